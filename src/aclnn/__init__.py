@@ -1,0 +1,35 @@
+"""CANN's two-phase operator API for machines with no Ascend card.
+
+Only the names in `__all__` are public. Everything in the subpackages may change in any release.
+"""
+
+from aclnn.backends.cpu.pool import get_num_threads, set_num_threads
+from aclnn.core.chips import soc
+from aclnn.core.dtypes import DType
+from aclnn.core.status import AclnnError, AclnnWarning
+from aclnn.core.tensor import Tensor
+from aclnn.functions.arrays import cast, embedding, masked_select, one_hot, prod
+from aclnn.functions.generic import call, plan
+from aclnn.runtime.executor import Executor
+from aclnn.runtime.stream import Stream
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AclnnError",
+    "AclnnWarning",
+    "DType",
+    "Executor",
+    "Stream",
+    "Tensor",
+    "call",
+    "cast",
+    "embedding",
+    "get_num_threads",
+    "masked_select",
+    "one_hot",
+    "plan",
+    "prod",
+    "set_num_threads",
+    "soc",
+]

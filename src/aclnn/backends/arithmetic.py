@@ -1,0 +1,144 @@
+"""Evaluates expressions on vectors.
+
+Every value is an integer vector that holds its dtype's bits: a byte for BOOL and for the 4-bit types, and both parts
+of a complex number in one lane. LLVM removes the casts to and from float types.
+"""
+
+from collections.abc import Callable
+
+from aclnn.backends import floats
+from aclnn.backends.builder import Function, Type, Value, floating, integer, interleaved
+from aclnn.backends.machine import Machine
+from aclnn.core.dtypes import DType, Kind
+from aclnn.ir.graph import Op
+from aclnn.ir.kernels import Apply, Expr, Literal
+
+
+def lane_type(dtype: DType, lanes: int = 0) -> Type:
+    return integer(max(dtype.bits, 8), lanes)
+
+
+def literal(code: Function, dtype: DType, number: float, lanes: int) -> Value:
+    if dtype.kind is Kind.COMPLEX:
+        return code.vector(floating(dtype.bits // 2), [number, 0] * lanes).regrouped(dtype.bits)
+    if dtype.kind is Kind.FLOAT and number != 0:
+        assert dtype.bits >= 32, "narrow constants are conversions of FLOAT ones"
+        return code.constant(floating(dtype.bits, lanes), number).as_bits()
+    return code.constant(lane_type(dtype, lanes), number)
+
+
+def identity(code: Function, op: Op, dtype: DType, lanes: int) -> Value:
+    return literal(code, dtype, {Op.MULTIPLY: 1, Op.AND: 1}[op], lanes)
+
+
+def combine(op: Op, dtype: DType, a: Value, b: Value) -> Value:
+    """A binary operation on operands of `dtype`."""
+    if dtype.kind is Kind.COMPLEX:
+        assert op is Op.MULTIPLY
+        (a_real, a_imaginary), (b_real, b_imaginary) = ([part.as_float() for part in _parts(x)] for x in (a, b))
+        real, imaginary = a_real * b_real - a_imaginary * b_imaginary, a_real * b_imaginary + a_imaginary * b_real
+        return interleaved(real, imaginary).regrouped(dtype.bits)
+    if dtype.kind is Kind.FLOAT:
+        a, b = a.as_float(), b.as_float()
+    match op:
+        case Op.MULTIPLY:
+            return (a * b).as_bits()
+        case Op.AND:
+            return a & b
+        case Op.OR:
+            return a | b
+        case Op.EQUAL:
+            return a.equals(b).resized(8)
+        case Op.LESS:
+            return (a.below(b) if dtype.kind is Kind.UNSIGNED else a < b).resized(8)
+    raise AssertionError(f"{op} is not a binary operation")
+
+
+class Evaluation:
+    """The values of expressions at one place. `known` answers for leaves, and for whatever was computed earlier."""
+
+    def __init__(self, code: Function, machine: Machine, lanes: int, known: Callable[[Expr], Value | None]) -> None:
+        self._code, self._machine, self._lanes, self._known = code, machine, lanes, known
+        self._values: dict[Expr, Value] = {}
+
+    def __call__(self, expr: Expr) -> Value:
+        if expr not in self._values:
+            value = self._known(expr)
+            self._values[expr] = self._compute(expr) if value is None else value
+        return self._values[expr]
+
+    def _compute(self, expr: Expr) -> Value:
+        if isinstance(expr, Literal):
+            return literal(self._code, expr.dtype, float.fromhex(expr.text), self._lanes)
+        assert isinstance(expr, Apply)
+        if expr.op is Op.CONVERT:
+            return self._convert(expr.operands[0], expr.dtype)
+        operands = [self(operand) for operand in expr.operands]
+        match expr.op:
+            case Op.REAL | Op.IMAGINARY:
+                return _parts(operands[0])[expr.op is Op.IMAGINARY]
+            case Op.COMPLEX:
+                return interleaved(*operands).regrouped(expr.dtype.bits)
+            case Op.SELECT:
+                return operands[0].differs(0).select(operands[1], operands[2])
+        return combine(expr.op, expr.operands[0].dtype, *operands)
+
+    def _convert(self, operand: Expr, target: DType) -> Value:
+        source, origin = operand.dtype, _converted_from(operand)
+        # Two chains have a much shorter way to the same bits.
+        if origin and (origin.dtype, source, target.bits) == (DType.FLOAT, DType.INT64, 8) and target is not DType.BOOL:
+            return _low_byte_of_clamped(self(origin).as_float())
+        if origin and origin.dtype.format and origin.dtype.bits <= 8 and (source, target) == (DType.FLOAT, DType.BF16):
+            return floats.decode_to_brain(self(origin), origin.dtype.format, self._machine)
+
+        value = self(operand)
+        if source.kind is Kind.FLOAT:
+            return self._convert_float(value, source, target)
+        if source is DType.BOOL or target is DType.BOOL:
+            value = value.differs(0).resized(8)
+        elif source is DType.INT4:
+            value = (value << 4).shift_signed(4)
+        signed = source.kind is Kind.SIGNED
+        if target.kind is Kind.FLOAT:
+            if source.bits < 32:
+                value, signed = value.resized(32, signed=signed), True
+            return value.cast("sitofp" if signed else "uitofp", floating(target.bits)).as_bits()
+        return value.resized(8) & 15 if target is DType.INT4 else value.resized(target.bits, signed=signed)
+
+    def _convert_float(self, value: Value, source: DType, target: DType) -> Value:
+        assert source.format
+        if source.bits < 32:
+            return floats.decode(value, source.format, self._machine).as_bits()
+        number = value.as_float()
+        if target is DType.BOOL:
+            return number.differs(0).resized(8)
+        if not target.format:
+            return _clamped_integer(number, target)
+        if target.bits >= 32:
+            return number.cast("fpext" if target.bits > source.bits else "fptrunc", floating(target.bits)).as_bits()
+        return floats.encode(number if source.bits == 32 else floats.round_to_odd(number), target.format, self._machine)
+
+
+def _converted_from(expr: Expr) -> Expr | None:
+    return expr.operands[0] if isinstance(expr, Apply) and expr.op is Op.CONVERT else None
+
+
+def _parts(pairs: Value) -> tuple[Value, Value]:
+    flat = pairs.regrouped(pairs.type.bits // 2)
+    return flat.shuffle(range(0, flat.type.lanes, 2)), flat.shuffle(range(1, flat.type.lanes, 2))
+
+
+def _clamped_integer(number: Value, target: DType) -> Value:
+    # LLVM's saturating intrinsics go lane by lane on x86. A plain conversion is poison out of range, which is
+    # harmless in a lane that is not selected.
+    signed = target.kind is Kind.SIGNED
+    lowest, beyond = (-(1 << target.bits - 1), 1 << target.bits - 1) if signed else (0, 1 << target.bits)
+    truncated = number.cast("fptosi" if signed else "fptoui", integer(target.bits))
+    result = (number > lowest).select(truncated, (number <= lowest).select(truncated.like(lowest), 0))
+    return (number >= beyond).select(beyond - 1, result)
+
+
+def _low_byte_of_clamped(number: Value) -> Value:
+    """From 2^31 on a FLOAT is a multiple of 256, so its low byte is 0 until the clamp to INT64 makes it 255."""
+    small = (number.intrinsic("fabs") < 2.0**31).select(number.cast("fptosi", integer(32)), 0)
+    return (number >= 2.0**63).select(255, small).resized(8)

@@ -1,0 +1,60 @@
+"""Compiled kernels on disk. Whatever goes wrong here is a miss, never an error."""
+
+import contextlib
+import hashlib
+import os
+import stat
+
+_LARGEST_ENTRY = 16 << 20
+
+
+def cache_directory() -> str:
+    chosen = os.environ.get("ACLNN_CACHE_DIR")
+    if chosen:
+        return os.path.expanduser(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_dir("aclnn", appauthor=False)
+
+
+def _path(key: str) -> str:
+    return os.path.join(cache_directory(), key + ".kernel")
+
+
+def _seal(key: str, code: bytes) -> bytes:
+    """Covers the key, so that a sound entry under another name is refused too."""
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def _is_trusted(facts: os.stat_result) -> bool:
+    """Entries are machine code, so nobody else may have been able to write them."""
+    if not stat.S_ISREG(facts.st_mode):
+        return False
+    return not hasattr(os, "geteuid") or (facts.st_uid in (0, os.geteuid()) and not facts.st_mode & 0o022)
+
+
+def load(key: str) -> bytes | None:
+    try:
+        # Without O_NONBLOCK a pipe of this name would hang the call.
+        with open(
+            _path(key), "rb", opener=lambda path, flags: os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+        ) as file:
+            entry = file.read(_LARGEST_ENTRY) if _is_trusted(os.fstat(file.fileno())) else b""
+    except (OSError, ValueError, RuntimeError):
+        return None
+    seal, code = entry[:32], entry[32:]
+    return code if seal == _seal(key, code) else None
+
+
+def store(key: str, code: bytes) -> None:
+    with contextlib.suppress(OSError, ValueError, RuntimeError):
+        path = _path(key)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        unfinished = f"{path}.{os.urandom(8).hex()}.tmp"
+        try:
+            with open(unfinished, "xb", opener=lambda name, flags: os.open(name, flags, 0o644)) as file:
+                file.write(_seal(key, code) + code)
+            os.replace(unfinished, path)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(unfinished)

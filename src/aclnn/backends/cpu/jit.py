@@ -1,0 +1,92 @@
+"""Compiles LLVM IR and loads it into this process."""
+
+import ctypes
+import hashlib
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import count
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from aclnn.backends.cpu import disk_cache
+from aclnn.backends.cpu.target import Target, host_target
+
+_OPTIMISATION = 2
+
+_lock = threading.RLock()
+_library_numbers = count()
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit LLVM in the middle of a compilation.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@cache
+def _machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=_OPTIMISATION, reloc="pic", codemodel="small", jit=True
+    )
+
+
+@cache
+def _linker() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    linker = llvm.create_lljit_compiler(use_jit_link=os.name == "posix")
+    # Workers may still be inside loaded code while the interpreter shuts down, so it is never unloaded.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))
+    return linker
+
+
+def _optimised(source: str, target: Target) -> Any:
+    machine = _machine(target)
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    # The loops are already vectorised and unrolled, so a few passes do all that is left, and quickly.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_new_gvn_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(_OPTIMISATION)))
+    return module
+
+
+def object_code(source: str, target: Target) -> bytes:
+    with _lock:
+        return bytes(_machine(target).emit_object(_optimised(source, target)))
+
+
+def assembly(source: str, target: Target) -> str:
+    with _lock:
+        return str(_machine(target).emit_assembly(_optimised(source, target)))
+
+
+def load(source: str, functions: Iterable[str], imports: Mapping[str, int] | None = None) -> dict[str, int]:
+    """The addresses of `functions`, valid until the process ends."""
+    target = host_target()
+    identity = (llvmlite.__version__, _OPTIMISATION, target.triple, target.cpu, target.features, source)
+    key = hashlib.sha256(repr(identity).encode()).hexdigest()[:40]
+    code = disk_cache.load(key)
+    if code is None:
+        code = object_code(source, target)
+        disk_cache.store(key, code)
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in (imports or {}).items():
+        library.import_symbol(name, address)
+    names = list(functions)
+    for name in names:
+        library.export_symbol(name)
+    with _lock:
+        loaded = library.link(_linker(), f"kernel{next(_library_numbers)}")
+        loaded.detach()
+    return {name: loaded[name] for name in names}

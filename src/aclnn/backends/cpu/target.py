@@ -1,0 +1,113 @@
+"""The CPU that code is generated for, and the instructions that only some CPUs have."""
+
+import os
+from dataclasses import dataclass
+from functools import cache, cached_property, reduce
+from operator import or_, xor
+
+import llvmlite.binding as llvm
+
+from aclnn.backends.builder import I8, Value, joined
+from aclnn.backends.machine import Machine
+from aclnn.core.status import invalid
+
+_AVX2 = "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 bmi bmi2 f16c fma"
+_LEVELS = {"avx2": _AVX2, "avx512": _AVX2 + " avx512f avx512bw avx512dq avx512vl"}
+
+
+@dataclass(frozen=True, eq=False)
+class Target(Machine):
+    triple: str
+    cpu: str
+    features: str  # as LLVM takes them: "+avx2,-avx512f"
+
+    def has(self, feature: str) -> bool:
+        return feature in self._enabled
+
+    @cached_property
+    def _enabled(self) -> frozenset[str]:
+        return frozenset(feature[1:] for feature in self.features.split(",") if feature.startswith("+"))
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def has_avx512(self) -> bool:
+        return self.has("avx512bw") and self.has("avx512vl")
+
+    @property
+    def register_bits(self) -> int:
+        return 512 if self.has_avx512 else 256 if self.has("avx2") else 128
+
+    @property
+    def converts_half(self) -> bool:  # type: ignore[override]
+        return self.has("f16c") or self.is_arm
+
+    @property
+    def shuffles_bytes(self) -> bool:
+        return self.has("ssse3") or self.is_arm
+
+    def has_masked_moves(self, bits: int) -> bool:
+        """Otherwise LLVM expands a masked load or store into a branch for each lane."""
+        return self.has_avx512 or (self.has("avx2") and bits >= 32)
+
+    def shuffle_bytes(self, source: Value, picks: Value) -> Value:
+        """Picks within each 16 bytes. A pick from 128 up gives 0; those from 16 to 127 differ between CPUs."""
+        if self.is_arm:
+            return source.code.call(source.type, "llvm.aarch64.neon.tbl1.v16i8", source, picks)
+        name = {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"}[source.type.lanes]
+        return source.code.call(source.type, f"llvm.x86.{name}", source, picks)
+
+    def look_up(self, table: bytes, indices: Value) -> Value:
+        lanes = indices.type.lanes
+        if lanes == 1 or not self.shuffles_bytes:
+            return super().look_up(table, indices)
+        if len(table) > 16 and self.has_avx512 and self.has("avx512vbmi"):
+            return joined([_permute_128(table, piece) for piece in indices.split(64)], lanes)
+        pieces = indices.split(min(max(lanes, 16), self.register_bits // 8))
+        return joined([self._look_up_by_sixteens(table, piece) for piece in pieces], lanes)
+
+    def _look_up_by_sixteens(self, table: bytes, indices: Value) -> Value:
+        padded = table.ljust(-(-len(table) // 16) * 16, b"\0")
+        # x86 answers from every block up to the index's own, so each holds its difference from the one before.
+        blocks = padded if self.is_arm else bytes(map(xor, padded, bytes(16) + padded))
+        repeats = indices.type.lanes // 16
+        answers = [
+            self.shuffle_bytes(indices.code.vector(I8, blocks[start : start + 16] * repeats), indices - start)
+            for start in range(0, len(blocks), 16)
+        ]
+        return reduce(or_ if self.is_arm else xor, answers)
+
+
+def _permute_128(table: bytes, indices: Value) -> Value:
+    code, padded = indices.code, table.ljust(128, b"\0")
+    low, high = code.vector(I8, padded[:64]), code.vector(I8, padded[64:])
+    if len(table) <= 64:
+        return code.call(indices.type, "llvm.x86.avx512.permvar.qi.512", low, indices)
+    return code.call(indices.type, "llvm.x86.avx512.vpermi2var.qi.512", low, indices, high)
+
+
+@cache
+def host_target() -> Target:
+    """This CPU, or less of it if ACLNN_CPU says so."""
+    triple = llvm.get_process_triple()
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot list them on every system
+        features = llvm.FeatureMap()
+    level = os.environ.get("ACLNN_CPU", "").lower() or "native"
+    plain_cpu = "x86-64" if triple.startswith("x86_64") else "generic"
+    if level == "native":
+        return Target(triple, llvm.get_host_cpu_name(), features.flatten())
+    if level == "baseline":
+        return Target(triple, plain_cpu, "")
+    if level not in _LEVELS:
+        raise invalid(f"ACLNN_CPU is {level!r}, but must be native, baseline, {' or '.join(_LEVELS)}")
+    if not all(features.get(feature) for feature in _LEVELS[level].split()):
+        raise invalid(f"ACLNN_CPU is {level!r}, which this CPU does not have")
+    return Target(triple, "x86-64-v3", ",".join("+" + feature for feature in _LEVELS[level].split()))

@@ -1,0 +1,1 @@
+"""Number formats, dtypes, chips, tensors and statuses: the facts that every other layer builds on."""

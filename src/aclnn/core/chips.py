@@ -1,0 +1,128 @@
+"""The chips as data, and the choice of the current one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from enum import Enum
+from functools import lru_cache
+
+from aclnn.core.dtypes import DType, dtypes
+from aclnn.core.status import AclnnError, invalid
+
+
+class Family(Enum):
+    """Chips that take the same branches in CANN's host code. The value names the member that stands for all."""
+
+    ASCEND310P = "Ascend310P3"
+    ASCEND910 = "Ascend910A"
+    A2 = "Ascend910B3"
+    A3 = "Ascend910_9391"
+    ASCEND950 = "Ascend950PR_9579"
+
+
+@dataclass(frozen=True, eq=False)
+class Chip:
+    name: str
+    family: Family
+    vector_cores: int
+    memory_gib: int
+
+    @property
+    def is_950(self) -> bool:
+        return self.family is Family.ASCEND950
+
+    @property
+    def is_before_a2(self) -> bool:
+        return self.family in (Family.ASCEND310P, Family.ASCEND910)
+
+
+# Family, prefix of the name, vector cores, then each member's suffix and memory in GiB.
+_MEMBERS: tuple[tuple[Family, str, int, dict[str, int]], ...] = (
+    (Family.ASCEND310P, "310P", 8, {"1": 22}),
+    (Family.ASCEND310P, "310P", 7, {"3": 22, "5": 22, "7": 22}),
+    (Family.ASCEND910, "910", 0, {"A": 32, "ProA": 32, "ProB": 32, "PremiumA": 32}),
+    (Family.A2, "910B", 48, {"1": 64, "2": 64, "2C": 64}),
+    (Family.A2, "910B", 40, {"3": 64, "4": 32, "4-1": 32}),
+    (Family.A3, "910_93", 40, {"62": 64, "63": 32, "72": 64}),
+    (Family.A3, "910_93", 48, {"81": 64, "82": 64, "91": 64, "92": 64}),
+    (Family.ASCEND950, "950PR_95", 8, {"0z": 24}),
+    (Family.ASCEND950, "950PR_95", 56, {"79": 128, "7b": 112, "7bx": 112, "7c": 84, "7d": 96}),
+    (Family.ASCEND950, "950PR_95", 64, {"89": 128, "8b": 112}),
+    (Family.ASCEND950, "950PR_95", 72, {"99": 128}),
+    (Family.ASCEND950, "950DT_95", 16, {"0x": 24, "0y": 16}),
+    (Family.ASCEND950, "950DT_957", 56, {"1": 144, "2": 96, "3": 126, "4": 84, "5": 96, "6": 64, "7": 84, "8": 56}),
+    (Family.ASCEND950, "950DT_958", 64, {"1": 144, "2": 96, "3": 126, "4": 84, "5": 96, "6": 64, "7": 84, "8": 56}),
+    (Family.ASCEND950, "950DT_958", 64, {"1x": 144, "2x": 96}),
+    (Family.ASCEND950, "950DT_95", 72, {"91": 144, "92": 96, "95": 96, "96": 64, "A1": 144, "A2": 96}),
+)
+CHIPS = {
+    f"Ascend{prefix}{suffix}": Chip(f"Ascend{prefix}{suffix}", family, cores, memory)
+    for family, prefix, cores, members in _MEMBERS
+    for suffix, memory in members.items()
+}
+REPRESENTATIVES = tuple(CHIPS[family.value] for family in Family)
+DEFAULT_CHIP = CHIPS[Family.ASCEND950.value]
+
+_BY_TYPED_NAME = {
+    **{name.lower().removeprefix("ascend"): chip for name, chip in CHIPS.items()},
+    "310p": CHIPS[Family.ASCEND310P.value],
+    "910": CHIPS[Family.ASCEND910.value],
+    # CANN has a first-generation chip named plain Ascend910B, but everyone who types that means the A2 card.
+    **dict.fromkeys(("910b", "a2"), CHIPS[Family.A2.value]),
+    **dict.fromkeys(("910_93", "910c", "a3"), CHIPS[Family.A3.value]),
+    **dict.fromkeys(("950", "950pr"), DEFAULT_CHIP),
+    "950dt": CHIPS["Ascend950DT_9591"],
+}
+
+
+class ByChip:
+    """A set of dtypes that grows with the generations: all chips, then A2 and A3, then the 950."""
+
+    def __init__(self, everywhere: str, *, from_a2: str = "", on_950: str = "") -> None:
+        self._first = dtypes(everywhere)
+        self._a2 = self._first | dtypes(from_a2)
+        self._950 = self._a2 | dtypes(on_950)
+
+    def __getitem__(self, chip: Chip) -> frozenset[DType]:
+        return self._first if chip.is_before_a2 else self._950 if chip.is_950 else self._a2
+
+
+def find_chip(name: str) -> Chip:
+    if not isinstance(name, str):
+        raise TypeError(f"expected a chip's name, such as 'Ascend910B3', not {type(name).__name__}")
+    chip = _BY_TYPED_NAME.get(name.strip().lower().removeprefix("ascend").lstrip(" _-"))
+    if chip is None:
+        known = ", ".join(chip.name for chip in REPRESENTATIVES)
+        raise invalid(f"unknown chip {name!r}; use {known}, one of their siblings, or 310p, 910a, 910b, A2, A3, 950")
+    return chip
+
+
+_chosen: ContextVar[Chip | None] = ContextVar("aclnn_soc", default=None)
+
+
+def current_chip() -> Chip:
+    return _chosen.get() or _chip_from_environment(os.environ.get("ACLNN_SOC"))
+
+
+@lru_cache(maxsize=16)
+def _chip_from_environment(name: str | None) -> Chip:
+    try:
+        return find_chip(name) if name else DEFAULT_CHIP
+    except AclnnError as error:
+        raise invalid(f"ACLNN_SOC: {error.reason}") from None
+
+
+def soc(name: str) -> AbstractContextManager[None]:
+    """Plans calls for the named chip inside a `with` block, in this thread or task only."""
+    return _choosing(find_chip(name))
+
+
+@contextmanager
+def _choosing(chip: Chip) -> Iterator[None]:
+    token = _chosen.set(chip)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)

@@ -1,0 +1,68 @@
+"""The Cast step, and which core runs each pair of dtypes."""
+
+from aclnn.core.chips import ByChip, Chip, Family
+from aclnn.core.dtypes import DType, dtypes, log_name, log_names
+from aclnn.core.status import AclnnError, Status
+from aclnn.level0.composer import Composer, Core, Operand, step_failed
+from aclnn.level0.conversion import cast_value
+
+_FP8 = "HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN"
+_FP4 = "FLOAT4_E2M1 FLOAT4_E1M2"
+_SMALL_INTEGERS = "INT8 INT16 UINT8 UINT16 UINT32"
+
+_AI_CORE_TARGETS = {
+    source: targets
+    for sources, targets in {
+        "FLOAT": ByChip("FLOAT16 INT32 BOOL", from_a2="BF16 INT8 INT16 INT64 UINT8", on_950=f"COMPLEX64 {_FP8} {_FP4}"),
+        "FLOAT16": ByChip("FLOAT INT8 INT32 UINT8 BOOL", from_a2="BF16 INT16 INT64", on_950=f"COMPLEX32 {_FP8} {_FP4}"),
+        "BF16": ByChip(
+            "", from_a2="FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", on_950=f"INT16 COMPLEX64 {_FP8} {_FP4}"
+        ),
+        "DOUBLE": ByChip("", on_950="FLOAT BF16 INT32 INT64"),
+        "INT8": ByChip("FLOAT FLOAT16 INT32 BOOL", from_a2=f"BF16 INT64 {_SMALL_INTEGERS}"),
+        "INT16": ByChip("", from_a2=f"FLOAT FLOAT16 INT32 INT64 {_SMALL_INTEGERS}", on_950="BF16 BOOL"),
+        "INT32": ByChip("FLOAT FLOAT16 INT8 INT64 UINT8 BOOL", from_a2=f"BF16 {_SMALL_INTEGERS}", on_950="INT4"),
+        "INT64": ByChip("FLOAT16 INT32 UINT8 BOOL", from_a2=f"FLOAT BF16 {_SMALL_INTEGERS}", on_950="DOUBLE"),
+        "UINT8": ByChip("FLOAT FLOAT16 INT32 INT64", from_a2=f"BF16 {_SMALL_INTEGERS}", on_950="BOOL"),
+        "UINT16 UINT32": ByChip("", from_a2=f"INT32 INT64 {_SMALL_INTEGERS}", on_950="FLOAT FLOAT16 BF16 BOOL"),
+        "BOOL": ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8", from_a2="BF16", on_950="INT16"),
+        "COMPLEX32": ByChip("", on_950="FLOAT16 COMPLEX64"),
+        "COMPLEX64": ByChip("", on_950="FLOAT BF16 COMPLEX32"),
+        _FP8: ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_FP4}"),
+        _FP4: ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_FP8}"),
+    }.items()
+    for source in dtypes(sources)
+}
+_310P_AI_CORE_PAIRS = {(DType.FLOAT, DType.INT8), (DType.FLOAT, DType.INT16), (DType.INT16, DType.FLOAT)}
+_AI_CPU_DTYPES = dtypes(
+    "FLOAT FLOAT16 BF16 DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL COMPLEX64 COMPLEX128"
+)
+
+
+def _core(chip: Chip, source: DType, target: DType) -> Core | None:
+    if source in _AI_CORE_TARGETS and target in _AI_CORE_TARGETS[source][chip]:
+        return Core.AICORE
+    if chip.family is Family.ASCEND310P and (source, target) in _310P_AI_CORE_PAIRS:
+        return Core.AICORE
+    return Core.AICPU if source in _AI_CPU_DTYPES and target in _AI_CPU_DTYPES else None
+
+
+def cast(call: Composer, x: Operand, target: DType, *, kernel_reads: DType | None = None) -> Operand:
+    """`kernel_reads` relabels the source for the choice of a kernel, where that cannot change a value."""
+    call.steps.append("Cast")
+    source = kernel_reads or x.dtype
+    if source is target:
+        return x
+    core = _core(call.chip, source, target)
+    if core is None:
+        reachable = log_names(other for other in DType if other is not source and _core(call.chip, source, other))
+        raise step_failed(
+            f"{call.chip.name} has no kernel that casts {x.name} from {log_name(source)} to {log_name(target)}; "
+            f"it casts {log_name(source)} to {reachable}"
+        )
+    if target is DType.INT4 and (x.rank == 0 or x.shape[-1] % 2):
+        raise AclnnError(
+            Status.ACLNN_ERR_INNER_TILING_ERROR,
+            f"{x.name} has shape {list(x.shape)}; a cast to DT_INT4 needs a last axis of even size",
+        )
+    return call.compute("Cast", core, cast_value(x.node, target, call.chip), x, format=x.spec.format)

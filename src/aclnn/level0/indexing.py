@@ -1,0 +1,52 @@
+"""The steps that pick elements: GatherV2, Embedding, OneHot and MaskedSelect."""
+
+import math
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Shape
+from aclnn.ir import graph
+from aclnn.ir.graph import Op
+from aclnn.level0.composer import Composer, Core, Operand, step_failed
+
+_GATHER_ON_AI_CORE = ByChip(
+    "FLOAT FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64", from_a2="BF16", on_950="DOUBLE COMPLEX64"
+)
+
+
+def gather_v2(call: Composer, table: Operand, indices: Operand, *, high_performance: bool = False) -> Operand:
+    call.steps.append("GatherV2WithImplMode" if high_performance else "GatherV2")
+    return _gather(call, "GatherV2", call.core_for(table.dtype, _GATHER_ON_AI_CORE), table, indices)
+
+
+def embedding(call: Composer, table: Operand, indices: Operand) -> Operand:
+    call.steps.append("Embedding")
+    return _gather(call, "Embedding", Core.AICORE, table, indices)
+
+
+def _gather(call: Composer, kernel: str, core: Core, table: Operand, indices: Operand) -> Operand:
+    call.gather_core = core
+    node = graph.Gather(table.dtype, indices.shape + table.shape[1:], table.input, indices.input)
+    return call.compute(kernel, core, node, table, indices)
+
+
+def one_hot(call: Composer, labels: Operand, shape: Shape, axis: int, on: Operand, off: Operand) -> Operand:
+    """`shape` is the result's, with the classes along `axis`."""
+    call.steps.append("OneHot")
+    for value in (on, off):
+        if value.is_empty:
+            raise step_failed(f"{value.name} has shape {list(value.shape)}; it needs at least one element")
+    wanted = graph.repeat_along(graph.convert(labels.node, DType.INT64), shape, (axis,))
+    is_hot = graph.apply(Op.EQUAL, wanted, graph.Iota(DType.INT64, shape, axis))
+    node = graph.apply(Op.SELECT, is_hot, graph.first_element(on.node, shape), graph.first_element(off.node, shape))
+    return call.compute("OneHot", Core.AICORE, node, labels, format=on.spec.format)
+
+
+def masked_select(call: Composer, x: Operand, mask: Operand, shape: Shape, out: Operand, core: Core) -> None:
+    """Writes to `out` itself. `shape` is the broadcast of both inputs."""
+    name = "MaskedSelectV3" if core is Core.AICORE else "MaskedSelect"
+    call.steps.append(name)
+    call.kernels.append((name, core))
+    call.workspace.launch(x.memory, mask.memory)
+    values, keep = graph.broadcast(x.node, shape), graph.broadcast(mask.node, shape)
+    call.stores.append(graph.Store(out.input, graph.Compact(x.dtype, (math.prod(shape),), values, keep)))

@@ -1,0 +1,40 @@
+"""The checks that operators share, and their wording. All fail with 161002."""
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType, log_name, log_names
+from aclnn.core.spec import Shape
+from aclnn.core.status import invalid
+from aclnn.level0.composer import Composer, Operand
+
+MOST_AXES = 8
+
+
+def require_dtype_in(call: Composer, name: str, dtype: DType, supported: ByChip) -> None:
+    if dtype not in supported[call.chip]:
+        raise invalid(f"{name} is {log_name(dtype)}; {call.chip.name} takes {log_names(supported[call.chip])}")
+
+
+def require_supported(call: Composer, supported: ByChip, *operands: Operand) -> None:
+    for x in operands:
+        require_dtype_in(call, x.name, x.dtype, supported)
+
+
+def require_same_dtype(x: Operand, other_name: str, other: DType) -> None:
+    if x.dtype is not other:
+        raise invalid(f"{x.name} is {log_name(x.dtype)}, but must match {other_name}, which is {log_name(other)}")
+
+
+def require_rank_at_most(call: Composer, most: int, *operands: Operand) -> None:
+    for x in operands:
+        if x.rank > most:
+            raise invalid(f"{x.name} has {x.rank} axes; {call.chip.name} takes at most {most}")
+
+
+def require_shape(x: Operand, shape: Shape) -> None:
+    if x.shape != shape:
+        raise invalid(f"{x.name} has shape {list(x.shape)}, but must have shape {list(shape)}")
+
+
+def require_in_range(name: str, value: int, lowest: int, highest: int, x: Operand) -> None:
+    if not lowest <= value <= highest:
+        raise invalid(f"{name} is {value}, but must be from {lowest} to {highest}, as {x.name} has {x.rank} axes")

@@ -1,0 +1,36 @@
+"""Finds the operators: declaring one in any module of this package is all it takes."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+import aclnn.ops
+from aclnn.core.status import invalid
+from aclnn.ops.declaration import DECLARED, Operator
+
+
+@cache
+def all_operators() -> dict[str, Operator]:
+    for module in pkgutil.walk_packages(aclnn.ops.__path__, "aclnn.ops."):
+        importlib.import_module(module.name)
+    return dict(sorted(DECLARED.items()))
+
+
+def find_operator(name: str) -> Operator:
+    """By its C name, with or without `aclnn`, in any letter case."""
+    if not isinstance(name, str):
+        raise TypeError(f"expected an operator's name, such as 'Cast', not {type(name).__name__}")
+    operators = all_operators()
+    if name in operators:
+        return operators[name]
+    by_lower_name = {known.lower(): found for known, found in operators.items()}
+    wanted = name.lower().removeprefix("aclnn").removesuffix("getworkspacesize").replace("_", "")
+    if wanted in by_lower_name:
+        return by_lower_name[wanted]
+
+    import difflib
+
+    close = [by_lower_name[match].name for match in difflib.get_close_matches(wanted, by_lower_name)]
+    raise invalid(
+        f"unknown operator {name!r}; {'did you mean' if close else 'there are'} {', '.join(close or operators)}"
+    )

@@ -1,0 +1,1 @@
+"""Planned calls, their cache, executors and streams."""
