@@ -362,8 +362,9 @@ class Module:
         self._functions[name] = Function(self, name, result, params, "internal " if private else "")
         return self._functions[name]
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._functions
+    @property
+    def function_names(self) -> list[str]:
+        return list(self._functions)
 
     def declare(self, name: str, result: Type, params: Sequence[Type]) -> None:
         if name not in self._functions:

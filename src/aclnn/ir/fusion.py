@@ -35,20 +35,21 @@ def fuse(store: graph.Store) -> Kernel:
     target = fuser.element(store.target, everywhere)
     value = fuser.lower(store.value, everywhere)
     loops = fuser.nest()
-    outer, scalars = loops[: len(everywhere)], tuple(fuser.scalars)
+    outer, counters, scalars = loops[: len(everywhere)], len(fuser.counters), tuple(fuser.scalars)
     if fuser.fold is None:
-        return MapKernel(in_memory_order(outer, target.counter), target, value, scalars, fuser.guard)
+        return MapKernel(in_memory_order(outer, target.counter), counters, target, value, scalars, fuser.guard)
     op, term = fuser.fold
     read = elements(term)[0].counter
     inner = in_memory_order(loops[len(everywhere) :], read)
-    return ReduceKernel(in_memory_order(outer, read), target, value, scalars, inner, op, term)
+    return ReduceKernel(in_memory_order(outer, read), counters, target, value, scalars, inner, op, term)
 
 
 def _fuse_compaction(target: graph.Input, node: graph.Compact) -> Kernel:
     fuser = _Fuser(node.source.shape)
     element = fuser.element(target, (None,))
     value, keep = fuser.lower(node.source, fuser.all_loops()), fuser.lower(node.keep, fuser.all_loops())
-    return CompactKernel(merge_axes(fuser.nest()), element, value, tuple(fuser.scalars), keep, target.spec.strides[0])
+    nest, counters, scalars = merge_axes(fuser.nest()), len(fuser.counters), tuple(fuser.scalars)
+    return CompactKernel(nest, counters, element, value, scalars, keep, target.spec.strides[0])
 
 
 def _guard(indices: graph.Input, limit: int) -> Guard:
@@ -110,9 +111,10 @@ class _Fuser:
         assert self.guard is None, "one gather to a kernel"
         rank, rows = len(node.indices.shape), node.table.shape[0]
         self.guard = _guard(node.indices, rows)
+        numbers = len(self.scalars), len(self.scalars) + 1
         self.scalars += [rows - 1, node.table.spec.strides[0] if rows > 1 else 0]
         first_row = self.element(node.table, (None, *index[rank:]))
-        return Lookup(node.dtype, first_row, self.lower(node.indices, index[:rank]), len(self.scalars) - 2)
+        return Lookup(node.dtype, first_row, self.lower(node.indices, index[:rank]), numbers)
 
     def _lower_reduction(self, node: graph.Reduce, index: Index) -> Expr:
         assert self.fold is None, "one reduction to a kernel"

@@ -40,18 +40,11 @@ class Element(Expr):
 
 @dataclass(frozen=True)
 class Lookup(Expr):
-    """`element`, moved by `index` rows. The kernel's scalars `extent` and `extent + 1` are the last row and its stride."""
+    """`element`, moved by `index` rows."""
 
     element: Element
     index: Expr
-    extent: int
-
-
-@dataclass(frozen=True)
-class Scalar(Expr):
-    """One of the kernel's run-time scalars."""
-
-    number: int
+    scalars: tuple[int, int]  # which of the kernel's scalars are the last row and the stride of the rows
 
 
 @dataclass(frozen=True)
@@ -88,6 +81,7 @@ class Guard:
 @dataclass(frozen=True)
 class Kernel:
     nest: Nest
+    counters: int
     target: Element
     value: Expr
     scalars: tuple[int, ...]

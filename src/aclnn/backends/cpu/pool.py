@@ -116,9 +116,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def run_tasks(stage: int, addresses: bytes, params: bytes, scratch: int, tasks: int, most_threads: int) -> int:
+def run_tasks(stage: int, addresses: bytes, params: bytes, scratch: object, tasks: int) -> int:
     """Runs a stage for each task, and gives the sum of the results. If the pool is busy, the caller works alone."""
-    pool, threads = _pool(), min(most_threads, _chosen_threads or _default_threads())
+    pool, threads = _pool(), min(tasks, _chosen_threads or _default_threads())
     if pool.threads < threads:
         pool.grow(threads)
     total: int = pool.run(pool.state, stage, addresses, params, scratch, tasks, threads)

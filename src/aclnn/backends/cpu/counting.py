@@ -1,0 +1,62 @@
+"""The stages that only count: the elements that a mask keeps, and the indices that lie outside a table."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from aclnn.backends.builder import Module, Value, Variable, integer
+from aclnn.backends.cpu.rows import Row, vectors
+from aclnn.backends.cpu.schedule import (
+    Frame,
+    Params,
+    Role,
+    Stage,
+    Steps,
+    lanes_for,
+    padded,
+    points_in,
+    split,
+    steps_of,
+    task_count,
+)
+from aclnn.backends.cpu.target import Target
+from aclnn.backends.cpu.walk import Walk, moved
+from aclnn.ir.kernels import Element, Expr, Guard
+
+
+def mask_bits(holds: Value, count: Value | None) -> Value:
+    """A vector of conditions as the bits of a word, without the lanes past the row's end."""
+    bits = holds.bitcast(integer(holds.type.lanes)).resized(64)
+    return bits if count is None else bits & (bits.like(1) << count) - 1
+
+
+def count_where(frame: Frame, steps: Steps, expr: Expr, holds: Callable[[Value], Value]) -> Value:
+    """How many of this task's points have a value of `expr` for which `holds`."""
+    code, lanes = frame.code, lanes_for(frame.target, steps, expr)
+    frame.preload(expr)
+    walk, total = Walk(frame.table("nest"), len(steps)), Variable(code.i64(0))
+    with walk.blocks(*frame.share()) as block, code.count(0, block.height) as line:
+        row = Row(frame, steps, lanes, moved(block.offsets, walk.row_strides, line), walk.column_strides, [expr])
+        for column, count in vectors(block.width, lanes):
+            total.add(mask_bits(holds(row.at(column, count)(expr)), count).intrinsic("ctpop"))
+    return total.get()
+
+
+class GuardForm(NamedTuple):
+    indices: Element
+    steps: Steps
+
+    def emit(self, module: Module, target: Target) -> None:
+        frame = Frame(module, target, "guard")
+        bits = self.indices.bits
+        # As unsigned numbers, negative indices are above any last row that fits the signed type.
+        last_row = frame.table("scalars").word(0).min((1 << bits - 1) - 1).resized(bits)
+        frame.code.returns(
+            count_where(frame, self.steps, self.indices, lambda index: index.like(last_row).below(index))
+        )
+
+
+def schedule_guard(guard: Guard) -> tuple[GuardForm, Stage]:
+    points = points_in(guard.nest)
+    chunk, tasks = split(points, task_count(points * guard.indices.bits // 8))
+    form = GuardForm(guard.indices, steps_of(guard.nest, 1, [guard.indices], 0))
+    return form, Stage("guard", Params(padded(guard.nest, 1), points, chunk, (guard.limit - 1,)), tasks, Role.GUARD)

@@ -1,0 +1,110 @@
+"""Vector loads and stores that touch nothing beyond a tensor's own span.
+
+`count`, where given, is how many lanes lie inside the row: at least one, and fewer than all.
+"""
+
+from aclnn.backends.builder import I32, I64, VOID, Type, Value, integer, interleaved
+from aclnn.backends.cpu.target import Target
+
+
+def lane_numbers(like: Value, lanes: int) -> Value:
+    return like.code.vector(like.type.times(0), range(lanes))
+
+
+def first_lanes(count: Value, lanes: int, bits: int = 32) -> Value:
+    """A mask, compared in lanes as wide as those that it will govern."""
+    narrow = count.resized(min(max(bits, 8 if lanes < 128 else 16), 32))
+    return lane_numbers(narrow, lanes) < narrow
+
+
+def prefetch(pointer: Value, *, level: int = 3) -> None:
+    """Level 3 is the nearest cache. A prefetch never faults and reads nothing that a program can see."""
+    code = pointer.code
+    code.call(VOID, "llvm.prefetch.p0", pointer, *(code.constant(I32, n) for n in (0, level, 1)))
+
+
+def _as_words(type: Type) -> Type:
+    return integer(64, type.lanes * 2) if type.bits == 128 else type
+
+
+def load_run(target: Target, pointer: Value, type: Type, count: Value | None) -> Value:
+    code, words = pointer.code, _as_words(type)
+    if count is None:
+        return pointer.load(words).bitcast(type)
+    if target.has_masked_moves(type.bits):
+        mask = first_lanes(count * (words.lanes // type.lanes), words.lanes, words.bits)
+        name = f"llvm.masked.load.{words.suffix}.p0"
+        return code.call(words, name, pointer, code.constant(I32, 1), mask, code.constant(words, 0)).bitcast(type)
+    bounce = code.stack_bytes(type.lanes * type.bits // 8)
+    bounce.store(code.constant(words, 0))
+    code.copy_bytes(bounce, pointer, count * (type.bits // 8))
+    return bounce.load(words).bitcast(type)
+
+
+def store_run(target: Target, pointer: Value, value: Value, count: Value | None) -> None:
+    code, type = pointer.code, value.type
+    words = value.bitcast(_as_words(type))
+    if count is None:
+        pointer.store(words)
+    elif target.has_masked_moves(type.bits):
+        mask = first_lanes(count * (words.type.lanes // type.lanes), words.type.lanes, words.type.bits)
+        code.call(VOID, f"llvm.masked.store.{words.type.suffix}.p0", words, pointer, code.constant(I32, 1), mask)
+    else:
+        code.copy_bytes(pointer, _spilled(words), count * (type.bits // 8))
+
+
+def _spilled(value: Value) -> Value:
+    slot = value.code.stack_bytes(value.type.lanes * value.type.bits // 8)
+    slot.store(value)
+    return slot
+
+
+def store_strided(pointer: Value, value: Value, stride: Value, count: Value | None) -> None:
+    copy_strided(pointer, _spilled(value), value.type.bits, stride, value.type.lanes if count is None else count)
+
+
+def copy_strided(target: Value, source: Value, bits: int, stride: Value, count: Value | int) -> None:
+    with target.code.count(0, count) as i:
+        target.at(i * stride * (bits // 8)).store(source.at(i * (bits // 8)).load(integer(bits)))
+
+
+def load_stepped(pointer: Value, type: Type, step: int, phase: int | None = None) -> Value:
+    """Every `step`th element, picked from whole vectors.
+
+    With a `phase`, all `step` elements of each group are the tensor's, and that one of them is picked.
+    """
+    lanes = type.lanes
+    wanted = [lane * step + (phase or 0) for lane in range(lanes)]
+    low, high = (min(wanted), max(wanted) + 1) if phase is None else (0, step * lanes)
+    result = pointer.code.constant(type, 0)
+    for start in (min(start, high - lanes) for start in range(low, high, lanes)):
+        picks = [lanes + at - start if 0 <= at - start < lanes else lane for lane, at in enumerate(wanted)]
+        result = result.shuffle(picks, pointer.at(start * type.bits // 8).load(type))
+    return result
+
+
+def load_nibbles(target: Target, pointer: Value, lanes: int, count: Value | None) -> Value:
+    pairs = load_run(target, pointer, integer(8, lanes // 2), None if count is None else count + 1 >> 1)
+    if lanes < 16:
+        return interleaved(pairs & 15, pairs >> 4)
+    wide = pairs.resized(16)
+    return ((wide | wide << 4) & 0x0F0F).regrouped(8)
+
+
+def pack_nibbles(codes: Value) -> Value:
+    pairs = codes.regrouped(16)
+    return (pairs | pairs >> 4).resized(8)
+
+
+def load_scattered(target: Target, base: Value, offsets: Value, bits: int) -> Value:
+    """Elements at a vector of offsets."""
+    if bits >= 8:
+        return target.gather(base.at(offsets * (bits // 8)), integer(bits))
+    pairs = target.gather(base.at(offsets.shift_signed(1)), integer(8))
+    return (offsets & 1).equals(0).select(pairs & 15, pairs >> 4)
+
+
+def lane_offsets(first: Value, stride: Value, lanes: int, count: Value | None) -> Value:
+    """Lanes past the end repeat the last one that is inside, so they need no mask."""
+    numbers = first.code.vector(I64, range(lanes))
+    return (numbers if count is None else numbers.min(count - 1)) * stride + first

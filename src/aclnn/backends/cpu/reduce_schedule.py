@@ -1,0 +1,112 @@
+"""Chooses the loops of a reduction, and cuts it into tasks. Nothing that fixes the order looks at the CPU."""
+
+from aclnn.backends.cpu.reduce_loops import COLUMN_BLOCK, AcrossForm, AlongForm
+from aclnn.backends.cpu.schedule import (
+    SPECIALISE_FROM,
+    Params,
+    Schedule,
+    Stage,
+    Steps,
+    ceil_div,
+    padded,
+    points_in,
+    split,
+    steps_of,
+    task_count,
+)
+from aclnn.ir.kernels import Axis, ReduceKernel, elements
+
+_SHORT_RUN = 16
+_LARGEST_GROUP = 8
+_MOST_PARTS_ACROSS = 64
+_FOLDED_WIDTH = 256
+
+
+def schedule_reduction(kernel: ReduceKernel) -> Schedule:
+    reads = elements(kernel.term)
+    tasks = task_count(_points(kernel) * sum(element.bits for element in reads) // 8)
+    # Two 4-bit results share a byte, so they are stored one at a time, by one thread.
+    if kernel.nest and len(kernel.inner) <= 1 and kernel.target.bits != 4:
+        (length, strides), columns = padded(kernel.inner, kernel.counters)[-1], kernel.nest[-1]
+        if length < _SHORT_RUN or abs(columns.strides[reads[0].counter]) < abs(strides[reads[0].counter]):
+            return _across(kernel, tasks)
+    return _along(kernel, tasks)
+
+
+def _points(kernel: ReduceKernel) -> int:
+    return points_in(kernel.nest) * points_in(kernel.inner)
+
+
+def _lanes(kernel: ReduceKernel) -> int:
+    """Several registers' worth, so that one multiplication need not wait for the one before."""
+    return min(32, 2048 // kernel.term.dtype.bits)
+
+
+def _params(kernel: ReduceKernel, output_tasks: int, parts: int, grain: int) -> tuple[Params, int]:
+    outputs, length = points_in(kernel.nest), points_in(kernel.inner)
+    chunk, output_tasks = split(outputs, output_tasks, grain)
+    inner_chunk, parts = split(length, max(parts, 1), grain=32)
+    nest, inner = padded(kernel.nest, kernel.counters), padded(kernel.inner, kernel.counters)
+    return Params(nest, outputs, chunk, kernel.scalars, 0, inner, 0, length, inner_chunk, parts), output_tasks * parts
+
+
+def _with_combine(kernel: ReduceKernel, form: AlongForm | AcrossForm, stages: list[Stage], parts: int) -> Schedule:
+    if not form.in_parts:
+        return Schedule(form, tuple(stages))
+    outputs = points_in(kernel.nest)
+    params = Params(padded(kernel.nest, kernel.counters), outputs, outputs, kernel.scalars, parts=parts)
+    return Schedule(form, (*stages, Stage("combine", params, 1)), parts * outputs * kernel.term.dtype.bits // 8)
+
+
+def _along(kernel: ReduceKernel, tasks: int) -> Schedule:
+    outputs = points_in(kernel.nest)
+    params, tasks = _params(kernel, 1 if kernel.target.bits == 4 else tasks, tasks // outputs, grain=1)
+    steps = steps_of(kernel.inner, kernel.counters, [kernel.term], _points(kernel))
+    shared = kernel.target, kernel.value, kernel.op, kernel.term
+    form = AlongForm(*shared, steps, _lanes(kernel), params.parts > 1, len(kernel.inner) <= 1)
+    return _with_combine(kernel, form, [Stage("reduce", params, tasks)], params.parts)
+
+
+def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
+    outputs, length = points_in(kernel.nest), points_in(kernel.inner)
+    steps = steps_of(kernel.nest, kernel.counters, [kernel.target, kernel.term], _points(kernel))
+    counters = [element.counter for element in elements(kernel.term)]
+    columns, rows = kernel.nest[-1], padded(kernel.inner, kernel.counters)[-1]
+    shared, lanes, group = (kernel.target, kernel.value, kernel.op, kernel.term), _lanes(kernel), None
+    if _points(kernel) >= SPECIALISE_FROM:
+        follows_on = all(rows.strides[counter] == columns.size * columns.strides[counter] for counter in counters)
+        if outputs == columns.size <= _FOLDED_WIDTH // 2 and follows_on:
+            return _folded(kernel, AcrossForm(*shared, steps, lanes, True, None), tasks)
+        fills_gaps = all((rows.strides[counter], columns.strides[counter]) == (1, length) for counter in counters)
+        if fills_gaps and length <= _LARGEST_GROUP:
+            steps, lanes, group = _with_step(steps, counters, length), lanes // 2, length
+    output_tasks = min(tasks, ceil_div(outputs, COLUMN_BLOCK))
+    parts = min(min(tasks, _MOST_PARTS_ACROSS) // output_tasks, length // 32)
+    params, tasks = _params(kernel, output_tasks, parts, grain=64)
+    form = AcrossForm(*shared, steps, lanes, params.parts > 1, group)
+    return _with_combine(kernel, form, [Stage("reduce", params, tasks)], params.parts)
+
+
+def _with_step(steps: Steps, counters: list[int], step: int) -> Steps:
+    return tuple(step if counter in counters else old for counter, old in enumerate(steps))
+
+
+def _folded(kernel: ReduceKernel, form: AcrossForm, tasks: int) -> Schedule:
+    """Narrow rows that follow each other are read several at a time, as one wide row. Each is a part of its own."""
+    (columns,), (rows,) = kernel.nest, kernel.inner
+    fold = _FOLDED_WIDTH // columns.size
+    wide_rows, rest = divmod(rows.size, fold)
+    inner = padded((Axis(wide_rows, tuple(stride * fold for stride in rows.strides)),), kernel.counters)
+
+    def stage(height: int, start: int, stop: int, parts: int, first_part: int) -> Stage:
+        width = height * columns.size
+        inner_chunk, parts = split(stop - start, parts, grain=8)
+        nest = padded((Axis(width, columns.strides),), kernel.counters)
+        params = Params(nest, width, width, kernel.scalars, 0, inner, start, stop, inner_chunk, parts, first_part)
+        return Stage("reduce", params, parts)
+
+    stages = [stage(fold, 0, wide_rows, min(tasks, _MOST_PARTS_ACROSS), 0)]
+    parts = stages[0].tasks * fold
+    if rest:
+        stages.append(stage(rest, wide_rows, wide_rows + 1, 1, parts * columns.size))
+    return _with_combine(kernel, form, stages, parts + rest)

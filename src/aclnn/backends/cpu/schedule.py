@@ -1,0 +1,176 @@
+"""A kernel on the CPU: its `Form` decides the code, and its stages hold the numbers that this call runs it with.
+
+A stage is a function `i64 (addresses, params, scratch, task)`. Tasks depend on shapes and layouts only, never on
+the number of threads, so neither do results.
+"""
+
+import math
+import struct
+from collections.abc import Hashable, Iterable
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from aclnn.backends.builder import I64, PTR, Module, Value
+from aclnn.backends.cpu.target import Target
+from aclnn.ir.kernels import Apply, Axis, Element, Expr, Lookup, Nest, Position, subexpressions
+
+SPECIALISE_FROM = 1 << 16
+"""Points from which a layout gets code of its own. Below it a compile costs more than it could ever save."""
+
+STREAM_FROM_BYTES = 16 << 20
+"""Traffic from which results bypass the caches. That saves reading each line before it is overwritten."""
+
+_THREADS_FROM_BYTES = 384 << 10
+_TASK_BYTES = 96 << 10
+MOST_TASKS = 512
+
+Steps = tuple[int | None, ...]
+"""How far each counter moves from lane to lane. None: known only at run time."""
+
+
+class Params(NamedTuple):
+    """A stage's run-time numbers. Nests and tuples become tables."""
+
+    nest: Nest
+    points: int  # in `nest`
+    chunk: int  # points, or tiles, in a task
+    scalars: tuple[int, ...] = ()
+    stream: int = 0
+    inner: Nest = ()
+    inner_start: int = 0
+    inner_stop: int = 0
+    inner_chunk: int = 0
+    parts: int = 1  # pieces into which `inner` is cut
+    first_part: int = 0
+    target_stride: int = 1
+
+    def packed(self) -> bytes:
+        """One word for each field, then the tables. A table's word says where it starts."""
+        words: list[int] = []
+        tables: list[int] = []
+        for name, field in zip(self._fields, self, strict=True):
+            if isinstance(field, tuple):
+                words.append(len(self) + len(tables))
+                tables += self.scalars if name == "scalars" else _nest_table(field)
+            else:
+                words.append(field)
+        return struct.pack(f"{len(words) + len(tables)}q", *words, *tables)
+
+
+def _nest_table(nest: Nest) -> list[int]:
+    """The number of loops, then each one's size and strides from the innermost out."""
+    return [len(nest), *(number for axis in reversed(nest) for number in (axis.size, *axis.strides))]
+
+
+class Role(Enum):
+    WORK = auto()
+    GUARD = auto()  # counts bad indices: any at all stops the launch
+    COUNT = auto()  # counts the elements of the result
+
+
+class Stage(NamedTuple):
+    function: str
+    params: Params
+    tasks: int
+    role: Role = Role.WORK
+
+
+class Form(Hashable, Protocol):
+    def emit(self, module: Module, target: Target) -> None: ...
+
+
+class Schedule(NamedTuple):
+    form: Form
+    stages: tuple[Stage, ...]
+    scratch_bytes: int = 0
+
+
+class Frame:
+    """One stage's function while it is being written."""
+
+    def __init__(self, module: Module, target: Target, name: str) -> None:
+        self.target = target
+        self.code = module.function(name, I64, [PTR, PTR, PTR, I64])
+        self._addresses, self._params, self.scratch, self.task = self.code.params
+        self._loaded: dict[Hashable, Value] = {}
+
+    def preload(self, *exprs: Expr) -> None:
+        """Reads the addresses and scalars of `exprs` now, ahead of the loops that use them."""
+        for expr in exprs:
+            for part in subexpressions(expr):
+                if isinstance(part, Element):
+                    self._loaded["address", part.slot] = self._addresses.word(part.slot, PTR)
+                elif isinstance(part, Lookup):
+                    for number in part.scalars:
+                        self._loaded["scalar", number] = self.table("scalars").word(number)
+
+    def address(self, slot: int) -> Value:
+        return self._loaded["address", slot]
+
+    def scalar(self, number: int) -> Value:
+        return self._loaded["scalar", number]
+
+    def param(self, name: str) -> Value:
+        return self._params.word(Params._fields.index(name))
+
+    def table(self, name: str) -> Value:
+        return self._params.at(self.param(name) * 8)
+
+    def share(self, task: Value | None = None) -> tuple[Value, Value]:
+        """The range of points that is this task's."""
+        begin = (self.task if task is None else task) * self.param("chunk")
+        return begin, (begin + self.param("chunk")).min(self.param("points"))
+
+
+def padded(nest: Nest, counters: int) -> Nest:
+    """With at least rows and columns."""
+    return (Axis(1, (0,) * counters),) * (2 - len(nest)) + nest
+
+
+def points_in(nest: Nest) -> int:
+    return math.prod(axis.size for axis in nest)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def task_count(traffic_bytes: int) -> int:
+    return 1 if traffic_bytes < _THREADS_FROM_BYTES else min(MOST_TASKS, traffic_bytes // _TASK_BYTES // 2 * 2)
+
+
+def split(points: int, tasks: int, grain: int = 256) -> tuple[int, int]:
+    """Points in a task, and the number of tasks. The usual grain keeps tasks off each other's bytes and lines."""
+    chunk = ceil_div(points, tasks * grain) * grain
+    return chunk, ceil_div(points, chunk)
+
+
+def steps_of(nest: Nest, counters: int, exprs: Iterable[Expr], points: int) -> Steps:
+    """Which strides of the innermost loop are built into the code."""
+    if not nest:
+        nest = (Axis(1, (1,) * counters),)  # a lone point can use the code for contiguous ones
+    known = (0, 1, -1, 2, 3, 4) if points >= SPECIALISE_FROM else (0, 1)
+    steps: list[int | None] = [None] * counters
+    for part in (part for expr in exprs for part in subexpressions(expr)):
+        if isinstance(part, Element | Position):
+            stride = nest[-1].strides[part.counter]
+            if stride in known and not (isinstance(part, Element) and part.bits == 4 and _splits_bytes(nest, part)):
+                steps[part.counter] = stride
+    return tuple(steps)
+
+
+def _splits_bytes(nest: Nest, packed: Element) -> bool:
+    """Whether a vector of 4-bit elements might be anything but whole bytes in a row."""
+    *outer, inner = nest
+    starts = [inner.size, *(axis.strides[packed.counter] for axis in outer)] if outer else []
+    return inner.strides[packed.counter] != 1 or any(start % 2 for start in starts)
+
+
+def lanes_for(target: Target, steps: Steps, *exprs: Expr) -> int:
+    """Enough to fill a register with the narrowest type, unless the widest would then take more than four."""
+    parts = [part for expr in exprs for part in subexpressions(expr)]
+    moving = [part for part in parts if isinstance(part, Element | Position) and steps[part.counter] != 0]
+    widths = [max(part.dtype.bits, 8) for part in moving] or [32]
+    widest = max(*widths, 32 if any(isinstance(part, Apply) for part in parts) else 8)
+    lanes = max(2, min(target.register_bits // min(widths), 4 * target.register_bits // widest))
+    return min(lanes, 16) if any(steps[part.counter] is None for part in moving) else lanes

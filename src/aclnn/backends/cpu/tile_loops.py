@@ -1,0 +1,134 @@
+"""Maps that read a transposed tensor: tile by tile, turned in registers, so that both sides move whole lines."""
+
+from dataclasses import dataclass
+
+from aclnn.backends.builder import I1, Module, Value, integer, interleaved
+from aclnn.backends.cpu import memory
+from aclnn.backends.cpu.map_loops import traffic_bytes
+from aclnn.backends.cpu.rows import Row, point_row, vectors
+from aclnn.backends.cpu.schedule import (
+    SPECIALISE_FROM,
+    STREAM_FROM_BYTES,
+    Frame,
+    Params,
+    Schedule,
+    Stage,
+    Steps,
+    ceil_div,
+    lanes_for,
+    points_in,
+    split,
+    steps_of,
+    task_count,
+)
+from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
+from aclnn.backends.cpu.target import Target
+from aclnn.backends.cpu.walk import Offsets, Walk, moved
+from aclnn.ir.kernels import Element, Expr, MapKernel, elements
+
+_READ_BYTES = 256  # of each source row, in a tile
+_MOST_COLUMNS = 256
+
+
+def _side(target: Target, bits: int) -> int:
+    """Of the squares that are turned in registers."""
+    return min(16, target.register_bits // bits)
+
+
+@dataclass(frozen=True)
+class TileForm:
+    target: Element
+    value: Expr
+    turned: Element
+    steps: Steps
+    lanes: int
+    uses_sink: bool
+
+    @property
+    def height(self) -> int:
+        return _READ_BYTES * 8 // self.turned.bits
+
+    @property
+    def width(self) -> int:
+        return min(_MOST_COLUMNS, block_points(self.target.bits))
+
+    def emit(self, module: Module, target: Target) -> None:
+        frame = Frame(module, target, "tiles")
+        code, size, side = frame.code, self.turned.bits // 8, _side(target, self.turned.bits)
+        frame.preload(self.target, self.value)
+        walk = Walk(frame.table("nest"), len(self.steps))
+        # A square at an edge is moved inwards, so the copy has a margin above and to the left.
+        pitch = self.width * size + 64
+        copy = code.stack_bytes((self.height + side + 1) * pitch + 256).at(side * pitch + 64)
+        across, down = (walk.columns + self.width - 1) // self.width, (walk.rows + self.height - 1) // self.height
+        with code.count(*frame.share()) as tile:
+            top, left = tile % down * self.height, tile // down % across * self.width
+            height, width = (walk.rows - top).min(self.height), (walk.columns - left).min(self.width)
+            plane = walk.offsets_at(tile // down // across, 2)
+            corner = moved(moved(plane, walk.row_strides, top), walk.column_strides, left)
+            with code.count(0, width, side) as x, code.count(0, height, side) as y:
+                column, line = x.min(width - side), y.min(height - side)
+                square = moved(moved(corner, walk.row_strides, line), walk.column_strides, column)
+                for number, turned in enumerate(self._turn(frame, walk, square, side)):
+                    copy.at((line + number) * pitch + column * size).store(turned)
+            with code.count(0, height) as line:
+                self._emit_row(frame, walk, moved(corner, walk.row_strides, line), width, copy.at(line * pitch))
+        if self.uses_sink:
+            finish_streaming(frame)
+        code.returns(code.i64(0))
+
+    def _turn(self, frame: Frame, walk: Walk, corner: Offsets, side: int) -> list[Value]:
+        first = point_row(frame, corner).pointer(self.turned, frame.code.i64(0))
+        stride = walk.column_strides[self.turned.counter] * (self.turned.bits // 8)
+        pointers = [first.at(stride * number) for number in range(side)]
+        lines = [pointer.load(integer(self.turned.bits, side)) for pointer in pointers]
+        if self.uses_sink:
+            for pointer in pointers:
+                memory.prefetch(pointer.at(_READ_BYTES), level=2)  # the tile below is next
+        for _ in range(side.bit_length() - 1):
+            pairs = zip(lines[: side // 2], lines[side // 2 :], strict=True)
+            lines = [half for upper, lower in pairs for half in interleaved(upper, lower).split(side)]
+        return lines
+
+    def _emit_row(self, frame: Frame, walk: Walk, offsets: Offsets, width: Value, copy: Value) -> None:
+        row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value], {self.turned: copy})
+        sink = Sink(frame, self.target.bits, row.pointer(self.target, width.like(0))) if self.uses_sink else None
+        for column, count in vectors(width, self.lanes):
+            result = row.at(column, count)(self.value)
+            if sink:
+                memory.store_run(frame.target, sink.place(column), result, None)
+            else:
+                row.store(self.target, result, column, count)
+        if sink:
+            sink.advance(width)
+            sink.drain(frame.code.constant(I1, 1))
+
+
+def schedule_tiles(kernel: MapKernel, target: Target) -> Schedule | None:
+    """None unless the kernel reads across the grain of a tensor that has whole squares to turn."""
+    points = points_in(kernel.nest)
+    if points < SPECIALISE_FROM or kernel.guard:
+        return None
+    *outer, columns = kernel.nest
+    if columns.strides[kernel.target.counter] != 1 or (kernel.target.bits == 4 and columns.size % 2):
+        return None
+    for turned in elements(kernel.value):
+        rows = next((axis for axis in outer if axis.strides[turned.counter] == 1), None)
+        is_across = abs(columns.strides[turned.counter]) > 4 and 8 <= turned.bits <= 64
+        if rows and is_across and min(rows.size, columns.size) >= _side(target, turned.bits):
+            break
+    else:
+        return None
+
+    outer.remove(rows)
+    traffic = traffic_bytes(kernel)
+    stream = traffic >= STREAM_FROM_BYTES
+    steps = steps_of((*outer, rows, columns), kernel.counters, [kernel.target, kernel.value], 0)
+    steps = tuple(1 if counter == turned.counter else step for counter, step in enumerate(steps))
+    lanes = lanes_for(target, steps, kernel.target, kernel.value)
+    form = TileForm(kernel.target, kernel.value, turned, steps, lanes, stream or kernel.target.bits == 4)
+    tiles = points_in(tuple(outer)) * ceil_div(rows.size, form.height) * ceil_div(columns.size, form.width)
+    chunk, tasks = split(tiles, task_count(traffic), grain=1)
+    return Schedule(
+        form, (Stage("tiles", Params((*outer, rows, columns), tiles, chunk, kernel.scalars, stream), tasks),)
+    )

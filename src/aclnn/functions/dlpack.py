@@ -1,0 +1,97 @@
+"""Reads DLPack capsules. NumPy's own reader refuses BF16 and the 8- and 4-bit floats."""
+
+import ctypes
+from typing import Any
+
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Spec, make_spec
+from aclnn.core.status import invalid
+
+_HOST_DEVICES = (1, 3)  # ordinary and pinned memory
+_READ_ONLY, _COPIED, _PADDED = 1, 2, 4
+_DTYPES = {
+    (code, dtype.bits): dtype
+    for code, names in {
+        0: "INT4 INT8 INT16 INT32 INT64",
+        1: "UINT8 UINT16 UINT32 UINT64",
+        2: "FLOAT16 FLOAT DOUBLE",
+        4: "BF16",
+        5: "COMPLEX32 COMPLEX64 COMPLEX128",
+        6: "BOOL",
+        10: "FLOAT8_E4M3FN",
+        12: "FLOAT8_E5M2",
+        14: "FLOAT8_E8M0",
+        17: "FLOAT4_E2M1",
+    }.items()
+    for dtype in map(DType.__getitem__, names.split())
+}
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+_has_name = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_IsValid", ctypes.pythonapi))
+_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def read(array: Any) -> tuple[Spec, int, bool, object]:
+    """The layout, the first element's address, whether it may be written, and what keeps it alive.
+
+    The capsule is held and not consumed, so its own destructor releases the memory.
+    """
+    try:
+        try:
+            capsule = array.__dlpack__(max_version=(1, 1))
+        except TypeError:
+            capsule = array.__dlpack__()
+    except (BufferError, RuntimeError) as error:
+        raise invalid(f"its library cannot share it through DLPack: {error}") from error
+    if _has_name(capsule, b"dltensor_versioned"):
+        versioned = _Versioned.from_address(_pointer(capsule, b"dltensor_versioned"))
+        if versioned.major != 1:
+            raise invalid(f"it uses DLPack {versioned.major}, and only version 1 is known")
+        tensor, flags = versioned.tensor, versioned.flags
+    elif _has_name(capsule, b"dltensor"):
+        # The old protocol has no flag for it, but an array that cannot be assigned to is not to be written.
+        tensor, flags = _Tensor.from_address(_pointer(capsule, b"dltensor")), _READ_ONLY * _is_immutable(array)
+    else:
+        raise TypeError(f"{type(array).__name__}.__dlpack__ gave no unused DLPack capsule")
+    if tensor.device_type not in _HOST_DEVICES:
+        raise invalid(f"it is on a device of DLPack type {tensor.device_type}; move it to the CPU")
+    if tensor.lanes != 1 or (tensor.code, tensor.bits) not in _DTYPES:
+        raise invalid(f"its DLPack type (code {tensor.code}, {tensor.lanes} x {tensor.bits} bits) is not a CANN dtype")
+    dtype, shape = _DTYPES[tensor.code, tensor.bits], tensor.shape[: tensor.ndim]
+    strides = tensor.strides[: tensor.ndim] if tensor.strides else None
+    spec = make_spec(dtype, shape, strides, unpacked=dtype.bits < 8 and bool(flags & _PADDED))
+    if spec.size and not tensor.data:
+        raise invalid("it has no memory")
+    return spec, (tensor.data or 0) + tensor.byte_offset, not flags & (_READ_ONLY | _COPIED), capsule
+
+
+def _is_immutable(array: Any) -> bool:
+    return type(array).__module__.partition(".")[0] in ("jax", "jaxlib", "tensorflow", "pyarrow")

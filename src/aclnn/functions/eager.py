@@ -1,0 +1,172 @@
+"""Plans and runs a call at once, allocating its result. A repeat with the same layouts skips all but the launch."""
+
+import ctypes
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from aclnn.core import views
+from aclnn.core.chips import current_chip
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Shape, Spec, dense_spec, require_addressable
+from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.core.tensor import Tensor, make_tensor
+from aclnn.functions.binding import bind, warn_caller
+from aclnn.functions.exchange import is_torch
+from aclnn.functions.results import allocator_like, in_library_of, numpy_address
+from aclnn.ops.declaration import Operator
+from aclnn.runtime.program import CACHED_PLANS, Program, observers, plan_program
+
+
+class _Prepared:
+    """A program, and how to make its result."""
+
+    def __init__(self, program: Program, model: object, has_out: bool) -> None:
+        self.program = program
+        self._spec = program.specs[-1]
+        self._allocate = None if has_out else allocator_like(model, self._spec.dtype)
+
+    def run(self, addresses: list[int], out: Any) -> Any:
+        program = self.program
+        if self._allocate is None:
+            length = program.run(addresses)
+            if type(out) is not np.ndarray and is_torch(out):
+                _mark_written(out)
+            return out if program.shrinking_slot is None else _front(out, length)
+        try:
+            if program.shrinking_slot is not None:
+                return self._run_shrinking(addresses)
+            result, address = self._allocate(self._spec.shape)
+        except (MemoryError, ValueError):
+            reason = (
+                f"{program.name}: there is no memory for a {self._spec.dtype} result of shape {list(self._spec.shape)}."
+            )
+            raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
+        addresses.append(address)
+        if program.written_slots:
+            program.run_unaliased(addresses)
+        else:
+            ctypes.memset(address, 0, self._spec.byte_reach[1])  # a card leaves it unwritten
+        return result
+
+    def _run_shrinking(self, addresses: list[int]) -> Any:
+        """The result is allocated once its length is known."""
+        allocated = []
+
+        def place(length: int) -> int:
+            assert self._allocate
+            allocated.append(self._allocate((length,)))
+            return allocated[0][1]
+
+        self.program.run_unaliased([*addresses, 0], place)
+        return allocated[0][0]
+
+
+def _mark_written(tensor: Any) -> None:
+    """Lets autograd notice if it had saved the old values."""
+    if not tensor.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
+
+
+def _front(out: Any, length: int) -> Any:
+    if isinstance(out, Tensor):
+        return make_tensor(out._spec._replace(shape=(length,)), out._memory)
+    return out[:length]
+
+
+def _glance_at_numpy(array: Any) -> tuple[Hashable, int]:
+    return (array.dtype, array.shape, array.strides), numpy_address(array)
+
+
+def _glance_at_torch(tensor: Any) -> tuple[Hashable, int]:
+    if not tensor.is_cpu or tensor.is_conj() or tensor.is_neg():
+        raise LookupError
+    # The offset and size of the storage show that it still holds the view.
+    layout = tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.untyped_storage().nbytes()
+    return layout, tensor.data_ptr()
+
+
+def _glance_at_tensor(tensor: Tensor) -> tuple[Hashable, int]:
+    return tensor._spec, tensor._require_memory().address + tensor._spec.offset_bytes
+
+
+# By exact type: all that decides how an argument is bound, and the address of its first element.
+_GLANCES: dict[type, Callable[[Any], tuple[Hashable, int]]] = {np.ndarray: _glance_at_numpy, Tensor: _glance_at_tensor}
+_PLAIN_VALUES = frozenset((DType, str, int, bool))
+_prepared: dict[Hashable, _Prepared] = {}
+
+
+def _is_writable(out: Any) -> bool:
+    if type(out) is np.ndarray:
+        return out.flags.writeable
+    return bool(out._memory.writable if type(out) is Tensor else not out.requires_grad)
+
+
+def invoke(operator: Operator, inputs: Sequence[Any], out: Any = None, shape: Shape | None = None) -> Any:
+    """Runs an operator whose last parameter is its one output. `shape` overrides that of a fresh result."""
+    key: list[Hashable] | None = [operator, current_chip(), shape, out is None]
+    addresses = []
+    try:
+        assert key
+        for given in inputs if out is None else (*inputs, out):
+            if type(given) in _PLAIN_VALUES:
+                key.append(given)
+            else:
+                layout, address = _GLANCES[type(given)](given)
+                key.append(layout)
+                addresses.append(address)
+        prepared = _prepared.get(tuple(key))
+    except (LookupError, RuntimeError, AclnnError):
+        key = prepared = None
+    if prepared and not observers and (out is None or _is_writable(out)):
+        return prepared.run(addresses, out)
+
+    prepared, model, tensors = _prepare(operator, inputs, out, shape)
+    bound = [tensor._require_memory().address + tensor._spec.offset_bytes for tensor in tensors]
+    if key and bound == addresses and not prepared.program.warnings:  # nothing was converted on the way in
+        if len(_prepared) >= CACHED_PLANS:
+            _prepared.clear()
+        _prepared[tuple(key)] = prepared
+    result = prepared.run(bound, out)
+    return in_library_of(model, result) if out is None else result
+
+
+def _prepare(
+    operator: Operator, inputs: Sequence[Any], out: Any, shape: Shape | None
+) -> tuple[_Prepared, Any, list[Tensor]]:
+    bound = bind(operator, operator.inputs, inputs, may_copy=True)
+    if out is not None:
+        bound += bind(operator, operator.params[-1:], [out], may_copy=False)
+    arguments = [value._spec if isinstance(value, Tensor) else value for value in bound]
+    if out is None:
+        arguments.append(None if None in arguments else _result_spec(operator, arguments, shape))
+    program = plan_program(operator, current_chip(), tuple(arguments))
+    tensors = [value for value in bound if isinstance(value, Tensor)]
+    for param, tensor in zip(operator.tensors, tensors, strict=False):
+        if tensor._memory is None:
+            raise invalid(f"{program.name}: {param.name} is a meta tensor, which has no values; only plan takes those.")
+    if out is not None and views.overlaps_itself(spec := program.specs[-1]):
+        raise invalid(
+            f"{program.name}: out overlaps itself, with shape {list(spec.shape)} and strides {list(spec.strides)}."
+        )
+    warn_caller(program)
+    model = next(given for given, value in zip(inputs, bound, strict=False) if isinstance(value, Tensor))
+    for given in inputs:
+        if is_torch(given) and type(given).__module__ in ("torch", "torch.nn.parameter"):
+            _GLANCES[type(given)] = _glance_at_torch
+    return _Prepared(program, model, out is not None), model, tensors
+
+
+def _result_spec(operator: Operator, arguments: list[Any], shape: Shape | None) -> Spec:
+    ((dtype, declared_shape),) = operator.results(*arguments)
+    source = next(spec for spec in arguments if isinstance(spec, Spec))
+    # An operator that keeps the shape keeps the format too, and its final copy insists on it.
+    spec = dense_spec(dtype, declared_shape if shape is None else shape)
+    spec = spec._replace(format=source.format) if spec.shape == source.shape else spec
+    try:
+        require_addressable(spec)
+    except AclnnError as error:
+        raise invalid(f"aclnn{operator.name}: the result is {error.reason}.") from None
+    return spec

@@ -1,0 +1,88 @@
+"""Allocates results, as the kind of array that the caller passed."""
+
+import ctypes
+import mmap
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from aclnn.core.dtypes import DType, numpy_dtype
+from aclnn.core.spec import Shape, Spec, dense_spec
+from aclnn.core.tensor import Memory, Tensor, make_tensor
+from aclnn.functions.exchange import is_torch
+
+Allocator = Callable[[Shape], tuple[Any, int]]
+"""Gives an uninitialised array, and the address of its first element."""
+
+_HUGE_PAGE = 2 << 20
+_word_at = ctypes.c_uint64.from_address
+_DATA_FIELD = object.__basicsize__
+
+
+def numpy_address(array: "np.ndarray[Any, Any]") -> int:
+    """NumPy's C ABI keeps it right after the object's header. `array.ctypes.data` takes five times as long."""
+    return _word_at(id(array) + _DATA_FIELD).value
+
+
+def allocator_like(model: object, dtype: DType) -> Allocator:
+    if is_torch(model):
+        torch_dtype = getattr(sys.modules["torch"], dtype.numpy_name, None) if dtype.bits >= 8 else None
+        if torch_dtype is not None:
+            return _torch_allocator(torch_dtype, dtype.bits // 8)
+    elif not isinstance(model, Tensor) and (same_bytes := numpy_dtype(dtype)) is not None:
+
+        def allocate(shape: Shape) -> tuple[Any, int]:
+            array = np.empty(shape, same_bytes)
+            return array, numpy_address(array)
+
+        return allocate
+    return lambda shape: _allocate_tensor(dense_spec(dtype, shape))
+
+
+def in_library_of(model: Any, result: Any) -> Any:
+    """For arrays that came through DLPack: hands a NumPy result to their library, if it says how."""
+    if isinstance(model, np.ndarray | np.generic) or not isinstance(result, np.ndarray):
+        return result
+    if not hasattr(model, "__array_namespace__"):
+        return result
+    namespace = model.__array_namespace__()
+    return namespace.from_dlpack(result) if result.dtype.isbuiltin == 1 else namespace.asarray(result)
+
+
+def _allocate_tensor(spec: Spec) -> tuple[Tensor, int]:
+    buffer = np.empty(-(-spec.size * spec.dtype.bits // 8), np.uint8)
+    address = numpy_address(buffer)
+    return make_tensor(spec, Memory(address, buffer.size, True, buffer)), address
+
+
+def _torch_allocator(dtype: Any, item_bytes: int) -> Allocator:
+    empty, cpu = sys.modules["torch"].empty, sys.modules["torch"].device("cpu")
+
+    def allocate(shape: Shape) -> tuple[Any, int]:
+        try:
+            tensor = empty(*shape, dtype=dtype, device=cpu) if shape else empty((), dtype=dtype, device=cpu)
+        except RuntimeError as error:
+            raise MemoryError(str(error)) from None
+        address = tensor.data_ptr()
+        if (size := tensor.nbytes) >= 2 * _HUGE_PAGE:
+            _advise_huge_pages(address, size)
+        return tensor, address
+
+    return allocate
+
+
+@cache
+def _madvise() -> Callable[..., int]:
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
+        ("madvise", ctypes.CDLL(None))
+    )
+
+
+def _advise_huge_pages(address: int, size: int) -> None:
+    """Faulting in small pages costs more than the kernel does. NumPy asks for huge ones itself; PyTorch does not."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        skipped = -address % mmap.PAGESIZE
+        _madvise()(address + skipped, size - skipped, mmap.MADV_HUGEPAGE)
