@@ -1,0 +1,64 @@
+"""Holds the rows' timings against the project's targets."""
+
+import re
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from benchmarks.timing import Result
+
+LARGE = 128_000_000  # bytes moved
+NOISE = 0.05
+
+
+@dataclass
+class Finding:
+    measure: str
+    value: str
+    target: str = ""
+    met: bool | None = None
+
+
+def has_only_scalar_peers(result: Result) -> bool:
+    return bool(re.search(r"\b(hif8|e2m1|e1m2|i4)\b", result.name))
+
+
+def evaluate(results: list[Result]) -> Iterator[Finding]:
+    """Leaves out the targets for which the run had no rows or no peers."""
+    contested = [r for r in results if r.against("torch", "ort") and not has_only_scalar_peers(r)]
+    if contested:
+        mean = statistics.geometric_mean(r.speedup for r in contested)
+        measure = f"Against the fastest peer, geometric mean of {len(contested)} rows"
+        yield Finding(measure, f"{mean:.2f}x", "2x or more", mean >= 2)
+    for operator in dict.fromkeys(r.operator for r in contested):
+        speedups = [r.speedup for r in contested if r.operator == operator]
+        yield Finding(f"The same for {operator}, {len(speedups)} rows", f"{statistics.geometric_mean(speedups):.2f}x")
+    if speedups := sorted((r.speedup, r.name) for r in results if r.speedup):
+        behind = "; ".join(f"{name} ({speedup:.2f}x)" for speedup, name in speedups if speedup < 1)
+        yield Finding(
+            "Rows below 1.0x", behind or "none", f"none beyond noise ({NOISE:.0%})", speedups[0][0] >= 1 - NOISE
+        )
+
+    round_sized = [r for r in results if r.elements == 2**24]
+    yield from _floor(
+        "Rows of 2^24 elements against the fastest peer", round_sized, lambda r: r.speedup, 0.8, "{:.2f}x"
+    )
+    small = [r for r in results if re.search(r"\b(e4m3|e5m2|hif8|e2m1|e1m2)\b", r.name)]
+    measure = "FP8, HiFloat8 and FP4 casts against ml_dtypes and en_dtypes"
+    yield from _floor(measure, small, lambda r: r.against("numpy"), 10, "{:.1f}x")
+    scalar = [r for r in results if has_only_scalar_peers(r)]
+    yield from _floor("HiFloat8, FP4 and INT4 rows, share of the copy", scalar, lambda r: r.share, 0.5, "{:.0%}")
+    if shares := [r.share for r in results if r.share and r.moved >= LARGE]:
+        median = statistics.median(shares)
+        yield Finding(
+            f"Share of the copy, median of {len(shares)} large rows", f"{median:.0%}", "80% or more", median >= 0.8
+        )
+
+
+def _floor(
+    measure: str, results: list[Result], figure: Callable[[Result], float | None], least: float, form: str
+) -> Iterator[Finding]:
+    if figures := sorted((value, r.name) for r in results if (value := figure(r))):
+        (lowest, name), misses = figures[0], sum(value < least for value, _ in figures)
+        text = f"lowest {form.format(lowest)} ({name}); {len(figures) - misses} of {len(figures)} meet it"
+        yield Finding(measure, text, f"each {form.format(least)} or more", not misses)

@@ -1,0 +1,92 @@
+"""Checks each contestant's result, then times them all in turns."""
+
+import statistics
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from benchmarks.cases import Case, raw
+from benchmarks.contestants import CONTESTANTS, Way, is_right
+from benchmarks.rows import Row
+
+ROUNDS = 7
+_BATCH_SECONDS = 0.005
+_BUDGET_SECONDS = 0.35  # for one contestant on one row; it is what cuts a scalar peer's repeats
+_SLOW_SECONDS = 0.03  # beyond this, waking threads and filling caches do not show
+
+
+@dataclass
+class Result:
+    name: str
+    operator: str
+    elements: int
+    moved: int
+    samples: dict[str, list[float]]  # seconds a call, by contestant
+
+    def seconds(self, contestant: str) -> float | None:
+        return statistics.median(self.samples[contestant]) if contestant in self.samples else None
+
+    def against(self, *contestants: str) -> float | None:
+        """How many times as fast as the fastest of these we are."""
+        times = [seconds for name in contestants if (seconds := self.seconds(name))]
+        return min(times) / statistics.median(self.samples["aclnn"]) if times else None
+
+    @property
+    def speedup(self) -> float | None:
+        return self.against("torch", "numpy", "ort")
+
+    @property
+    def share(self) -> float | None:
+        return self.against("copy")
+
+
+def settle() -> None:
+    """Sleeps until this process stops using the CPU, which means that no pool is spinning any more."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.0005:
+            return
+
+
+def batch(way: Way, calls: int = 1) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        way()
+    return (time.perf_counter() - start) / calls
+
+
+def measure(row: Row, peers: Iterable[str]) -> Result:
+    case = row.build()
+    entries: dict[str, tuple[float, Way]] = {}
+    for name in ("aclnn", *peers):
+        trials = [(_trial(row, case, name, way), way) for way in CONTESTANTS[name](case)]
+        if trials:
+            entries[name] = min(trials, key=lambda trial: trial[0])
+    samples: dict[str, list[float]] = {name: [] for name in entries}
+    for turn in range(ROUNDS):
+        for name, (estimate, way) in entries.items():
+            if turn * estimate > _BUDGET_SECONDS and name not in ("aclnn", "copy"):
+                continue
+            settle()
+            if estimate < _SLOW_SECONDS:
+                way()
+            samples[name].append(batch(way, max(1, int(_BATCH_SECONDS / estimate))))
+    elements = case.expected.size if case.operator in ("embedding", "one_hot") else case.first.size
+    return Result(row.name, case.operator, elements, case.moved, samples)
+
+
+def _trial(row: Row, case: Case, name: str, way: Way) -> float:
+    """Checks the result, and returns a rough time."""
+    if case.out is not None:
+        raw(case.out).fill(0xA5)  # or the last contestant's result would pass for this one's
+    settle()
+    start = time.perf_counter()
+    result = way()
+    first = time.perf_counter() - start
+    if name != "copy" and not is_right(case, result):
+        raise SystemExit(f"{row.name}: the result of {name} differs from the reference")
+    if first > 4 * _SLOW_SECONDS and name != "aclnn":  # our first call may have compiled
+        return first
+    second = batch(way)
+    return second if second > _SLOW_SECONDS else min(second, batch(way), batch(way))
