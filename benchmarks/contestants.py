@@ -1,4 +1,4 @@
-"""How each library does a case. Where it has several usual ways it offers all, and its fastest is timed."""
+"""How each library does a case. Where it has several usual ways it offers all, and its fastest counts."""
 
 import ctypes
 from collections.abc import Callable

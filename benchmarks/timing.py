@@ -58,20 +58,20 @@ def batch(way: Way, calls: int = 1) -> float:
 
 def measure(row: Row, peers: Iterable[str]) -> Result:
     case = row.build()
-    entries: dict[str, tuple[float, Way]] = {}
-    for name in ("aclnn", *peers):
-        trials = [(_trial(row, case, name, way), way) for way in CONTESTANTS[name](case)]
-        if trials:
-            entries[name] = min(trials, key=lambda trial: trial[0])
-    samples: dict[str, list[float]] = {name: [] for name in entries}
+    ways = [(name, way) for name in ("aclnn", *peers) for way in CONTESTANTS[name](case)]
+    estimates = [_trial(row, case, name, way) for name, way in ways]
+    timings: list[list[float]] = [[] for _ in ways]
     for turn in range(ROUNDS):
-        for name, (estimate, way) in entries.items():
+        for (name, way), estimate, times in zip(ways, estimates, timings, strict=True):
             if turn * estimate > _BUDGET_SECONDS and name not in ("aclnn", "copy"):
                 continue
             settle()
             if estimate < _SLOW_SECONDS:
                 way()
-            samples[name].append(batch(way, max(1, int(_BATCH_SECONDS / estimate))))
+            times.append(batch(way, max(1, int(_BATCH_SECONDS / estimate))))
+    samples: dict[str, list[float]] = {}
+    for (name, _), times in zip(ways, timings, strict=True):
+        samples[name] = min(times, samples.get(name, times), key=statistics.median)
     elements = case.expected.size if case.operator in ("embedding", "one_hot") else case.first.size
     return Result(row.name, case.operator, elements, case.moved, samples)
 
