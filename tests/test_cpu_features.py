@@ -1,0 +1,30 @@
+"""Runs the value tests again on the code that a lesser CPU would get."""
+
+from pathlib import Path
+
+import llvmlite.binding as llvm
+import pytest
+from harness import output_of, python
+
+TESTS = Path(__file__).parent
+HAS_AVX2 = llvm.get_process_triple().startswith("x86_64") and llvm.get_host_cpu_features().get("avx2")
+LEVELS = ["baseline", pytest.param("avx2", marks=pytest.mark.skipif(not HAS_AVX2, reason="this CPU lacks AVX2"))]
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_values(level):
+    paths = TESTS / "ops", TESTS / "test_executor.py", TESTS / "test_threads.py"
+    done = python("-m", "pytest", "-q", "-m", "values", "--tb=short", "-p", "no:cacheprovider", *paths, ACLNN_CPU=level)
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
+
+
+@pytest.mark.skipif(not HAS_AVX2, reason="this CPU lacks AVX2")
+def test_the_switch_changes_the_code():
+    code = "print(*aclnn.plan('Cast', np.ones(999, 'f4'), 'half', np.ones(999, 'f2')).source('cpu'))"
+    assert " x half>" in output_of(code, ACLNN_CPU="avx2")
+    assert " x half>" not in output_of(code, ACLNN_CPU="baseline")
+
+
+def test_an_unknown_level_is_named():
+    failed = python("-c", "import aclnn; aclnn.cast([1.0], 'half')", ACLNN_CPU="z80")
+    assert "AclnnError" in failed.stderr and "ACLNN_CPU is 'z80'" in failed.stderr
