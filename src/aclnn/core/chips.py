@@ -102,14 +102,19 @@ def find_chip(name: str) -> Chip:
 _chosen: ContextVar[Chip | None] = ContextVar("aclnn_soc", default=None)
 
 
+# Every call asks for the chip, and a miss in os.environ costs a quarter of a small call. Its dict is far quicker.
+_environment = getattr(os.environ, "_data", os.environ)
+_SOC_KEY = "ACLNN_SOC" if _environment is os.environ else os.environ.encodekey("ACLNN_SOC")
+
+
 def current_chip() -> Chip:
-    return _chosen.get() or _chip_from_environment(os.environ.get("ACLNN_SOC"))
+    return _chosen.get() or _chip_from_environment(_environment.get(_SOC_KEY))
 
 
 @lru_cache(maxsize=16)
-def _chip_from_environment(name: str | None) -> Chip:
+def _chip_from_environment(name: str | bytes | None) -> Chip:
     try:
-        return find_chip(name) if name else DEFAULT_CHIP
+        return find_chip(os.fsdecode(name)) if name else DEFAULT_CHIP
     except AclnnError as error:
         raise invalid(f"ACLNN_SOC: {error.reason}") from None
 

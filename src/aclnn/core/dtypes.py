@@ -60,7 +60,8 @@ class DType(Enum):
     def __new__(cls, number: int, *facts: Any) -> "DType":
         member = object.__new__(cls)
         member._value_ = number
-        member.bits, member.kind, member.numpy_name, member.format = (*facts, None)[:4]
+        member.bits, member.kind, member.numpy_name = facts[:3]
+        member.format = facts[3] if member.kind is Kind.FLOAT else None
         return member
 
     # Enum hashes in Python, and a dtype is part of the cache key of every call.

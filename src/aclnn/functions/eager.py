@@ -2,20 +2,20 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from aclnn.core import views
 from aclnn.core.chips import current_chip
-from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape, Spec, dense_spec, require_addressable
 from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.core.tensor import Tensor, make_tensor
 from aclnn.functions.binding import bind, warn_caller
 from aclnn.functions.exchange import is_torch
-from aclnn.functions.results import allocator_like, in_library_of, numpy_address
+from aclnn.functions.repeats import GLANCES, is_writable, learn_types
+from aclnn.functions.results import allocator_like, in_library_of
 from aclnn.ops.declaration import Operator
 from aclnn.runtime.program import CACHED_PLANS, Program, observers, plan_program
 
@@ -76,53 +76,29 @@ def _front(out: Any, length: int) -> Any:
     return out[:length]
 
 
-def _glance_at_numpy(array: Any) -> tuple[Hashable, int]:
-    return (array.dtype, array.shape, array.strides), numpy_address(array)
-
-
-def _glance_at_torch(tensor: Any) -> tuple[Hashable, int]:
-    if not tensor.is_cpu or tensor.is_conj() or tensor.is_neg():
-        raise LookupError
-    # The offset and size of the storage show that it still holds the view.
-    layout = tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.untyped_storage().nbytes()
-    return layout, tensor.data_ptr()
-
-
-def _glance_at_tensor(tensor: Tensor) -> tuple[Hashable, int]:
-    return tensor._spec, tensor._require_memory().address + tensor._spec.offset_bytes
-
-
-# By exact type: all that decides how an argument is bound, and the address of its first element.
-_GLANCES: dict[type, Callable[[Any], tuple[Hashable, int]]] = {np.ndarray: _glance_at_numpy, Tensor: _glance_at_tensor}
-_PLAIN_VALUES = frozenset((DType, str, int, bool))
 _prepared: dict[Hashable, _Prepared] = {}
-
-
-def _is_writable(out: Any) -> bool:
-    if type(out) is np.ndarray:
-        return out.flags.writeable
-    return bool(out._memory.writable if type(out) is Tensor else not out.requires_grad)
 
 
 def invoke(operator: Operator, inputs: Sequence[Any], out: Any = None, shape: Shape | None = None) -> Any:
     """Runs an operator whose last parameter is its one output. `shape` overrides that of a fresh result."""
-    key: list[Hashable] | None = [operator, current_chip(), shape, out is None]
+    key: list[Hashable] = [operator, current_chip(), shape, out is None]
     addresses = []
     try:
-        assert key
         for given in inputs if out is None else (*inputs, out):
-            if type(given) in _PLAIN_VALUES:
+            glance = GLANCES[type(given)]
+            if glance is None:
                 key.append(given)
             else:
-                layout, address = _GLANCES[type(given)](given)
+                layout, address = glance(given)
                 key.append(layout)
                 addresses.append(address)
-        prepared = _prepared.get(tuple(key))
     except (LookupError, RuntimeError, AclnnError):
-        key = prepared = None
-    if prepared and not observers and (out is None or _is_writable(out)):
+        key.clear()
+    prepared = _prepared.get(tuple(key))
+    if prepared and not observers and (out is None or is_writable(out)):
         return prepared.run(addresses, out)
 
+    learn_types((*inputs, out))
     prepared, model, tensors = _prepare(operator, inputs, out, shape)
     bound = [tensor._require_memory().address + tensor._spec.offset_bytes for tensor in tensors]
     if key and bound == addresses and not prepared.program.warnings:  # nothing was converted on the way in
@@ -153,9 +129,6 @@ def _prepare(
         )
     warn_caller(program)
     model = next(given for given, value in zip(inputs, bound, strict=False) if isinstance(value, Tensor))
-    for given in inputs:
-        if is_torch(given) and type(given).__module__ in ("torch", "torch.nn.parameter"):
-            _GLANCES[type(given)] = _glance_at_torch
     return _Prepared(program, model, out is not None), model, tensors
 
 

@@ -48,10 +48,11 @@ class Params(NamedTuple):
         """One word for each field, then the tables. A table's word says where it starts."""
         words: list[int] = []
         tables: list[int] = []
-        for name, field in zip(self._fields, self, strict=True):
+        for name in self._fields:
+            field = getattr(self, name)
             if isinstance(field, tuple):
                 words.append(len(self) + len(tables))
-                tables += self.scalars if name == "scalars" else _nest_table(field)
+                tables += field if name == "scalars" else _nest_table(field)
             else:
                 words.append(field)
         return struct.pack(f"{len(words) + len(tables)}q", *words, *tables)
