@@ -6,9 +6,11 @@ import typer
 
 import aclnn
 from aclnn.cli.demo import demo
+from aclnn.cli.toolkit import toolkit
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
+app.command()(toolkit)
 
 
 def _print_version(wanted: bool) -> None:

@@ -6,6 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 
+from aclnn.backends.cpu.pool import _signals_blocked
 from aclnn.core.status import AclnnError, Status
 
 _IDLE_SECONDS = 1.0
@@ -13,11 +14,14 @@ _IDLE_SECONDS = 1.0
 
 class WorkQueue:
     def __init__(self) -> None:
+        self.on_fault: Callable[[AclnnError], None] | None = None  # told before the next job starts
+        self.drops_jobs = False  # once set, jobs that have not started count as finished without running
         self._reset()
         _queues.add(self)
 
     def _reset(self) -> None:
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()  # entered directly, which is faster than through the condition
+        self._changed = threading.Condition(self._lock)
         self._jobs: deque[tuple[Callable[[], object], int]] = deque()
         self._submitted = self._finished = 0
         self._has_thread = self._is_running = False
@@ -27,29 +31,39 @@ class WorkQueue:
     def is_idle(self) -> bool:
         return self._finished == self._submitted
 
-    def submit(self, job: Callable[[], object], *, may_run_inline: bool = False) -> None:
-        with self._changed:
+    @property
+    def fault(self) -> AclnnError | None:
+        return self._fault
+
+    def has_finished(self, number: int) -> bool:
+        return self._finished >= number
+
+    def submit(self, job: Callable[[], object], *, may_run_inline: bool = False) -> int:
+        """Gives the job's number, counted from 1."""
+        with self._lock:
             self._submitted += 1
             number = self._submitted
             if not (may_run_inline and number == self._finished + 1):
                 self._jobs.append((job, number))
                 self._changed.notify_all()
                 if not self._has_thread:
-                    threading.Thread(target=self._serve, name="aclnn-stream", daemon=True).start()
+                    with _signals_blocked():
+                        threading.Thread(target=self._serve, name="aclnn-stream", daemon=True).start()
                     self._has_thread = True
-                return
+                return number
             self._is_running = True
         self._run(job, number)
+        return number
 
-    def wait(self, timeout: float | None = None) -> bool:
-        """Waits for the jobs submitted so far. False if the time ran out."""
-        with self._changed:
-            last = self._submitted
+    def wait(self, timeout: float | None = None, until: int | None = None) -> bool:
+        """Waits for the job numbered `until`, or else for all submitted so far. False if the time ran out."""
+        with self._lock:
+            last = until or self._submitted
             return self._changed.wait_for(lambda: self._finished >= last, timeout)
 
     def raise_fault(self) -> None:
         """Reporting a fault clears it, as on a card."""
-        with self._changed:
+        with self._lock:
             fault, self._fault = self._fault, None
         if fault:
             raise fault
@@ -59,7 +73,7 @@ class WorkQueue:
             pass
 
     def _serve_one(self) -> bool:
-        with self._changed:
+        with self._lock:
             while not self._changed.wait_for(lambda: self._jobs and not self._is_running, _IDLE_SECONDS):
                 if not self._jobs:
                     self._has_thread = False
@@ -72,13 +86,16 @@ class WorkQueue:
     def _run(self, job: Callable[[], object], number: int) -> None:
         fault = None
         try:
-            job()
+            if not self.drops_jobs:
+                job()
         except AclnnError as error:
             fault = type(error)(error.status, f"{error.reason} (launch {number} on this stream)")
         except Exception as error:
             fault = AclnnError(Status.ACLNN_ERR_INNER, f"launch {number} on this stream failed: {error!r}")
         finally:
-            with self._changed:
+            if fault and self.on_fault:
+                self.on_fault(fault)
+            with self._lock:
                 self._fault = self._fault or fault
                 self._finished, self._is_running = number, False
                 self._changed.notify_all()
@@ -89,8 +106,9 @@ class WorkQueue:
             fault = AclnnError(
                 Status.ACLNN_ERR_INNER, "work queued on this stream before the fork ran only in the parent"
             )
+        submitted = self._submitted
         self._reset()
-        self._fault = fault
+        self._fault, self._submitted, self._finished = fault, submitted, submitted  # events hold job numbers
 
 
 _queues: "weakref.WeakSet[WorkQueue]" = weakref.WeakSet()

@@ -1,0 +1,21 @@
+"""`aclnn toolkit`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def toolkit(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder, or a toolkit to replace.")],
+) -> None:
+    """Build headers and libraries that stand in for the CANN toolkit, so that C and C++ programs run unchanged."""
+    from aclnn.toolkit.build import build_toolkit
+    from aclnn.toolkit.environment import ToolkitError
+
+    try:
+        root = build_toolkit(folder)
+    except ToolkitError as error:
+        raise SystemExit(f"aclnn: {error}") from None
+    typer.echo(f"Built the toolkit. To use it in this shell:\n  source {shlex.quote(str(root / 'set_env.sh'))}")

@@ -1,0 +1,53 @@
+"""The devices of the C API. The environment is read once, by the first call that needs them."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+
+from aclnn.core.chips import Chip, current_chip
+from aclnn.core.status import AclnnError, Status
+
+DEFAULT_COUNT = 2
+MOST_DEVICES = 64
+
+
+@dataclass(frozen=True)
+class Device:
+    id: int
+    chip: Chip
+
+    @property
+    def memory_size(self) -> int:
+        return self.chip.memory_gib << 30
+
+
+@cache
+def process_chip() -> Chip:
+    try:
+        return current_chip()
+    except AclnnError as error:
+        raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, error.reason) from None
+
+
+@cache
+def device_count() -> int:
+    given = os.environ.get("ACLNN_DEVICES", "").strip() or str(DEFAULT_COUNT)
+    if not (given.isdecimal() and len(given) < 9 and int(given) <= MOST_DEVICES):
+        reason = f"ACLNN_DEVICES is {given!r}, but must be a whole number from 0 to {MOST_DEVICES}"
+        raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, reason)
+    visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+    return int(given) if visible is None else _count_visible(visible, int(given))
+
+
+def _count_visible(listed: str, installed: int) -> int:
+    """The list counts up to its first entry that names no device or is out of order."""
+    remaining = map(str, range(installed))
+    entries = listed.split(",")
+    return next((place for place, entry in enumerate(entries) if entry.strip() not in remaining), len(entries))
+
+
+def find_device(device_id: int) -> Device:
+    if not 0 <= device_id < device_count():
+        reason = f"device {device_id} is outside the range [0, {device_count()}); ACLNN_DEVICES sets how many there are"
+        raise AclnnError(Status.ACL_ERROR_RT_INVALID_DEVICEID, reason)
+    return Device(device_id, process_chip())

@@ -1,0 +1,95 @@
+"""Device and pinned allocations: the one place where they are made, found and freed."""
+
+import os
+import threading
+from collections import Counter
+
+from aclnn.core.status import AclnnError, Status
+from aclnn.runtime.arena import Arena
+from aclnn.runtime.devices import Device
+
+_arena = Arena()
+_lock = threading.Lock()
+_used: Counter[Device | None] = Counter()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class Allocation:
+    """Its bytes go to no one else while anything refers to it, so queued work holds the allocations that it uses."""
+
+    __slots__ = ("address", "device", "reserved", "size")
+
+    def __init__(self, address: int, size: int, reserved: int, device: Device | None) -> None:
+        self.address, self.size, self.reserved = address, size, reserved
+        self.device = device  # None for pinned host memory
+
+    def __del__(self, arena: Arena = _arena) -> None:  # bound early, because globals go first at exit
+        arena.give_back(self.address)
+
+    def __str__(self) -> str:
+        return f"the {'device' if self.device else 'pinned'} allocation of {self.size} bytes at {self.address:#x}"
+
+
+live: dict[int, Allocation] = {}
+
+
+def allocate(size: int, device: Device | None, *, padded: bool = False) -> Allocation:
+    reserved = size + -size % 32 + 32 * padded
+    with _lock:
+        if device and reserved > free_bytes(device):
+            raise _out_of_memory(size, f"device {device.id} ({device.chip.name}) has {free_bytes(device)} bytes free")
+        try:
+            address = _arena.take(size + 1)  # with a gap, so that one past the end is never a neighbour's start
+        except (OSError, OverflowError):
+            raise _out_of_memory(size, "this machine's own memory has run out") from None
+        _used[device] += reserved
+        allocation = live[address] = Allocation(address, size, reserved, device)
+    return allocation
+
+
+def free(address: int, *, on_device: bool) -> None:
+    with _lock:
+        allocation = live.get(address)
+        if allocation is None:
+            raise _bad_address(f"no live allocation starts at {address:#x}: it is {whereabouts(address)}")
+        if on_device != bool(allocation.device):
+            raise _bad_address(f"{allocation} must go to {'aclrtFree' if allocation.device else 'aclrtFreeHost'}")
+        del live[address]
+        _used[allocation.device] -= allocation.reserved
+
+
+def free_bytes(device: Device) -> int:
+    return device.memory_size - _used[device]
+
+
+def holding(start: int, end: int) -> Allocation | None:
+    """The live allocation that holds all of these bytes."""
+    allocation = live.get(_arena.block_at(start))
+    return allocation if allocation and end <= allocation.address + allocation.size else None
+
+
+def is_ours(address: int) -> bool:
+    """Whether this is, or once was, device or pinned memory."""
+    return bool(_arena.block_at(address))
+
+
+def whereabouts(address: int) -> str:
+    block = _arena.block_at(address)
+    if allocation := live.get(block):
+        return f"{address - block} bytes into {allocation}"
+    return "in memory that has been freed" if block else "not in memory from aclrtMalloc or aclrtMallocHost"
+
+
+def describe_stray(name: str, start: int, end: int) -> str:
+    return (
+        f"{name} needs {end - start} bytes from {start:#x}, which no live allocation holds: "
+        f"that address is {whereabouts(start)}"
+    )
+
+
+def _out_of_memory(size: int, why: str) -> AclnnError:
+    return AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, f"out of memory: {size} bytes were asked for, but {why}")
+
+
+def _bad_address(reason: str) -> AclnnError:
+    return AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, reason)

@@ -1,0 +1,133 @@
+"""Initialising and finalising, messages, and helpers that need no device."""
+
+import math
+import os
+import struct
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from aclnn.core.dtypes import DType
+from aclnn.core.formats import BinaryFormat, Specials
+from aclnn.core.status import AclnnError, Status
+from aclnn.runtime import contexts, devices
+from aclnn.toolkit import messages
+from aclnn.toolkit.declaration import aclnn_api, base_api, runtime_api
+from aclnn.toolkit.pointers import store_uint64
+
+_LARGEST_CONFIG = 10 << 20
+_HALF_WITHOUT_SPECIALS = BinaryFormat(5, 10, 15, Specials.NONE)
+_LARGEST_HALF = 65504.0
+
+
+@dataclass
+class _Life:
+    inits: int = 0
+    is_finalized: bool = False
+    config: bytes | None = None
+
+
+_life = _Life()
+_lock = threading.RLock()
+
+
+@runtime_api("aclError aclInit(const char* configPath)")
+def init(path: bytes | None) -> None:
+    with _lock:
+        if _life.inits:
+            _life.inits += 1
+            raise AclnnError(Status.ACL_ERROR_REPEAT_INITIALIZE, "already initialised, which callers may ignore")
+        config = _read_config(path) if path else b""
+        if _life.config not in (None, config):
+            raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, "the configuration differs from that of the first aclInit")
+        devices.process_chip()  # a bad environment is best reported by the first call
+        devices.device_count()
+        if config.strip():
+            _apply_config(config)
+        _life.inits, _life.is_finalized, _life.config = 1, False, config
+
+
+def _read_config(path: bytes) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(_LARGEST_CONFIG)
+    except OSError as error:
+        raise AclnnError(Status.ACL_ERROR_INVALID_FILE, f"cannot read {os.fsdecode(path)}: {error.strerror}") from None
+
+
+def _apply_config(config: bytes) -> None:
+    import json  # most programs pass no file
+
+    try:
+        settings: Any = json.loads(config)
+        named = settings.get("defaultDevice", {}).get("default_device")
+        device_id = None if named is None else int(named)
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise AclnnError(Status.ACL_ERROR_PARSE_FILE, f"the configuration is not the JSON expected: {error}") from None
+    contexts.set_implicit_device(None if device_id is None else devices.find_device(device_id).id)
+    messages.share_between_threads(settings.get("err_msg_mode") == "1")
+
+
+@runtime_api("aclError aclFinalize(void)")
+def finalize() -> None:
+    with _lock:
+        if _life.is_finalized:
+            raise AclnnError(Status.ACL_ERROR_REPEAT_FINALIZE, "already finalised")
+        _life.inits, _life.is_finalized = 0, True
+        contexts.set_implicit_device(None)
+
+
+@runtime_api("aclError aclFinalizeReference(uint64_t* refCount)")
+def finalize_reference(remaining: int) -> None:
+    with _lock:
+        if _life.inits > 1:
+            _life.inits -= 1
+        else:
+            finalize()
+        if remaining:
+            store_uint64(remaining, _life.inits)
+
+
+@aclnn_api("aclnnStatus aclnnInit(const char* configPath)")
+@aclnn_api("aclnnStatus aclnnFinalize(void)")
+def always_succeed(path: bytes | None = None) -> None:
+    """As in CANN, whatever the file holds and however often they are called."""
+
+
+@runtime_api("const char* aclGetRecentErrMsg(void)")
+def recent_message() -> int:
+    return messages.take_recent()
+
+
+@runtime_api("aclError aclrtPeekAtLastError(aclrtLastErrLevel level)")
+def peek_at_last_error(level: int) -> int:
+    if level:
+        raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, f"level is {level}, but must be ACL_RT_THREAD_LEVEL")
+    return messages.thread.last_status
+
+
+@runtime_api("aclError aclrtGetLastError(aclrtLastErrLevel level)")
+def take_last_error(level: int) -> int:
+    status, messages.thread.last_status = peek_at_last_error(level), 0
+    return status
+
+
+@base_api("size_t aclDataTypeSize(aclDataType dataType)")
+def dtype_size(number: int) -> int:
+    if number in (DType.STRING.value, DType.DT_UNDEFINED.value):
+        return 0
+    dtype = next((dtype for dtype in DType if dtype.value == number), None)
+    if dtype is None or dtype.name.startswith(("FLOAT4", "FLOAT6")):
+        return 8  # CANN's answer for the types that it does not list
+    return -(-dtype.bits // 8)
+
+
+@base_api("float aclFloat16ToFloat(aclFloat16 value)")
+def half_to_float(code: int) -> float:
+    return _HALF_WITHOUT_SPECIALS.value(code)
+
+
+@base_api("aclFloat16 aclFloatToFloat16(float value)")
+def float_to_half(value: float) -> int:
+    saturated = value if abs(value) <= _LARGEST_HALF else math.copysign(_LARGEST_HALF, value)
+    return int.from_bytes(struct.pack("<e", saturated), "little")

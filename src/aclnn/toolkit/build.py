@@ -1,0 +1,112 @@
+"""Builds the toolkit folder. It appears whole or not at all."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+
+from aclnn.toolkit.build_files import build_files
+from aclnn.toolkit.dispatch import all_functions
+from aclnn.toolkit.environment import ToolkitError, environment_header
+from aclnn.toolkit.headers import headers
+from aclnn.toolkit.stubs import LOADER, library_needs, library_sources
+
+MANIFEST = ".aclnn-toolkit"
+
+# Never unloaded, because the interpreter's threads and exit handlers lead back into them.
+_FLAGS = ("-std=gnu11", "-O1", "-fPIC", "-shared", "-pthread", "-Wl,-z,nodelete,-rpath,$ORIGIN,--no-as-needed")
+
+
+def build_toolkit(folder: str | os.PathLike[str]) -> Path:
+    """Makes the folder, or replaces the toolkit in it. Gives its absolute path."""
+    if sys.platform != "linux":
+        raise ToolkitError("the C toolkit needs Linux, as CANN does; use a container or WSL.")
+    compiler, environment = _find_compiler(), environment_header()
+    root = Path(os.path.realpath(folder))
+    if ":" in str(root) or ";" in str(root):
+        raise ToolkitError(f"LD_LIBRARY_PATH cannot hold a path with ':' or ';', as {root} has; choose another.")
+    try:
+        _require_replaceable(root)
+        root.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".aclnn-build-", dir=root.parent) as scratch:
+            staged = Path(scratch, "toolkit")
+            _assemble(staged, root, Path(scratch), compiler, environment)
+            _require_replaceable(root)
+            _swap_in(staged, root, Path(scratch, "previous"))
+    except OSError as error:
+        raise ToolkitError(f"cannot write {root}: {error.strerror}; choose another folder.") from None
+    return root
+
+
+def _find_compiler() -> list[str]:
+    try:
+        chosen = shlex.split(os.environ.get("CC", ""))
+    except ValueError as error:
+        raise ToolkitError(f"CC cannot be read as a command ({error}); set it to a C compiler.") from None
+    for command in [chosen] if chosen else [["cc"], ["gcc"], ["clang"]]:
+        if found := shutil.which(command[0]):
+            return [os.path.abspath(found), *command[1:]]
+    problem = f"the C compiler that CC names, {chosen[0]}, was not found" if chosen else "no C compiler was found"
+    raise ToolkitError(f"{problem}. Install one (on Debian and Ubuntu: apt install gcc), or set CC to its path.")
+
+
+def _files_in(root: Path) -> list[str]:
+    return sorted(str(path.relative_to(root)) for path in root.rglob("*") if path.is_symlink() or not path.is_dir())
+
+
+def _require_replaceable(root: Path) -> None:
+    if not root.exists() or (root.is_dir() and not any(root.iterdir())):
+        return
+    if not (root / MANIFEST).is_file():
+        raise ToolkitError(f"{root} exists and is not an aclnn toolkit; choose a new or empty folder.")
+    ours = {MANIFEST, *(root / MANIFEST).read_text(errors="replace").splitlines()}
+    if added := [name for name in _files_in(root) if name not in ours]:
+        raise ToolkitError(f"{root} holds {added[0]}, which is not part of the toolkit and would be lost; move it out.")
+
+
+def _assemble(staged: Path, root: Path, sources: Path, compiler: list[str], environment: str) -> None:
+    functions = all_functions().values()
+    loader = {name: (resources.files(__package__) / name).read_text() for name in ("loader.c", "loader.h")}
+    libraries = library_sources(functions)
+    _write(sources, {**loader, "environment.h": environment, **{f"{name}.c": c for name, c in libraries.items()}})
+    _write(staged / "include", headers(functions))
+    _write(staged, build_files(root, libraries))
+    (staged / "opp").mkdir()
+    _compile(compiler, sources / "loader.c", staged, LOADER, ["dl"])
+    for library in libraries:
+        _compile(compiler, sources / f"{library}.c", staged, library, library_needs(library))
+    _write(staged, {MANIFEST: "\n".join([*_files_in(staged), ""])})
+
+
+def _write(folder: Path, files: Mapping[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode(errors="surrogateescape"))
+
+
+def _compile(compiler: list[str], source: Path, staged: Path, library: str, needs: list[str]) -> None:
+    name = f"lib{library}.so"
+    command = [*compiler, *_FLAGS, f"-Wl,-soname,{name}", f"-I{staged / 'include'}", f"-L{staged / 'lib64'}"]
+    command += [str(source), "-o", str(staged / "lib64" / name), *(f"-l{needed}" for needed in needs)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode or not (staged / "lib64" / name).exists():
+        raise ToolkitError(
+            f"{compiler[0]} could not build {name}. Check that the C library's headers are installed (on Debian and "
+            f"Ubuntu: apt install libc6-dev), or set CC to another compiler. It said:\n{done.stderr[-2000:]}"
+        )
+
+
+def _swap_in(staged: Path, root: Path, previous: Path) -> None:
+    try:
+        if root.exists():
+            root.rename(previous)
+        staged.rename(root)
+    except BaseException:
+        if previous.exists() and not root.exists():
+            previous.rename(root)
+        raise

@@ -1,0 +1,44 @@
+"""The three things that the loader asks of Python: find a function, report its failure, and prepare for exit."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from aclnn.core.status import AclnnError, Status
+from aclnn.ops.registry import all_operators
+from aclnn.runtime import contexts
+from aclnn.toolkit import api, messages
+from aclnn.toolkit.declaration import DECLARED, CFunction, parse
+
+
+@cache
+def all_functions() -> dict[str, CFunction]:
+    """By prototype."""
+    phases = [phase for operator in all_operators().values() for phase in api.operators.phases(operator)]
+    return {**DECLARED, **{phase.prototype: phase for phase in phases}}
+
+
+def find(prototype: str) -> Callable[..., Any]:
+    function = DECLARED.get(prototype) or all_functions().get(prototype)
+    if function is None:
+        reason = "the installed aclnn no longer has this function in this form; run `aclnn toolkit` again"
+        raise AclnnError(Status.ACL_ERROR_INTERNAL_ERROR, reason)
+    return function.call
+
+
+def report(prototype: str, error: BaseException, internal_status: int) -> int:
+    """Leaves the message, and gives the status."""
+    name = parse(prototype).name
+    if isinstance(error, AclnnError):
+        status, reason = error.status, error.reason
+    elif isinstance(error, MemoryError):
+        status, reason = Status.ACL_ERROR_BAD_ALLOC, "out of host memory"
+    else:
+        status, reason = internal_status, f"stopped by {error!r}"
+    is_named = reason.startswith(name.removesuffix("GetWorkspaceSize") + ":")
+    messages.record(AclnnError(status, reason if is_named else f"{name}: {reason}"))
+    return status
+
+
+def at_exit() -> None:
+    contexts.finish_queued_work()

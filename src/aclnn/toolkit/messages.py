@@ -1,0 +1,117 @@
+"""What `aclGetRecentErrMsg` returns, and the log."""
+
+import ctypes
+import os
+import threading
+import time
+from contextlib import suppress
+from enum import IntEnum
+from functools import cache
+
+from aclnn.core.status import AclnnError, Status, log_code
+
+_MOST_PENDING = 32  # a client that never reads them must not grow
+_LONGEST_TEXT = 1023
+_TITLES = {
+    "EZ1001": "AclNN_Parameter_Error",
+    "EZ9903": "AclNN_Runtime_Error",
+    "EZ9999": "AclNN_Inner_Error",
+    "EH0007": "Invalid_Argument",
+    "EH0008": "Invalid_Argument_Null_Pointer",
+    "EH9999": "Inner_Error",
+    "EE1001": "Invalid_Argument",
+    "EL0004": "Memory_Allocation_Failure",
+    "EE9999": "Runtime_Error",
+}
+
+
+class Level(IntEnum):
+    DEBUG = 0
+    INFO = 1
+    WARNING = 2
+    ERROR = 3
+    NONE = 4
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.pending: list[str] = []
+        self.last_read = ctypes.create_string_buffer(0)
+        self.last_status = 0
+
+
+thread = _Thread()
+_shared_pending: list[str] | None = None
+
+
+def share_between_threads(shared: bool) -> None:
+    global _shared_pending
+    _shared_pending = [] if shared else None
+
+
+def _pending() -> list[str]:
+    return thread.pending if _shared_pending is None else _shared_pending
+
+
+def record(error: AclnnError) -> None:
+    names = {int(status): status.name for status in Status}
+    code = _code(error, names.get(error.status, ""))
+    ending = f" [status {error.status}, {names.get(error.status)}]"
+    text = error.reason.encode(errors="replace")[: _LONGEST_TEXT - len(ending)].decode(errors="ignore") + ending
+    pending = _pending()
+    pending[_MOST_PENDING - 1 :] = []
+    pending.append(f"[PID: {os.getpid()}] {_now()} {_TITLES[code]}({code}): {text}")
+    thread.last_status = error.status
+    log(Level.ERROR, f"{code}: {text}")
+
+
+def take_recent() -> int:
+    """The address of the text, which lasts until this thread reads again. 0 if there is none."""
+    pending = _pending()
+    taken = pending[:]
+    del pending[: len(taken)]
+    if not taken:
+        return 0
+    first, *others = taken
+    lines = [first, "TraceBack (most recent call last):", *(" " * 8 + other for other in others)] if others else [first]
+    thread.last_read = ctypes.create_string_buffer("\n".join([*lines, ""]).encode())
+    return ctypes.addressof(thread.last_read)
+
+
+def _code(error: AclnnError, name: str) -> str:
+    if name.startswith("ACLNN_"):
+        return log_code(error.status)
+    if error.status == Status.ACL_ERROR_RT_MEMORY_ALLOCATION:
+        return "EL0004"
+    if name.startswith("ACL_ERROR_RT_"):
+        return "EE1001" if error.status < 200_000 else "EE9999"
+    return "EH9999" if error.status >= 200_000 else "EH0008" if error.reason.endswith("is null") else "EH0007"
+
+
+def _now() -> str:
+    seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
+    day_and_time = time.strftime("%Y-%m-%d-%H:%M:%S", time.localtime(seconds))
+    return f"{day_and_time}.{microseconds // 1000:03}.{microseconds % 1000:03}"
+
+
+@cache
+def log_level() -> Level:
+    by_module = dict(pair.partition("=")[::2] for pair in os.environ.get("ASCEND_MODULE_LOG_LEVEL", "").split(":"))
+    given = by_module.get("OP", os.environ.get("ASCEND_GLOBAL_LOG_LEVEL", ""))
+    return next((level for level in Level if str(level.value) == given.strip()), Level.ERROR)
+
+
+def log(level: Level, text: str) -> None:
+    if level < log_level():
+        return
+    environment = os.environ
+    line = f"[{level.name}] OP({os.getpid()},aclnn):{_now()} {text}".encode(errors="replace")
+    if environment.get("ASCEND_LOG_PRINT_TO_STDOUT", environment.get("ASCEND_SLOG_PRINT_TO_STDOUT")) == "1":
+        c_library = ctypes.CDLL(None)  # through C's buffer, so that it keeps its place among the client's own lines
+        c_library.puts(line)
+        c_library.fflush(ctypes.c_void_p.in_dll(c_library, "stdout"))
+    elif folder := environment.get("ASCEND_PROCESS_LOG_PATH") or environment.get("ASCEND_WORK_PATH"):
+        with suppress(OSError):  # a log that cannot be written must not change a call's result
+            os.makedirs(folder, exist_ok=True)
+            with open(os.path.join(folder, f"plog-{os.getpid()}.log"), "ab") as file:
+                file.write(line + b"\n")
