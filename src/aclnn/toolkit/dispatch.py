@@ -7,14 +7,15 @@ from typing import Any
 from aclnn.core.status import AclnnError, Status
 from aclnn.ops.registry import all_operators
 from aclnn.runtime import contexts
-from aclnn.toolkit import api, messages
+from aclnn.toolkit import messages
+from aclnn.toolkit.api import operators
 from aclnn.toolkit.declaration import DECLARED, CFunction, parse
 
 
 @cache
 def all_functions() -> dict[str, CFunction]:
     """By prototype."""
-    phases = [phase for operator in all_operators().values() for phase in api.operators.phases(operator)]
+    phases = [phase for operator in all_operators().values() for phase in operators.phases(operator)]
     return {**DECLARED, **{phase.prototype: phase for phase in phases}}
 
 

@@ -51,7 +51,7 @@ def environment_header() -> str:
         "PYTHON": sys.executable,
         "LIBPYTHON": str(find_libpython()),
         "STDLIB": os.path.join(sysconfig.get_path("stdlib"), "encodings"),
-        "SITE_PACKAGES": _folder_holding("numpy"),
+        "SITE_PACKAGES": sysconfig.get_path("purelib") if sys.prefix != sys.base_prefix else _folder_holding("numpy"),
         "BOOTSTRAP": bootstrap,
         "REMEDY": _REMEDY,
     }

@@ -58,7 +58,7 @@ def destroy_executor(handle: int) -> None:
 
 
 def rebind(executor: int, index: int, tensor: int, address: int) -> None:
-    """As with CANN's composite operators, the index is ignored, and the address changes before `executor` is checked."""
+    """As in CANN, the index is ignored, and the address changes before the executor is checked."""
     tensors[_not_null("tensor", tensor)].address = address
     executors[_not_null("executor", executor)]
 

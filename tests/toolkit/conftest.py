@@ -1,0 +1,45 @@
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from aclnn.toolkit.build import build_toolkit
+
+PROGRAMS = Path(__file__).parent / "programs"
+LIBRARIES = ["-lopapi_math", "-lopapi_nn", "-lascendcl", "-lnnopbase"]
+
+
+class Kit:
+    """A freshly built toolkit, and the test programs compiled against it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.root = build_toolkit(folder / "kit")
+        self.program = cache(self._compile)
+
+    def _compile(self, name: str) -> Path:
+        compiler = ["g++", "-std=c++11"] if name.endswith(".cpp") else ["gcc", "-std=gnu99"]
+        libraries = ["-ldl"] if name == "plugin.c" else [f"-L{self.root}/lib64", *LIBRARIES]
+        binary = self.folder / Path(name).stem
+        flags = ["-Wall", "-pthread", f"-I{self.root}/include"]
+        subprocess.run([*compiler, *flags, PROGRAMS / name, "-o", binary, *libraries], check=True)
+        return binary
+
+    def run(self, *command: object, cwd: Path | None = None, **settings: str) -> "subprocess.CompletedProcess[str]":
+        """With no environment but the library path and the tests' own kernel cache."""
+        environment = {"LD_LIBRARY_PATH": f"{self.root}/lib64", "ACLNN_CACHE_DIR": os.environ["ACLNN_CACHE_DIR"]}
+        return subprocess.run(
+            list(map(str, command)), env=environment | settings, cwd=cwd, capture_output=True, text=True, timeout=120
+        )
+
+    def output(self, *command: object, cwd: Path | None = None, **settings: str) -> str:
+        done = self.run(*command, cwd=cwd, **settings)
+        assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+        return done.stdout
+
+
+@pytest.fixture(scope="session")
+def kit(tmp_path_factory: pytest.TempPathFactory) -> Kit:
+    return Kit(tmp_path_factory.mktemp("toolkit"))

@@ -1,0 +1,152 @@
+// The libraries as a guest in someone else's process: threads, signals, forks and exit.
+#include <sys/wait.h>
+
+#include <clocale>
+#include <csignal>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "check.h"
+
+static const int64_t LARGE = 1 << 22;
+
+static void work_alone(int number) {
+    GOOD(aclrtSetDevice(number % 2));
+    aclrtStream stream = new_stream();
+    for (int round = 0; round < 40; round++) {
+        std::vector<float> values(round % 8 ? 16 : 1 << 18, number * 100 + round);
+        void *x = on_device(values.data(), 4 * values.size()), *out = on_device(nullptr, 4 * values.size());
+        floats_to_ints(x, out, values.size(), round % 3 ? stream : nullptr);
+        GOOD(aclrtSynchronizeStream(round % 3 ? stream : nullptr));
+        SAME(int_at(out, values.size() - 1), number * 100 + round);
+        FAILS(aclrtSetDevice(100 + number), 107001, std::to_string(100 + number).c_str());
+        GOOD(aclrtFree(x) | aclrtFree(out));
+    }
+    GOOD(aclrtDestroyStream(stream) | aclrtResetDevice(number % 2));
+}
+
+// They race to start the interpreter, and the winner has ended before the second round.
+static void eight_threads() {
+    for (int round = 0; round < 2; round++) {
+        std::vector<std::thread> threads;
+        for (int number = 0; number < 8; number++) threads.emplace_back(work_alone, number);
+        for (std::thread &thread : threads) thread.join();
+    }
+    work_alone(0);
+}
+
+static long resident_kib() {
+    long total, pages;
+    FILE *file = fopen("/proc/self/statm", "r");
+    SAME(fscanf(file, "%ld %ld", &total, &pages), 2);
+    fclose(file);
+    return pages * sysconf(_SC_PAGESIZE) / 1024;
+}
+
+static void steady_memory() {
+    aclrtStream stream = begin();
+    void *x = on_device(FLOATS, 16), *out = on_device(nullptr, 16);
+    long before = 0;
+    for (int round = 0; round < 22000; round++) {
+        if (round == 2000) before = resident_kib();
+        floats_to_ints(x, out, 4, stream);
+        aclrtFree(nullptr);
+        GOOD(aclrtFree(on_device(nullptr, 1000)));
+        if (round % 10 == 0) std::thread(aclrtSetDevice, 0).join();
+    }
+    CHECK(resident_kib() - before < 500);
+}
+
+static void queue_much_work() {
+    aclrtStream stream = begin();
+    void *x = on_device(nullptr, 4 * LARGE), *out = on_device(nullptr, 4 * LARGE);
+    GOOD(aclrtLaunchHostFunc(stream, [](void *) { usleep(50000); }, nullptr));
+    for (aclDataType dtype : {ACL_INT32, ACL_FLOAT16, ACL_BF16, ACL_INT8}) cast(ACL_FLOAT, x, dtype, out, LARGE, stream);
+    GOOD(aclrtLaunchHostFunc(stream, [](void *) { puts("drained"); }, nullptr));
+}
+
+static void exit_from_a_thread() { std::thread([] { queue_much_work(), exit(0); }).join(); }
+
+static void exit_with_a_stuck_stream() {
+    static sem_t gate;
+    close_gate(&gate, begin());
+}
+
+// Made before the libraries start, so destroyed after everything that they have loaded.
+static struct Late {
+    bool is_armed;
+    ~Late() {
+        if (!is_armed) return;
+        GOOD(aclrtSetDevice(0));
+        std::vector<double> values(LARGE, 7);
+        void *out = on_device(nullptr, 4 * LARGE);
+        cast(ACL_DOUBLE, on_device(values.data(), 8 * LARGE), ACL_INT32, out, LARGE, nullptr);
+        GOOD(aclrtSynchronizeDevice());
+        printf("late %d\n", int_at(out, LARGE - 1));
+        GOOD(aclrtResetDeviceForce(0) | aclFinalize());
+    }
+} late;
+
+static void static_destructor() {
+    late.is_armed = true;
+    aclrtStream stream = begin();
+    floats_to_ints(on_device(FLOATS, 16), on_device(nullptr, 16), 4, stream);
+}
+
+static void first_call_in_a_static_destructor() { late.is_armed = true; }
+
+static std::string process_settings() {
+    std::string text = setlocale(LC_ALL, nullptr);
+    for (char **entry = environ; *entry; entry++) text += *entry;
+    sigset_t blocked;
+    pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
+    for (int number = 1; number < 32; number++) {
+        struct sigaction action;
+        sigaction(number, nullptr, &action);
+        text += std::to_string((uintptr_t)action.sa_handler) + std::to_string(sigismember(&blocked, number));
+    }
+    return text;
+}
+
+static void settings_are_kept() {
+    signal(SIGTERM, [](int) {});
+    std::string before = process_settings();
+    work_alone(0);
+    CHECK(process_settings() == before);
+}
+
+static void wait_for_interrupt() {
+    static sem_t gate;
+    aclrtStream stream = begin();
+    close_gate(&gate, stream);
+    GOOD(aclrtLaunchHostFunc(nullptr, [](void *) { usleep(20000), kill(getpid(), SIGINT); }, nullptr));
+    aclrtSynchronizeStream(stream);
+}
+
+static void interrupt() { signal(SIGINT, SIG_DFL), wait_for_interrupt(); }
+static void interrupt_with_a_handler() { signal(SIGINT, [](int) { _exit(42); }), wait_for_interrupt(); }
+
+static void forked_child() {
+    queue_much_work();
+    int status;
+    if (!fork()) work_alone(1), exit(0);
+    wait(&status);
+    SAME(status, 0);
+    work_alone(0);
+}
+
+int main(int argc, char **argv) {
+    SCENARIO(eight_threads);
+    SCENARIO(steady_memory);
+    SCENARIO(queue_much_work);
+    SCENARIO(exit_from_a_thread);
+    SCENARIO(exit_with_a_stuck_stream);
+    SCENARIO(static_destructor);
+    SCENARIO(first_call_in_a_static_destructor);
+    SCENARIO(settings_are_kept);
+    SCENARIO(interrupt);
+    SCENARIO(interrupt_with_a_handler);
+    SCENARIO(forked_child);
+    return argc;
+}

@@ -1,0 +1,150 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import numpy
+import pytest
+
+import aclnn
+from aclnn.toolkit.build import MANIFEST, build_toolkit
+from aclnn.toolkit.environment import ToolkitError
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "c"
+COMMAND = ["-c", "from aclnn.cli.main import main; main()", "toolkit"]
+EXAMPLE_OUTPUT = "row 2: 7 8 9\nrow 0: 1 2 3\n"
+
+
+@pytest.mark.parametrize(
+    "compiler", [["gcc", "-xc", "-std=c99", "-Wstrict-prototypes"], ["g++", "-xc++", "-std=c++11"]]
+)
+def test_each_header_stands_alone(kit, compiler):
+    include = kit.root / "include"
+    lines = [f'#include "{path}"\ntypedef int not_empty;\n' for path in include.rglob("*.h")]
+    sources = [kit.folder / f"alone{number}.c" for number in range(len(lines))]
+    for source, text in zip(sources, lines, strict=True):
+        source.write_text(text)
+    flags = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", f"-I{include}"]
+    assert len(sources) > 20 and subprocess.run([*compiler, *flags, *sources]).returncode == 0
+
+
+def test_prototypes_and_numbers_are_canns(kit):
+    source = """
+        #include "acl/acl.h"
+        #include "aclnn/opdev/op_errno.h"
+        #include "aclnnop/level2/aclnn_embedding.h"
+        #include "aclnn_one_hot.h"
+        #include "aclnnop/aclnn_prod.h"
+        using In = const aclTensor*;
+        template <class... Given> using Plan = int32_t (*)(Given..., uint64_t*, aclOpExecutor**);
+        Plan<In, In, In> embedding = aclnnEmbeddingGetWorkspaceSize;
+        Plan<In, int, In, In, int64_t, aclTensor*> one_hot = aclnnOneHotGetWorkspaceSize;
+        Plan<In, int64_t, bool, aclDataType, aclTensor*> prod_dim = aclnnProdDimGetWorkspaceSize;
+        static_assert(ACL_BF16 == 27 && ACL_DT_UNDEFINED == -1 && ACL_FRACTAL_Z_3D == 33 && ACL_HBM_MEM == 1, "");
+        static_assert(ACL_MEMCPY_DEFAULT == 4 && ACL_MEM_MALLOC_HUGE1G_ONLY == 6 && ACL_EVENT_TIME_LINE == 8, "");
+        static_assert(ACL_ERROR_FAILURE == 500001 && ACLNN_ERR_INNER_NULLPTR == 561103 && OK == 0, "");
+        static_assert(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT == 507046 && sizeof(aclrtPhysicalMemProp) == 32, "");
+    """
+    includes = [f"-I{kit.root}/include", f"-I{kit.root}/include/aclnnop"]
+    subprocess.run(["g++", "-std=c++11", "-fsyntax-only", *includes, "-xc++", "-"], input=source.encode(), check=True)
+
+
+def test_operators_are_in_their_own_library(kit):
+    def defined(library):
+        return set(
+            re.findall(r" T (\w+)", subprocess.check_output(["nm", "-D", kit.root / "lib64" / library], text=True))
+        )
+
+    math, nn = defined("libopapi_math.so"), defined("libopapi_nn.so")
+    assert "aclnnCast" in math - nn and "aclnnEmbedding" in nn - math and math | nn <= defined("libopapi.so")
+
+
+@pytest.mark.parametrize(
+    ("tool", "script"),
+    [
+        ("cmake", 'cmake -S "$1" -B . >&2 && cmake --build . >&2'),
+        ("pkg-config", 'cc "$1/lookup.c" -o lookup $(pkg-config --cflags --libs aclnn)'),
+    ],
+)
+def test_the_example_builds_against_a_moved_toolkit(kit, tmp_path, tool, script):
+    if not shutil.which(tool):
+        pytest.skip(f"needs {tool}")
+    moved = shutil.copytree(kit.root, tmp_path / "moved")
+    script = f'set -u; source moved/set_env.sh && {script} && ./lookup && echo "$ASCEND_TOOLKIT_HOME"'
+    done = kit.run("bash", "-c", script, "bash", EXAMPLE, cwd=tmp_path, PATH=os.environ["PATH"], LD_LIBRARY_PATH="")
+    assert done.stdout == f"{EXAMPLE_OUTPUT}{moved}\n", done.stderr
+
+
+def test_a_toolkit_outlives_its_environment_with_a_clear_message(kit, tmp_path):
+    """An installed copy of the package, with one more operator, in a folder with an awkward name."""
+    home = tmp_path / 'né "env"'
+    venv.create(home, symlinks=True)
+    (site,) = home.glob("lib/*/site-packages")
+    (site / "dependencies.pth").write_text(str(Path(numpy.__file__).parents[1]))
+    package = shutil.copytree(Path(aclnn.__file__).parent, site / "aclnn")
+    renamed = (package / "ops/cast.py").read_text().replace('"Cast",', '"Recast",').replace('"math"', '"cv"')
+    (package / "ops/recast.py").write_text(renamed)
+    subprocess.run([home / "bin/python", *COMMAND, tmp_path / "the kit"], check=True)
+    libraries = tmp_path / "the kit/lib64"
+    assert b"aclnnRecastGetWorkspaceSize" in (libraries / "libopapi_cv.so").read_bytes()
+
+    def run():
+        return kit.run(kit.program("plugin.c"), LD_LIBRARY_PATH=str(libraries))
+
+    def assert_refused(reason):
+        done = run()
+        assert done.returncode == 2 and done.stdout.startswith("500000 561000 0\n")
+        assert all(reason in text and "Run `aclnn toolkit`" in text for text in (done.stdout, done.stderr))
+        assert "Traceback" not in done.stderr
+
+    assert run().stdout == "41\n"
+    with (package / "__init__.py").open("a") as file:
+        file.write('__version__ = "99"\n')
+    assert_refused("but 99 is installed")
+    (package / "__init__.py").write_text("import gone")
+    assert_refused("No module named 'gone'")
+    site.parent.rename(home / "lib/python3.99")
+    assert_refused("has gone or changed version")
+    shutil.rmtree(home)
+    assert_refused("has gone or changed version")
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [({"PATH": ""}, "apt install gcc"), ({"CC": "no-such-cc"}, "no-such-cc"), ({"CC": "false"}, "could not build")],
+)
+def test_a_missing_or_broken_compiler_leaves_the_old_toolkit(kit, tmp_path, settings, advice):
+    old = shutil.copytree(kit.root, tmp_path / "kit")
+    done = subprocess.run([sys.executable, *COMMAND, old], env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 1 and advice in done.stderr and "Traceback" not in done.stderr
+    assert list(tmp_path.iterdir()) == [old] and (old / "lib64/libopapi.so").exists()
+
+
+def test_a_missing_libpython(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "base_prefix", str(tmp_path))
+    monkeypatch.setitem(sysconfig.get_config_vars(), "LIBDIR", str(tmp_path))
+    with pytest.raises(ToolkitError, match="apt install libpython3"):
+        build_toolkit(tmp_path / "kit")
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_a_toolkit_is_ever_replaced(kit, tmp_path):
+    old = shutil.copytree(kit.root, tmp_path / "kit")
+    mine = old / "include/mine.h"
+    mine.write_text("precious")
+    for folder, reason in [
+        (old, "include/mine.h"),
+        (tmp_path, "not an aclnn"),
+        (mine, "not an"),
+        (mine / "a", "write"),
+    ]:
+        with pytest.raises(ToolkitError, match=reason):
+            build_toolkit(folder)
+    assert mine.read_text() == "precious"
+    with (old / MANIFEST).open("a") as file:
+        file.write("include/mine.h\n")  # as if an older version had made it
+    assert build_toolkit(old) == old and not mine.exists() and list(tmp_path.iterdir()) == [old]
