@@ -10,6 +10,7 @@ from aclnn.backends import floats
 from aclnn.backends.builder import Function, Type, Value, floating, integer, interleaved
 from aclnn.backends.machine import Machine
 from aclnn.core.dtypes import DType, Kind
+from aclnn.core.formats import HALF
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Apply, Expr, Literal
 
@@ -84,14 +85,10 @@ class Evaluation:
         return combine(expr.op, expr.operands[0].dtype, *operands)
 
     def _convert(self, operand: Expr, target: DType) -> Value:
-        source, origin = operand.dtype, _converted_from(operand)
-        # Two chains have a much shorter way to the same bits.
-        if origin and (origin.dtype, source, target.bits) == (DType.FLOAT, DType.INT64, 8) and target is not DType.BOOL:
-            return _low_byte_of_clamped(self(origin).as_float())
-        if origin and origin.dtype.format and origin.dtype.bits <= 8 and (source, target) == (DType.FLOAT, DType.BF16):
-            return floats.decode_to_brain(self(origin), origin.dtype.format, self._machine)
-
-        value = self(operand)
+        shortcut = self._shortcut(operand, target)
+        if shortcut is not None:
+            return shortcut
+        source, value = operand.dtype, self(operand)
         if source.kind is Kind.FLOAT:
             return self._convert_float(value, source, target)
         if source is DType.BOOL or target is DType.BOOL:
@@ -104,6 +101,23 @@ class Evaluation:
                 value, signed = value.resized(32, signed=signed), True
             return value.cast("sitofp" if signed else "uitofp", floating(target.bits)).as_bits()
         return value.resized(8) & 15 if target is DType.INT4 else value.resized(target.bits, signed=signed)
+
+    def _shortcut(self, operand: Expr, target: DType) -> Value | None:
+        """Some chains of conversions have a much shorter way to the same bits."""
+        origin = _converted_from(operand)
+        if origin is None:
+            return None
+        if (origin.dtype, operand.dtype, target) == (DType.FLOAT, DType.INT64, DType.UINT8):
+            return self._machine.narrowed(_low_byte_of_clamped(self(origin).as_float()), 8)
+        if operand.dtype is not DType.FLOAT or not origin.dtype.format or not target.format:
+            return None
+        if origin.dtype.bits <= 8 and target.bits == 16:
+            return floats.lengthen(self(origin), origin.dtype.format, target.format, self._machine)
+        widened = _converted_from(origin)
+        before = widened and _converted_from(widened)
+        if before and (before.dtype, origin.dtype, target.bits) == (DType.FLOAT16, DType.BF16, 4):
+            return floats.shorten(floats.round_half_like_brain(self(before)), HALF, target.format, self._machine)
+        return floats.shorten(self(origin), origin.dtype.format, target.format, self._machine)
 
     def _convert_float(self, value: Value, source: DType, target: DType) -> Value:
         assert source.format
@@ -141,4 +155,4 @@ def _clamped_integer(number: Value, target: DType) -> Value:
 def _low_byte_of_clamped(number: Value) -> Value:
     """From 2^31 on a FLOAT is a multiple of 256, so its low byte is 0 until the clamp to INT64 makes it 255."""
     small = (number.intrinsic("fabs") < 2.0**31).select(number.cast("fptosi", integer(32)), 0)
-    return (number >= 2.0**63).select(255, small).resized(8)
+    return (number >= 2.0**63).select(255, small & 255)

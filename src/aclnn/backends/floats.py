@@ -19,7 +19,7 @@ def decode(codes: Value, format: FloatFormat, machine: Machine) -> Value:
         return codes.as_float().cast("fpext", floating(32)) if machine.converts_half else _decode_half(codes)
     if isinstance(format, BinaryFormat) and format.bits == 8 and machine.converts_half:
         return _decode_through_half(codes, format)
-    return decode(decode_to_brain(codes, format, machine), BRAIN, machine)
+    return decode(lengthen(codes, format, BRAIN, machine), BRAIN, machine)
 
 
 def encode(floats: Value, format: FloatFormat, machine: Machine) -> Value:
@@ -29,8 +29,29 @@ def encode(floats: Value, format: FloatFormat, machine: Machine) -> Value:
     if format is HALF and machine.converts_half:
         return floats.cast("fptrunc", floating(16)).as_bits()
     if format is BRAIN:
-        return _encode_brain(floats)
-    return _encode_binary(floats, format)
+        return _encode_brain(floats, machine)
+    return _encode_binary(floats, format, machine)
+
+
+def shorten(codes: Value, source: FloatFormat, format: FloatFormat, machine: Machine) -> Value | None:
+    """From a 16-bit format, where that is quicker than by way of FLOAT: in twice the lanes. Else None."""
+    if not (isinstance(source, BinaryFormat) and isinstance(format, BinaryFormat) and source.bits == 16):
+        return None
+    if format.bits == 4:
+        return _shorten_by_table(codes, source, format, machine)
+    has_one_shift = source.bias == format.bias
+    return (
+        _shorten_by_shift(codes, source, format, machine)
+        if format.bits == 8 and (has_one_shift or machine.shifts_halfwords)
+        else None
+    )
+
+
+def round_half_like_brain(codes: Value) -> Value:
+    """Halves rounded to BF16's precision, for an encoder that saturates and has no use for subnormal ones."""
+    dropped = HALF.mantissa_bits - BRAIN.mantissa_bits
+    rounded = codes + (1 << dropped - 1) - 1 + (codes >> dropped & 1) & -(1 << dropped)
+    return ((codes & HALF.magnitude_mask) < HALF.overflow_code).select(rounded, codes)
 
 
 def round_to_odd(doubles: Value) -> Value:
@@ -68,30 +89,33 @@ def _decode_through_half(codes: Value, format: BinaryFormat) -> Value:
 
 
 @cache
-def _brain_tables(format: FloatFormat) -> tuple[bytes, bytes]:
-    codes = [_float_bits(format.value(code)) >> 16 for code in range(min(1 << format.bits, 128))]
-    return bytes(code & 255 for code in codes), bytes(code >> 8 for code in codes)
+def _lengthening_tables(source: FloatFormat, format: FloatFormat) -> tuple[bytes, bytes]:
+    values = [source.value(code) for code in range(min(1 << source.bits, 128))]
+    pairs = b"".join(struct.pack("<e" if format is HALF else "<f", value)[-2:] for value in values)
+    return pairs[::2], pairs[1::2]
 
 
-def decode_to_brain(codes: Value, format: FloatFormat, machine: Machine) -> Value:
-    """Every value of an 8- or 4-bit format is a BF16, whose two bytes come from two tables."""
-    low, high = (machine.look_up(table, codes & 0x7F) for table in _brain_tables(format))
-    if format.bits == 8:
+def lengthen(codes: Value, source: FloatFormat, format: FloatFormat, machine: Machine) -> Value:
+    """Every value of an 8- or 4-bit format is exact in both 16-bit ones. Its two bytes come from two tables."""
+    if isinstance(source, BinaryFormat) and isinstance(format, BinaryFormat) and source.bias == format.bias:
+        return codes.resized(16) << 8
+    low, high = (machine.look_up(table, codes & 0x7F) for table in _lengthening_tables(source, format))
+    if source.bits == 8:
         high |= codes & 0x80
-    if isinstance(format, TaperedFormat):
-        is_nan = codes.equals(format.nan_code)
-        low, high = is_nan.select(BRAIN.nan_code & 255, low), is_nan.select(BRAIN.nan_code >> 8, high)
+    if isinstance(source, TaperedFormat):
+        is_nan = codes.equals(source.nan_code)
+        low, high = is_nan.select(format.nan_code & 255, low), is_nan.select(format.nan_code >> 8, high)
     return interleaved(low, high).regrouped(16)
 
 
-def _encode_brain(floats: Value) -> Value:
+def _encode_brain(floats: Value, machine: Machine) -> Value:
     # Not the hardware's instruction, which flushes subnormals.
     bits = floats.as_bits()
     rounded = bits + 0x7FFF + (bits >> 16 & 1)
-    return (floats.differs(floats).select(bits | BRAIN.nan_code << 16, rounded) >> 16).resized(16)
+    return machine.narrowed(floats.differs(floats).select(bits | BRAIN.nan_code << 16, rounded) >> 16, 16)
 
 
-def _encode_binary(floats: Value, format: BinaryFormat) -> Value:
+def _encode_binary(floats: Value, format: BinaryFormat, machine: Machine) -> Value:
     bits = floats.as_bits()
     magnitude = bits & _MAGNITUDE
     dropped = SINGLE.mantissa_bits - format.mantissa_bits
@@ -103,14 +127,51 @@ def _encode_binary(floats: Value, format: BinaryFormat) -> Value:
     anchor = binade + (dropped << SINGLE.mantissa_bits)
     steps = (bounded.as_float() + anchor.as_float()).as_bits() - anchor
     codes = (steps + (binade - smallest_normal >> dropped)).min(format.overflow_code)
-    sign = bits >> 32 - format.bits & 1 << format.bits - 1
-    is_nan = magnitude > _INFINITY
+    return _finished(codes, bits, SINGLE, format, machine)
+
+
+def _finished(magnitudes: Value, bits: Value, source: BinaryFormat, format: BinaryFormat, machine: Machine) -> Value:
+    """Adds the sign of the source `bits`, and its NaNs where they do not simply count as overflow."""
+    is_nan = (bits & source.magnitude_mask) > source.overflow_code
     if format.specials is Specials.IEEE:
-        codes = is_nan.select(format.nan_code, codes)
-    codes |= sign
-    if format.specials is Specials.NONE:
-        codes = is_nan.select(0, codes)
-    return codes.resized(max(format.bits, 8))
+        magnitudes = is_nan.select(format.nan_code, magnitudes)
+    codes = magnitudes | bits >> source.bits - format.bits & 1 << format.bits - 1
+    return machine.narrowed(is_nan.select(0, codes) if format.specials is Specials.NONE else codes, max(format.bits, 8))
+
+
+def _shorten_by_shift(codes: Value, source: BinaryFormat, format: BinaryFormat, machine: Machine) -> Value:
+    """Rebiases, and rounds off the dropped bits. A result that is subnormal drops more of them."""
+    magnitude = codes & source.magnitude_mask
+    dropped = codes.like(source.mantissa_bits - format.mantissa_bits)
+    if source.bias != format.bias:
+        smallest_normal = source.bias - format.bias + 1
+        exponent = (magnitude >> source.mantissa_bits).min(smallest_normal)
+        magnitude -= exponent - 1 << source.mantissa_bits
+        dropped = (dropped + smallest_normal - exponent).min(15)
+    rounded = magnitude + (codes.like(0x7FFF) >> dropped.like(16) - dropped) + (magnitude >> dropped & 1) >> dropped
+    return _finished(rounded.intrinsic("umin", format.overflow_code), codes, source, format, machine)
+
+
+@cache
+def _rounding_table(source: BinaryFormat, format: BinaryFormat) -> tuple[int, int, bytes]:
+    """The first source code that matters, the bits that only break ties, and the result at every half step on."""
+    first = next(code for code in range(source.overflow_code) if source.value(code) == format.value(1) / 2)
+    sticky_bits = source.mantissa_bits - format.mantissa_bits - 1
+    table = bytearray()
+    while format.overflow_code not in table:
+        value = source.value(first + (len(table) << sticky_bits - 1))
+        table.append(min(range(format.overflow_code + 1), key=lambda code: (abs(format.value(code) - value), code % 2)))
+    return first, sticky_bits, bytes(table)
+
+
+def _shorten_by_table(codes: Value, source: BinaryFormat, format: BinaryFormat, machine: Machine) -> Value:
+    first, sticky_bits, table = _rounding_table(source, format)
+    magnitude = codes & source.magnitude_mask
+    above = magnitude.intrinsic("usub.sat", first)
+    # Floor plus ceiling: even on a step, odd anywhere between two.
+    place = ((above >> sticky_bits) + (above + (1 << sticky_bits) - 1 >> sticky_bits)).min(len(table) - 1)
+    signed = machine.narrowed((magnitude > source.overflow_code).select(0, place | codes >> 8 & 0x80), 8)
+    return machine.look_up(table, signed & 0x7F) | signed >> 4 & 8
 
 
 @cache
@@ -137,10 +198,11 @@ def _encode_tapered(floats: Value, format: TaperedFormat, machine: Machine) -> V
     """Ties go away from zero, so only the top four bits of the mantissa matter, and all the work is on bytes."""
     lowest, firsts, spacings, steps, codes_by_rank = _tapered_tables(format)
     bits = floats.as_bits()
-    top = (floats.differs(floats).select(BRAIN.nan_code << 16, bits) >> 16).resized(16)
-    exponent, mantissa = (top >> 7).resized(8), (top >> 3).resized(8) & 15
+    top = machine.narrowed(floats.differs(floats).select(BRAIN.nan_code << 16, bits) >> 16, 16)
+    high, low = machine.narrowed(top >> 8, 8), machine.narrowed(top & 255, 8)
+    exponent, mantissa = high + high - (low < 0).resized(8, signed=True), low >> 3 & 15
     binade = exponent.intrinsic("usub.sat", lowest).intrinsic("umin", len(firsts) - 1)
     rank = machine.look_up(firsts, binade) + machine.look_up(steps, machine.look_up(spacings, binade) | mantissa)
     codes = machine.look_up(codes_by_rank, rank.intrinsic("umin", len(codes_by_rank) - 1))
-    codes = rank.equals(0).select(0, codes | (top >> 8).resized(8) & 0x80)
+    codes = rank.equals(0).select(0, codes | high & 0x80)
     return (exponent.equals(255) & mantissa.differs(0)).select(format.nan_code, codes)

@@ -9,6 +9,13 @@ class Machine:
     converts_half = False
     """Whether `half` converts in hardware. Otherwise LLVM would call helpers that may not exist."""
 
+    shifts_halfwords = False
+    """Whether each 16-bit lane can shift by an amount of its own."""
+
+    def narrowed(self, value: Value, bits: int) -> Value:
+        """In narrower lanes, which hold every value as an unsigned number."""
+        return value.resized(bits)
+
     def gather(self, pointers: Value, element: Type) -> Value:
         code, result = pointers.code, element.times(pointers.type.lanes)
         if result.lanes == 1:

@@ -41,7 +41,7 @@ def _real_value(node: Node, source: DType, target: DType, chip: Chip) -> Node:
     if source is DType.DOUBLE and target is DType.BF16 and chip.is_950:
         return convert(node, target)
     node = convert(node, DType.FLOAT)
-    if target.bits == 4:
+    if target.bits == 4 and source is not DType.BF16:
         node = convert(node, DType.BF16, DType.FLOAT)
     if target is DType.FLOAT16 and source in _SATURATED_TO_FLOAT16 and chip.is_before_a2:
         node = _saturated(node, formats.HALF.largest)

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from aclnn.backends.builder import Module, Variable
+from aclnn.backends.builder import I1, I64, Module, Value, Variable
 from aclnn.backends.cpu.compress import append_chosen
 from aclnn.backends.cpu.counting import count_where, mask_bits
-from aclnn.backends.cpu.rows import Row, vectors
+from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
+from aclnn.backends.cpu.rows import Row, point, vectors
 from aclnn.backends.cpu.schedule import (
     STREAM_FROM_BYTES,
     Frame,
@@ -23,8 +24,11 @@ from aclnn.backends.cpu.schedule import (
 )
 from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
 from aclnn.backends.cpu.target import Target
-from aclnn.backends.cpu.walk import Walk, moved
+from aclnn.backends.cpu.walk import Offsets, Walk, moved
 from aclnn.ir.kernels import CompactKernel, Element, Expr
+
+_SPARSE_BYTES = 256
+"""Where a task keeps less than one element in this many bytes, most lines need not be read at all."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,12 @@ class CompactForm:
     keep: Expr
     steps: Steps
     is_strided: bool
+    values_ahead: Lookahead
+    mask_ahead: Lookahead
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "count")
-        kept = count_where(frame, self.steps, self.keep, lambda keep: keep.differs(0))
+        kept = count_where(frame, self.steps, self.keep, self.mask_ahead, lambda keep: keep.differs(0))
         frame.scratch.at(frame.task * 8).store(kept)
         frame.code.returns(kept)
         self._emit_write(Frame(module, target, "write"))
@@ -54,21 +60,39 @@ class CompactForm:
         # The count bounds the writes, even if another thread changes the mask between the stages.
         sink, room = Sink(frame, self.target.bits, start, end=start.at(kept * size)), Variable(kept)
         walk = Walk(frame.table("nest"), len(self.steps))
-        with code.when(kept > 0), walk.blocks(*frame.share(), block_points(self.target.bits)) as block:
+        begin, end = frame.share()
+        is_sparse = kept * (_SPARSE_BYTES // size) < end - begin
+        with code.when(kept > 0), walk.blocks(begin, end, block_points(self.target.bits)) as block:
             with code.count(0, block.height) as line:
                 offsets = moved(block.offsets, walk.row_strides, line)
                 row = Row(frame, self.steps, lanes, offsets, walk.column_strides, [self.value, self.keep])
                 for column, count in vectors(block.width, lanes):
+                    self.mask_ahead.for_vector(row, column, lanes)
                     values = row.at(column, count)
-                    append_chosen(
-                        frame.target, sink, values(self.value), mask_bits(values(self.keep).differs(0), count)
-                    )
+                    chosen = mask_bits(values(self.keep).differs(0), count)
+                    for sparse in code.either(is_sparse) if self.values_ahead.pages and count is None else [False]:
+                        if sparse:
+                            self._append_one_by_one(
+                                frame, sink, moved(offsets, walk.column_strides, column), walk, chosen
+                            )
+                        else:
+                            self.values_ahead.for_vector(row, column, lanes)
+                            append_chosen(frame.target, sink, values(self.value), chosen)
             if self.is_strided:
                 sink.drain_strided(stride, room)
             else:
                 sink.drain(block.is_last)
         finish_streaming(frame)
         code.returns(code.i64(0))
+
+    def _append_one_by_one(self, frame: Frame, sink: Sink, offsets: Offsets, walk: Walk, chosen: Value) -> None:
+        code, left = frame.code, Variable(chosen)
+        with code.loop() as loop:
+            loop.only_while(left.get().differs(0))
+            lane = code.call(I64, "llvm.cttz.i64", left.get(), code.constant(I1, 1))
+            sink.place().store(point(frame, moved(offsets, walk.column_strides, lane))(self.value))
+            sink.advance(code.i64(1))
+            left.set(left.get() & left.get() - 1)
 
 
 def schedule_compaction(kernel: CompactKernel) -> Schedule:
@@ -79,5 +103,6 @@ def schedule_compaction(kernel: CompactKernel) -> Schedule:
     stride = kernel.target_stride if points > 1 else 1
     nest, stream = padded(kernel.nest, kernel.counters), traffic >= STREAM_FROM_BYTES
     params = Params(nest, points, chunk, kernel.scalars, stream, target_stride=stride)
-    form = CompactForm(kernel.target, kernel.value, kernel.keep, steps, stride != 1)
+    ahead = [plan_lookahead(nest, steps, expr) if stream else Lookahead() for expr in (kernel.value, kernel.keep)]
+    form = CompactForm(kernel.target, kernel.value, kernel.keep, steps, stride != 1, *ahead)
     return Schedule(form, (Stage("count", params, tasks, Role.COUNT), Stage("write", params, tasks)), 8 * tasks)

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from aclnn.backends.builder import Module, Value, Variable, integer
+from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
 from aclnn.backends.cpu.rows import Row, vectors
 from aclnn.backends.cpu.schedule import (
+    STREAM_FROM_BYTES,
     Frame,
     Params,
     Role,
@@ -29,7 +31,7 @@ def mask_bits(holds: Value, count: Value | None) -> Value:
     return bits if count is None else bits & (bits.like(1) << count) - 1
 
 
-def count_where(frame: Frame, steps: Steps, expr: Expr, holds: Callable[[Value], Value]) -> Value:
+def count_where(frame: Frame, steps: Steps, expr: Expr, lookahead: Lookahead, holds: Callable[[Value], Value]) -> Value:
     """How many of this task's points have a value of `expr` for which `holds`."""
     code, lanes = frame.code, lanes_for(frame.target, steps, expr)
     frame.preload(expr)
@@ -37,6 +39,7 @@ def count_where(frame: Frame, steps: Steps, expr: Expr, holds: Callable[[Value],
     with walk.blocks(*frame.share()) as block, code.count(0, block.height) as line:
         row = Row(frame, steps, lanes, moved(block.offsets, walk.row_strides, line), walk.column_strides, [expr])
         for column, count in vectors(block.width, lanes):
+            lookahead.for_vector(row, column, lanes)
             total.add(mask_bits(holds(row.at(column, count)(expr)), count).intrinsic("ctpop"))
     return total.get()
 
@@ -44,6 +47,7 @@ def count_where(frame: Frame, steps: Steps, expr: Expr, holds: Callable[[Value],
 class GuardForm(NamedTuple):
     indices: Element
     steps: Steps
+    lookahead: Lookahead
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "guard")
@@ -51,12 +55,18 @@ class GuardForm(NamedTuple):
         # As unsigned numbers, negative indices are above any last row that fits the signed type.
         last_row = frame.table("scalars").word(0).min((1 << bits - 1) - 1).resized(bits)
         frame.code.returns(
-            count_where(frame, self.steps, self.indices, lambda index: index.like(last_row).below(index))
+            count_where(
+                frame, self.steps, self.indices, self.lookahead, lambda index: index.like(last_row).below(index)
+            )
         )
 
 
 def schedule_guard(guard: Guard) -> tuple[GuardForm, Stage]:
     points = points_in(guard.nest)
     chunk, tasks = split(points, task_count(points * guard.indices.bits // 8))
-    form = GuardForm(guard.indices, steps_of(guard.nest, 1, [guard.indices], 0))
+    steps = steps_of(guard.nest, 1, [guard.indices], 0)
+    is_large = points * guard.indices.bits // 8 >= STREAM_FROM_BYTES // 4
+    form = GuardForm(
+        guard.indices, steps, plan_lookahead(guard.nest, steps, guard.indices) if is_large else Lookahead()
+    )
     return form, Stage("guard", Params(padded(guard.nest, 1), points, chunk, (guard.limit - 1,)), tasks, Role.GUARD)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from aclnn.backends.builder import Module, Value
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.counting import GuardForm, schedule_guard
-from aclnn.backends.cpu.rows import Row, point, point_row, table_offset, vectors
+from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
+from aclnn.backends.cpu.rows import Row, vectors
 from aclnn.backends.cpu.schedule import (
     SPECIALISE_FROM,
     STREAM_FROM_BYTES,
@@ -14,6 +15,7 @@ from aclnn.backends.cpu.schedule import (
     Schedule,
     Stage,
     Steps,
+    ceil_div,
     lanes_for,
     padded,
     points_in,
@@ -23,10 +25,10 @@ from aclnn.backends.cpu.schedule import (
 )
 from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
 from aclnn.backends.cpu.target import Target
-from aclnn.backends.cpu.walk import Block, Walk, moved
-from aclnn.ir.kernels import Element, Expr, Lookup, MapKernel, Nest, elements, merge_axes, subexpressions
+from aclnn.backends.cpu.walk import Walk, moved
+from aclnn.ir.kernels import Element, Expr, MapKernel, Nest, elements, merge_axes
 
-_ROWS_AHEAD = 16
+_STRIP_BYTES = 16 << 10
 
 
 @dataclass(frozen=True)
@@ -36,50 +38,45 @@ class MapForm:
     steps: Steps
     lanes: int
     uses_sink: bool
-    prefetches_rows: bool
+    lookahead: Lookahead
+    in_strips: bool  # a task takes the same columns of many rows, because they all read the same input
     guard: GuardForm | None
 
     def emit(self, module: Module, target: Target) -> None:
         if self.guard:
             self.guard.emit(module, target)
         frame = Frame(module, target, "map")
-        code, bits = frame.code, self.target.bits
         frame.preload(self.target, self.value)
         walk = Walk(frame.table("nest"), len(self.steps))
-        begin, end = frame.share()
+        if self.in_strips:
+            (begin, end), _, first_row, last_row = frame.share_and_part()
+            with frame.code.count(first_row, last_row) as line:
+                self._emit_range(frame, walk, begin + line * walk.columns, end + line * walk.columns)
+        else:
+            self._emit_range(frame, walk, *frame.share())
+        if self.uses_sink:
+            finish_streaming(frame)
+        frame.code.returns(frame.code.i64(0))
+
+    def _emit_range(self, frame: Frame, walk: Walk, begin: Value, end: Value) -> None:
+        bits = self.target.bits
         sink = Sink(frame, bits, frame.address(self.target.slot).at(begin * bits >> 3)) if self.uses_sink else None
         with walk.blocks(begin, end, block_points(bits) if sink else None) as block:
-            with code.count(0, block.height) as line:
-                if self.prefetches_rows:
-                    self._prefetch_row(frame, walk, block, line)
+            with frame.code.count(0, block.height) as line:
+                self.lookahead.for_row(frame, walk, block, line)
                 offsets = moved(block.offsets, walk.row_strides, line)
                 row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value])
                 for column, count in vectors(block.width, self.lanes):
+                    self.lookahead.for_vector(row, column, self.lanes)
+                    self.lookahead.for_vector_in_block(frame, walk, block, line, column, self.lanes)
                     result = row.at(column, count)(self.value)
                     if sink:
-                        memory.store_run(target, sink.place(line * block.width + column), result, None)
+                        memory.store_run(frame.target, sink.place(line * block.width + column), result, None)
                     else:
                         row.store(self.target, result, column, count)
             if sink:
                 sink.advance(block.width * block.height)
                 sink.drain(block.is_last)
-        if sink:
-            finish_streaming(frame)
-        code.returns(code.i64(0))
-
-    def _prefetch_row(self, frame: Frame, walk: Walk, block: Block, line: Value) -> None:
-        """The hardware cannot guess which row of a table comes next."""
-        ahead = moved(block.offsets, walk.row_strides, (line + _ROWS_AHEAD).min(block.rows_left - 1))
-        for lookup in _lookups(self.value):
-            start = table_offset(frame, lookup, point(frame, ahead)(lookup.index).lane(0))
-            ahead[lookup.element.counter] += start
-            pointer = point_row(frame, ahead).pointer(lookup.element, start.like(0))
-            memory.prefetch(pointer)
-            memory.prefetch(pointer.at(block.width * (lookup.element.bits // 8) - 1))
-
-
-def _lookups(expr: Expr) -> list[Lookup]:
-    return [part for part in subexpressions(expr) if isinstance(part, Lookup)]
 
 
 def is_dense(nest: Nest, element: Element) -> bool:
@@ -106,10 +103,31 @@ def schedule_map(kernel: MapKernel, target: Target) -> Schedule:
     stream = traffic >= STREAM_FROM_BYTES
     has_costly_tails = is_large and width % lanes and width < 8 * lanes and not target.has_avx512
     uses_sink = kernel.target.bits == 4 or (is_dense(nest, kernel.target) and bool(stream or has_costly_tails))
-    prefetches_rows = stream and any(steps[lookup.element.counter] == 1 for lookup in _lookups(kernel.value))
+    lookahead = plan_lookahead(nest, steps, kernel.value) if stream else Lookahead()
 
+    strip = _strip_width(kernel)
+    if strip:
+        strips = ceil_div(width, strip)
+        rows, parts = split(nest[0].size, ceil_div(task_count(traffic), strips), grain=1)
+        params = Params(
+            nest, width, strip, kernel.scalars, stream, inner_stop=nest[0].size, inner_chunk=rows, parts=parts
+        )
+        stage = Stage("map", params, strips * parts)
+    else:
+        chunk, tasks = split(points, task_count(traffic))
+        stage = Stage("map", Params(nest, points, chunk, kernel.scalars, stream), tasks)
     guard, guard_stage = schedule_guard(kernel.guard) if kernel.guard else (None, None)
-    chunk, tasks = split(points, task_count(traffic))
-    stage = Stage("map", Params(nest, points, chunk, kernel.scalars, stream), tasks)
-    form = MapForm(kernel.target, kernel.value, steps, lanes, uses_sink, prefetches_rows, guard)
+    form = MapForm(kernel.target, kernel.value, steps, lanes, uses_sink, lookahead, bool(strip), guard)
     return Schedule(form, (guard_stage, stage) if guard_stage else (stage,))
+
+
+def _strip_width(kernel: MapKernel) -> int:
+    """The columns whose share of a long input that every row reads stays in the nearest cache; 0 if there is none."""
+    if len(kernel.nest) != 2 or kernel.guard or kernel.target.bits == 4:
+        return 0
+    rows, columns = kernel.nest
+    reread = [
+        part for part in elements(kernel.value) if columns.strides[part.counter] and not rows.strides[part.counter]
+    ]
+    width = _STRIP_BYTES * 8 // max(part.bits for part in reread) if reread else 0
+    return width if columns.size >= 4 * width else 0

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from aclnn.backends.arithmetic import combine, identity, lane_type
 from aclnn.backends.builder import Module, Value, Variable
 from aclnn.backends.cpu import memory
+from aclnn.backends.cpu.lookahead import Lookahead
 from aclnn.backends.cpu.rows import Row, point_row, vectors
 from aclnn.backends.cpu.schedule import Frame, Steps
 from aclnn.backends.cpu.target import Target
@@ -30,6 +31,7 @@ class _ReduceForm:
     term: Expr
     steps: Steps
     lanes: int
+    lookahead: Lookahead
     in_parts: bool  # results go to scratch[part][output] instead of the target
 
     @property
@@ -49,11 +51,9 @@ class _ReduceForm:
 
     def _task(self, frame: Frame) -> tuple[tuple[Value, Value], Value, Value, Value]:
         """Its range of outputs, the start and stop of its inner range, and its row of the scratch."""
-        part, length = frame.task % frame.param("parts"), frame.param("inner_chunk")
-        start = frame.param("inner_start") + part * length
-        partials = frame.scratch.at((frame.param("first_part") + part * frame.param("points")) * self._partial_bytes)
-        stop = (start + length).min(frame.param("inner_stop"))
-        return frame.share(frame.task // frame.param("parts")), start, stop, partials
+        share, part, start, stop = frame.share_and_part()
+        first_partial = frame.param("first_part") + part * frame.param("points")
+        return share, start, stop, frame.scratch.at(first_partial * self._partial_bytes)
 
     @contextmanager
     def _each_output(self, frame: Frame, walk: Walk, share: tuple[Value, Value]) -> Iterator[tuple[Value, Offsets]]:
@@ -117,6 +117,7 @@ class AlongForm(_ReduceForm):
     def _fold_run(self, frame: Frame, total: Variable, offsets: Offsets, inner: Walk, length: Value) -> None:
         row = Row(frame, self.steps, self.lanes, offsets, inner.column_strides, [self.term])
         for column, count in vectors(length, self.lanes):
+            self.lookahead.for_vector(row, column, self.lanes)
             term = row.at(column, count)(self.term)
             if count is not None:
                 inside = memory.first_lanes(count, self.lanes, term.type.bits)
@@ -147,6 +148,7 @@ class AcrossForm(_ReduceForm):
                         Variable(self._identity(frame, self.lanes)),
                     )
                     if self.group:
+                        self.lookahead.for_vector(results, column, self.lanes)
                         for phase in range(self.group):
                             self._fold(total, results.at(column, count, phase=phase)(self.term))
                     else:
@@ -155,6 +157,7 @@ class AcrossForm(_ReduceForm):
                         with code.count(first, last) as step:
                             below = moved(offsets, inner.column_strides, step)
                             row = Row(frame, self.steps, self.lanes, below, walk.column_strides)
+                            self.lookahead.for_vector(row, column, self.lanes)
                             self._fold(total, row.at(column, count)(self.term))
                     for is_done in code.either(last.equals(stop)):
                         if not is_done:

@@ -1,8 +1,10 @@
 """Chooses the loops of a reduction, and cuts it into tasks. Nothing that fixes the order looks at the CPU."""
 
+from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
 from aclnn.backends.cpu.reduce_loops import COLUMN_BLOCK, AcrossForm, AlongForm
 from aclnn.backends.cpu.schedule import (
     SPECIALISE_FROM,
+    STREAM_FROM_BYTES,
     Params,
     Schedule,
     Stage,
@@ -14,7 +16,7 @@ from aclnn.backends.cpu.schedule import (
     steps_of,
     task_count,
 )
-from aclnn.ir.kernels import Axis, ReduceKernel, elements
+from aclnn.ir.kernels import Axis, ReduceKernel, elements, in_memory_order
 
 _SHORT_RUN = 16
 _LARGEST_GROUP = 8
@@ -23,8 +25,7 @@ _FOLDED_WIDTH = 256
 
 
 def schedule_reduction(kernel: ReduceKernel) -> Schedule:
-    reads = elements(kernel.term)
-    tasks = task_count(_points(kernel) * sum(element.bits for element in reads) // 8)
+    reads, tasks = elements(kernel.term), task_count(_traffic_bytes(kernel))
     # Two 4-bit results share a byte, so they are stored one at a time, by one thread.
     if kernel.nest and len(kernel.inner) <= 1 and kernel.target.bits != 4:
         (length, strides), columns = padded(kernel.inner, kernel.counters)[-1], kernel.nest[-1]
@@ -35,6 +36,17 @@ def schedule_reduction(kernel: ReduceKernel) -> Schedule:
 
 def _points(kernel: ReduceKernel) -> int:
     return points_in(kernel.nest) * points_in(kernel.inner)
+
+
+def _traffic_bytes(kernel: ReduceKernel) -> int:
+    return _points(kernel) * sum(element.bits for element in elements(kernel.term)) // 8
+
+
+def _lookahead(kernel: ReduceKernel, steps: Steps) -> Lookahead:
+    if _traffic_bytes(kernel) < STREAM_FROM_BYTES:
+        return Lookahead()
+    read = in_memory_order(kernel.nest + kernel.inner, elements(kernel.term)[0].counter)
+    return plan_lookahead(read, steps, kernel.term, with_rows=False)
 
 
 def _lanes(kernel: ReduceKernel) -> int:
@@ -63,7 +75,9 @@ def _along(kernel: ReduceKernel, tasks: int) -> Schedule:
     params, tasks = _params(kernel, 1 if kernel.target.bits == 4 else tasks, tasks // outputs, grain=1)
     steps = steps_of(kernel.inner, kernel.counters, [kernel.term], _points(kernel))
     shared = kernel.target, kernel.value, kernel.op, kernel.term
-    form = AlongForm(*shared, steps, _lanes(kernel), params.parts > 1, len(kernel.inner) <= 1)
+    form = AlongForm(
+        *shared, steps, _lanes(kernel), _lookahead(kernel, steps), params.parts > 1, len(kernel.inner) <= 1
+    )
     return _with_combine(kernel, form, [Stage("reduce", params, tasks)], params.parts)
 
 
@@ -76,14 +90,16 @@ def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
     if _points(kernel) >= SPECIALISE_FROM:
         follows_on = all(rows.strides[counter] == columns.size * columns.strides[counter] for counter in counters)
         if outputs == columns.size <= _FOLDED_WIDTH // 2 and follows_on:
-            return _folded(kernel, AcrossForm(*shared, steps, lanes, True, None), tasks)
+            return _folded(kernel, AcrossForm(*shared, steps, lanes, _lookahead(kernel, steps), True, None), tasks)
         fills_gaps = all((rows.strides[counter], columns.strides[counter]) == (1, length) for counter in counters)
         if fills_gaps and length <= _LARGEST_GROUP:
             steps, lanes, group = _with_step(steps, counters, length), lanes // 2, length
     output_tasks = min(tasks, ceil_div(outputs, COLUMN_BLOCK))
     parts = min(min(tasks, _MOST_PARTS_ACROSS) // output_tasks, length // 32)
     params, tasks = _params(kernel, output_tasks, parts, grain=64)
-    form = AcrossForm(*shared, steps, lanes, params.parts > 1, group)
+    # Wide rows are read several at a time, which makes enough streams.
+    lookahead = _lookahead(kernel, steps) if group or columns.size <= COLUMN_BLOCK else Lookahead()
+    form = AcrossForm(*shared, steps, lanes, lookahead, params.parts > 1, group)
     return _with_combine(kernel, form, [Stage("reduce", params, tasks)], params.parts)
 
 

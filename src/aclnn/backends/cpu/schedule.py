@@ -122,6 +122,12 @@ class Frame:
         begin = (self.task if task is None else task) * self.param("chunk")
         return begin, (begin + self.param("chunk")).min(self.param("points"))
 
+    def share_and_part(self) -> tuple[tuple[Value, Value], Value, Value, Value]:
+        """Where tasks are cut both ways: the range of points, the part's number, and its inner start and stop."""
+        part, length = self.task % self.param("parts"), self.param("inner_chunk")
+        start = self.param("inner_start") + part * length
+        return self.share(self.task // self.param("parts")), part, start, (start + length).min(self.param("inner_stop"))
+
 
 def padded(nest: Nest, counters: int) -> Nest:
     """With at least rows and columns."""

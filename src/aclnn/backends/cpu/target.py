@@ -7,7 +7,7 @@ from operator import or_, xor
 
 import llvmlite.binding as llvm
 
-from aclnn.backends.builder import I8, Value, joined
+from aclnn.backends.builder import I8, Value, integer, joined
 from aclnn.backends.machine import Machine
 from aclnn.core.status import invalid
 
@@ -49,6 +49,17 @@ class Target(Machine):
         return self.has("f16c") or self.is_arm
 
     @property
+    def shifts_halfwords(self) -> bool:  # type: ignore[override]
+        return self.has_avx512 or self.is_arm
+
+    def narrowed(self, value: Value, bits: int) -> Value:
+        # AVX-512's truncating moves are slow. Packing two registers at once takes less than half as long.
+        while self.has_avx512 and value.type.bits > bits and value.type.bits * value.type.lanes >= 1024:
+            pieces = value.split(512 // value.type.bits)
+            value = joined([_pack(*pair) for pair in zip(pieces[::2], pieces[1::2], strict=True)])
+        return value.resized(bits)
+
+    @property
     def shuffles_bytes(self) -> bool:
         return self.has("ssse3") or self.is_arm
 
@@ -82,6 +93,13 @@ class Target(Machine):
             for start in range(0, len(blocks), 16)
         ]
         return reduce(or_ if self.is_arm else xor, answers)
+
+
+def _pack(first: Value, second: Value) -> Value:
+    narrow = integer(first.type.bits // 2, first.type.lanes * 2)
+    name = "packusdw" if first.type.bits == 32 else "packuswb"
+    by_quarters = first.code.call(narrow, f"llvm.x86.avx512.{name}.512", first, second)
+    return by_quarters.regrouped(64).shuffle([0, 2, 4, 6, 1, 3, 5, 7]).bitcast(narrow)
 
 
 def _permute_128(table: bytes, indices: Value) -> Value:

@@ -18,6 +18,7 @@ class Block(NamedTuple):
     """`height` rows of `width` points that follow each other in the nest's order."""
 
     position: Value
+    column: Value
     offsets: Offsets
     width: Value
     height: Value
@@ -72,7 +73,7 @@ class Walk:
                     height.set((room // columns).min(rows_left))
                 offsets = moved(moved(plane, self.row_strides, row.get()), self.column_strides, column.get())
                 after = here + width * height.get()
-                yield Block(here, offsets, width, height.get(), rows_left, after >= end)
+                yield Block(here, column.get(), offsets, width, height.get(), rows_left, after >= end)
                 position.set(after)
                 ends_row = (column.get() + width).equals(columns)
                 column.set(ends_row.select(0, column.get() + width))
