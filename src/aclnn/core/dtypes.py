@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from enum import Enum, auto
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -127,6 +127,7 @@ def as_dtype(given: DTypeLike) -> DType:
     return _BY_NAME[name]
 
 
+@lru_cache(maxsize=256)  # NumPy works a dtype's name out anew each time, which takes as long as a small call
 def _numpy_name(given: "np.dtype[Any] | type") -> str:
     dtype = np.dtype(given)
     if dtype.kind == "O" and isinstance(given, type):

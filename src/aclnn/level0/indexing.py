@@ -36,10 +36,20 @@ def one_hot(call: Composer, labels: Operand, shape: Shape, axis: int, on: Operan
     for value in (on, off):
         if value.is_empty:
             raise step_failed(f"{value.name} has shape {list(value.shape)}; it needs at least one element")
-    wanted = graph.repeat_along(graph.convert(labels.node, DType.INT64), shape, (axis,))
-    is_hot = graph.apply(Op.EQUAL, wanted, graph.Iota(DType.INT64, shape, axis))
+    wanted, classes = graph.convert(labels.node, DType.INT64), graph.Iota(DType.INT64, shape, axis)
+    if axis == len(shape) - 1 or labels.dtype is not DType.INT64:
+        # Narrow lanes compare faster, and along the last axis narrowing costs only one step for each row.
+        wanted = _as_class(labels.node)
+    is_hot = graph.apply(Op.EQUAL, graph.repeat_along(wanted, shape, (axis,)), graph.convert(classes, wanted.dtype))
     node = graph.apply(Op.SELECT, is_hot, graph.first_element(on.node, shape), graph.first_element(off.node, shape))
     return call.compute("OneHot", Core.AICORE, node, labels, format=on.spec.format)
+
+
+def _as_class(labels: graph.Node) -> graph.Node:
+    """As INT32, which holds every class. A label that does not fit becomes -1, which is none."""
+    narrow = graph.convert(labels, DType.INT32)
+    fits = graph.apply(Op.EQUAL, graph.convert(narrow, labels.dtype), labels)
+    return graph.apply(Op.SELECT, fits, narrow, graph.constant_like(narrow, -1))
 
 
 def masked_select(call: Composer, x: Operand, mask: Operand, shape: Shape, out: Operand, core: Core) -> None:

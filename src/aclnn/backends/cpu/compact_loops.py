@@ -27,7 +27,7 @@ from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
 from aclnn.ir.kernels import CompactKernel, Element, Expr
 
-_SPARSE_BYTES = 256
+_SPARSE_BYTES = 1024
 """Where a task keeps less than one element in this many bytes, most lines need not be read at all."""
 
 

@@ -30,10 +30,11 @@ class Lookahead(NamedTuple):
     def for_vector(self, row: Row, column: Value, lanes: int) -> None:
         for element, step in self.pages:
             lines = -(-lanes * step * element.bits // (8 * _LINE))
-            piece = _LINE * math.gcd(lines, 4)
-            pointer = row.pointer(element, column)
-            for start in range(0, lines * _LINE, piece):
-                _prefetch(_across_next_pages(pointer.at(start), piece), piece)
+            together = math.gcd(lines, _STREAMS)
+            for start in range(0, lines, together):
+                first = _across_next_pages(row.pointer(element, column).at(start * _LINE), together)
+                for page in range(together):
+                    memory.prefetch(first.at(page * _PAGE))
 
     def for_vector_in_block(
         self, frame: Frame, walk: Walk, block: Block, line: Value, column: Value, lanes: int
@@ -53,22 +54,22 @@ class Lookahead(NamedTuple):
         for source in self.short_rows:
             pointer, bits = _row_start(frame, source, offsets)
             last = block.width * (bits // 8) - 1
-            memory.prefetch(pointer, level=2)
+            memory.prefetch(pointer)
             with frame.code.count(_LINE, last, _LINE) as at:
-                memory.prefetch(pointer.at(at), level=2)
-            memory.prefetch(pointer.at(last), level=2)
+                memory.prefetch(pointer.at(at))
+            memory.prefetch(pointer.at(last))
 
 
-def _across_next_pages(pointer: Value, piece: int) -> Value:
+def _across_next_pages(pointer: Value, lines: int) -> Value:
     window = _STREAMS * _PAGE
     within = pointer.cast("ptrtoint", I64) & window - 1
-    turn = within // piece
-    return pointer.at(turn % _STREAMS * _PAGE + turn // _STREAMS * piece + window - within)
+    turn = within // _LINE & -lines
+    return pointer.at(turn % _STREAMS * _PAGE + turn // _STREAMS * _LINE + window - within)
 
 
 def _prefetch(pointer: Value, size: int) -> None:
     for start in range(0, size, _LINE):
-        memory.prefetch(pointer.at(start), level=2)
+        memory.prefetch(pointer.at(start))
 
 
 def _row_start(frame: Frame, source: Element | Lookup, offsets: Offsets) -> tuple[Value, int]:

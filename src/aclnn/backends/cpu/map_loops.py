@@ -6,7 +6,7 @@ from aclnn.backends.builder import Module, Value
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.counting import GuardForm, schedule_guard
 from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
-from aclnn.backends.cpu.rows import Row, vectors
+from aclnn.backends.cpu.rows import Row, point, vectors
 from aclnn.backends.cpu.schedule import (
     SPECIALISE_FROM,
     STREAM_FROM_BYTES,
@@ -37,6 +37,8 @@ class MapForm:
     value: Expr
     steps: Steps
     lanes: int
+    still: tuple[bool, ...]  # by counter: whether it stays put from row to row
+    is_narrow: bool  # a row fits one vector
     uses_sink: bool
     lookahead: Lookahead
     in_strips: bool  # a task takes the same columns of many rows, because they all read the same input
@@ -62,11 +64,16 @@ class MapForm:
         bits = self.target.bits
         sink = Sink(frame, bits, frame.address(self.target.slot).at(begin * bits >> 3)) if self.uses_sink else None
         with walk.blocks(begin, end, block_points(bits) if sink else None) as block:
+            row_strides = [s.like(0) if still else s for s, still in zip(walk.row_strides, self.still, strict=True)]
+            first = point(frame, block.offsets)
+            fixed = {part: first(part) for part in elements(self.value) if self._is_fixed(part)}
             with frame.code.count(0, block.height) as line:
                 self.lookahead.for_row(frame, walk, block, line)
-                offsets = moved(block.offsets, walk.row_strides, line)
-                row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value])
-                for column, count in vectors(block.width, self.lanes):
+                offsets = moved(block.offsets, row_strides, line)
+                row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value], fixed=fixed)
+                for column, count in (
+                    [(line.like(0), block.width)] if self.is_narrow else vectors(block.width, self.lanes)
+                ):
                     self.lookahead.for_vector(row, column, self.lanes)
                     self.lookahead.for_vector_in_block(frame, walk, block, line, column, self.lanes)
                     result = row.at(column, count)(self.value)
@@ -77,6 +84,9 @@ class MapForm:
             if sink:
                 sink.advance(block.width * block.height)
                 sink.drain(block.is_last)
+
+    def _is_fixed(self, element: Element) -> bool:
+        return self.still[element.counter] and self.steps[element.counter] == 0 and not self.guard
 
 
 def is_dense(nest: Nest, element: Element) -> bool:
@@ -117,7 +127,11 @@ def schedule_map(kernel: MapKernel, target: Target) -> Schedule:
         chunk, tasks = split(points, task_count(traffic))
         stage = Stage("map", Params(nest, points, chunk, kernel.scalars, stream), tasks)
     guard, guard_stage = schedule_guard(kernel.guard) if kernel.guard else (None, None)
-    form = MapForm(kernel.target, kernel.value, steps, lanes, uses_sink, lookahead, bool(strip), guard)
+    still = tuple(is_large and stride == 0 for stride in nest[-2].strides)
+    is_narrow = is_large and width <= lanes and (width < lanes or target.has_avx512)
+    form = MapForm(
+        kernel.target, kernel.value, steps, lanes, still, is_narrow, uses_sink, lookahead, bool(strip), guard
+    )
     return Schedule(form, (guard_stage, stage) if guard_stage else (stage,))
 
 

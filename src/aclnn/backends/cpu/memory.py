@@ -1,6 +1,6 @@
 """Vector loads and stores that touch nothing beyond a tensor's own span.
 
-`count`, where given, is how many lanes lie inside the row: at least one, and fewer than all.
+`count`, where given, is how many lanes lie inside the row: at least one.
 """
 
 from aclnn.backends.builder import I32, I64, VOID, Type, Value, integer, interleaved
@@ -17,10 +17,10 @@ def first_lanes(count: Value, lanes: int, bits: int = 32) -> Value:
     return lane_numbers(narrow, lanes) < narrow
 
 
-def prefetch(pointer: Value, *, level: int = 3) -> None:
-    """Level 3 is the nearest cache. A prefetch never faults and reads nothing that a program can see."""
+def prefetch(pointer: Value) -> None:
+    """Into the nearest cache. A prefetch never faults and reads nothing that a program can see."""
     code = pointer.code
-    code.call(VOID, "llvm.prefetch.p0", pointer, *(code.constant(I32, n) for n in (0, level, 1)))
+    code.call(VOID, "llvm.prefetch.p0", pointer, *(code.constant(I32, n) for n in (0, 3, 1)))
 
 
 def _as_words(type: Type) -> Type:

@@ -31,14 +31,15 @@ class Row:
         strides: Offsets,
         exprs: Sequence[Expr] = (),
         staged: Mapping[Element, Value] | None = None,
+        fixed: Mapping[Element, Value] | None = None,
     ) -> None:
-        """`staged` gives elements that are to be read from a contiguous copy of the row."""
+        """`staged` gives elements to be read from a contiguous copy of the row, and `fixed` those already read."""
         self._frame, self._steps, self._lanes, self._offsets = frame, steps, lanes, offsets
         self._strides = [
             stride if step is None else frame.code.i64(step) for stride, step in zip(strides, steps, strict=True)
         ]
         self._staged = staged or {}
-        self._uniform: dict[Expr, Value] = {}
+        self._uniform: dict[Expr, Value] = {part: value.splat(lanes) for part, value in (fixed or {}).items()}
         self._table_offsets: dict[Lookup, Value] = {}
         if lanes > 1:
             first = point(frame, offsets)
@@ -46,6 +47,8 @@ class Row:
                 self._hoist(expr, first)
 
     def _hoist(self, expr: Expr, first: Evaluation) -> None:
+        if expr in self._uniform:
+            return
         if self.is_uniform(expr):
             self._uniform[expr] = first(expr).splat(self._lanes)
         elif isinstance(expr, Lookup) and self.is_uniform(expr.index):

@@ -177,7 +177,7 @@ def lanes_for(target: Target, steps: Steps, *exprs: Expr) -> int:
     """Enough to fill a register with the narrowest type, unless the widest would then take more than four."""
     parts = [part for expr in exprs for part in subexpressions(expr)]
     moving = [part for part in parts if isinstance(part, Element | Position) and steps[part.counter] != 0]
-    widths = [max(part.dtype.bits, 8) for part in moving] or [32]
+    widths = [max(part.bits, 8) if isinstance(part, Element) else 32 for part in moving] or [32]
     widest = max(*widths, 32 if any(isinstance(part, Apply) for part in parts) else 8)
     lanes = max(2, min(target.register_bits // min(widths), 4 * target.register_bits // widest))
     return min(lanes, 16) if any(steps[part.counter] is None for part in moving) else lanes

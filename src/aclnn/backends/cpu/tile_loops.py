@@ -26,8 +26,8 @@ from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
 from aclnn.ir.kernels import Element, Expr, MapKernel, elements
 
-_READ_BYTES = 256  # of each source row, in a tile
-_MOST_COLUMNS = 256
+_READ_BYTES = 512  # of each source row, in a tile
+_MOST_COLUMNS = 128
 
 
 def _side(target: Target, bits: int) -> int:
@@ -84,7 +84,7 @@ class TileForm:
         lines = [pointer.load(integer(self.turned.bits, side)) for pointer in pointers]
         if self.uses_sink:
             for pointer in pointers:
-                memory.prefetch(pointer.at(_READ_BYTES), level=2)  # the tile below is next
+                memory.prefetch(pointer.at(stride * side))  # the next column of squares
         for _ in range(side.bit_length() - 1):
             pairs = zip(lines[: side // 2], lines[side // 2 :], strict=True)
             lines = [half for upper, lower in pairs for half in interleaved(upper, lower).split(side)]
