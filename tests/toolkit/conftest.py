@@ -1,11 +1,12 @@
 import os
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from aclnn.toolkit.build import build_toolkit
+collect_ignore_glob = [] if sys.platform == "linux" else ["*"]
 
 PROGRAMS = Path(__file__).parent / "programs"
 LIBRARIES = ["-lopapi_math", "-lopapi_nn", "-lascendcl", "-lnnopbase"]
@@ -15,15 +16,17 @@ class Kit:
     """A freshly built toolkit, and the test programs compiled against it."""
 
     def __init__(self, folder: Path) -> None:
+        from aclnn.toolkit.build import build_toolkit
+
         self.folder = folder
         self.root = build_toolkit(folder / "kit")
         self.program = cache(self._compile)
 
-    def _compile(self, name: str) -> Path:
+    def _compile(self, name: str, *options: str) -> Path:
         compiler = ["g++", "-std=c++11"] if name.endswith(".cpp") else ["gcc", "-std=gnu99"]
         libraries = ["-ldl"] if name == "plugin.c" else [f"-L{self.root}/lib64", *LIBRARIES]
-        binary = self.folder / Path(name).stem
-        flags = ["-Wall", "-pthread", f"-I{self.root}/include"]
+        binary = self.folder / "".join([Path(name).stem, *options])
+        flags = ["-Wall", "-pthread", *options, f"-I{self.root}/include"]
         subprocess.run([*compiler, *flags, PROGRAMS / name, "-o", binary, *libraries], check=True)
         return binary
 

@@ -8,7 +8,7 @@ SCENARIOS = {
     "runtime.c": "init_and_finalize configuration devices_and_contexts allocation copies streams_are_asynchronous "
     "events faults messages converters",
     "operators.cpp": "every_operator masked_select descriptors repeatable bad_calls stray_tensors",
-    "process.cpp": "eight_threads steady_memory exit_with_a_stuck_stream",
+    "process.cpp": "eight_threads steady_memory rounding_mode_is_ignored_and_kept exit_with_a_stuck_stream",
 }
 
 
@@ -78,6 +78,12 @@ def test_log_in_a_folder(kit, tmp_path):
     kit.output(kit.program("runtime.c"), "write_log", ASCEND_PROCESS_LOG_PATH=str(tmp_path / "logs"))
     (log,) = (tmp_path / "logs").iterdir()
     assert "aclrtFree: devPtr is null" in log.read_text()
+
+
+def test_a_client_with_address_sanitizer_is_not_blamed_for_the_interpreter(kit):
+    program = kit.program("process.cpp", "-fsanitize=address")
+    # GCC 12's leak check can misread the thread-local storage of any library that is loaded late.
+    assert kit.output(program, "settings_are_kept", ASAN_OPTIONS="intercept_tls_get_addr=0") == "passed\n"
 
 
 def test_dlopen_reaches_one_state_through_every_library(kit):

@@ -132,6 +132,12 @@ def test_a_missing_libpython(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_libpython_that_has_gone_since_the_build(kit, tmp_path, monkeypatch):
+    monkeypatch.setattr("aclnn.toolkit.environment.find_libpython", lambda: tmp_path / "libpython.so")
+    done = kit.run(kit.program("plugin.c"), LD_LIBRARY_PATH=f"{build_toolkit(tmp_path / 'kit')}/lib64")
+    assert done.stdout.startswith("500000 561000 0\naclnn: libpython cannot be loaded")
+
+
 def test_only_a_toolkit_is_ever_replaced(kit, tmp_path):
     old = shutil.copytree(kit.root, tmp_path / "kit")
     mine = old / "include/mine.h"

@@ -1,6 +1,7 @@
 """`aclnn toolkit`."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,8 @@ def toolkit(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder, or a toolkit to replace.")],
 ) -> None:
     """Build headers and libraries that stand in for the CANN toolkit, so that C and C++ programs run unchanged."""
+    if sys.platform != "linux":
+        raise SystemExit("aclnn: the C toolkit needs Linux, as CANN does; use a container or WSL.")
     from aclnn.toolkit.build import build_toolkit
     from aclnn.toolkit.environment import ToolkitError
 

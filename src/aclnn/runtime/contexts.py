@@ -195,8 +195,9 @@ def finish_queued_work() -> None:
     """At exit, so that no kernel or copy runs while the process is taken apart."""
     with _lock:
         queues = list(_queues)
-    for queue in queues:
-        while not queue.wait(_PATIENCE_AT_EXIT) and not _running_host_functions:
-            pass
-    for queue in queues:
-        queue.drops_jobs |= not queue.is_idle
+    ends = [(queue, queue.submitted) for queue in queues]  # other threads may go on submitting
+    for queue, end in ends:
+        while end and not queue.wait(_PATIENCE_AT_EXIT, until=end):
+            if _running_host_functions:
+                queue.drops_jobs = True
+                break

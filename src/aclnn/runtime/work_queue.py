@@ -11,6 +11,9 @@ from aclnn.core.status import AclnnError, Status
 
 _IDLE_SECONDS = 1.0
 
+on_thread_start: list[Callable[[], object]] = []
+"""Called first on each queue's thread."""
+
 
 class WorkQueue:
     def __init__(self) -> None:
@@ -30,6 +33,10 @@ class WorkQueue:
     @property
     def is_idle(self) -> bool:
         return self._finished == self._submitted
+
+    @property
+    def submitted(self) -> int:
+        return self._submitted
 
     @property
     def fault(self) -> AclnnError | None:
@@ -69,6 +76,8 @@ class WorkQueue:
             raise fault
 
     def _serve(self) -> None:
+        for prepare in on_thread_start:
+            prepare()
         while self._serve_one():
             pass
 

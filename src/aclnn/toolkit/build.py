@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping
 from importlib import resources
@@ -24,8 +23,6 @@ _FLAGS = ("-std=gnu11", "-O1", "-fPIC", "-shared", "-pthread", "-Wl,-z,nodelete,
 
 def build_toolkit(folder: str | os.PathLike[str]) -> Path:
     """Makes the folder, or replaces the toolkit in it. Gives its absolute path."""
-    if sys.platform != "linux":
-        raise ToolkitError("the C toolkit needs Linux, as CANN does; use a container or WSL.")
     compiler, environment = _find_compiler(), environment_header()
     root = Path(os.path.realpath(folder))
     if ":" in str(root) or ";" in str(root):
@@ -77,7 +74,7 @@ def _assemble(staged: Path, root: Path, sources: Path, compiler: list[str], envi
     _write(staged / "include", headers(functions))
     _write(staged, build_files(root, libraries))
     (staged / "opp").mkdir()
-    _compile(compiler, sources / "loader.c", staged, LOADER, ["dl"])
+    _compile(compiler, sources / "loader.c", staged, LOADER, ["dl", "m"])
     for library in libraries:
         _compile(compiler, sources / f"{library}.c", staged, library, library_needs(library))
     _write(staged, {MANIFEST: "\n".join([*_files_in(staged), ""])})

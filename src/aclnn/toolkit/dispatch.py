@@ -1,4 +1,4 @@
-"""The three things that the loader asks of Python: find a function, report its failure, and prepare for exit."""
+"""What the loader asks of Python: find a function, and report its failure."""
 
 from collections.abc import Callable
 from functools import cache
@@ -6,7 +6,6 @@ from typing import Any
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.ops.registry import all_operators
-from aclnn.runtime import contexts
 from aclnn.toolkit import messages
 from aclnn.toolkit.api import operators
 from aclnn.toolkit.declaration import DECLARED, CFunction, parse
@@ -39,7 +38,3 @@ def report(prototype: str, error: BaseException, internal_status: int) -> int:
     is_named = reason.startswith(name.removesuffix("GetWorkspaceSize") + ":")
     messages.record(AclnnError(status, reason if is_named else f"{name}: {reason}"))
     return status
-
-
-def at_exit() -> None:
-    contexts.finish_queued_work()

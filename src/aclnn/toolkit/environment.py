@@ -18,7 +18,7 @@ if sys.version_info[:2] == {python_version!a}:
 import aclnn
 if aclnn.__version__ != {version!a}:
     raise ImportError("the toolkit was built by aclnn %s, but %s is installed" % ({version!a}, aclnn.__version__))
-import aclnn.toolkit.dispatch as dispatch
+from aclnn.toolkit import dispatch, exiting
 """
 
 

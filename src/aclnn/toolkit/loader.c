@@ -4,6 +4,7 @@
 #include "loader.h"
 
 #include <dlfcn.h>
+#include <fenv.h>
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>
@@ -21,7 +22,7 @@ typedef struct { int type; const char *function, *message; int exit_code; } PySt
 /* PyPreConfig has begun with these fields since Python 3.8. */
 typedef struct {
     int kind, parse_argv, isolated, use_environment, configure_locale, coerce_locale, warn_of_coercion, utf8_mode;
-    int room_for_the_rest[64];
+    int dev_mode, allocator, room_for_the_rest[64];
 } PyPreConfig;
 
 #define PYTHON_FUNCTIONS(X) \
@@ -63,13 +64,19 @@ typedef struct {
 #define DECLARE(result, name, parameters) static result (*name) parameters;
 PYTHON_FUNCTIONS(DECLARE)
 static void *py_none, **py_keyboard_interrupt;
-enum { PY_FILE_INPUT = 257 };
+enum { PY_FILE_INPUT = 257, PYMEM_ALLOCATOR_MALLOC = 3 };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t thread_state;
-static void *dispatch; /* the module aclnn.toolkit.dispatch; null if the start failed */
+static void *dispatch, *exiting; /* modules of aclnn.toolkit; null if the start failed */
+static _Atomic int owns_python;
 static char why_not[4096] = "aclnn: the Python interpreter has already shut down";
 static __thread int state_before_fork = -1;
+static __thread volatile int is_inside; /* if a call finds this set, it comes from a signal handler */
+
+/* Present if the client has LeakSanitizer, which would blame it for all that the interpreter keeps. */
+void __lsan_disable(void) __attribute__((weak));
+void __lsan_enable(void) __attribute__((weak));
 
 static int give_up(const char *what, const char *detail) {
     snprintf(why_not, sizeof why_not, "aclnn: %s: %s\n%s", what, detail, REMEDY);
@@ -100,6 +107,7 @@ static int start_python(void) {
     PyPreConfig_InitIsolatedConfig(&config);
     config.isolated = 0; /* the package may be in the user's own site-packages */
     config.utf8_mode = 1;
+    if (__lsan_disable) config.allocator = PYMEM_ALLOCATOR_MALLOC; /* it cannot see into Python's own arenas */
     PyStatus status = Py_PreInitialize(&config);
     if (status.type) return give_up("Python cannot start", status.message ? status.message : "no reason given");
     int *ignores_environment = dlsym(library, "Py_IgnoreEnvironmentFlag");
@@ -119,6 +127,7 @@ static void import_package(void) {
     int state = PyGILState_Ensure();
     void *names = PyDict_New(), *type, *error, *trace;
     if (names && PyRun_StringFlags(BOOTSTRAP, PY_FILE_INPUT, names, names, NULL)) {
+        exiting = PyDict_GetItemString(names, "exiting");
         dispatch = PyDict_GetItemString(names, "dispatch");
     } else {
         PyErr_Fetch(&type, &error, &trace);
@@ -131,15 +140,16 @@ static void import_package(void) {
     PyGILState_Release(state);
 }
 
-static void finish_queued_work(void) {
+static void begin_exit(void) {
+    if (!owns_python || is_inside) return;
     int state = PyGILState_Ensure();
-    Py_DecRef(PyObject_CallMethod(dispatch, "at_exit", NULL));
+    Py_DecRef(PyObject_CallMethod(exiting, "begin_exit", NULL));
     PyErr_Clear();
     PyGILState_Release(state);
 }
 
 static void before_fork(void) {
-    if (PyGILState_Check()) return; /* Python is forking, and does all this itself */
+    if (is_inside || PyGILState_Check()) return; /* Python is forking, and does all this itself */
     state_before_fork = PyGILState_Ensure();
     PyOS_BeforeFork();
 }
@@ -163,13 +173,19 @@ static void drop_thread_state(void *state) {
 
 /* An interpreter that we start is never finalised, so that static destructors can still call in. */
 static void watch_exit_and_fork(void) {
-    atexit(finish_queued_work);
-    /* Libraries that load later, such as LLVM, are torn down before that handler runs. The main thread's own
-     * destructors come before them all. */
+    int state = PyGILState_Ensure();
+    Py_DecRef(PyObject_CallMethod(exiting, "watch_exit", "K", (unsigned long long)(uintptr_t)begin_exit));
+    PyErr_Clear();
+    PyGILState_Release(state);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    owns_python = 1;
+}
+
+/* The main thread's own destructors come before all exit handlers, even those of a compilation that is under way. */
+__attribute__((constructor)) static void watch_main_thread(void) {
     int (*at_thread_exit)(void (*)(void), void *, void *);
     *(void **)&at_thread_exit = dlsym(RTLD_DEFAULT, "__cxa_thread_atexit_impl");
-    if (at_thread_exit && syscall(SYS_gettid) == getpid()) at_thread_exit(finish_queued_work, NULL, &once);
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    if (at_thread_exit && syscall(SYS_gettid) == getpid()) at_thread_exit(begin_exit, NULL, &once);
 }
 
 static void start(void) {
@@ -209,7 +225,7 @@ static int report_exception(const AclnnEntry *entry) {
     return status ? status : entry->failure;
 }
 
-AclnnResult aclnn_forward(AclnnEntry *entry, ...) {
+static AclnnResult call_python(AclnnEntry *entry, va_list given) {
     pthread_once(&once, start);
     if (!dispatch || !Py_IsInitialized())
         return entry->gives == GIVES_MESSAGE ? (AclnnResult){(uintptr_t)why_not} : failure(entry, entry->failure);
@@ -217,10 +233,7 @@ AclnnResult aclnn_forward(AclnnEntry *entry, ...) {
 
     int state = PyGILState_Ensure();
     if (!entry->function) entry->function = PyObject_CallMethod(dispatch, "find", "s", entry->prototype);
-    va_list given;
-    va_start(given, entry);
     void *arguments = entry->function ? Py_VaBuildValue(entry->arguments, given) : NULL;
-    va_end(given);
     void *returned = arguments ? PyObject_CallObject(entry->function, arguments) : NULL;
 
     AclnnResult result = {0};
@@ -230,5 +243,25 @@ AclnnResult aclnn_forward(AclnnEntry *entry, ...) {
     Py_DecRef(returned);
     Py_DecRef(arguments);
     PyGILState_Release(state);
+    return result;
+}
+
+AclnnResult aclnn_forward(AclnnEntry *entry, ...) {
+    if (is_inside && owns_python) { /* the interpreter was stopped in mid-step */
+        const char *message = "aclnn: a signal handler cannot call the library while it interrupts another call";
+        return entry->gives == GIVES_MESSAGE ? (AclnnResult){(uintptr_t)message} : failure(entry, entry->failure);
+    }
+    is_inside++;
+    fenv_t clients; /* its rounding mode, traps and flushing of subnormals would never reach a card */
+    fegetenv(&clients);
+    fesetenv(FE_DFL_ENV);
+    if (__lsan_disable) __lsan_disable();
+    va_list given;
+    va_start(given, entry);
+    AclnnResult result = call_python(entry, given);
+    va_end(given);
+    if (__lsan_enable) __lsan_enable();
+    fesetenv(&clients);
+    is_inside--;
     return result;
 }

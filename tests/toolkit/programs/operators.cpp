@@ -88,6 +88,8 @@ static void descriptors() {
     GOOD(aclInitTensor(tensor, shape, 2, ACL_INT8, nullptr, 0, ACL_FORMAT_NC, nullptr, 0, nullptr));
     CHECK(dims(aclGetViewStrides, tensor) == (Dims{7, 1}) && dims(aclGetStorageShape, tensor) == Dims{1 << 20});
     CHECK(!aclGetFormat(tensor, &format) && format == 35 && !aclGetRawTensorAddr(tensor, &address) && address == &offset);
+    GOOD(aclInitTensor(tensor, nullptr, 0, ACL_INT8, nullptr, 0, (aclFormat)63, nullptr, 0, nullptr));
+    CHECK(!aclGetFormat(tensor, &format) && format == ACL_FORMAT_UNDEFINED && dims(aclGetViewShape, tensor) == (Dims{5, 7}));
     CHECK(dims(aclGetViewShape, view(ACL_FLOAT, {}, nullptr)).empty());
     FAILS(aclGetViewOffset(tensor, nullptr), 161001, "offset is null");
     FAILS(aclGetViewOffset(nullptr, &offset), 161001, "aclTensor is null");

@@ -1,6 +1,7 @@
 // The libraries as a guest in someone else's process: threads, signals, forks and exit.
 #include <sys/wait.h>
 
+#include <cfenv>
 #include <clocale>
 #include <csignal>
 #include <string>
@@ -66,7 +67,9 @@ static void queue_much_work() {
     GOOD(aclrtLaunchHostFunc(stream, [](void *) { puts("drained"); }, nullptr));
 }
 
-static void exit_from_a_thread() { std::thread([] { queue_much_work(), exit(0); }).join(); }
+static void exit_from_a_thread() {
+    std::thread([] { work_alone(0), queue_much_work(), exit(0); }).join();
+}
 
 static void exit_with_a_stuck_stream() {
     static sem_t gate;
@@ -116,7 +119,19 @@ static void settings_are_kept() {
     CHECK(process_settings() == before);
 }
 
-static void wait_for_interrupt() {
+static void rounding_mode_is_ignored_and_kept() {
+    fesetround(FE_UPWARD);
+    begin();
+    const double just_above_one = 1.0000000001;
+    void *out = on_device(nullptr, 4);
+    cast(ACL_DOUBLE, on_device(&just_above_one, 8), ACL_FLOAT, out, 1, nullptr);
+    GOOD(aclrtSynchronizeDevice());
+    SAME(int_at(out, 0), 0x3F800000);
+    SAME(fegetround(), FE_UPWARD);
+}
+
+static void interrupt() {
+    signal(SIGINT, SIG_DFL);
     static sem_t gate;
     aclrtStream stream = begin();
     close_gate(&gate, stream);
@@ -124,8 +139,15 @@ static void wait_for_interrupt() {
     aclrtSynchronizeStream(stream);
 }
 
-static void interrupt() { signal(SIGINT, SIG_DFL), wait_for_interrupt(); }
-static void interrupt_with_a_handler() { signal(SIGINT, [](int) { _exit(42); }), wait_for_interrupt(); }
+// The handler lands at an arbitrary point of a call, and does what such handlers do.
+static void interrupt_with_a_handler() {
+    signal(SIGINT, [](int) { aclrtResetDevice(0), exit(42); });
+    aclrtStream stream = begin();
+    void *x = on_device(FLOATS, 16), *out = on_device(nullptr, 16);
+    floats_to_ints(x, out, 4, stream);
+    GOOD(aclrtLaunchHostFunc(nullptr, [](void *) { usleep(20000), kill(getpid(), SIGINT); }, nullptr));
+    for (;;) floats_to_ints(x, out, 4, stream);
+}
 
 static void forked_child() {
     queue_much_work();
@@ -145,6 +167,7 @@ int main(int argc, char **argv) {
     SCENARIO(static_destructor);
     SCENARIO(first_call_in_a_static_destructor);
     SCENARIO(settings_are_kept);
+    SCENARIO(rounding_mode_is_ignored_and_kept);
     SCENARIO(interrupt);
     SCENARIO(interrupt_with_a_handler);
     SCENARIO(forked_child);
