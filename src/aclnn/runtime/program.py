@@ -1,5 +1,6 @@
 """Phase 1: a checked and planned call, without addresses. Programs are cached, and never change."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -23,8 +24,13 @@ CACHED_PLANS = 1024
 Arguments = tuple[Any, ...]
 """The C arguments in order: a `Spec` or None for a tensor, else a `DType`, `int` or `bool`."""
 
-observers: list[Callable[[Operator, Chip, Arguments], None]] = []
-"""Told of every phase 1, cached or not, before its verdict."""
+observers: list[Callable[[Operator, Chip, Arguments, "Program | AclnnError"], None]] = []
+"""Told of every phase 1, cached or not, with its verdict."""
+
+if os.environ.get("ACLNN_TRACE"):
+    from aclnn.runtime.trace import Recorder
+
+    observers.append(Recorder(os.environ["ACLNN_TRACE"]))
 
 
 class Program:
@@ -87,13 +93,16 @@ class Program:
 
 
 def plan_program(operator: Operator, chip: Chip, arguments: Arguments) -> Program:
-    for observer in observers:
-        observer(operator, chip, arguments)
     try:
-        return _cached_program(operator, chip, arguments)
+        program = _cached_program(operator, chip, arguments)
     except AclnnError as error:
+        for observer in observers:
+            observer(operator, chip, arguments, error)
         reason = f"aclnn{operator.name}: {error.reason}.{_other_chips(operator, chip, arguments)}"
         raise AclnnError(error.status, reason) from None
+    for observer in observers:
+        observer(operator, chip, arguments, program)
+    return program
 
 
 _cached_program = lru_cache(maxsize=CACHED_PLANS)(Program)

@@ -1,0 +1,142 @@
+"""A call as one JSON object. This is a stored format: every later release must read version 1."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from aclnn.core.dtypes import DType, as_dtype
+from aclnn.core.spec import Format, Shape, Spec, make_spec, row_major
+from aclnn.core.status import AclnnError
+from aclnn.ops.declaration import Operator, Param, ParamKind
+from aclnn.ops.registry import find_operator
+
+VERSION = 1
+RECORD_START = '{"version":'
+CUT_OFF_END = "\t\n"
+"""Ends a line that a recorder found unfinished. It is white space, so it does no harm to a whole record."""
+
+_TENSOR_KEYS = ("dtype", "shape", "strides", "offset", "format", "storage_shape")
+_IGNORED_TENSOR_KEYS = ("range", "special")  # the values to test with, in conformance tables
+
+compact_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class TraceError(ValueError):
+    """Text that should describe a call does not."""
+
+
+class Call(NamedTuple):
+    operator: Operator
+    arguments: tuple[Any, ...]
+
+
+class Codec(NamedTuple):
+    """Between an argument and its JSON value."""
+
+    encode: Callable[[Any], Any]
+    decode: Callable[[Any], Any]
+
+
+def _unexpected(wanted: str, value: Any) -> TraceError:
+    shown = compact_json(value)
+    return TraceError(f"expected {wanted}, not {shown if len(shown) <= 40 else shown[:40] + '...'}")
+
+
+def _exactly(kind: type, wanted: str, value: Any) -> Any:
+    if type(value) is not kind:
+        raise _unexpected(wanted, value)
+    return value
+
+
+def _integer(bits: int, value: Any) -> int:
+    if type(value) is not int or not -(1 << bits - 1) <= value < 1 << bits - 1:
+        raise _unexpected(f"an integer of {bits} bits", value)
+    return value
+
+
+def _integers(name: str, value: Any) -> Shape | None:
+    if value is not None and (type(value) is not list or not set(map(type, value)) <= {int}):
+        raise _unexpected(f"a list of integers as {name}", value)
+    return None if value is None else tuple(value)
+
+
+def _dtype(value: Any) -> DType:
+    return as_dtype(_exactly(str, "a dtype's name", value).strip())
+
+
+def fields_of(value: Any, wanted: str = "a JSON object") -> dict[str, Any]:
+    """An object's members, by their names in lower case."""
+    return {key.lower(): member for key, member in _exactly(dict, wanted, value).items()}
+
+
+def _encode_tensor(spec: Spec | None) -> dict[str, Any] | None:
+    if spec is None:
+        return None
+    fields: dict[str, Any] = {"dtype": spec.dtype.name, "shape": spec.shape}
+    usual_storage = spec.shape
+    if spec.offset or spec.strides != row_major(spec.shape):
+        fields.update(strides=spec.strides, offset=spec.offset)
+        usual_storage = make_spec(spec.dtype, spec.shape, spec.strides, spec.offset).storage_shape
+    if spec.format is not Format.ND:
+        fields["format"] = spec.format.name
+    if spec.storage_shape != usual_storage:
+        fields["storage_shape"] = spec.storage_shape
+    return fields
+
+
+def _decode_tensor(value: Any) -> Spec | None:
+    if value is None:
+        return None
+    fields = fields_of(value, "a tensor or null")
+    for key in fields:
+        if key not in _TENSOR_KEYS and key not in _IGNORED_TENSOR_KEYS:
+            raise TraceError(f"a tensor has no {key!r}; it has {', '.join(_TENSOR_KEYS)}")
+    shape, strides, storage = (_integers(key, fields.get(key)) for key in ("shape", "strides", "storage_shape"))
+    if shape is None or "dtype" not in fields:
+        raise TraceError("a tensor needs a dtype and a shape")
+    offset, layout = _integer(64, fields.get("offset", 0)), _exactly(str, "a format's name", fields.get("format", "ND"))
+    return make_spec(_dtype(fields["dtype"]), shape, strides, offset, layout, storage)
+
+
+CODECS = {
+    ParamKind.TENSOR: Codec(_encode_tensor, _decode_tensor),
+    ParamKind.DTYPE: Codec(str, _dtype),
+    ParamKind.BOOL: Codec(bool, partial(_exactly, bool, "true or false")),
+    ParamKind.INT32: Codec(int, partial(_integer, 32)),
+    ParamKind.INT64: Codec(int, partial(_integer, 64)),
+}
+
+
+def encode_call(call: Call) -> dict[str, Any]:
+    pairs = zip(call.operator.params, call.arguments, strict=True)
+    return {"op": call.operator.name, "args": {param.name: CODECS[param.kind].encode(value) for param, value in pairs}}
+
+
+def decode_argument(param: Param, value: Any) -> Any:
+    try:
+        return CODECS[param.kind].decode(value)
+    except (TraceError, AclnnError) as error:
+        raise TraceError(f"{param.name}: {error.args[-1]}") from None
+
+
+def require_known_version(fields: dict[str, Any]) -> None:
+    version = fields.get("version", 1)  # the conformance tables have none
+    if type(version) is not int or not 1 <= version <= VERSION:
+        raise TraceError(f"the format version is {version!r:.20}, but this release of aclnn reads up to {VERSION}")
+
+
+def decode_call(fields: dict[str, Any]) -> Call:
+    """From `fields_of` a line. The recorded chip and verdict are no part of the call."""
+    require_known_version(fields)
+    if "op" not in fields or "args" not in fields:
+        raise TraceError('a call needs "op" and "args"')
+    try:
+        operator = find_operator(_exactly(str, "an operator's name", fields["op"]).strip())
+    except AclnnError as error:
+        raise TraceError(error.reason) from None
+    given = fields_of(fields["args"], "the arguments by name")
+    if given.keys() != {param.name.lower() for param in operator.params}:
+        names = ", ".join(param.name for param in operator.params)
+        raise TraceError(f"{operator.name} takes {names}, but the call has {', '.join(fields['args']) or 'nothing'}")
+    return Call(operator, tuple(decode_argument(param, given[param.name.lower()]) for param in operator.params))

@@ -1,0 +1,166 @@
+import io
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import aclnn
+from aclnn.core.spec import make_spec
+from aclnn.ops.declaration import ParamKind
+from aclnn.runtime import program, trace_reader
+from aclnn.runtime.trace import Recorder
+from aclnn.runtime.trace_format import CODECS, TraceError
+
+# Version 1 is a stored format: never change this file.
+VERSION_1 = (Path(__file__).parent / "data" / "trace-v1.jsonl").read_text()
+FIRST, SECOND, THIRD = VERSION_1.splitlines(keepends=True)
+meta = aclnn.Tensor.meta
+
+PLAN = """
+import aclnn, os, threading
+def plan(size):
+    aclnn.plan("Cast", aclnn.Tensor.meta("float", size), "half", aclnn.Tensor.meta("half", size))
+"""
+
+
+def start(code, trace, *options):
+    environment = os.environ | {"ACLNN_TRACE": str(trace)}
+    command = [sys.executable, *options, "-c", PLAN + code]
+    return subprocess.Popen(command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+def read(data):
+    calls, cut_off = [], []
+    reader = trace_reader.TraceReader(lambda call, line: call, cut_off.append)
+    calls += reader.read(io.BufferedReader(io.BytesIO(data if isinstance(data, bytes) else data.encode())))
+    return calls, cut_off
+
+
+@pytest.fixture
+def trace(tmp_path):
+    program.observers.append(Recorder(str(tmp_path / "calls.jsonl")))
+    yield tmp_path / "calls.jsonl"
+    program.observers.pop()
+
+
+def test_every_kind_of_parameter_has_a_codec():
+    assert set(CODECS) == set(ParamKind)
+
+
+def test_version_1_is_read():
+    cast, prod, one_hot = read(VERSION_1)[0]
+    assert cast.arguments == (make_spec("bf16", (2, 3)), aclnn.DType.FLOAT16, make_spec("half", (2, 3)))
+    assert prod.arguments[:3] == (make_spec("double", (2, 3), (1, 2), 4, "NCHW", (4, 4)), -1, True)
+    assert (one_hot.operator.name, one_hot.arguments[1], one_hot.arguments[3]) == ("OneHot", 3, None)
+
+
+def test_version_1_is_written(trace):
+    aclnn.plan("Cast", meta("bf16", (2, 3)), "half", meta("half", (2, 3)))
+    with aclnn.soc("910b"):
+        view = meta("double", (2, 3), (1, 2), 4, format="NCHW", storage_shape=(4, 4))
+        aclnn.plan("ProdDim", view, -1, True, "double", meta("double", (2, 1)))
+    with aclnn.soc("310p"), pytest.raises(aclnn.AclnnError):
+        aclnn.plan("OneHot", meta("int32", 2), 3, meta("float", ()), None, -1, meta("float", (2, 3)))
+    assert trace.read_text() == VERSION_1
+
+
+def test_repeats_of_an_array_function_are_each_recorded(trace):
+    import numpy as np
+
+    for _ in range(3):
+        aclnn.cast(np.ones((4, 6), np.float32)[:, ::-2], "half")
+    views = [json.loads(line)["args"]["self"] for line in trace.read_text().splitlines()]
+    assert views == [{"dtype": "FLOAT", "shape": [4, 3], "strides": [6, -2], "offset": 4}] * 3
+
+
+def test_threads_and_processes_share_a_file_and_a_kill_loses_nothing(tmp_path):
+    code = """
+threads = [threading.Thread(target=lambda n=n: [plan(n) for _ in range(100)]) for n in range(4)]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+os.kill(os.getpid(), 9)
+"""
+    for process in [start(code, tmp_path / "t") for _ in range(3)]:
+        assert process.communicate() == ("", "")
+    calls, cut_off = read((tmp_path / "t").read_bytes())
+    assert Counter(call.arguments[0].size for call in calls) == dict.fromkeys(range(4), 300)
+    assert not cut_off
+
+
+@pytest.mark.parametrize("kept", [1, 12, 90, len(FIRST) - 1])
+def test_appending_after_an_unfinished_line(trace, kept):
+    trace.write_text(SECOND + FIRST[:kept])
+    aclnn.plan("Cast", meta("bf16", (2, 3)), "half", meta("half", (2, 3)))
+    assert trace.read_text().endswith("\n" + FIRST)
+    calls, cut_off = read(trace.read_bytes())
+    assert (len(calls), cut_off) == ((3, []) if kept == len(FIRST) - 1 else (2, [2]))
+
+
+def test_a_record_straight_after_the_remains_of_another_process_is_read():
+    assert read(FIRST[:70] + SECOND + THIRD) == (read(SECOND + THIRD)[0], [1])
+
+
+@pytest.mark.parametrize("path", ["missing/t", "pipe"])
+def test_an_unwritable_trace_warns_once(tmp_path, path):
+    os.mkfifo(tmp_path / "pipe")
+    out, err = start("plan(1), plan(2), print('done')", tmp_path / path, "-W", "error").communicate()
+    assert out == "done\n"
+    assert err.startswith("aclnn: ACLNN_TRACE: cannot write") and err.count("\n") == 1
+
+
+def test_no_recorder_is_loaded_without_a_path():
+    assert "trace" not in start("import sys; print([m for m in sys.modules if 'aclnn' in m])", "").communicate()[0]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        VERSION_1.replace("\n", "\r\n"),
+        VERSION_1.replace("\n", "\n \n\n"),
+        VERSION_1.replace('"version":1,', ""),
+        VERSION_1.replace('{"version"', '\ufeff{"version"'),
+        VERSION_1.rstrip(),
+        VERSION_1.lower(),
+        VERSION_1.upper().replace("TRUE", "true").replace("NULL", "null"),
+        VERSION_1.encode("utf-16"),
+    ],
+    ids=["crlf", "blank lines", "no version", "boms", "no last newline", "lower", "upper", "utf-16"],
+)
+def test_other_spellings_are_the_same_calls(data):
+    assert read(data) == read(VERSION_1)
+
+
+def test_a_last_line_may_be_cut_anywhere():
+    for kept in range(1, len(SECOND) - 1):
+        assert read(FIRST + SECOND[:kept]) == (read(FIRST)[0], [2])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (SECOND[50:-1], "", "not JSON"),
+        ("\n", FIRST, "not JSON"),
+        (SECOND, "[1]\n", "expected a JSON object"),
+        (SECOND, "[" * 100_000 + "\n", "nested too deeply"),
+        (SECOND, " " * 2**20 + "\n", "too many"),
+        ('"version":1', '"version":2', "version is 2"),
+        ("ProdDim", "ProdDims", "did you mean ProdDim"),
+        ('"op"', '"name"', 'needs "op"'),
+        ('"dim":-1,', "", "ProdDim takes self, dim"),
+        ('"dim":-1', '"dim":true', "dim: expected an integer"),
+        ('"dim":-1', f'"dim":{2**63}', "dim: expected an integer of 64 bits"),
+        ("true", '"false"', "keepDim: expected true or false"),
+        ("DOUBLE", "TRIPLE", "self: 'TRIPLE' is not a CANN dtype"),
+        ("strides", "stride", "no 'stride'"),
+        ("[2,3]", "[2,3.5]", "list of integers as shape"),
+        ("[2,3]", "[2,-3]", "negative size"),
+        ("[2,3]", f"[{2**62},3]", "beyond 63 bits"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_line_is_named_by_its_number(old, new, message):
+    with pytest.raises(TraceError, match=f"^line 3: .*{message}"):
+        read(FIRST + "\n" + SECOND.replace(old, new) + THIRD)
