@@ -1,0 +1,93 @@
+"""`aclnn explain`: one call, or one status."""
+
+import json
+import sys
+import textwrap
+from typing import Annotated
+
+import typer
+
+from aclnn.cli.call_syntax import parse_arguments, specs_of, spell_call
+from aclnn.cli.display import print_facts
+from aclnn.cli.errors import REFUSED, InputError, reading
+from aclnn.cli.statuses import MEANINGS, NAMES, statuses_for
+from aclnn.cli.verdicts import AsJson, Socs, Verdict, chips_named, judge, on_ai_cpu
+from aclnn.core.chips import REPRESENTATIVES, Chip, current_chip, find_chip
+from aclnn.core.status import log_code
+from aclnn.ops.registry import find_operator
+from aclnn.runtime.trace_format import Call, decode_call, encode_call, fields_of
+from aclnn.runtime.trace_reader import LONGEST_LINE
+
+
+def explain(
+    subject: Annotated[str, typer.Argument(help="An operator, a status, a line of a trace, or - for one on stdin.")],
+    arguments: Annotated[list[str] | None, typer.Argument(help="In C order, or as NAME=VALUE.")] = None,
+    soc: Socs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a call's steps, kernels and workspace, or why it is refused, or what a status means.
+
+    A tensor is float16[2,3] or float16:2x3, then perhaps :strides=1,2 :offset=4 :format=NCHW. Outputs may be left out.
+
+    Examples: aclnn explain Cast bfloat16:8x128 float16 --soc 310p; aclnn explain 561103
+    """
+    if statuses := statuses_for(subject):
+        return _explain_statuses(statuses, as_json)
+    chips = chips_named(soc)
+    with reading():
+        if subject == "-" or subject.lstrip().startswith("{"):
+            if arguments:
+                raise InputError("a line of a trace is one argument, so quote it")
+            call, recorded_chip = _read_line(sys.stdin.readline(LONGEST_LINE) if subject == "-" else subject)
+        else:
+            call, recorded_chip = _read_words(subject, arguments or []), None
+        chips = chips or [find_chip(str(recorded_chip)) if recorded_chip else current_chip()]
+
+    verdicts = {chip: judge(call, chip) for chip in chips}
+    if as_json:
+        print(json.dumps({**encode_call(call), "chips": {chip.name: verdict for chip, verdict in verdicts.items()}}))
+    else:
+        print(spell_call(encode_call(call)))
+        for chip, verdict in verdicts.items():
+            _print_verdict(call, chip, verdict)
+    if any(verdict["status"] for verdict in verdicts.values()):
+        raise typer.Exit(REFUSED)
+
+
+def _read_line(line: str) -> tuple[Call, object]:
+    try:
+        fields = fields_of(json.loads(line.lstrip("\ufeff")))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"the line is not JSON: {error}") from None
+    return decode_call(fields), fields.get("soc")
+
+
+def _read_words(name: str, words: list[str]) -> Call:
+    operator = find_operator(name)
+    pairs = zip(operator.params, specs_of(parse_arguments(operator, words)[0]), strict=True)
+    return Call(operator, tuple(x.densified() if x and param.is_written_densely else x for param, x in pairs))
+
+
+def _print_verdict(call: Call, chip: Chip, verdict: Verdict) -> None:
+    if status := verdict["status"]:
+        print(f"\n{chip.name}: refused with {status} ({NAMES.get(status)}, {log_code(status)})")
+        others = [other.name for other in REPRESENTATIVES if not judge(call, other)["status"]]
+        return print_facts([("reason", verdict["reason"]), ("accepted by", ", ".join(others) or "no chip")], "  ")
+    print(f"\n{chip.name}: accepted" + (f", but {on_ai_cpu(verdict)}" if verdict["verdict"] == "aicpu" else ""))
+    facts = [
+        ("steps", " -> ".join(verdict["l0"]) or "none"),
+        ("kernels", ", ".join(kernel.replace(":", " (") + ")" for kernel in verdict["kernels"]) or "none"),
+        ("workspace", f"{verdict['workspace_size']} bytes"),
+    ]
+    print_facts(facts + [("warning", warning) for warning in verdict["warnings"]], "  ")
+
+
+def _explain_statuses(statuses: list[int], as_json: bool) -> None:
+    if not all(status in MEANINGS or status in NAMES for status in statuses):
+        raise InputError(f"{statuses[0]} is not a status that this release knows")
+    facts = [{"status": status, "name": NAMES.get(status), "meaning": MEANINGS.get(status)} for status in statuses]
+    paragraphs = [
+        f"{status} {NAMES.get(status, '')}\n{textwrap.indent(textwrap.fill(MEANINGS.get(status, ''), 78), '  ')}"
+        for status in statuses
+    ]
+    print(json.dumps(facts) if as_json else "\n\n".join(paragraphs))
