@@ -36,7 +36,7 @@ def cast(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Convert a checkpoint's floating-point tensors, and report overflow and error for each."""
+    """Convert a checkpoint's floating-point tensors. Reports overflow and error for each."""
     target, chip = _target_and_chip(to, soc)
     with reading(checkpoint):
         source = open_input(checkpoint)

@@ -25,7 +25,9 @@ def explain(
     soc: Socs = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a call's steps, kernels and workspace, or why it is refused, or what a status means.
+    """Explain one call, or a status such as 561103.
+
+    For a call it shows the steps, kernels and workspace, or why it is refused.
 
     A tensor is float16[2,3] or float16:2x3, then perhaps :strides=1,2 :offset=4 :format=NCHW. Outputs may be left out.
 

@@ -67,7 +67,7 @@ _FACTS: dict[str, Callable[[], object]] = {
 
 
 def info(as_json: AsJson = False) -> None:
-    """Show the version, chip, CPU features, threads, kernel cache and GPU."""
+    """Show the version, chip, CPU, threads, kernel cache and GPU."""
     with reading():
         facts = {name: find() for name, find in _FACTS.items()}
     if as_json:

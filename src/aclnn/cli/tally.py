@@ -55,7 +55,8 @@ class Tally:
         self._add(pending)
 
     def _add(self, pending: Counter[int]) -> None:
-        self._database.executemany("UPDATE calls SET count = count + ?2 WHERE line = ?1", pending.items())
+        changes = ((count, line) for line, count in pending.items())
+        self._database.executemany("UPDATE calls SET count = count + ? WHERE line = ?", changes)
         self.calls += pending.total()
         pending.clear()
 

@@ -121,9 +121,9 @@ def decode_argument(param: Param, value: Any) -> Any:
 
 
 def require_known_version(fields: dict[str, Any]) -> None:
-    version = fields.get("version", 1)  # the conformance tables have none
-    if type(version) is not int or not 1 <= version <= VERSION:
-        raise TraceError(f"the format version is {version!r:.20}, but this release of aclnn reads up to {VERSION}")
+    version = _exactly(int, "an integer as version", fields.get("version", 1))  # conformance tables have none
+    if not 1 <= version <= VERSION:
+        raise TraceError(f"the format version is {version}, but this release of aclnn reads up to {VERSION}")
 
 
 def decode_call(fields: dict[str, Any]) -> Call:
