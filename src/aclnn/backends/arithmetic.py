@@ -10,7 +10,7 @@ from aclnn.backends import floats
 from aclnn.backends.builder import Function, Type, Value, floating, integer, interleaved
 from aclnn.backends.machine import Machine
 from aclnn.core.dtypes import DType, Kind
-from aclnn.core.formats import HALF
+from aclnn.core.formats import BinaryFormat
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Apply, Expr, Literal
 
@@ -116,7 +116,8 @@ class Evaluation:
         widened = _converted_from(origin)
         before = widened and _converted_from(widened)
         if before and (before.dtype, origin.dtype, target.bits) == (DType.FLOAT16, DType.BF16, 4):
-            return floats.shorten(floats.round_half_like_brain(self(before)), HALF, target.format, self._machine)
+            assert isinstance(target.format, BinaryFormat)
+            return floats.shorten_half_through_brain(self(before), target.format, self._machine)
         return floats.shorten(self(origin), origin.dtype.format, target.format, self._machine)
 
     def _convert_float(self, value: Value, source: DType, target: DType) -> Value:

@@ -181,12 +181,13 @@ class Value:
         """A scalar or a one-lane vector in every lane."""
         if lanes == self.type.lanes:
             return self
-        return self.code.emit(
-            self.type.times(1), f"insertelement {self.type.times(1)} poison, {self.lane(0)}, i32 0"
-        ).shuffle([0] * lanes)
+        return vector_of([self.lane(0)]).shuffle([0] * lanes)
 
     def lane(self, number: int) -> "Value":
         return self.code.emit(self.type.times(0), f"extractelement {self}, i32 {number}") if self.type.lanes else self
+
+    def each_lane(self) -> list["Value"]:
+        return [self.lane(number) for number in range(self.type.lanes)]
 
     def split(self, lanes: int) -> list["Value"]:
         """Pieces of `lanes` each. A shorter vector is padded with zeros."""
@@ -196,9 +197,8 @@ class Value:
         return [self] if have == lanes else [self.shuffle(range(at, at + lanes)) for at in range(0, have, lanes)]
 
     def at(self, byte_offset: "Value | int") -> "Value":
-        """This pointer moved on; by a vector of offsets, a vector of pointers."""
         offset = byte_offset if isinstance(byte_offset, Value) else self.code.constant(I64, byte_offset)
-        return self.code.emit(PTR.times(offset.type.lanes), f"getelementptr i8, {self}, {offset}")
+        return self.code.emit(PTR, f"getelementptr i8, {self}, {offset}")
 
     def load(self, type: Type) -> "Value":
         """Assumes no alignment, since users' arrays promise none."""
@@ -210,6 +210,14 @@ class Value:
     def word(self, index: "Value | int", type: Type = I64) -> "Value":
         """An entry of a table of 64-bit words."""
         return self.at(index * 8).load(type)
+
+
+def vector_of(scalars: Sequence[Value]) -> Value:
+    code, type = scalars[0].code, scalars[0].type.times(len(scalars))
+    vector = Value(code, type, "poison")
+    for lane, scalar in enumerate(scalars):
+        vector = code.emit(type, f"insertelement {vector}, {scalar}, i32 {lane}")
+    return vector
 
 
 def joined(pieces: Sequence[Value], lanes: int | None = None) -> Value:

@@ -47,11 +47,9 @@ def shorten(codes: Value, source: FloatFormat, format: FloatFormat, machine: Mac
     )
 
 
-def round_half_like_brain(codes: Value) -> Value:
-    """Halves rounded to BF16's precision, for an encoder that saturates and has no use for subnormal ones."""
-    dropped = HALF.mantissa_bits - BRAIN.mantissa_bits
-    rounded = codes + (1 << dropped - 1) - 1 + (codes >> dropped & 1) & -(1 << dropped)
-    return ((codes & HALF.magnitude_mask) < HALF.overflow_code).select(rounded, codes)
+def shorten_half_through_brain(codes: Value, format: BinaryFormat, machine: Machine) -> Value:
+    """To a 4-bit format, as if rounded to BF16 first. That only moves the halves near a tie onto it."""
+    return _shorten_by_table(codes, HALF, format, machine, near=1 << HALF.mantissa_bits - BRAIN.mantissa_bits - 1)
 
 
 def round_to_odd(doubles: Value) -> Value:
@@ -164,45 +162,43 @@ def _rounding_table(source: BinaryFormat, format: BinaryFormat) -> tuple[int, in
     return first, sticky_bits, bytes(table)
 
 
-def _shorten_by_table(codes: Value, source: BinaryFormat, format: BinaryFormat, machine: Machine) -> Value:
+def _shorten_by_table(
+    codes: Value, source: BinaryFormat, format: BinaryFormat, machine: Machine, near: int = 0
+) -> Value:
+    """A code within `near` of a step counts as on it."""
     first, sticky_bits, table = _rounding_table(source, format)
     magnitude = codes & source.magnitude_mask
-    above = magnitude.intrinsic("usub.sat", first)
     # Floor plus ceiling: even on a step, odd anywhere between two.
-    place = ((above >> sticky_bits) + (above + (1 << sticky_bits) - 1 >> sticky_bits)).min(len(table) - 1)
+    place = (magnitude + near >> sticky_bits) + (magnitude + ((1 << sticky_bits) - 1 - near) >> sticky_bits)
+    place = place.intrinsic("usub.sat", 2 * first >> sticky_bits).min(len(table) - 1)
     signed = machine.narrowed((magnitude > source.overflow_code).select(0, place | codes >> 8 & 0x80), 8)
     return machine.look_up(table, signed & 0x7F) | signed >> 4 & 8
 
 
 @cache
-def _tapered_tables(format: TaperedFormat) -> tuple[int, bytes, bytes, bytes, bytes]:
-    """A value's rank among the magnitudes is its binade's first rank plus its rounded mantissa."""
-    ranked = sorted(format.magnitudes)
-    # The binade below the smallest value rounds up to it, the one below that to zero, and the last overflows.
-    exponents = range(format.smallest_exponent - 2, math.frexp(ranked[-1])[1] + 1)
-    firsts = [sum(value < 2.0**exponent for value in ranked) for exponent in exponents]
-    counts = [sum(2.0**exponent <= value < 2.0 ** (exponent + 1) for value in ranked) for exponent in exponents]
-    firsts[0] = 0
-    spacings = sorted(set(counts))
-    steps = [(top_bits * count + 8) // 16 for count in spacings for top_bits in range(16)]
-    return (
-        SINGLE.bias + exponents[0],
-        bytes(firsts),
-        bytes(16 * spacings.index(count) for count in counts),
-        bytes(steps),
-        bytes(map(format.magnitudes.index, ranked)),
-    )
+def _tapered_tables(format: TaperedFormat) -> tuple[int, bytes, bytes]:
+    """The lowest exponent that matters, then for each binade its first code and half its spacing, in sixteenths."""
+    # The binade below the smallest value rounds up to it, the one below that to zero, and the last one overflows.
+    exponents = range(format.smallest_exponent - 2, math.frexp(max(format.magnitudes))[1] + 1)
+    binades = [[code for code, value in enumerate(format.magnitudes) if 1 <= value / 2.0**e < 2] for e in exponents]
+    firsts = [0, binades[2][0], *(codes[0] for codes in binades[2:-1]), format.infinity_code]
+    return SINGLE.bias + exponents[0], bytes(firsts), bytes(8 // len(codes) if codes else 0 for codes in binades)
+
+
+# By four bits of mantissa whose lowest one marks the end: the number that the bits above it spell.
+_ABOVE_MARK = bytes(bits // (2 * (bits & -bits)) if bits else 0 for bits in range(16))
 
 
 def _encode_tapered(floats: Value, format: TaperedFormat, machine: Machine) -> Value:
     """Ties go away from zero, so only the top four bits of the mantissa matter, and all the work is on bytes."""
-    lowest, firsts, spacings, steps, codes_by_rank = _tapered_tables(format)
-    bits = floats.as_bits()
-    top = machine.narrowed(floats.differs(floats).select(BRAIN.nan_code << 16, bits) >> 16, 16)
+    lowest, firsts, halves = _tapered_tables(format)
+    top = machine.narrowed(floats.differs(floats).select(BRAIN.nan_code << 16, floats.as_bits()) >> 16, 16)
     high, low = machine.narrowed(top >> 8, 8), machine.narrowed(top & 255, 8)
     exponent, mantissa = high + high - (low < 0).resized(8, signed=True), low >> 3 & 15
     binade = exponent.intrinsic("usub.sat", lowest).intrinsic("umin", len(firsts) - 1)
-    rank = machine.look_up(firsts, binade) + machine.look_up(steps, machine.look_up(spacings, binade) | mantissa)
-    codes = machine.look_up(codes_by_rank, rank.intrinsic("umin", len(codes_by_rank) - 1))
-    codes = rank.equals(0).select(0, codes | high & 0x80)
+    half = machine.look_up(halves, binade)
+    rounded = mantissa + half
+    first = machine.look_up(firsts, binade - (rounded > 15).resized(8, signed=True))
+    codes = first + machine.look_up(_ABOVE_MARK, rounded & half.like(0) - half & 15 | half)
+    codes = binade.equals(0).select(0, codes | high & 0x80)
     return (exponent.equals(255) & mantissa.differs(0)).select(format.nan_code, codes)

@@ -15,7 +15,7 @@ from aclnn.core.tensor import Tensor, make_tensor
 from aclnn.functions.binding import bind, warn_caller
 from aclnn.functions.exchange import is_torch
 from aclnn.functions.repeats import GLANCES, is_writable, learn_types
-from aclnn.functions.results import allocator_like, in_library_of
+from aclnn.functions.results import DATA_FIELD, allocator_like, in_library_of, word_at
 from aclnn.ops.declaration import Operator
 from aclnn.runtime.program import CACHED_PLANS, Program, observers, plan_program
 
@@ -76,6 +76,7 @@ def _front(out: Any, length: int) -> Any:
     return out[:length]
 
 
+_NDARRAY = np.ndarray
 _prepared: dict[Hashable, _Prepared] = {}
 
 
@@ -85,8 +86,10 @@ def invoke(operator: Operator, inputs: Sequence[Any], out: Any = None, shape: Sh
     addresses = []
     try:
         for given in inputs if out is None else (*inputs, out):
-            glance = GLANCES[type(given)]
-            if glance is None:
+            if type(given) is _NDARRAY:  # spelled out, since two more calls for each array would show
+                key += given.dtype, given.shape, given.strides
+                addresses.append(word_at(id(given) + DATA_FIELD).value)
+            elif (glance := GLANCES[type(given)]) is None:
                 key.append(given)
             else:
                 layout, address = glance(given)

@@ -8,11 +8,6 @@ import numpy as np
 from aclnn.core.dtypes import DType
 from aclnn.core.tensor import Tensor
 from aclnn.functions.exchange import is_torch
-from aclnn.functions.results import numpy_address
-
-
-def _glance_at_numpy(array: Any) -> tuple[Hashable, int]:
-    return (array.dtype, array.shape, array.strides), numpy_address(array)
 
 
 def _glance_at_torch(tensor: Any) -> tuple[Hashable, int]:
@@ -28,13 +23,11 @@ def _glance_at_tensor(tensor: Tensor) -> tuple[Hashable, int]:
 
 
 GLANCES: dict[type, Callable[[Any], tuple[Hashable, int]] | None] = {
-    np.ndarray: _glance_at_numpy,
-    np.memmap: _glance_at_numpy,
     Tensor: _glance_at_tensor,
     **dict.fromkeys((DType, str, int, bool, type, np.int32, np.int64)),
 }
 """By exact type, since a subclass may behave differently: all that decides how an array is bound, and the address of
-its first element. None marks immutable values, which stand for themselves."""
+its first element. None marks immutable values, which stand for themselves. `invoke` reads NumPy arrays itself."""
 
 
 def learn_types(arguments: Iterable[Any]) -> None:

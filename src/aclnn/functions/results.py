@@ -18,13 +18,13 @@ Allocator = Callable[[Shape], tuple[Any, int]]
 """Gives an uninitialised array, and the address of its first element."""
 
 _HUGE_PAGE = 2 << 20
-_word_at = ctypes.c_uint64.from_address
-_DATA_FIELD = object.__basicsize__
+word_at = ctypes.c_uint64.from_address
+DATA_FIELD = object.__basicsize__
 
 
 def numpy_address(array: "np.ndarray[Any, Any]") -> int:
     """NumPy's C ABI keeps it right after the object's header. `array.ctypes.data` takes five times as long."""
-    return _word_at(id(array) + _DATA_FIELD).value
+    return word_at(id(array) + DATA_FIELD).value
 
 
 def allocator_like(model: object, dtype: DType) -> Allocator:

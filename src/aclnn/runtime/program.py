@@ -66,7 +66,8 @@ class Program:
     def launches(self) -> "tuple[Launch, ...]":
         from aclnn.backends.cpu.launch import Launch  # loads LLVM, which phase 1 does not need
 
-        return tuple(Launch(kernel, len(self.specs)) for kernel in self.fused)
+        ends = tuple(spec.byte_reach[1] for spec in self.specs)
+        return tuple(Launch(kernel, ends) for kernel in self.fused)
 
     def run(self, addresses: Sequence[int]) -> int:
         """Phase 2, on the address of each tensor's first element. The caller vouches for that memory.

@@ -15,6 +15,7 @@ from aclnn.backends.cpu.schedule import (
     Schedule,
     Stage,
     Steps,
+    fitted,
     lanes_for,
     padded,
     points_in,
@@ -37,20 +38,22 @@ class CompactForm:
     value: Expr
     keep: Expr
     steps: Steps
+    most_lanes: int
     is_strided: bool
     values_ahead: Lookahead
     mask_ahead: Lookahead
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "count")
-        kept = count_where(frame, self.steps, self.keep, self.mask_ahead, lambda keep: keep.differs(0))
+        lanes = min(self.most_lanes, lanes_for(target, self.steps, self.keep))
+        kept = count_where(frame, self.steps, lanes, self.keep, self.mask_ahead, lambda keep: keep.differs(0))
         frame.scratch.at(frame.task * 8).store(kept)
         frame.code.returns(kept)
         self._emit_write(Frame(module, target, "write"))
 
     def _emit_write(self, frame: Frame) -> None:
         code, size = frame.code, self.target.bits // 8
-        lanes = max(8, lanes_for(frame.target, self.steps, self.value, self.keep))
+        lanes = max(8, min(self.most_lanes, lanes_for(frame.target, self.steps, self.value, self.keep)))
         frame.preload(self.target, self.value, self.keep)
         before, kept = Variable(code.i64(0)), frame.scratch.word(frame.task)
         with code.count(0, frame.task) as task:
@@ -104,5 +107,7 @@ def schedule_compaction(kernel: CompactKernel) -> Schedule:
     nest, stream = padded(kernel.nest, kernel.counters), traffic >= STREAM_FROM_BYTES
     params = Params(nest, points, chunk, kernel.scalars, stream, target_stride=stride)
     ahead = [plan_lookahead(nest, steps, expr) if stream else Lookahead() for expr in (kernel.value, kernel.keep)]
-    form = CompactForm(kernel.target, kernel.value, kernel.keep, steps, stride != 1, *ahead)
+    form = CompactForm(
+        kernel.target, kernel.value, kernel.keep, steps, fitted(64, nest[-1].size, points, 8), stride != 1, *ahead
+    )
     return Schedule(form, (Stage("count", params, tasks, Role.COUNT), Stage("write", params, tasks)), 8 * tasks)

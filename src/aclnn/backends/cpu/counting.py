@@ -31,9 +31,11 @@ def mask_bits(holds: Value, count: Value | None) -> Value:
     return bits if count is None else bits & (bits.like(1) << count) - 1
 
 
-def count_where(frame: Frame, steps: Steps, expr: Expr, lookahead: Lookahead, holds: Callable[[Value], Value]) -> Value:
+def count_where(
+    frame: Frame, steps: Steps, lanes: int, expr: Expr, lookahead: Lookahead, holds: Callable[[Value], Value]
+) -> Value:
     """How many of this task's points have a value of `expr` for which `holds`."""
-    code, lanes = frame.code, lanes_for(frame.target, steps, expr)
+    code = frame.code
     frame.preload(expr)
     walk, total = Walk(frame.table("nest"), len(steps)), Variable(code.i64(0))
     with walk.blocks(*frame.share()) as block, code.count(0, block.height) as line:
@@ -51,12 +53,12 @@ class GuardForm(NamedTuple):
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "guard")
-        bits = self.indices.bits
+        bits, lanes = self.indices.bits, lanes_for(target, self.steps, self.indices)
         # As unsigned numbers, negative indices are above any last row that fits the signed type.
         last_row = frame.table("scalars").word(0).min((1 << bits - 1) - 1).resized(bits)
         frame.code.returns(
             count_where(
-                frame, self.steps, self.indices, self.lookahead, lambda index: index.like(last_row).below(index)
+                frame, self.steps, lanes, self.indices, self.lookahead, lambda index: index.like(last_row).below(index)
             )
         )
 

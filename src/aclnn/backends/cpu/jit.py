@@ -19,9 +19,8 @@ _OPTIMISATION = 2
 
 _lock = threading.RLock()
 _library_numbers = count()
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit LLVM in the middle of a compilation.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+# A child must not inherit LLVM in the middle of a compilation.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @cache
@@ -37,7 +36,7 @@ def _machine(target: Target) -> Any:
 def _linker() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    linker = llvm.create_lljit_compiler(use_jit_link=os.name == "posix")
+    linker = llvm.create_lljit_compiler(use_jit_link=True)
     # Workers may still be inside loaded code while the interpreter shuts down, so it is never unloaded.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))
     return linker

@@ -16,7 +16,8 @@ from aclnn.backends.cpu.target import Target, host_target
 from aclnn.backends.cpu.tile_loops import schedule_tiles
 from aclnn.ir.kernels import CompactKernel, Kernel, MapKernel, ReduceKernel
 
-_STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_GUARD, _COUNT = Role.GUARD, Role.COUNT  # looking up an Enum member is slow
+_STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
 
 
 def _schedule(kernel: Kernel, target: Target) -> Schedule:
@@ -47,14 +48,15 @@ def _compiled(form: Form) -> dict[str, tuple[int, Callable[..., int]]]:
 
 
 class Launch:
-    def __init__(self, kernel: Kernel, slots: int) -> None:
+    def __init__(self, kernel: Kernel, ends: tuple[int, ...]) -> None:
+        """`ends` gives, for each slot, the bytes from the tensor's first element to the end of its span."""
         form, stages, scratch_bytes = _schedule(kernel, host_target())
         functions = _compiled(form)
         self.kernel = kernel
         self._stages = [
-            (*functions[stage.function], stage.params.packed(), stage.tasks, stage.role) for stage in stages
+            (*functions[stage.function], stage.params.packed(ends), stage.tasks, stage.role) for stage in stages
         ]
-        self._pack = struct.Struct(f"{slots}Q").pack
+        self._pack = struct.Struct(f"{len(ends)}Q").pack
         self._scratch_bytes = scratch_bytes
 
     def run(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
@@ -70,9 +72,9 @@ class Launch:
                 if tasks == 1
                 else run_tasks(address, packed, params, scratch, tasks)
             )
-            if result and role is Role.GUARD:
+            if role is _GUARD and result:
                 return -1
-            if role is Role.COUNT:
+            if role is _COUNT:
                 length = result
                 if allocate:
                     slot = self.kernel.target.slot

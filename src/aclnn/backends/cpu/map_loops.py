@@ -1,12 +1,14 @@
 """Kernels that compute each result on its own, in the order of the output's memory."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 
-from aclnn.backends.builder import Module, Value
+from aclnn.backends.builder import I64, Module, Value
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.counting import GuardForm, schedule_guard
 from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
-from aclnn.backends.cpu.rows import Row, point, vectors
+from aclnn.backends.cpu.rows import Row, aligned_vectors, point, vectors
 from aclnn.backends.cpu.schedule import (
     SPECIALISE_FROM,
     STREAM_FROM_BYTES,
@@ -16,6 +18,7 @@ from aclnn.backends.cpu.schedule import (
     Stage,
     Steps,
     ceil_div,
+    fitted,
     lanes_for,
     padded,
     points_in,
@@ -31,6 +34,13 @@ from aclnn.ir.kernels import Element, Expr, MapKernel, Nest, elements, merge_axe
 _STRIP_BYTES = 16 << 10
 
 
+class Rows(Enum):
+    ANY = auto()
+    PART_OF_A_VECTOR = auto()
+    ONE_VECTOR = auto()  # tasks and blocks are multiples of the lanes, so they never cut such a row
+    LONG = auto()  # worth aligning: a store that straddles two cache lines costs as much as two
+
+
 @dataclass(frozen=True)
 class MapForm:
     target: Element
@@ -38,7 +48,7 @@ class MapForm:
     steps: Steps
     lanes: int
     still: tuple[bool, ...]  # by counter: whether it stays put from row to row
-    is_narrow: bool  # a row fits one vector
+    rows: Rows
     uses_sink: bool
     lookahead: Lookahead
     in_strips: bool  # a task takes the same columns of many rows, because they all read the same input
@@ -71,9 +81,7 @@ class MapForm:
                 self.lookahead.for_row(frame, walk, block, line)
                 offsets = moved(block.offsets, row_strides, line)
                 row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value], fixed=fixed)
-                for column, count in (
-                    [(line.like(0), block.width)] if self.is_narrow else vectors(block.width, self.lanes)
-                ):
+                for column, count in self._vectors(frame, row, block.width):
                     self.lookahead.for_vector(row, column, self.lanes)
                     self.lookahead.for_vector_in_block(frame, walk, block, line, column, self.lanes)
                     result = row.at(column, count)(self.value)
@@ -84,6 +92,15 @@ class MapForm:
             if sink:
                 sink.advance(block.width * block.height)
                 sink.drain(block.is_last)
+
+    def _vectors(self, frame: Frame, row: Row, width: Value) -> Iterable[tuple[Value, Value | None]]:
+        if self.rows in (Rows.PART_OF_A_VECTOR, Rows.ONE_VECTOR):
+            return [(width.like(0), None if self.rows is Rows.ONE_VECTOR else width)]
+        if self.rows is Rows.ANY:
+            return vectors(width, self.lanes)
+        size = self.target.bits // 8
+        address = row.pointer(self.target, width.like(0)).cast("ptrtoint", I64)
+        return aligned_vectors(width, self.lanes, (address * -1 & min(64, self.lanes * size) - 1) // size)
 
     def _is_fixed(self, element: Element) -> bool:
         return self.still[element.counter] and self.steps[element.counter] == 0 and not self.guard
@@ -103,36 +120,42 @@ def traffic_bytes(kernel: MapKernel) -> int:
 
 def schedule_map(kernel: MapKernel, target: Target) -> Schedule:
     nest, points, traffic = padded(kernel.nest, kernel.counters), points_in(kernel.nest), traffic_bytes(kernel)
-    steps = steps_of(kernel.nest, kernel.counters, [kernel.target, kernel.value], points)
-    if kernel.target.bits == 4:  # the sink packs it, wherever rows end
-        steps = tuple(1 if counter == kernel.target.counter else step for counter, step in enumerate(steps))
-    lanes, width = lanes_for(target, steps, kernel.target, kernel.value), nest[-1].size
-    is_large = points >= SPECIALISE_FROM
-    if is_large:
-        lanes = min(lanes, max(4, 1 << (width - 1).bit_length()))
-    stream = traffic >= STREAM_FROM_BYTES
-    has_costly_tails = is_large and width % lanes and width < 8 * lanes and not target.has_avx512
-    uses_sink = kernel.target.bits == 4 or (is_dense(nest, kernel.target) and bool(stream or has_costly_tails))
-    lookahead = plan_lookahead(nest, steps, kernel.value) if stream else Lookahead()
-
-    strip = _strip_width(kernel)
+    stream, strip = traffic >= STREAM_FROM_BYTES, _strip_width(kernel)
     if strip:
+        height, width = (axis.size for axis in nest)
         strips = ceil_div(width, strip)
-        rows, parts = split(nest[0].size, ceil_div(task_count(traffic), strips), grain=1)
-        params = Params(
-            nest, width, strip, kernel.scalars, stream, inner_stop=nest[0].size, inner_chunk=rows, parts=parts
-        )
+        rows, parts = split(height, ceil_div(task_count(traffic), strips), grain=1)
+        params = Params(nest, width, strip, kernel.scalars, stream, inner_stop=height, inner_chunk=rows, parts=parts)
         stage = Stage("map", params, strips * parts)
     else:
         chunk, tasks = split(points, task_count(traffic))
         stage = Stage("map", Params(nest, points, chunk, kernel.scalars, stream), tasks)
     guard, guard_stage = schedule_guard(kernel.guard) if kernel.guard else (None, None)
-    still = tuple(is_large and stride == 0 for stride in nest[-2].strides)
-    is_narrow = is_large and width <= lanes and (width < lanes or target.has_avx512)
-    form = MapForm(
-        kernel.target, kernel.value, steps, lanes, still, is_narrow, uses_sink, lookahead, bool(strip), guard
+    return Schedule(
+        _form(kernel, target, stream, bool(strip), guard), (guard_stage, stage) if guard_stage else (stage,)
     )
-    return Schedule(form, (guard_stage, stage) if guard_stage else (stage,))
+
+
+def _form(kernel: MapKernel, target: Target, stream: bool, in_strips: bool, guard: GuardForm | None) -> MapForm:
+    nest, points, out = padded(kernel.nest, kernel.counters), points_in(kernel.nest), kernel.target
+    steps = steps_of(kernel.nest, kernel.counters, [out, kernel.value], points)
+    if out.bits == 4:  # the sink packs it, wherever rows end
+        steps = tuple(1 if counter == out.counter else step for counter, step in enumerate(steps))
+    lanes, width = lanes_for(target, steps, out, kernel.value), nest[-1].size
+    rows, uses_sink, still = Rows.ANY, out.bits == 4, (False,) * kernel.counters
+    if points >= SPECIALISE_FROM:
+        lanes = fitted(lanes, width, points)
+        still = tuple(stride == 0 for stride in nest[-2].strides)
+        has_costly_tails = width % lanes > 0 and width < 8 * lanes and not target.has_avx512
+        uses_sink |= is_dense(nest, out) and (stream or has_costly_tails)
+        is_bytewise = all(part.bits >= 8 for part in elements(kernel.value))
+        can_align = is_bytewise and steps[out.counter] == 1 and target.has_masked_moves(out.bits) and not uses_sink
+        if width <= lanes:
+            rows = Rows.ONE_VECTOR if width == lanes else Rows.PART_OF_A_VECTOR
+        elif width >= 8 * lanes and can_align:
+            rows = Rows.LONG
+    lookahead = plan_lookahead(nest, steps, kernel.value) if stream else Lookahead()
+    return MapForm(out, kernel.value, steps, lanes, still, rows, uses_sink, lookahead, in_strips, guard)
 
 
 def _strip_width(kernel: MapKernel) -> int:

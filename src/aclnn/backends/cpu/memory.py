@@ -3,7 +3,9 @@
 `count`, where given, is how many lanes lie inside the row: at least one.
 """
 
-from aclnn.backends.builder import I32, I64, VOID, Type, Value, integer, interleaved
+from collections.abc import Sequence
+
+from aclnn.backends.builder import I32, I64, VOID, Type, Value, Variable, integer, interleaved, vector_of
 from aclnn.backends.cpu.target import Target
 
 
@@ -27,18 +29,24 @@ def _as_words(type: Type) -> Type:
     return integer(64, type.lanes * 2) if type.bits == 128 else type
 
 
-def load_run(target: Target, pointer: Value, type: Type, count: Value | None) -> Value:
-    code, words = pointer.code, _as_words(type)
+def load_whole(pointer: Value, type: Type) -> Value:
+    return pointer.load(_as_words(type)).bitcast(type)
+
+
+def load_run(target: Target, pointer: Value, type: Type, count: Value | None, end: Value) -> Value:
+    """`end` is where the tensor's span ends. Lanes past `count` may hold anything from before it."""
+    code, words, size = pointer.code, _as_words(type), type.lanes * type.bits // 8
     if count is None:
-        return pointer.load(words).bitcast(type)
-    if target.has_masked_moves(type.bits):
+        return load_whole(pointer, type)
+    if target.has_avx512:
         mask = first_lanes(count * (words.lanes // type.lanes), words.lanes, words.bits)
         name = f"llvm.masked.load.{words.suffix}.p0"
         return code.call(words, name, pointer, code.constant(I32, 1), mask, code.constant(words, 0)).bitcast(type)
-    bounce = code.stack_bytes(type.lanes * type.bits // 8)
-    bounce.store(code.constant(words, 0))
-    code.copy_bytes(bounce, pointer, count * (type.bits // 8))
-    return bounce.load(words).bitcast(type)
+    source = Variable(pointer)
+    with code.when(end.cast("ptrtoint", I64) - pointer.cast("ptrtoint", I64) < size, rarely=True):
+        source.set(_spilled(code.constant(words, 0)))
+        code.copy_bytes(source.get(), pointer, count * (type.bits // 8))
+    return load_whole(source.get(), type)
 
 
 def store_run(target: Target, pointer: Value, value: Value, count: Value | None) -> None:
@@ -83,8 +91,8 @@ def load_stepped(pointer: Value, type: Type, step: int, phase: int | None = None
     return result
 
 
-def load_nibbles(target: Target, pointer: Value, lanes: int, count: Value | None) -> Value:
-    pairs = load_run(target, pointer, integer(8, lanes // 2), None if count is None else count + 1 >> 1)
+def load_nibbles(target: Target, pointer: Value, lanes: int, count: Value | None, end: Value) -> Value:
+    pairs = load_run(target, pointer, integer(8, lanes // 2), None if count is None else count + 1 >> 1, end)
     if lanes < 16:
         return interleaved(pairs & 15, pairs >> 4)
     wide = pairs.resized(16)
@@ -96,15 +104,14 @@ def pack_nibbles(codes: Value) -> Value:
     return (pairs | pairs >> 4).resized(8)
 
 
-def load_scattered(target: Target, base: Value, offsets: Value, bits: int) -> Value:
-    """Elements at a vector of offsets."""
+def load_scattered(base: Value, offsets: Sequence[Value], bits: int) -> Value:
+    """One load for each lane. Gather instructions are rarely quicker, and on many CPUs several times slower."""
     if bits >= 8:
-        return target.gather(base.at(offsets * (bits // 8)), integer(bits))
-    pairs = target.gather(base.at(offsets.shift_signed(1)), integer(8))
-    return (offsets & 1).equals(0).select(pairs & 15, pairs >> 4)
+        return vector_of([base.at(offset * (bits // 8)).load(integer(bits)) for offset in offsets])
+    pairs = [base.at(offset.shift_signed(1)).load(integer(8)) >> (offset.resized(8) & 1) * 4 for offset in offsets]
+    return vector_of(pairs) & 15
 
 
-def lane_offsets(first: Value, stride: Value, lanes: int, count: Value | None) -> Value:
+def lane_offsets(first: Value, stride: Value, lanes: int, count: Value | None) -> list[Value]:
     """Lanes past the end repeat the last one that is inside, so they need no mask."""
-    numbers = first.code.vector(I64, range(lanes))
-    return (numbers if count is None else numbers.min(count - 1)) * stride + first
+    return [first + stride * (lane if count is None else (count - 1).min(lane)) for lane in range(lanes)]

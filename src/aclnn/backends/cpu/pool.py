@@ -57,11 +57,9 @@ def _native_code() -> dict[str, int]:
     from aclnn.backends.cpu import jit, pool_code
     from aclnn.backends.cpu.target import host_target
 
-    # CPython's own locks and threads are portable, and need no GIL.
+    # CPython's own locks and threads are the same on Linux and macOS, and need no GIL.
     functions = {name: getattr(ctypes.pythonapi, name) for name in ("PyThread_acquire_lock", "PyThread_release_lock")}
-    functions["give_way"] = (
-        ctypes.CDLL(None).sched_yield if os.name == "posix" else ctypes.CDLL("kernel32").SwitchToThread
-    )
+    functions["sched_yield"] = ctypes.CDLL(None).sched_yield
     imports = {name: ctypes.cast(function, ctypes.c_void_p).value or 0 for name, function in functions.items()}
     return jit.load(pool_code.pool_source(host_target()), ["run", "worker"], imports)
 
@@ -82,6 +80,7 @@ class _Pool:
         from aclnn.backends.cpu import pool_code
 
         pointer = ctypes.c_void_p
+        start_thread = _python_function("PyThread_start_new_thread", ctypes.c_ulong, pointer, pointer)
         with self._lock, _signals_blocked():
             for number in range(self.threads, threads):
                 line = self.state + pool_code.THREADS_START + number * pool_code.LINE
@@ -91,18 +90,13 @@ class _Pool:
                 for offset, value in fields.items():
                     ctypes.c_uint64.from_address(line + offset).value = value
                 # If the system refuses a thread, the others take its tasks.
-                _python_function("PyThread_start_new_thread", ctypes.c_ulong, pointer, pointer)(
-                    _native_code()["worker"], line
-                )
+                start_thread(_native_code()["worker"], line)
                 self.threads = number + 1
 
 
 @contextmanager
 def _signals_blocked() -> Iterator[None]:
     """Threads started here leave asynchronous signals to the program's own threads."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
     faults = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - faults)
     try:
@@ -112,8 +106,7 @@ def _signals_blocked() -> Iterator[None]:
 
 
 _pool = cache(_Pool)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def run_tasks(stage: int, addresses: bytes, params: bytes, scratch: object, tasks: int) -> int:

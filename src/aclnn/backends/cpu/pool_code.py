@@ -113,7 +113,7 @@ def _await_workers(code: Function, pool: Value, target: Target) -> None:
         _pause(code, target)
         turns.add(1)
         with code.when(turns.get() > 2000):  # the worker may be waiting for this very core
-            code.call(I32, "give_way")
+            code.call(I32, "sched_yield")
 
 
 def _define_worker(module: Module, target: Target) -> None:

@@ -19,8 +19,12 @@ from aclnn.backends.cpu.walk import Offsets, Walk, moved
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Element, Expr
 
-COLUMN_BLOCK = 2048
-_ROWS_AT_ONCE = 8
+_UNFINISHED_BYTES = 32 << 10
+
+
+def column_block(term: Expr) -> int:
+    """How many running results one task keeps."""
+    return _UNFINISHED_BYTES * 8 // term.dtype.bits
 
 
 @dataclass(frozen=True)
@@ -130,18 +134,18 @@ class AcrossForm(_ReduceForm):
     """Each lane is one result, folded in order over the one inner loop. `steps` are those of the outer columns."""
 
     group: int | None  # the inner loop has this size, and its elements fill the gaps between the lanes
+    rows_at_once: int
 
     def emit(self, module: Module, target: Target) -> None:
         frame, walk = self._begin(module, target, "reduce")
         code, inner = frame.code, Walk(frame.table("inner"), len(self.steps))
         share, start, stop, partials = self._task(frame)
-        unfinished = code.stack_bytes(COLUMN_BLOCK * self._partial_bytes)
-        with walk.blocks(*share, COLUMN_BLOCK) as block, code.count(0, block.height) as line:
+        unfinished = code.stack_bytes(_UNFINISHED_BYTES)
+        with walk.blocks(*share, column_block(self.term)) as block, code.count(0, block.height) as line:
             offsets = moved(block.offsets, walk.row_strides, line)
             results = Row(frame, self.steps, self.lanes, offsets, walk.column_strides)
-            # A few rows at a time: enough to spare most loads of the running results, few enough to prefetch.
-            with code.count(start, stop, _ROWS_AT_ONCE) as first:
-                last = (first + _ROWS_AT_ONCE).min(stop)
+            with code.count(start, stop, self.rows_at_once) as first:
+                last = (first + self.rows_at_once).min(stop)
                 for column, count in vectors(block.width, self.lanes):
                     place, total = (
                         unfinished.at(column * self._partial_bytes),
@@ -153,7 +157,7 @@ class AcrossForm(_ReduceForm):
                             self._fold(total, results.at(column, count, phase=phase)(self.term))
                     else:
                         with code.when(first > start):
-                            total.set(memory.load_run(target, place, total.get().type, None))
+                            total.set(memory.load_whole(place, total.get().type))
                         with code.count(first, last) as step:
                             below = moved(offsets, inner.column_strides, step)
                             row = Row(frame, self.steps, self.lanes, below, walk.column_strides)

@@ -1,7 +1,7 @@
 """Chooses the loops of a reduction, and cuts it into tasks. Nothing that fixes the order looks at the CPU."""
 
 from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
-from aclnn.backends.cpu.reduce_loops import COLUMN_BLOCK, AcrossForm, AlongForm
+from aclnn.backends.cpu.reduce_loops import AcrossForm, AlongForm, column_block
 from aclnn.backends.cpu.schedule import (
     SPECIALISE_FROM,
     STREAM_FROM_BYTES,
@@ -10,6 +10,7 @@ from aclnn.backends.cpu.schedule import (
     Stage,
     Steps,
     ceil_div,
+    fitted,
     padded,
     points_in,
     split,
@@ -18,7 +19,6 @@ from aclnn.backends.cpu.schedule import (
 )
 from aclnn.ir.kernels import Axis, ReduceKernel, elements, in_memory_order
 
-_SHORT_RUN = 16
 _LARGEST_GROUP = 8
 _MOST_PARTS_ACROSS = 64
 _FOLDED_WIDTH = 256
@@ -29,7 +29,7 @@ def schedule_reduction(kernel: ReduceKernel) -> Schedule:
     # Two 4-bit results share a byte, so they are stored one at a time, by one thread.
     if kernel.nest and len(kernel.inner) <= 1 and kernel.target.bits != 4:
         (length, strides), columns = padded(kernel.inner, kernel.counters)[-1], kernel.nest[-1]
-        if length < _SHORT_RUN or abs(columns.strides[reads[0].counter]) < abs(strides[reads[0].counter]):
+        if length <= _LARGEST_GROUP or abs(columns.strides[reads[0].counter]) < abs(strides[reads[0].counter]):
             return _across(kernel, tasks)
     return _along(kernel, tasks)
 
@@ -75,9 +75,9 @@ def _along(kernel: ReduceKernel, tasks: int) -> Schedule:
     params, tasks = _params(kernel, 1 if kernel.target.bits == 4 else tasks, tasks // outputs, grain=1)
     steps = steps_of(kernel.inner, kernel.counters, [kernel.term], _points(kernel))
     shared = kernel.target, kernel.value, kernel.op, kernel.term
-    form = AlongForm(
-        *shared, steps, _lanes(kernel), _lookahead(kernel, steps), params.parts > 1, len(kernel.inner) <= 1
-    )
+    # Short rows spend most of their time folding the lanes.
+    lanes = fitted(_lanes(kernel), ceil_div(points_in(kernel.inner), 3), _points(kernel), least=16)
+    form = AlongForm(*shared, steps, lanes, _lookahead(kernel, steps), params.parts > 1, len(kernel.inner) <= 1)
     return _with_combine(kernel, form, [Stage("reduce", params, tasks)], params.parts)
 
 
@@ -90,16 +90,21 @@ def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
     if _points(kernel) >= SPECIALISE_FROM:
         follows_on = all(rows.strides[counter] == columns.size * columns.strides[counter] for counter in counters)
         if outputs == columns.size <= _FOLDED_WIDTH // 2 and follows_on:
-            return _folded(kernel, AcrossForm(*shared, steps, lanes, _lookahead(kernel, steps), True, None), tasks)
+            return _folded(kernel, AcrossForm(*shared, steps, lanes, _lookahead(kernel, steps), True, None, 4), tasks)
         fills_gaps = all((rows.strides[counter], columns.strides[counter]) == (1, length) for counter in counters)
         if fills_gaps and length <= _LARGEST_GROUP:
             steps, lanes, group = _with_step(steps, counters, length), lanes // 2, length
-    output_tasks = min(tasks, ceil_div(outputs, COLUMN_BLOCK))
+    if any(steps[counter] is None for counter in counters):
+        lanes = 8
+    lanes = fitted(lanes, columns.size, _points(kernel))
+    output_tasks = min(tasks, ceil_div(outputs, column_block(kernel.term)))
     parts = min(min(tasks, _MOST_PARTS_ACROSS) // output_tasks, length // 32)
     params, tasks = _params(kernel, output_tasks, parts, grain=64)
     # Wide rows are read several at a time, which makes enough streams.
-    lookahead = _lookahead(kernel, steps) if group or columns.size <= COLUMN_BLOCK else Lookahead()
-    form = AcrossForm(*shared, steps, lanes, lookahead, params.parts > 1, group)
+    lookahead = _lookahead(kernel, steps) if group or columns.size <= column_block(kernel.term) else Lookahead()
+    # More rows at a time spare loads of the running results, but must stay well within the prefetched window.
+    rows_at_once = group or (8 if not lookahead.pages else 4 if columns.size <= 512 else 2)
+    form = AcrossForm(*shared, steps, lanes, lookahead, params.parts > 1, group, rows_at_once)
     return _with_combine(kernel, form, [Stage("reduce", params, tasks)], params.parts)
 
 

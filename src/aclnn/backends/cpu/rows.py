@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from aclnn.backends.arithmetic import Evaluation
-from aclnn.backends.builder import Value, integer
+from aclnn.backends.builder import Value, Variable, integer
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.schedule import Frame, Steps
-from aclnn.backends.cpu.walk import Offsets
+from aclnn.backends.cpu.walk import Offsets, moved
 from aclnn.ir.kernels import Apply, Element, Expr, Folded, Lookup, Position, subexpressions
 
 
@@ -17,6 +17,21 @@ def vectors(width: Value, lanes: int) -> Iterator[tuple[Value, Value | None]]:
         yield column, None
     with code.when(whole < width):
         yield whole, width & lanes - 1
+
+
+def aligned_vectors(width: Value, lanes: int, lead: Value) -> Iterator[tuple[Value, Value | None]]:
+    """As `vectors`, but the whole ones start after `lead` points. One body serves both the lead and the rest."""
+    code = width.code
+    column, count = Variable(code.i64(0)), Variable(lead.min(width))
+    with code.loop() as loop:
+        with code.when(count.get() > 0):
+            yield column.get(), count.get()
+        start = column.get() + count.get()
+        loop.only_while(start < width)
+        column.set(start + (width - start & -lanes))
+        count.set(width - column.get())
+        with code.count(start, column.get(), lanes) as whole:
+            yield whole, None
 
 
 class Row:
@@ -78,10 +93,15 @@ class Row:
                     offset = self._offset(expr.element, column) + self._table_offsets[expr]
                     return self._load(expr.element, offset, column, count, phase)
                 case Lookup():
-                    rows = table_offset(self._frame, expr, evaluation(expr.index))
-                    return self._gather(expr.element, self._spread(expr.element, column, count) + rows)
+                    rows = [table_offset(self._frame, expr, index) for index in evaluation(expr.index).each_lane()]
+                    first, stride = self._offset(expr.element, column), self._strides[expr.element.counter]
+                    return self._gather(
+                        expr.element, moved(memory.lane_offsets(first, stride, self._lanes, count), rows, 1)
+                    )
                 case Position():
-                    return self._spread(expr, column, None)
+                    return memory.lane_numbers(column, self._lanes) * self._strides[expr.counter] + self._offset(
+                        expr, column
+                    )
                 case Folded():
                     return folded
             return None
@@ -102,27 +122,24 @@ class Row:
     def _offset(self, of: Element | Position, column: Value) -> Value:
         return self._offsets[of.counter] + column * self._strides[of.counter]
 
-    def _spread(self, of: Element | Position, column: Value, count: Value | None) -> Value:
-        return memory.lane_offsets(self._offset(of, column), self._strides[of.counter], self._lanes, count)
-
     def _pointer(self, element: Element, offset: Value) -> Value:
         in_bytes = offset.shift_signed(1) if element.bits == 4 else offset * (element.bits // 8)
         return self._frame.address(element.slot).at(in_bytes)
 
-    def _gather(self, element: Element, offsets: Value) -> Value:
-        return memory.load_scattered(self._frame.target, self._frame.address(element.slot), offsets, element.bits)
+    def _gather(self, element: Element, offsets: Sequence[Value]) -> Value:
+        return memory.load_scattered(self._frame.address(element.slot), offsets, element.bits)
 
     def _load(self, element: Element, offset: Value, column: Value, count: Value | None, phase: int | None) -> Value:
         target, step, lanes = self._frame.target, self._steps[element.counter], self._lanes
-        type = integer(element.bits, lanes)
+        type, end = integer(element.bits, lanes), self._frame.end(element.slot)
         if element in self._staged:
-            value = memory.load_run(target, self._staged[element].at(column * (element.bits // 8)), type, None)
+            value = memory.load_whole(self._staged[element].at(column * (element.bits // 8)), type)
         elif step == 0:
-            value = self._gather(element, offset.splat(1)).splat(lanes)
+            value = self._gather(element, [offset]).splat(lanes)
         elif step == 1 and element.bits == 4:
-            value = memory.load_nibbles(target, self._pointer(element, offset), lanes, count)
+            value = memory.load_nibbles(target, self._pointer(element, offset), lanes, count, end)
         elif step == 1:
-            value = memory.load_run(target, self._pointer(element, offset), type, count)
+            value = memory.load_run(target, self._pointer(element, offset), type, count, end)
         elif step is not None and count is None:
             value = memory.load_stepped(self._pointer(element, offset), type, step, phase)
         else:

@@ -44,10 +44,10 @@ class Params(NamedTuple):
     first_part: int = 0
     target_stride: int = 1
 
-    def packed(self) -> bytes:
-        """One word for each field, then the tables. A table's word says where it starts."""
+    def packed(self, ends: tuple[int, ...]) -> bytes:
+        """One word for each field, the kernel's `ends`, then the tables. A table's word says where it starts."""
         words: list[int] = []
-        tables: list[int] = []
+        tables = list(ends)
         for name in self._fields:
             field = getattr(self, name)
             if isinstance(field, tuple):
@@ -100,13 +100,17 @@ class Frame:
         for expr in exprs:
             for part in subexpressions(expr):
                 if isinstance(part, Element):
-                    self._loaded["address", part.slot] = self._addresses.word(part.slot, PTR)
+                    self._loaded["address", part.slot] = address = self._addresses.word(part.slot, PTR)
+                    self._loaded["end", part.slot] = address.at(self._params.word(len(Params._fields) + part.slot))
                 elif isinstance(part, Lookup):
                     for number in part.scalars:
                         self._loaded["scalar", number] = self.table("scalars").word(number)
 
     def address(self, slot: int) -> Value:
         return self._loaded["address", slot]
+
+    def end(self, slot: int) -> Value:
+        return self._loaded["end", slot]
 
     def scalar(self, number: int) -> Value:
         return self._loaded["scalar", number]
@@ -173,6 +177,11 @@ def _splits_bytes(nest: Nest, packed: Element) -> bool:
     return inner.strides[packed.counter] != 1 or any(start % 2 for start in starts)
 
 
+def fitted(lanes: int, width: int, points: int, least: int = 4) -> int:
+    """No more lanes than narrow rows can use, where that is worth a compile."""
+    return min(lanes, max(least, 1 << (width - 1).bit_length())) if points >= SPECIALISE_FROM else lanes
+
+
 def lanes_for(target: Target, steps: Steps, *exprs: Expr) -> int:
     """Enough to fill a register with the narrowest type, unless the widest would then take more than four."""
     parts = [part for expr in exprs for part in subexpressions(expr)]
@@ -180,4 +189,4 @@ def lanes_for(target: Target, steps: Steps, *exprs: Expr) -> int:
     widths = [max(part.bits, 8) if isinstance(part, Element) else 32 for part in moving] or [32]
     widest = max(*widths, 32 if any(isinstance(part, Apply) for part in parts) else 8)
     lanes = max(2, min(target.register_bits // min(widths), 4 * target.register_bits // widest))
-    return min(lanes, 16) if any(steps[part.counter] is None for part in moving) else lanes
+    return min(lanes, 8) if any(steps[part.counter] is None for part in moving) else lanes

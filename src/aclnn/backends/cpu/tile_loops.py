@@ -15,6 +15,7 @@ from aclnn.backends.cpu.schedule import (
     Stage,
     Steps,
     ceil_div,
+    fitted,
     lanes_for,
     points_in,
     split,
@@ -30,11 +31,6 @@ _READ_BYTES = 512  # of each source row, in a tile
 _MOST_COLUMNS = 128
 
 
-def _side(target: Target, bits: int) -> int:
-    """Of the squares that are turned in registers."""
-    return min(16, target.register_bits // bits)
-
-
 @dataclass(frozen=True)
 class TileForm:
     target: Element
@@ -42,6 +38,7 @@ class TileForm:
     turned: Element
     steps: Steps
     lanes: int
+    side: int  # of the squares that are turned in registers
     uses_sink: bool
 
     @property
@@ -54,7 +51,7 @@ class TileForm:
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "tiles")
-        code, size, side = frame.code, self.turned.bits // 8, _side(target, self.turned.bits)
+        code, size, side = frame.code, self.turned.bits // 8, self.side
         frame.preload(self.target, self.value)
         walk = Walk(frame.table("nest"), len(self.steps))
         # A square at an edge is moved inwards, so the copy has a margin above and to the left.
@@ -115,7 +112,7 @@ def schedule_tiles(kernel: MapKernel, target: Target) -> Schedule | None:
     for turned in elements(kernel.value):
         rows = next((axis for axis in outer if axis.strides[turned.counter] == 1), None)
         is_across = abs(columns.strides[turned.counter]) > 4 and 8 <= turned.bits <= 64
-        if rows and is_across and min(rows.size, columns.size) >= _side(target, turned.bits):
+        if rows and is_across and min(rows.size, columns.size) >= 4:
             break
     else:
         return None
@@ -126,7 +123,10 @@ def schedule_tiles(kernel: MapKernel, target: Target) -> Schedule | None:
     steps = steps_of((*outer, rows, columns), kernel.counters, [kernel.target, kernel.value], 0)
     steps = tuple(1 if counter == turned.counter else step for counter, step in enumerate(steps))
     lanes = lanes_for(target, steps, kernel.target, kernel.value)
-    form = TileForm(kernel.target, kernel.value, turned, steps, lanes, stream or kernel.target.bits == 4)
+    side = min(16, target.register_bits // turned.bits, 1 << min(rows.size, columns.size).bit_length() - 1)
+    # Streaming pays only for whole cache lines.
+    uses_sink = kernel.target.bits == 4 or (stream and columns.size * kernel.target.bits >= 2048)
+    form = TileForm(kernel.target, kernel.value, turned, steps, fitted(lanes, columns.size, points), side, uses_sink)
     tiles = points_in(tuple(outer)) * ceil_div(rows.size, form.height) * ceil_div(columns.size, form.width)
     chunk, tasks = split(tiles, task_count(traffic), grain=1)
     return Schedule(
