@@ -63,3 +63,17 @@ def test_the_environment_gives_the_default_thread_count():
     assert output_of(code, ACLNN_NUM_THREADS=11).split() == ["11", "2"]
     failed = python("-c", "import aclnn; aclnn.get_num_threads()", ACLNN_NUM_THREADS="many")
     assert "AclnnError: ACLNN_NUM_THREADS is 'many'" in failed.stderr
+
+
+def test_a_thread_that_flushes_subnormals_gets_the_same_values_and_keeps_its_mode():
+    import torch
+
+    tiny = np.full(1 << 20, 2.0**-140, np.float32)
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this CPU cannot flush subnormals")
+    try:
+        widened = aclnn.cast(tiny, "float64")
+        still_flushes = tiny[:64].astype(np.float64)[0] == 0
+    finally:
+        torch.set_flush_denormal(False)
+    assert (widened == 2.0**-140).all() and still_flushes

@@ -6,7 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 
-from aclnn.backends.cpu.pool import _signals_blocked
+from aclnn.backends.cpu.pool import signals_blocked
 from aclnn.core.status import AclnnError, Status
 
 _IDLE_SECONDS = 1.0
@@ -54,7 +54,7 @@ class WorkQueue:
                 self._jobs.append((job, number))
                 self._changed.notify_all()
                 if not self._has_thread:
-                    with _signals_blocked():
+                    with signals_blocked():
                         threading.Thread(target=self._serve, name="aclnn-stream", daemon=True).start()
                     self._has_thread = True
                 return number

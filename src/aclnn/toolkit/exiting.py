@@ -26,17 +26,16 @@ _has_begun = threading.Event()
 
 def watch_exit(handler: int) -> None:
     """`handler` is the address of the loader's function that calls `begin_exit`."""
-    compile_here = jit.object_code
 
     def object_code(source: str, target: Target) -> bytes:
-        with jit._lock:
+        with jit.lock:
             if _has_begun.is_set():
                 return _compile_in_child(source, target)
-            code = compile_here(source, target)
+            code = jit.object_code(source, target)
             _register(handler, None, None)  # compiling registers more destructors
             return code
 
-    jit.object_code = object_code
+    jit.compiler = object_code
     _register(handler, None, None)
     # A client's LeakSanitizer must not count what LLVM keeps for good. The loader covers the client's threads.
     if ignore_leaks := getattr(ctypes.CDLL(None), "__lsan_disable", None):
@@ -45,9 +44,16 @@ def watch_exit(handler: int) -> None:
 
 def begin_exit() -> None:
     if not _has_begun.is_set():
-        with jit._lock:
+        with jit.lock:
             _has_begun.set()
         contexts.finish_queued_work()
+
+
+def conclude_sanitizing() -> int:
+    """After the client's last destructor. Gives the exit code that is to replace 0."""
+    from aclnn.runtime.sanitizer.verdict import conclude
+
+    return conclude()
 
 
 def _compile_in_child(source: str, target: Target) -> bytes:

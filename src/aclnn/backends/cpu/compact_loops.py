@@ -48,7 +48,7 @@ class CompactForm:
         lanes = min(self.most_lanes, lanes_for(target, self.steps, self.keep))
         kept = count_where(frame, self.steps, lanes, self.keep, self.mask_ahead, lambda keep: keep.differs(0))
         frame.scratch.at(frame.task * 8).store(kept)
-        frame.code.returns(kept)
+        frame.finish(kept)
         self._emit_write(Frame(module, target, "write"))
 
     def _emit_write(self, frame: Frame) -> None:
@@ -86,7 +86,7 @@ class CompactForm:
             else:
                 sink.drain(block.is_last)
         finish_streaming(frame)
-        code.returns(code.i64(0))
+        frame.finish()
 
     def _append_one_by_one(self, frame: Frame, sink: Sink, offsets: Offsets, walk: Walk, chosen: Value) -> None:
         code, left = frame.code, Variable(chosen)

@@ -56,7 +56,7 @@ class GuardForm(NamedTuple):
         bits, lanes = self.indices.bits, lanes_for(target, self.steps, self.indices)
         # As unsigned numbers, negative indices are above any last row that fits the signed type.
         last_row = frame.table("scalars").word(0).min((1 << bits - 1) - 1).resized(bits)
-        frame.code.returns(
+        frame.finish(
             count_where(
                 frame, self.steps, lanes, self.indices, self.lookahead, lambda index: index.like(last_row).below(index)
             )

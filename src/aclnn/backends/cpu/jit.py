@@ -4,7 +4,7 @@ import ctypes
 import hashlib
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from itertools import count
 from typing import Any
@@ -17,10 +17,10 @@ from aclnn.backends.cpu.target import Target, host_target
 
 _OPTIMISATION = 2
 
-_lock = threading.RLock()
+lock = threading.RLock()
 _library_numbers = count()
 # A child must not inherit LLVM in the middle of a compilation.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 @cache
@@ -61,12 +61,16 @@ def _optimised(source: str, target: Target) -> Any:
 
 
 def object_code(source: str, target: Target) -> bytes:
-    with _lock:
+    with lock:
         return bytes(_machine(target).emit_object(_optimised(source, target)))
 
 
+compiler: Callable[[str, Target], bytes] = object_code
+"""What `load` compiles with. A host that outlives LLVM, as a C program does while it exits, puts its own here."""
+
+
 def assembly(source: str, target: Target) -> str:
-    with _lock:
+    with lock:
         return str(_machine(target).emit_assembly(_optimised(source, target)))
 
 
@@ -77,7 +81,7 @@ def load(source: str, functions: Iterable[str], imports: Mapping[str, int] | Non
     key = hashlib.sha256(repr(identity).encode()).hexdigest()[:40]
     code = disk_cache.load(key)
     if code is None:
-        code = object_code(source, target)
+        code = compiler(source, target)
         disk_cache.store(key, code)
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name, address in (imports or {}).items():
@@ -85,7 +89,7 @@ def load(source: str, functions: Iterable[str], imports: Mapping[str, int] | Non
     names = list(functions)
     for name in names:
         library.export_symbol(name)
-    with _lock:
+    with lock:
         loaded = library.link(_linker(), f"kernel{next(_library_numbers)}")
         loaded.detach()
     return {name: loaded[name] for name in names}

@@ -68,7 +68,7 @@ class MapForm:
             self._emit_range(frame, walk, *frame.share())
         if self.uses_sink:
             finish_streaming(frame)
-        frame.code.returns(frame.code.i64(0))
+        frame.finish()
 
     def _emit_range(self, frame: Frame, walk: Walk, begin: Value, end: Value) -> None:
         bits = self.target.bits

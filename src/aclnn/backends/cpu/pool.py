@@ -81,7 +81,7 @@ class _Pool:
 
         pointer = ctypes.c_void_p
         start_thread = _python_function("PyThread_start_new_thread", ctypes.c_ulong, pointer, pointer)
-        with self._lock, _signals_blocked():
+        with self._lock, signals_blocked():
             for number in range(self.threads, threads):
                 line = self.state + pool_code.THREADS_START + number * pool_code.LINE
                 wake_lock = _python_function("PyThread_allocate_lock", pointer)()
@@ -95,7 +95,7 @@ class _Pool:
 
 
 @contextmanager
-def _signals_blocked() -> Iterator[None]:
+def signals_blocked() -> Iterator[None]:
     """Threads started here leave asynchronous signals to the program's own threads."""
     faults = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - faults)

@@ -86,7 +86,7 @@ class _ReduceForm:
                 place = frame.scratch.at((part * outputs + output) * self._partial_bytes)
                 self._fold(total, place.load(lane_type(self.term.dtype, 1)))
             self._store_one(frame, offsets, total.get())
-        frame.code.returns(frame.code.i64(0))
+        frame.finish()
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class AlongForm(_ReduceForm):
                 partials.at(output * self._partial_bytes).store(result)
             else:
                 self._store_one(frame, offsets, result)
-        code.returns(code.i64(0))
+        frame.finish()
         if self.in_parts:
             self._emit_combine(module, target)
 
@@ -172,6 +172,6 @@ class AcrossForm(_ReduceForm):
                         else:
                             result = results.at(column, count, folded=total.get())(self.value)
                             results.store(self.target, result, column, count)
-        code.returns(code.i64(0))
+        frame.finish()
         if self.in_parts:
             self._emit_combine(module, target)

@@ -94,6 +94,15 @@ class Frame:
         self.code = module.function(name, I64, [PTR, PTR, PTR, I64])
         self._addresses, self._params, self.scratch, self.task = self.code.params
         self._loaded: dict[Hashable, Value] = {}
+        # A program may flush subnormals on some of its threads, and results must not depend on who runs a task.
+        self._float_mode = target.read_float_mode(self.code)
+        with self.code.when(self._float_mode.differs(0), rarely=True):
+            target.write_float_mode(self.code.i64(0))
+
+    def finish(self, result: Value | None = None) -> None:
+        with self.code.when(self._float_mode.differs(0), rarely=True):
+            self.target.write_float_mode(self._float_mode)
+        self.code.returns(self.code.i64(0) if result is None else result)
 
     def preload(self, *exprs: Expr) -> None:
         """Reads the addresses and scalars of `exprs` now, ahead of the loops that use them."""

@@ -7,11 +7,12 @@ from operator import or_, xor
 
 import llvmlite.binding as llvm
 
-from aclnn.backends.builder import I8, Value, integer, joined
+from aclnn.backends.builder import I8, I32, I64, VOID, Function, Value, integer, joined
 from aclnn.backends.machine import Machine
 from aclnn.core.status import invalid
 
 _AVX2 = "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 bmi bmi2 f16c fma"
+_MXCSR_FLAGS, _MXCSR_DEFAULT = 0x3F, 0x1F80
 _LEVELS = {"avx2": _AVX2, "avx512": _AVX2 + " avx512f avx512bw avx512dq avx512vl"}
 
 
@@ -66,6 +67,24 @@ class Target(Machine):
     def has_masked_moves(self, bits: int) -> bool:
         """Otherwise LLVM expands a masked load or store into a branch for each lane."""
         return self.has_avx512 or (self.has("avx2") and bits >= 32)
+
+    def read_float_mode(self, code: Function) -> Value:
+        """The thread's rounding mode, traps and flushing of subnormals. Zero stands for IEEE's defaults."""
+        if self.is_arm:
+            return code.call(I64, "llvm.aarch64.get.fpcr")
+        if not self.is_x86:
+            return code.i64(0)
+        slot = code.stack_slot("i32")
+        code.call(VOID, "llvm.x86.sse.stmxcsr", slot)
+        return (slot.load(I32) & ~_MXCSR_FLAGS ^ _MXCSR_DEFAULT).resized(64)
+
+    def write_float_mode(self, mode: Value) -> None:
+        if self.is_arm:
+            mode.code.call(VOID, "llvm.aarch64.set.fpcr", mode)
+        elif self.is_x86:
+            slot = mode.code.stack_slot("i32")
+            slot.store(mode.resized(32) ^ _MXCSR_DEFAULT)
+            mode.code.call(VOID, "llvm.x86.sse.ldmxcsr", slot)
 
     def shuffle_bytes(self, source: Value, picks: Value) -> Value:
         """Picks within each 16 bytes. A pick from 128 up gives 0; those from 16 to 127 differ between CPUs."""

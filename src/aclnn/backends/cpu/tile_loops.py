@@ -72,7 +72,7 @@ class TileForm:
                 self._emit_row(frame, walk, moved(corner, walk.row_strides, line), width, copy.at(line * pitch))
         if self.uses_sink:
             finish_streaming(frame)
-        code.returns(code.i64(0))
+        frame.finish()
 
     def _turn(self, frame: Frame, walk: Walk, corner: Offsets, side: int) -> list[Value]:
         first = point_row(frame, corner).pointer(self.turned, frame.code.i64(0))
