@@ -113,11 +113,12 @@ class Evaluation:
             return None
         if origin.dtype.bits <= 8 and target.bits == 16:
             return floats.lengthen(self(origin), origin.dtype.format, target.format, self._machine)
-        widened = _converted_from(origin)
-        before = widened and _converted_from(widened)
-        if before and (before.dtype, origin.dtype, target.bits) == (DType.FLOAT16, DType.BF16, 4):
-            assert isinstance(target.format, BinaryFormat)
-            return floats.shorten_half_through_brain(self(before), target.format, self._machine)
+        wide = _converted_from(origin)
+        if wide and (wide.dtype, origin.dtype, target.bits) == (DType.FLOAT, DType.BF16, 4):
+            half = _converted_from(wide)
+            source = half if half and half.dtype is DType.FLOAT16 else wide
+            assert isinstance(source.dtype.format, BinaryFormat) and isinstance(target.format, BinaryFormat)
+            return floats.shorten_through_brain(self(source), source.dtype.format, target.format, self._machine)
         return floats.shorten(self(origin), origin.dtype.format, target.format, self._machine)
 
     def _convert_float(self, value: Value, source: DType, target: DType) -> Value:

@@ -25,7 +25,8 @@ def decode(codes: Value, format: FloatFormat, machine: Machine) -> Value:
 def encode(floats: Value, format: FloatFormat, machine: Machine) -> Value:
     """Floats to codes, with one rounding."""
     if isinstance(format, TaperedFormat):
-        return _encode_tapered(floats, format, machine)
+        # Only the top half is looked at, and a NaN's payload may lie wholly below it.
+        return _encode_tapered(floats.differs(floats).select(math.nan, floats), format, machine)
     if format is HALF and machine.converts_half:
         return floats.cast("fptrunc", floating(16)).as_bits()
     if format is BRAIN:
@@ -34,7 +35,9 @@ def encode(floats: Value, format: FloatFormat, machine: Machine) -> Value:
 
 
 def shorten(codes: Value, source: FloatFormat, format: FloatFormat, machine: Machine) -> Value | None:
-    """From a 16-bit format, where that is quicker than by way of FLOAT: in twice the lanes. Else None."""
+    """From a 16-bit format, where that is quicker than the general way through FLOAT. Else None."""
+    if source is HALF and isinstance(format, TaperedFormat) and machine.converts_half:
+        return _encode_tapered(decode(codes, source, machine), format, machine)  # widening makes every NaN quiet
     if not (isinstance(source, BinaryFormat) and isinstance(format, BinaryFormat) and source.bits == 16):
         return None
     if format.bits == 4:
@@ -47,9 +50,9 @@ def shorten(codes: Value, source: FloatFormat, format: FloatFormat, machine: Mac
     )
 
 
-def shorten_half_through_brain(codes: Value, format: BinaryFormat, machine: Machine) -> Value:
-    """To a 4-bit format, as if rounded to BF16 first. That only moves the halves near a tie onto it."""
-    return _shorten_by_table(codes, HALF, format, machine, near=1 << HALF.mantissa_bits - BRAIN.mantissa_bits - 1)
+def shorten_through_brain(codes: Value, source: BinaryFormat, format: BinaryFormat, machine: Machine) -> Value:
+    """To a 4-bit format, as if rounded to BF16 first. That only moves the values near a tie onto it."""
+    return _shorten_by_table(codes, source, format, machine, near=1 << source.mantissa_bits - BRAIN.mantissa_bits - 1)
 
 
 def round_to_odd(doubles: Value) -> Value:
@@ -153,7 +156,7 @@ def _shorten_by_shift(codes: Value, source: BinaryFormat, format: BinaryFormat, 
 @cache
 def _rounding_table(source: BinaryFormat, format: BinaryFormat) -> tuple[int, int, bytes]:
     """The first source code that matters, the bits that only break ties, and the result at every half step on."""
-    first = next(code for code in range(source.overflow_code) if source.value(code) == format.value(1) / 2)
+    first = source.bias - format.bias - format.mantissa_bits << source.mantissa_bits  # half the smallest result
     sticky_bits = source.mantissa_bits - format.mantissa_bits - 1
     table = bytearray()
     while format.overflow_code not in table:
@@ -171,7 +174,7 @@ def _shorten_by_table(
     # Floor plus ceiling: even on a step, odd anywhere between two.
     place = (magnitude + near >> sticky_bits) + (magnitude + ((1 << sticky_bits) - 1 - near) >> sticky_bits)
     place = place.intrinsic("usub.sat", 2 * first >> sticky_bits).min(len(table) - 1)
-    signed = machine.narrowed((magnitude > source.overflow_code).select(0, place | codes >> 8 & 0x80), 8)
+    signed = machine.narrowed((magnitude > source.overflow_code).select(0, place | codes >> source.bits - 8 & 0x80), 8)
     return machine.look_up(table, signed & 0x7F) | signed >> 4 & 8
 
 
@@ -192,7 +195,7 @@ _ABOVE_MARK = bytes(bits // (2 * (bits & -bits)) if bits else 0 for bits in rang
 def _encode_tapered(floats: Value, format: TaperedFormat, machine: Machine) -> Value:
     """Ties go away from zero, so only the top four bits of the mantissa matter, and all the work is on bytes."""
     lowest, firsts, halves = _tapered_tables(format)
-    top = machine.narrowed(floats.differs(floats).select(BRAIN.nan_code << 16, floats.as_bits()) >> 16, 16)
+    top = machine.narrowed(floats.as_bits() >> 16, 16)
     high, low = machine.narrowed(top >> 8, 8), machine.narrowed(top & 255, 8)
     exponent, mantissa = high + high - (low < 0).resized(8, signed=True), low >> 3 & 15
     binade = exponent.intrinsic("usub.sat", lowest).intrinsic("umin", len(firsts) - 1)

@@ -1,6 +1,5 @@
 """Every `aclDataType`, and the names that users may give for one."""
 
-from collections.abc import Iterable
 from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import Any
@@ -93,8 +92,8 @@ def log_name(dtype: DType) -> str:
     return "DT_BFLOAT16" if dtype is DType.BF16 else "DT_" + dtype.name.removeprefix("DT_")
 
 
-def log_names(choices: Iterable[DType]) -> str:
-    chosen = set(choices)
+@cache
+def log_names(chosen: frozenset[DType]) -> str:
     *others, last = [log_name(dtype) for dtype in DType if dtype in chosen] or ["nothing"]
     return f"{', '.join(others)} or {last}" if others else last
 

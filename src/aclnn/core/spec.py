@@ -2,8 +2,9 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple, SupportsIndex
 
 from aclnn.core.dtypes import DType, DTypeLike, as_dtype
@@ -68,8 +69,10 @@ class Spec(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
+        if self.strides == row_major(self.shape) or self.size == 0:
+            return True
         pairs = zip(self.shape, self.strides, row_major(self.shape), strict=True)
-        return self.size == 0 or all(size == 1 or stride == dense for size, stride, dense in pairs)
+        return all(size == 1 or stride == dense for size, stride, dense in pairs)
 
     @property
     def offset_bytes(self) -> int:
@@ -88,7 +91,8 @@ class Spec(NamedTuple):
         return self._replace(strides=row_major(self.shape))
 
 
-def row_major(shape: Sequence[int]) -> Shape:
+@lru_cache(maxsize=256)
+def row_major(shape: Shape) -> Shape:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * max(shape[axis], 1)

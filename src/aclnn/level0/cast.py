@@ -55,7 +55,9 @@ def cast(call: Composer, x: Operand, target: DType, *, kernel_reads: DType | Non
         return x
     core = _core(call.chip, source, target)
     if core is None:
-        reachable = log_names(other for other in DType if other is not source and _core(call.chip, source, other))
+        reachable = log_names(
+            frozenset(other for other in DType if other is not source and _core(call.chip, source, other))
+        )
         raise step_failed(
             f"{call.chip.name} has no kernel that casts {x.name} from {log_name(source)} to {log_name(target)}; "
             f"it casts {log_name(source)} to {reachable}"

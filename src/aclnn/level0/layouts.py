@@ -13,7 +13,7 @@ def _moving_axes(spec: Spec) -> _Axes:
 
 
 def _is_dense(axes: _Axes) -> bool:
-    return tuple(stride for stride, _ in axes) == row_major([size for _, size in axes])
+    return tuple(stride for stride, _ in axes) == row_major(tuple(size for _, size in axes))
 
 
 def is_dense_permutation(spec: Spec) -> bool:
