@@ -18,6 +18,10 @@ from aclnn.functions.repeats import GLANCES, is_writable, learn_types
 from aclnn.functions.results import DATA_FIELD, allocator_like, in_library_of, word_at
 from aclnn.ops.declaration import Operator
 from aclnn.runtime.program import CACHED_PLANS, Program, observers, plan_program
+from aclnn.runtime.sanitizing import SANITIZING
+
+if SANITIZING:
+    from aclnn.runtime.sanitizer import order, python_work
 
 
 class _Prepared:
@@ -30,6 +34,8 @@ class _Prepared:
 
     def run(self, addresses: list[int], out: Any) -> Any:
         program = self.program
+        if SANITIZING and order.busy:
+            python_work.check_array_call(program, addresses)
         if self._allocate is None:
             length = program.run(addresses)
             if type(out) is not np.ndarray and is_torch(out):

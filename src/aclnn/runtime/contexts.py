@@ -11,7 +11,11 @@ from collections.abc import Callable
 from aclnn.core.status import AclnnError, Status
 from aclnn.runtime.devices import Device, find_device
 from aclnn.runtime.handles import Handles
+from aclnn.runtime.sanitizing import SANITIZING
 from aclnn.runtime.work_queue import WorkQueue
+
+if SANITIZING:
+    from aclnn.runtime.sanitizer import findings, order, sites
 
 _PATIENCE_AT_EXIT = 1.0  # seconds, for a client's function that may never return
 
@@ -32,6 +36,7 @@ class DeviceStream:
     def __init__(self, context: "Context") -> None:
         self.context, self.id, self.queue = context, next(_stream_ids), WorkQueue()
         self.has_failure_mode = False
+        self.timeline = order.Timeline(f"stream {self.id}") if SANITIZING else None
         with _lock:
             self.handle = streams.add(self)
             context.streams.append(self)
@@ -44,7 +49,11 @@ class DeviceStream:
         return self.queue.submit(job, may_run_inline=is_small)
 
     def call_on_host(self, function: Callable[[], object]) -> None:
+        moment = self.timeline.now() if self.timeline else None
+
         def job() -> None:
+            if moment:  # the function may tell any thread that the stream has come this far
+                moment.reach()
             _running_host_functions.append(function)
             try:
                 function()
@@ -53,8 +62,16 @@ class DeviceStream:
 
         self.submit(job)
 
+    def wait(self, timeout: float | None = None) -> bool:
+        """Every wait and query of the client's passes here. False if the time ran out."""
+        moment = self.timeline.now() if self.timeline else None
+        has_finished = self.queue.wait(timeout)
+        if moment and has_finished:
+            moment.reach()
+        return has_finished
+
     def synchronize(self, timeout: float | None = None) -> None:
-        if not self.queue.wait(timeout):
+        if not self.wait(timeout):
             raise AclnnError(Status.ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, f"stream {self.id} did not finish in time")
         self.context.raise_if_stopped()
         self.queue.raise_fault()
@@ -67,7 +84,9 @@ class DeviceStream:
 
     def destroy(self, *, waits: bool = True) -> None:
         if waits:
-            self.queue.wait()
+            self.wait()
+        elif self.timeline:
+            self.timeline.abandon()
         with _lock:
             streams.remove(self.handle)
             self.context.streams.remove(self)
@@ -89,7 +108,7 @@ class Context:
         faults = []
         waited = list(self.streams)
         for stream in waited:
-            if not stream.queue.wait(None if deadline is None else max(0.0, deadline - time.monotonic())):
+            if not stream.wait(None if deadline is None else max(0.0, deadline - time.monotonic())):
                 raise AclnnError(Status.ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, f"stream {stream.id} did not finish in time")
         self.raise_if_stopped()
         for stream in waited:
@@ -151,6 +170,8 @@ def own_stream(handle: int) -> DeviceStream:
             f"stream {stream.id} belongs to a context on device {stream.context.device.id}, "
             f"but this thread is in another, on device {context.device.id}"
         )
+        if SANITIZING and stream.context.device != context.device:
+            findings.report(findings.Kind.WRONG_DEVICE, sites.thread.call, "stream", lambda: reason)
         raise AclnnError(Status.ACL_ERROR_RT_STREAM_CONTEXT, reason)
     return stream
 

@@ -22,7 +22,7 @@ class DeviceLaunch:
         self.length: int | None = None  # of a shrinking output, once the launch has run
         self.addresses: list[int] = []
         self.allocations: list[memory.Allocation] = []
-        extents, self.problem = _extents(program)
+        extents, self.problem = extents_of(program)
         for base, (name, offset, low, high) in zip((*bases, workspace), extents, strict=True):
             first = base + offset
             self.addresses.append(first)
@@ -44,7 +44,7 @@ class DeviceLaunch:
 
 
 @lru_cache(maxsize=CACHED_PLANS)
-def _extents(program: Program) -> tuple[list[tuple[str, int, int, int]], str]:
+def extents_of(program: Program) -> tuple[list[tuple[str, int, int, int]], str]:
     """The name, offset and reach in bytes of each tensor and then the workspace, and what rules the launch out."""
     extents, problem = [], ""
     for param, spec in zip(program.operator.tensors, program.specs, strict=True):

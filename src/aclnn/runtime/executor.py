@@ -4,10 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from aclnn.core.status import AclnnError, invalid
-from aclnn.core.tensor import Tensor, memory_of
+from aclnn.core.tensor import Memory, Tensor, memory_of
 from aclnn.level0.composer import Core
 from aclnn.runtime.program import Program
+from aclnn.runtime.sanitizing import SANITIZING
 from aclnn.runtime.stream import Stream
+
+if SANITIZING:
+    from aclnn.runtime.sanitizer.python_work import WatchedRuns, watch_tensors
+
+    watch_tensors()
 
 
 class Executor:
@@ -15,6 +21,7 @@ class Executor:
 
     def __init__(self, program: Program, tensors: Sequence[Tensor]) -> None:
         self._program, self._tensors = program, tuple(tensors)
+        self._watched = WatchedRuns(program, self._tensors) if SANITIZING else None
 
     @property
     def workspace_size(self) -> int:
@@ -49,12 +56,14 @@ class Executor:
         """Phase 2. Without a stream it returns when done; with one, a fault is raised by the next synchronize."""
         if stream is not None and not isinstance(stream, Stream):
             raise TypeError(f"stream must be an aclnn.Stream, not {type(stream).__name__}")
-        if workspace is not None:
-            self._check_workspace(workspace)
+        memory = None if workspace is None else self._check_workspace(workspace)
         if stream is None:
+            if self._watched:
+                self._watched.check(self._run_now, memory, None)
             return self._run_now()
         self._addresses()  # what is known to be wrong now is raised now
-        stream._queue.submit(self._run_now, may_run_inline=self._program.is_small)
+        job = self._watched.check(self._run_now, memory, stream._timeline) if self._watched else self._run_now
+        stream._queue.submit(job, may_run_inline=self._program.is_small)
         if self._program.shrinking_slot is not None:
             stream.synchronize()  # as on a card: the length must be known when phase 2 returns
 
@@ -73,14 +82,17 @@ class Executor:
                 raise invalid(f"{self._program.name}: {param.name}: {error.reason}") from None
         return addresses
 
-    def _check_workspace(self, workspace: Any) -> None:
+    def _check_workspace(self, workspace: Any) -> Memory:
         memory = memory_of(workspace)
+        if self._watched:
+            self._watched.check_workspace_size(memory)
         if memory.size < self.workspace_size:
             raise invalid(
                 f"{self._program.name}: the workspace has {memory.size} bytes, but needs {self.workspace_size}"
             )
         if self.workspace_size and not memory.writable:
             raise invalid(f"{self._program.name}: the workspace is read-only")
+        return memory
 
     def __repr__(self) -> str:
         program = self._program

@@ -7,6 +7,10 @@ from aclnn.core.chips import Chip
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
 from aclnn.level0.composer import Core
+from aclnn.runtime.sanitizing import SANITIZING
+
+if SANITIZING:
+    from aclnn.runtime.sanitizer.indices import report_bad_index
 
 _SEARCH_BLOCK = 1 << 16
 
@@ -32,5 +36,7 @@ def index_fault(where: str, indices: Spec, address: int, rows: int, chip: Chip, 
             position = ", ".join(map(str, np.unravel_index(start + bad[0], values.shape)))
             found = f"[{position or '()'}] is {block[bad[0]]},"
             break
-    reason = f"{where}{found} outside the range [0, {rows}) of the table's rows. Nothing was written."
-    return IndexFault(core_exception(chip, core), reason)
+    problem = f"{found} outside the range [0, {rows}) of the table's rows"
+    if SANITIZING:
+        report_bad_index(where, problem, indices, address)
+    return IndexFault(core_exception(chip, core), f"{where}{problem}. Nothing was written.")

@@ -68,6 +68,11 @@ def holding(start: int, end: int) -> Allocation | None:
     return allocation if allocation and end <= allocation.address + allocation.size else None
 
 
+def block_at(address: int) -> int:
+    """Where the allocation around an address starts, or started. 0 if the address is not ours."""
+    return _arena.block_at(address)
+
+
 def is_ours(address: int) -> bool:
     """Whether this is, or once was, device or pinned memory."""
     return bool(_arena.block_at(address))

@@ -8,6 +8,10 @@ from aclnn.core import views
 from aclnn.core.status import AclnnError, Status
 from aclnn.runtime import memory
 from aclnn.runtime.contexts import DeviceStream
+from aclnn.runtime.sanitizing import SANITIZING
+
+if SANITIZING:
+    from aclnn.runtime.sanitizer.blocks import report_stray
 
 _SMALL_BYTES = 1 << 16
 _MS_ASYNC = 1
@@ -53,7 +57,7 @@ class Fill:
         self.address, self.byte, self.count = address, value & 0xFF, count
         self.allocation = memory.holding(address, address + count)
         if self.allocation is None:
-            raise _refused(memory.describe_stray("devPtr", address, address + count))
+            raise _stray("devPtr", address, address + count)
 
     def run(self) -> None:
         ctypes.memset(self.address, self.byte, self.count)
@@ -67,11 +71,19 @@ def _locate(name: str, address: int, pitch: int, width: int, height: int) -> Row
     allocation = memory.holding(address, end)
     if allocation is None:
         if memory.is_ours(address) or memory.is_ours(end - 1):
-            raise _refused(memory.describe_stray(name, address, end))
+            raise _stray(name, address, end)
         page = address - address % mmap.PAGESIZE
         if end >> 63 or _msync(page, end - page, _MS_ASYNC):  # does nothing, but fails where nothing is mapped
+            if SANITIZING:
+                report_stray(name, address, address, end)
             raise _refused(f"{name} needs {end - address} bytes from {address:#x}, which this process has not mapped")
     return Rows(address, pitch, allocation)
+
+
+def _stray(name: str, start: int, end: int) -> AclnnError:
+    if SANITIZING:
+        report_stray(name, start, start, end)
+    return _refused(memory.describe_stray(name, start, end))
 
 
 def _refused(reason: str) -> AclnnError:

@@ -6,9 +6,15 @@ from typing import Any
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.ops.registry import all_operators
+from aclnn.runtime.sanitizing import SANITIZING
 from aclnn.toolkit import messages
 from aclnn.toolkit.api import operators
 from aclnn.toolkit.declaration import DECLARED, CFunction, parse
+
+if SANITIZING:
+    from aclnn.toolkit import watching
+
+    watching.watch_lifetimes()
 
 
 @cache
@@ -24,6 +30,15 @@ def find(prototype: str) -> Callable[..., Any]:
         reason = "the installed aclnn no longer has this function in this form; run `aclnn toolkit` again"
         raise AclnnError(Status.ACL_ERROR_INTERNAL_ERROR, reason)
     return function.call
+
+
+def is_sanitizing() -> bool:
+    return SANITIZING
+
+
+def find_watched(prototype: str) -> Callable[[int, tuple[Any, ...]], Any]:
+    """The function as the sanitizer needs it: it takes the return address, and a tuple of the arguments."""
+    return watching.with_call_site(parse(prototype).name, find(prototype))
 
 
 def report(prototype: str, error: BaseException, internal_status: int) -> int:

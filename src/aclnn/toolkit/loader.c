@@ -49,6 +49,7 @@ typedef struct {
     X(void *, PyRun_StringFlags, (const char *, int, void *, void *, void *)) \
     X(void *, Py_VaBuildValue, (const char *, va_list)) \
     X(void *, PyObject_CallObject, (void *, void *)) \
+    X(void *, PyObject_CallFunction, (void *, const char *, ...)) \
     X(void *, PyObject_CallMethod, (void *, const char *, const char *, ...)) \
     X(void *, PyObject_Str, (void *)) \
     X(const char *, PyUnicode_AsUTF8, (void *)) \
@@ -70,6 +71,7 @@ static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t thread_state;
 static void *dispatch, *exiting; /* modules of aclnn.toolkit; null if the start failed */
 static _Atomic int owns_python;
+static int is_sanitizing;
 static char why_not[4096] = "aclnn: the Python interpreter has already shut down";
 static __thread int state_before_fork = -1;
 static __thread volatile int is_inside; /* if a call finds this set, it comes from a signal handler */
@@ -123,12 +125,21 @@ static int start_python(void) {
     return 1;
 }
 
+static int ask(void *module, const char *function) {
+    void *answer = PyObject_CallMethod(module, function, NULL);
+    int number = answer ? (int)PyLong_AsUnsignedLongLongMask(answer) : 0;
+    Py_DecRef(answer);
+    PyErr_Clear();
+    return number;
+}
+
 static void import_package(void) {
     int state = PyGILState_Ensure();
     void *names = PyDict_New(), *type, *error, *trace;
     if (names && PyRun_StringFlags(BOOTSTRAP, PY_FILE_INPUT, names, names, NULL)) {
         exiting = PyDict_GetItemString(names, "exiting");
         dispatch = PyDict_GetItemString(names, "dispatch");
+        is_sanitizing = ask(dispatch, "is_sanitizing");
     } else {
         PyErr_Fetch(&type, &error, &trace);
         PyErr_NormalizeException(&type, &error, &trace);
@@ -146,6 +157,22 @@ static void begin_exit(void) {
     Py_DecRef(PyObject_CallMethod(exiting, "begin_exit", NULL));
     PyErr_Clear();
     PyGILState_Release(state);
+}
+
+static void conclude_sanitizing(int status, void *unused) {
+    (void)unused;
+    int state = PyGILState_Ensure();
+    int code = ask(exiting, "conclude_sanitizing");
+    PyGILState_Release(state);
+    if (code && !(status & 0xFF)) exit(code); /* glibc goes on with the remaining handlers, and flushes stdio */
+}
+
+/* A handler that is registered this late runs after every destructor, and is told the program's own exit code. */
+__attribute__((destructor)) static void await_last_destructor(void) {
+    if (!is_sanitizing || !owns_python || is_inside) return;
+    int (*at_exit)(void (*)(int, void *), void *);
+    *(void **)&at_exit = dlsym(RTLD_DEFAULT, "on_exit");
+    if (!at_exit || at_exit(conclude_sanitizing, NULL)) conclude_sanitizing(0, NULL);
 }
 
 static void before_fork(void) {
@@ -225,16 +252,22 @@ static int report_exception(const AclnnEntry *entry) {
     return status ? status : entry->failure;
 }
 
-static AclnnResult call_python(AclnnEntry *entry, va_list given) {
+static void *call_function(void *function, void *call_site, void *arguments) {
+    if (!is_sanitizing) return PyObject_CallObject(function, arguments);
+    return PyObject_CallFunction(function, "KO", (unsigned long long)(uintptr_t)call_site, arguments);
+}
+
+static AclnnResult call_python(AclnnEntry *entry, void *call_site, va_list given) {
     pthread_once(&once, start);
     if (!dispatch || !Py_IsInitialized())
         return entry->gives == GIVES_MESSAGE ? (AclnnResult){(uintptr_t)why_not} : failure(entry, entry->failure);
     if (!PyGILState_GetThisThreadState()) keep_thread_state();
 
     int state = PyGILState_Ensure();
-    if (!entry->function) entry->function = PyObject_CallMethod(dispatch, "find", "s", entry->prototype);
+    if (!entry->function)
+        entry->function = PyObject_CallMethod(dispatch, is_sanitizing ? "find_watched" : "find", "s", entry->prototype);
     void *arguments = entry->function ? Py_VaBuildValue(entry->arguments, given) : NULL;
-    void *returned = arguments ? PyObject_CallObject(entry->function, arguments) : NULL;
+    void *returned = arguments ? call_function(entry->function, call_site, arguments) : NULL;
 
     AclnnResult result = {0};
     if (returned && entry->gives == GIVES_REAL) result.real = PyFloat_AsDouble(returned);
@@ -246,7 +279,7 @@ static AclnnResult call_python(AclnnEntry *entry, va_list given) {
     return result;
 }
 
-AclnnResult aclnn_forward(AclnnEntry *entry, ...) {
+AclnnResult aclnn_forward(AclnnEntry *entry, void *call_site, ...) {
     if (is_inside && owns_python) { /* the interpreter was stopped in mid-step */
         const char *message = "aclnn: a signal handler cannot call the library while it interrupts another call";
         return entry->gives == GIVES_MESSAGE ? (AclnnResult){(uintptr_t)message} : failure(entry, entry->failure);
@@ -257,8 +290,8 @@ AclnnResult aclnn_forward(AclnnEntry *entry, ...) {
     fesetenv(FE_DFL_ENV);
     if (__lsan_disable) __lsan_disable();
     va_list given;
-    va_start(given, entry);
-    AclnnResult result = call_python(entry, given);
+    va_start(given, call_site);
+    AclnnResult result = call_python(entry, call_site, given);
     va_end(given);
     if (__lsan_enable) __lsan_enable();
     fesetenv(&clients);

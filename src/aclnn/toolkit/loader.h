@@ -14,4 +14,4 @@ typedef union {
     double real;
 } AclnnResult;
 
-AclnnResult aclnn_forward(AclnnEntry *entry, ...);
+AclnnResult aclnn_forward(AclnnEntry *entry, void *call_site, ...);

@@ -50,7 +50,8 @@ def _stub(prototype: str) -> str:
     return (
         f"{prototype} {{\n"
         f'    static AclnnEntry entry = {{"{prototype}", "({formats})", {gives}, {int(failure)}, 0}};\n'
-        f"    return ({result})aclnn_forward(&entry{arguments}).{'real' if result == 'float' else 'integer'};\n"
+        f"    AclnnResult answer = aclnn_forward(&entry, __builtin_return_address(0){arguments});\n"
+        f"    return ({result})answer.{'real' if result == 'float' else 'integer'};\n"
         "}"
     )
 

@@ -207,3 +207,5 @@ float_arrays = _declare_sequence("FloatArray", "const float", "f")
 bool_arrays = _declare_sequence("BoolArray", "const bool", "?")
 tensor_lists = _declare_sequence("TensorList", "const aclTensor* const", "P", destroy_tensor)
 scalar_lists = _declare_sequence("ScalarList", "const aclScalar* const", "P", destroy_scalar)
+
+TABLES: tuple[Handles[Any], ...] = (tensors, scalars, int_arrays, float_arrays, bool_arrays, tensor_lists, scalar_lists)

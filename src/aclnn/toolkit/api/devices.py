@@ -5,9 +5,13 @@ from functools import cache
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.runtime import contexts, devices
+from aclnn.runtime.sanitizing import SANITIZING
 from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import base_api, runtime_api
 from aclnn.toolkit.pointers import store_int32, store_pointer
+
+if SANITIZING:
+    from aclnn.runtime.sanitizer.device_work import note_peer_access
 
 
 @base_api("const char* aclrtGetSocName(void)")
@@ -81,11 +85,14 @@ def can_access_peer(answer: int, device_id: int, peer_id: int) -> None:
 
 @runtime_api("aclError aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t flags)")
 @runtime_api("aclError aclrtDeviceDisablePeerAccess(int32_t peerDeviceId)")
-def switch_peer_access(peer_id: int, flags: int = 0) -> None:
+def switch_peer_access(peer_id: int, flags: int | None = None) -> None:
     """All devices share this machine's memory, so there is only the checking to do."""
     if flags:
         raise AclnnError(Status.ACL_ERROR_FEATURE_UNSUPPORTED, f"flags is {flags}, but is reserved and must be 0")
-    _require_peers(contexts.current_context().device.id, peer_id)
+    device_id = contexts.current_context().device.id
+    _require_peers(device_id, peer_id)
+    if SANITIZING:
+        note_peer_access(device_id, peer_id, is_enabled=flags is not None)
 
 
 def _require_peers(device_id: int, peer_id: int) -> None:

@@ -4,10 +4,14 @@ from aclnn.core.chips import Family
 from aclnn.core.status import AclnnError, Status
 from aclnn.runtime import memory
 from aclnn.runtime.contexts import current_context, own_stream
+from aclnn.runtime.sanitizing import SANITIZING
 from aclnn.runtime.transfers import Copy, Fill
 from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import runtime_api
 from aclnn.toolkit.pointers import store_pointer, store_uint64
+
+if SANITIZING:
+    from aclnn.runtime.sanitizer import blocks, device_work
 
 _KINDS = ENUMS["aclrtMemcpyKind"]
 _KINDS_IN_2D = range(_KINDS["ACL_MEMCPY_HOST_TO_DEVICE"], _KINDS["ACL_MEMCPY_DEFAULT"] + 1)
@@ -29,7 +33,7 @@ def malloc(pointer: int, size: int, policy: int, *, may_pad: bool = True) -> Non
     _require(size > 0, "size is 0")
     device = current_context().device
     padded = may_pad and not device.chip.is_950 and policy & 0xFF not in _UNPADDED_POLICIES
-    store_pointer(pointer, memory.allocate(size, device, padded=padded).address)
+    _hand_out(pointer, memory.allocate(size, device, padded=padded))
 
 
 @runtime_api(f"aclError aclrtMallocAlign32({_MALLOC})", not_null="devPtr")
@@ -41,17 +45,25 @@ def malloc_unpadded(pointer: int, size: int, policy: int) -> None:
 def malloc_host(pointer: int, size: int) -> None:
     _require(size > 0, "size is 0")
     current_context()
-    store_pointer(pointer, memory.allocate(size, None).address)
+    _hand_out(pointer, memory.allocate(size, None))
+
+
+def _hand_out(pointer: int, allocation: memory.Allocation) -> None:
+    if SANITIZING:
+        blocks.note_allocated(allocation)
+    store_pointer(pointer, allocation.address)
 
 
 @runtime_api("aclError aclrtFree(void* devPtr)", not_null="devPtr")
-def free(address: int) -> None:
-    memory.free(address, on_device=True)
+def free(address: int, *, on_device: bool = True) -> None:
+    if SANITIZING:
+        blocks.note_freeing(address, on_device=on_device)
+    memory.free(address, on_device=on_device)
 
 
 @runtime_api("aclError aclrtFreeHost(void* hostPtr)", not_null="hostPtr")
 def free_host(address: int) -> None:
-    memory.free(address, on_device=False)
+    free(address, on_device=False)
 
 
 @runtime_api("aclError aclrtGetMemInfo(aclrtMemAttr attr, size_t* free, size_t* total)", not_null="free total")
@@ -72,6 +84,8 @@ def copy(target: int, room: int, source: int, count: int, kind: int, stream: int
     _require(target != 0, "dst is null")
     _require(source != 0, "src is null")
     _require(0 <= kind <= _LAST_KIND_IN_1D, f"kind {kind} is not one that this function takes")
+    if SANITIZING and count > room:
+        blocks.report_overrun("dst", target, count, room)
     _require(count <= room, f"count {count} exceeds destMax {room}", Status.ACL_ERROR_RT_PARAM_INVALID)
     if target != source:
         _transfer(Copy, (target, count, source, count, count, 1), stream)
@@ -97,18 +111,23 @@ def fill(address: int, room: int, value: int, count: int, stream: int | None = N
     if not count:
         return
     _require(address != 0, "devPtr is null")
+    if SANITIZING and count > room:
+        blocks.report_overrun("devPtr", address, count, room)
     _require(count <= room, f"count {count} exceeds maxCount {room}", Status.ACL_ERROR_RT_PARAM_INVALID)
     _transfer(Fill, (address, value, count), stream)
 
 
 def _transfer(make: type[Copy] | type[Fill], arguments: tuple[int, ...], stream: int | None) -> None:
     """With no stream, as opposed to the null stream, it runs at once and waits for nothing."""
-    if stream is None:
-        current_context()
-        make(*arguments).run()
+    current_context()
+    chosen = None if stream is None else own_stream(stream)
+    transfer = make(*arguments)
+    if SANITIZING:
+        device_work.check_transfer(transfer, chosen)
+    if chosen:
+        transfer.submit(chosen)
     else:
-        chosen = own_stream(stream)
-        make(*arguments).submit(chosen)
+        transfer.run()
 
 
 def _require(holds: bool, reason: str, status: Status = Status.ACL_ERROR_INVALID_PARAM) -> None:

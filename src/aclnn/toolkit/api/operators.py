@@ -12,11 +12,15 @@ from aclnn.runtime.contexts import DeviceStream, own_stream
 from aclnn.runtime.device_launch import DeviceLaunch
 from aclnn.runtime.devices import process_chip
 from aclnn.runtime.program import Program, plan_program
+from aclnn.runtime.sanitizing import SANITIZING
 from aclnn.toolkit.api.descriptors import DTYPES, tensors
 from aclnn.toolkit.api.executors import PlannedCall, executors
 from aclnn.toolkit.declaration import Api, CFunction
 from aclnn.toolkit.messages import Level, log, log_level
 from aclnn.toolkit.pointers import store_pointer, store_uint64
+
+if SANITIZING:
+    from aclnn.runtime.sanitizer import device_work
 
 _LARGEST_WORKSPACE = 2**64 - 1
 
@@ -82,6 +86,8 @@ def _log_plan(program: Program) -> None:
 def _run(operator: Operator, workspace: int, workspace_size: int, executor: int, stream_handle: int) -> None:
     call = executors[executor]
     program = call.program
+    if SANITIZING:
+        device_work.check_phase_two(program, operator, workspace, workspace_size)
     lacks_workspace = workspace_size and not workspace
     if lacks_workspace or not call.is_repeatable:
         executors.remove(executor)
@@ -91,10 +97,12 @@ def _run(operator: Operator, workspace: int, workspace_size: int, executor: int,
         raise invalid(f"the executor was made by {program.name}GetWorkspaceSize")
     if workspace_size < program.workspace_size and workspace_size != _LARGEST_WORKSPACE:
         raise invalid(f"the workspace has {workspace_size} bytes, but needs {program.workspace_size}")
-    launch = DeviceLaunch(program, call.addresses(), workspace)
+    bases = call.addresses()
+    launch = DeviceLaunch(program, bases, workspace)
     try:
         stream = own_stream(stream_handle)
-        stream.submit(launch.run, is_small=program.is_small)
+        job = device_work.check_launch(launch, bases, workspace, stream) if SANITIZING else launch.run
+        stream.submit(job, is_small=program.is_small)
     except AclnnError as error:
         raise _runtime_error(error) from None
     if program.shrinking_slot is not None:

@@ -60,7 +60,7 @@ def launch_host_function(stream: int, function: int, argument: int) -> None:
 
 @runtime_api("aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status)", not_null="status")
 def query_stream(stream: int, is_not_ready: int) -> None:
-    store_int32(is_not_ready, not find_stream(stream).queue.is_idle)
+    store_int32(is_not_ready, not find_stream(stream).wait(0))
 
 
 @runtime_api("aclError aclrtSynchronizeStream(aclrtStream stream)")

@@ -1,0 +1,8 @@
+"""Names the calls that would misbehave on a card. Imported only when `ACLNN_SANITIZE` is set."""
+
+import atexit
+
+from aclnn.runtime.sanitizer import verdict
+
+# Handlers run newest first, and this one is older than those that finish the streams' work.
+atexit.register(verdict.conclude_python)

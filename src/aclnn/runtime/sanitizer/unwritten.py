@@ -1,0 +1,74 @@
+"""Finds inputs that nothing wrote. Where the data picks what is read, only what it picks counts."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aclnn.core import views
+from aclnn.core.spec import Spec
+from aclnn.runtime.program import Program
+from aclnn.runtime.sanitizer.blocks import Block
+from aclnn.runtime.sanitizer.findings import Kind, report
+from aclnn.runtime.sanitizer.footprints import describe_range
+from aclnn.runtime.sanitizer.launches import TensorUse
+from aclnn.runtime.sanitizer.sites import Call
+
+_MOST_TABLES = 64
+
+_Search = Callable[[NDArray[Any]], str | None]
+"""Given the indices or the mask, names an unwritten part that they pick."""
+
+
+def check_input(
+    call: Call, program: Program, addresses: Sequence[int], tensor: TensorUse, block: Block
+) -> Callable[[], None] | None:
+    """Judges by what has been written so far. May give a check to make on the stream, once the data is there."""
+    use, slot, low, rows_from, kept_by = tensor
+    spec, first, written = program.specs[slot], addresses[slot] - block.address, block.written
+    known = written.searches.get((spec, first)) if rows_from is not None else None
+    if not known and written.covers(use.footprint, first + low):
+        return None
+
+    def complain(part: Callable[[], str]) -> None:
+        reads = use.describe(addresses[slot] + low)
+        report(Kind.UNINITIALIZED_READ, call, use.name, lambda: f"it {reads}, but nothing wrote {part()} in {block}")
+
+    search: _Search
+    if rows_from is not None and spec.rank:
+        picker, search = rows_from, known or partial(_picked_row, *_unwritten_rows(block, spec, first))
+        if len(written.searches) < _MOST_TABLES:  # a lookup must not cost a pass over its table
+            written.searches[spec, first] = search
+    elif kept_by is not None:
+        picker, search = kept_by, partial(_kept_element, written.unwritten_elements(spec, first))
+    else:
+        complain(lambda: describe_range(*(block.address + at for at in written.first_hole(use.footprint, first + low))))
+        return None
+
+    def check_picked() -> None:
+        if part := search(views.values(program.specs[picker], addresses[picker])):
+            complain(lambda: part)
+
+    return check_picked
+
+
+def _unwritten_rows(block: Block, table: Spec, first: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The starts and ends of the ranges of rows with an unwritten byte."""
+    if table.is_contiguous and block.written.is_all_in_ranges:
+        size = table.byte_reach[1]
+        gaps, row = np.array(block.written.gaps(first, first + size)) - first, size // table.shape[0]
+        return gaps[:, 0] // row, -(-gaps[:, 1] // row)
+    rows = np.flatnonzero(block.written.unwritten_elements(table, first).reshape(table.shape[0], -1).any(axis=1))
+    return rows, rows + 1
+
+
+def _picked_row(starts: NDArray[Any], ends: NDArray[Any], indices: NDArray[Any]) -> str | None:
+    picked = indices[starts.searchsorted(indices, "right") > ends.searchsorted(indices, "right")]
+    return f"all of its row {picked[0]}" if picked.size else None
+
+
+def _kept_element(unwritten: NDArray[np.bool_], mask: NDArray[Any]) -> str | None:
+    kept = unwritten & (mask != 0)
+    return f"its element {list(map(int, np.unravel_index(kept.argmax(), kept.shape)))}" if kept.any() else None

@@ -1,0 +1,33 @@
+"""Puts the C functions under the sanitizer. Imported only when `ACLNN_SANITIZE` is set."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from aclnn.runtime.sanitizer import blocks, verdict
+from aclnn.runtime.sanitizer.findings import Kind
+from aclnn.runtime.sanitizer.lifetimes import History
+from aclnn.runtime.sanitizer.sites import is_in_libffi, python_site, thread
+from aclnn.toolkit.api import descriptors
+from aclnn.toolkit.api.executors import executors
+
+_IS_PYTHON_PROGRAM = bool(sys.orig_argv)  # an interpreter that the loader starts has no command line
+
+
+def with_call_site(name: str, function: Callable[..., Any]) -> Callable[[int, tuple[Any, ...]], Any]:
+    def from_c(return_address: int, arguments: tuple[Any, ...]) -> Any:
+        thread.call = name, return_address
+        return function(*arguments)
+
+    def from_c_or_python(return_address: int, arguments: tuple[Any, ...]) -> Any:
+        thread.call = name, (is_in_libffi(return_address) and python_site()) or return_address
+        return function(*arguments)
+
+    return from_c_or_python if _IS_PYTHON_PROGRAM else from_c
+
+
+def watch_lifetimes() -> None:
+    verdict.leak_checks.append(blocks.report_leaks)
+    for table in (*descriptors.TABLES, executors):
+        table.history = History(table.kind, Kind.EXECUTOR if table is executors else Kind.USE_AFTER_FREE)
+        verdict.leak_checks.append(table.history.report_leaks)

@@ -1,0 +1,101 @@
+"""The sanitizer's structures against plain sets of bytes, and their bounds."""
+
+import itertools
+import random
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aclnn.core.spec import make_spec
+from aclnn.runtime.sanitizer import accesses, order, written
+from aclnn.runtime.sanitizer.accesses import Accesses, Use
+from aclnn.runtime.sanitizer.footprints import rows_footprint, share_bytes, view_footprint
+from aclnn.runtime.sanitizer.written import Written
+
+SIZE = 256
+CALL = ("aclnnCast", 0)
+on_posix = pytest.mark.skipif(sys.platform == "win32", reason="only the C toolkit tracks writes")
+
+
+def view(dtype, axes, start):
+    """A footprint, its start, and its bytes found the slow way."""
+    spec = make_spec(dtype, [size for size, _ in axes], [stride for _, stride in axes])
+    bits, first = spec.stored_bits, start - spec.byte_reach[0]
+    places = itertools.product(*([index * stride * bits for index in range(size)] for size, stride in axes))
+    touched = {first + (sum(place) + bit) // 8 for place in places for bit in range(0, bits, 4)}
+    return view_footprint(spec), start, touched
+
+
+views = st.builds(
+    view,
+    st.sampled_from(["INT4", "UINT8", "FLOAT16", "FLOAT"]),
+    st.lists(st.tuples(st.integers(1, 4), st.integers(-5, 5)), max_size=3),
+    st.integers(0, 24),
+)
+exact_views = views.filter(lambda drawn: drawn[0].is_exact)
+
+
+@given(views)
+def test_a_footprint_is_the_bytes_of_its_view(drawn):
+    footprint, start, touched = drawn
+    found = {at for at in range(SIZE) if share_bytes(footprint, start, rows_footprint(1), at)}
+    assert found == touched if footprint.is_exact else found >= touched
+
+
+@given(st.lists(exact_views, max_size=12), exact_views, st.integers(0, 12), st.integers(0, 12))
+def test_the_index_finds_exactly_the_later_accesses_that_share_a_byte(noted, probe, settled, after):
+    index, latest = Accesses(), {}
+    for tick, (footprint, start, touched) in enumerate(noted, 1):
+        index.note(Use("x", footprint, True), start, None, CALL, tick)
+        latest[footprint, start] = tick, touched
+    index.drop_until(settled)
+    wanted = {tick for tick, touched in latest.values() if tick > max(settled, after) and touched & probe[2]}
+    assert {access.tick for access in index.meeting(*probe[:2], after)} == wanted
+
+
+@on_posix
+@pytest.mark.parametrize("is_cramped", [False, True])
+def test_written_agrees_with_a_set_of_bytes(is_cramped, monkeypatch):
+    if is_cramped:
+        for limit in ("_MOST_RANGES", "_MOST_REMEMBERED", "_MOST_UNDRAWN", "_FEW_GAPS"):
+            monkeypatch.setattr(written, limit, 2)
+    rng, verdicts = random.Random(0), set()
+    for _ in range(100):
+        tracked, known, most_axes = Written(SIZE, is_complete=False), set(), rng.randrange(3)
+        for step in range(60):
+            axes = [(rng.randint(1, 4), rng.randint(-5, 5)) for _ in range(rng.randint(0, most_axes + step % 2))]
+            footprint, start, touched = view(rng.choice(["UINT8", "FLOAT16", "FLOAT"]), axes, rng.randrange(64))
+            if step % 2 == 0:
+                tracked.add(footprint, start)
+                known |= touched
+                continue
+            verdicts.add(touched <= known)
+            assert tracked.covers(footprint, start) == (touched <= known)
+            if not touched <= known:
+                hole = set(range(*tracked.first_hole(footprint, start)))
+                assert hole and hole <= touched - known
+    assert verdicts == {False, True}
+
+
+def test_a_stream_that_is_never_synchronised_keeps_only_its_newest_views(monkeypatch):
+    monkeypatch.setattr(accesses, "MOST_VIEWS", 50)
+    stream, use = order.Timeline(), Use("out", rows_footprint(4), True)
+    for step in range(1000):
+        stream.queue(CALL, [(use, 4 * step, None)])
+    kept = [access.start for access in stream.writes.meeting(rows_footprint(4000), 0, 0)]
+    stream.now().reach()
+    assert kept == list(range(3800, 4000, 4))
+    assert stream not in order.busy
+
+
+def test_clocks_do_not_grow_with_streams_that_come_and_go():
+    lasting, use = order.Timeline(), Use("self", rows_footprint(4), False)
+    for _ in range(1000):
+        brief = order.Timeline()
+        brief.queue(CALL, [(use, 0, None)])
+        lasting.follow(brief.now())
+    assert 0 < len(order.busy) <= 256 and len(lasting.follows) <= 256
+    lasting.now().reach()
+    assert not order.busy
