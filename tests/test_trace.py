@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import os
@@ -9,8 +10,10 @@ from pathlib import Path
 import pytest
 
 import aclnn
-from aclnn.core.spec import make_spec
+from aclnn.core.chips import DEFAULT_CHIP
+from aclnn.core.spec import make_spec, raw_spec
 from aclnn.ops.declaration import ParamKind
+from aclnn.ops.registry import find_operator
 from aclnn.runtime import program, trace_reader
 from aclnn.runtime.trace import Recorder
 from aclnn.runtime.trace_format import CODECS, TraceError
@@ -155,12 +158,41 @@ def test_a_last_line_may_be_cut_anywhere():
         ("true", '"false"', "keepDim: expected true or false"),
         ("DOUBLE", "TRIPLE", "self: 'TRIPLE' is not a CANN dtype"),
         ("strides", "stride", "no 'stride'"),
-        ("[2,3]", "[2,3.5]", "list of integers as shape"),
-        ("[2,3]", "[2,-3]", "negative size"),
-        ("[2,3]", f"[{2**62},3]", "beyond 63 bits"),
+        ("[2,3]", "[2,3.5]", "integers as shape"),
+        ("[2,3]", str([1] * 65), "at most 64 integers"),
+        (SECOND, '{"op":"Cast","args":{oops}}\t\n', "not JSON"),
     ],
     ids=lambda text: text[:20],
 )
 def test_a_bad_line_is_named_by_its_number(old, new, message):
     with pytest.raises(TraceError, match=f"^line 3: .*{message}"):
         read(FIRST + "\n" + SECOND.replace(old, new) + THIRD)
+
+
+@pytest.mark.parametrize(
+    ("shape", "strides", "storage", "status"),
+    [
+        ((-1, 4), None, None, 161002),
+        ((4, 4), (2**62, 1), (16,), 561103),
+        ((4,), None, (-1,), 0),
+        ((2**40, 2**40), None, None, 0),
+    ],
+)
+def test_descriptors_that_only_c_can_make_are_recorded_and_read_back(
+    tmp_path, monkeypatch, shape, strides, storage, status
+):
+    path = tmp_path / "trace"
+    monkeypatch.setattr(program, "observers", [Recorder(str(path))])
+    x = raw_spec(aclnn.DType.FLOAT, shape, strides, 0, "ND", storage)
+    arguments = x, aclnn.DType.FLOAT, x.densified()
+    with contextlib.suppress(aclnn.AclnnError):
+        program.plan_program(find_operator("Cast"), DEFAULT_CHIP, arguments)
+    assert json.loads(path.read_text())["status"] == status
+    assert [call.arguments for call in read(path.read_bytes())[0]] == [arguments]
+
+
+def test_a_program_that_closes_our_descriptor_keeps_its_own_file_clean(tmp_path):
+    own = tmp_path / "own"
+    code = f"plan(1); os.closerange(3, 256); mine = open({str(own)!r}, 'w'); plan(2)"
+    assert start(code, tmp_path / "trace").communicate() == ("", "")
+    assert own.read_text() == "" and len(read((tmp_path / "trace").read_bytes())[0]) == 2

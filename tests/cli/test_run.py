@@ -107,3 +107,19 @@ def test_a_failure_is_one_line_and_leaves_no_file(cli, words, message, code):
     before = sorted(os.listdir())
     assert cli(f"run {words}").is_one_line_error(message, code=code)
     assert sorted(os.listdir()) == before
+
+
+@pytest.mark.parametrize(("name", "message"), [("x.npy/", "names a folder"), ("absent/../x.npy", "--force")])
+def test_another_spelling_of_an_input_does_not_replace_it(cli, name, message):
+    before = Path("x.npy").read_bytes()
+    assert cli(f"run Cast x.npy half -o {name}").is_one_line_error()
+    assert cli(f"cast two.safetensors --to half -o {name.replace('x.npy', 'two.safetensors')}").is_one_line_error(
+        message
+    )
+    assert Path("x.npy").read_bytes() == before
+
+
+def test_a_npy_file_of_float8_e5m2(cli):
+    np.save("f8.npy", X.T.astype(ml_dtypes.float8_e5m2))
+    assert cli("run Cast f8.npy:float8_e5m2 float32 -o y.npy").code == 0
+    np.testing.assert_array_equal(np.load("y.npy"), X.T.astype(ml_dtypes.float8_e5m2).astype(np.float32))

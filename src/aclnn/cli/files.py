@@ -21,11 +21,14 @@ def open_input(path: str) -> BinaryIO:
 
 
 def require_replaceable(path: str, inputs: Iterable[str], force: bool) -> None:
-    if not os.path.exists(path):
+    target = os.path.realpath(path)  # what `whole_file` will replace
+    if os.path.basename(path) in ("", ".", ".."):
+        raise InputError(f"{path!r} names a folder; give the name of a file")
+    if not os.path.exists(target):
         return
-    if not os.path.isfile(path):
+    if not os.path.isfile(target):
         raise InputError(f"{path}: it is not an ordinary file")
-    if not force and any(os.path.samefile(path, source) for source in inputs):
+    if not force and any(os.path.samefile(target, source) for source in inputs):
         raise InputError(f"{path}: it is also an input; choose another name, or replace it with --force")
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import signal
 import sys
 from collections.abc import Iterable
@@ -54,5 +55,9 @@ def execute(words: list[str]) -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a tensor's name may not fit the locale
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # removes an unfinished output
+    if sys.stdin is None:  # closed, which reads as empty
+        sys.stdin = open(os.devnull)  # noqa: SIM115
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is signal.SIG_DFL:  # nohup stays in force
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # removes an unfinished output
     execute(sys.argv[1:])

@@ -1,5 +1,6 @@
 """Single tensors in .npy, .safetensors and raw .bin files. Inputs are mapped, so only the bytes used are read."""
 
+import io
 import os
 import warnings
 from collections.abc import Callable
@@ -64,11 +65,23 @@ def _read_safetensors(file: BinaryIO, name: str | None) -> Tensor:
     return _over(_mapped(file, entry.start, entry.length), make_spec(checkpoint.DTYPES[entry.code], entry.shape))
 
 
+def _mapped_npy(path: str) -> "np.ndarray[Any, Any]":
+    with open(path, "rb") as file:
+        start = file.read(4096)
+    if not start[10:].startswith(b"{'descr': '<f1'"):
+        return np.lib.format.open_memmap(path, "r")  # refuses pickled objects
+    # NumPy saves float8_e5m2 under a name that it cannot read back.
+    header = io.BytesIO(start.replace(b"<f1", b"|V1", 1))
+    np.lib.format.read_magic(header)
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(header)
+    return np.memmap(path, dtype, "r", header.tell(), shape, "F" if is_fortran else "C")
+
+
 def _read_npy(path: str, named_dtype: str | None) -> Tensor:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            array = np.lib.format.open_memmap(path, "r")  # refuses pickled objects
+            array = _mapped_npy(path)
     except Exception as error:  # a damaged header fails in many ways, as far down as Python's tokenizer
         raise InputError(f"it is damaged, cut off, or not a .npy file of numbers: {error}") from None
     if array.dtype.kind not in "biufcV" or array.dtype.names:

@@ -126,21 +126,27 @@ def make_spec(
     storage_shape: ShapeLike | None = None,
     unpacked: bool = False,
 ) -> Spec:
-    """A spec from a user's words. The storage defaults to the smallest that holds the view."""
-    sizes = _sizes("shape", shape)
-    steps = row_major(sizes) if strides is None else _integers("strides", strides)
-    if len(steps) != len(sizes):
-        raise invalid(f"shape {list(sizes)} has {len(sizes)} axes, but strides {list(steps)} has {len(steps)}")
-    start = operator.index(offset)
-    if storage_shape is not None:
-        storage = _sizes("storage_shape", storage_shape)
-    elif start == 0 and (0 in sizes or steps == row_major(sizes)):
-        storage = sizes
-    else:
-        storage = (max(0, start if 0 in sizes else start + reach(sizes, steps)[1] + 1),)
-    spec = Spec(as_dtype(dtype), sizes, steps, start, _as_format(format), storage, unpacked)
+    """A spec from a user's words, for a view that memory could hold."""
+    storage = None if storage_shape is None else _sizes("storage_shape", storage_shape)
+    steps = None if strides is None else _integers("strides", strides)
+    spec = raw_spec(as_dtype(dtype), _sizes("shape", shape), steps, operator.index(offset), format, storage)
+    spec = spec._replace(unpacked=True) if unpacked else spec
     require_addressable(spec)
     return spec
+
+
+def raw_spec(
+    dtype: DType, shape: Shape, strides: Shape | None, offset: int, format: str | Format, storage_shape: Shape | None
+) -> Spec:
+    """With any numbers at all, as C allows. The storage defaults to the smallest that holds the view."""
+    strides = row_major(shape) if strides is None else strides
+    if len(strides) != len(shape):
+        raise invalid(f"shape {list(shape)} has {len(shape)} axes, but strides {list(strides)} has {len(strides)}")
+    if storage_shape is None and offset == 0 and (0 in shape or strides == row_major(shape)):
+        storage_shape = shape
+    elif storage_shape is None:
+        storage_shape = (max(0, offset if 0 in shape else offset + reach(shape, strides)[1] + 1),)
+    return Spec(dtype, shape, strides, offset, _as_format(format), storage_shape)
 
 
 def require_addressable(spec: Spec) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from aclnn.core.chips import REPRESENTATIVES, Chip
 from aclnn.core.spec import Spec
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.ir import graph
 from aclnn.ir.fusion import fuse
 from aclnn.ir.kernels import Kernel, MapKernel
@@ -115,6 +115,8 @@ def _compose(operator: Operator, chip: Chip, arguments: Arguments) -> Composer:
         if param.kind is ParamKind.TENSOR:
             if spec is None:
                 raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, f"{param.name} is null, but a tensor is required")
+            if spec.shape and min(spec.shape) < 0:
+                raise invalid(f"{param.name} has the shape {list(spec.shape)}, with a negative size")
             operands[place] = Operand(param.name, spec, graph.Input(spec.dtype, spec.shape, slot, spec))
             slot += 1
     call = Composer(chip)

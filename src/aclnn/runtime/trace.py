@@ -36,20 +36,29 @@ class Recorder:
             line = _line(
                 Call(operator, arguments), chip, verdict.status if isinstance(verdict, AclnnError) else verdict
             )
-            if os.write(self._once["file"] if "file" in self._once else self._open(), line) < len(line):
+            if os.write(self._file(), line) < len(line):
                 raise OSError("only part of a line fitted")
         except (OSError, AclnnError) as error:
             if self._once.setdefault("failure", error) is error:
                 self._warn(getattr(error, "strerror", None) or str(error))
 
-    def _open(self) -> int:
+    def _file(self) -> int:
+        """A daemon closes all its descriptors, after which ours may be the number of one of its own files."""
+        opened, identity = self._once.get("file") or self._open()
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(opened), identity):
+                return int(opened)
+        self._once.pop("file", None)
+        return self._open()[0]
+
+    def _open(self) -> tuple[int, os.stat_result]:
         # Without O_NONBLOCK a pipe that nobody reads would hang the program.
         opened = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666)
         os.set_blocking(opened, True)
         if _ends_within_a_line(self._path):
             os.write(opened, CUT_OFF_END.encode())
-        kept: int = self._once.setdefault("file", opened)
-        if kept != opened:
+        kept: tuple[int, os.stat_result] = self._once.setdefault("file", (opened, os.fstat(opened)))
+        if kept[0] != opened:
             os.close(opened)
         return kept
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from aclnn.core.dtypes import DType, as_dtype
-from aclnn.core.spec import Format, Shape, Spec, make_spec, row_major
+from aclnn.core.spec import LARGEST_RANK, Format, Shape, Spec, raw_spec, row_major
 from aclnn.core.status import AclnnError
 from aclnn.ops.declaration import Operator, Param, ParamKind
 from aclnn.ops.registry import find_operator
@@ -56,8 +56,10 @@ def _integer(bits: int, value: Any) -> int:
 
 
 def _integers(name: str, value: Any) -> Shape | None:
-    if value is not None and (type(value) is not list or not set(map(type, value)) <= {int}):
-        raise _unexpected(f"a list of integers as {name}", value)
+    if value is not None and (
+        type(value) is not list or not set(map(type, value)) <= {int} or len(value) > LARGEST_RANK
+    ):
+        raise _unexpected(f"a list of at most {LARGEST_RANK} integers as {name}", value)
     return None if value is None else tuple(value)
 
 
@@ -77,7 +79,7 @@ def _encode_tensor(spec: Spec | None) -> dict[str, Any] | None:
     usual_storage = spec.shape
     if spec.offset or spec.strides != row_major(spec.shape):
         fields.update(strides=spec.strides, offset=spec.offset)
-        usual_storage = make_spec(spec.dtype, spec.shape, spec.strides, spec.offset).storage_shape
+        usual_storage = raw_spec(spec.dtype, spec.shape, spec.strides, spec.offset, spec.format, None).storage_shape
     if spec.format is not Format.ND:
         fields["format"] = spec.format.name
     if spec.storage_shape != usual_storage:
@@ -96,7 +98,7 @@ def _decode_tensor(value: Any) -> Spec | None:
     if shape is None or "dtype" not in fields:
         raise TraceError("a tensor needs a dtype and a shape")
     offset, layout = _integer(64, fields.get("offset", 0)), _exactly(str, "a format's name", fields.get("format", "ND"))
-    return make_spec(_dtype(fields["dtype"]), shape, strides, offset, layout, storage)
+    return raw_spec(_dtype(fields["dtype"]), shape, strides, offset, layout, storage)
 
 
 CODECS = {

@@ -69,7 +69,7 @@ class TraceReader(Generic[Handle]):
                 self._on_cut_off(number)
                 return self._handle(following, number)
             is_unfinished = line.endswith(CUT_OFF_END) or not line.endswith("\n")
-            if is_unfinished and getattr(error, "msg", "") != "Extra data":
+            if is_unfinished and _fails_at_its_end(error):
                 self._on_cut_off(number)
                 return None
         detail = f" ({error.msg} at column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
@@ -80,6 +80,15 @@ class TraceReader(Generic[Handle]):
         key = _digest(repr((fields.get("op"), fields.get("args"))))
         handle = self._by_call.get(key)
         return _remember(self._by_call, key, self._register(decode_call(fields), number)) if handle is None else handle
+
+
+def _fails_at_its_end(error: ValueError) -> bool:
+    """Whether more text could have made it JSON. A crash can also leave zeros where the text should be."""
+    if not isinstance(error, json.JSONDecodeError) or error.msg == "Extra data":
+        return False
+    rest = error.doc[error.pos :].partition("\0")[0].removesuffix(CUT_OFF_END.rstrip()).rstrip()
+    is_cut_word = any(word.startswith(rest) for word in ("true", "false", "null", "-", "."))
+    return is_cut_word or error.msg.startswith("Unterminated string")
 
 
 def _parsed(text: str) -> dict[str, Any] | None:

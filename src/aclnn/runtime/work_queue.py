@@ -27,8 +27,10 @@ class WorkQueue:
         self._changed = threading.Condition(self._lock)
         self._jobs: deque[tuple[Callable[[], object], int]] = deque()
         self._submitted = self._finished = 0
-        self._has_thread = self._is_running = False
+        self._server: threading.Thread | None = None
+        self._is_running = False
         self._fault: AclnnError | None = None
+        self._faulty_job = 0
 
     @property
     def is_idle(self) -> bool:
@@ -42,6 +44,9 @@ class WorkQueue:
     def fault(self) -> AclnnError | None:
         return self._fault
 
+    def fault_up_to(self, number: int) -> AclnnError | None:
+        return self._fault if self._faulty_job <= number else None
+
     def has_finished(self, number: int) -> bool:
         return self._finished >= number
 
@@ -53,10 +58,11 @@ class WorkQueue:
             if not (may_run_inline and number == self._finished + 1):
                 self._jobs.append((job, number))
                 self._changed.notify_all()
-                if not self._has_thread:
+                if self._server is None:
+                    server = threading.Thread(target=self._serve, name="aclnn-stream", daemon=True)
                     with signals_blocked():
-                        threading.Thread(target=self._serve, name="aclnn-stream", daemon=True).start()
-                    self._has_thread = True
+                        server.start()
+                    self._server = server
                 return number
             self._is_running = True
         self._run(job, number)
@@ -66,6 +72,13 @@ class WorkQueue:
         """Waits for the job numbered `until`, or else for all submitted so far. False if the time ran out."""
         with self._lock:
             last = until or self._submitted
+            if (
+                self._finished < last
+                and timeout is None
+                and self._server
+                and self._server.ident == threading.get_ident()
+            ):
+                raise AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, "a stream's own job cannot wait for that stream")
             return self._changed.wait_for(lambda: self._finished >= last, timeout)
 
     def raise_fault(self) -> None:
@@ -85,7 +98,7 @@ class WorkQueue:
         with self._lock:
             while not self._changed.wait_for(lambda: self._jobs and not self._is_running, _IDLE_SECONDS):
                 if not self._jobs:
-                    self._has_thread = False
+                    self._server = None
                     return False
             job, number = self._jobs.popleft()
             self._is_running = True
@@ -105,7 +118,8 @@ class WorkQueue:
             if fault and self.on_fault:
                 self.on_fault(fault)
             with self._lock:
-                self._fault = self._fault or fault
+                if fault and not self._fault:
+                    self._fault, self._faulty_job = fault, number
                 self._finished, self._is_running = number, False
                 self._changed.notify_all()
 

@@ -17,13 +17,18 @@ def cache_directory() -> str:
     return platformdirs.user_cache_dir("aclnn", appauthor=False)
 
 
+def digest(content: bytes) -> bytes:
+    # BLAKE2 is CPython's own. The others come from OpenSSL, which is gone by the time static destructors call in.
+    return hashlib.blake2b(content, digest_size=32).digest()
+
+
 def _path(key: str) -> str:
     return os.path.join(cache_directory(), key + ".kernel")
 
 
 def _seal(key: str, code: bytes) -> bytes:
     """Covers the key, so that a sound entry under another name is refused too."""
-    return hashlib.sha256(key.encode() + code).digest()
+    return digest(key.encode() + code)
 
 
 def _is_trusted(facts: os.stat_result) -> bool:

@@ -1,7 +1,6 @@
 """Compiles LLVM IR and loads it into this process."""
 
 import ctypes
-import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -78,7 +77,7 @@ def load(source: str, functions: Iterable[str], imports: Mapping[str, int] | Non
     """The addresses of `functions`, valid until the process ends."""
     target = host_target()
     identity = (llvmlite.__version__, _OPTIMISATION, target.triple, target.cpu, target.features, source)
-    key = hashlib.sha256(repr(identity).encode()).hexdigest()[:40]
+    key = disk_cache.digest(repr(identity).encode()).hex()[:40]
     code = disk_cache.load(key)
     if code is None:
         code = compiler(source, target)
