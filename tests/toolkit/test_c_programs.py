@@ -6,7 +6,8 @@ import pytest
 
 SCENARIOS = {
     "runtime.c": "init_and_finalize configuration devices_and_contexts allocation copies streams_are_asynchronous "
-    "events faults messages converters",
+    "events faults messages converters faults_keep_their_place an_event_is_reset_in_stream_order "
+    "a_host_function_cannot_wait_for_itself",
     "operators.cpp": "every_operator masked_select descriptors repeatable bad_calls stray_tensors",
     "process.cpp": "eight_threads steady_memory rounding_mode_is_ignored_and_kept exit_with_a_stuck_stream",
 }
@@ -26,6 +27,7 @@ def test_scenario(kit, tmp_path, program, scenario):
         ("exit_from_a_thread", "drained"),
         ("static_destructor", "late 7"),
         ("first_call_in_a_static_destructor", "late 7"),
+        ("first_launch_in_a_static_destructor", "late 7"),
         ("forked_child", "passed"),
     ],
 )

@@ -120,7 +120,7 @@ def test_a_toolkit_outlives_its_environment_with_a_clear_message(kit, tmp_path):
 def test_a_missing_or_broken_compiler_leaves_the_old_toolkit(kit, tmp_path, settings, advice):
     old = shutil.copytree(kit.root, tmp_path / "kit")
     done = subprocess.run([sys.executable, *COMMAND, old], env=os.environ | settings, capture_output=True, text=True)
-    assert done.returncode == 1 and advice in done.stderr and "Traceback" not in done.stderr
+    assert done.returncode == 2 and advice in done.stderr and "Traceback" not in done.stderr
     assert list(tmp_path.iterdir()) == [old] and (old / "lib64/libopapi.so").exists()
 
 

@@ -1,6 +1,6 @@
 """What each status usually means, and where to look."""
 
-from aclnn.core.status import Status
+from aclnn.toolkit.status_codes import STATUS_CODES
 
 _IN_A_KERNEL = (
     "Launches are asynchronous, so the guilty call is one queued before the call that returned this. The usual "
@@ -67,7 +67,7 @@ MEANINGS = {
         range(561104, 561120), "An operator package, or one of its JSON files, is missing or damaged. Reinstall it."
     ),
 }
-NAMES = {0: "ACL_SUCCESS", **{status.value: status.name for status in Status}}
+NAMES = {0: "ACL_SUCCESS", **{code: name for name, code in reversed(STATUS_CODES.items())}}
 
 # A log code stands for several statuses.
 _BY_WORD = {
@@ -75,7 +75,8 @@ _BY_WORD = {
     "EZ9903": [361001],
     "EZ9999": [561000, 561001, 561002, 561003],
     "ACLNN_SUCCESS": [0],
-    **{name: [status] for status, name in NAMES.items()},
+    "ACL_SUCCESS": [0],
+    **{name: [code] for name, code in STATUS_CODES.items()},
 }
 
 

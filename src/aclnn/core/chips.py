@@ -111,6 +111,11 @@ def current_chip() -> Chip:
     return _chosen.get() or _chip_from_environment(_environment.get(_SOC_KEY))
 
 
+def environment_chip() -> Chip:
+    """Whatever `soc` says at the moment."""
+    return _chip_from_environment(_environment.get(_SOC_KEY))
+
+
 @lru_cache(maxsize=16)
 def _chip_from_environment(name: str | bytes | None) -> Chip:
     try:

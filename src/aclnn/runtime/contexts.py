@@ -90,6 +90,7 @@ class DeviceStream:
         with _lock:
             streams.remove(self.handle)
             self.context.streams.remove(self)
+            self.context.unreported = self.context.unreported or self.queue.fault
         self.queue.drops_jobs = True
 
 
@@ -98,6 +99,7 @@ class Context:
         self.device = device
         self.streams: list[DeviceStream] = []
         self.stopped_by: AclnnError | None = None
+        self.unreported: AclnnError | None = None  # the fault of a stream that was destroyed before a synchronise
         self.references = 0  # of a default context: calls of aclrtSetDevice that are not yet undone
         self.default_stream = DeviceStream(self)
         self.handle = contexts.add(self)
@@ -105,12 +107,12 @@ class Context:
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for every stream before it reports the first of their faults."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        faults = []
         waited = list(self.streams)
         for stream in waited:
             if not stream.wait(None if deadline is None else max(0.0, deadline - time.monotonic())):
                 raise AclnnError(Status.ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, f"stream {stream.id} did not finish in time")
         self.raise_if_stopped()
+        faults, self.unreported = [self.unreported] if self.unreported else [], None
         for stream in waited:
             try:
                 stream.queue.raise_fault()

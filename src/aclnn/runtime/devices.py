@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cache
 
-from aclnn.core.chips import Chip, current_chip
+from aclnn.core.chips import Chip, environment_chip
 from aclnn.core.status import AclnnError, Status
 
 DEFAULT_COUNT = 2
@@ -24,7 +24,7 @@ class Device:
 @cache
 def process_chip() -> Chip:
     try:
-        return current_chip()
+        return environment_chip()
     except AclnnError as error:
         raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, error.reason) from None
 

@@ -60,6 +60,16 @@ class Event:
     def record(self, stream: DeviceStream) -> None:
         self.mark = Mark(stream)
 
+    def reset(self, stream: DeviceStream) -> None:
+        """Takes effect in the stream's order, unless the event has been recorded again by then."""
+        mark = self.mark
+
+        def forget() -> None:
+            if self.mark is mark:
+                self.mark = None
+
+        stream.submit(forget, is_small=True)
+
     def hold_back(self, stream: DeviceStream) -> None:
         if mark := self.mark:
             self._last_waits[stream] = stream.submit(mark.wait, is_small=mark.is_reached), mark
@@ -74,7 +84,7 @@ class Event:
             raise AclnnError(Status.ACL_ERROR_RT_EVENT_SYNC_TIMEOUT, "the event was not reached in time")
         mark.note_seen()
         # The results are not to be trusted, so say so. Only a stream or device synchronise clears the fault.
-        if fault := mark.stream.context.stopped_by or mark.stream.queue.fault:
+        if fault := mark.stream.context.stopped_by or mark.stream.queue.fault_up_to(mark.number):
             raise AclnnError(fault.status, fault.reason)
 
 

@@ -28,6 +28,10 @@ def build_toolkit(folder: str | os.PathLike[str]) -> Path:
     if ":" in str(root) or ";" in str(root):
         raise ToolkitError(f"LD_LIBRARY_PATH cannot hold a path with ':' or ';', as {root} has; choose another.")
     try:
+        if Path.cwd().is_relative_to(root):
+            raise ToolkitError(
+                f"{root} is replaced whole, so it cannot hold the current folder; run this from outside."
+            )
         _require_replaceable(root)
         root.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".aclnn-build-", dir=root.parent) as scratch:

@@ -49,6 +49,11 @@ def begin_exit() -> None:
         contexts.finish_queued_work()
 
 
+def stop_compiling() -> None:
+    """For an exit that interrupts a call, when queued work cannot be finished: no stream enters LLVM again."""
+    jit.lock.acquire()
+
+
 def conclude_sanitizing() -> int:
     """After the client's last destructor. Gives the exit code that is to replace 0."""
     from aclnn.runtime.sanitizer.verdict import conclude

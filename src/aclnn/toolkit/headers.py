@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from aclnn.core.status import Status
 from aclnn.toolkit.c_types import ENUMS, FLAGS, OPAQUE_STRUCTS, STRUCTS, VOID_HANDLES
 from aclnn.toolkit.declaration import CFunction
+from aclnn.toolkit.status_codes import STATUS_CODES
 
 _INCLUDES = {
     "acl/acl.h": ["acl_rt.h", "acl_op.h", "acl_mdl.h"],
@@ -14,6 +14,7 @@ _INCLUDES = {
     "acl/acl_base_rt.h": ["error_codes/rt_error_codes.h"],
     "acl/acl_rt.h": ["acl_base.h"],
     "acl/acl_op.h": ["acl_rt.h"],
+    "acl/acl_op_compiler.h": ["acl_op.h"],
     "acl/acl_mdl.h": ["acl_rt.h"],
     "aclnn/acl_meta.h": ["acl/acl_base.h"],
     "aclnn/aclnn_base.h": ["aclnn/acl_meta.h"],
@@ -41,9 +42,10 @@ def headers(functions: Iterable[CFunction]) -> dict[str, str]:
 
 
 def _definitions() -> dict[str, list[str]]:
-    of_runtime = [status for status in Status if status.name.startswith("ACL_ERROR_RT_")]
-    of_operators = [status for status in Status if status.name.startswith("ACLNN_")]
-    outer = [(status.name, int(status)) for status in Status if status not in (*of_runtime, *of_operators)]
+    # A status's third digit names the layer that it comes from.
+    of_runtime = [name for name, code in STATUS_CODES.items() if str(code)[2] == "7"]
+    of_operators = [name for name in STATUS_CODES if name.startswith("ACLNN_")]
+    outer = [(name, code) for name, code in STATUS_CODES.items() if name not in (*of_runtime, *of_operators)]
     visible = '__attribute__((visibility("default")))'
     return {
         "acl/error_codes/rt_error_codes.h": ["#define ACL_RT_SUCCESS 0", *map(_macro, of_runtime)],
@@ -74,8 +76,8 @@ def _definitions() -> dict[str, list[str]]:
     }
 
 
-def _macro(status: Status) -> str:
-    return f"#define {status.name} {int(status)}"
+def _macro(name: str) -> str:
+    return f"#define {name} {STATUS_CODES[name]}"
 
 
 def _typedef(kind: str, name: str, members: list[str]) -> str:

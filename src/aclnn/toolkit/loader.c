@@ -152,9 +152,16 @@ static void import_package(void) {
 }
 
 static void begin_exit(void) {
-    if (!owns_python || is_inside) return;
+    static _Atomic int has_paused;
+    if (!owns_python) return;
+    if (is_inside && PyGILState_Check()) {
+        /* A signal stopped Python in mid-step, so it cannot be asked. Without the GIL no stream can enter LLVM again,
+         * but one may be inside, and must be out before LLVM's destructors run. */
+        if (!has_paused++) usleep(500000);
+        return;
+    }
     int state = PyGILState_Ensure();
-    Py_DecRef(PyObject_CallMethod(exiting, "begin_exit", NULL));
+    Py_DecRef(PyObject_CallMethod(exiting, is_inside ? "stop_compiling" : "begin_exit", NULL));
     PyErr_Clear();
     PyGILState_Release(state);
 }

@@ -99,6 +99,8 @@ static void static_destructor() {
 
 static void first_call_in_a_static_destructor() { late.is_armed = true; }
 
+static void first_launch_in_a_static_destructor() { late.is_armed = true, begin(); }
+
 static std::string process_settings() {
     std::string text = setlocale(LC_ALL, nullptr);
     for (char **entry = environ; *entry; entry++) text += *entry;
@@ -166,6 +168,7 @@ int main(int argc, char **argv) {
     SCENARIO(exit_with_a_stuck_stream);
     SCENARIO(static_destructor);
     SCENARIO(first_call_in_a_static_destructor);
+    SCENARIO(first_launch_in_a_static_destructor);
     SCENARIO(settings_are_kept);
     SCENARIO(rounding_mode_is_ignored_and_kept);
     SCENARIO(interrupt);

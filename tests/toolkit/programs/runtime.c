@@ -194,6 +194,43 @@ static void events(void) {
     FAILS(aclrtRecordEvent(first, first), 107017, "another kind, aclrtStream");
 }
 
+static void faults_keep_their_place(void) {
+    aclrtStream stream = begin();
+    aclrtEvent event;
+    void *x = on_device(FLOATS, 16), *out = on_device(NULL, 16);
+    GOOD(aclrtCreateEvent(&event));
+    GOOD(aclrtRecordEvent(event, stream));
+    floats_to_ints(x, out, 5, stream);
+    GOOD(aclrtSynchronizeEvent(event));
+    GOOD(aclrtDestroyStream(stream));
+    FAILS(aclrtSynchronizeDevice(), 507035, "aclnnCast: self needs 20 bytes");
+    GOOD(aclrtSynchronizeDevice());
+}
+
+static void an_event_is_reset_in_stream_order(void) {
+    aclrtStream stream = begin();
+    aclrtEvent event;
+    aclrtEventRecordedStatus status;
+    sem_t gate;
+    GOOD(aclrtCreateEvent(&event));
+    close_gate(&gate, stream);
+    GOOD(aclrtRecordEvent(event, stream));
+    GOOD(aclrtResetEvent(event, stream));
+    FAILS(aclrtSynchronizeEventWithTimeout(event, 1), 507047, "in time");
+    sem_post(&gate);
+    GOOD(aclrtSynchronizeStream(stream));
+    GOOD(aclrtQueryEventStatus(event, &status));
+    SAME(status, ACL_EVENT_RECORDED_STATUS_NOT_READY);
+}
+
+static void synchronize_from_inside(void *stream) { FAILS(aclrtSynchronizeStream(stream), 107000, "cannot wait"); }
+
+static void a_host_function_cannot_wait_for_itself(void) {
+    aclrtStream stream = begin();
+    GOOD(aclrtLaunchHostFunc(stream, synchronize_from_inside, stream));
+    GOOD(aclrtSynchronizeStream(stream));
+}
+
 static void faults(void) {
     aclrtStream stream = begin(), other = new_stream();
     aclrtEvent event;
@@ -272,6 +309,9 @@ int main(int argc, char **argv) {
     SCENARIO(streams_are_asynchronous);
     SCENARIO(events);
     SCENARIO(faults);
+    SCENARIO(faults_keep_their_place);
+    SCENARIO(an_event_is_reset_in_stream_order);
+    SCENARIO(a_host_function_cannot_wait_for_itself);
     SCENARIO(messages);
     SCENARIO(converters);
     SCENARIO(describe);

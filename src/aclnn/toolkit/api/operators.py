@@ -32,9 +32,6 @@ def _tensor_argument(param: Param, handle: int) -> Spec | None:
         spec = tensors[handle].spec
     except AclnnError as error:
         raise invalid(f"{param.name}: {error.reason}") from None
-    for size in spec.shape:
-        if size < 0:
-            raise invalid(f"{param.name} has the shape {list(spec.shape)}, with a negative size")
     return spec.densified() if param.is_written_densely else spec
 
 

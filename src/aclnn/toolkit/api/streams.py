@@ -113,9 +113,7 @@ def record_event(event: int, stream: int) -> None:
 
 @runtime_api("aclError aclrtResetEvent(aclrtEvent event, aclrtStream stream)")
 def reset_event(handle: int, stream: int) -> None:
-    event = events[handle]
-    own_stream(stream)
-    event.mark = None
+    events[handle].reset(own_stream(stream))
 
 
 @runtime_api("aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event)")
