@@ -76,6 +76,14 @@ def test_without_addr2line_a_site_is_a_module_and_offset(toolkit, tmp_path):
     assert re.search(r"in aclrtMalloc at exits\+0x[0-9a-f]+: an allocation of 100 bytes", done.stderr)
 
 
+@pytest.mark.parametrize("tool", ["addr2line", "llvm-addr2line"])
+def test_either_addr2line_gives_file_and_line(toolkit, tmp_path, tool):
+    (tmp_path / tool).symlink_to(shutil.which(tool) or pytest.skip(f"needs {tool}"))
+    program = toolkit.program(str(PROGRAMS / "exits.cpp"), "-g")
+    done = toolkit.run(program, "leak", 0, ACLNN_SANITIZE="1", PATH=str(tmp_path))
+    assert f"at allocate_for_owner() ({PROGRAMS}/exits.cpp:17)" in done.stderr
+
+
 def test_the_example_is_silent(toolkit):
     example = Path(__file__).parents[2] / "examples" / "c" / "lookup.c"
     assert "row 2: 7 8 9" in toolkit.output(toolkit.program(str(example)), ACLNN_SANITIZE="strict")

@@ -4,7 +4,10 @@
 
 /* out-of-bounds: aclnnCast; self needs 20 bytes; allocation of 16 bytes */
 static void view_too_long(void) {
-    CAST(floats(4 + guilty, zeros(16)), ints(4 + guilty, fresh(32)), one); /* here */
+    char *out = fresh(32);
+    CAST(floats(4 + guilty, zeros(16)), ints(4 + guilty, out), one); /* here */
+    SAME(aclrtSynchronizeStream(one), guilty * 507035);
+    GOOD(DOWNLOAD(out, 32));
 }
 
 /* out-of-bounds: self needs 16 bytes; which leaves */

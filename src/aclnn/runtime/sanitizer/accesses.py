@@ -1,24 +1,24 @@
 """The reads, or the writes, that one stream has queued and the host has not waited for."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from aclnn.runtime.sanitizer.footprints import Footprint, share_bytes
 from aclnn.runtime.sanitizer.sites import Call
 
-MOST_VIEWS = 8192  # beyond this the oldest is forgotten, which can hide a finding but never make one
+MOST_VIEWS = 8192  # beyond this the oldest are forgotten, which can hide a finding but never make one
+_INDEXED_FROM = 5  # fewer are quicker to look through
+_BEYOND_ALL = 1 << 64
 WORKSPACE = "the workspace"
 
 Owner = Callable[[], object] | None
 """For Python's memory: gives None once the bytes may have gone to someone else."""
 
-_START = attrgetter("start")
 
-
-class Use(NamedTuple):
+@dataclass(slots=True)
+class Use:
     """What a call does with one argument."""
 
     name: str
@@ -34,8 +34,9 @@ Touch = tuple[Use, int, Owner]
 
 
 class Access:
-    __slots__ = ("call", "owner", "start", "tick", "use")
+    __slots__ = ("call", "end", "owner", "start", "tick", "use")
     call: Call
+    end: int
     owner: Owner
     start: int
     tick: int
@@ -45,39 +46,55 @@ class Access:
 class Accesses:
     """Keeps only the latest access to each view: whatever is ordered after that is ordered after the earlier ones."""
 
+    __slots__ = ("_index", "_oldest_first", "high", "low")
+
     def __init__(self) -> None:
         self._oldest_first: OrderedDict[tuple[int, Footprint], Access] = OrderedDict()
-        # By the bit length of the span, so that one long view does not lengthen the search among short ones.
-        self._by_start: dict[int, list[Access]] = {}
+        # Sorted starts and their accesses, apart by the bit length of the span, so that one long view does not
+        # lengthen the search among short ones. Made by the first search that needs it.
+        self._index: dict[int, tuple[list[int], list[Access]]] = {}
+        self.low, self.high = _BEYOND_ALL, 0  # no access lies outside these addresses
 
     def note(self, use: Use, start: int, owner: Owner, call: Call, tick: int) -> None:
-        key = start, use.footprint
-        access = self._oldest_first.get(key)
+        views, footprint = self._oldest_first, use.footprint
+        key = start, footprint
+        access = views.get(key)
         if access:
-            self._oldest_first.move_to_end(key)
+            views.move_to_end(key)
         else:
-            if len(self._oldest_first) >= MOST_VIEWS:
-                self._drop(next(iter(self._oldest_first.values())))
-            access = self._oldest_first[key] = Access()
-            access.start = start
-            insort(self._by_start.setdefault(use.footprint.span.bit_length(), []), access, key=_START)
+            if len(views) >= MOST_VIEWS:
+                self._drop_oldest_quarter()
+            access = views[key] = Access()
+            access.start, access.end = start, (end := start + footprint.span)
+            if start < self.low:
+                self.low = start
+            if end > self.high:
+                self.high = end
+            if self._index:
+                self._add_to_index(access)
         access.use, access.owner, access.call, access.tick = use, owner, call, tick
 
-    def meeting(self, footprint: Footprint, start: int, after: int) -> Iterator[Access]:
+    def meeting(self, footprint: Footprint, start: int, after: int) -> list[Access]:
         """Those later than the tick `after` that share a byte with this view."""
-        end = start + footprint.span
-        for bits, listed in self._by_start.items():
-            for place in range(bisect_left(listed, start - (1 << bits), key=_START), len(listed)):
-                access = listed[place]
-                if access.start >= end:
+        end, near = start + footprint.span, []
+        views = self._oldest_first
+        if len(views) < _INDEXED_FROM or (after and next(reversed(views.values())).tick - after < _INDEXED_FROM):
+            for access in reversed(views.values()):
+                if access.tick <= after:
                     break
-                if access.tick <= after or (access.owner and access.owner() is None):
-                    continue
-                if share_bytes(footprint, start, access.use.footprint, access.start):
-                    yield access
+                if access.start < end and start < access.end:
+                    near.append(access)
+        else:
+            for bits, (starts, listed) in (self._index or self._make_index()).items():
+                place, lowest = bisect_left(starts, end) - 1, start - (1 << bits)
+                while place >= 0 and starts[place] > lowest:
+                    if start < listed[place].end:
+                        near.append(listed[place])
+                    place -= 1
+        return near and _still_sharing(near, footprint, start, after)
 
     def take_within(self, footprint: Footprint, start: int) -> list[Access]:
-        taken = list(self.meeting(footprint, start, 0))
+        taken = self.meeting(footprint, start, 0)
         for access in taken:
             self._drop(access)
         return taken
@@ -88,10 +105,42 @@ class Accesses:
 
     def clear(self) -> None:
         self._oldest_first.clear()
-        self._by_start.clear()
+        self._index.clear()
+        self.low, self.high = _BEYOND_ALL, 0
 
     def _drop(self, access: Access) -> None:
-        footprint = access.use.footprint
-        del self._oldest_first[access.start, footprint]
-        listed = self._by_start[footprint.span.bit_length()]
-        del listed[listed.index(access, bisect_left(listed, access.start, key=_START))]
+        del self._oldest_first[access.start, access.use.footprint]
+        if self._index:
+            starts, listed = self._index[(access.end - access.start).bit_length()]
+            place = listed.index(access, bisect_left(starts, access.start))
+            del starts[place], listed[place]
+
+    def _drop_oldest_quarter(self) -> None:
+        """In one go, since taking each from the index would move all the others."""
+        for _ in range(MOST_VIEWS // 4):
+            self._oldest_first.popitem(last=False)[1].tick = 0
+        for starts, listed in self._index.values():
+            listed[:] = [access for access in listed if access.tick]
+            starts[:] = [access.start for access in listed]
+
+    def _make_index(self) -> dict[int, tuple[list[int], list[Access]]]:
+        for access in self._oldest_first.values():
+            self._add_to_index(access)
+        return self._index
+
+    def _add_to_index(self, access: Access) -> None:
+        bits = (access.end - access.start).bit_length()
+        starts, listed = self._index.get(bits) or self._index.setdefault(bits, ([], []))
+        place = bisect_left(starts, access.start)
+        starts.insert(place, access.start)
+        listed.insert(place, access)
+
+
+def _still_sharing(near: list[Access], footprint: Footprint, start: int, after: int) -> list[Access]:
+    return [
+        access
+        for access in near
+        if access.tick > after
+        and share_bytes(footprint, start, access.use.footprint, access.start)
+        and (access.owner is None or access.owner() is not None)
+    ]

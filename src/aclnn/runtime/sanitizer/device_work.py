@@ -31,7 +31,7 @@ def check_phase_two(program: Program, operator: Operator, workspace: int, worksp
     """The mistakes for which the call is refused."""
     if program.operator is not operator:
         report(Kind.EXECUTOR, thread.call, "maker", lambda: f"the executor was made by {program.name}GetWorkspaceSize")
-    elif workspace_size < min(program.workspace_size, 2**64 - 1) or (program.workspace_size and not workspace):
+    elif program.workspace_size and (not workspace or workspace_size < min(program.workspace_size, 2**64 - 1)):
         report_short_workspace(thread.call, program, workspace, workspace_size)
     elif workspace_size and not workspace:
         report(Kind.WORKSPACE, thread.call, "size", lambda: f"the workspace is null, but its size is {workspace_size}")
@@ -44,20 +44,25 @@ def check_launch(
     call, program, addresses = thread.call, launch.program, launch.addresses
     if launch.problem:
         _report_strays(program, (*bases, workspace))
+        _note_targets(program, bases)  # one mistake, one finding
         return launch.run
     device = stream.context.device.id
     touches: list[Touch] = []
     later = []
+    depends_on_data = program.shrinking_slot is not None
     with lock:
         for tensor in tensor_uses(program):
-            use, slot = tensor.use, tensor.slot
-            start = addresses[slot] + tensor.low
-            block = blocks.live.get(bases[slot]) or _block_behind(bases[slot], start)
+            use, slot, low, rows_from, _ = tensor
+            start = addresses[slot] + low
+            if rows_from is not None:
+                depends_on_data = True
+            base = bases[slot]
+            block = blocks.live.get(base) or _block_behind(base, start, launch)
             if block is None:  # another thread has just freed it
                 _report_strays(program, (*bases, workspace))
                 continue
             if not 0 <= start - block.address < block.size:  # its offset has carried it into another allocation
-                blocks.report_stray(use.name, bases[slot], start, start + use.footprint.span)
+                blocks.report_stray(use.name, base, start, start + use.footprint.span)
                 continue
             if block.device != device:
                 _check_device(call, use, start, block, stream)
@@ -78,11 +83,13 @@ def check_launch(
             _note_targets(program, bases)
         assert stream.timeline
         stream.timeline.queue(call, touches)
-    is_plain = not later and program.shrinking_slot is None
-    return attributed(call, launch.run if is_plain else partial(_run_with_checks, launch, later))
+    return attributed(call, partial(_run_with_checks, launch, later)) if depends_on_data else launch.run
 
 
-def _block_behind(base: int, start: int) -> Block | None:
+def _block_behind(base: int, start: int, launch: DeviceLaunch) -> Block | None:
+    for allocation in launch.allocations:  # quicker than asking the arena
+        if 0 <= base - allocation.address < allocation.size:
+            return blocks.live.get(allocation.address)
     return blocks.live.get(memory.block_at(base)) or blocks.live.get(memory.block_at(start))
 
 

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from aclnn.runtime.sanitizer.findings import Kind, report
 from aclnn.runtime.sanitizer.sites import Call, describe_call, thread
 
-_MOST_ENDED = 4096
+_MOST_ENDED = 1024
 
 
 class History:

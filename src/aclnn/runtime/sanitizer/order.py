@@ -42,10 +42,9 @@ class Timeline:
 
     def now(self) -> Moment:
         """To be taken before a wait begins, since other threads may queue more meanwhile."""
-        with lock:
-            moment = Moment(self.follows)
-            moment[self] = self.tick
-            return moment
+        moment = Moment(self.follows)  # needs no lock, because that is only ever replaced whole
+        moment[self] = self.tick
+        return moment
 
     def follow(self, moment: Moment) -> None:
         with lock:
@@ -58,7 +57,7 @@ class Timeline:
                 if len(busy) >= _MOST_BUSY:
                     next(iter(busy)).abandon()
                 busy[self] = None
-            if len(busy) > 1:
+            if len(busy) > 1 and conflicts(touches, self):
                 check(call, touches, self)
             self.tick = tick = self.tick + 1
             for use, start, owner in touches:
@@ -96,12 +95,15 @@ def conflicts(touches: Sequence[Touch], stream: Timeline | None = None) -> list[
         after = stream.follows.get(other, 0) if stream else 0
         if other is stream or after >= other.tick:
             continue
+        reads, writes = other.reads, other.writes
         for use, start, _ in touches:
-            access = next(other.writes.meeting(use.footprint, start, after), None)
-            if access is None and use.writes:
-                access = next(other.reads.meeting(use.footprint, start, after), None)
-            if access:
-                found.append((other, use, start, access))
+            footprint = use.footprint
+            end = start + footprint.span
+            met = writes.meeting(footprint, start, after) if start < writes.high and writes.low < end else None
+            if not met and use.writes and start < reads.high and reads.low < end:
+                met = reads.meeting(footprint, start, after)
+            if met:
+                found.append((other, use, start, met[0]))
     return found
 
 

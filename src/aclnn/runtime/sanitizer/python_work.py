@@ -82,9 +82,11 @@ def _storage_owner(storage: Any) -> Owner:
 
 def check_array_call(program: Program, addresses: Sequence[int]) -> None:
     """A result that is yet to be allocated has no address here, and nothing can be queued on it."""
-    count = len(addresses)
-    uses = tensor_uses(program)
-    _check_host(program.name, [(use, addresses[slot] + low, None) for use, slot, low, _, _ in uses if slot < count])
+    touches: list[Touch] = []
+    for use, slot, low, _, _ in tensor_uses(program):
+        if slot < len(addresses):
+            touches.append((use, addresses[slot] + low, None))
+    _check_host(program.name, touches)
 
 
 def _check_host(name: str, touches: Sequence[Touch]) -> None:

@@ -93,10 +93,11 @@ def _describe_address(return_address: int) -> str:
 
 def _source_frames(path: str, offset: int) -> list[tuple[str, str]]:
     """Each function and its `file:line`, the innermost first."""
-    tool = shutil.which("addr2line")
+    # With DWARF 5, that of binutils 2.40 can put a header's line in the file that includes it.
+    tool = shutil.which("llvm-addr2line") or shutil.which("addr2line")
     if tool is None:
         return []
-    command = [tool, "--functions", "--demangle", "--inlines", "-e", path, hex(offset)]
+    command = [tool, "-f", "-C", "-i", "-e", path, hex(offset)]
     try:  # with no environment, so that it preloads nothing and asks no debuginfod server
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=_PATIENCE)
     except (OSError, subprocess.SubprocessError):
