@@ -16,6 +16,7 @@ import torch
 import aclnn
 from benchmarks.c_calls import c_calls
 from benchmarks.probes import HUGE, OPERATORS
+from benchmarks.sanitizer_cost import sanitizer_cost
 from benchmarks.targets import Finding
 from benchmarks.timing import batch
 
@@ -106,4 +107,4 @@ def scaling() -> Iterator[Finding]:
     yield Finding("Memory beyond inputs and outputs at those sizes, MiB", text, "under 16", worst < 16)
 
 
-OVERHEADS: list[Callable[[], Iterator[Finding]]] = [small_call, start_up, many_shapes, scaling, c_calls]
+OVERHEADS: list[Callable[[], Iterator[Finding]]] = [small_call, start_up, many_shapes, scaling, c_calls, sanitizer_cost]

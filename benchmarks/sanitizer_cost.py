@@ -1,0 +1,80 @@
+"""What `ACLNN_SANITIZE` costs. `python -m benchmarks.sanitizer_cost` runs this part alone."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import aclnn
+from benchmarks.targets import Finding
+
+_FROM_PYTHON = """
+import sys, timeit, aclnn, numpy as np
+x, stream = np.ones(64, np.float32), aclnn.Stream()
+executor = aclnn.plan("Cast", x, "FLOAT16", np.ones(64, np.float16))
+if sys.argv[1] != "idle":
+    executor.run(stream=stream)
+call = (lambda: executor.run(stream=stream)) if sys.argv[1] == "stream" else lambda: aclnn.cast(x, "float16")
+print([[seconds / 2000] for seconds in timeit.repeat(call, number=2000, repeat=10)])
+"""
+_PYTHON_HABITS = {
+    "small array function": "idle",
+    "small array function beside an unsynchronised stream": "beside",
+    "small Executor.run on a stream": "stream",
+}
+_C_HABITS = {
+    "small C call": ("unsynchronised", 64, 10, 1000),
+    "small C call and a synchronise": ("synchronised", 64, 10, 1000),
+    "small C call, two streams, new addresses, no synchronise": ("roaming", 64, 10, 4000),
+    "C cast of 2^25 elements": ("synchronised", 2**25, 10, 1),
+}
+
+
+def _rounds(setting: str, *command: object) -> Any:
+    settings = {"ACLNN_SANITIZE": setting, "ACLNN_NUM_THREADS": str(aclnn.get_num_threads())}
+    return json.loads(subprocess.check_output(list(map(str, command)), env=os.environ | settings))
+
+
+def _cost(habit: str, *command: object) -> Finding:
+    """The best of the later rounds of alternating processes, when the sanitizer's tables have filled."""
+    times: dict[str, list[float]] = {"0": [], "strict": []}
+    for setting in [*times] * 3:
+        times[setting] += [seconds for seconds, *_ in _rounds(setting, *command)[5:]]
+    off, on = map(min, times.values())
+    value = f"{on / off:.2f}x ({on * 1e6:,.1f} µs against {off * 1e6:,.1f} µs)"
+    return Finding(f"Sanitizer: {habit}", value, "at most 2x", on <= 2 * off)
+
+
+def sanitizer_cost() -> Iterator[Finding]:
+    for habit, argument in _PYTHON_HABITS.items():
+        yield _cost(habit, sys.executable, "-c", _FROM_PYTHON, argument)
+    if sys.platform != "linux":
+        yield Finding("Sanitizer: calls from C", "not measured: needs Linux")
+        return
+    from aclnn.toolkit.build import build_toolkit
+    from aclnn.toolkit.environment import ToolkitError
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            root = build_toolkit(Path(folder, "toolkit"))
+        except ToolkitError as error:
+            yield Finding("Sanitizer: calls from C", f"not measured: {error}")
+            return
+        program, source = Path(folder, "sanitizer_cost"), Path(__file__).with_suffix(".c")
+        libraries = [f"-L{root}/lib64", "-lopapi", "-lnnopbase", "-lascendcl", f"-Wl,-rpath,{root}/lib64"]
+        subprocess.run(["cc", "-O2", f"-I{root}/include", source, "-o", program, *libraries], check=True)
+        for habit, arguments in _C_HABITS.items():
+            yield _cost(habit, program, *arguments)
+        times, resident = zip(*_rounds("strict", program, "roaming", 64, 21, 50_000)[1:], strict=True)
+        growth, early, late = (resident[-1] - resident[0]) / 2**20, min(times[:5]) * 1e6, min(times[-5:]) * 1e6
+        value = f"{growth:.2f} MiB ({early:.1f} µs a call at first, {late:.1f} µs at last)"
+        yield Finding("Sanitizer: growth over a million unsynchronised calls", value, "none (under 1)", growth < 1)
+
+
+if __name__ == "__main__":
+    for finding in sanitizer_cost():
+        print(finding, flush=True)
