@@ -30,6 +30,7 @@ def calls():
     yield "Cast", meta("DOUBLE", (4096, 4096), (1, 4096)), "FLOAT16", meta("FLOAT16", (4096, 4096))
     yield "Embedding", meta("COMPLEX128", (N, 3)), meta("INT64", N), meta("COMPLEX128", (N, 3))
     yield "OneHot", meta("INT64", N), 11, meta("INT8", ()), meta("INT8", ()), -1, meta("INT8", (N, 11))
+    yield "MaskedSelect", meta("INT8", 5, 2), meta("BOOL", 5), meta("INT8", 5)
     for dtype in ("FLOAT16", "INT64"):
         yield "MaskedSelect", meta(dtype, N), meta("BOOL", N), meta(dtype, N)
         yield "Prod", meta(dtype, N), dtype, meta(dtype, ())

@@ -3,7 +3,7 @@
 Only the names in `__all__` are public. Everything in the subpackages may change in any release.
 """
 
-from aclnn.backends.cpu.pool import get_num_threads, set_num_threads
+from aclnn.backends.cpu.threads import get_num_threads, set_num_threads
 from aclnn.core.chips import soc
 from aclnn.core.dtypes import DType
 from aclnn.core.status import AclnnError, AclnnWarning

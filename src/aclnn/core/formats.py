@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+
+from aclnn.core.lazy import lazy
 
 
 class Specials(Enum):
@@ -71,7 +72,7 @@ class TaperedFormat:
     nan_code = 0x80
     bits = 8
 
-    @cached_property
+    @lazy
     def magnitudes(self) -> tuple[float, ...]:
         """The value of each positive code, with infinity at its nominal value, which decides rounding."""
         values = [0.0] + [2.0 ** (self.smallest_exponent + code) for code in range(self.fields[0][0] - 1)]

@@ -77,7 +77,7 @@ class Spec(NamedTuple):
     @property
     def offset_bytes(self) -> int:
         """From the storage's base to the first element. An odd offset of a 4-bit type rounds down, as in CANN."""
-        return self.offset * self.stored_bits // 8
+        return self.offset * self.stored_bits // 8 if self.offset and self.size else 0
 
     @property
     def byte_reach(self) -> tuple[int, int]:

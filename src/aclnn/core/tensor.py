@@ -1,5 +1,6 @@
 """A descriptor of memory, as `aclTensor` is."""
 
+import sys
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -22,6 +23,9 @@ class Memory:
     def require_valid(self) -> None:
         """Raises if the owner has moved or dropped the bytes. Only some libraries let it."""
 
+    def note_written(self) -> None:
+        """Tells an owner that keeps track of changes."""
+
     def require_holds(self, spec: Spec) -> None:
         low, high = (spec.offset_bytes + bound for bound in spec.byte_reach)
         if spec.size and (low < 0 or high > self.size):
@@ -33,6 +37,12 @@ class Memory:
 class _TorchMemory(Memory):
     """PyTorch can resize a storage under a tensor that is still referenced."""
 
+    __slots__ = ("tensor",)
+    tensor: Any
+
+    def note_written(self) -> None:
+        note_torch_write(self.tensor)
+
     def require_valid(self) -> None:
         storage: Any = self.owner
         start = storage.data_ptr()
@@ -43,8 +53,15 @@ class _TorchMemory(Memory):
 def torch_memory(tensor: Any, address: int, size: int) -> Memory:
     """Bytes of a tensor's storage. It holds the storage, because the tensor can be pointed at another."""
     memory = _TorchMemory(address, size, not tensor.requires_grad, tensor.untyped_storage())
+    memory.tensor = tensor
     memory.require_valid()
     return memory
+
+
+def note_torch_write(tensor: Any) -> None:
+    """Lets autograd notice if it had saved the old values."""
+    if not tensor.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
 def memory_of(buffer: Any) -> Memory:
@@ -52,8 +69,9 @@ def memory_of(buffer: Any) -> Memory:
     if isinstance(buffer, Tensor):
         buffer = buffer.raw()
     elif hasattr(buffer, "untyped_storage"):
-        if not (buffer.is_cpu and buffer.is_contiguous()):
-            raise invalid("a PyTorch tensor that serves as a buffer must be contiguous and on the CPU")
+        is_plain = buffer.layout is sys.modules["torch"].strided and not (buffer.is_conj() or buffer.is_neg())
+        if not (is_plain and buffer.is_cpu and buffer.is_contiguous()):
+            raise invalid("a PyTorch tensor that serves as a buffer must be dense, contiguous, resolved and on the CPU")
         return torch_memory(buffer, buffer.data_ptr(), buffer.nbytes)
     elif not isinstance(buffer, np.ndarray):
         try:
@@ -93,8 +111,8 @@ class Tensor:
         """A view of `buffer`, without a copy. Strides and offset count elements."""
         spec = make_spec(dtype, shape, strides, offset, format, storage_shape)
         memory = memory_of(buffer)
-        if isinstance(buffer, np.ndarray):
-            _require_meaning_kept(buffer.dtype, spec.dtype)
+        if isinstance(memory.owner, np.ndarray):
+            _require_meaning_kept(memory.owner.dtype, spec.dtype)
         memory.require_holds(spec)
         return make_tensor(spec, memory)
 
@@ -171,7 +189,8 @@ class Tensor:
             return f"Tensor.meta({facts})"
         if self.dtype.kind is Kind.OPAQUE:
             return f"Tensor({facts})"
-        return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}, {facts})"
+        first = self._require_memory().address + self._spec.offset_bytes
+        return f"Tensor({views.printed(self._spec, first, indent=len('Tensor('))}, {facts})"
 
     def _require_memory(self) -> Memory:
         if self._memory is None:

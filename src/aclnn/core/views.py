@@ -66,11 +66,28 @@ def values(spec: Spec, first: int, owner: object = None, writable: bool = False)
     return np.asarray(table[_codes(spec, first) & len(table) - 1])
 
 
+def printed(spec: Spec, first: int, indent: int) -> str:
+    """As NumPy prints it, but decoding only the ends of the long axes, since no more is shown."""
+    options = np.get_printoptions()
+    if spec.size <= options["threshold"]:
+        return np.array2string(values(spec, first), separator=", ", prefix=" " * indent)
+    kept = options["edgeitems"] + 1
+    axes = [(size, stride) for size, stride in zip(spec.shape, spec.strides, strict=True) if size > 1]
+    parts = [[(2, (n - kept) * stride), (kept, stride)] if n > 2 * kept else [(n, stride)] for n, stride in axes]
+    shape, strides = zip((1, 0), *(axis for part in parts for axis in part), strict=True)
+    ends = values(spec._replace(shape=shape, strides=strides), first).reshape([min(n, 2 * kept) for n in spec.shape])
+    return np.array2string(ends, separator=", ", prefix=" " * indent, threshold=0)
+
+
 def _codes(spec: Spec, first: int) -> NDArray[np.uint8]:
     if spec.stored_bits == 8 or spec.size == 0:
         return element_view(spec._replace(unpacked=True), first).view(np.uint8)
     low, high = spec.byte_reach
     packed = byte_view(first + low, high - low)
+    if 8 * spec.size < packed.size:  # far fewer elements than the span holds
+        indices = np.indices(spec.shape, sparse=True)
+        places = np.asarray(sum(index * stride for index, stride in zip(indices, spec.strides, strict=True))) - 2 * low
+        return np.asarray(packed[places >> 1] >> 4 * (places & 1), np.uint8)
     codes = np.stack([packed & 15, packed >> 4], axis=-1)
     return element_view(spec._replace(unpacked=True), codes.ctypes.data - 2 * low, codes).view(np.uint8)
 

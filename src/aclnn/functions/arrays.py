@@ -6,13 +6,15 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from aclnn.core.dtypes import DType, DTypeLike, as_dtype, is_integer, numpy_dtype
+from aclnn.core.dtypes import DType, DTypeLike, is_integer, numpy_dtype
 from aclnn.core.spec import Spec
 from aclnn.core.status import invalid
 from aclnn.core.tensor import Tensor
+from aclnn.functions.binding import attribute
 from aclnn.functions.eager import invoke
 from aclnn.functions.exchange import as_tensor
 from aclnn.ops.cast import cast as _CAST
+from aclnn.ops.declaration import ParamKind
 from aclnn.ops.embedding import embedding as _EMBEDDING
 from aclnn.ops.masked_select import masked_select as _MASKED_SELECT
 from aclnn.ops.one_hot import one_hot as _ONE_HOT
@@ -57,7 +59,7 @@ def one_hot(
     """
     if dtype is None:
         dtype = DType.INT64 if out is None else _dtype_of(out, "aclnnOneHot: out")
-    dtype = as_dtype(dtype)
+    dtype = attribute(ParamKind.DTYPE, dtype, "aclnnOneHot: dtype")
     on, off = _fill_value("on_value", on_value, dtype), _fill_value("off_value", off_value, dtype)
     return invoke(_ONE_HOT, (labels, num_classes, on, off, axis), out)
 
@@ -76,6 +78,7 @@ def prod(
         dtype = DType.INT64 if dtype is DType.BOOL or is_integer(dtype) else dtype
     if dim is not None:
         return invoke(_PROD_DIM, (x, dim, keepdim, dtype), out)
+    keepdim = attribute(ParamKind.BOOL, keepdim, "aclnnProd: keepdim")
     return invoke(_PROD, (x, dtype), out, (1,) * _spec_of(x, "aclnnProd: self").rank if keepdim else None)
 
 
@@ -85,7 +88,8 @@ def _spec_of(array: Array, where: str) -> Spec:
 
 def _dtype_of(array: Array, where: str) -> DType:
     if type(array) is np.ndarray or type(array).__module__ in ("torch", Tensor.__module__):
-        return as_dtype(array.dtype)
+        dtype: DType = attribute(ParamKind.DTYPE, array.dtype, where)
+        return dtype
     return _spec_of(array, where).dtype
 
 

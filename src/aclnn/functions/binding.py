@@ -26,14 +26,14 @@ def bind(operator: Operator, params: Sequence[Param], given: Sequence[Any], *, m
     for param, value in zip(params, given, strict=True):
         where = f"aclnn{operator.name}: {param.name}"
         if param.kind is not ParamKind.TENSOR:
-            value = _attribute(param.kind, value, where)
+            value = attribute(param.kind, value, where)
         elif value is not None:
             value = as_tensor(value, where, is_output=param.is_output, may_copy=may_copy)
         bound.append(value)
     return bound
 
 
-def _attribute(kind: ParamKind, value: Any, where: str) -> Any:
+def attribute(kind: ParamKind, value: Any, where: str) -> Any:
     if kind is ParamKind.DTYPE:
         try:
             return as_dtype(value)

@@ -1,7 +1,6 @@
 """Plans and runs a call at once, allocating its result. A repeat with the same layouts skips all but the launch."""
 
 import ctypes
-import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -11,9 +10,9 @@ from aclnn.core import views
 from aclnn.core.chips import current_chip
 from aclnn.core.spec import Shape, Spec, dense_spec, require_addressable
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.core.tensor import Tensor, make_tensor
+from aclnn.core.tensor import Tensor, make_tensor, note_torch_write
 from aclnn.functions.binding import bind, warn_caller
-from aclnn.functions.exchange import is_torch
+from aclnn.functions.exchange import as_tensor, is_torch
 from aclnn.functions.repeats import GLANCES, is_writable, learn_types
 from aclnn.functions.results import DATA_FIELD, allocator_like, in_library_of, word_at
 from aclnn.ops.declaration import Operator
@@ -38,8 +37,10 @@ class _Prepared:
             python_work.check_array_call(program, addresses)
         if self._allocate is None:
             length = program.run(addresses)
-            if type(out) is not np.ndarray and is_torch(out):
-                _mark_written(out)
+            if type(out) is Tensor:
+                out._require_memory().note_written()
+            elif type(out) is not _NDARRAY and is_torch(out):
+                note_torch_write(out)
             return out if program.shrinking_slot is None else _front(out, length)
         try:
             if program.shrinking_slot is not None:
@@ -70,16 +71,11 @@ class _Prepared:
         return allocated[0][0]
 
 
-def _mark_written(tensor: Any) -> None:
-    """Lets autograd notice if it had saved the old values."""
-    if not tensor.is_inference():
-        sys.modules["torch"].autograd.graph.increment_version(tensor)
-
-
 def _front(out: Any, length: int) -> Any:
-    if isinstance(out, Tensor):
-        return make_tensor(out._spec._replace(shape=(length,)), out._memory)
-    return out[:length]
+    if hasattr(out, "__getitem__") and not isinstance(out, bytearray):
+        return out[:length]
+    whole = as_tensor(out, "out", is_output=True, may_copy=False)
+    return make_tensor(whole._spec._replace(shape=(length,)), whole._memory)
 
 
 _NDARRAY = np.ndarray
@@ -125,7 +121,7 @@ def _prepare(
     if out is not None:
         bound += bind(operator, operator.params[-1:], [out], may_copy=False)
     arguments = [value._spec if isinstance(value, Tensor) else value for value in bound]
-    if out is None:
+    if out is None:  # with a null input there is no result to describe, and planning refuses the call
         arguments.append(None if None in arguments else _result_spec(operator, arguments, shape))
     program = plan_program(operator, current_chip(), tuple(arguments))
     tensors = [value for value in bound if isinstance(value, Tensor)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from aclnn.core.dtypes import as_dtype
 from aclnn.core.spec import Spec, make_spec
-from aclnn.core.status import AclnnError, invalid
+from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.core.tensor import Memory, Tensor, make_tensor, torch_memory
 
 
@@ -22,6 +22,8 @@ def as_tensor(given: Any, where: str, *, is_output: bool, may_copy: bool) -> Ten
         tensor = _as_tensor(given, is_output, may_copy and not is_output)
     except AclnnError as error:
         raise AclnnError(error.status, f"{where}: {error.reason}.") from None
+    except MemoryError:
+        raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, f"{where}: there is no memory to convert it.") from None
     except TypeError as error:
         raise TypeError(f"{where}: {error}") from None
     if is_output and tensor._memory and not tensor._memory.writable:
@@ -50,7 +52,7 @@ def _as_tensor(given: Any, is_output: bool, may_copy: bool) -> Tensor:
         raise TypeError(f"expected an array or an aclnn.Tensor, not {type(given).__name__}")
     try:
         array = np.asarray(given)
-    except (ValueError, OverflowError) as error:
+    except (ValueError, OverflowError, RuntimeError) as error:
         raise invalid(f"it is not a regular array: {error}") from None
     return _from_numpy(array, True)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from aclnn.core.dtypes import DType, numpy_dtype
 from aclnn.core.spec import Shape, Spec, dense_spec
+from aclnn.core.status import invalid
 from aclnn.core.tensor import Memory, Tensor, make_tensor
 from aclnn.functions.exchange import is_torch
 
@@ -59,15 +60,21 @@ def _allocate_tensor(spec: Spec) -> tuple[Tensor, int]:
 
 
 def _torch_allocator(dtype: Any, item_bytes: int) -> Allocator:
-    empty, cpu = sys.modules["torch"].empty, sys.modules["torch"].device("cpu")
+    torch = sys.modules["torch"]
+    empty, cpu, plain = torch.empty, torch.device("cpu"), torch.Tensor
 
     def allocate(shape: Shape) -> tuple[Any, int]:
         try:
             tensor = empty(*shape, dtype=dtype, device=cpu) if shape else empty((), dtype=dtype, device=cpu)
         except RuntimeError as error:
             raise MemoryError(str(error)) from None
-        address = tensor.data_ptr()
-        if (size := tensor.nbytes) >= 2 * _HUGE_PAGE:
+        try:
+            address, size = tensor.data_ptr(), tensor.nbytes
+        except RuntimeError:
+            address, size = 0, 1
+        if size and not (address and type(tensor) is plain):
+            raise invalid("PyTorch gives no real memory for a result inside torch.func transforms or FakeTensorMode")
+        if size >= 2 * _HUGE_PAGE:
             _advise_huge_pages(address, size)
         return tensor, address
 

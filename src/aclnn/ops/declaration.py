@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
+from aclnn.core.lazy import lazy
 from aclnn.core.spec import Shape
 
 
@@ -61,11 +61,11 @@ class Operator:
     results: Callable[..., Results]
     compose: Callable[..., None]
 
-    @cached_property
+    @lazy
     def inputs(self) -> tuple[Param, ...]:
         return tuple(param for param in self.params if not param.is_output)
 
-    @cached_property
+    @lazy
     def tensors(self) -> tuple[Param, ...]:
         """A tensor's place here is its slot."""
         return tuple(param for param in self.params if param.kind is ParamKind.TENSOR)

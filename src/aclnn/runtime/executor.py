@@ -57,6 +57,9 @@ class Executor:
         if stream is not None and not isinstance(stream, Stream):
             raise TypeError(f"stream must be an aclnn.Stream, not {type(stream).__name__}")
         memory = None if workspace is None else self._check_workspace(workspace)
+        for slot in self._program.written_slots:
+            if written := self._tensors[slot]._memory:
+                written.note_written()
         if stream is None:
             if self._watched:
                 self._watched.check(self._run_now, memory, None)

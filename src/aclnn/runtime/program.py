@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.core.chips import REPRESENTATIVES, Chip
+from aclnn.core.lazy import lazy
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.ir import graph
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from aclnn.backends.cpu.launch import Launch
 
 CACHED_PLANS = 1024
+
 
 Arguments = tuple[Any, ...]
 """The C arguments in order: a `Spec` or None for a tensor, else a `DType`, `int` or `bool`."""
@@ -49,22 +52,23 @@ class Program:
         self.shrinking_slot = next((s.target.slot for s in call.stores if isinstance(s.value, graph.Compact)), None)
         self._stores, self._gather_core = call.stores, call.gather_core
 
-    @cached_property
+    @lazy
     def fused(self) -> tuple[Kernel, ...]:
         return tuple(map(fuse, self._stores))
 
-    @cached_property
+    @lazy
     def is_small(self) -> bool:
         """Cheaper to run at once than to hand to a stream's thread."""
         return sum(spec.size for spec in self.specs) <= 1 << 16
 
-    @cached_property
+    @lazy
     def hazards(self) -> Hazards:
         return Hazards(self.fused, self.specs)
 
-    @cached_property
+    @lazy
     def launches(self) -> "tuple[Launch, ...]":
-        from aclnn.backends.cpu.launch import Launch  # loads LLVM, which phase 1 does not need
+        with llvm_lock:
+            from aclnn.backends.cpu.launch import Launch  # loads LLVM, which phase 1 does not need
 
         ends = tuple(spec.byte_reach[1] for spec in self.specs)
         return tuple(Launch(kernel, ends) for kernel in self.fused)

@@ -6,7 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 
-from aclnn.backends.cpu.pool import signals_blocked
+from aclnn.backends.cpu.threads import signals_blocked
 from aclnn.core.status import AclnnError, Status
 
 _IDLE_SECONDS = 1.0
@@ -52,21 +52,30 @@ class WorkQueue:
 
     def submit(self, job: Callable[[], object], *, may_run_inline: bool = False) -> int:
         """Gives the job's number, counted from 1."""
-        with self._lock:
-            self._submitted += 1
-            number = self._submitted
-            if not (may_run_inline and number == self._finished + 1):
-                self._jobs.append((job, number))
-                self._changed.notify_all()
-                if self._server is None:
-                    server = threading.Thread(target=self._serve, name="aclnn-stream", daemon=True)
-                    with signals_blocked():
-                        server.start()
-                    self._server = server
-                return number
-            self._is_running = True
-        self._run(job, number)
-        return number
+        inline = 0
+        try:
+            with self._lock:
+                if not (may_run_inline and self._finished == self._submitted):
+                    return self._enqueue(job)
+                # No call comes between these lines, so neither does Ctrl-C.
+                inline = self._submitted = self._submitted + 1
+                self._is_running = True
+            self._run(job, inline)
+            return inline
+        finally:
+            if self._finished < inline:  # interrupted on the way into or out of the job
+                self._finish(inline, None)
+
+    def _enqueue(self, job: Callable[[], object]) -> int:
+        if self._server is None:
+            server = threading.Thread(target=self._serve, name="aclnn-stream", daemon=True)
+            with signals_blocked():
+                server.start()
+            self._server = server
+        self._submitted += 1
+        self._jobs.append((job, self._submitted))
+        self._changed.notify_all()
+        return self._submitted
 
     def wait(self, timeout: float | None = None, until: int | None = None) -> bool:
         """Waits for the job numbered `until`, or else for all submitted so far. False if the time ran out."""
@@ -115,13 +124,16 @@ class WorkQueue:
         except Exception as error:
             fault = AclnnError(Status.ACLNN_ERR_INNER, f"launch {number} on this stream failed: {error!r}")
         finally:
-            if fault and self.on_fault:
-                self.on_fault(fault)
-            with self._lock:
-                if fault and not self._fault:
-                    self._fault, self._faulty_job = fault, number
-                self._finished, self._is_running = number, False
-                self._changed.notify_all()
+            self._finish(number, fault)
+
+    def _finish(self, number: int, fault: AclnnError | None) -> None:
+        if fault and self.on_fault:
+            self.on_fault(fault)
+        with self._lock:
+            self._changed.notify_all()  # first: if that is interrupted, `submit` sees the job unfinished and retries
+            if fault and not self._fault:
+                self._fault, self._faulty_job = fault, number
+            self._finished, self._is_running = number, False
 
     def _forget_parent(self) -> None:
         fault = self._fault
@@ -142,5 +154,4 @@ def _after_fork() -> None:
         queue._forget_parent()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(after_in_child=_after_fork)

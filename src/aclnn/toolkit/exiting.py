@@ -10,6 +10,7 @@ import threading
 
 from aclnn.backends.cpu import jit
 from aclnn.backends.cpu.target import Target
+from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.core.status import AclnnError, Status
 from aclnn.runtime import contexts, work_queue
 
@@ -28,7 +29,7 @@ def watch_exit(handler: int) -> None:
     """`handler` is the address of the loader's function that calls `begin_exit`."""
 
     def object_code(source: str, target: Target) -> bytes:
-        with jit.lock:
+        with llvm_lock:
             if _has_begun.is_set():
                 return _compile_in_child(source, target)
             code = jit.object_code(source, target)
@@ -44,14 +45,15 @@ def watch_exit(handler: int) -> None:
 
 def begin_exit() -> None:
     if not _has_begun.is_set():
-        with jit.lock:
+        with llvm_lock:
             _has_begun.set()
+            jit.linker()  # a destructor's first launch could no longer set it up
         contexts.finish_queued_work()
 
 
 def stop_compiling() -> None:
     """For an exit that interrupts a call, when queued work cannot be finished: no stream enters LLVM again."""
-    jit.lock.acquire()
+    llvm_lock.acquire()
 
 
 def conclude_sanitizing() -> int:

@@ -10,7 +10,7 @@ from aclnn.backends.cpu.target import Target
 def append_chosen(target: Target, sink: Sink, values: Value, chosen: Value) -> None:
     """`chosen` has a bit for each lane."""
     bits = values.type.bits
-    if target.has_avx512 and (bits >= 32 or target.has("avx512vbmi2")):
+    if target.has_avx512 and bits * values.type.lanes >= 128 and (bits >= 32 or target.has("avx512vbmi2")):
         group, squeeze = 512 // bits, _compress
     elif target.has("avx2") and bits >= 32:
         group, squeeze = 256 // bits, _permute_words

@@ -5,6 +5,8 @@ import hashlib
 import os
 import stat
 
+import platformdirs
+
 _LARGEST_ENTRY = 16 << 20
 
 
@@ -12,8 +14,6 @@ def cache_directory() -> str:
     chosen = os.environ.get("ACLNN_CACHE_DIR")
     if chosen:
         return os.path.expanduser(chosen)
-    import platformdirs
-
     return platformdirs.user_cache_dir("aclnn", appauthor=False)
 
 

@@ -1,8 +1,6 @@
 """Compiles LLVM IR and loads it into this process."""
 
 import ctypes
-import os
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from itertools import count
@@ -13,13 +11,11 @@ import llvmlite.binding as llvm
 
 from aclnn.backends.cpu import disk_cache
 from aclnn.backends.cpu.target import Target, host_target
+from aclnn.backends.cpu.threads import llvm_lock
 
 _OPTIMISATION = 2
 
-lock = threading.RLock()
 _library_numbers = count()
-# A child must not inherit LLVM in the middle of a compilation.
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 @cache
@@ -32,13 +28,13 @@ def _machine(target: Target) -> Any:
 
 
 @cache
-def _linker() -> Any:
+def linker() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    linker = llvm.create_lljit_compiler(use_jit_link=True)
+    engine = llvm.create_lljit_compiler(use_jit_link=True)
     # Workers may still be inside loaded code while the interpreter shuts down, so it is never unloaded.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))
-    return linker
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+    return engine
 
 
 def _optimised(source: str, target: Target) -> Any:
@@ -60,7 +56,7 @@ def _optimised(source: str, target: Target) -> Any:
 
 
 def object_code(source: str, target: Target) -> bytes:
-    with lock:
+    with llvm_lock:
         return bytes(_machine(target).emit_object(_optimised(source, target)))
 
 
@@ -69,7 +65,7 @@ compiler: Callable[[str, Target], bytes] = object_code
 
 
 def assembly(source: str, target: Target) -> str:
-    with lock:
+    with llvm_lock:
         return str(_machine(target).emit_assembly(_optimised(source, target)))
 
 
@@ -88,7 +84,7 @@ def load(source: str, functions: Iterable[str], imports: Mapping[str, int] | Non
     names = list(functions)
     for name in names:
         library.export_symbol(name)
-    with lock:
-        loaded = library.link(_linker(), f"kernel{next(_library_numbers)}")
+    with llvm_lock:
+        loaded = library.link(linker(), f"kernel{next(_library_numbers)}")
         loaded.detach()
     return {name: loaded[name] for name in names}

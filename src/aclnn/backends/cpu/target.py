@@ -2,13 +2,15 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from operator import or_, xor
 
 import llvmlite.binding as llvm
 
 from aclnn.backends.builder import I8, I32, I64, VOID, Function, Value, integer, joined
+from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.backends.machine import Machine
+from aclnn.core.lazy import lazy
 from aclnn.core.status import invalid
 
 _AVX2 = "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 bmi bmi2 f16c fma"
@@ -25,7 +27,7 @@ class Target(Machine):
     def has(self, feature: str) -> bool:
         return feature in self._enabled
 
-    @cached_property
+    @lazy
     def _enabled(self) -> frozenset[str]:
         return frozenset(feature[1:] for feature in self.features.split(",") if feature.startswith("+"))
 
@@ -132,15 +134,16 @@ def _permute_128(table: bytes, indices: Value) -> Value:
 @cache
 def host_target() -> Target:
     """This CPU, or less of it if ACLNN_CPU says so."""
-    triple = llvm.get_process_triple()
-    try:
-        features = llvm.get_host_cpu_features()
-    except RuntimeError:  # LLVM cannot list them on every system
-        features = llvm.FeatureMap()
+    with llvm_lock:
+        triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+        try:
+            features = llvm.get_host_cpu_features()
+        except RuntimeError:  # LLVM cannot list them on every system
+            features = llvm.FeatureMap()
     level = os.environ.get("ACLNN_CPU", "").lower() or "native"
     plain_cpu = "x86-64" if triple.startswith("x86_64") else "generic"
     if level == "native":
-        return Target(triple, llvm.get_host_cpu_name(), features.flatten())
+        return Target(triple, cpu, features.flatten())
     if level == "baseline":
         return Target(triple, plain_cpu, "")
     if level not in _LEVELS:
