@@ -1,6 +1,7 @@
 """Arrays in, arrays out. Each function is one operator, so it is refused exactly where the current chip would."""
 
 import numbers
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any, SupportsIndex
 
@@ -78,8 +79,9 @@ def prod(
         dtype = DType.INT64 if dtype is DType.BOOL or is_integer(dtype) else dtype
     if dim is not None:
         return invoke(_PROD_DIM, (x, dim, keepdim, dtype), out)
-    keepdim = attribute(ParamKind.BOOL, keepdim, "aclnnProd: keepdim")
-    return invoke(_PROD, (x, dtype), out, (1,) * _spec_of(x, "aclnnProd: self").rank if keepdim else None)
+    if keepdim is False or not attribute(ParamKind.BOOL, keepdim, "aclnnProd: keepdim"):
+        return invoke(_PROD, (x, dtype), out)
+    return invoke(_PROD, (x, dtype), out, (1,) * _spec_of(x, "aclnnProd: self").rank)
 
 
 def _spec_of(array: Array, where: str) -> Spec:
@@ -88,9 +90,14 @@ def _spec_of(array: Array, where: str) -> Spec:
 
 def _dtype_of(array: Array, where: str) -> DType:
     if type(array) is np.ndarray or type(array).__module__ in ("torch", Tensor.__module__):
-        dtype: DType = attribute(ParamKind.DTYPE, array.dtype, where)
-        return dtype
+        return _named_dtype(array.dtype, where)
     return _spec_of(array, where).dtype
+
+
+@lru_cache(maxsize=256, typed=True)
+def _named_dtype(given: Hashable, where: str) -> DType:
+    dtype: DType = attribute(ParamKind.DTYPE, given, where)
+    return dtype
 
 
 def _fill_value(name: str, value: Any, dtype: DType) -> Tensor:

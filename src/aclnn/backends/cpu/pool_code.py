@@ -17,6 +17,7 @@ _JOB = LINE  # the stage, its three pointers and the number of threads
 THREADS_START = 2 * LINE
 _NEXT, _END, _ASLEEP = 0, 8, 16
 WAKE_LOCK, POOL, NUMBER = 24, 32, 40
+_RESERVED = 48  # tasks at the end of the run that are left to its owner
 
 # The gate holds the job's number, whether it is open, and how many workers are inside.
 _OPEN, _NEXT_JOB = 1 << 31, 1 << 32
@@ -66,8 +67,11 @@ def _define_work(module: Module) -> None:
     with code.when(number < threads), code.count(0, threads) as turn:
         run = _thread(pool, (number + turn) % threads)
         end = run.at(_END).load(I64)
+        # An owner that is at work finishes its last tasks sooner than their data could move to another core.
+        with code.when(turn.equals(0)):
+            _update("xchg", run.at(_RESERVED), 2)
         with code.loop() as loop:
-            loop.only_while(_read(run.at(_NEXT)) < end)
+            loop.only_while(_read(run.at(_NEXT)) < end - turn.equals(0).select(0, _read(run.at(_RESERVED))))
             task = _update("add", run.at(_NEXT), 1)
             loop.only_while(task < end)
             total.add(code.call_pointer(I64, stage, *arguments, task))
@@ -92,6 +96,7 @@ def _define_run(module: Module, target: Target) -> None:
         pool.at(_TOTAL).store(code.i64(0))
         with code.count(0, threads) as number:
             _thread(pool, number).at(_NEXT).store(tasks * number // threads)
+            _thread(pool, number).at(_RESERVED).store(code.i64(0))
             _thread(pool, number).at(_END).store(tasks * (number + 1) // threads)
         _update("add", pool.at(_GATE), _NEXT_JOB + _OPEN)
         with code.count(1, threads) as number:

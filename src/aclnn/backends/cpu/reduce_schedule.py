@@ -97,9 +97,11 @@ def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
     if any(steps[counter] is None for counter in counters):
         lanes = 8
     lanes = fitted(lanes, columns.size, _points(kernel))
-    output_tasks = min(tasks, ceil_div(outputs, column_block(kernel.term)))
+    # A task takes whole rows of results where it can, so that it reads one stretch of memory.
+    width = min(columns.size, column_block(kernel.term))
+    output_tasks = min(tasks, ceil_div(outputs, width))
     parts = min(min(tasks, _MOST_PARTS_ACROSS) // output_tasks, length // 32)
-    params, tasks = _params(kernel, output_tasks, parts, grain=64)
+    params, tasks = _params(kernel, output_tasks, parts, grain=width if width == columns.size else 64)
     # Wide rows are read several at a time, which makes enough streams.
     lookahead = _lookahead(kernel, steps) if group or columns.size <= column_block(kernel.term) else Lookahead()
     # More rows at a time spare loads of the running results, but must stay well within the prefetched window.

@@ -21,7 +21,7 @@ STREAM_FROM_BYTES = 16 << 20
 """Traffic from which results bypass the caches. That saves reading each line before it is overwritten."""
 
 _THREADS_FROM_BYTES = 384 << 10
-_TASK_BYTES = 96 << 10
+_TASK_BYTES = 192 << 10
 MOST_TASKS = 512
 
 Steps = tuple[int | None, ...]
