@@ -1,6 +1,7 @@
 """The sanitizer's structures against plain sets of bytes, and their bounds."""
 
 import itertools
+import mmap
 import random
 import sys
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from aclnn.core.spec import make_spec
 from aclnn.runtime.sanitizer import accesses, order, written
 from aclnn.runtime.sanitizer.accesses import Accesses, Use
+from aclnn.runtime.sanitizer.buffers import buffer_owner
 from aclnn.runtime.sanitizer.footprints import rows_footprint, share_bytes, view_footprint
 from aclnn.runtime.sanitizer.written import Written
 
@@ -77,6 +79,55 @@ def test_written_agrees_with_a_set_of_bytes(is_cramped, monkeypatch):
                 hole = set(range(*tracked.first_hole(footprint, start)))
                 assert hole and hole <= touched - known
     assert verdicts == {False, True}
+
+
+@on_posix
+@pytest.mark.parametrize("is_cramped", [False, True])
+def test_a_copy_carries_exactly_which_bytes_are_written(is_cramped, monkeypatch):
+    if is_cramped:
+        for limit in ("_MOST_RANGES", "_MOST_REMEMBERED", "_MOST_UNDRAWN", "_MOST_COPIED_GAPS"):
+            monkeypatch.setattr(written, limit, 2)
+    rng, size = random.Random(0), 48
+
+    def rows(width, height):
+        pitch, start = width + rng.choice([0, 0, 3]), rng.randrange(12)
+        places = [start + row * pitch + at for row in range(height) for at in range(width)]
+        return rows_footprint(width, height, pitch), start, places
+
+    for _ in range(100):
+        blocks = [(Written(size, is_complete=False), set()) for _ in range(2)]
+        if rng.randrange(2):
+            blocks[0][0].add(rows_footprint(size), 0)
+            blocks[0][1].update(range(size))
+        most_rows = rng.choice([1, 3])
+        for _ in range(15):
+            (target, known), (source, source_known) = rng.choice(blocks), rng.choice(blocks)
+            shape = rng.randint(1, 9), rng.randint(1, most_rows)
+            (footprint, start, places), (read, read_start, read_places) = rows(*shape), rows(*shape)
+            if rng.randrange(3):
+                target.copy(footprint, start, source, read, read_start)
+                carried = {to for to, at in zip(places, read_places, strict=True) if at in source_known}
+            else:
+                target.add(footprint, start)
+                carried = set(places)
+            known.difference_update(places)
+            known.update(carried)
+            assert {at for at in range(size) if target.covers(rows_footprint(1), at)} == known
+
+
+def test_a_buffer_is_forgotten_once_it_is_resized_or_closed():
+    growing, mapped = bytearray(8), mmap.mmap(-1, 8)
+    owners = buffer_owner(growing), buffer_owner(mapped)
+    assert all(owner() for owner in owners)
+    growing.extend(bytes(4096))
+    mapped.close()
+    assert [owner() for owner in owners] == [None, None]
+
+
+def test_dropped_bytearrays_are_let_go():
+    kept = bytearray(8)
+    owner, dropped = buffer_owner(kept), [buffer_owner(bytearray(1 << 20)) for _ in range(100)]
+    assert owner() and sum(bool(other()) for other in dropped) <= 17
 
 
 def test_a_stream_that_is_never_synchronised_keeps_only_its_newest_views(monkeypatch):

@@ -311,6 +311,21 @@ static void copies_carry_what_is_unwritten(void) {
     GOOD(aclrtFreeHost(pinned));
 }
 
+/* uninitialized-read: aclnnCast; reads self */
+static void a_copy_replaces_what_was_written(void) {
+    char *staged = guilty ? fresh(16) : zeros(16), *x = zeros(16);
+    GOOD(aclrtMemcpyAsync(x, 16, staged, 16, ACL_MEMCPY_DEVICE_TO_DEVICE, one));
+    CAST(floats(4, x), ints(4, fresh(16)), one); /* here */
+}
+
+/* uninitialized-read: aclnnCast; reads self */
+static void pitched_copies_carry_what_is_unwritten(void) {
+    char *staged = fresh(64), *x = fresh(32);
+    CAST(floats(4, zeros(16)), strided(ACL_INT32, 4, 4, 0, staged), one);
+    GOOD(aclrtMemcpy2dAsync(x, 8, staged, 16, 8, 4, ACL_MEMCPY_DEVICE_TO_DEVICE, one));
+    CAST(strided(ACL_FLOAT, 4, 2, guilty, x), ints(4, fresh(16)), one); /* here */
+}
+
 /* uninitialized-read: aclnnOneHot; reads offValue */
 static void only_the_first_value_is_read(void) {
     char *on = fresh(8), *off = fresh(8);

@@ -2,6 +2,7 @@
 on a line that names every line marked "here"."""
 
 import gc
+import mmap
 import sys
 import threading
 from contextlib import suppress
@@ -94,6 +95,22 @@ def workspace_reused(guilty):
     stream, workspace = aclnn.Stream(), np.empty(512, np.uint8)
     needing_workspace(floats()).run(workspace, stream)  # here
     needing_workspace(floats()).run(workspace, aclnn.Stream() if guilty else stream)  # here
+
+
+def bytearray_workspace_reused(guilty):
+    """stream-race: writes the workspace"""
+    stream, workspace = aclnn.Stream(), bytearray(512)
+    needing_workspace(floats()).run(workspace, stream)  # here
+    needing_workspace(floats()).run(workspace, aclnn.Stream() if guilty else stream)  # here
+
+
+def buffer_outlives_its_tensor(guilty):
+    """missing-sync: Tensor.numpy; writes out"""
+    stream, buffer = aclnn.Stream(), mmap.mmap(-1, 32)
+    copy(floats(), aclnn.Tensor.from_buffer(buffer, "FLOAT", (8,))).run(stream=stream)  # here
+    if not guilty:
+        stream.synchronize()
+    aclnn.Tensor.from_buffer(buffer, "FLOAT", (8,)).numpy()  # here
 
 
 def workspace_too_small(guilty):

@@ -18,8 +18,6 @@ from aclnn.runtime.sanitizer.sites import Call, thread
 from aclnn.runtime.sanitizer.unwritten import check_input
 from aclnn.runtime.transfers import Copy, Fill
 
-_MOST_COPIED_GAPS = 64
-
 _peers: set[tuple[int, int]] = set()  # a device, and one whose memory it may use
 
 
@@ -169,17 +167,11 @@ def check_transfer(transfer: Copy | Fill, stream: DeviceStream | None) -> None:
 
 
 def _carry_written(read: Use, source_start: int, source: Block, write: Use, start: int, target: Block) -> None:
-    """Copying unwritten bytes is no mistake, but they stay unwritten. Where that is hard to follow, all count."""
-    offset, source_offset, size = start - target.address, source_start - source.address, write.footprint.span
-    target.was_target |= source.was_target
-    if source.written.is_complete or not source.written.is_all_in_ranges or read.footprint.axes or write.footprint.axes:
-        return target.written.add(write.footprint, offset)
-    gaps = source.written.gaps(source_offset, source_offset + size)
-    done = source_offset
-    for low, high in [*gaps[:_MOST_COPIED_GAPS], (source_offset + size, 0)]:
-        if low > done:
-            target.written.add(rows_footprint(low - done), offset + done - source_offset)
-        done = high
+    """Copying unwritten bytes is no mistake, but they stay unwritten, whatever they replace."""
+    target.was_target |= source.was_target or not target.written.is_empty  # it is not wholly untouched
+    target.written.copy(
+        write.footprint, start - target.address, source.written, read.footprint, source_start - source.address
+    )
 
 
 def _check_copy_to_host(call: Call, use: Use, start: int, block: Block) -> None:

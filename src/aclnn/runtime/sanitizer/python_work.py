@@ -14,6 +14,7 @@ from aclnn.core.tensor import Memory, Tensor, memory_of
 from aclnn.runtime.program import CACHED_PLANS, Program
 from aclnn.runtime.sanitizer import order
 from aclnn.runtime.sanitizer.accesses import Owner, Touch, Use
+from aclnn.runtime.sanitizer.buffers import RESIZABLE, buffer_owner
 from aclnn.runtime.sanitizer.findings import Kind, lock, report
 from aclnn.runtime.sanitizer.footprints import view_footprint
 from aclnn.runtime.sanitizer.launches import attributed, claim_workspace, report_short_workspace, tensor_uses
@@ -64,6 +65,9 @@ class WatchedRuns:
         holder: Any = memory.owner
         if hasattr(holder, "data_ptr"):
             return _storage_owner(holder)
+        base = getattr(holder, "base", None)
+        if isinstance(base, memoryview) and isinstance(base.obj, RESIZABLE):  # the array only wraps a given buffer
+            return buffer_owner(base.obj)
         owner: Owner = weakref.ref(self)
         while holder is not None:
             try:

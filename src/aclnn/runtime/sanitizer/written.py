@@ -20,6 +20,7 @@ _MOST_RANGES = 4096
 _MOST_REMEMBERED = 4096
 _MOST_UNDRAWN = 64
 _FEW_GAPS = 8
+_MOST_COPIED_GAPS = 64
 
 
 class Written:
@@ -30,7 +31,7 @@ class Written:
         self._edges: list[int] = []  # the start and end of each written range, in order
         self._undrawn: list[tuple[Footprint, int]] = []
         self._map: NDArray[np.uint8] | None = None
-        self._whole_views: set[tuple[Footprint, int]] = set()  # a byte once written stays so
+        self._whole_views: set[tuple[Footprint, int]] = set()  # known to be written, until a copy undoes that
         self.searches: dict[Hashable, Any] = {}  # for readers to keep what they worked out, until the next new write
 
     @property
@@ -58,6 +59,28 @@ class Written:
         if len(self._undrawn) > _MOST_UNDRAWN:
             self._draw(0, 0)
 
+    def copy(self, footprint: Footprint, start: int, source: "Written", read: Footprint, read_start: int) -> None:
+        """Each byte becomes as written as the one that is copied to it. Both views are rows of equal width."""
+        if source.covers(read, read_start):
+            return self.add(footprint, start)
+        end, read_end = start + footprint.span, read_start + read.span
+        gaps = source.gaps(read_start, read_end)
+        if len(self._edges) >= 2 * _MOST_RANGES:  # cutting may split a range
+            self._draw(0, self.size)
+            self._edges.clear()
+        is_dense = not (footprint.axes or read.axes)
+        if is_dense and self.is_all_in_ranges and source.is_all_in_ranges and len(gaps) <= _MOST_COPIED_GAPS:
+            self._cut(start, end)
+            done = read_start
+            for low, high in [*gaps, (read_end, read_end)]:
+                if low > done:
+                    self.add(rows_footprint(low - done), start + done - read_start)
+                done = high
+        else:
+            marks = _bytes(self._draw(start, end), footprint, start)
+            marks[...] = _bytes(source._draw(read_start, read_end), read, read_start).reshape(marks.shape)
+            self._cut(start, end)
+
     def covers(self, footprint: Footprint, start: int) -> bool:
         if self._is_known_whole(footprint, start) or not footprint.is_exact:
             return True
@@ -83,8 +106,7 @@ class Written:
         """The first unwritten bytes of a view that is not covered."""
         if self.is_all_in_ranges and not footprint.axes:
             return self.gaps(start, start + footprint.span)[0]
-        spec, marks = footprint.as_bytes(), self._draw(start, start + footprint.span)
-        view: NDArray[np.uint8] = np.ndarray(spec.shape, np.uint8, marks, start, spec.strides)
+        spec, view = footprint.as_bytes(), _bytes(self._draw(start, start + footprint.span), footprint, start)
         place = np.unravel_index(view.argmin(), spec.shape)
         rest = view[place[:-1]][place[-1] :]
         low = start + sum(int(index) * stride for index, stride in zip(place, spec.strides, strict=True))
@@ -105,6 +127,14 @@ class Written:
             return True
         return (footprint, start) in self._whole_views
 
+    def _cut(self, start: int, end: int) -> None:
+        """Takes these bytes out of the ranges, and leaves the map as it is."""
+        low, high = bisect_left(self._edges, start), bisect_right(self._edges, end)
+        self._edges[low:high] = [start] * (low % 2) + [end] * (high % 2)
+        self.is_complete = False
+        self._whole_views.clear()
+        self.searches.clear()
+
     def _remember(self, footprint: Footprint, start: int) -> None:
         if len(self._whole_views) >= _MOST_REMEMBERED:
             self._whole_views.clear()
@@ -122,6 +152,11 @@ class Written:
             self._map[start:low] = 0xFF
             start = high
         return self._map
+
+
+def _bytes(marks: NDArray[np.uint8], footprint: Footprint, start: int) -> NDArray[np.uint8]:
+    spec = footprint.as_bytes()
+    return np.ndarray(spec.shape, np.uint8, marks, start, spec.strides)
 
 
 def _words(marks: NDArray[np.uint8], footprint: Footprint, start: int) -> NDArray[Any]:
