@@ -74,3 +74,15 @@ def test_an_unwritable_cache_only_costs_time(tmp_path):
 def test_the_default_is_the_platforms_cache_folder(tmp_path):
     run("", XDG_CACHE_HOME=tmp_path)
     assert entries(tmp_path / "aclnn")
+
+
+def test_loading_an_entry_takes_little_memory(tmp_path):
+    code = """
+        import tracemalloc
+        aclnn.cast([1.0], "half")
+        tracemalloc.start()
+        aclnn.cast([1.0], "int32")
+        print(tracemalloc.get_traced_memory()[1])
+    """
+    _, warm = (int(output_of(code, ACLNN_CACHE_DIR=str(tmp_path))) for _ in range(2))
+    assert warm < 1 << 20

@@ -33,7 +33,7 @@ def _seal(key: str, code: bytes) -> bytes:
 
 def _is_trusted(facts: os.stat_result) -> bool:
     """Entries are machine code, so nobody else may have been able to write them."""
-    if not stat.S_ISREG(facts.st_mode):
+    if not stat.S_ISREG(facts.st_mode) or facts.st_size > _LARGEST_ENTRY:
         return False
     return not hasattr(os, "geteuid") or (facts.st_uid in (0, os.geteuid()) and not facts.st_mode & 0o022)
 
@@ -44,7 +44,8 @@ def load(key: str) -> bytes | None:
         with open(
             _path(key), "rb", opener=lambda path, flags: os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
         ) as file:
-            entry = file.read(_LARGEST_ENTRY) if _is_trusted(os.fstat(file.fileno())) else b""
+            facts = os.fstat(file.fileno())
+            entry = file.read(facts.st_size) if _is_trusted(facts) else b""
     except (OSError, ValueError, RuntimeError):
         return None
     seal, code = entry[:32], entry[32:]
