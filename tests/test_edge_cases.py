@@ -1,4 +1,4 @@
-"""Calls made amid interrupts, forks, small stacks and PyTorch's transforms."""
+"""Calls in odd circumstances: interrupts, forks, small stacks, PyTorch's transforms and unusual arguments."""
 
 import tracemalloc
 
