@@ -1,33 +1,9 @@
 /* Times calls through the C toolkit, and prints a JSON list. The argument is "first", "small" or a number of elements. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
-
-#include "acl/acl.h"
-#include "aclnnop/aclnn_cast.h"
+#include "measure.h"
 
 enum { ROUNDS = 100, CALLS_PER_ROUND = 10000, LARGE_CALLS = 15 };
 static aclrtStream stream;
 static void *source, *target;
-
-static void check(int status) {
-    if (status) fprintf(stderr, "%d: %s\n", status, aclGetRecentErrMsg()), exit(1);
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec * 1e-9;
-}
-
-static long resident_bytes(void) {
-    long total, pages;
-    FILE *file = fopen("/proc/self/statm", "r");
-    check(fscanf(file, "%ld %ld", &total, &pages) != 2 || fclose(file));
-    return pages * sysconf(_SC_PAGESIZE);
-}
 
 static void cast(int64_t count) {
     int64_t stride = 1;

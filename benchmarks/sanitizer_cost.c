@@ -1,30 +1,6 @@
 /* Times casts for the sanitizer's cost. Usage: sanitizer_cost HABIT ELEMENTS ROUNDS CALLS. Prints a JSON list with
  * each round's seconds a call and resident bytes. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
-
-#include "acl/acl.h"
-#include "aclnnop/aclnn_cast.h"
-
-static void check(int status) {
-    if (status) fprintf(stderr, "%d: %s\n", status, aclGetRecentErrMsg()), exit(1);
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec * 1e-9;
-}
-
-static long resident_bytes(void) {
-    long total, pages;
-    FILE *file = fopen("/proc/self/statm", "r");
-    check(fscanf(file, "%ld %ld", &total, &pages) != 2 || fclose(file));
-    return pages * sysconf(_SC_PAGESIZE);
-}
+#include "measure.h"
 
 static void cast(void *source, void *target, int64_t count, aclrtStream stream) {
     uint64_t workspace_size;

@@ -4,12 +4,12 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import aclnn
+from benchmarks.c_program import measured_from_c
 from benchmarks.targets import Finding
 
 _FROM_PYTHON = """
@@ -52,27 +52,16 @@ def _cost(habit: str, *command: object) -> Finding:
 def sanitizer_cost() -> Iterator[Finding]:
     for habit, argument in _PYTHON_HABITS.items():
         yield _cost(habit, sys.executable, "-c", _FROM_PYTHON, argument)
-    if sys.platform != "linux":
-        yield Finding("Sanitizer: calls from C", "not measured: needs Linux")
-        return
-    from aclnn.toolkit.build import build_toolkit
-    from aclnn.toolkit.environment import ToolkitError
+    yield from measured_from_c("Sanitizer: calls from C", Path(__file__).with_suffix(".c"), _from_c)
 
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            root = build_toolkit(Path(folder, "toolkit"))
-        except ToolkitError as error:
-            yield Finding("Sanitizer: calls from C", f"not measured: {error}")
-            return
-        program, source = Path(folder, "sanitizer_cost"), Path(__file__).with_suffix(".c")
-        libraries = [f"-L{root}/lib64", "-lopapi", "-lnnopbase", "-lascendcl", f"-Wl,-rpath,{root}/lib64"]
-        subprocess.run(["cc", "-O2", f"-I{root}/include", source, "-o", program, *libraries], check=True)
-        for habit, arguments in _C_HABITS.items():
-            yield _cost(habit, program, *arguments)
-        times, resident = zip(*_rounds("strict", program, "roaming", 64, 21, 50_000)[1:], strict=True)
-        growth, early, late = (resident[-1] - resident[0]) / 2**20, min(times[:5]) * 1e6, min(times[-5:]) * 1e6
-        value = f"{growth:.2f} MiB ({early:.1f} µs a call at first, {late:.1f} µs at last)"
-        yield Finding("Sanitizer: growth over a million unsynchronised calls", value, "none (under 1)", growth < 1)
+
+def _from_c(program: Path) -> Iterator[Finding]:
+    for habit, arguments in _C_HABITS.items():
+        yield _cost(habit, program, *arguments)
+    times, resident = zip(*_rounds("strict", program, "roaming", 64, 21, 50_000)[1:], strict=True)
+    growth, early, late = (resident[-1] - resident[0]) / 2**20, min(times[:5]) * 1e6, min(times[-5:]) * 1e6
+    value = f"{growth:.2f} MiB ({early:.1f} µs a call at first, {late:.1f} µs at last)"
+    yield Finding("Sanitizer: growth over a million unsynchronised calls", value, "none (under 1)", growth < 1)
 
 
 if __name__ == "__main__":

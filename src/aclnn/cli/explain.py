@@ -67,7 +67,7 @@ def _read_line(line: str) -> tuple[Call, object]:
 def _read_words(name: str, words: list[str]) -> Call:
     operator = find_operator(name)
     pairs = zip(operator.params, specs_of(parse_arguments(operator, words)[0]), strict=True)
-    return Call(operator, tuple(x.densified() if x and param.is_written_densely else x for param, x in pairs))
+    return Call(operator, tuple(param.as_on_a_card(x) if x and param.is_output else x for param, x in pairs))
 
 
 def _print_verdict(call: Call, chip: Chip, verdict: Verdict) -> None:

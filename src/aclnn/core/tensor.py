@@ -189,8 +189,11 @@ class Tensor:
             return f"Tensor.meta({facts})"
         if self.dtype.kind is Kind.OPAQUE:
             return f"Tensor({facts})"
-        first = self._require_memory().address + self._spec.offset_bytes
+        first = self._first_address()
         return f"Tensor({views.printed(self._spec, first, indent=len('Tensor('))}, {facts})"
+
+    def _first_address(self) -> int:
+        return self._require_memory().address + self._spec.offset_bytes
 
     def _require_memory(self) -> Memory:
         if self._memory is None:

@@ -105,7 +105,7 @@ def invoke(operator: Operator, inputs: Sequence[Any], out: Any = None, shape: Sh
 
     learn_types((*inputs, out))
     prepared, model, tensors = _prepare(operator, inputs, out, shape)
-    bound = [tensor._require_memory().address + tensor._spec.offset_bytes for tensor in tensors]
+    bound = [tensor._first_address() for tensor in tensors]
     if key and bound == addresses and not prepared.program.warnings:  # nothing was converted on the way in
         if len(_prepared) >= CACHED_PLANS:
             _prepared.clear()

@@ -17,7 +17,7 @@ def plan(name: str, /, *arguments: Any) -> Executor:
     operator = find_operator(name)
     bound = bind(operator, operator.params, arguments, may_copy=False)
     specs = [
-        (value._spec.densified() if param.is_written_densely else value._spec) if isinstance(value, Tensor) else value
+        param.as_on_a_card(value._spec) if isinstance(value, Tensor) else value
         for param, value in zip(operator.params, bound, strict=True)
     ]
     program = plan_program(operator, current_chip(), tuple(specs))

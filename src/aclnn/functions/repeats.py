@@ -19,7 +19,7 @@ def _glance_at_torch(tensor: Any) -> tuple[Hashable, int]:
 
 
 def _glance_at_tensor(tensor: Tensor) -> tuple[Hashable, int]:
-    return tensor._spec, tensor._require_memory().address + tensor._spec.offset_bytes
+    return tensor._spec, tensor._first_address()
 
 
 GLANCES: dict[type, Callable[[Any], tuple[Hashable, int]] | None] = {

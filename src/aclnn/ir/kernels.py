@@ -138,6 +138,11 @@ def merge_axes(nest: Nest) -> Nest:
     return tuple(merged)
 
 
+def path_of(nest: Nest, counter: int) -> Nest:
+    """The fewest loops that move one counter as the nest does."""
+    return merge_axes(tuple(Axis(axis.size, (axis.strides[counter],)) for axis in nest))
+
+
 def in_memory_order(nest: Nest, counter: int) -> Nest:
     """Reorders and merges the loops so that one counter moves through memory with the shortest steps innermost."""
     return merge_axes(tuple(sorted(nest, key=lambda axis: -abs(axis.strides[counter]) or float("-inf"))))

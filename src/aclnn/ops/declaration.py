@@ -7,7 +7,7 @@ from enum import Enum
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.lazy import lazy
-from aclnn.core.spec import Shape
+from aclnn.core.spec import Shape, Spec
 
 
 class ParamKind(Enum):
@@ -28,6 +28,10 @@ class Param:
     is_output: bool = False
     is_const: bool = False  # in the C prototype
     is_written_densely: bool = False  # a card ignores this output's strides
+
+    def as_on_a_card(self, spec: Spec) -> Spec:
+        """The view that a card uses when it is given this one."""
+        return spec.densified() if self.is_written_densely else spec
 
 
 def tensor(name: str, dtypes: ByChip | None = None) -> Param:

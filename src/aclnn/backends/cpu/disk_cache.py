@@ -35,15 +35,13 @@ def _is_trusted(facts: os.stat_result) -> bool:
     """Entries are machine code, so nobody else may have been able to write them."""
     if not stat.S_ISREG(facts.st_mode) or facts.st_size > _LARGEST_ENTRY:
         return False
-    return not hasattr(os, "geteuid") or (facts.st_uid in (0, os.geteuid()) and not facts.st_mode & 0o022)
+    return facts.st_uid in (0, os.geteuid()) and not facts.st_mode & 0o022
 
 
 def load(key: str) -> bytes | None:
     try:
         # Without O_NONBLOCK a pipe of this name would hang the call.
-        with open(
-            _path(key), "rb", opener=lambda path, flags: os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
-        ) as file:
+        with open(_path(key), "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
             facts = os.fstat(file.fileno())
             entry = file.read(facts.st_size) if _is_trusted(facts) else b""
     except (OSError, ValueError, RuntimeError):

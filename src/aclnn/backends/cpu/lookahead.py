@@ -13,7 +13,7 @@ from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.rows import Row, point, point_row, table_offset
 from aclnn.backends.cpu.schedule import Frame, Steps
 from aclnn.backends.cpu.walk import Block, Offsets, Walk, moved
-from aclnn.ir.kernels import Element, Expr, Lookup, Nest, merge_axes, subexpressions
+from aclnn.ir.kernels import Element, Expr, Lookup, Nest, path_of, subexpressions
 
 _STREAMS = 8
 _PAGE, _LINE = 4096, 64
@@ -92,7 +92,7 @@ def plan_lookahead(nest: Nest, steps: Steps, *exprs: Expr, with_rows: bool = Tru
         step = steps[element.counter]
         if step is None or step < 1:
             continue
-        *outer, run = merge_axes(tuple(axis._replace(strides=(axis.strides[element.counter],)) for axis in nest))
+        *outer, run = path_of(nest, element.counter)
         run_bytes = run.size * run.strides[0] * element.bits // 8
         if element in lookups:
             outer, run_bytes = list(nest[:-1]), nest[-1].size * element.bits // 8

@@ -29,7 +29,7 @@ from aclnn.backends.cpu.schedule import (
 from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Walk, moved
-from aclnn.ir.kernels import Element, Expr, MapKernel, Nest, elements, merge_axes
+from aclnn.ir.kernels import Element, Expr, MapKernel, Nest, elements, path_of
 
 _STRIP_BYTES = 16 << 10
 
@@ -108,7 +108,7 @@ class MapForm:
 
 def is_dense(nest: Nest, element: Element) -> bool:
     """Whether the nest's points are the tensor's elements one after another."""
-    own = merge_axes(tuple(axis._replace(strides=(axis.strides[element.counter],)) for axis in nest))
+    own = path_of(nest, element.counter)
     return [axis.strides for axis in own] in ([], [(1,)])
 
 

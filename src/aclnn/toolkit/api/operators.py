@@ -32,7 +32,7 @@ def _tensor_argument(param: Param, handle: int) -> Spec | None:
         spec = tensors[handle].spec
     except AclnnError as error:
         raise invalid(f"{param.name}: {error.reason}") from None
-    return spec.densified() if param.is_written_densely else spec
+    return param.as_on_a_card(spec)
 
 
 _FROM_C: dict[ParamKind, Callable[[Param, Any], Any]] = {
