@@ -46,7 +46,7 @@ Operand = Union["Value", int, float]
 
 
 class Value:
-    """An SSA value. Comparisons are signed, `>>` is logical, and `//` and `%` are unsigned."""
+    """An SSA value. Comparisons are signed, `>>` is logical, `/` is signed, and `//` and `%` are unsigned."""
 
     __slots__ = ("code", "name", "type")
 
@@ -83,6 +83,12 @@ class Value:
 
     def __mul__(self, other: Operand) -> "Value":
         return self._binary("mul", other, "fmul")
+
+    def __truediv__(self, other: Operand) -> "Value":
+        return self._binary("sdiv", other, "fdiv")
+
+    def __neg__(self) -> "Value":
+        return self.code.emit(self.type, f"fneg {self}") if self.type.is_float else self.like(0) - self
 
     def __floordiv__(self, other: Operand) -> "Value":
         return self._binary("udiv", other)

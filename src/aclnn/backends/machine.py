@@ -1,6 +1,6 @@
 """What arithmetic may ask of the processor that it is generated for."""
 
-from aclnn.backends.builder import I8, Value, vector_of
+from aclnn.backends.builder import I8, Operand, Value, vector_of
 
 
 class Machine:
@@ -11,6 +11,12 @@ class Machine:
 
     shifts_halfwords = False
     """Whether each 16-bit lane can shift by an amount of its own."""
+
+    fuses_multiply_add = False
+
+    def multiply_add(self, a: Value, b: Operand, c: Operand) -> Value:
+        """`a * b + c` on floats, with one rounding where the hardware has that, else with two."""
+        return a.intrinsic("fma", b, c) if self.fuses_multiply_add else a * b + c
 
     def narrowed(self, value: Value, bits: int) -> Value:
         """In narrower lanes, which hold every value as an unsigned number."""

@@ -55,6 +55,10 @@ class Target(Machine):
     def shifts_halfwords(self) -> bool:  # type: ignore[override]
         return self.has_avx512 or self.is_arm
 
+    @property
+    def fuses_multiply_add(self) -> bool:  # type: ignore[override]
+        return self.has("fma") or self.is_arm
+
     def narrowed(self, value: Value, bits: int) -> Value:
         # AVX-512's truncating moves are slow. Packing two registers at once takes less than half as long.
         while self.has_avx512 and value.type.bits > bits and value.type.bits * value.type.lanes >= 1024:
