@@ -400,6 +400,8 @@ class Module:
 
 def _literal(type: Type, number: float) -> str:
     if type.is_float:
+        if type.bits == 32:
+            (number,) = struct.unpack("f", struct.pack("f", number))  # LLVM refuses a constant that needs rounding
         # LLVM spells every float as the bits of the equal double.
         return "0x" + struct.pack(">d", number).hex()
     wrapped = int(number) & (1 << type.bits) - 1

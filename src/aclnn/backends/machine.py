@@ -18,6 +18,20 @@ class Machine:
         """`a * b + c` on floats, with one rounding where the hardware has that, else with two."""
         return a.intrinsic("fma", b, c) if self.fuses_multiply_add else a * b + c
 
+    rounds_floats = False
+    """Whether `llvm.floor`, `ceil`, `trunc` and `roundeven` are instructions. Otherwise LLVM would call the library."""
+
+    handles_exponents = False
+    """Whether `scaled` and `decomposed` exist. `elementary` does without them where they do not."""
+
+    def scaled(self, value: Value, exponent: Value) -> Value:
+        """`value * 2 ** exponent`, for a whole exponent in a float. An exponent of infinity wins even over NaN."""
+        raise NotImplementedError
+
+    def decomposed(self, value: Value) -> tuple[Value, Value]:
+        """A mantissa in [0.75, 1.5) and its exponent, as `elementary.reals.decomposed` describes them."""
+        raise NotImplementedError
+
     def narrowed(self, value: Value, bits: int) -> Value:
         """In narrower lanes, which hold every value as an unsigned number."""
         return value.resized(bits)

@@ -15,6 +15,8 @@ from aclnn.core.status import invalid
 
 _AVX2 = "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 bmi bmi2 f16c fma"
 _MXCSR_FLAGS, _MXCSR_DEFAULT = 0x3F, 0x1F80
+_CURRENT_ROUNDING = 4
+_AROUND_ONE_OR_NAN = 0b1111  # vgetmant: in [0.75, 1.5), and NaN for a negative number
 _LEVELS = {"avx2": _AVX2, "avx512": _AVX2 + " avx512f avx512bw avx512dq avx512vl"}
 
 
@@ -58,6 +60,21 @@ class Target(Machine):
     @property
     def fuses_multiply_add(self) -> bool:  # type: ignore[override]
         return self.has("fma") or self.is_arm
+
+    @property
+    def rounds_floats(self) -> bool:  # type: ignore[override]
+        return self.has("sse4.1") or self.has("avx2") or self.is_arm
+
+    @property
+    def handles_exponents(self) -> bool:  # type: ignore[override]
+        return self.has_avx512
+
+    def scaled(self, value: Value, exponent: Value) -> Value:
+        return _avx512_on_floats("scalef", [value, exponent])
+
+    def decomposed(self, value: Value) -> tuple[Value, Value]:
+        mantissa = _avx512_on_floats("getmant", [value], value.code.constant(I32, _AROUND_ONE_OR_NAN))
+        return mantissa, _avx512_on_floats("getexp", [value]) - _avx512_on_floats("getexp", [mantissa])
 
     def narrowed(self, value: Value, bits: int) -> Value:
         # AVX-512's truncating moves are slow. Packing two registers at once takes less than half as long.
@@ -118,6 +135,18 @@ class Target(Machine):
             for start in range(0, len(blocks), 16)
         ]
         return reduce(or_ if self.is_arm else xor, answers)
+
+
+def _avx512_on_floats(name: str, operands: list[Value], *immediates: Value) -> Value:
+    code, type = operands[0].code, operands[0].type
+    width = min(max(type.bits * type.lanes, 128), 512)
+    piece = type.times(width // type.bits)
+    intrinsic = f"llvm.x86.avx512.mask.{name}.{'ps' if type.bits == 32 else 'pd'}.{width}"
+    unmasked = [code.constant(piece, 0), code.constant(integer(max(piece.lanes, 8)), -1)]
+    rounding = [code.constant(I32, _CURRENT_ROUNDING)] if width == 512 else []
+    groups = zip(*(operand.split(piece.lanes) for operand in operands), strict=True)
+    results = [code.call(piece, intrinsic, *group, *immediates, *unmasked, *rounding) for group in groups]
+    return joined(results, type.lanes)
 
 
 def _pack(first: Value, second: Value) -> Value:
