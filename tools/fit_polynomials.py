@@ -75,7 +75,7 @@ FITS = [
         "log1p(x) = x + x^2 P(x)",
         lambda x: (log1p(x) - x) / x**2,
         lambda x: x**2 / log1p(x),
-        {32: (9, -0.25, 0.5)},
+        {32: (8, -0.25, 0.5)},
     ),
     Fit(
         "ATANH",
@@ -103,7 +103,7 @@ FITS = [
         "erfc(x) = exp(-x^2) P(x / (x + 3) - 1 / 2) / (1 + 2 x)",
         scaled_erfc,
         lambda t: 1 / scaled_erfc(t),
-        {32: (10, -0.5, 10.5 / 13.5 - 0.5), 64: (23, -0.5, 27.5 / 30.5 - 0.5)},
+        {32: (11, -0.5, 10.5 / 13.5 - 0.5), 64: (23, -0.5, 27.5 / 30.5 - 0.5)},
     ),
     odd_series("SIN", sin, {32: (5, HALF_PI + 0.03), 64: (8, HALF_PI)}),
     odd_series("TAN", tan, {32: (7, HALF_PI / 2 + 0.03), 64: (14, HALF_PI / 2)}),

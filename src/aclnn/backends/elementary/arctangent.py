@@ -9,7 +9,7 @@ from aclnn.backends.machine import Machine
 def atan(x: Value, machine: Machine) -> Value:
     size = magnitude(x)
     is_steep = size > 1
-    angle = odd_series(is_steep.select(x.like(1) / size, size), ATAN[x.type.bits], machine)
+    angle = _atan_up_to_one(is_steep.select(x.like(1) / size, size), machine)
     return flipped(is_steep.select(_short_of(0.5, angle), angle), sign_bit(x))
 
 
@@ -18,10 +18,14 @@ def atan2(y: Value, x: Value, machine: Machine) -> Value:
     is_steep = rise > run
     slope = is_steep.select(run, rise) / is_steep.select(rise, run)
     slope = rise.equals(run).select(rise.equals(0).select(x.like(0), 1), slope)  # two zeros or two infinities
-    angle = odd_series(slope, ATAN[x.type.bits], machine)
-    angle = flipped(angle, sign_bit(x))
+    angle = flipped(_atan_up_to_one(slope, machine), sign_bit(x))
     flat = (x.as_bits() < 0).select(_short_of(1, -angle), angle)
     return flipped(is_steep.select(_short_of(0.5, angle), flat), sign_bit(y))
+
+
+def _atan_up_to_one(slope: Value, machine: Machine) -> Value:
+    """The diagonal is rounded correctly, which C asks for between two infinities."""
+    return slope.equals(1).select(PI[slope.type.bits][0] / 4, odd_series(slope, ATAN[slope.type.bits], machine))
 
 
 def _short_of(half_turns: float, angle: Value) -> Value:

@@ -21,14 +21,19 @@ _ERFC_IS_ZERO = {32: 10.5, 64: 27.5}
 
 def erf(x: Value, machine: Machine) -> Value:
     size = at_most(magnitude(x), _ERF_IS_ONE[x.type.bits])
-    near = machine.multiply_add(polynomial(size * size, ERF[x.type.bits], machine), size, size)
+    near = _erf_up_to_one(size, machine)
     far = _float_erf_from_one(size, machine) if x.type.bits == 32 else x.like(1) - _positive_erfc(size, machine)
     return flipped((size >= 1).select(far, near), sign_bit(x))
 
 
 def erfc(x: Value, machine: Machine) -> Value:
     tail = _positive_erfc(at_most(magnitude(x), _ERFC_IS_ZERO[x.type.bits]), machine)
-    return (x < 0).select(x.like(2) - tail, tail)
+    far = (x < 0).select(x.like(2) - tail, tail)
+    return (magnitude(x) < 0.5).select(x.like(1) - _erf_up_to_one(x, machine), far)
+
+
+def _erf_up_to_one(x: Value, machine: Machine) -> Value:
+    return machine.multiply_add(polynomial(x * x, ERF[x.type.bits], machine), x, x)
 
 
 def _float_erf_from_one(x: Value, machine: Machine) -> Value:

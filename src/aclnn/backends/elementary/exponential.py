@@ -37,11 +37,14 @@ class Reduced(NamedTuple):
         return self.exponent * -LN2[self.exponent.type.bits][1]
 
     def scale(self, value: Value, machine: Machine) -> Value:
-        """`value * 2 ** exponent` with one rounding."""
+        """`value * 2 ** exponent` with one rounding, for a value below two."""
+        mantissa_bits, bias = layout_of(value)
         if machine.handles_exponents:
-            return machine.scaled(value, self.exponent)
-        half = self.twice_biased >> 1  # one factor could reach neither the subnormals nor the largest numbers
-        return value * power_of_two(half) * power_of_two(self.twice_biased - half)
+            # The instruction is 25 times slower when it underflows, even all the way to zero.
+            return machine.scaled((self.exponent < -(bias + mantissa_bits)).select(0, value), self.exponent)
+        # Two factors, since one could reach neither the subnormals nor the largest numbers.
+        half, field = self.twice_biased << mantissa_bits - 1, 2 * bias + 1 << mantissa_bits
+        return value * (half & field).as_float() * (half + (1 << mantissa_bits - 1) & field).as_float()
 
 
 def largest_argument(x: Value) -> float:
@@ -59,9 +62,10 @@ def exp_near_zero(x: Value, machine: Machine) -> Value:
 
 
 def exp(x: Value, machine: Machine) -> Value:
-    x = at_least(x, -largest_argument(x))
-    # A huge argument leaves a wild rest, but the polynomial's degree is even, so it is positive and scales to infinity.
-    parts = reduced(x if machine.handles_exponents else at_most(x, largest_argument(x)), machine)
+    # `scaled` needs no bounds. A huge argument leaves a wild rest, but the polynomial, of even degree, stays positive.
+    if not machine.handles_exponents:
+        x = at_most(magnitude(x), largest_argument(x)).intrinsic("copysign", x)
+    parts = reduced(x, machine)
     return parts.scale(exp_near_zero(parts.rest(machine), machine), machine)
 
 

@@ -13,7 +13,8 @@ def with_rare_lanes(
     results = [Variable(value) for value in usual]
     flags = is_rare.bitcast(integer(lanes))
     with code.when(flags.differs(0), rarely=True), code.count(0, lanes) as lane:
-        with code.when((flags >> lane.resized(lanes)).resized(1)):
+        is_rare_lane = (flags >> lane.resized(lanes)).resized(1)
+        with code.when(is_rare_lane):
             scalars = [code.emit(each.type.times(0), f"extractelement {each}, {lane}") for each in arguments]
             for result, scalar in zip(results, compute(*scalars), strict=True):
                 vector = result.get()

@@ -79,14 +79,18 @@ def decomposed(x: Value, machine: Machine) -> tuple[Value, Value]:
     if machine.handles_exponents:
         return machine.decomposed(x)
     mantissa_bits, bias = layout_of(x)
-    is_subnormal = x < 2.0 ** (1 - bias)
-    bits = is_subnormal.select(x * 2.0**mantissa_bits, x).as_bits()
-    half = 1 << mantissa_bits - 1
-    carried = bits + half  # from 1.5 up, into the exponent
-    mantissa = ((carried & 2 * half - 1) + x.like(0.75).as_bits()).as_float()
-    # Few machines convert 64-bit integers, so the exponent is laid into a float's mantissa.
-    anchor = 2.0**mantissa_bits
-    anchored = (carried >> mantissa_bits | x.like(anchor).as_bits()).as_float()
-    exponent = anchored - is_subnormal.select(x.like(anchor + bias + mantissa_bits), anchor + bias)
-    exponent = x.equals(0).select(-math.inf, (x < math.inf).select(exponent, x))
-    return mantissa, (exponent.as_bits() | (x < 0).resized(x.type.bits, signed=True)).as_float()
+    # Bit operations and maxima stand in for selects, which cost more on x86.
+    lift = _ones_where(x < 2.0 ** (1 - bias), x) & mantissa_bits << mantissa_bits
+    lowest = x.like(0.75).as_bits()
+    above = (x * (lift + x.like(1).as_bits()).as_float()).as_bits() - lowest
+    mantissa = ((above & (1 << mantissa_bits) - 1) + lowest).as_float()
+    # Few machines convert 64-bit integers.
+    exponent = (above - lift >> x.type.bits - 32).resized(32).shift_signed(mantissa_bits % 32).cast("sitofp", x.type)
+    excess = x - (2 - 2.0**-mantissa_bits) * 2.0**bias  # over the largest number, so only infinity and NaN win below
+    exponent = (exponent > excess).select(exponent, excess)
+    zero_or_less = _ones_where(x <= 0, x) & x.like(-math.inf).as_bits() | _ones_where(x < 0, x)
+    return mantissa, exponent + zero_or_less.as_float()
+
+
+def _ones_where(condition: Value, model: Value) -> Value:
+    return condition.resized(model.type.bits, signed=True)

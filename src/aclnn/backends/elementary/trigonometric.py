@@ -1,12 +1,21 @@
-"""sin, cos and tan. Each takes a multiple of pi or half of it out of its argument, and has a polynomial for the rest."""
+"""sin, cos and tan. Each takes a multiple of pi or pi / 2 out of its argument, and has a polynomial for the rest."""
 
 import math
 from functools import partial
 
-from aclnn.backends.builder import I64, Value, floating
+from aclnn.backends.builder import Value, floating
 from aclnn.backends.elementary.coefficients import INVERSE_PI, PI, SHORT_PI, SIN, TAN
 from aclnn.backends.elementary.rare_lanes import with_rare_lanes
-from aclnn.backends.elementary.reals import flipped, layout_of, magnitude, nearest_whole, odd_series, sign_bit
+from aclnn.backends.elementary.reals import (
+    at_least,
+    at_most,
+    flipped,
+    layout_of,
+    magnitude,
+    nearest_whole,
+    odd_series,
+    sign_bit,
+)
 from aclnn.backends.machine import Machine
 
 _HUGE = 2.0**18
@@ -18,18 +27,22 @@ _INVERSE_PI_TABLE = INVERSE_PI[::-1] + bytes(_LEADING_ZEROS // 8)
 
 def sin(x: Value, machine: Machine) -> Value:
     rest, odd = _reduced(magnitude(x), machine)
-    return flipped(odd_series(rest, SIN[x.type.bits], machine), odd ^ sign_bit(x))
+    return flipped(_sin_near_zero(rest, machine), odd ^ sign_bit(x))
 
 
 def cos(x: Value, machine: Machine) -> Value:
     rest, odd = _reduced(magnitude(x), machine, ahead=True)
-    return flipped(odd_series(rest, SIN[x.type.bits], machine), odd)
+    return flipped(_sin_near_zero(rest, machine), odd)
 
 
 def tan(x: Value, machine: Machine) -> Value:
     rest, odd = _reduced(magnitude(x), machine, steps_per_pi=2)
     tangent = odd_series(rest, TAN[x.type.bits], machine)
     return flipped((odd < 0).select(x.like(-1) / tangent, tangent), sign_bit(x))
+
+
+def _sin_near_zero(x: Value, machine: Machine) -> Value:
+    return at_least(at_most(odd_series(x, SIN[x.type.bits], machine), 1), -1)  # rounding may overshoot the peaks
 
 
 def _reduced(x: Value, machine: Machine, steps_per_pi: int = 1, ahead: bool = False) -> tuple[Value, Value]:
@@ -62,7 +75,7 @@ def _reduced_huge(x: Value, steps_per_pi: int, ahead: bool) -> tuple[Value, Valu
     skipped = exponent + (_LEADING_ZEROS - 1)
     mantissa = ((bits & (1 << mantissa_bits) - 1 | 1 << mantissa_bits) << (skipped & 7)).resized(128)
     window = x.code.table(_INVERSE_PI_TABLE).at(-(skipped >> 3) + (len(_INVERSE_PI_TABLE) - 24))
-    low, middle, high = (window.word(index, I64).resized(128) * mantissa for index in range(3))
+    low, middle, high = (window.word(index).resized(128) * mantissa for index in range(3))
     steps = (high << 64) + middle + (low >> 64) + (ahead << 126)  # with 127 bits after the point
     odd = (steps + (1 << 126) >> 127).resized(x.type.bits) << x.type.bits - 1
     # Both words count as signed, so that a small negative fraction does not cancel.
