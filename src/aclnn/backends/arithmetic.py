@@ -9,10 +9,12 @@ from collections.abc import Callable
 from aclnn.backends import floats
 from aclnn.backends.builder import Function, Type, Value, floating, integer, interleaved
 from aclnn.backends.machine import Machine
+from aclnn.backends.operations import combine, complex_parts, compute
 from aclnn.core.dtypes import DType, Kind
 from aclnn.core.formats import BinaryFormat
+from aclnn.ir import array
+from aclnn.ir.expressions import Apply, Expr, Literal
 from aclnn.ir.graph import Op
-from aclnn.ir.kernels import Apply, Expr, Literal
 
 
 def lane_type(dtype: DType, lanes: int = 0) -> Type:
@@ -29,30 +31,14 @@ def literal(code: Function, dtype: DType, number: float, lanes: int) -> Value:
 
 
 def identity(code: Function, op: Op, dtype: DType, lanes: int) -> Value:
-    return literal(code, dtype, {Op.MULTIPLY: 1, Op.AND: 1}[op], lanes)
+    return literal(code, dtype, array.identity(op, dtype), lanes)
 
 
-def combine(op: Op, dtype: DType, a: Value, b: Value) -> Value:
-    """A binary operation on operands of `dtype`."""
-    if dtype.kind is Kind.COMPLEX:
-        assert op is Op.MULTIPLY
-        (a_real, a_imaginary), (b_real, b_imaginary) = ([part.as_float() for part in _parts(x)] for x in (a, b))
-        real, imaginary = a_real * b_real - a_imaginary * b_imaginary, a_real * b_imaginary + a_imaginary * b_real
-        return interleaved(real, imaginary).regrouped(dtype.bits)
-    if dtype.kind is Kind.FLOAT:
-        a, b = a.as_float(), b.as_float()
-    match op:
-        case Op.MULTIPLY:
-            return (a * b).as_bits()
-        case Op.AND:
-            return a & b
-        case Op.OR:
-            return a | b
-        case Op.EQUAL:
-            return a.equals(b).resized(8)
-        case Op.LESS:
-            return (a.below(b) if dtype.kind is Kind.UNSIGNED else a < b).resized(8)
-    raise AssertionError(f"{op} is not a binary operation")
+def folded_lanes(op: Op, dtype: DType, vector: Value) -> Value:
+    """As a vector of one lane."""
+    while vector.type.lanes > 1:
+        vector = combine(op, dtype, *vector.split(vector.type.lanes // 2))
+    return vector
 
 
 class Evaluation:
@@ -77,12 +63,14 @@ class Evaluation:
         operands = [self(operand) for operand in expr.operands]
         match expr.op:
             case Op.REAL | Op.IMAGINARY:
-                return _parts(operands[0])[expr.op is Op.IMAGINARY]
+                return complex_parts(operands[0])[expr.op is Op.IMAGINARY]
             case Op.COMPLEX:
                 return interleaved(*operands).regrouped(expr.dtype.bits)
+            case Op.REINTERPRET:
+                return operands[0]
             case Op.SELECT:
                 return operands[0].differs(0).select(operands[1], operands[2])
-        return combine(expr.op, expr.operands[0].dtype, *operands)
+        return compute(expr.op, expr.operands[0].dtype, operands, self._machine)
 
     def _convert(self, operand: Expr, target: DType) -> Value:
         shortcut = self._shortcut(operand, target)
@@ -137,11 +125,6 @@ class Evaluation:
 
 def _converted_from(expr: Expr) -> Expr | None:
     return expr.operands[0] if isinstance(expr, Apply) and expr.op is Op.CONVERT else None
-
-
-def _parts(pairs: Value) -> tuple[Value, Value]:
-    flat = pairs.regrouped(pairs.type.bits // 2)
-    return flat.shuffle(range(0, flat.type.lanes, 2)), flat.shuffle(range(1, flat.type.lanes, 2))
 
 
 def _clamped_integer(number: Value, target: DType) -> Value:

@@ -36,7 +36,7 @@ def ops(name: Annotated[str | None, typer.Argument(help="An operator.")] = None,
 
 
 def _prototypes(operator: Operator) -> str:
-    params = [f"{'const ' * param.is_const}{param.kind.value} {param.name}" for param in operator.params]
+    params = [param.c_declaration for param in operator.params]
     return (
         f"aclnnStatus aclnn{operator.name}GetWorkspaceSize(\n    {', '.join(params)},\n"
         "    uint64_t* workspaceSize, aclOpExecutor** executor);\n"

@@ -21,6 +21,8 @@ class Family(Enum):
     A3 = "Ascend910_9391"
     ASCEND950 = "Ascend950PR_9579"
 
+    __hash__ = object.__hash__  # Enum's own is slow
+
 
 @dataclass(frozen=True, eq=False)
 class Chip:
@@ -78,15 +80,29 @@ _BY_TYPED_NAME = {
 
 
 class ByChip:
-    """A set of dtypes that grows with the generations: all chips, then A2 and A3, then the 950."""
+    """A set of dtypes that mostly grows with the generations: all chips, then A2 and A3, then the 950."""
 
-    def __init__(self, everywhere: str, *, from_a2: str = "", on_950: str = "") -> None:
-        self._first = dtypes(everywhere)
-        self._a2 = self._first | dtypes(from_a2)
-        self._950 = self._a2 | dtypes(on_950)
+    def __init__(
+        self,
+        everywhere: str,
+        *,
+        from_a2: str = "",
+        on_950: str = "",
+        on_310p: str = "",
+        on_910: str = "",
+        not_on_950: str = "",
+    ) -> None:
+        first, a2 = dtypes(everywhere), dtypes(f"{everywhere} {from_a2}")
+        self._by_family = {
+            Family.ASCEND310P: first | dtypes(on_310p),
+            Family.ASCEND910: first | dtypes(on_910),
+            Family.A2: a2,
+            Family.A3: a2,
+            Family.ASCEND950: (a2 | dtypes(on_950)) - dtypes(not_on_950),
+        }
 
     def __getitem__(self, chip: Chip) -> frozenset[DType]:
-        return self._first if chip.is_before_a2 else self._950 if chip.is_950 else self._a2
+        return self._by_family[chip.family]
 
 
 def find_chip(name: str) -> Chip:

@@ -3,55 +3,134 @@
 import operator as builtin
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from aclnn.core.dtypes import as_dtype
+from aclnn.core.dtypes import DType, as_dtype
+from aclnn.core.scalar import Scalar, make_scalar
 from aclnn.core.status import AclnnError, AclnnWarning, invalid
-from aclnn.functions.exchange import as_tensor
-from aclnn.ops.declaration import Operator, Param, ParamKind
+from aclnn.core.tensor import Tensor
+from aclnn.functions.exchange import as_tensor, is_torch
+from aclnn.ops.declaration import INTEGER_BITS, Operator, Param, ParamKind, map_tensors
 from aclnn.runtime.program import Program
-
-_INTEGER_BITS = {ParamKind.INT32: 32, ParamKind.INT64: 64}
 
 
 def bind(operator: Operator, params: Sequence[Param], given: Sequence[Any], *, may_copy: bool) -> list[Any]:
-    """A `Tensor` or None for each tensor parameter, and a plain value for each other one."""
+    """A `Tensor` for each tensor, None for each null pointer, and a plain value for each other argument."""
     if len(given) != len(params):
         names = ", ".join(param.name for param in params)
         raise TypeError(f"aclnn{operator.name} takes {len(params)} arguments here ({names}), but got {len(given)}")
-    bound = []
-    for param, value in zip(params, given, strict=True):
-        where = f"aclnn{operator.name}: {param.name}"
-        if param.kind is not ParamKind.TENSOR:
-            value = attribute(param.kind, value, where)
-        elif value is not None:
-            value = as_tensor(value, where, is_output=param.is_output, may_copy=may_copy)
-        bound.append(value)
-    return bound
+    pairs = zip(params, given, strict=True)
+    return [_bound(param, param.kind, value, f"aclnn{operator.name}: {param.name}", may_copy) for param, value in pairs]
+
+
+def specs_of(params: Sequence[Param], bound: Sequence[Any]) -> list[Any]:
+    return map_tensors(params, bound, lambda param, tensor: tensor._spec)
+
+
+def _bound(param: Param, kind: ParamKind, value: Any, where: str, may_copy: bool) -> Any:
+    if value is None and kind.is_pointer:
+        return None
+    if kind is ParamKind.TENSOR:
+        return as_tensor(value, where, is_output=param.is_output, may_copy=may_copy)
+    if kind is ParamKind.TENSOR_LIST:
+        if not isinstance(value, list | tuple):
+            raise TypeError(f"{where}: expected a list of arrays, not {type(value).__name__}")
+        return tuple(_bound(param, ParamKind.TENSOR, x, f"{where}[{i}]", may_copy) for i, x in enumerate(value))
+    return attribute(kind, value, where)
 
 
 def attribute(kind: ParamKind, value: Any, where: str) -> Any:
-    if kind is ParamKind.DTYPE:
-        try:
-            return as_dtype(value)
-        except AclnnError as error:
-            raise invalid(f"{where}: {error.reason}.") from None
-        except TypeError as error:
-            raise TypeError(f"{where}: {error}") from None
-    if kind is ParamKind.BOOL:
-        if not isinstance(value, int | np.bool_ | np.integer):
-            raise TypeError(f"{where}: expected True or False, not {type(value).__name__}")
-        return bool(value)
+    try:
+        return _READERS[kind](value)
+    except AclnnError as error:
+        raise invalid(f"{where}: {error.reason}.") from None
+    except OverflowError:
+        raise invalid(f"{where} is {value}, which does not fit its C type, {kind.value}.") from None
+    except TypeError as error:
+        raise TypeError(f"{where}: {error}") from None
+
+
+def _expected(wanted: str, value: Any) -> TypeError:
+    return TypeError(f"expected {wanted}, not {type(value).__name__}")
+
+
+def _boolean(value: Any) -> bool:
+    if not isinstance(value, int | np.bool_ | np.integer):
+        raise _expected("True or False", value)
+    return bool(value)
+
+
+def _integer(bits: int, value: Any) -> int:
     try:
         number = builtin.index(value)
     except TypeError:
-        raise TypeError(f"{where}: expected an integer, not {type(value).__name__}") from None
-    if not -(1 << _INTEGER_BITS[kind] - 1) <= number < 1 << _INTEGER_BITS[kind] - 1:
-        raise invalid(f"{where} is {number}, which does not fit its C type, {kind.value}.")
+        raise _expected("an integer", value) from None
+    if not -(1 << bits - 1) <= number < 1 << bits - 1:
+        raise OverflowError
     return number
+
+
+def _integers(value: Any) -> tuple[int, ...]:
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        raise _expected("a sequence of integers", value)
+    return tuple(_integer(64, item) for item in value)
+
+
+def _scalar(value: Any) -> Scalar:
+    if isinstance(value, np.ndarray | Tensor) or is_torch(value):
+        if value.shape:
+            raise _expected("a number", value)
+        value = as_tensor(value, "the scalar", is_output=False, may_copy=True).numpy()[()]
+    if isinstance(value, np.generic):
+        return make_scalar(value)
+    plain: Any
+    for plain in (bool, int, float, complex):
+        if isinstance(value, plain):
+            return make_scalar(plain(value))
+    raise _expected("a number", value)
+
+
+def _real(dtype: DType, value: Any) -> float:
+    number = _scalar(value).value
+    if isinstance(number, complex):
+        raise _expected("a real number", value)
+    return float(make_scalar(number, dtype).value)
+
+
+def _string(value: Any) -> str:
+    if not isinstance(value, str):
+        raise _expected("a string", value)
+    return value
+
+
+_READERS: dict[ParamKind, Callable[[Any], Any]] = {
+    ParamKind.SCALAR: _scalar,
+    ParamKind.INT_ARRAY: _integers,
+    ParamKind.STRING: _string,
+    ParamKind.DTYPE: as_dtype,
+    ParamKind.BOOL: _boolean,
+    ParamKind.FLOAT: partial(_real, DType.FLOAT),
+    ParamKind.DOUBLE: partial(_real, DType.DOUBLE),
+    **{kind: partial(_integer, bits) for kind, bits in INTEGER_BITS.items()},
+}
+
+
+def fit_tensors(program: Program, tensors: Sequence[Tensor | None]) -> None:
+    """Checks the buffers that the program uses beyond their tensors' views, and makes its changes to descriptors."""
+    for slot, (param, tensor) in enumerate(zip(program.params, tensors, strict=True)):
+        if tensor and tensor._memory and (param.is_written_densely or slot in program.reinterpreted_slots):
+            try:
+                tensor._memory.require_holds(program.specs[slot])
+            except AclnnError as error:
+                use = "written densely" if param.is_written_densely else "stored in whole blocks"
+                raise invalid(f"{program.name}: {program.names[slot]} is {use}, and {error.reason}.") from None
+    for slot, spec in program.relabelled.items():
+        if tensor := tensors[slot]:
+            tensor._spec = spec
 
 
 def warn_caller(program: Program) -> None:

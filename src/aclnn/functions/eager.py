@@ -8,14 +8,15 @@ import numpy as np
 
 from aclnn.core import views
 from aclnn.core.chips import current_chip
-from aclnn.core.spec import Shape, Spec, dense_spec, require_addressable
+from aclnn.core.spec import Shape, dense_spec
 from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.core.tensor import Tensor, make_tensor, note_torch_write
-from aclnn.functions.binding import bind, warn_caller
+from aclnn.functions.binding import bind, fit_tensors, specs_of, warn_caller
 from aclnn.functions.exchange import as_tensor, is_torch
 from aclnn.functions.repeats import GLANCES, is_writable, learn_types
 from aclnn.functions.results import DATA_FIELD, allocator_like, in_library_of, word_at
-from aclnn.ops.declaration import Operator
+from aclnn.ops.declaration import Operator, ParamKind
+from aclnn.runtime.operands import with_results
 from aclnn.runtime.program import CACHED_PLANS, Program, observers, plan_program
 from aclnn.runtime.sanitizing import SANITIZING
 
@@ -24,49 +25,60 @@ if SANITIZING:
 
 
 class _Prepared:
-    """A program, and how to make its result."""
+    """A program, and how to make its results."""
 
     def __init__(self, program: Program, model: object, has_out: bool) -> None:
         self.program = program
-        self._spec = program.specs[-1]
-        self._allocate = None if has_out else allocator_like(model, self._spec.dtype)
+        operator = program.operator
+        fresh = [] if has_out else [slot for slot, param in enumerate(program.params) if param in operator.outputs]
+        self._fresh = [(slot, allocator_like(model, program.specs[slot].dtype), program.specs[slot]) for slot in fresh]
+        self.changed = next((place for place, param in enumerate(operator.inputs) if param.is_in_place), None)
+        """The place of the input that is written."""
+        self._is_single = len(operator.outputs) == 1
 
     def run(self, addresses: list[int], out: Any) -> Any:
+        """`addresses` lacks those of the fresh results. `out` is the argument that is written, if any."""
         program = self.program
-        if SANITIZING and order.busy:
-            python_work.check_array_call(program, addresses)
-        if self._allocate is None:
+        if not self._fresh:
+            if SANITIZING and order.busy:
+                python_work.check_array_call(program, addresses)
             length = program.run(addresses)
             if type(out) is Tensor:
                 out._require_memory().note_written()
             elif type(out) is not _NDARRAY and is_torch(out):
                 note_torch_write(out)
             return out if program.shrinking_slot is None else _front(out, length)
-        try:
-            if program.shrinking_slot is not None:
-                return self._run_shrinking(addresses)
-            result, address = self._allocate(self._spec.shape)
-        except (MemoryError, ValueError):
-            reason = (
-                f"{program.name}: there is no memory for a {self._spec.dtype} result of shape {list(self._spec.shape)}."
-            )
-            raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
-        addresses.append(address)
-        if program.written_slots:
-            program.run_unaliased(addresses)
-        else:
-            ctypes.memset(address, 0, self._spec.byte_reach[1])  # a card leaves it unwritten
-        return result
+        results = []
+        for slot, allocate, spec in self._fresh:
+            try:
+                if slot == program.shrinking_slot:
+                    return self._run_shrinking(addresses)
+                result, address = allocate(spec.shape)
+            except (MemoryError, ValueError):
+                reason = f"{program.name}: there is no memory for a {spec.dtype} result of shape {list(spec.shape)}."
+                raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
+            if slot not in program.written_slots:
+                ctypes.memset(address, 0, spec.byte_reach[1])  # a card leaves it unwritten
+            addresses.insert(slot, address)
+            results.append(result)
+        if SANITIZING and order.busy:
+            python_work.check_array_call(program, addresses, [slot for slot, _, _ in self._fresh])
+        program.run_unaliased(addresses)
+        if self._is_single:
+            return result
+        by_param = {program.params[slot]: result for (slot, _, _), result in zip(self._fresh, results, strict=True)}
+        return tuple(by_param.get(param) for param in program.operator.outputs)
 
     def _run_shrinking(self, addresses: list[int]) -> Any:
         """The result is allocated once its length is known."""
         allocated = []
 
         def place(length: int) -> int:
-            assert self._allocate
-            allocated.append(self._allocate((length,)))
+            allocated.append(self._fresh[0][1]((length,)))
             return allocated[0][1]
 
+        if SANITIZING and order.busy:
+            python_work.check_array_call(self.program, [*addresses, 0], [len(addresses)])
         self.program.run_unaliased([*addresses, 0], place)
         return allocated[0][0]
 
@@ -83,35 +95,38 @@ _prepared: dict[Hashable, _Prepared] = {}
 
 
 def invoke(operator: Operator, inputs: Sequence[Any], out: Any = None, shape: Shape | None = None) -> Any:
-    """Runs an operator whose last parameter is its one output. `shape` overrides that of a fresh result."""
-    key: list[Hashable] = [operator, current_chip(), shape, out is None]
-    addresses = []
+    """`out` and `shape` are for an operator whose last parameter is its one output. `shape` is a fresh result's."""
+    key: list[Any] = [operator, current_chip(), shape, out is None]
+    addresses: list[int] = []
     try:
         for given in inputs if out is None else (*inputs, out):
             if type(given) is _NDARRAY:  # spelled out, since two more calls for each array would show
                 key += given.dtype, given.shape, given.strides
                 addresses.append(word_at(id(given) + DATA_FIELD).value)
             elif (glance := GLANCES[type(given)]) is None:
-                key.append(given)
+                key += type(given), given
             else:
-                layout, address = glance(given)
-                key.append(layout)
-                addresses.append(address)
+                key.append(glance(given, addresses))
     except (LookupError, RuntimeError, AclnnError):
         key.clear()
     prepared = _prepared.get(tuple(key))
-    if prepared and not observers and (out is None or is_writable(out)):
-        return prepared.run(addresses, out)
+    if prepared and not observers:
+        written = out if prepared.changed is None else inputs[prepared.changed]
+        if written is None or is_writable(written):
+            return prepared.run(addresses, written)
 
     learn_types((*inputs, out))
     prepared, model, tensors = _prepare(operator, inputs, out, shape)
-    bound = [tensor._first_address() for tensor in tensors]
-    if key and bound == addresses and not prepared.program.warnings:  # nothing was converted on the way in
+    program, bound = prepared.program, [tensor._first_address() for tensor in tensors]
+    if key and bound == addresses and not (program.warnings or program.reinterpreted_slots):  # nothing was converted
         if len(_prepared) >= CACHED_PLANS:
             _prepared.clear()
         _prepared[tuple(key)] = prepared
-    result = prepared.run(bound, out)
-    return in_library_of(model, result) if out is None else result
+    written = out if prepared.changed is None else inputs[prepared.changed]
+    result = prepared.run(bound, written)
+    if written is not None:
+        return result
+    return tuple(in_library_of(model, x) for x in result) if type(result) is tuple else in_library_of(model, result)
 
 
 def _prepare(
@@ -119,32 +134,35 @@ def _prepare(
 ) -> tuple[_Prepared, Any, list[Tensor]]:
     bound = bind(operator, operator.inputs, inputs, may_copy=True)
     if out is not None:
-        bound += bind(operator, operator.params[-1:], [out], may_copy=False)
-    arguments = [value._spec if isinstance(value, Tensor) else value for value in bound]
-    if out is None:  # with a null input there is no result to describe, and planning refuses the call
-        arguments.append(None if None in arguments else _result_spec(operator, arguments, shape))
-    program = plan_program(operator, current_chip(), tuple(arguments))
-    tensors = [value for value in bound if isinstance(value, Tensor)]
-    for param, tensor in zip(operator.tensors, tensors, strict=False):
+        bound += bind(operator, operator.outputs, [out], may_copy=False)
+        arguments = tuple(specs_of(operator.params, bound))
+    else:
+        arguments = with_results(operator, specs_of(operator.inputs, bound))
+    if out is None and shape is not None:
+        arguments = (*arguments[:-1], dense_spec(arguments[-1].dtype, shape))
+    program = plan_program(operator, current_chip(), arguments)
+    given = dict(zip(operator.inputs + operator.outputs, bound, strict=False))
+    tensors = []
+    for param, name, tensor in operator.tensors_in([given.get(param) for param in operator.params]):
         if tensor._memory is None:
-            raise invalid(f"{program.name}: {param.name} is a meta tensor, which has no values; only plan takes those.")
-    if out is not None and views.overlaps_itself(spec := program.specs[-1]):
-        raise invalid(
-            f"{program.name}: out overlaps itself, with shape {list(spec.shape)} and strides {list(spec.strides)}."
-        )
+            raise invalid(f"{program.name}: {name} is a meta tensor, which has no values; only plan takes those.")
+        if param.is_output and views.overlaps_itself(spec := tensor._spec):
+            layout = f"shape {list(spec.shape)} and strides {list(spec.strides)}"
+            raise invalid(f"{program.name}: {name} overlaps itself, with {layout}.")
+        tensors.append(tensor)
+    if program.reinterpreted_slots:
+        supplied = iter(tensors)
+        fit_tensors(program, [next(supplied) if param in given else None for param in program.params])
     warn_caller(program)
-    model = next(given for given, value in zip(inputs, bound, strict=False) if isinstance(value, Tensor))
+    model = _first_array(operator, inputs)
     return _Prepared(program, model, out is not None), model, tensors
 
 
-def _result_spec(operator: Operator, arguments: list[Any], shape: Shape | None) -> Spec:
-    ((dtype, declared_shape),) = operator.results(*arguments)
-    source = next(spec for spec in arguments if isinstance(spec, Spec))
-    # An operator that keeps the shape keeps the format too, and its final copy insists on it.
-    spec = dense_spec(dtype, declared_shape if shape is None else shape)
-    spec = spec._replace(format=source.format) if spec.shape == source.shape else spec
-    try:
-        require_addressable(spec)
-    except AclnnError as error:
-        raise invalid(f"aclnn{operator.name}: the result is {error.reason}.") from None
-    return spec
+def _first_array(operator: Operator, inputs: Sequence[Any]) -> Any:
+    """The results are of its kind. Without one they are NumPy's."""
+    for param, given in zip(operator.inputs, inputs, strict=True):
+        if param.kind is ParamKind.TENSOR and given is not None:
+            return given
+        if param.kind is ParamKind.TENSOR_LIST and given:
+            return given[0]
+    return None

@@ -3,10 +3,9 @@
 from typing import Any
 
 from aclnn.core.chips import current_chip
-from aclnn.core.status import AclnnError, invalid
-from aclnn.core.tensor import Tensor
-from aclnn.functions.binding import bind, warn_caller
+from aclnn.functions.binding import bind, fit_tensors, warn_caller
 from aclnn.functions.eager import invoke
+from aclnn.ops.declaration import map_tensors
 from aclnn.ops.registry import find_operator
 from aclnn.runtime.executor import Executor
 from aclnn.runtime.program import plan_program
@@ -16,22 +15,17 @@ def plan(name: str, /, *arguments: Any) -> Executor:
     """Phase 1: checks a call as the current chip would. Takes the C arguments in order; None is a null pointer."""
     operator = find_operator(name)
     bound = bind(operator, operator.params, arguments, may_copy=False)
-    specs = [
-        param.as_on_a_card(value._spec) if isinstance(value, Tensor) else value
-        for param, value in zip(operator.params, bound, strict=True)
-    ]
+    specs = map_tensors(operator.params, bound, lambda param, tensor: param.as_on_a_card(tensor._spec))
     program = plan_program(operator, current_chip(), tuple(specs))
-    tensors = [value for value in bound if isinstance(value, Tensor)]
-    for param, tensor, spec in zip(operator.tensors, tensors, program.specs, strict=True):
-        if param.is_written_densely and tensor._memory:
-            try:
-                tensor._memory.require_holds(spec)
-            except AclnnError as error:
-                raise invalid(f"{program.name}: {param.name} is written densely, and {error.reason}.") from None
+    tensors = [tensor for _, _, tensor in operator.tensors_in(bound)]
+    fit_tensors(program, tensors)
     warn_caller(program)
     return Executor(program, tensors)
 
 
 def call(name: str, /, *arguments: Any) -> Any:
-    """Runs an operator on its C arguments without the outputs, which it allocates and returns."""
+    """Runs an operator on its C arguments without the outputs, which it allocates and returns.
+
+    Several come as a tuple. An in-place operator returns the argument that it changed.
+    """
     return invoke(find_operator(name), arguments)

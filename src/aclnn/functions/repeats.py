@@ -1,6 +1,6 @@
 """Recognises a call whose layouts have been seen before, at a glance, without building tensors."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,26 +8,47 @@ import numpy as np
 from aclnn.core.dtypes import DType
 from aclnn.core.tensor import Tensor
 from aclnn.functions.exchange import is_torch
+from aclnn.functions.results import numpy_address
 
 
-def _glance_at_torch(tensor: Any) -> tuple[Hashable, int]:
+def _glance_at_torch(tensor: Any, addresses: list[int]) -> Hashable:
     if not tensor.is_cpu or tensor.is_conj() or tensor.is_neg():
         raise LookupError
+    addresses.append(tensor.data_ptr())
     # The offset and the storage's size show that the storage still holds the view.
-    layout = tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.untyped_storage().nbytes()
-    return layout, tensor.data_ptr()
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.untyped_storage().nbytes()
 
 
-def _glance_at_tensor(tensor: Tensor) -> tuple[Hashable, int]:
-    return tensor._spec, tensor._first_address()
+def _glance_at_tensor(tensor: Tensor, addresses: list[int]) -> Hashable:
+    addresses.append(tensor._first_address())
+    return tensor._spec
 
 
-GLANCES: dict[type, Callable[[Any], tuple[Hashable, int]] | None] = {
+def _glance_at_sequence(items: Sequence[Any], addresses: list[int]) -> Hashable:
+    layouts: list[Hashable] = [list]
+    for item in items:
+        if type(item) is int:
+            layouts.append(item)
+        elif type(item) is np.ndarray:
+            layouts.append((item.dtype, item.shape, item.strides))
+            addresses.append(numpy_address(item))
+        elif type(item) not in (list, tuple) and (glance := GLANCES[type(item)]):
+            layouts.append((glance, glance(item, addresses)))
+        else:
+            raise LookupError
+    return tuple(layouts)
+
+
+GLANCES: dict[type, Callable[[Any, list[int]], Hashable] | None] = {
     Tensor: _glance_at_tensor,
-    **dict.fromkeys((DType, str, int, bool, type, np.int32, np.int64)),
+    **dict.fromkeys((list, tuple), _glance_at_sequence),
+    **dict.fromkeys(
+        (float, np.float32, np.float64), lambda x, _: (type(x).__name__, float(x).hex())
+    ),  # keeps -0.0 apart
+    **dict.fromkeys((DType, str, int, bool, type, type(None), np.int32, np.int64)),
 }
-"""By exact type, since a subclass may behave differently: all that decides how an array is bound, and the address of
-its first element. None marks immutable values, which stand for themselves. `invoke` reads NumPy arrays itself."""
+"""By exact type, since a subclass may behave differently: gives all that decides how an argument is bound, and adds the
+address of each first element. None marks values that stand for themselves. `invoke` reads NumPy arrays itself."""
 
 
 def learn_types(arguments: Iterable[Any]) -> None:

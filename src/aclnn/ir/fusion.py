@@ -1,126 +1,133 @@
-"""Folds the primitives behind one store into one kernel: views become strides, and maps become expressions."""
+"""Makes one kernel of a store and all that can be folded into it."""
 
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
-from aclnn.ir import graph
+import math
+from collections.abc import Callable
+from functools import partial
+
+from aclnn.ir import graph, views
+from aclnn.ir.expressions import Element, Expr, Folded, counters_of
+from aclnn.ir.fuser import Fuser, Index, Storage
+from aclnn.ir.graph import Affine
 from aclnn.ir.kernels import (
-    Apply,
-    Axis,
     CompactKernel,
-    Element,
-    Expr,
-    Folded,
-    Guard,
+    GuardKernel,
     Kernel,
-    Literal,
-    Lookup,
     MapKernel,
-    Nest,
-    Position,
+    ProductKernel,
     ReduceKernel,
-    elements,
+    ScanKernel,
+    ScatterKernel,
     in_memory_order,
+    leading_counter,
     merge_axes,
 )
-
-Index = tuple[int | None, ...]
-"""For each axis of a node, the loop that runs along it, or None to hold it at 0."""
+from aclnn.ir.products import thin_and_wide
 
 
-def fuse(store: graph.Store) -> Kernel:
-    if isinstance(store.value, graph.Compact):
-        return _fuse_compaction(store.target, store.value)
-    fuser = _Fuser(store.target.shape)
-    everywhere = fuser.all_loops()
-    target = fuser.element(store.target, everywhere)
-    value = fuser.lower(store.value, everywhere)
-    loops = fuser.nest()
-    outer, counters, scalars = loops[: len(everywhere)], len(fuser.counters), tuple(fuser.scalars)
-    if fuser.fold is None:
-        return MapKernel(in_memory_order(outer, target.counter), counters, target, value, scalars, fuser.guard)
-    op, term = fuser.fold
-    read = elements(term)[0].counter
-    inner = in_memory_order(loops[len(everywhere) :], read)
-    return ReduceKernel(in_memory_order(outer, read), counters, target, value, scalars, inner, op, term)
+def fuse(storage: Storage, store: graph.Store, is_thin: Callable[[graph.Product], bool]) -> Kernel:
+    """A map, which may end a reduction, a scan, or a product for which `is_thin`."""
+    return _Fusion(storage, store.target.shape, is_thin).kernel(store)
 
 
-def _fuse_compaction(target: graph.Input, node: graph.Compact) -> Kernel:
-    fuser = _Fuser(node.source.shape)
-    element = fuser.element(target, (None,))
-    value, keep = fuser.lower(node.source, fuser.all_loops()), fuser.lower(node.keep, fuser.all_loops())
-    nest, counters, scalars = merge_axes(fuser.nest()), len(fuser.counters), tuple(fuser.scalars)
-    return CompactKernel(nest, counters, element, value, scalars, keep, target.spec.strides[0])
+def fuse_compaction(storage: Storage, target: graph.Strided, node: graph.Compact) -> Kernel:
+    fuser = Fuser(storage, node.source.shape)
+    element = fuser.element(target, (Affine(),), writes=True, picked=0)
+    value, keep = (fuser.lower(each, fuser.everywhere()) for each in (node.source, node.keep))
+    return CompactKernel(*fuser.numbers(), merge_axes(fuser.nest()), element, value, keep, target.strides[0])
 
 
-def _guard(indices: graph.Input, limit: int) -> Guard:
-    fuser = _Fuser(indices.shape)
-    element = fuser.element(indices, fuser.all_loops())
-    return Guard(in_memory_order(fuser.nest(), element.counter), element, limit)
+def fuse_scatter(storage: Storage, target: graph.Strided, node: graph.Scatter) -> Kernel:
+    """Without the background."""
+    shape, axis = node.values.shape, node.axis
+    fuser = Fuser(storage, shape)
+    table = views.box(target, (0,) * len(shape), (*shape[:axis], target.shape[axis], *shape[axis + 1 :]))
+    place = fuser.lookup(table, axis, node.indices, fuser.everywhere(), writes=True)
+    value = fuser.lower(node.values, fuser.everywhere())
+    return ScatterKernel(*fuser.numbers(), in_memory_order(fuser.nest(), place.element.counter), place, value)
 
 
-class _Fuser:
-    """Collects one kernel's loops, counters and scalars while it lowers nodes to expressions."""
+def fuse_guard(storage: Storage, check: graph.IndexCheck) -> GuardKernel:
+    fuser = Fuser(storage, check.indices.shape)
+    element = fuser.element(check.indices, fuser.everywhere())
+    largest = (1 << element.bits - 1) - 1
+    fuser.scalar(max(check.lowest, -largest - 1))
+    fuser.scalar(min(check.highest, largest))
+    return GuardKernel(*fuser.numbers(), in_memory_order(fuser.nest(), element.counter), element)
 
-    def __init__(self, shape: Shape) -> None:
-        self.sizes = list(shape)
-        self.counters: list[dict[int, int]] = []  # each one's stride by loop
-        self.scalars: list[int] = []
-        self.guard: Guard | None = None
-        self.fold: tuple[graph.Op, Expr] | None = None
-        self._lowered: dict[tuple[graph.Node, Index], Expr] = {}
 
-    def all_loops(self) -> Index:
-        return tuple(range(len(self.sizes)))
+class _Fusion:
+    """Takes the first fold that is needed no more than once for each of its results."""
 
-    def nest(self) -> Nest:
-        return tuple(
-            Axis(size, tuple(counter.get(loop, 0) for counter in self.counters)) for loop, size in enumerate(self.sizes)
-        )
+    def __init__(self, storage: Storage, shape: tuple[int, ...], is_thin: Callable[[graph.Product], bool]) -> None:
+        self._fuser, self._is_thin = Fuser(storage, shape), is_thin
+        self._fuser.fold = self._fold
+        self._outer, self._points = range(len(shape)), math.prod(shape)
+        self._finish: Callable[[Element, Expr], Kernel] = self._map
+        self._has_fold = False
 
-    def element(self, tensor: graph.Input, index: Index) -> Element:
-        return Element(tensor.dtype, tensor.slot, tensor.spec.stored_bits, self._counter(index, tensor.spec.strides))
+    def kernel(self, store: graph.Store) -> Kernel:
+        index = self._fuser.everywhere()
+        target = self._fuser.element(store.target, index, writes=True)
+        value = self._fuser.lower(store.value, index)
+        return self._finish(target, value)
 
-    def lower(self, node: graph.Node, index: Index) -> Expr:
-        if (node, index) not in self._lowered:
-            self._lowered[node, index] = self._lower(node, index)
-        return self._lowered[node, index]
-
-    def _counter(self, index: Index, strides: Shape) -> int:
-        self.counters.append({loop: stride for loop, stride in zip(index, strides, strict=True) if loop is not None})
-        return len(self.counters) - 1
-
-    def _lower(self, node: graph.Node, index: Index) -> Expr:
-        match node:
-            case graph.Input():
-                return self.element(node, index)
-            case graph.Constant():
-                return Literal(node.dtype, float(node.value).hex())
-            case graph.Iota():
-                return Position(DType.INT64, self._counter((index[node.axis],), (1,)))
-            case graph.View():
-                return self.lower(node.source, tuple(None if axis is None else index[axis] for axis in node.axes))
-            case graph.Map():
-                return Apply(node.dtype, node.op, tuple(self.lower(operand, index) for operand in node.operands))
-            case graph.Gather():
-                return self._lower_gather(node, index)
-            case graph.Reduce():
-                return self._lower_reduction(node, index)
-        raise AssertionError(f"{type(node).__name__} cannot be fused into another primitive")
-
-    def _lower_gather(self, node: graph.Gather, index: Index) -> Expr:
-        assert self.guard is None, "one gather to a kernel"
-        rank, rows = len(node.indices.shape), node.table.shape[0]
-        self.guard = _guard(node.indices, rows)
-        numbers = len(self.scalars), len(self.scalars) + 1
-        self.scalars += [rows - 1, node.table.spec.strides[0] if rows > 1 else 0]
-        first_row = self.element(node.table, (None, *index[rank:]))
-        return Lookup(node.dtype, first_row, self.lower(node.indices, index[:rank]), numbers)
-
-    def _lower_reduction(self, node: graph.Reduce, index: Index) -> Expr:
-        assert self.fold is None, "one reduction to a kernel"
-        source_index = list(index)
-        for axis in sorted(node.axes):
-            source_index.insert(axis, len(self.sizes))
-            self.sizes.append(node.source.shape[axis])
-        self.fold = node.op, self.lower(node.source, tuple(source_index))
+    def _fold(self, node: graph.Node, index: Index) -> Expr | None:
+        if self._has_fold or self._points > math.prod(node.shape):
+            return None
+        fuser, self._has_fold = self._fuser, True
+        if isinstance(node, graph.Reduce):
+            term = fuser.term(node.source, self._with_inner_loops(index, node.source.shape, node.axes))
+            self._finish = partial(self._reduction, node.op, term)
+        elif isinstance(node, graph.Scan) and (loop := self._scanned_loop(node, index)) is not None:
+            self._finish = partial(self._scan, node.op, fuser.term(node.source, index), loop)
+        elif isinstance(node, graph.Product) and self._is_thin(node):
+            index = self._with_inner_loops(index, node.left.shape, node.axes)
+            left, right = (fuser.term(side, _broadcast(index, side.shape)) for side in thin_and_wide(node))
+            self._finish = partial(self._product, left, right)
+        else:
+            self._has_fold = False
+            return None
         return Folded(node.dtype)
+
+    def _with_inner_loops(self, index: Index, shape: tuple[int, ...], axes: tuple[int, ...]) -> Index:
+        return tuple(self._fuser.new_loop(shape[axis]) if axis in axes else entry for axis, entry in enumerate(index))
+
+    def _scanned_loop(self, node: graph.Scan, index: Index) -> int | None:
+        """The loop that runs along the scan's axis from its start, and along nothing else."""
+        for loop in self._outer:
+            uses = [axis for axis, entry in enumerate(index) if loop in dict(entry.steps)]
+            if uses == [node.axis] and index[node.axis] == views.along(loop):
+                return loop
+        return None
+
+    def _inner(self) -> range:
+        return range(len(self._outer), len(self._fuser.sizes))
+
+    def _map(self, target: Element, value: Expr) -> Kernel:
+        return MapKernel(*self._fuser.numbers(), in_memory_order(self._fuser.nest(), target.counter), target, value)
+
+    def _reduction(self, op: graph.Op, term: Expr, target: Element, value: Expr) -> Kernel:
+        fuser = self._fuser
+        lead = leading_counter(fuser.nest(), term)
+        outer, inner = (in_memory_order(fuser.nest(loops), lead) for loops in (self._outer, self._inner()))
+        return ReduceKernel(*fuser.numbers(), outer, target, value, inner, op, term)
+
+    def _scan(self, op: graph.Op, term: Expr, loop: int, target: Element, value: Expr) -> Kernel:
+        fuser = self._fuser
+        outer = in_memory_order(fuser.nest([other for other in self._outer if other != loop]), target.counter)
+        return ScanKernel(*fuser.numbers(), outer, target, value, fuser.nest([loop]), op, term)
+
+    def _product(self, left: Expr, right: Expr, target: Element, value: Expr) -> Kernel:
+        fuser = self._fuser
+        lead, loops = leading_counter(fuser.nest(), right), fuser.nest(self._outer)
+        rows = tuple(axis for axis in loops if not any(axis.strides[c] for c in counters_of(right)))
+        others = [axis for axis in loops if axis not in rows]
+        batch = tuple(axis for axis in others if any(axis.strides[c] for c in counters_of(left)))
+        columns = tuple(axis for axis in others if axis not in batch)
+        nests = (in_memory_order(nest, lead) for nest in (batch, columns, fuser.nest(self._inner())))
+        batch, columns, inner = nests
+        return ProductKernel(*fuser.numbers(), batch, target, value, merge_axes(rows), columns, inner, left, right)
+
+
+def _broadcast(index: Index, shape: tuple[int, ...]) -> Index:
+    return tuple(entry if size > 1 else Affine() for entry, size in zip(index, shape, strict=True))

@@ -1,27 +1,74 @@
-"""The primitives. They are strict: promotion, broadcasting and empty tensors are settled before one is built."""
+"""The primitives. They are strict: promotion and broadcasting are settled before one is built."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from aclnn.core.dtypes import COMPLEX_PART, DType
 from aclnn.core.spec import Shape, Spec
 
 
 class Op(Enum):
-    """Elementwise operations. Arithmetic is on FLOAT, DOUBLE, their complex types and integers, which wrap."""
+    """Elementwise operations. Arithmetic is on FLOAT, DOUBLE and integers, which wrap.
+
+    Complex numbers can be added, subtracted, multiplied and selected. Anything else is done on their parts.
+    """
 
     # One step. Floats round once; floats to integers truncate and clamp, and NaN gives 0; integers keep their low
     # bits; anything to BOOL is `!= 0`. The narrow floats convert to and from FLOAT only, and DOUBLE to BF16.
     CONVERT = auto()
+    REINTERPRET = auto()
     REAL = auto()
     IMAGINARY = auto()
     COMPLEX = auto()
+
+    ADD = auto()
+    SUBTRACT = auto()
     MULTIPLY = auto()
+    DIVIDE = auto()  # integers truncate, and give 0 where the divisor is 0
+    FMOD = auto()  # with the sign of the dividend; integers give 0 where the divisor is 0
+    POWER = auto()  # of an integer to a negative power, the quotient truncates
+    NEGATE = auto()
+    ABS = auto()
+    MAXIMUM = auto()  # NaN wins
+    MINIMUM = auto()
+
     AND = auto()
     OR = auto()
+    XOR = auto()
+    SHIFT_LEFT = auto()  # a count outside the width shifts every bit out
+    SHIFT_RIGHT = auto()
     EQUAL = auto()
     LESS = auto()
+    LESS_EQUAL = auto()
     SELECT = auto()
+
+    # On FLOAT and DOUBLE, with C's special cases.
+    SQRT = auto()
+    EXP = auto()
+    EXPM1 = auto()
+    LOG = auto()
+    LOG1P = auto()
+    ERF = auto()
+    ERFC = auto()
+    TANH = auto()
+    SIN = auto()
+    COS = auto()
+    TAN = auto()
+    ATAN = auto()
+    ATAN2 = auto()
+    FLOOR = auto()
+    CEIL = auto()
+    TRUNC = auto()
+    ROUND = auto()  # ties to even
+
+
+class Routine(Enum):
+    """What a back end leaves to a library. Each works on the last axes, and repeats over the others."""
+
+    MATMUL = auto()
+    ARGSORT = auto()  # ascending and stable, with NaN last
+    SOLVE_LOWER = auto()  # x from `a @ x = b`. Only the lower triangle of `a` is read
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +78,34 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Input(Node):
-    """The call's tensor number `slot`."""
+class Temporary:
+    """Memory of our own that holds `value`, densely."""
 
-    slot: int
-    spec: Spec
+    value: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Strided(Node):
+    """Elements in memory: of the call's tensor with that slot, of a temporary, or of constant bytes."""
+
+    base: int | Temporary | bytes
+    strides: Shape
+    start: int = 0  # from the first element of the base
+    unpacked: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Constant(Node):
+    """Built into the code."""
+
     value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Node):
+    """Passed at run time, so that its value never costs a compile."""
+
+    bits: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +115,19 @@ class Iota(Node):
     axis: int
 
 
+class Affine(NamedTuple):
+    """An index: `start`, plus each named axis's own index times its step."""
+
+    start: int = 0
+    steps: tuple[tuple[int, int], ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class View(Node):
-    """`source` with its axis `i` laid along `axes[i]`, or held at index 0 where that is None. Other axes repeat it."""
+    """`source` at `index`, which has an entry for each of its axes."""
 
     source: Node
-    axes: tuple[int | None, ...]
+    index: tuple[Affine, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,19 +137,55 @@ class Map(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Gather(Node):
-    """`table[indices]`. An index outside the table faults the kernel before it writes."""
+class Pieces(Node):
+    """Boxes that fill the shape, each with the index of its first corner."""
 
-    table: Input
-    indices: Input
+    boxes: tuple[tuple[Shape, Node], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(Node):
+    """`table`, with the index along `axis` taken from `indices` and clamped. The other axes are alike in both."""
+
+    table: Strided
+    axis: int
+    indices: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter(Node):
+    """`background`, with `values` put where a `Gather` would take them from. Of two at one place, the later stays."""
+
+    background: Node
+    axis: int
+    indices: Node
+    values: Node
 
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Node):
-    """Folds `axes` of `source` away."""
+    """Folds `axes` of `source` down to size 1."""
 
     op: Op
     source: Node
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Node):
+    """The fold of `source` along `axis`, up to and with each element."""
+
+    op: Op
+    source: Node
+    axis: int
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Node):
+    """The sum of `left * right` over `axes`, which keep size 1. On other axes, either side may have size 1."""
+
+    left: Node
+    right: Node
     axes: tuple[int, ...]
 
 
@@ -89,20 +197,37 @@ class Compact(Node):
     keep: Node
 
 
-@dataclass(frozen=True)
-class Store:
-    """Writes `value` to the tensor `target`."""
+@dataclass(frozen=True, eq=False)
+class Call(Node):
+    routine: Routine
+    operands: tuple[Strided, ...]
 
-    target: Input
+
+class Store(NamedTuple):
+    """Writes `value`. Every store of a call reads the tensors as they were before the first."""
+
+    target: Strided
     value: Node
+
+
+class IndexCheck(NamedTuple):
+    """Indices that must lie from `lowest` to `highest` before anything is written."""
+
+    indices: Strided
+    lowest: int
+    highest: int
+
+
+def argument(slot: int, spec: Spec) -> Strided:
+    return Strided(spec.dtype, spec.shape, slot, spec.strides, 0, spec.unpacked)
 
 
 def apply(op: Op, *operands: Node) -> Node:
     last = operands[-1]
     assert all(operand.shape == last.shape for operand in operands)
-    assert all(operand.dtype is last.dtype for operand in operands[op is Op.SELECT :])
+    assert all(operand.dtype is last.dtype for operand in operands[op is Op.SELECT :]), f"{op} on mixed dtypes"
     dtype = last.dtype
-    if op in (Op.EQUAL, Op.LESS):
+    if op in (Op.EQUAL, Op.LESS, Op.LESS_EQUAL):
         dtype = DType.BOOL
     elif op in (Op.REAL, Op.IMAGINARY):
         dtype = COMPLEX_PART[dtype]
@@ -114,7 +239,11 @@ def apply(op: Op, *operands: Node) -> Node:
 def convert(node: Node, *dtypes: DType) -> Node:
     """Converts to each dtype in turn."""
     for dtype in dtypes:
-        if dtype is not node.dtype:
+        if dtype is node.dtype:
+            continue
+        if isinstance(node, Pieces):  # so that each is still written straight to its place
+            node = Pieces(dtype, node.shape, tuple((corner, convert(box, dtype)) for corner, box in node.boxes))
+        else:
             node = Map(dtype, node.shape, Op.CONVERT, (node,))
     return node
 
@@ -123,23 +252,5 @@ def constant_like(node: Node, value: float) -> Node:
     return Constant(node.dtype, node.shape, value)
 
 
-def broadcast(node: Node, shape: Shape) -> Node:
-    added = len(shape) - len(node.shape)
-    return View(node.dtype, shape, node, tuple(None if n == 1 else added + i for i, n in enumerate(node.shape)))
-
-
-def first_element(node: Node, shape: Shape) -> Node:
-    """The first element of `node`, repeated to fill `shape`."""
-    return View(node.dtype, shape, node, (None,) * len(node.shape))
-
-
-def repeat_along(node: Node, shape: Shape, new_axes: tuple[int, ...]) -> Node:
-    """`node` repeated along the axes `new_axes` of `shape`."""
-    return View(node.dtype, shape, node, tuple(axis for axis in range(len(shape)) if axis not in new_axes))
-
-
-def reduce(op: Op, source: Node, axes: tuple[int, ...], keep_axes: bool) -> Node:
-    node = Reduce(source.dtype, tuple(n for i, n in enumerate(source.shape) if i not in axes), op, source, axes)
-    if keep_axes:
-        return repeat_along(node, tuple(1 if i in axes else n for i, n in enumerate(source.shape)), axes)
-    return node
+def reduce(op: Op, source: Node, axes: tuple[int, ...]) -> Node:
+    return Reduce(source.dtype, tuple(1 if i in axes else n for i, n in enumerate(source.shape)), op, source, axes)

@@ -1,61 +1,12 @@
-"""What fusion hands to a back end: a nest of loops around an expression for one element.
+"""What fusion hands to a back end: nests of loops around the expressions for one element."""
 
-Expressions hold no size, stride or address, so equal ones can share machine code.
-"""
-
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
-from aclnn.ir.graph import Op
-
-
-@dataclass(frozen=True)
-class Expr:
-    dtype: DType
-
-
-@dataclass(frozen=True)
-class Literal(Expr):
-    text: str  # from float.hex, so that 0.0 and -0.0 are different keys
-
-
-@dataclass(frozen=True)
-class Position(Expr):
-    """The value of one of the nest's counters."""
-
-    counter: int
-
-
-@dataclass(frozen=True)
-class Element(Expr):
-    """The element of tensor `slot` that a counter points at."""
-
-    slot: int
-    bits: int
-    counter: int
-
-
-@dataclass(frozen=True)
-class Lookup(Expr):
-    """`element`, moved by `index` rows."""
-
-    element: Element
-    index: Expr
-    scalars: tuple[int, int]  # which of the kernel's scalars are the last row and the stride of the rows
-
-
-@dataclass(frozen=True)
-class Folded(Expr):
-    """The result of the kernel's reduction."""
-
-
-@dataclass(frozen=True)
-class Apply(Expr):
-    op: Op
-    operands: tuple[Expr, ...]
+from aclnn.core.spec import Shape, Spec
+from aclnn.ir.expressions import Element, Expr, Lookup, counters_of
+from aclnn.ir.graph import Op, Routine
 
 
 class Axis(NamedTuple):
@@ -69,61 +20,128 @@ Nest = tuple[Axis, ...]
 """Loops from the outermost to the innermost."""
 
 
+class Access(NamedTuple):
+    """All that one counter can reach. The view's offset counts from the first element of the slot."""
+
+    slot: int
+    view: Spec
+    writes: bool = False
+    is_picked: bool = False  # the data decides which of these elements are touched
+
+
 @dataclass(frozen=True)
-class Guard:
-    """Indices that must lie in `range(limit)` before anything is written."""
-
-    nest: Nest
-    indices: Element
-    limit: int
+class Step:
+    accesses: tuple[Access | None, ...]  # by counter; None for one that only counts
 
 
 @dataclass(frozen=True)
-class Kernel:
-    nest: Nest
-    counters: int
-    target: Element
-    value: Expr
+class LibraryCall(Step):
+    """The accesses are the operands, and then the dense result."""
+
+    routine: Routine
+
+
+@dataclass(frozen=True)
+class Kernel(Step):
     scalars: tuple[int, ...]
+    nest: Nest
+
+    @property
+    def counters(self) -> int:
+        return len(self.accesses)
+
+    @property
+    def loops(self) -> Nest:
+        """Those of all its nests."""
+        return tuple(axis for name in ("nest", "rows", "columns", "inner") for axis in getattr(self, name, ()))
+
+
+@dataclass(frozen=True)
+class GuardKernel(Kernel):
+    """Counts the indices below the first scalar or above the second."""
+
+    indices: Element
 
 
 @dataclass(frozen=True)
 class MapKernel(Kernel):
     """Stores `value` at every point."""
 
-    guard: Guard | None
+    target: Element
+    value: Expr
 
 
 @dataclass(frozen=True)
-class ReduceKernel(Kernel):
-    """At every point, folds `term` over the loops `inner`, then stores `value`."""
+class ScatterKernel(Kernel):
+    """Stores `value` at every point, in the nest's order, where the data says."""
 
-    inner: Nest
-    op: Op
-    term: Expr
+    target: Lookup
+    value: Expr
 
 
 @dataclass(frozen=True)
 class CompactKernel(Kernel):
     """Appends `value` to the target at every point where `keep` holds, `target_stride` elements apart."""
 
+    target: Element
+    value: Expr
     keep: Expr
     target_stride: int
 
 
-def subexpressions(expr: Expr) -> Iterator[Expr]:
-    yield expr
-    if isinstance(expr, Apply):
-        for operand in expr.operands:
-            yield from subexpressions(operand)
-    elif isinstance(expr, Lookup):
-        yield expr.element
-        yield from subexpressions(expr.index)
+@dataclass(frozen=True)
+class FoldKernel(Kernel):
+    """At every point, folds `term` over the loops `inner`."""
+
+    target: Element
+    value: Expr
+    inner: Nest
+    op: Op
+    term: Expr
 
 
-def elements(expr: Expr) -> list[Element]:
-    """The tensor elements that an expression reads, each once."""
-    return list(dict.fromkeys(part for part in subexpressions(expr) if isinstance(part, Element)))
+class ReduceKernel(FoldKernel):
+    """Stores `value` after the last term."""
+
+
+class ScanKernel(FoldKernel):
+    """Stores `value` after each term. There is one inner loop."""
+
+
+@dataclass(frozen=True)
+class RowKernel(Kernel):
+    """At every point, folds each term over the loops `inner`. A term may use the folds before it."""
+
+    inner: Nest
+    folds: tuple[tuple[Op, Expr], ...]
+    stores: tuple[tuple[Element, Expr], ...]  # then made at every point of `inner`
+    row_stores: tuple[tuple[Element, Expr], ...]  # then made once
+
+
+@dataclass(frozen=True)
+class ProductKernel(Kernel):
+    """At every point of `nest`, `rows` and `columns`, sums `left * right` over `inner`, then stores `value`.
+
+    Only `left` moves along the rows, and only `right` along the columns. There are few rows.
+    """
+
+    target: Element
+    value: Expr
+    rows: Nest
+    columns: Nest
+    inner: Nest
+    left: Expr
+    right: Expr
+
+
+def points_in(nest: Nest) -> int:
+    return math.prod(axis.size for axis in nest)
+
+
+def leading_counter(nest: Nest, expr: Expr) -> int:
+    """Of those in `expr`, the first that visits the most places. Loops follow it through memory."""
+    visits = {c: math.prod(axis.size for axis in nest if axis.strides[c]) for c in counters_of(expr)}
+    return max(visits, key=visits.__getitem__, default=0)
 
 
 def merge_axes(nest: Nest) -> Nest:

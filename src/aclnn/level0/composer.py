@@ -1,19 +1,24 @@
 """The record of one phase 1: what a card would do, and the graph that we compute instead."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtypes import DType
-from aclnn.core.spec import Format, Shape, Spec, dense_spec
+from aclnn.core.spec import Format, Shape, Spec, dense_spec, describe_view, reach
 from aclnn.core.status import AclnnError, Status
-from aclnn.ir import graph
+from aclnn.ir import graph, views
+from aclnn.ir.array import Array, computed_in
+from aclnn.level0.conversion import cast_value
 from aclnn.level0.workspace import Intermediate, Workspace
 
 
 class Core(Enum):
     AICORE = "AICORE"
     AICPU = "AICPU"
+    UNKNOWN = "UNKNOWN"  # the operator does not follow upstream's steps
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,30 @@ class Operand:
         return 0 in self.spec.shape
 
     @property
-    def input(self) -> graph.Input:
+    def input(self) -> graph.Strided:
         """The caller's tensor that this is, or is a plain copy of."""
-        assert isinstance(self.node, graph.Input)
+        assert isinstance(self.node, graph.Strided)
         return self.node
+
+    @property
+    def slot(self) -> int:
+        slot = self.input.base
+        assert isinstance(slot, int)
+        return slot
+
+
+class Picking(NamedTuple):
+    """Indices that name places along one axis of a tensor."""
+
+    check: graph.IndexCheck
+    table: Operand
+    axis: int
+    core: Core  # decides the status of a bad index
 
 
 class Composer:
+    """The six original operators compose level-0 steps. The others `read` their arguments and `write` their results."""
+
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
         self.steps: list[str] = []
@@ -60,8 +82,78 @@ class Composer:
         self.warnings: list[str] = []
         self.workspace = Workspace()
         self.stores: list[graph.Store] = []
-        self.gather_core = Core.AICORE  # decides the status of a bad index
+        self.pickings: list[Picking] = []
+        self.reinterpreted: dict[int, Spec] = {}  # by slot: the memory that is touched, where the view does not say
+        self.relabelled: dict[int, Spec] = {}  # by slot: what phase 1 turns the caller's descriptor into
+        self._copies: dict[tuple[int, DType], int] = {}  # by slot and dtype: the size of what a card would make
         self.copies_between_arguments = False  # by a memory copy, which CANN cannot repeat
+
+    def view(self, x: Operand) -> Array:
+        """The elements as they are stored, for moving."""
+        if not x.spec.is_contiguous:
+            require_inside_storage(x)
+            self._copies[x.slot, x.dtype] = x.size
+        return Array(x.node)
+
+    def read(self, x: Operand, dtype: DType | None = None) -> Array:
+        """The values after the chip's cast to `dtype`, for arithmetic: narrow floats are then widened to FLOAT."""
+        values, dtype = self.view(x), dtype or x.dtype
+        if dtype is not x.dtype:
+            self._copies[x.slot, dtype] = x.size
+        elif dtype is DType.BOOL:
+            values = values.to(DType.UINT8)  # any byte but 0 is true
+        return self.cast(values, dtype).to(computed_in(dtype))
+
+    def cast(self, values: Array, dtype: DType) -> Array:
+        """By this chip's rules."""
+        return Array(cast_value(values.node, dtype, self.chip))
+
+    def write(self, out: Operand, values: Array, dtype: DType | None = None) -> None:
+        """Rounds to `dtype`, by default the output's, and casts that to the output.
+
+        The values have the output's size, in any shape, or broadcast to it.
+        """
+        if out.is_empty:
+            return
+        dtype = dtype or out.dtype
+        if dtype is not out.dtype or not out.spec.is_contiguous:
+            self._copies[~out.slot, dtype] = out.size
+        values = self.cast(values.to(dtype), out.dtype)
+        if values.size != out.size:
+            values = values.broadcast_to(out.shape)
+        if target := views.reshaped_in_place(out.input, values.shape):
+            self.stores.append(graph.Store(target, values.node))
+        else:
+            self.stores.append(graph.Store(out.input, values.reshape(out.shape).node))
+
+    def check_indices(
+        self, indices: Operand, table: Operand, axis: int, *, from_end: bool = False, core: Core = Core.UNKNOWN
+    ) -> None:
+        """The run faults, and writes nothing, unless each index names a place along `axis`.
+
+        With `from_end`, negative ones may count from the end.
+        """
+        size = table.shape[axis] if table.rank else 1
+        if not indices.is_empty:
+            check = graph.IndexCheck(indices.input, -size if from_end else 0, size - 1)
+            self.pickings.append(Picking(check, table, axis, core))
+
+    def reinterpret(self, x: Operand, dtype: DType, shape: Shape) -> Operand:
+        """The memory from the first element of `x` on, as a dense tensor: for formats that strides do not describe.
+
+        It is this view that is checked against the buffer, so `x` itself must not be used any more.
+        """
+        offset = x.spec.offset * x.spec.stored_bits // dtype.bits
+        spec = self.reinterpreted[x.slot] = dense_spec(dtype, shape)._replace(offset=offset)
+        return Operand(x.name, spec, graph.argument(x.slot, spec))
+
+    def finish(self, name: str) -> None:
+        """An operator that took no level-0 steps counts as one, with workspace for what a card would have to copy."""
+        if self.stores and not self.steps:
+            self.steps.append(name)
+            self.kernels.append((name, Core.UNKNOWN))
+            for (_, dtype), size in self._copies.items():
+                self.workspace.result(-(-size * dtype.bits // 8))
 
     def core_for(self, dtype: DType, on_ai_core: ByChip) -> Core:
         return Core.AICORE if dtype in on_ai_core[self.chip] else Core.AICPU
@@ -78,6 +170,16 @@ class Composer:
         """As `launch`, for a kernel that computes rather than moves."""
         self.kernels.append((kernel, core))
         return self.launch("the result", node, *inputs, format=format)
+
+
+def require_inside_storage(x: Operand) -> None:
+    spec = x.spec
+    low, high = (spec.offset + bound for bound in reach(spec.shape, spec.strides))
+    if low < 0 or high >= math.prod(spec.storage_shape):
+        raise step_failed(
+            f"{x.name} is {describe_view(spec)}, which reaches elements {low} to {high}, "
+            f"outside its storage of shape {list(spec.storage_shape)}"
+        )
 
 
 def step_failed(reason: str) -> AclnnError:

@@ -5,8 +5,10 @@ import math
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
-from aclnn.ir import graph
+from aclnn.ir import graph, views
+from aclnn.ir.array import Array
 from aclnn.ir.graph import Op
+from aclnn.ir.structure import take
 from aclnn.level0.composer import Composer, Core, Operand, step_failed
 
 _GATHER_ON_AI_CORE = ByChip(
@@ -25,9 +27,8 @@ def embedding(call: Composer, table: Operand, indices: Operand) -> Operand:
 
 
 def _gather(call: Composer, kernel: str, core: Core, table: Operand, indices: Operand) -> Operand:
-    call.gather_core = core
-    node = graph.Gather(table.dtype, indices.shape + table.shape[1:], table.input, indices.input)
-    return call.compute(kernel, core, node, table, indices)
+    call.check_indices(indices, table, 0, core=core)
+    return call.compute(kernel, core, take(Array(table.node), 0, Array(indices.node)).node, table, indices)
 
 
 def one_hot(call: Composer, labels: Operand, shape: Shape, axis: int, on: Operand, off: Operand) -> Operand:
@@ -40,8 +41,8 @@ def one_hot(call: Composer, labels: Operand, shape: Shape, axis: int, on: Operan
     if axis == len(shape) - 1 or labels.dtype is not DType.INT64:
         # Narrow lanes compare faster, and along the last axis narrowing costs only one step for each row.
         wanted = _as_class(labels.node)
-    is_hot = graph.apply(Op.EQUAL, graph.repeat_along(wanted, shape, (axis,)), graph.convert(classes, wanted.dtype))
-    node = graph.apply(Op.SELECT, is_hot, graph.first_element(on.node, shape), graph.first_element(off.node, shape))
+    is_hot = graph.apply(Op.EQUAL, views.repeat_along(wanted, shape, (axis,)), graph.convert(classes, wanted.dtype))
+    node = graph.apply(Op.SELECT, is_hot, views.first_element(on.node, shape), views.first_element(off.node, shape))
     return call.compute("OneHot", Core.AICORE, node, labels, format=on.spec.format)
 
 
@@ -58,5 +59,5 @@ def masked_select(call: Composer, x: Operand, mask: Operand, shape: Shape, out: 
     call.steps.append(name)
     call.kernels.append((name, core))
     call.workspace.launch(x.memory, mask.memory)
-    values, keep = graph.broadcast(x.node, shape), graph.broadcast(mask.node, shape)
+    values, keep = views.broadcast(x.node, shape), views.broadcast(mask.node, shape)
     call.stores.append(graph.Store(out.input, graph.Compact(x.dtype, (math.prod(shape),), values, keep)))

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from aclnn.core.chips import Chip, Family
 from aclnn.core.dtypes import DType, dtypes, log_name
-from aclnn.core.spec import Format, Shape, describe_view, reach
-from aclnn.ir import graph
+from aclnn.core.spec import Format, Shape
+from aclnn.ir import graph, views
 from aclnn.level0 import layouts
-from aclnn.level0.composer import Composer, Core, Operand, step_failed
+from aclnn.level0.composer import Composer, Core, Operand, require_inside_storage, step_failed
 
 _NO_STRIDED_COPY = dtypes("COMPLEX32 FLOAT4_E2M1 FLOAT4_E1M2 INT4")
 
@@ -18,12 +18,7 @@ def contiguous(call: Composer, x: Operand) -> Operand:
     spec = x.spec
     if spec.is_contiguous:
         return x
-    low, high = (spec.offset + bound for bound in reach(spec.shape, spec.strides))
-    if low < 0 or high >= math.prod(spec.storage_shape):
-        raise step_failed(
-            f"{x.name} is {describe_view(spec)}, which reaches elements {low} to {high}, "
-            f"outside its storage of shape {list(spec.storage_shape)}"
-        )
+    require_inside_storage(x)
     copy = _account_for_gathering(call, x)
     return replace(copy, name=x.name, node=x.node, spec=copy.spec._replace(format=spec.format))
 
@@ -47,7 +42,7 @@ def _account_for_gathering(call: Composer, x: Operand) -> Operand:
 
 def broadcast_to(call: Composer, x: Operand, shape: Shape) -> Operand:
     call.steps.append("BroadcastTo")
-    return call.launch(x.name, graph.broadcast(x.node, shape), x)
+    return call.launch(x.name, views.broadcast(x.node, shape), x)
 
 
 def reformat(call: Composer, x: Operand, format: Format) -> Operand:
@@ -67,7 +62,7 @@ def view_copy(call: Composer, x: Operand, out: Operand) -> None:
         call.workspace.launch(x.memory)
         if spec.is_contiguous and (x.memory or _copies_by_memcpy(call.chip, spec.size * spec.dtype.bits // 8)):
             call.copies_between_arguments = True
-    value = x.node if x.shape == out.shape else graph.first_element(x.node, out.shape)
+    value = x.node if x.shape == out.shape else views.first_element(x.node, out.shape)
     call.stores.append(graph.Store(out.input, value))
 
 

@@ -4,6 +4,7 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, Kind
 from aclnn.core.spec import Shape
 from aclnn.ir import graph
+from aclnn.ir.array import Array
 from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer, Operand
 from aclnn.level0.conversion import cast_value
@@ -23,7 +24,9 @@ def reduce_prod(call: Composer, x: Operand, axes: tuple[int, ...], keep_axes: bo
     if x.rank == 0:
         return x
     factors = cast_value(x.node, _accumulator(x.dtype), call.chip)
-    product = graph.reduce(Op.AND if x.dtype is DType.BOOL else Op.MULTIPLY, factors, axes, keep_axes)
+    product = graph.reduce(Op.AND if x.dtype is DType.BOOL else Op.MULTIPLY, factors, axes)
+    if not keep_axes:
+        product = Array(product).squeezed(axes).node
     core = call.core_for(x.dtype, _PRODUCT_ON_AI_CORE)
     return call.compute("ReduceProd", core, cast_value(product, x.dtype, call.chip), x)
 

@@ -23,6 +23,7 @@ _TARGETS = ByChip(_ORDINARY, from_a2="BF16", on_950=f"{_SMALL} INT4")
     header="aclnn_cast.h",
     library="math",
     results=lambda x, dtype: [(dtype, x.shape)],
+    replayed=True,
 )
 def cast(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:
     """Converts each element to another dtype."""

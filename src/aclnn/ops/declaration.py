@@ -1,8 +1,10 @@
 """How an operator is declared. Its Python and C entry points and its documentation all derive from this."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
+from typing import Any
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
@@ -14,10 +16,26 @@ class ParamKind(Enum):
     """The value is the C type."""
 
     TENSOR = "aclTensor*"
+    TENSOR_LIST = "aclTensorList*"
+    SCALAR = "aclScalar*"
+    INT_ARRAY = "aclIntArray*"
+    STRING = "char*"
     DTYPE = "aclDataType"
     BOOL = "bool"
+    INT8 = "int8_t"
     INT32 = "int"
     INT64 = "int64_t"
+    FLOAT = "float"
+    DOUBLE = "double"
+
+    __hash__ = object.__hash__  # Enum's own is slow
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.value.endswith("*")
+
+
+INTEGER_BITS = {ParamKind.INT8: 8, ParamKind.INT32: 32, ParamKind.INT64: 64}
 
 
 @dataclass(frozen=True)
@@ -28,64 +46,152 @@ class Param:
     is_output: bool = False
     is_const: bool = False  # in the C prototype
     is_written_densely: bool = False  # a card ignores this output's strides
+    is_optional: bool = False  # it may be null
+    is_in_place: bool = False  # an output that the caller must supply, because it is an input too
+
+    @property
+    def c_declaration(self) -> str:
+        return f"{'const ' * self.is_const}{self.kind.value} {self.name}"
 
     def as_on_a_card(self, spec: Spec) -> Spec:
         """The view that a card uses when it is given this one."""
         return spec.densified() if self.is_written_densely else spec
 
 
-def tensor(name: str, dtypes: ByChip | None = None) -> Param:
-    return Param(name, ParamKind.TENSOR, dtypes, is_const=True)
+def tensor(name: str, dtypes: ByChip | None = None, *, const: bool = True) -> Param:
+    return Param(name, ParamKind.TENSOR, dtypes, is_const=const)
 
 
 def output(name: str, dtypes: ByChip | None = None, *, const: bool = False, dense: bool = False) -> Param:
     return Param(name, ParamKind.TENSOR, dtypes, is_output=True, is_const=const, is_written_densely=dense)
 
 
-def dtype_param(name: str, dtypes: ByChip | None = None) -> Param:
-    return Param(name, ParamKind.DTYPE, dtypes, is_const=True)
+def in_place(name: str, dtypes: ByChip | None = None, *, const: bool = False) -> Param:
+    return Param(name, ParamKind.TENSOR, dtypes, is_output=True, is_const=const, is_in_place=True)
 
 
-Results = Sequence[tuple[DType, Shape]]
+def tensor_list(name: str, dtypes: ByChip | None = None) -> Param:
+    return Param(name, ParamKind.TENSOR_LIST, dtypes, is_const=True)
+
+
+def scalar(name: str, dtypes: ByChip | None = None) -> Param:
+    return Param(name, ParamKind.SCALAR, dtypes, is_const=True)
+
+
+def int_array(name: str) -> Param:
+    return Param(name, ParamKind.INT_ARRAY, is_const=True)
+
+
+def dtype_param(name: str, dtypes: ByChip | None = None, *, const: bool = True) -> Param:
+    return Param(name, ParamKind.DTYPE, dtypes, is_const=const)
+
+
+def attribute(declaration: str) -> Param:
+    """A plain C value, as its prototype has it: "const int64_t dim"."""
+    c_type, _, name = declaration.removeprefix("const ").rpartition(" ")
+    return Param(name, ParamKind(c_type), is_const=declaration.startswith("const "))
+
+
+def optional(param: Param) -> Param:
+    return replace(param, is_optional=True)
+
+
+Results = Sequence[tuple[DType, Shape] | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Operator:
     """
-    `compose` takes a `Composer` and the C arguments, with each tensor as an `Operand`. It checks them in CANN's order
-    and records the steps. `results` takes the arguments without the outputs, with each tensor as a `Spec`, and gives
-    the dtype and shape of each output. It must not fail: bad arguments are for `compose` to name.
+    `compose` takes a `Composer` and the C arguments: an `Operand` for a tensor, a `Scalar`, a tuple for an array or a
+    list, and None for an optional null. It checks them in CANN's order and writes the outputs. `results` takes the same
+    arguments without the outputs, and gives the dtype and shape of each, or None to leave an optional one out. It may
+    fail on bad arguments, since `compose` is then asked to name the fault.
     """
 
     name: str
     summary: str
+    notes: str
     header: str
     library: str  # "math" for libopapi_math, and so on
     params: tuple[Param, ...]
     results: Callable[..., Results]
     compose: Callable[..., None]
+    is_replayed: bool = False  # its verdicts were compared with those of upstream's own host code
 
     @lazy
     def inputs(self) -> tuple[Param, ...]:
-        return tuple(param for param in self.params if not param.is_output)
+        return tuple(param for param in self.params if param.is_in_place or not param.is_output)
 
     @lazy
-    def tensors(self) -> tuple[Param, ...]:
-        """A tensor's place here is its slot."""
-        return tuple(param for param in self.params if param.kind is ParamKind.TENSOR)
+    def outputs(self) -> tuple[Param, ...]:
+        """Those that `results` describes."""
+        return tuple(param for param in self.params if param not in self.inputs)
+
+    def tensors_in(self, arguments: Sequence[Any]) -> Iterator[tuple[Param, str, Any]]:
+        """Each tensor that is not null, with its parameter and its name. Its place here is its slot."""
+        for param, value in zip(self.params, arguments, strict=True):
+            if param.kind is ParamKind.TENSOR and value is not None:
+                yield param, param.name, value
+            elif param.kind is ParamKind.TENSOR_LIST:
+                members = enumerate(value or ())
+                yield from ((param, f"{param.name}[{i}]", member) for i, member in members if member is not None)
+
+
+def map_tensors(params: Sequence[Param], arguments: Sequence[Any], change: Callable[[Param, Any], Any]) -> list[Any]:
+    """The arguments, with `change` applied to each tensor in the order of their slots."""
+    changed = []
+    for param, value in zip(params, arguments, strict=True):
+        if param.kind is ParamKind.TENSOR and value is not None:
+            value = change(param, value)
+        elif param.kind is ParamKind.TENSOR_LIST and value is not None:
+            value = tuple(None if member is None else change(param, member) for member in value)
+        changed.append(value)
+    return changed
 
 
 DECLARED: dict[str, Operator] = {}
 
+PLACEHOLDER_HEADERS: set[str] = set()
+"""Headers that clients include without calling anything in them. They are generated empty."""
+
 
 def operator(
-    name: str, *params: Param, header: str, library: str, results: Callable[..., Results]
+    name: str,
+    *params: Param,
+    header: str,
+    library: str,
+    results: Callable[..., Results],
+    doc: str = "",
+    replayed: bool = False,
 ) -> Callable[[Callable[..., None]], Operator]:
-    """Declares the decorated function as `aclnn<name>`. The first line of its docstring is the summary."""
+    """Declares the decorated function as `aclnn<name>`.
+
+    The first paragraph of `doc`, or else of the docstring, is the summary. The rest are notes for the reference page.
+    """
 
     def declare(compose: Callable[..., None]) -> Operator:
-        summary = (compose.__doc__ or "").partition("\n")[0]
-        DECLARED[name] = Operator(name, summary, header, library, params, results, compose)
+        summary, _, notes = inspect.cleandoc(doc or compose.__doc__ or "").partition("\n\n")
+        summary = " ".join(summary.split())
+        DECLARED[name] = Operator(name, summary, notes, header, library, params, results, compose, replayed)
         return DECLARED[name]
 
     return declare
+
+
+def declare_in_place(base: Operator, name: str = "", ref: str = "selfRef", *, const: bool = False) -> Operator:
+    """`aclnnInplace<base>`: `base` with its first tensor as its one output too."""
+    first, *others = base.inputs
+    place = base.params.index(base.outputs[0])
+
+    def compose(call: Any, *arguments: Any) -> None:
+        base.compose(call, *arguments[:place], arguments[0], *arguments[place:])
+
+    return operator(
+        name or f"Inplace{base.name}",
+        in_place(ref, first.dtypes, const=const),
+        *others,
+        header=base.header,
+        library=base.library,
+        results=lambda *arguments: [],
+        doc=f"{base.name}, written back to `{ref}`.",
+    )(compose)

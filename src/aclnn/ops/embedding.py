@@ -21,6 +21,7 @@ _INDICES = ByChip("INT32 INT64")
     header="aclnn_embedding.h",
     library="nn",
     results=lambda weight, indices: [(weight.dtype, indices.shape + (weight.shape[-1:] or (1,)))],
+    replayed=True,
 )
 def embedding(call: Composer, weight: Operand, indices: Operand, out: Operand) -> None:
     """Looks up a row of the table for each index."""

@@ -27,6 +27,7 @@ _MASKS = ByChip("UINT8 BOOL")
     header="aclnn_masked_select.h",
     library="math",
     results=lambda x, mask: [(x.dtype, (math.prod(broadcast_shapes(x.shape, mask.shape) or ()),))],
+    replayed=True,
 )
 def masked_select(call: Composer, x: Operand, mask: Operand, out: Operand) -> None:
     """Keeps the elements where the mask holds, in row-major order, and shrinks `out` to their count."""

@@ -7,7 +7,7 @@ from aclnn.level0 import indexing
 from aclnn.level0.composer import Composer, Operand
 from aclnn.level0.movement import contiguous, reformat, view_copy
 from aclnn.ops import checks
-from aclnn.ops.declaration import Param, ParamKind, operator, output, tensor
+from aclnn.ops.declaration import attribute, operator, output, tensor
 
 _LABELS = ByChip("INT32 INT64", on_950="UINT8")
 _VALUES = ByChip("FLOAT FLOAT16 INT32 INT64", on_950="INT8 UINT8")
@@ -21,14 +21,15 @@ def _with_classes(shape: Shape, classes: int, axis: int) -> Shape:
 @operator(
     "OneHot",
     tensor("self", _LABELS),
-    Param("numClasses", ParamKind.INT32),
+    attribute("int numClasses"),
     tensor("onValue", _VALUES),
     tensor("offValue", _VALUES),
-    Param("axis", ParamKind.INT64),
+    attribute("int64_t axis"),
     output("out", _VALUES),
     header="aclnn_one_hot.h",
     library="math",
     results=lambda labels, classes, on, off, axis: [(on.dtype, _with_classes(labels.shape, classes, axis))],
+    replayed=True,
 )
 def one_hot(call: Composer, labels: Operand, classes: int, on: Operand, off: Operand, axis: int, out: Operand) -> None:
     """Adds an axis that holds `onValue` at each label and `offValue` elsewhere."""

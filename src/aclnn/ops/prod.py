@@ -8,7 +8,7 @@ from aclnn.level0.composer import Composer, Operand
 from aclnn.level0.movement import contiguous, view_copy
 from aclnn.level0.reduction import fill, reduce_prod
 from aclnn.ops import checks
-from aclnn.ops.declaration import Param, ParamKind, dtype_param, operator, output, tensor
+from aclnn.ops.declaration import attribute, dtype_param, operator, output, tensor
 
 _REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL"
 _FACTORS = ByChip(f"{_REAL} COMPLEX64 COMPLEX128", from_a2="BF16")
@@ -30,6 +30,7 @@ def _reduced_shape(shape: Shape, dim: int, keep_dim: bool) -> Shape:
     header="aclnn_prod.h",
     library="math",
     results=lambda x, dtype: [(dtype, ())],
+    replayed=True,
 )
 def prod(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:
     """Multiplies all elements, after converting them to `dtype`."""
@@ -40,13 +41,14 @@ def prod(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:
 @operator(
     "ProdDim",
     tensor("self", _FACTORS),
-    Param("dim", ParamKind.INT64),
-    Param("keepDim", ParamKind.BOOL),
+    attribute("int64_t dim"),
+    attribute("bool keepDim"),
     dtype_param("dtype"),
     output("out"),
     header="aclnn_prod.h",
     library="math",
     results=lambda x, dim, keep_dim, dtype: [(dtype, _reduced_shape(x.shape, dim, keep_dim))],
+    replayed=True,
 )
 def prod_dim(call: Composer, x: Operand, dim: int, keep_dim: bool, dtype: DType, out: Operand) -> None:
     """Multiplies the elements along one axis, after converting them to `dtype`."""

@@ -8,7 +8,7 @@ import numpy as np
 from aclnn.core import views
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
-from aclnn.ir.kernels import CompactKernel, Element, Kernel, MapKernel, ReduceKernel, elements
+from aclnn.ir.kernels import Kernel, Step
 
 
 class _Pair(NamedTuple):
@@ -21,17 +21,14 @@ class _Pair(NamedTuple):
 
 
 class Hazards:
-    def __init__(self, kernels: Sequence[Kernel], specs: Sequence[Spec]) -> None:
+    def __init__(self, steps: Sequence[Step], specs: Sequence[Spec]) -> None:
         self._specs = specs
-        self._pairs: list[_Pair] = []
-        for kernel in kernels:
-            written_low, written_high = specs[kernel.target.slot].byte_reach
-            for element in _reads(kernel):
-                low, high = specs[element.slot].byte_reach
-                in_step = _moves_in_step(kernel, element)
-                self._pairs.append(
-                    _Pair(kernel.target.slot, element.slot, low - written_high, high - written_low, in_step)
-                )
+        self._pairs = []
+        for (written, read), is_safe in _read_while_written(steps, len(specs)).items():
+            assert is_safe or written != read, "an operator must make its own copy of what it reorders in place"
+            (written_low, written_high), (low, high) = specs[written].byte_reach, specs[read].byte_reach
+            if written != read:
+                self._pairs.append(_Pair(written, read, low - written_high, high - written_low, is_safe))
 
     def resolve(self, addresses: Sequence[int]) -> tuple[Sequence[int], Sequence[object]]:
         """Addresses in which each endangered input is a copy, and the owners of those copies."""
@@ -56,18 +53,28 @@ class Hazards:
             raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
 
 
-def _reads(kernel: Kernel) -> list[Element]:
-    reads = elements(kernel.value)
-    if isinstance(kernel, ReduceKernel):
-        reads += elements(kernel.term)
-    elif isinstance(kernel, CompactKernel):
-        reads += elements(kernel.keep)
-    return reads
+def _read_while_written(steps: Sequence[Step], tensors: int) -> dict[tuple[int, int], bool]:
+    """Each written slot with each that is read then or later, and whether the two may be the very same memory."""
+    pairs: dict[tuple[int, int], bool] = {}
+    earlier: set[int] = set()
+    for step in steps:
+        used = [(counter, access) for counter, access in enumerate(step.accesses) if access and access.slot < tensors]
+        writes = [(counter, access.slot) for counter, access in used if access.writes]
+        for counter, access in used:
+            if not access.writes:
+                pairs.update({(slot, access.slot): False for slot in earlier})
+                for target, slot in writes:
+                    pairs[slot, access.slot] = pairs.get((slot, access.slot), True) and _in_step(step, target, counter)
+        earlier.update(slot for _, slot in writes)
+    return pairs
 
 
-def _moves_in_step(kernel: Kernel, element: Element) -> bool:
+def _in_step(step: Step, target: int, source: int) -> bool:
     """Whether each point reads only the very bytes that it then writes."""
-    target = kernel.target
-    if not isinstance(kernel, MapKernel) or kernel.guard or element.bits != target.bits:
+    written, read = step.accesses[target], step.accesses[source]
+    assert written and read
+    if not isinstance(step, Kernel) or written.is_picked or read.is_picked:
         return False
-    return all(axis.strides[element.counter] == axis.strides[target.counter] for axis in kernel.nest)
+    if (written.view.stored_bits, written.view.offset) != (read.view.stored_bits, read.view.offset):
+        return False
+    return all(axis.strides[target] == axis.strides[source] for axis in step.loops)

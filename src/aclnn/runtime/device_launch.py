@@ -47,11 +47,11 @@ class DeviceLaunch:
 def extents_of(program: Program) -> tuple[list[tuple[str, int, int, int]], str]:
     """The name, offset and reach in bytes of each tensor and then the workspace, and what rules the launch out."""
     extents, problem = [], ""
-    for param, spec in zip(program.operator.tensors, program.specs, strict=True):
+    for name, spec in zip(program.names, program.specs, strict=True):
         # The shortcut for empty inputs launches nothing, so no address matters.
-        extents.append((param.name, spec.offset_bytes, *(spec.byte_reach if program.written_slots else (0, 0))))
+        extents.append((name, spec.offset_bytes, *(spec.byte_reach if program.written_slots else (0, 0))))
         try:
             require_addressable(spec)
         except AclnnError as error:
-            problem = f"{param.name}: {error.reason}"
+            problem = f"{name}: {error.reason}"
     return [*extents, ("the workspace", 0, 0, program.workspace_size)], problem

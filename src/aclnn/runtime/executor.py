@@ -35,13 +35,13 @@ class Executor:
 
     @property
     def kernels(self) -> list[tuple[str, str]]:
-        """The compute kernels that a card would launch, each with its core: AICORE or AICPU."""
+        """The compute kernels that a card would launch, each with its core: AICORE, AICPU or UNKNOWN."""
         return [(name, core.value) for name, core in self._program.kernels]
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         """The output tensors. This is where MaskedSelect's length shows when `out` was given as an array."""
-        params = self._program.operator.tensors
+        params = self._program.params
         return tuple(tensor for param, tensor in zip(params, self._tensors, strict=True) if param.is_output)
 
     def source(self, target: str = "cpu") -> list[str]:
@@ -78,11 +78,11 @@ class Executor:
 
     def _addresses(self) -> list[int]:
         addresses = []
-        for param, tensor, spec in zip(self._program.operator.tensors, self._tensors, self._program.specs, strict=True):
+        for name, tensor, spec in zip(self._program.names, self._tensors, self._program.specs, strict=True):
             try:
                 addresses.append(tensor._require_memory().address + spec.offset_bytes)
             except AclnnError as error:
-                raise invalid(f"{self._program.name}: {param.name}: {error.reason}") from None
+                raise invalid(f"{self._program.name}: {name}: {error.reason}") from None
         return addresses
 
     def _check_workspace(self, workspace: Any) -> Memory:

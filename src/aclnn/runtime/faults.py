@@ -6,7 +6,7 @@ from aclnn.core import views
 from aclnn.core.chips import Chip
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
-from aclnn.level0.composer import Core
+from aclnn.level0.composer import Core, Picking
 from aclnn.runtime.sanitizing import SANITIZING
 
 if SANITIZING:
@@ -26,17 +26,20 @@ class IndexFault(AclnnError):
     """An index lay outside its table."""
 
 
-def index_fault(where: str, indices: Spec, address: int, rows: int, chip: Chip, core: Core) -> AclnnError:
+def index_fault(where: str, indices: Spec, address: int, picking: Picking, chip: Chip) -> AclnnError:
+    _, lowest, highest = picking.check
     values = views.values(indices, address)
     found = " holds a value"  # stands if another thread has mended it since
     for start in range(0, values.size, _SEARCH_BLOCK):
         block = values.flat[start : start + _SEARCH_BLOCK].astype(np.int64)
-        bad = np.flatnonzero((block < 0) | (block >= rows))
+        bad = np.flatnonzero((block < lowest) | (block > highest))
         if bad.size:
             position = ", ".join(map(str, np.unravel_index(start + bad[0], values.shape)))
             found = f"[{position or '()'}] is {block[bad[0]]},"
             break
-    problem = f"{found} outside the range [0, {rows}) of the table's rows"
+    is_table = picking.core is not Core.UNKNOWN
+    places = "the table's rows" if is_table else f"axis {picking.axis} of {picking.table.name}"
+    problem = f"{found} outside the range [{lowest}, {highest + 1}) of {places}"
     if SANITIZING:
         report_bad_index(where, problem, indices, address)
-    return IndexFault(core_exception(chip, core), f"{where}{problem}. Nothing was written.")
+    return IndexFault(core_exception(chip, picking.core), f"{where}{problem}. Nothing was written.")

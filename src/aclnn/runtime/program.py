@@ -3,29 +3,25 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.core.chips import REPRESENTATIVES, Chip
 from aclnn.core.lazy import lazy
 from aclnn.core.spec import Spec
-from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.core.status import AclnnError, Status
 from aclnn.ir import graph
-from aclnn.ir.fusion import fuse
-from aclnn.ir.kernels import Kernel, MapKernel
-from aclnn.level0.composer import Composer, Operand
-from aclnn.ops.declaration import Operator, ParamKind
+from aclnn.ir.kernels import Kernel
+from aclnn.ir.plan import Plan, make_plan
+from aclnn.ops.declaration import Operator
 from aclnn.runtime.aliasing import Hazards
 from aclnn.runtime.faults import index_fault
+from aclnn.runtime.operands import Arguments, compose
 
 if TYPE_CHECKING:
     from aclnn.backends.cpu.launch import Launch
 
 CACHED_PLANS = 1024
-
-
-Arguments = tuple[Any, ...]
-"""The C arguments in order: a `Spec` or None for a tensor, else a `DType`, `int` or `bool`."""
 
 observers: list[Callable[[Operator, Chip, Arguments, "Program | AclnnError"], None]] = []
 """Told of every phase 1, cached or not, with its verdict."""
@@ -40,21 +36,30 @@ class Program:
     def __init__(self, operator: Operator, chip: Chip, arguments: Arguments) -> None:
         self.operator, self.chip = operator, chip
         self.name = "aclnn" + operator.name
-        call = _compose(operator, chip, arguments)
-        pairs = zip(operator.params, arguments, strict=True)
-        self.specs: tuple[Spec, ...] = tuple(spec for param, spec in pairs if param.kind is ParamKind.TENSOR)
+        call = compose(operator, chip, arguments)
+        tensors = list(operator.tensors_in(arguments))
+        self.params = tuple(param for param, _, _ in tensors)  # by slot, as are the names and the specs
+        self.names = tuple(name for _, name, _ in tensors)
+        self.specs: tuple[Spec, ...] = tuple(call.reinterpreted.get(slot, t[2]) for slot, t in enumerate(tensors))
+        self.reinterpreted_slots, self.relabelled = tuple(call.reinterpreted), call.relabelled
         self.steps = tuple(call.steps)
         self.kernels = tuple(call.kernels)
         self.warnings = tuple(f"{self.name}: {warning}" for warning in call.warnings)
         self.workspace_size = call.workspace.total()
         self.copies_between_arguments = call.copies_between_arguments
-        self.written_slots = tuple(store.target.slot for store in call.stores)
-        self.shrinking_slot = next((s.target.slot for s in call.stores if isinstance(s.value, graph.Compact)), None)
-        self._stores, self._gather_core = call.stores, call.gather_core
+        self.pickings = tuple(call.pickings)
+        slots = {store.target.base: store.value for store in call.stores if isinstance(store.target.base, int)}
+        self.written_slots = tuple(slots)
+        self.shrinking_slot = next((slot for slot, value in slots.items() if isinstance(value, graph.Compact)), None)
+        self._stores = call.stores
 
     @lazy
-    def fused(self) -> tuple[Kernel, ...]:
-        return tuple(map(fuse, self._stores))
+    def plan(self) -> Plan:
+        return make_plan(self._stores, [picking.check for picking in self.pickings], len(self.specs))
+
+    @property
+    def fused(self) -> list[Kernel]:
+        return [step for step in self.plan.steps if isinstance(step, Kernel)]
 
     @lazy
     def is_small(self) -> bool:
@@ -63,15 +68,14 @@ class Program:
 
     @lazy
     def hazards(self) -> Hazards:
-        return Hazards(self.fused, self.specs)
+        return Hazards(self.plan.steps, self.specs)
 
     @lazy
-    def launches(self) -> "tuple[Launch, ...]":
+    def launch(self) -> "Launch":
         with llvm_lock:
             from aclnn.backends.cpu.launch import Launch  # loads LLVM, which phase 1 does not need
 
-        ends = tuple(spec.byte_reach[1] for spec in self.specs)
-        return tuple(Launch(kernel, ends) for kernel in self.fused)
+        return Launch(self.plan, len(self.specs))
 
     def run(self, addresses: Sequence[int]) -> int:
         """Phase 2, on the address of each tensor's first element. The caller vouches for that memory.
@@ -83,17 +87,20 @@ class Program:
 
     def run_unaliased(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
         """As `run`, where no output overlaps an input. `allocate` places the shrinking output, given its length."""
-        length = 0
-        for launch in self.launches:
-            length = launch.run(addresses, allocate)
-            if length < 0:
-                kernel = launch.kernel
-                assert isinstance(kernel, MapKernel) and kernel.guard
-                slot = kernel.guard.indices.slot
-                where = f"{self.name}: {self.operator.tensors[slot].name}"
-                raise index_fault(
-                    where, self.specs[slot], addresses[slot], kernel.guard.limit, self.chip, self._gather_core
-                )
+        if not self._stores:
+            return 0
+        try:
+            length = self.launch.run(addresses, allocate)
+        except MemoryError:
+            if allocate:
+                raise
+            reason = f"{self.name}: there is no memory for its {self.plan.arena_bytes} bytes of intermediate results."
+            raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
+        if length < 0:
+            picking = self.pickings[~length]
+            slot = picking.check.indices.base
+            assert isinstance(slot, int)
+            raise index_fault(f"{self.name}: {self.names[slot]}", self.specs[slot], addresses[slot], picking, self.chip)
         return length
 
 
@@ -113,24 +120,9 @@ def plan_program(operator: Operator, chip: Chip, arguments: Arguments) -> Progra
 _cached_program = lru_cache(maxsize=CACHED_PLANS)(Program)
 
 
-def _compose(operator: Operator, chip: Chip, arguments: Arguments) -> Composer:
-    operands, slot = list(arguments), 0
-    for place, (param, spec) in enumerate(zip(operator.params, arguments, strict=True)):
-        if param.kind is ParamKind.TENSOR:
-            if spec is None:
-                raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, f"{param.name} is null, but a tensor is required")
-            if spec.shape and min(spec.shape) < 0:
-                raise invalid(f"{param.name} has the shape {list(spec.shape)}, with a negative size")
-            operands[place] = Operand(param.name, spec, graph.Input(spec.dtype, spec.shape, slot, spec))
-            slot += 1
-    call = Composer(chip)
-    operator.compose(call, *operands)
-    return call
-
-
 def _accepts(operator: Operator, chip: Chip, arguments: Arguments) -> bool:
     try:
-        _compose(operator, chip, arguments)
+        compose(operator, chip, arguments)
     except AclnnError:
         return False
     return True

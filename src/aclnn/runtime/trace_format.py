@@ -1,14 +1,16 @@
 """A call as one JSON object. This is a stored format: every later release must read version 1."""
 
 import json
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from aclnn.core.dtypes import DType, as_dtype
+from aclnn.core.dtypes import DType, Kind, as_dtype, numpy_dtype
+from aclnn.core.scalar import NO_SCALAR, Scalar, make_scalar
 from aclnn.core.spec import LARGEST_RANK, Format, Shape, Spec, raw_spec, row_major
 from aclnn.core.status import AclnnError
-from aclnn.ops.declaration import Operator, Param, ParamKind
+from aclnn.ops.declaration import INTEGER_BITS, Operator, Param, ParamKind
 from aclnn.ops.registry import find_operator
 
 VERSION = 1
@@ -101,23 +103,71 @@ def _decode_tensor(value: Any) -> Spec | None:
     return raw_spec(_dtype(fields["dtype"]), shape, strides, offset, layout, storage)
 
 
+def _encode_real(number: float) -> float | str:
+    """JSON has no infinity and no NaN."""
+    return number if math.isfinite(number) else str(number)
+
+
+def _real(value: Any) -> float:
+    if type(value) is str and value.lower().lstrip("+-") in ("inf", "infinity", "nan") and value[1] not in "+-":
+        return float(value)
+    if type(value) not in (int, float) or (type(value) is int and value.bit_length() > 1023):
+        raise _unexpected('a number, "inf", "-inf" or "nan"', value)
+    return float(value)
+
+
+def _encode_scalar(scalar: Scalar) -> dict[str, Any]:
+    if numpy_dtype(scalar.dtype) is None or scalar.dtype.kind is Kind.OPAQUE:
+        return {"dtype": scalar.dtype.name, "code": scalar.content[0]}
+    value = scalar.value
+    if isinstance(value, complex):
+        value = [_encode_real(value.real), _encode_real(value.imag)]
+    return {"dtype": scalar.dtype.name, "value": _encode_real(value) if isinstance(value, float) else value}
+
+
+def _decode_scalar(value: Any) -> Scalar:
+    """A bare number has the dtype that it would have in Python."""
+    fields = fields_of(value) if type(value) is dict else {"value": value}
+    dtype = _dtype(fields["dtype"]) if "dtype" in fields else None
+    if fields.keys() == {"dtype", "code"} and dtype and dtype.bits <= 8 and dtype not in NO_SCALAR:
+        return Scalar(dtype, bytes([_integer(9, fields["code"]) % 256]))
+    if fields.keys() - {"dtype"} != {"value"}:
+        raise TraceError("a scalar has a value, and perhaps a dtype")
+    number = fields["value"]
+    if type(number) is list and len(number) == 2:
+        return make_scalar(complex(*map(_real, number)), dtype)
+    return make_scalar(number if type(number) in (bool, int) else _real(number), dtype)
+
+
+def _list_of(wanted: str, item: Callable[[Any], Any], value: Any) -> tuple[Any, ...]:
+    return tuple(map(item, _exactly(list, wanted, value)))
+
+
 CODECS = {
     ParamKind.TENSOR: Codec(_encode_tensor, _decode_tensor),
+    ParamKind.TENSOR_LIST: Codec(
+        lambda specs: list(map(_encode_tensor, specs)), partial(_list_of, "a list of tensors", _decode_tensor)
+    ),
+    ParamKind.SCALAR: Codec(_encode_scalar, _decode_scalar),
+    ParamKind.INT_ARRAY: Codec(list, partial(_list_of, "a list of integers", partial(_integer, 64))),
+    ParamKind.STRING: Codec(str, partial(_exactly, str, "a string")),
     ParamKind.DTYPE: Codec(str, _dtype),
     ParamKind.BOOL: Codec(bool, partial(_exactly, bool, "true or false")),
-    ParamKind.INT32: Codec(int, partial(_integer, 32)),
-    ParamKind.INT64: Codec(int, partial(_integer, 64)),
+    ParamKind.FLOAT: Codec(_encode_real, lambda value: make_scalar(_real(value), DType.FLOAT).value),
+    ParamKind.DOUBLE: Codec(_encode_real, _real),
+    **{kind: Codec(int, partial(_integer, bits)) for kind, bits in INTEGER_BITS.items()},
 }
 
 
 def encode_call(call: Call) -> dict[str, Any]:
     pairs = zip(call.operator.params, call.arguments, strict=True)
-    return {"op": call.operator.name, "args": {param.name: CODECS[param.kind].encode(value) for param, value in pairs}}
+    encoded = {param.name: None if value is None else CODECS[param.kind].encode(value) for param, value in pairs}
+    return {"op": call.operator.name, "args": encoded}
 
 
 def decode_argument(param: Param, value: Any) -> Any:
     try:
-        return CODECS[param.kind].decode(value)
+        return None if value is None and param.kind.is_pointer else CODECS[param.kind].decode(value)
     except (TraceError, AclnnError) as error:
         raise TraceError(f"{param.name}: {error.args[-1]}") from None
 

@@ -66,6 +66,10 @@ def _refusing_null(function: Callable[..., Any], prototype: Prototype, names: li
     return checked
 
 
+def operator_api(header: str, library: str) -> Api:
+    return Api(f"aclnnop/{header}", (f"opapi_{library}", "opapi"))
+
+
 base_api = Api("acl/acl_base_rt.h", ("acl_rt", "ascendcl"))
 runtime_api = Api("acl/acl_rt.h", base_api.libraries)
 model_api = Api("acl/acl_mdl.h", base_api.libraries)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from aclnn.ops.declaration import PLACEHOLDER_HEADERS
 from aclnn.toolkit.c_types import ENUMS, FLAGS, OPAQUE_STRUCTS, STRUCTS, VOID_HANDLES
 from aclnn.toolkit.declaration import CFunction
 from aclnn.toolkit.status_codes import STATUS_CODES
@@ -37,6 +38,9 @@ def headers(functions: Iterable[CFunction]) -> dict[str, str]:
             includes[path] = ["aclnn/aclnn_base.h", "aclnn_util.h"]
             includes[f"aclnnop/level2/{name}"] = [f"../{name}"]
             families[function.api.libraries[0].removeprefix("opapi_")].add(name)
+    includes.update(
+        {f"aclnnop/{name}": ["aclnn/aclnn_base.h"] for name in PLACEHOLDER_HEADERS if f"aclnnop/{name}" not in bodies}
+    )
     includes.update({f"aclnnop/aclnn_ops_{family}.h": sorted(names) for family, names in families.items()})
     return {path: _header(path, includes[path], bodies[path]) for path in sorted({*includes, *bodies})}
 

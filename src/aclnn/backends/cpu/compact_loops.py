@@ -11,14 +11,12 @@ from aclnn.backends.cpu.schedule import (
     STREAM_FROM_BYTES,
     Frame,
     Params,
-    Role,
     Schedule,
     Stage,
     Steps,
     fitted,
     lanes_for,
     padded,
-    points_in,
     split,
     steps_of,
     task_count,
@@ -26,7 +24,8 @@ from aclnn.backends.cpu.schedule import (
 from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
-from aclnn.ir.kernels import CompactKernel, Element, Expr
+from aclnn.ir.expressions import Element, Expr
+from aclnn.ir.kernels import CompactKernel, points_in
 
 _SPARSE_BYTES = 1024
 """Where a task keeps less than one element in this many bytes, most lines need not be read at all."""
@@ -59,7 +58,7 @@ class CompactForm:
         with code.count(0, frame.task) as task:
             before.add(frame.scratch.word(task))
         stride = frame.param("target_stride")
-        start = frame.address(self.target.slot).at(before.get() * stride * size)
+        start = frame.address(self.target).at(before.get() * stride * size)
         # The count bounds the writes, even if another thread changes the mask between the stages.
         sink, room = Sink(frame, self.target.bits, start, end=start.at(kept * size)), Variable(kept)
         walk = Walk(frame.table("nest"), len(self.steps))
@@ -98,7 +97,7 @@ class CompactForm:
             left.set(left.get() & left.get() - 1)
 
 
-def schedule_compaction(kernel: CompactKernel) -> Schedule:
+def schedule_compaction(kernel: CompactKernel, target: Target) -> Schedule:
     points = points_in(kernel.nest)
     traffic = points * (1 + kernel.target.bits // 4)
     chunk, tasks = split(points, task_count(traffic))
@@ -110,4 +109,4 @@ def schedule_compaction(kernel: CompactKernel) -> Schedule:
     form = CompactForm(
         kernel.target, kernel.value, kernel.keep, steps, fitted(64, nest[-1].size, points, 8), stride != 1, *ahead
     )
-    return Schedule(form, (Stage("count", params, tasks, Role.COUNT), Stage("write", params, tasks)), 8 * tasks)
+    return Schedule(form, (Stage("count", params, tasks), Stage("write", params, tasks)), 8 * tasks)

@@ -10,19 +10,19 @@ from aclnn.backends.cpu.schedule import (
     STREAM_FROM_BYTES,
     Frame,
     Params,
-    Role,
+    Schedule,
     Stage,
     Steps,
     lanes_for,
     padded,
-    points_in,
     split,
     steps_of,
     task_count,
 )
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Walk, moved
-from aclnn.ir.kernels import Element, Expr, Guard
+from aclnn.ir.expressions import Element, Expr
+from aclnn.ir.kernels import GuardKernel, points_in
 
 
 def mask_bits(holds: Value, count: Value | None) -> Value:
@@ -54,21 +54,17 @@ class GuardForm(NamedTuple):
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "guard")
         bits, lanes = self.indices.bits, lanes_for(target, self.steps, self.indices)
-        # As unsigned numbers, negative indices are above any last row that fits the signed type.
-        last_row = frame.table("scalars").word(0).min((1 << bits - 1) - 1).resized(bits)
+        lowest, highest = (frame.table("scalars").word(number).resized(bits) for number in range(2))
         frame.finish(
-            count_where(
-                frame, self.steps, lanes, self.indices, self.lookahead, lambda index: index.like(last_row).below(index)
-            )
+            count_where(frame, self.steps, lanes, self.indices, self.lookahead, lambda i: (i < lowest) | (i > highest))
         )
 
 
-def schedule_guard(guard: Guard) -> tuple[GuardForm, Stage]:
+def schedule_guard(guard: GuardKernel, target: Target) -> Schedule:
     points = points_in(guard.nest)
     chunk, tasks = split(points, task_count(points * guard.indices.bits // 8))
     steps = steps_of(guard.nest, 1, [guard.indices], 0)
     is_large = points * guard.indices.bits // 8 >= STREAM_FROM_BYTES // 4
-    form = GuardForm(
-        guard.indices, steps, plan_lookahead(guard.nest, steps, guard.indices) if is_large else Lookahead()
-    )
-    return form, Stage("guard", Params(padded(guard.nest, 1), points, chunk, (guard.limit - 1,)), tasks, Role.GUARD)
+    lookahead = plan_lookahead(guard.nest, steps, guard.indices) if is_large else Lookahead()
+    stage = Stage("guard", Params(padded(guard.nest, 1), points, chunk, guard.scalars), tasks)
+    return Schedule(GuardForm(guard.indices, steps, lookahead), (stage,))

@@ -1,32 +1,44 @@
-"""A kernel that is ready to run: compiled stages, and the numbers to call them with."""
+"""A plan that is ready to run: compiled stages, and the numbers to call them with."""
 
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
+
+import numpy as np
 
 from aclnn.backends.builder import Module
 from aclnn.backends.cpu import jit
 from aclnn.backends.cpu.compact_loops import schedule_compaction
+from aclnn.backends.cpu.counting import schedule_guard
+from aclnn.backends.cpu.library import LibraryLaunch
 from aclnn.backends.cpu.map_loops import schedule_map
 from aclnn.backends.cpu.pool import run_tasks
+from aclnn.backends.cpu.product_loops import schedule_product
 from aclnn.backends.cpu.reduce_schedule import schedule_reduction
-from aclnn.backends.cpu.schedule import Form, Role, Schedule
+from aclnn.backends.cpu.row_loops import schedule_rows
+from aclnn.backends.cpu.scan_loops import schedule_scan
+from aclnn.backends.cpu.scatter_loops import schedule_scatter
+from aclnn.backends.cpu.schedule import Form, Schedule
 from aclnn.backends.cpu.target import Target, host_target
 from aclnn.backends.cpu.tile_loops import schedule_tiles
-from aclnn.ir.kernels import CompactKernel, Kernel, MapKernel, ReduceKernel
+from aclnn.ir import kernels
+from aclnn.ir.kernels import CompactKernel, Kernel, LibraryCall
+from aclnn.ir.plan import Plan
 
-_GUARD, _COUNT = Role.GUARD, Role.COUNT  # looking up an Enum member is slow
 _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
 
-
-def _schedule(kernel: Kernel, target: Target) -> Schedule:
-    if isinstance(kernel, ReduceKernel):
-        return schedule_reduction(kernel)
-    if isinstance(kernel, CompactKernel):
-        return schedule_compaction(kernel)
-    assert isinstance(kernel, MapKernel)
-    return schedule_tiles(kernel, target) or schedule_map(kernel, target)
+_SCHEDULERS: dict[type, Callable[[Any, Target], Schedule]] = {
+    kernels.GuardKernel: schedule_guard,
+    kernels.MapKernel: lambda kernel, target: schedule_tiles(kernel, target) or schedule_map(kernel, target),
+    kernels.ScatterKernel: schedule_scatter,
+    kernels.CompactKernel: schedule_compaction,
+    kernels.ReduceKernel: schedule_reduction,
+    kernels.ScanKernel: schedule_scan,
+    kernels.RowKernel: schedule_rows,
+    kernels.ProductKernel: schedule_product,
+}
 
 
 def _module(form: Form, target: Target) -> Module:
@@ -37,46 +49,73 @@ def _module(form: Form, target: Target) -> Module:
 
 def kernel_source(kernel: Kernel, target: Target | None = None) -> str:
     target = target or host_target()
-    return str(_module(_schedule(kernel, target).form, target))
+    return str(_module(_SCHEDULERS[type(kernel)](kernel, target).form, target))
 
 
 @cache
 def _compiled(form: Form) -> dict[str, tuple[int, Callable[..., int]]]:
-    """Needs no bound: there are only so many dtypes and kinds of layout."""
+    """Needs no bound: there are only so many formulas, dtypes and kinds of layout."""
     module = _module(form, host_target())
     return {name: (address, _STAGE(address)) for name, address in jit.load(str(module), module.function_names).items()}
 
 
-class Launch:
-    def __init__(self, kernel: Kernel, ends: tuple[int, ...]) -> None:
-        """`ends` gives, for each slot, the bytes from the tensor's first element to the end of its span."""
-        form, stages, scratch_bytes = _schedule(kernel, host_target())
+class _KernelLaunch:
+    def __init__(self, kernel: Kernel) -> None:
+        form, stages, self._scratch_bytes = _SCHEDULERS[type(kernel)](kernel, host_target())
         functions = _compiled(form)
-        self.kernel = kernel
-        self._stages = [
-            (*functions[stage.function], stage.params.packed(ends), stage.tasks, stage.role) for stage in stages
+        self._stages = [(*functions[name], params.packed(kernel.accesses), tasks) for name, params, tasks in stages]
+
+    def __call__(self, addresses: bytes, between: Callable[[int], bytes] | None = None) -> int:
+        """Gives what the first stage counted. `between` is told that, and gives the addresses for the others."""
+        scratch = (ctypes.c_char * (1 << self._scratch_bytes.bit_length()))() if self._scratch_bytes else None
+        counted = None
+        for address, function, params, tasks in self._stages:
+            if tasks == 1:
+                result = function(addresses, params, scratch, None)
+            else:
+                result = run_tasks(address, addresses, params, scratch, tasks)
+            if counted is None:
+                counted = result
+                if between:
+                    addresses = between(result)
+        return counted or 0
+
+
+class Launch:
+    def __init__(self, plan: Plan, tensors: int) -> None:
+        self._guards = [_KernelLaunch(guard) for guard in plan.guards]
+        self._steps: list[Callable[..., int]] = [
+            LibraryLaunch(step) if isinstance(step, LibraryCall) else _KernelLaunch(step)  # type: ignore[arg-type]
+            for step in plan.steps
         ]
-        self._pack = struct.Struct(f"{len(ends)}Q").pack
-        self._scratch_bytes = scratch_bytes
+        self._pack = struct.Struct(f"{tensors + len(plan.own_slots)}Q").pack
+        self._own_slots, self._arena_bytes = plan.own_slots, plan.arena_bytes
+        compactions = (step for step in plan.steps if isinstance(step, CompactKernel))
+        self._shrinking = next((step.accesses[step.target.counter] for step in compactions), None)
 
     def run(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
-        """Gives a compaction's length, -1 if the guard found a bad index, and else 0.
+        """Gives a compaction's length, `~n` if guard `n` found a bad index, and else 0.
 
-        `allocate` gives the target's address once that length is known.
+        `allocate` gives the address of a compaction's target once its length is known.
         """
+        if self._own_slots:
+            arena = np.empty(self._arena_bytes + 64, np.uint8)
+            start = arena.__array_interface__["data"][0] + 63 & -64
+            addresses = [
+                *addresses,
+                *(start + own if isinstance(own, int) else _address(own) for own in self._own_slots),
+            ]
         packed, length = self._pack(*addresses), 0
-        scratch = (ctypes.c_char * (1 << self._scratch_bytes.bit_length()))() if self._scratch_bytes else None
-        for address, function, params, tasks, role in self._stages:
-            result = (
-                function(packed, params, scratch, None)
-                if tasks == 1
-                else run_tasks(address, packed, params, scratch, tasks)
-            )
-            if role is _GUARD and result:
-                return -1
-            if role is _COUNT:
-                length = result
-                if allocate:
-                    slot = self.kernel.target.slot
-                    packed = self._pack(*addresses[:slot], allocate(length), *addresses[slot + 1 :])
+        for guard in self._guards:
+            if guard(packed):
+                return ~self._guards.index(guard)
+        if allocate and self._shrinking:
+            slot = self._shrinking.slot
+            return self._steps[0](packed, lambda n: self._pack(*addresses[:slot], allocate(n), *addresses[slot + 1 :]))
+        for step in self._steps:
+            length = step(packed)
         return length
+
+
+def _address(content: bytes) -> int:
+    return int(np.frombuffer(content, np.uint8).__array_interface__["data"][0])

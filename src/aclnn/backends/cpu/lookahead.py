@@ -13,7 +13,8 @@ from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.rows import Row, point, point_row, table_offset
 from aclnn.backends.cpu.schedule import Frame, Steps
 from aclnn.backends.cpu.walk import Block, Offsets, Walk, moved
-from aclnn.ir.kernels import Element, Expr, Lookup, Nest, path_of, subexpressions
+from aclnn.ir.expressions import Element, Expr, Lookup, subexpressions
+from aclnn.ir.kernels import Nest, path_of
 
 _STREAMS = 8
 _PAGE, _LINE = 4096, 64
@@ -83,7 +84,7 @@ def _row_start(frame: Frame, source: Element | Lookup, offsets: Offsets) -> tupl
 
 def plan_lookahead(nest: Nest, steps: Steps, *exprs: Expr, with_rows: bool = True) -> Lookahead:
     """`nest` is in the order in which memory is read."""
-    parts = list(dict.fromkeys(part for expr in exprs for part in subexpressions(expr)))
+    parts = list(subexpressions(*exprs))
     lookups = {part.element: part for part in parts if isinstance(part, Lookup)}
     pages: list[tuple[Element, int]] = []
     rows: list[Element | Lookup] = []

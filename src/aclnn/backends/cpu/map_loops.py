@@ -6,7 +6,6 @@ from enum import Enum, auto
 
 from aclnn.backends.builder import I64, Module, Value
 from aclnn.backends.cpu import memory
-from aclnn.backends.cpu.counting import GuardForm, schedule_guard
 from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
 from aclnn.backends.cpu.rows import Row, aligned_vectors, point, vectors
 from aclnn.backends.cpu.schedule import (
@@ -21,7 +20,6 @@ from aclnn.backends.cpu.schedule import (
     fitted,
     lanes_for,
     padded,
-    points_in,
     split,
     steps_of,
     task_count,
@@ -29,7 +27,8 @@ from aclnn.backends.cpu.schedule import (
 from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Walk, moved
-from aclnn.ir.kernels import Element, Expr, MapKernel, Nest, elements, path_of
+from aclnn.ir.expressions import Element, Expr, elements, has_lookup
+from aclnn.ir.kernels import MapKernel, Nest, path_of, points_in
 
 _STRIP_BYTES = 16 << 10
 
@@ -52,11 +51,8 @@ class MapForm:
     uses_sink: bool
     lookahead: Lookahead
     in_strips: bool  # a task takes the same columns of many rows, because they all read the same input
-    guard: GuardForm | None
 
     def emit(self, module: Module, target: Target) -> None:
-        if self.guard:
-            self.guard.emit(module, target)
         frame = Frame(module, target, "map")
         frame.preload(self.target, self.value)
         walk = Walk(frame.table("nest"), len(self.steps))
@@ -72,11 +68,11 @@ class MapForm:
 
     def _emit_range(self, frame: Frame, walk: Walk, begin: Value, end: Value) -> None:
         bits = self.target.bits
-        sink = Sink(frame, bits, frame.address(self.target.slot).at(begin * bits >> 3)) if self.uses_sink else None
+        sink = Sink(frame, bits, frame.address(self.target).at(begin * bits >> 3)) if self.uses_sink else None
         with walk.blocks(begin, end, block_points(bits) if sink else None) as block:
             row_strides = [s.like(0) if still else s for s, still in zip(walk.row_strides, self.still, strict=True)]
             first = point(frame, block.offsets)
-            fixed = {part: first(part) for part in elements(self.value) if self._is_fixed(part)}
+            fixed: dict[Expr, Value] = {part: first(part) for part in elements(self.value) if self._is_fixed(part)}
             with frame.code.count(0, block.height) as line:
                 self.lookahead.for_row(frame, walk, block, line)
                 offsets = moved(block.offsets, row_strides, line)
@@ -103,7 +99,7 @@ class MapForm:
         return aligned_vectors(width, self.lanes, (address * -1 & min(64, self.lanes * size) - 1) // size)
 
     def _is_fixed(self, element: Element) -> bool:
-        return self.still[element.counter] and self.steps[element.counter] == 0 and not self.guard
+        return self.still[element.counter] and self.steps[element.counter] == 0 and not has_lookup(self.value)
 
 
 def is_dense(nest: Nest, element: Element) -> bool:
@@ -130,13 +126,10 @@ def schedule_map(kernel: MapKernel, target: Target) -> Schedule:
     else:
         chunk, tasks = split(points, task_count(traffic))
         stage = Stage("map", Params(nest, points, chunk, kernel.scalars, stream), tasks)
-    guard, guard_stage = schedule_guard(kernel.guard) if kernel.guard else (None, None)
-    return Schedule(
-        _form(kernel, target, stream, bool(strip), guard), (guard_stage, stage) if guard_stage else (stage,)
-    )
+    return Schedule(_form(kernel, target, stream, bool(strip)), (stage,))
 
 
-def _form(kernel: MapKernel, target: Target, stream: bool, in_strips: bool, guard: GuardForm | None) -> MapForm:
+def _form(kernel: MapKernel, target: Target, stream: bool, in_strips: bool) -> MapForm:
     nest, points, out = padded(kernel.nest, kernel.counters), points_in(kernel.nest), kernel.target
     steps = steps_of(kernel.nest, kernel.counters, [out, kernel.value], points)
     if out.bits == 4:  # the sink packs it, wherever rows end
@@ -155,12 +148,12 @@ def _form(kernel: MapKernel, target: Target, stream: bool, in_strips: bool, guar
         elif width >= 8 * lanes and can_align:
             rows = Rows.LONG
     lookahead = plan_lookahead(nest, steps, kernel.value) if stream else Lookahead()
-    return MapForm(out, kernel.value, steps, lanes, still, rows, uses_sink, lookahead, in_strips, guard)
+    return MapForm(out, kernel.value, steps, lanes, still, rows, uses_sink, lookahead, in_strips)
 
 
 def _strip_width(kernel: MapKernel) -> int:
     """The columns whose share of a long input that every row reads stays in the nearest cache; 0 if there is none."""
-    if len(kernel.nest) != 2 or kernel.guard or kernel.target.bits == 4:
+    if len(kernel.nest) != 2 or has_lookup(kernel.value) or kernel.target.bits == 4:
         return 0
     rows, columns = kernel.nest
     reread = [

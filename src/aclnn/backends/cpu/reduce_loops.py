@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from aclnn.backends.arithmetic import combine, identity, lane_type
+from aclnn.backends.arithmetic import folded_lanes, identity, lane_type
 from aclnn.backends.builder import Module, Value, Variable
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.lookahead import Lookahead
@@ -16,8 +16,9 @@ from aclnn.backends.cpu.rows import Row, point_row, vectors
 from aclnn.backends.cpu.schedule import Frame, Steps
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
+from aclnn.backends.operations import combine
+from aclnn.ir.expressions import Element, Expr
 from aclnn.ir.graph import Op
-from aclnn.ir.kernels import Element, Expr
 
 _UNFINISHED_BYTES = 32 << 10
 
@@ -107,9 +108,7 @@ class AlongForm(_ReduceForm):
                 with inner.blocks(start, stop) as block, code.count(0, block.height) as line:
                     first = moved(moved(offsets, block.offsets, 1), inner.row_strides, line)
                     self._fold_run(frame, total, first, inner, block.width)
-            result = total.get()
-            while result.type.lanes > 1:
-                result = combine(self.op, self.term.dtype, *result.split(result.type.lanes // 2))
+            result = folded_lanes(self.op, self.term.dtype, total.get())
             if self.in_parts:
                 partials.at(output * self._partial_bytes).store(result)
             else:

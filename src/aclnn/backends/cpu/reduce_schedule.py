@@ -12,24 +12,25 @@ from aclnn.backends.cpu.schedule import (
     ceil_div,
     fitted,
     padded,
-    points_in,
     split,
     steps_of,
     task_count,
 )
-from aclnn.ir.kernels import Axis, ReduceKernel, elements, in_memory_order
+from aclnn.backends.cpu.target import Target
+from aclnn.ir.expressions import Element, counters_of, elements
+from aclnn.ir.kernels import Axis, Nest, ReduceKernel, in_memory_order, leading_counter, points_in
 
 _LARGEST_GROUP = 8
 _MOST_PARTS_ACROSS = 64
 _FOLDED_WIDTH = 256
 
 
-def schedule_reduction(kernel: ReduceKernel) -> Schedule:
-    reads, tasks = elements(kernel.term), task_count(_traffic_bytes(kernel))
+def schedule_reduction(kernel: ReduceKernel, target: Target) -> Schedule:
+    lead, tasks = leading_counter(kernel.loops, kernel.term), task_count(_traffic_bytes(kernel))
     # Two 4-bit results share a byte, so they are stored one at a time, by one thread.
     if kernel.nest and len(kernel.inner) <= 1 and kernel.target.bits != 4:
         (length, strides), columns = padded(kernel.inner, kernel.counters)[-1], kernel.nest[-1]
-        if length <= _LARGEST_GROUP or abs(columns.strides[reads[0].counter]) < abs(strides[reads[0].counter]):
+        if length <= _LARGEST_GROUP or abs(columns.strides[lead]) < abs(strides[lead]):
             return _across(kernel, tasks)
     return _along(kernel, tasks)
 
@@ -39,13 +40,17 @@ def _points(kernel: ReduceKernel) -> int:
 
 
 def _traffic_bytes(kernel: ReduceKernel) -> int:
-    return _points(kernel) * sum(element.bits for element in elements(kernel.term)) // 8
+    return _points(kernel) * sum(part.bits for part in elements(kernel.term) if _moves(kernel.inner, part)) // 8
+
+
+def _moves(nest: Nest, element: Element) -> bool:
+    return not nest or any(axis.strides[element.counter] for axis in nest)
 
 
 def _lookahead(kernel: ReduceKernel, steps: Steps) -> Lookahead:
     if _traffic_bytes(kernel) < STREAM_FROM_BYTES:
         return Lookahead()
-    read = in_memory_order(kernel.nest + kernel.inner, elements(kernel.term)[0].counter)
+    read = in_memory_order(kernel.loops, leading_counter(kernel.loops, kernel.term))
     return plan_lookahead(read, steps, kernel.term, with_rows=False)
 
 
@@ -83,8 +88,8 @@ def _along(kernel: ReduceKernel, tasks: int) -> Schedule:
 
 def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
     outputs, length = points_in(kernel.nest), points_in(kernel.inner)
-    steps = steps_of(kernel.nest, kernel.counters, [kernel.target, kernel.term], _points(kernel))
-    counters = [element.counter for element in elements(kernel.term)]
+    steps = steps_of(kernel.nest, kernel.counters, [kernel.target, kernel.value, kernel.term], _points(kernel))
+    counters = counters_of(kernel.term)
     columns, rows = kernel.nest[-1], padded(kernel.inner, kernel.counters)[-1]
     shared, lanes, group = (kernel.target, kernel.value, kernel.op, kernel.term), _lanes(kernel), None
     if _points(kernel) >= SPECIALISE_FROM:
@@ -92,7 +97,7 @@ def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
         if outputs == columns.size <= _FOLDED_WIDTH // 2 and follows_on:
             return _folded(kernel, AcrossForm(*shared, steps, lanes, _lookahead(kernel, steps), True, None, 4), tasks)
         fills_gaps = all((rows.strides[counter], columns.strides[counter]) == (1, length) for counter in counters)
-        if fills_gaps and length <= _LARGEST_GROUP:
+        if fills_gaps and length <= _LARGEST_GROUP and len(counters) == len(elements(kernel.term)):
             steps, lanes, group = _with_step(steps, counters, length), lanes // 2, length
     if any(steps[counter] is None for counter in counters):
         lanes = 8

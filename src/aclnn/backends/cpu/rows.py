@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from aclnn.backends.arithmetic import Evaluation
+from aclnn.backends.arithmetic import Evaluation, lane_type
 from aclnn.backends.builder import Value, Variable, integer
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.schedule import Frame, Steps
 from aclnn.backends.cpu.walk import Offsets, moved
-from aclnn.ir.kernels import Apply, Element, Expr, Folded, Lookup, Position, subexpressions
+from aclnn.ir.expressions import Apply, Element, Expr, Folded, Lookup, Parameter, Position, subexpressions
 
 
 def vectors(width: Value, lanes: int) -> Iterator[tuple[Value, Value | None]]:
@@ -15,8 +15,9 @@ def vectors(width: Value, lanes: int) -> Iterator[tuple[Value, Value | None]]:
     code, whole = width.code, width & -lanes
     with code.count(0, whole, lanes) as column:
         yield column, None
-    with code.when(whole < width):
-        yield whole, width & lanes - 1
+    if lanes > 1:
+        with code.when(whole < width):
+            yield whole, width & lanes - 1
 
 
 def aligned_vectors(width: Value, lanes: int, lead: Value) -> Iterator[tuple[Value, Value | None]]:
@@ -46,9 +47,9 @@ class Row:
         strides: Offsets,
         exprs: Sequence[Expr] = (),
         staged: Mapping[Element, Value] | None = None,
-        fixed: Mapping[Element, Value] | None = None,
+        fixed: Mapping[Expr, Value] | None = None,
     ) -> None:
-        """`staged` gives elements to be read from a contiguous copy of the row, and `fixed` those already read."""
+        """`staged` gives elements to be read from a contiguous copy of the row, and `fixed` values already known."""
         self._frame, self._steps, self._lanes, self._offsets = frame, steps, lanes, offsets
         self._strides = [
             stride if step is None else frame.code.i64(step) for stride, step in zip(strides, steps, strict=True)
@@ -57,24 +58,26 @@ class Row:
         self._uniform: dict[Expr, Value] = {part: value.splat(lanes) for part, value in (fixed or {}).items()}
         self._table_offsets: dict[Lookup, Value] = {}
         if lanes > 1:
-            first = point(frame, offsets)
+            first, seen = point_row(frame, offsets, fixed).at(frame.code.i64(0), None), set(self._uniform)
             for expr in exprs:
-                self._hoist(expr, first)
+                self._hoist(expr, first, seen)
 
-    def _hoist(self, expr: Expr, first: Evaluation) -> None:
-        if expr in self._uniform:
+    def _hoist(self, expr: Expr, first: Evaluation, seen: set[Expr]) -> None:
+        if expr in seen:
             return
+        seen.add(expr)
         if self.is_uniform(expr):
             self._uniform[expr] = first(expr).splat(self._lanes)
         elif isinstance(expr, Lookup) and self.is_uniform(expr.index):
             self._table_offsets[expr] = table_offset(self._frame, expr, first(expr.index).lane(0))
         elif isinstance(expr, Apply):
             for operand in expr.operands:
-                self._hoist(operand, first)
+                self._hoist(operand, first, seen)
 
     def is_uniform(self, expr: Expr) -> bool:
         return not any(
-            isinstance(part, Folded) or (isinstance(part, Element | Position) and self._steps[part.counter] != 0)
+            (isinstance(part, Folded) and part not in self._uniform)
+            or (isinstance(part, Element | Position) and self._steps[part.counter] != 0)
             for part in subexpressions(expr)
         )
 
@@ -102,6 +105,8 @@ class Row:
                     return memory.lane_numbers(column, self._lanes) * self._strides[expr.counter] + self._offset(
                         expr, column
                     )
+                case Parameter():
+                    return self._frame.scalar(expr.number).resized(lane_type(expr.dtype).bits).splat(self._lanes)
                 case Folded():
                     return folded
             return None
@@ -124,14 +129,14 @@ class Row:
 
     def _pointer(self, element: Element, offset: Value) -> Value:
         in_bytes = offset.shift_signed(1) if element.bits == 4 else offset * (element.bits // 8)
-        return self._frame.address(element.slot).at(in_bytes)
+        return self._frame.address(element).at(in_bytes)
 
     def _gather(self, element: Element, offsets: Sequence[Value]) -> Value:
-        return memory.load_scattered(self._frame.address(element.slot), offsets, element.bits)
+        return memory.load_scattered(self._frame.address(element), offsets, element.bits)
 
     def _load(self, element: Element, offset: Value, column: Value, count: Value | None, phase: int | None) -> Value:
         target, step, lanes = self._frame.target, self._steps[element.counter], self._lanes
-        type, end = integer(element.bits, lanes), self._frame.end(element.slot)
+        type, end = integer(element.bits, lanes), self._frame.end(element)
         if element in self._staged:
             value = memory.load_whole(self._staged[element].at(column * (element.bits // 8)), type)
         elif step == 0:
@@ -148,8 +153,8 @@ class Row:
         return value & 15 if element.dtype.bits < element.bits else value
 
 
-def point_row(frame: Frame, offsets: Offsets) -> Row:
-    return Row(frame, (0,) * len(offsets), 1, offsets, offsets)
+def point_row(frame: Frame, offsets: Offsets, fixed: Mapping[Expr, Value] | None = None) -> Row:
+    return Row(frame, (0,) * len(offsets), 1, offsets, offsets, fixed=fixed)
 
 
 def point(frame: Frame, offsets: Offsets) -> Evaluation:
@@ -158,6 +163,6 @@ def point(frame: Frame, offsets: Offsets) -> Evaluation:
 
 
 def table_offset(frame: Frame, lookup: Lookup, index: Value) -> Value:
-    """The guard has passed every index, but another thread may have changed one since; the clamp keeps it inside."""
+    """A guard may have passed every index, but another thread could change one since; the clamp keeps it inside."""
     last_row, stride = map(frame.scalar, lookup.scalars)
     return index.resized(64, signed=True).intrinsic("umin", last_row) * stride

@@ -4,15 +4,14 @@ A stage is a function `i64 (addresses, params, scratch, task)`. Tasks depend on 
 the number of threads, so neither do results.
 """
 
-import math
 import struct
-from collections.abc import Hashable, Iterable
-from enum import Enum, auto
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from aclnn.backends.builder import I64, PTR, Module, Value
 from aclnn.backends.cpu.target import Target
-from aclnn.ir.kernels import Apply, Axis, Element, Expr, Lookup, Nest, Position, subexpressions
+from aclnn.ir.expressions import Apply, Element, Expr, Lookup, Parameter, Position, subexpressions
+from aclnn.ir.kernels import Access, Axis, Nest
 
 SPECIALISE_FROM = 1 << 16
 """Points from which a layout gets code of its own. Below it a compile costs more than it could ever save."""
@@ -43,11 +42,13 @@ class Params(NamedTuple):
     parts: int = 1  # pieces into which `inner` is cut
     first_part: int = 0
     target_stride: int = 1
+    rows: Nest = ()
+    row_count: int = 1
 
-    def packed(self, ends: tuple[int, ...]) -> bytes:
-        """One word for each field, the kernel's `ends`, then the tables. A table's word says where it starts."""
+    def packed(self, accesses: Sequence[Access | None]) -> bytes:
+        """One word for each field, three for each counter, then the tables. A table's word says where it starts."""
         words: list[int] = []
-        tables = list(ends)
+        tables = [word for access in accesses for word in _span(access)]
         for name in self._fields:
             field = getattr(self, name)
             if isinstance(field, tuple):
@@ -58,22 +59,20 @@ class Params(NamedTuple):
         return struct.pack(f"{len(words) + len(tables)}q", *words, *tables)
 
 
+def _span(access: Access | None) -> tuple[int, int, int]:
+    """The slot, the bytes from its address to the counter's 0, and those from there to the end of its reach."""
+    return (access.slot, access.view.offset_bytes, access.view.byte_reach[1]) if access else (0, 0, 0)
+
+
 def _nest_table(nest: Nest) -> list[int]:
     """The number of loops, then each one's size and strides from the innermost out."""
     return [len(nest), *(number for axis in reversed(nest) for number in (axis.size, *axis.strides))]
-
-
-class Role(Enum):
-    WORK = auto()
-    GUARD = auto()  # counts bad indices: any at all stops the launch
-    COUNT = auto()  # counts the elements of the result
 
 
 class Stage(NamedTuple):
     function: str
     params: Params
     tasks: int
-    role: Role = Role.WORK
 
 
 class Form(Hashable, Protocol):
@@ -106,20 +105,20 @@ class Frame:
 
     def preload(self, *exprs: Expr) -> None:
         """Reads the addresses and scalars of `exprs` now, ahead of the loops that use them."""
-        for expr in exprs:
-            for part in subexpressions(expr):
-                if isinstance(part, Element):
-                    self._loaded["address", part.slot] = address = self._addresses.word(part.slot, PTR)
-                    self._loaded["end", part.slot] = address.at(self._params.word(len(Params._fields) + part.slot))
-                elif isinstance(part, Lookup):
-                    for number in part.scalars:
-                        self._loaded["scalar", number] = self.table("scalars").word(number)
+        for part in subexpressions(*exprs):
+            if isinstance(part, Element):
+                slot, start, reach = (self._params.word(len(Params._fields) + 3 * part.counter + n) for n in range(3))
+                self._loaded["address", part] = address = self._addresses.word(slot, PTR).at(start)
+                self._loaded["end", part] = address.at(reach)
+            elif isinstance(part, Lookup | Parameter):
+                for number in part.scalars if isinstance(part, Lookup) else [part.number]:
+                    self._loaded["scalar", number] = self.table("scalars").word(number)
 
-    def address(self, slot: int) -> Value:
-        return self._loaded["address", slot]
+    def address(self, element: Element) -> Value:
+        return self._loaded["address", element]
 
-    def end(self, slot: int) -> Value:
-        return self._loaded["end", slot]
+    def end(self, element: Element) -> Value:
+        return self._loaded["end", element]
 
     def scalar(self, number: int) -> Value:
         return self._loaded["scalar", number]
@@ -147,10 +146,6 @@ def padded(nest: Nest, counters: int) -> Nest:
     return (Axis(1, (0,) * counters),) * (2 - len(nest)) + nest
 
 
-def points_in(nest: Nest) -> int:
-    return math.prod(axis.size for axis in nest)
-
-
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
@@ -171,7 +166,7 @@ def steps_of(nest: Nest, counters: int, exprs: Iterable[Expr], points: int) -> S
         nest = (Axis(1, (1,) * counters),)  # a lone point can use the code for contiguous ones
     known = (0, 1, -1, 2, 3, 4) if points >= SPECIALISE_FROM else (0, 1)
     steps: list[int | None] = [None] * counters
-    for part in (part for expr in exprs for part in subexpressions(expr)):
+    for part in subexpressions(*exprs):
         if isinstance(part, Element | Position):
             stride = nest[-1].strides[part.counter]
             if stride in known and not (isinstance(part, Element) and part.bits == 4 and _splits_bytes(nest, part)):
@@ -193,7 +188,7 @@ def fitted(lanes: int, width: int, points: int, least: int = 4) -> int:
 
 def lanes_for(target: Target, steps: Steps, *exprs: Expr) -> int:
     """Enough to fill a register with the narrowest type, unless the widest would then take more than four."""
-    parts = [part for expr in exprs for part in subexpressions(expr)]
+    parts = list(subexpressions(*exprs))
     moving = [part for part in parts if isinstance(part, Element | Position) and steps[part.counter] != 0]
     widths = [max(part.bits, 8) if isinstance(part, Element) else 32 for part in moving] or [32]
     widest = max(*widths, 32 if any(isinstance(part, Apply) for part in parts) else 8)

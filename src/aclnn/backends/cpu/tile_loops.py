@@ -17,7 +17,6 @@ from aclnn.backends.cpu.schedule import (
     ceil_div,
     fitted,
     lanes_for,
-    points_in,
     split,
     steps_of,
     task_count,
@@ -25,7 +24,8 @@ from aclnn.backends.cpu.schedule import (
 from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
-from aclnn.ir.kernels import Element, Expr, MapKernel, elements
+from aclnn.ir.expressions import Element, Expr, elements, has_lookup
+from aclnn.ir.kernels import MapKernel, points_in
 
 _READ_BYTES = 512  # of each source row, in a tile
 _MOST_COLUMNS = 128
@@ -104,7 +104,7 @@ class TileForm:
 def schedule_tiles(kernel: MapKernel, target: Target) -> Schedule | None:
     """None unless the kernel reads across the grain of a tensor that has whole squares to turn."""
     points = points_in(kernel.nest)
-    if points < SPECIALISE_FROM or kernel.guard:
+    if points < SPECIALISE_FROM or has_lookup(kernel.value):
         return None
     *outer, columns = kernel.nest
     if columns.strides[kernel.target.counter] != 1 or (kernel.target.bits == 4 and columns.size % 2):

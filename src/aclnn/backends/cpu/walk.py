@@ -55,7 +55,7 @@ class Walk:
         return [offset.get() for offset in offsets]
 
     @contextmanager
-    def blocks(self, begin: Value, end: Value, most_points: int | None = None) -> Iterator[Block]:
+    def blocks(self, begin: Value, end: Value, most_points: Value | int | None = None) -> Iterator[Block]:
         code, columns = self._code, self.columns
         position = Variable(begin)
         with code.loop() as planes:
@@ -66,7 +66,7 @@ class Walk:
             with code.loop() as loop:
                 here = position.get()
                 loop.only_while((here < end) & (row.get() < self.rows))
-                room = (end - here).min(most_points) if most_points else end - here
+                room = end - here if most_points is None else (end - here).min(most_points)
                 width, rows_left = (columns - column.get()).min(room), self.rows - row.get()
                 height = Variable(code.i64(1))
                 with code.when(width.equals(columns)):

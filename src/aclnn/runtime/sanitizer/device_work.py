@@ -105,7 +105,7 @@ def _run_with_checks(launch: DeviceLaunch, checks: list[Callable[[], None]]) -> 
 
 def _note_targets(program: Program, bases: Sequence[int]) -> None:
     """An output that a launch may leave unwritten can still be copied back."""
-    for param, base in zip(program.operator.tensors, bases, strict=True):
+    for param, base in zip(program.params, bases, strict=True):
         if param.is_output and (block := blocks.live.get(memory.block_at(base))):
             block.was_target = True
 

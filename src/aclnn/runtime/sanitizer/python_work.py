@@ -84,11 +84,11 @@ def _storage_owner(storage: Any) -> Owner:
     return lambda: True if (alive := reference()) is not None and alive.data_ptr() == address else None
 
 
-def check_array_call(program: Program, addresses: Sequence[int]) -> None:
-    """A result that is yet to be allocated has no address here, and nothing can be queued on it."""
+def check_array_call(program: Program, addresses: Sequence[int], fresh: Sequence[int] = ()) -> None:
+    """Nothing can be queued on the results in the `fresh` slots."""
     touches: list[Touch] = []
     for use, slot, low, _, _ in tensor_uses(program):
-        if slot < len(addresses):
+        if slot not in fresh:
             touches.append((use, addresses[slot] + low, None))
     _check_host(program.name, touches)
 

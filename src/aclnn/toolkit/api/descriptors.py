@@ -4,9 +4,10 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
-from aclnn.core.dtypes import DType, dtypes, log_name
+from aclnn.core.dtypes import DType, log_name
+from aclnn.core.scalar import NO_SCALAR, Scalar
 from aclnn.core.spec import LARGEST_RANK, Format, Shape, Spec, row_major
 from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.runtime.handles import Handles
@@ -15,7 +16,6 @@ from aclnn.toolkit.pointers import new_int64_array, read_bytes, store_int32, sto
 
 DTYPES = {dtype.value: dtype for dtype in DType}
 _FORMATS = {format.value: format for format in Format}
-_NO_SCALAR = dtypes("STRING INT4 UINT1 COMPLEX32 DT_UNDEFINED")
 _LONGEST_ARRAY = 1 << 28  # a size beyond this is a negative or uninitialised number
 
 
@@ -24,11 +24,6 @@ class TensorDescriptor:
 
     def __init__(self, spec: Spec, address: int) -> None:
         self.spec, self.address = spec, address  # the address is that of the storage
-
-
-class Scalar(NamedTuple):
-    dtype: DType
-    value: bytes
 
 
 def _table(kind: str) -> Handles[Any]:
@@ -155,7 +150,7 @@ def set_address(handle: int, address: int) -> None:
 @meta_api("aclScalar* aclCreateScalar(void* value, aclDataType dataType)", not_null="value")
 def create_scalar(value: int, number: int) -> int:
     dtype = DTYPES.get(number, DType.DT_UNDEFINED)
-    if dtype in _NO_SCALAR:
+    if dtype in NO_SCALAR:
         raise invalid(f"a scalar cannot have dataType {number}, {log_name(dtype)}")
     return scalars.add(Scalar(dtype, read_bytes(value, -(-dtype.bits // 8))))
 

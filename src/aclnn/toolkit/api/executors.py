@@ -19,8 +19,8 @@ class PlannedCall:
         try:
             return [tensors[handle].address for handle in self.tensor_handles]
         except AclnnError as error:
-            params = zip(self.program.operator.tensors, self.tensor_handles, strict=True)
-            name = next(param.name for param, handle in params if handle not in tensors)
+            named = zip(self.program.names, self.tensor_handles, strict=True)
+            name = next(name for name, handle in named if handle not in tensors)
             raise invalid(f"{name}: {error.reason}; descriptors must last until phase 2 returns") from None
 
 

@@ -11,11 +11,12 @@ from aclnn.ops.declaration import Operator, Param, ParamKind
 from aclnn.runtime.contexts import DeviceStream, own_stream
 from aclnn.runtime.device_launch import DeviceLaunch
 from aclnn.runtime.devices import process_chip
+from aclnn.runtime.handles import Handles
 from aclnn.runtime.program import Program, plan_program
 from aclnn.runtime.sanitizing import SANITIZING
-from aclnn.toolkit.api.descriptors import DTYPES, tensors
+from aclnn.toolkit.api.descriptors import DTYPES, int_arrays, scalars, tensor_lists, tensors
 from aclnn.toolkit.api.executors import PlannedCall, executors
-from aclnn.toolkit.declaration import Api, CFunction
+from aclnn.toolkit.declaration import CFunction, operator_api
 from aclnn.toolkit.messages import Level, log, log_level
 from aclnn.toolkit.pointers import store_pointer, store_uint64
 
@@ -25,29 +26,35 @@ if SANITIZING:
 _LARGEST_WORKSPACE = 2**64 - 1
 
 
-def _tensor_argument(param: Param, handle: int) -> Spec | None:
+def _tensor(param: Param, handle: int, handles: list[int]) -> Spec | None:
     if not handle:
         return None
-    try:
-        spec = tensors[handle].spec
-    except AclnnError as error:
-        raise invalid(f"{param.name}: {error.reason}") from None
+    spec = tensors[handle].spec
+    handles.append(handle)
     return param.as_on_a_card(spec)
 
 
-_FROM_C: dict[ParamKind, Callable[[Param, Any], Any]] = {
-    ParamKind.TENSOR: _tensor_argument,
-    ParamKind.DTYPE: lambda param, number: DTYPES.get(number, DType.DT_UNDEFINED),
-    ParamKind.BOOL: lambda param, value: bool(value),
-    ParamKind.INT32: lambda param, value: value,
-    ParamKind.INT64: lambda param, value: value,
+def _looked_up(table: Handles[Any]) -> Callable[[Param, int, list[int]], Any]:
+    return lambda param, handle, handles: table[handle] if handle else None
+
+
+_FROM_C: dict[ParamKind, Callable[[Param, Any, list[int]], Any]] = {
+    ParamKind.TENSOR: _tensor,
+    ParamKind.TENSOR_LIST: lambda param, handle, handles: (
+        tuple([_tensor(param, member, handles) for member in tensor_lists[handle]]) if handle else None
+    ),
+    ParamKind.SCALAR: _looked_up(scalars),
+    ParamKind.INT_ARRAY: _looked_up(int_arrays),
+    ParamKind.STRING: lambda param, text, handles: text if text is None else text.decode(errors="replace"),
+    ParamKind.DTYPE: lambda param, number, handles: DTYPES.get(number, DType.DT_UNDEFINED),
+    ParamKind.BOOL: lambda param, value, handles: bool(value),
 }
-"""From what C passes for each kind of parameter to what `plan_program` takes."""
+"""From what C passes to what `plan_program` takes, where they differ. Tensors add their handles, in order of slots."""
 
 
 def phases(operator: Operator) -> tuple[CFunction, CFunction]:
-    api = Api(f"aclnnop/{operator.header}", (f"opapi_{operator.library}", "opapi"))
-    params = "".join(f"{'const ' * param.is_const}{param.kind.value} {param.name}, " for param in operator.params)
+    api = operator_api(operator.header, operator.library)
+    params = "".join(f"{param.c_declaration}, " for param in operator.params)
     name = f"aclnnStatus aclnn{operator.name}"
     first = f"{name}GetWorkspaceSize({params}uint64_t* workspaceSize, aclOpExecutor** executor)"
     second = f"{name}(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream)"
@@ -55,19 +62,25 @@ def phases(operator: Operator) -> tuple[CFunction, CFunction]:
 
 
 def _planner(operator: Operator) -> Callable[..., None]:
-    converters = [(place, _FROM_C[param.kind], param) for place, param in enumerate(operator.params)]
-    tensor_places = [operator.params.index(param) for param in operator.tensors]
+    converters = [(place, _FROM_C[p.kind], p) for place, p in enumerate(operator.params) if p.kind in _FROM_C]
 
     def plan(*given: Any) -> None:
-        workspace_size, executor = given[-2:]
+        *arguments, workspace_size, executor = given
         if not (workspace_size and executor):
             raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "workspaceSize or executor is null")
-        arguments = tuple([convert(param, given[place]) for place, convert, param in converters])
-        program = plan_program(operator, process_chip(), arguments)
+        handles: list[int] = []
+        for place, convert, param in converters:
+            try:
+                arguments[place] = convert(param, given[place], handles)
+            except AclnnError as error:
+                raise invalid(f"{param.name}: {error.reason}") from None
+        program = plan_program(operator, process_chip(), tuple(arguments))
+        for slot, spec in program.relabelled.items():
+            tensors[handles[slot]].spec = spec
         if log_level() <= Level.WARNING:
             _log_plan(program)
         store_uint64(workspace_size, min(program.workspace_size, _LARGEST_WORKSPACE))
-        store_pointer(executor, executors.add(PlannedCall(program, [given[place] for place in tensor_places])))
+        store_pointer(executor, executors.add(PlannedCall(program, handles)))
 
     return plan
 

@@ -1,0 +1,46 @@
+"""Stores at places that the data picks. One task makes them all, so that of two at one place the later stays."""
+
+from dataclasses import dataclass
+
+from aclnn.backends.builder import Module
+from aclnn.backends.cpu.rows import Row, point, table_offset, vectors
+from aclnn.backends.cpu.schedule import Frame, Params, Schedule, Stage, Steps, lanes_for, padded, steps_of
+from aclnn.backends.cpu.target import Target
+from aclnn.backends.cpu.walk import Walk, moved
+from aclnn.ir.expressions import Expr, Lookup, counters_of
+from aclnn.ir.kernels import Axis, ScatterKernel, points_in
+
+
+@dataclass(frozen=True)
+class ScatterForm:
+    """The index is the same along each row."""
+
+    target: Lookup
+    value: Expr
+    steps: Steps
+    lanes: int
+
+    def emit(self, module: Module, target: Target) -> None:
+        frame = Frame(module, target, "scatter")
+        frame.preload(self.target, self.value)
+        walk, element = Walk(frame.table("nest"), len(self.steps)), self.target.element
+        with walk.blocks(*frame.share()) as block, frame.code.count(0, block.height) as line:
+            offsets = moved(block.offsets, walk.row_strides, line)
+            offsets[element.counter] += table_offset(
+                frame, self.target, point(frame, offsets)(self.target.index).lane(0)
+            )
+            row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value])
+            for column, count in vectors(block.width, self.lanes):
+                row.store(element, row.at(column, count)(self.value), column, count)
+        frame.finish()
+
+
+def schedule_scatter(kernel: ScatterKernel, target: Target) -> Schedule:
+    nest, exprs = padded(kernel.nest, kernel.counters), (kernel.target.element, kernel.value)
+    steps = steps_of(nest, kernel.counters, exprs, 0)
+    lanes = lanes_for(target, steps, *exprs)
+    if any(nest[-1].strides[counter] for counter in counters_of(kernel.target.index)):
+        nest, steps, lanes = (*nest, Axis(1, (0,) * kernel.counters)), (0,) * kernel.counters, 1
+    points = points_in(nest)
+    stage = Stage("scatter", Params(nest, points, points, kernel.scalars), 1)
+    return Schedule(ScatterForm(kernel.target, kernel.value, steps, lanes), (stage,))

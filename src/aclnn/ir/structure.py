@@ -1,0 +1,111 @@
+"""Functions of `Array`s that join, pick, multiply out, sort and solve."""
+
+import itertools
+import struct
+from collections.abc import Sequence
+
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Shape, broadcast_shapes
+from aclnn.ir import graph, views
+from aclnn.ir.array import Array, full
+from aclnn.ir.graph import Routine
+
+
+def integers(values: Sequence[int]) -> Array:
+    """An INT64 vector of numbers that phase 1 knows."""
+    return Array(graph.Strided(DType.INT64, (len(values),), struct.pack(f"{len(values)}q", *values), (1,)))
+
+
+def concatenate(parts: Sequence[Array], axis: int) -> Array:
+    """Each part is written straight to its place. Where more is computed from the whole, that is a copy first."""
+    first = parts[0]
+    axis %= first.rank
+    assert all(part.dtype is first.dtype for part in parts)
+    assert all(_resized(part.shape, axis, 0) == _resized(first.shape, axis, 0) for part in parts)
+    *starts, total = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
+    corners = [_resized((0,) * first.rank, axis, start) for start in starts]
+    boxes = tuple((corner, part.node) for corner, part in zip(corners, parts, strict=True) if part.size)
+    if len(boxes) == 1:
+        return Array(boxes[0][1])
+    return Array(graph.Pieces(first.dtype, _resized(first.shape, axis, total), boxes))
+
+
+def padded(x: Array, axis: int, before: int, after: int, value: complex = 0) -> Array:
+    axis %= x.rank
+    ahead, behind = (full(_resized(x.shape, axis, size), value, x.dtype) for size in (before, after))
+    return concatenate([ahead, x, behind], axis)
+
+
+def gather(table: Array, axis: int, indices: Array) -> Array:
+    """As `numpy.take_along_axis`, but indices are clamped. The other axes broadcast."""
+    axis %= table.rank
+    shape = _picked_shape(table.shape, axis, indices.shape)
+    rows = views.broadcast(views.in_memory(table.node), _resized(shape, axis, table.shape[axis]))
+    if table.shape[axis] == 0:  # any index at all is a fault, which the index check reports
+        return full(shape, 0, table.dtype)
+    return Array(graph.Gather(table.dtype, shape, rows, axis, views.broadcast(indices.node, shape)))
+
+
+def take(table: Array, axis: int, indices: Array) -> Array:
+    """As `numpy.take`: the axes of `indices` stand in for `axis`."""
+    axis %= table.rank
+    before, rows, after = table.shape[:axis], table.shape[axis], table.shape[axis + 1 :]
+    picks = indices.reshape((1,) * len(before) + (indices.shape or (1,)) + (1,) * len(after))
+    spread = Array(views.in_memory(table.node)).reshape((*before, rows, *(1,) * (indices.rank - 1), *after))
+    return gather(spread, axis, picks).reshape(before + indices.shape + after)
+
+
+def scatter(background: Array, axis: int, indices: Array, values: Array) -> Array:
+    """The reverse of `gather`. `indices` and `values` broadcast, and may fill just the front of the other axes."""
+    shape = broadcast_shapes(indices.shape, values.shape)
+    assert shape is not None and len(shape) == background.rank and values.dtype is background.dtype
+    if 0 in shape or background.size == 0:
+        return background
+    where, what = (views.broadcast(array.node, shape) for array in (indices, values))
+    return Array(graph.Scatter(background.dtype, background.shape, background.node, axis % len(shape), where, what))
+
+
+def contract(left: Array, right: Array, axes: Sequence[int]) -> Array:
+    """The sum of `left * right` over `axes`, which keep size 1. Both have one rank, and are FLOAT or DOUBLE.
+
+    Give an axis size 1 on the side that does not vary along it: that is what makes this a matrix product.
+    """
+    assert left.rank == right.rank and left.dtype is right.dtype and left.dtype in (DType.FLOAT, DType.DOUBLE)
+    axes = sorted(axis % left.rank for axis in axes)
+    whole = broadcast_shapes(left.shape, right.shape)
+    assert whole is not None and all(left.shape[axis] == right.shape[axis] for axis in axes)
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(whole))
+    if 0 in whole:
+        return full(shape, 0, left.dtype)
+    summed = tuple(axis for axis in axes if whole[axis] > 1)
+    return Array(graph.Product(left.dtype, shape, left.node, right.node, summed)) if summed else left * right
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """Of the last two axes. Those before them broadcast."""
+    rank = max(left.rank, right.rank)
+    left, right = (x.reshape((1,) * (rank - x.rank) + x.shape) for x in (left, right))
+    return contract(left.unsqueezed(-2), right.moved(-2, -1).unsqueezed(-3), [-1]).squeezed(-1)
+
+
+def argsort(x: Array) -> Array:
+    """Along the last axis, as INT64: ascending and stable, with NaN last."""
+    return Array(graph.Call(DType.INT64, x.shape, Routine.ARGSORT, (views.in_memory(x.node),)))
+
+
+def solve_lower(a: Array, b: Array) -> Array:
+    """`x` from `a @ x = b`, reading only the lower triangle of `a`. The axes before the last two broadcast."""
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    assert batch is not None and a.dtype is b.dtype and a.shape[-2:] == (b.shape[-2],) * 2
+    operands = tuple(views.broadcast(views.in_memory(x.node), batch + x.shape[-2:]) for x in (a, b))
+    return Array(graph.Call(a.dtype, batch + b.shape[-2:], Routine.SOLVE_LOWER, operands))
+
+
+def _resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _picked_shape(table: Shape, axis: int, indices: Shape) -> Shape:
+    shape = broadcast_shapes(_resized(table, axis, 1), indices)
+    assert shape is not None and len(shape) == len(table)
+    return shape

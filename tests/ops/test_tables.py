@@ -1,0 +1,77 @@
+"""Every operator's table: its values, the dtypes that it takes, its refusals, and its place in a trace."""
+
+import json
+
+import cases  # noqa: F401
+import pytest
+from harness import INVALID, plan, refused, status
+from oracle import ALL_DTYPES, CHIPS
+from table_runs import in_c_order, metas, run_case, with_meta_outputs
+from tables import TABLES
+
+from aclnn.functions.binding import bind, specs_of
+from aclnn.ops.registry import all_operators, find_operator
+from aclnn.runtime.trace_format import Call, decode_call, encode_call, fields_of
+
+each_table = pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+
+
+def runs_of(table):
+    """The first case takes every dtype, and the others two in turn. Chips and layouts alternate."""
+    turn = 0
+    for number, case in enumerate(table.cases):
+        taken = [name for name in ALL_DTYPES if any(name in table.dtypes[chip] for chip in case.chips)]
+        dtypes = case.dtypes or (taken if number == 0 else dict.fromkeys([taken[0], taken[number % len(taken)]]))
+        for place, dtype in enumerate(dtypes):
+            chips = [chip for chip in case.chips if dtype in table.dtypes[chip]] or list(case.chips)
+            for odd in (False, True) if place == 0 else (turn % 2 == 0,):
+                turn += 1
+                yield number, chips[-turn % len(chips)], dtype, odd
+
+
+def test_every_operator_has_a_table():
+    assert set(TABLES) == {name for name, operator in all_operators().items() if not operator.is_replayed}
+
+
+@each_table
+def test_values(table):
+    for number, chip, dtype, odd in runs_of(table):
+        try:
+            run_case(table, table.cases[number], chip, dtype, odd=odd)
+        except Exception as error:
+            raise AssertionError(f"case {number}, {dtype} on {chip}, {'odd' if odd else 'plain'}: {error}") from error
+
+
+@each_table
+def test_only_the_declared_dtypes_are_accepted(table):
+    for chip in CHIPS:
+        statuses = {}
+        for dtype in ALL_DTYPES:
+            arguments = with_meta_outputs(table.name, metas(table.cases[0].arguments, dtype))
+            statuses[dtype] = status(chip, table.name, *arguments)
+        assert {dtype for dtype, code in statuses.items() if code == 0} == table.dtypes[chip], chip
+        assert set(statuses.values()) - {0} <= {INVALID, 561002, 561003, 561103, 361001}
+
+
+@pytest.mark.parametrize("table", [each for each in TABLES.values() if each.refusals], ids=lambda table: table.name)
+def test_refusals(table):
+    for refusal in table.refusals:
+        inputs = metas(refusal.arguments, refusal.dtype)
+        if refusal.out is None:
+            arguments = with_meta_outputs(table.name, inputs)
+        else:
+            arguments = in_c_order(table.name, inputs, metas(refusal.out, refusal.dtype))
+        with refused(refusal.status, f"aclnn{table.name}: .*{refusal.match}"):
+            plan(refusal.chip, table.name, *arguments)
+
+
+@each_table
+def test_calls_come_back_from_a_trace(table):
+    operator = find_operator(table.name)
+    for case in table.cases:
+        arguments = with_meta_outputs(table.name, metas(case.arguments, "FLOAT"))
+        call = Call(
+            operator, tuple(specs_of(operator.params, bind(operator, operator.params, arguments, may_copy=False)))
+        )
+        line = json.dumps(encode_call(call), allow_nan=False)
+        assert repr(decode_call(fields_of(json.loads(line)))) == repr(call)
