@@ -1,0 +1,1 @@
+"""Matrix products, and the rules of the Cube unit that multiplies them."""

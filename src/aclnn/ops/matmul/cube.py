@@ -1,0 +1,58 @@
+"""What `cubeMathType` does to the operands of a product. Sums are always taken in FLOAT."""
+
+from enum import IntEnum
+
+from aclnn.core.chips import Chip
+from aclnn.core.dtypes import DType
+from aclnn.core.status import invalid
+from aclnn.ir.array import Array
+from aclnn.ir.formulas import where
+from aclnn.level0.composer import Composer, Operand
+
+
+class CubeMath(IntEnum):
+    KEEP_DTYPE = 0
+    ALLOW_FP32_DOWN_PRECISION = 1
+    USE_FP16 = 2
+    USE_HF32 = 3
+    USE_FP32_ADD = 4
+
+
+_DOWN_TO_FLOAT16 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_FP16)
+_DOWN_TO_HF32 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_HF32)
+
+
+def cube_dtype(call: Composer, cube_math_type: int, *operands: Operand) -> DType:
+    """Checks `cubeMathType`, and gives the dtype in which the chip multiplies. HF32 counts as FLOAT."""
+    if not 0 <= cube_math_type < len(CubeMath):
+        known = ", ".join(f"{mode.value} ({mode.name})" for mode in CubeMath)
+        raise invalid(f"cubeMathType is {cube_math_type}, but must be one of {known}")
+    mode, given = CubeMath(cube_math_type), {x.dtype for x in operands}
+    if call.chip.is_before_a2:
+        for x in operands:
+            if x.dtype is DType.FLOAT and mode not in _DOWN_TO_FLOAT16:
+                raise invalid(
+                    f"{x.name} is FLOAT and cubeMathType is {mode.value} ({mode.name}), but {call.chip.name} "
+                    "multiplies only in FLOAT16, which cubeMathType 1 and 2 allow"
+                )
+        return DType.FLOAT16
+    if len(given) == 1 and DType.FLOAT not in given:
+        return given.pop()
+    return DType.FLOAT16 if mode is CubeMath.USE_FP16 else DType.FLOAT
+
+
+def cube_operands(call: Composer, cube_math_type: int, *operands: Operand) -> list[Array]:
+    """Checks `cubeMathType`, and gives each operand in FLOAT, with the values that the chip would multiply."""
+    dtype = cube_dtype(call, cube_math_type, *operands)
+    arrays = [call.read(x, dtype) for x in operands]
+    if dtype is not DType.FLOAT or cube_math_type not in _DOWN_TO_HF32:
+        return arrays
+    # HF32 holds every value of the narrower floats.
+    return [_as_hf32(a, call.chip) if x.dtype is dtype else a for x, a in zip(operands, arrays, strict=True)]
+
+
+def _as_hf32(x: Array, chip: Chip) -> Array:
+    """FLOAT's exponent with 11 bits of fraction, or 10 on the 950. Ties go away from zero."""
+    last_place = 1 << (13 if chip.is_950 else 12)
+    rounded = (x.reinterpreted(DType.INT32) + last_place // 2) & -last_place
+    return where(x.equals(x), rounded.reinterpreted(DType.FLOAT), x)  # the carry could turn a NaN into a number
