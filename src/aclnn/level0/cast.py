@@ -47,21 +47,25 @@ def _core(chip: Chip, source: DType, target: DType) -> Core | None:
     return Core.AICPU if source in _AI_CPU_DTYPES and target in _AI_CPU_DTYPES else None
 
 
+def core_of_cast(chip: Chip, name: str, source: DType, target: DType) -> Core:
+    """Fails as the Cast step does, where no kernel takes the pair."""
+    core = _core(chip, source, target)
+    if core is None:
+        reachable = log_names(frozenset(other for other in DType if other is not source and _core(chip, source, other)))
+        raise step_failed(
+            f"{chip.name} has no kernel that casts {name} from {log_name(source)} to {log_name(target)}; "
+            f"it casts {log_name(source)} to {reachable}"
+        )
+    return core
+
+
 def cast(call: Composer, x: Operand, target: DType, *, kernel_reads: DType | None = None) -> Operand:
     """`kernel_reads` relabels the source for the choice of a kernel, where that cannot change a value."""
     call.steps.append("Cast")
     source = kernel_reads or x.dtype
     if source is target:
         return x
-    core = _core(call.chip, source, target)
-    if core is None:
-        reachable = log_names(
-            frozenset(other for other in DType if other is not source and _core(call.chip, source, other))
-        )
-        raise step_failed(
-            f"{call.chip.name} has no kernel that casts {x.name} from {log_name(source)} to {log_name(target)}; "
-            f"it casts {log_name(source)} to {reachable}"
-        )
+    core = core_of_cast(call.chip, x.name, source, target)
     if target is DType.INT4 and (x.rank == 0 or x.shape[-1] % 2):
         raise AclnnError(
             Status.ACLNN_ERR_INNER_TILING_ERROR,
