@@ -1,0 +1,122 @@
+"""Gated linear units: one half of a tensor, activated, times the other half."""
+
+import math
+
+from aclnn.core.chips import ByChip, Family
+from aclnn.core.spec import Shape
+from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.ir.array import Array
+from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.ops import checks
+from aclnn.ops.declaration import Results, attribute, operator, output, tensor
+from aclnn.ops.unary.family import FLOATS
+from aclnn.ops.unary.real_math import gelu_by_erf, gelu_by_tanh, silu
+
+_VALUES = ByChip(FLOATS, from_a2="BF16")
+_SWI_GLU_VALUES = ByChip("", on_310p=FLOATS, from_a2=f"{FLOATS} BF16")
+_BLOCK_BYTES_310P = 64
+
+
+def _axis_and_halved_shape(x: Operand, dim: int) -> tuple[int, Shape]:
+    if x.rank == 0:
+        raise invalid(f"{x.name} has no axes, but needs one to be halved along")
+    axis = checks.axis_of("dim", dim, x)
+    if x.shape[axis] % 2:
+        raise invalid(f"{x.name} has shape {list(x.shape)}, but its size along dim {dim} must be even")
+    return axis, (*x.shape[:axis], x.shape[axis] // 2, *x.shape[axis + 1 :])
+
+
+def _halved(x: Operand, dim: int, count: int) -> Results:
+    return [(x.dtype, _axis_and_halved_shape(x, dim)[1])] * count
+
+
+def _halves(call: Composer, x: Operand, axis: int) -> tuple[Array, Array]:
+    values, middle = call.read(x), x.shape[axis] // 2
+    return values.sliced(axis, 0, middle), values.sliced(axis, middle, None)
+
+
+@operator(
+    "SwiGlu",
+    tensor("x", _SWI_GLU_VALUES),
+    attribute("int64_t dim"),
+    output("out", _SWI_GLU_VALUES, const=True, dense=True),
+    header="aclnn_swi_glu.h",
+    library="nn",
+    results=lambda x, dim: _halved(x, dim, 1),
+)
+def swi_glu(call: Composer, x: Operand, dim: int, out: Operand) -> None:
+    """`silu(a) * b`, where `a` and `b` are the first and second halves of `x` along `dim`.
+
+    The 910A has no kernel. On the 310P, `x` must not be empty, and each half from `dim` on is a multiple of 64 bytes.
+    """
+    checks.require_supported(call, _SWI_GLU_VALUES, x)
+    checks.require_same_dtype(out, x.name, x.dtype)
+    # This entry point is generated, so only the kernel's tiling looks at shapes.
+    try:
+        axis, shape = _axis_and_halved_shape(x, dim)
+        checks.require_shape(out, shape)
+        if call.chip.family is Family.ASCEND310P:
+            _require_whole_blocks(x, math.prod(shape[axis:]) * x.dtype.bits // 8)
+    except AclnnError as error:
+        raise AclnnError(Status.ACLNN_ERR_INNER_TILING_ERROR, error.reason) from None
+    if not x.is_empty:
+        gate, other = _halves(call, x, axis)
+        call.write(out, silu(gate) * other)
+
+
+def _require_whole_blocks(x: Operand, half_bytes: int) -> None:
+    if x.is_empty:
+        raise invalid(f"{x.name} has shape {list(x.shape)}, but the 310P takes no empty tensor")
+    if half_bytes % _BLOCK_BYTES_310P:
+        raise invalid(f"{x.name} has halves of {half_bytes} bytes; the 310P needs a multiple of {_BLOCK_BYTES_310P}")
+
+
+@operator(
+    "GeGluV3",
+    tensor("self", _VALUES),
+    attribute("int64_t dim"),
+    attribute("int64_t approximate"),
+    attribute("bool activateLeft"),
+    output("out", _VALUES),
+    output("outGelu", _VALUES),
+    header="aclnn_geglu.h",
+    library="nn",
+    results=lambda x, dim, approximate, activate_left: _halved(x, dim, 2),
+)
+def ge_glu_v3(
+    call: Composer, x: Operand, dim: int, approximate: int, activate_left: bool, out: Operand, out_gelu: Operand
+) -> None:
+    """GELU of one half of a tensor along `dim`, and its product with the other half.
+
+    `approximate` is 0 for the exact GELU, and 1 for the tanh approximation. The 910A has no kernel.
+    """
+    checks.require_supported(call, _VALUES, x, out, out_gelu)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    axis, shape = _axis_and_halved_shape(x, dim)
+    for result in (out, out_gelu):
+        checks.require_shape(result, shape)
+    if approximate not in (0, 1):
+        raise invalid(f"approximate is {approximate}, but must be 0 for erf or 1 for tanh")
+    if x.is_empty:
+        return
+    for result in (out, out_gelu):
+        checks.require_same_dtype(result, x.name, x.dtype)
+    if call.chip.family is Family.ASCEND910:
+        raise step_failed(f"{call.chip.name} has no kernel for this operator")
+    left, right = _halves(call, x, axis)
+    gate, other = (left, right) if activate_left else (right, left)
+    activated = gelu_by_tanh(gate) if approximate else gelu_by_erf(gate)
+    call.write(out, activated * other)
+    call.write(out_gelu, activated)
+
+
+@operator(
+    "GeGlu",
+    *(param for param in ge_glu_v3.params if param.name != "activateLeft"),
+    header="aclnn_geglu.h",
+    library="nn",
+    results=lambda x, dim, approximate: _halved(x, dim, 2),
+)
+def ge_glu(call: Composer, x: Operand, dim: int, approximate: int, out: Operand, out_gelu: Operand) -> None:
+    """GeGluV3 with the second half activated."""
+    ge_glu_v3.compose(call, x, dim, approximate, False, out, out_gelu)
