@@ -103,7 +103,10 @@ def run_case(table, case, chip, swept, *, odd):
         if (odd or case.out) and not changed:
             specs = output_specs(table.name, inputs)
             names = case.out.split() if case.out else [spec and spec.dtype.name for spec in specs]
-            blanks = [s and Placed.blank(n, s.shape, layout(s.rank, n)) for s, n in zip(specs, names, strict=True)]
+            blanks = [
+                s and Placed.blank(n, s.shape, layout(s.rank, n, param.is_written_densely))
+                for s, n, param in zip(specs, names, operator.outputs, strict=True)
+            ]
             outputs = [blank and _formatted(blank, spec.format.name) for blank, spec in zip(blanks, specs, strict=True)]
             aclnn.plan(table.name, *in_c_order(table.name, inputs, outputs)).run()
             results = [blank and blank.read() for blank in blanks]
