@@ -35,8 +35,8 @@ def _promote_pair(a: DType, b: DType) -> DType:
     if a is b:
         return a
     low, high = sorted((a, b), key=lambda dtype: (_CATEGORY[dtype.kind], dtype.bits))
-    if low in _WIDE_UNSIGNED and high in (DType.COMPLEX64, DType.COMPLEX128):
-        return DType.COMPLEX128 if low.bits == 64 else high
+    if a in _WIDE_UNSIGNED and b in (DType.COMPLEX64, DType.COMPLEX128):  # CANN has these in one order only
+        return DType.COMPLEX128 if a.bits == 64 else b
     if not {a, b} <= _ORDINARY:
         return DType.DT_UNDEFINED
     if is_complex(high) and is_floating(low):
@@ -46,13 +46,27 @@ def _promote_pair(a: DType, b: DType) -> DType:
     return high
 
 
+def promote_by_category(leader: DType, follower: DType) -> DType:
+    """The follower decides only when it is of a higher category: boolean, integer, floating, complex."""
+    if _CATEGORY[follower.kind] <= _CATEGORY[leader.kind]:
+        return leader
+    if is_complex(follower):
+        return _COMPLEX_OF.get(leader, DType.DT_UNDEFINED) if is_floating(leader) else follower
+    return promote(leader, follower)
+
+
 def promote_with_scalar(tensor: DType, scalar: DType) -> DType:
-    """A scalar decides only when it is of a higher category: boolean, integer, floating, complex."""
-    if _CATEGORY[scalar.kind] <= _CATEGORY[tensor.kind]:
-        return tensor
-    if is_complex(scalar):
-        return _COMPLEX_OF.get(tensor, DType.DT_UNDEFINED if is_floating(tensor) else DType.COMPLEX64)
-    return promote(tensor, DType.FLOAT if is_floating(scalar) else scalar)
+    """The 950's rule, and nearly PyTorch's: by category, with the scalar in single precision."""
+    single = {Kind.FLOAT: DType.FLOAT, Kind.COMPLEX: DType.COMPLEX64}.get(scalar.kind, scalar)
+    dtype = promote_by_category(tensor, single)
+    return DType.COMPLEX64 if dtype is DType.COMPLEX32 else dtype
+
+
+def promote_with_scalar_before_950(tensor: DType, scalar: DType) -> DType:
+    """The scalar keeps its precision, so an integer tensor and a DOUBLE give DOUBLE. Many operators vary this."""
+    if is_complex(tensor) or is_complex(scalar):
+        return promote(tensor, scalar)
+    return promote_by_category(tensor, scalar)
 
 
 def can_cast(source: DType, target: DType) -> bool:

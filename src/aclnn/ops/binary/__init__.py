@@ -1,0 +1,1 @@
+"""Elementwise operators with two or three operands, which broadcast."""
