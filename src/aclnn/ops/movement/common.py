@@ -1,0 +1,102 @@
+"""What the operators that move elements share."""
+
+from collections.abc import Callable, Sequence
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType, Kind, log_name
+from aclnn.core.scalar import Scalar
+from aclnn.core.spec import Shape
+from aclnn.core.status import AclnnError, invalid
+from aclnn.ir.array import Array, full
+from aclnn.ir.structure import concatenate
+from aclnn.level0.cast import core_of_cast
+from aclnn.level0.composer import Composer, Operand
+from aclnn.ops import checks
+from aclnn.ops.declaration import Results
+
+BASIC = "FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8 BOOL"
+WIDE_UNSIGNED = "UINT16 UINT32 UINT64"
+COMPLEX = "COMPLEX64 COMPLEX128"
+FP8 = "HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN"
+FP4 = "FLOAT4_E2M1 FLOAT4_E1M2"
+
+Span = tuple[int, int, int]
+"""Start, stop and step, as in a slice."""
+
+
+def like_first(x: Operand, *others: object) -> Results:
+    return [(x.dtype, x.shape)]
+
+
+def no_results(*arguments: object) -> Results:
+    return []
+
+
+def resized(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """With `sizes` in place of one axis."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def require_one_dtype(call: Composer, supported: ByChip, x: Operand, *others: Operand) -> None:
+    checks.require_supported(call, supported, x)
+    for other in others:
+        checks.require_same_dtype(other, x.name, x.dtype)
+
+
+def require_same_format(x: Operand, other: Operand) -> None:
+    if x.spec.format is not other.spec.format:
+        theirs = f"{other.name}, which has {other.spec.format.name}"
+        raise invalid(f"{x.name} has format {x.spec.format.name}, but must match {theirs}")
+
+
+def require_holds(out: Operand, shape: Shape, refusal: Callable[[str], AclnnError] = invalid) -> None:
+    """As `checks.require_shape`, but all shapes of one element count as the same."""
+    if out.shape != shape and not {*out.shape, *shape} <= {1}:
+        raise refusal(f"{out.name} has shape {list(out.shape)}, but must have shape {list(shape)}")
+
+
+def require_whole_bytes(x: Operand) -> None:
+    if x.dtype.bits < 8:
+        raise checks.not_implemented(f"{x.name} of {log_name(x.dtype)}")
+
+
+def distinct_axes(name: str, dims: Sequence[int], x: Operand) -> list[int]:
+    axes = [checks.axis_of(f"{name}[{place}]", dim, x) for place, dim in enumerate(dims)]
+    if len(set(axes)) < len(axes):
+        raise invalid(f"{name} is {list(dims)}, but must name no axis twice")
+    return axes
+
+
+def with_an_axis(call: Composer, x: Operand) -> Array:
+    return call.view(x).reshape(x.shape or (1,))
+
+
+def converted(call: Composer, x: Operand, *dtypes: DType) -> Array:
+    """Cast to each dtype in turn, which the chip must have kernels for. Where it has them already, its bits."""
+    values = call.view(x)
+    for dtype in dtypes:
+        if dtype is not values.dtype:
+            core_of_cast(call.chip, x.name, values.dtype, dtype)
+            values = call.cast(values, dtype)
+    return values
+
+
+def filled(shape: Shape, value: Scalar, dtype: DType) -> Array:
+    """A scalar is converted on the host, not by the chip's Cast."""
+    number = value.value
+    if dtype is DType.FLOAT8_E8M0:
+        if number != 0:
+            raise checks.not_implemented(f"a value other than 0 for {log_name(dtype)}")
+        return full(shape, 0, DType.UINT8).reinterpreted(dtype)
+    if dtype is DType.BOOL and value.dtype.kind is Kind.FLOAT:
+        number = abs(number) >= (2.0**-52 if value.dtype is DType.DOUBLE else 2.0**-23)
+    return full(shape, number, dtype)
+
+
+def rejoined(x: Array, cuts: Sequence[tuple[int, Sequence[Span]]]) -> Array:
+    """Each named axis made anew of these spans of it. Every block goes straight from `x` to its place."""
+    if not cuts:
+        return x
+    (axis, spans), *others = cuts
+    parts = (x.sliced(axis, *span) for span in spans)
+    return concatenate([rejoined(part, others) for part in parts if part.size], axis)

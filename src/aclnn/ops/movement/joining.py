@@ -1,0 +1,110 @@
+"""Joining a list of tensors: along an axis that they have, or a new one."""
+
+from collections.abc import Sequence
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType, log_name
+from aclnn.core.spec import Shape
+from aclnn.core.status import invalid
+from aclnn.ir.structure import concatenate
+from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.ops import checks
+from aclnn.ops.declaration import Results, attribute, operator, output, tensor_list
+from aclnn.ops.movement import common
+from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, converted, resized
+from aclnn.ops.promotion import common_dtype, require_result_fits
+
+_JOINED = ByChip(f"{BASIC} DOUBLE COMPLEX64", from_a2="BF16", on_950=f"{WIDE_UNSIGNED} {FP8} FLOAT8_E8M0 {FP4}")
+_STACKED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")
+
+
+def _counted(tensors: Sequence[Operand]) -> list[Operand]:
+    return [x for x in tensors if x.shape != (0,)]
+
+
+def _cat_layout(tensors: Sequence[Operand], dim: int) -> tuple[int, Shape]:
+    first = tensors[0]
+    if not first.rank:
+        raise invalid(f"{first.name} has no axes, but must have one to be joined along")
+    axis = checks.axis_of("dim", dim, first)
+    for x in tensors:
+        if x.rank != first.rank or resized(x.shape, axis) != resized(first.shape, axis):
+            theirs = f"{first.name}'s, {list(first.shape)}"
+            raise invalid(f"{x.name} has shape {list(x.shape)}, which may differ from {theirs}, only on axis {axis}")
+    return axis, resized(first.shape, axis, sum(x.shape[axis] for x in tensors))
+
+
+def _cat_results(tensors: Sequence[Operand], dim: int) -> Results:
+    if counted := _counted(tensors):
+        return [(common_dtype(*counted), _cat_layout(counted, dim)[1])]
+    return [(tensors[0].dtype, (0,))]
+
+
+@operator(
+    "Cat",
+    tensor_list("tensors", _JOINED),
+    attribute("int64_t dim"),
+    output("out", _JOINED),
+    header="aclnn_cat.h",
+    library="math",
+    results=_cat_results,
+)
+def cat(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) -> None:
+    """Joins the tensors along the axis `dim`, in their common dtype.
+
+    Tensors of shape [0] are passed over. The 4-bit dtypes are not implemented.
+    """
+    tensors = _counted(tensors)
+    if not tensors:
+        return
+    checks.require_supported(call, _JOINED, *tensors, out)
+    dtype = common_dtype(*tensors)
+    if dtype is DType.COMPLEX128:
+        raise invalid(f"the common dtype of tensors is {log_name(dtype)}, which cannot be joined")
+    require_result_fits(dtype, out)
+    checks.require_plain_format(tensors[0])
+    for x in (*tensors, out):
+        common.require_same_format(x, tensors[0])
+    checks.require_rank_at_most(call, checks.MOST_AXES, tensors[0])
+    axis, shape = _cat_layout(tensors, dim)
+    parts = [x for x in tensors if not x.is_empty]
+    if not parts:
+        return
+    is_alone = len(parts) == 1  # then it is only cast and copied
+    common.require_holds(out, shape, step_failed if is_alone else invalid)
+    for x in (*parts, out):
+        common.require_whole_bytes(x)
+    dtypes = (out.dtype,) if is_alone else (dtype, out.dtype)
+    call.write(out, concatenate([converted(call, x, *dtypes) for x in parts], axis))
+
+
+def _stack_layout(tensors: Sequence[Operand], dim: int) -> tuple[int, Shape]:
+    first = tensors[0]
+    checks.require_in_range("dim", dim, -first.rank - 1, first.rank, first)
+    for x in tensors:
+        checks.require_shape(x, first.shape)
+    axis = dim % (first.rank + 1)
+    return axis, (*first.shape[:axis], len(tensors), *first.shape[axis:])
+
+
+@operator(
+    "Stack",
+    tensor_list("tensors", _STACKED),
+    attribute("int64_t dim"),
+    output("out", _STACKED),
+    header="aclnn_stack.h",
+    library="math",
+    results=lambda tensors, dim: [(common_dtype(tensors[0], *tensors[1:]), _stack_layout(tensors, dim)[1])],
+)
+def stack(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) -> None:
+    """Joins tensors of one shape along a new axis `dim`, in their common dtype."""
+    if not tensors:
+        raise invalid("tensors is empty, but must hold at least one tensor")
+    checks.require_supported(call, _STACKED, *tensors, out)
+    dtype = common_dtype(*tensors)
+    require_result_fits(dtype, out)
+    checks.require_rank_at_most(call, checks.MOST_AXES, tensors[0])
+    axis, shape = _stack_layout(tensors, dim)
+    if not tensors[0].is_empty:
+        common.require_holds(out, shape)
+        call.write(out, concatenate([converted(call, x, dtype, out.dtype).unsqueezed(axis) for x in tensors], axis))
