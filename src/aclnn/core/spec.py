@@ -44,6 +44,10 @@ class Format(Enum):
     __hash__ = object.__hash__  # as for DType: Enum's own hash is slow
 
 
+CHANNELS_FIRST = {3: Format.NCL, 4: Format.NCHW, 5: Format.NCDHW}
+"""By rank."""
+
+
 class Spec(NamedTuple):
     """Strides, offset and storage shape count elements, also in the types that pack two to a byte."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from aclnn.core.dtypes import DType, as_dtype
 from aclnn.core.scalar import Scalar, make_scalar
+from aclnn.core.spec import CHANNELS_FIRST, Format
 from aclnn.core.status import AclnnError, AclnnWarning, invalid
 from aclnn.core.tensor import Tensor
 from aclnn.functions.exchange import as_tensor, is_torch
@@ -35,7 +36,10 @@ def _bound(param: Param, kind: ParamKind, value: Any, where: str, may_copy: bool
     if value is None and kind.is_pointer:
         return None
     if kind is ParamKind.TENSOR:
-        return as_tensor(value, where, is_output=param.is_output, may_copy=may_copy)
+        tensor = as_tensor(value, where, is_output=param.is_output, may_copy=may_copy)
+        if param.is_image and tensor is not value:  # an array, which has no format of its own
+            tensor._spec = tensor._spec._replace(format=CHANNELS_FIRST.get(tensor._spec.rank, Format.ND))
+        return tensor
     if kind is ParamKind.TENSOR_LIST:
         if not isinstance(value, list | tuple):
             raise TypeError(f"{where}: expected a list of arrays, not {type(value).__name__}")
@@ -81,6 +85,8 @@ def _integers(value: Any) -> tuple[int, ...]:
 
 
 def _scalar(value: Any) -> Scalar:
+    if isinstance(value, Scalar):
+        return value
     if isinstance(value, np.ndarray | Tensor) or is_torch(value):
         if value.shape:
             raise _expected("a number", value)

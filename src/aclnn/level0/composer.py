@@ -126,6 +126,11 @@ class Composer:
         else:
             self.stores.append(graph.Store(out.input, values.reshape(out.shape).node))
 
+    def write_part(self, part: Array, values: Array) -> None:
+        """For an output that is made in blocks. `part` is a view of `Array(out.node)`, of the values' shape."""
+        assert isinstance(part.node, graph.Strided) and part.shape == values.shape
+        self.stores.append(graph.Store(part.node, values.to(part.dtype).node))
+
     def check_indices(
         self, indices: Operand, table: Operand, axis: int, *, from_end: bool = False, core: Core = Core.UNKNOWN
     ) -> None:

@@ -48,6 +48,7 @@ class Param:
     is_written_densely: bool = False  # a card ignores this output's strides
     is_optional: bool = False  # it may be null
     is_in_place: bool = False  # an output that the caller must supply, because it is an input too
+    is_image: bool = False  # CANN refuses ND here: plain arrays count as NCL, NCHW or NCDHW, and results follow
 
     @property
     def c_declaration(self) -> str:
@@ -94,6 +95,10 @@ def attribute(declaration: str) -> Param:
 
 def optional(param: Param) -> Param:
     return replace(param, is_optional=True)
+
+
+def image(param: Param) -> Param:
+    return replace(param, is_image=True)
 
 
 Results = Sequence[tuple[DType, Shape] | None]

@@ -54,7 +54,7 @@ def _result_spec(operator: Operator, param: Param, spec: Spec, first: Spec | Non
     except AclnnError as error:
         raise invalid(f"aclnn{operator.name}: the result is {error.reason}.") from None
     # An operator that keeps the shape keeps the format too, and its final copy insists on it.
-    return spec._replace(format=first.format) if first and spec.shape == first.shape else spec
+    return spec._replace(format=first.format) if first and (param.is_image or spec.shape == first.shape) else spec
 
 
 def _operands(params: Sequence[Param], arguments: Sequence[Any]) -> list[Any]:
