@@ -81,7 +81,11 @@ def run_case(table, case, chip, swept, *, odd):
     placed, for_reference = [], []
 
     def layout(rank, name, dense=False):
-        return odd_layout(rank, random) if odd and not dense and name not in ("INT4", "COMPLEX32") else DENSE
+        return (
+            odd_layout(rank, random)
+            if odd and not (dense or case.dense) and name not in ("INT4", "COMPLEX32")
+            else DENSE
+        )
 
     def place(t):
         placed.append(Placed(t.sample(swept, random), layout(len(t.shape), t.dtype or swept, t.dense)))

@@ -42,10 +42,13 @@ class Case:
 
     `out` names dtypes for the outputs other than those that `aclnn.call` chooses. `precision` is the dtype whose
     tolerance holds, where the operator rounds to something coarser than its result. `reference` replaces the table's.
+    `dense` keeps every layout plain, the outputs' too.
     """
 
-    def __init__(self, *arguments, dtypes="", chips=CHIPS, gives=None, out=None, precision=None, reference=None):
-        self.arguments, self.dtypes, self.chips = arguments, dtypes.split(), chips
+    def __init__(
+        self, *arguments, dtypes="", chips=CHIPS, gives=None, out=None, precision=None, reference=None, dense=False
+    ):
+        self.arguments, self.dtypes, self.chips, self.dense = arguments, dtypes.split(), chips, dense
         self.gives, self.out, self.precision, self.reference = gives, out, precision, reference
 
 

@@ -10,6 +10,7 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.lazy import lazy
 from aclnn.core.spec import Shape, Spec
+from aclnn.core.status import Status
 
 
 class ParamKind(Enum):
@@ -49,6 +50,7 @@ class Param:
     is_optional: bool = False  # it may be null
     is_in_place: bool = False  # an output that the caller must supply, because it is an input too
     is_image: bool = False  # CANN refuses ND here: plain arrays count as NCL, NCHW or NCDHW, and results follow
+    null_status: Status = Status.ACLNN_ERR_PARAM_NULLPTR
 
     @property
     def c_declaration(self) -> str:

@@ -71,7 +71,7 @@ def _operands(params: Sequence[Param], arguments: Sequence[Any]) -> list[Any]:
     for param, value in zip(params, arguments, strict=True):
         if value is None and not param.is_optional:
             reason = f"{param.name} is null, but {_NEEDED[param.kind]} is required"
-            raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
+            raise AclnnError(param.null_status, reason)
         if value is not None and param.kind is ParamKind.TENSOR:
             value = operand(param.name, value)
         elif value is not None and param.kind is ParamKind.TENSOR_LIST:
