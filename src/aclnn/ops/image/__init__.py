@@ -1,0 +1,1 @@
+"""Operators that slide windows over signals, images and volumes, or resize them."""

@@ -1,0 +1,53 @@
+"""aclnnIm2col."""
+
+import math
+
+from aclnn.core.chips import ByChip
+from aclnn.core.spec import Shape
+from aclnn.level0.cast import core_of_cast
+from aclnn.level0.composer import Composer, Operand
+from aclnn.ops import checks
+from aclnn.ops.declaration import int_array, operator, output, tensor
+from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
+
+_VALUES = ByChip(
+    "FLOAT FLOAT16 BF16",
+    on_950="INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 DOUBLE BOOL COMPLEX32 COMPLEX64",
+)
+_ARRAYS = {"kernelSize": 1, "dilation": 1, "padding": 0, "stride": 1}  # with the least value of each
+
+
+def _windows(*arrays: Shape) -> list[Window]:
+    for (name, least), values in zip(_ARRAYS.items(), arrays, strict=True):
+        require_values(name, values, [2], least)
+    return [Window(size, stride, pad, pad, dilation) for size, dilation, pad, stride in zip(*arrays, strict=True)]
+
+
+def _shape(x: Operand, *arrays: Shape) -> Shape:
+    require_planes(x)
+    height, width = windows = _windows(*arrays)
+    return (*x.shape[:-3], x.shape[-3] * height.size * width.size, math.prod(counts_over(x, windows)))
+
+
+@operator(
+    "Im2col",
+    tensor("self", _VALUES),
+    *map(int_array, _ARRAYS),
+    output("out", const=True),
+    header="aclnn_im2col.h",
+    library="math",
+    results=lambda x, *arrays: [(x.dtype, _shape(x, *arrays))],
+)
+def im2col(
+    call: Composer, x: Operand, kernel: Shape, dilation: Shape, padding: Shape, stride: Shape, out: Operand
+) -> None:
+    """Copies each window of an image into a column, as `torch.nn.functional.unfold` does."""
+    checks.require_supported(call, _VALUES, x)
+    checks.require_shape(out, _shape(x, kernel, dilation, padding, stride))
+    if x.is_empty:
+        return
+    if out.dtype is not x.dtype:
+        core_of_cast(call.chip, x.name, x.dtype, out.dtype)
+    windows, height = _windows(kernel, dilation, padding, stride), x.rank - 2
+    patches = slide(call.view(x), height, windows, counts_over(x, windows))
+    call.write(out, patches.moved(height, -1).moved(height, -1), x.dtype)

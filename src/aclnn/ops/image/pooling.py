@@ -1,0 +1,188 @@
+"""aclnnAvgPool2d and aclnnMaxPool."""
+
+from functools import reduce
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import CHANNELS_FIRST, Format, Shape
+from aclnn.core.status import invalid
+from aclnn.ir.array import Array, apply, identity
+from aclnn.ir.formulas import iota, maximum, minimum
+from aclnn.ir.graph import Op
+from aclnn.level0.composer import Composer, Operand
+from aclnn.ops import checks
+from aclnn.ops.declaration import Results, attribute, image, int_array, operator, output, tensor
+from aclnn.ops.image.windows import Window, counts_over, require_format, require_planes, require_values, slide
+from aclnn.ops.matmul.cube import CubeMath, cube_dtype
+
+_AVERAGED = ByChip("FLOAT FLOAT16", from_a2="BF16")
+_COMPARED = ByChip("FLOAT16", from_a2="FLOAT", on_950="BF16 INT8 UINT8 INT16 UINT16 INT32 INT64")
+_LONGEST_UNROLLED = 7
+
+
+def _pooled(op: Op, x: Array, windows: list[Window], counts: Shape) -> Array:
+    """One axis at a time, so that a window costs its height plus its width."""
+    for axis, window, count in zip((x.rank - 2, x.rank - 1), windows, counts, strict=True):
+        taps = slide(x, axis, [window], (count,), identity(op, x.dtype))
+        if window.size > _LONGEST_UNROLLED:
+            x = taps.reduce(op, -1).squeezed(-1)
+        else:
+            each = (taps.sliced(-1, tap, tap + 1).squeezed(-1) for tap in range(window.size))
+            x = reduce(lambda a, b: apply(op, a, b), each)
+        x = x.stored() if axis == x.rank - 2 else x
+    return x
+
+
+def _pair(values: Shape) -> Shape:
+    return (values * 2)[:2]
+
+
+def _results(x: Operand, windows: list[Window], rounds_up: bool) -> Results:
+    require_planes(x)
+    return [(x.dtype, x.shape[:-2] + counts_over(x, windows, rounds_up))]
+
+
+def _checked_counts(x: Operand, windows: list[Window], rounds_up: bool, out: Operand) -> Shape:
+    require_planes(x)
+    for window in windows:
+        if window.before + window.after > window.size:
+            padding = f"{window.before} and {window.after}"
+            raise invalid(f"an axis is padded by {padding}, together more than the kernel's size, {window.size}")
+    counts = counts_over(x, windows, rounds_up)
+    checks.require_shape(out, x.shape[:-2] + counts)
+    return counts
+
+
+def _max_windows(kernel: Shape, strides: Shape, pads: Shape) -> list[Window]:
+    require_values("kernelShape", kernel, [1, 2], 1)
+    require_values("strides", strides, [0, 1, 2], 1)
+    require_values("pads", pads, [0, 1, 2, 4], 0)
+    pads = ((pads or (0,)) * 4)[:4]
+    return list(map(Window, _pair(kernel), _pair(strides or (1,)), pads[:2], pads[2:]))
+
+
+@operator(
+    "MaxPool",
+    tensor("self", _COMPARED),
+    int_array("kernelShape"),
+    int_array("strides"),
+    attribute("const int64_t autoPad"),
+    int_array("pads"),
+    int_array("dilations"),
+    attribute("const int64_t ceilMode"),
+    image(output("out", _COMPARED)),
+    header="aclnn_max_pool.h",
+    library="nn",
+    results=lambda x, kernel, strides, _, pads, __, ceil: _results(x, _max_windows(kernel, strides, pads), ceil),
+)
+def max_pool(
+    call: Composer,
+    x: Operand,
+    kernel: Shape,
+    strides: Shape,
+    auto_pad: int,
+    pads: Shape,
+    dilations: Shape,
+    ceil_mode: int,
+    out: Operand,
+) -> None:
+    """The largest element of each window over the last two axes.
+
+    Empty `strides` mean 1, not the kernel's size as in PyTorch. Four `pads` are top, left, bottom and right. CANN takes
+    only 0 for `autoPad`, and 1 for `dilations`. The format NHWC is not implemented.
+    """
+    checks.require_supported(call, _COMPARED, x)
+    checks.require_same_dtype(out, x.name, x.dtype)
+    require_format(out, x.spec.format)
+    checks.require_plain_format(x)
+    windows = _max_windows(kernel, strides, pads)
+    if auto_pad:
+        raise invalid(f"autoPad is {auto_pad}, but must be 0")
+    if len(dilations) not in (0, 1, 2, 4) or set(dilations) - {1}:
+        raise invalid(f"dilations is {list(dilations)}, but must have 0, 1, 2 or 4 values, all of them 1")
+    counts = _checked_counts(x, windows, bool(ceil_mode), out)
+    if x.is_empty:
+        return
+    if x.spec.format is Format.NHWC and x.rank == 4:
+        raise checks.not_implemented("the format NHWC")
+    call.write(out, _pooled(Op.MAXIMUM, call.read(x), windows, counts))
+
+
+def _average_windows(kernel: Shape, strides: Shape, paddings: Shape) -> list[Window]:
+    require_values("kernelSize", kernel[:2], [1, 2], 1)
+    require_values("strides", strides, [0, 1, 2], 1)
+    require_values("paddings", paddings, [1, 2], 0)
+    return list(map(Window, _pair(kernel), _pair(strides or kernel), _pair(paddings), _pair(paddings)))
+
+
+@operator(
+    "AvgPool2d",
+    image(tensor("self", _AVERAGED)),
+    int_array("kernelSize"),
+    int_array("strides"),
+    int_array("paddings"),
+    attribute("const bool ceilMode"),
+    attribute("const bool countIncludePad"),
+    attribute("const int64_t divisorOverride"),
+    attribute("const int8_t cubeMathType"),
+    image(output("out", _AVERAGED)),
+    header="aclnn_avgpool2d.h",
+    library="nn",
+    results=lambda x, kernel, strides, pads, ceil, *_: _results(x, _average_windows(kernel, strides, pads), ceil),
+)
+def avg_pool_2d(
+    call: Composer,
+    x: Operand,
+    kernel: Shape,
+    strides: Shape,
+    paddings: Shape,
+    ceil_mode: bool,
+    counts_padding: bool,
+    divisor: int,
+    cube_math_type: int,
+    out: Operand,
+) -> None:
+    """The mean of each window over the last two axes.
+
+    The format is NCHW, or NCL for three axes; arrays count as such. For FLOAT, chips before the A2 need `cubeMathType`
+    1 or 2 and compute in FLOAT16, while the A2 and A3 take only 0 and 2 for most shapes. `divisorOverride` 0 is none.
+    """
+    checks.require_supported(call, _AVERAGED, x, out)
+    checks.require_same_dtype(out, x.name, x.dtype)
+    require_planes(x)
+    for each in (x, out):
+        require_format(each, CHANNELS_FIRST[x.rank])
+    windows = _average_windows(kernel, strides, paddings)
+    counts = _checked_counts(x, windows, ceil_mode, out)
+    dtype = cube_dtype(call, cube_math_type, x)
+    if x.is_empty:
+        return
+    if not call.chip.is_before_a2 and x.dtype is DType.FLOAT:
+        if call.chip.is_950 or not _heeds_cube_math_type(x, windows, ceil_mode, divisor):
+            dtype = x.dtype
+        elif cube_math_type not in (CubeMath.KEEP_DTYPE, CubeMath.USE_FP16):
+            raise invalid(f"cubeMathType is {cube_math_type}, but {call.chip.name} pools this FLOAT only with 0 or 2")
+    sums = _pooled(Op.ADD, call.read(x, dtype), windows, counts)
+    if divisor:
+        call.write(out, sums / divisor, dtype)
+        return
+    height, width = (_covered(*each, counts_padding) for each in zip(windows, x.shape[-2:], counts, strict=True))
+    call.write(out, sums * (1 / (height.unsqueezed(1) * width)).stored(), dtype)
+
+
+def _covered(window: Window, length: int, count: int, counts_padding: bool) -> Array:
+    """How many elements each window along an axis averages."""
+    starts = iota((count,), 0) * window.stride - window.before
+    low, high = (-window.before, length + window.after) if counts_padding else (0, length)
+    return (minimum(starts + window.size, high) - maximum(starts, low)).to(DType.FLOAT)
+
+
+def _heeds_cube_math_type(x: Operand, windows: list[Window], ceil_mode: bool, divisor: int) -> bool:
+    """The A2 and A3 do for a single window, and for small windows over roughly square images."""
+    sizes, lengths = tuple(window.size for window in windows), x.shape[-2:]
+    if sizes == lengths and not any(window.before for window in windows):
+        return True
+    is_small = sizes[0] * sizes[1] <= 255 or max(sizes) <= 20
+    return (
+        is_small and max(lengths) < 2 * min(lengths) and not ceil_mode and abs(divisor) <= 255 and x.shape[-3] < 65536
+    )

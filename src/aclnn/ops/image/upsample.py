@@ -1,0 +1,67 @@
+"""aclnnUpsampleNearest2d."""
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Format, Shape
+from aclnn.core.status import invalid
+from aclnn.ir.array import Array, full
+from aclnn.ir.formulas import iota
+from aclnn.ir.structure import take
+from aclnn.level0.composer import Composer, Operand
+from aclnn.ops import checks
+from aclnn.ops.declaration import image, int_array, operator, output, tensor
+from aclnn.ops.image.windows import require_format, require_values
+
+_VALUES = ByChip("FLOAT FLOAT16 DOUBLE UINT8", from_a2="BF16")
+
+
+def _height_axis(x: Operand) -> int:
+    return 1 if x.spec.format is Format.NHWC else 2
+
+
+def _shape(x: Operand, size: Shape) -> Shape:
+    require_values("outputSize", size, [2], 1)
+    checks.require_rank(x, 4)
+    if 0 in x.shape[1:]:
+        raise invalid(f"{x.name} has shape {list(x.shape)}, but only its batch may be empty")
+    height = _height_axis(x)
+    return (*x.shape[:height], *size, *x.shape[height + 2 :])
+
+
+@operator(
+    "UpsampleNearest2d",
+    image(tensor("self", _VALUES)),
+    int_array("outputSize"),
+    image(output("out", _VALUES)),
+    header="aclnn_upsample_nearest_2d.h",
+    library="cv",
+    results=lambda x, size: [(x.dtype, _shape(x, size))],
+)
+def upsample_nearest_2d(call: Composer, x: Operand, size: Shape, out: Operand) -> None:
+    """Resizes images: place `i` of a new axis takes place `floor(i * old size / new size)` of the old one.
+
+    The format is NCHW or NHWC; arrays count as NCHW.
+    """
+    checks.require_supported(call, _VALUES, x)
+    checks.require_same_dtype(out, x.name, x.dtype)
+    shape = _shape(x, size)
+    require_format(x, Format.NCHW, Format.NHWC)
+    require_format(out, x.spec.format)
+    checks.require_shape(out, shape)
+    if not call.chip.is_950 and (longest := max(x.shape + shape)) >= 2**31:
+        raise invalid(f"an axis of self or out has size {longest}, but {call.chip.name} takes at most {2**31 - 1}")
+    if x.is_empty:
+        return
+    height = _height_axis(x)
+    # The width first, so that the height then copies whole rows.
+    widened = _resized(call.view(x), height + 1, size[1])
+    call.write(out, _resized(widened, height, size[0]))
+
+
+def _resized(x: Array, axis: int, size: int) -> Array:
+    """An axis that is repeated evenly becomes two."""
+    old = x.shape[axis]
+    if size % old == 0:
+        return x.unsqueezed(axis + 1).broadcast_to((*x.shape[: axis + 1], size // old, *x.shape[axis + 1 :]))
+    scale = full((), old, DType.FLOAT) / size
+    return take(x, axis, (iota((size,), 0).to(DType.FLOAT) * scale).to(DType.INT64).stored())

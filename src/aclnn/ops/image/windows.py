@@ -1,0 +1,90 @@
+"""Windows that slide along the last axes of a tensor, and the checks of the arrays that describe them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aclnn.core.spec import Format, Shape
+from aclnn.core.status import invalid
+from aclnn.ir.array import Array
+from aclnn.ir.structure import padded
+from aclnn.level0.composer import Operand
+from aclnn.ops import checks
+
+_MOST_ELEMENTS = 1 << 48
+
+
+@dataclass(frozen=True)
+class Window:
+    """Along one axis. `before` and `after` are the padding."""
+
+    size: int
+    stride: int = 1
+    before: int = 0
+    after: int = 0
+    dilation: int = 1
+
+    @property
+    def span(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    def count(self, length: int, rounds_up: bool = False) -> int:
+        """With `rounds_up`, the last may overhang the padding, unless it would start beyond the tensor."""
+        room = length + self.before + self.after - self.span
+        if not rounds_up:
+            return room // self.stride + 1
+        count = -(-room // self.stride) + 1
+        return count - ((count - 1) * self.stride >= length + self.before)
+
+
+def counts_over(x: Operand, windows: Sequence[Window], rounds_up: bool = False) -> Shape:
+    lengths = x.shape[-len(windows) :]
+    counts = tuple(window.count(length, rounds_up) for window, length in zip(windows, lengths, strict=True))
+    if min(counts) < 1:
+        spans = [window.span for window in windows]
+        raise invalid(f"{x.name} has shape {list(x.shape)}, which even when padded holds no window that spans {spans}")
+    return counts
+
+
+def framed(x: Array, axis: int, start: int, length: int, fill: float = 0) -> Array:
+    """`length` elements from `start` on, with `fill` for those outside `x`."""
+    require_manageable(x.size // x.shape[axis] * length)
+    inside = x.sliced(axis, max(start, 0), max(start + length, 0))
+    before = min(max(-start, 0), length)
+    after = length - before - inside.shape[axis]
+    return padded(inside, axis, before, after, fill) if before or after else inside
+
+
+def slide(x: Array, axis: int, windows: Sequence[Window], counts: Shape, fill: float = 0) -> Array:
+    """The axes from `axis` on count the windows, and new last axes run through each."""
+    places = list(enumerate(zip(windows, counts, strict=True), axis))
+    for place, (window, count) in places:
+        x = framed(x, place, -window.before, (count - 1) * window.stride + window.span, fill)
+    for place, (window, count) in places:
+        x = x.windows(place, count, window.size, window.stride, window.dilation)
+    require_manageable(x.size)
+    return x
+
+
+def require_manageable(elements: int) -> None:
+    if elements > _MOST_ELEMENTS:
+        raise checks.not_implemented(f"work on {elements} elements, padding included,")
+
+
+def require_values(name: str, values: tuple[int, ...], lengths: Sequence[int], least: int) -> None:
+    if len(values) not in lengths:
+        raise invalid(f"{name} is {list(values)}, but must have {' or '.join(map(str, lengths))} values")
+    if min(values, default=least) < least:
+        raise invalid(f"{name} is {list(values)}, but its values must be at least {least}")
+
+
+def require_planes(x: Operand) -> None:
+    """Channels, height and width, perhaps after a batch, which alone may be empty."""
+    checks.require_rank(x, 3, 4)
+    if 0 in x.shape[-3:]:
+        raise invalid(f"{x.name} has shape {list(x.shape)}, but only its batch may be empty")
+
+
+def require_format(x: Operand, *formats: Format) -> None:
+    if x.spec.format not in formats:
+        wanted = " or ".join(format.name for format in formats)
+        raise invalid(f"{x.name} has format {x.spec.format.name}, but must have {wanted}")

@@ -1,0 +1,177 @@
+"""Rotary position embedding and fused attention."""
+
+import math
+
+import numpy as np
+import torch
+from harness import INVALID, TILING
+from oracle import A2, A950, P310
+from tables import Case, Refused, T, accepted, table
+
+
+def _rotary(x, cos, sin, mode):
+    if mode == 3:
+        x = torch.cat([x[..., ::2], x[..., 1::2]], -1)
+    if mode == 1:
+        turned = torch.stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2)
+    elif mode == 2:
+        a, b, c, d = x.chunk(4, -1)
+        turned = torch.cat([-b, a, -d, c], -1)
+    else:
+        a, b = x.tensor_split(2, -1)
+        turned = torch.cat([-b, a], -1)
+    return x * cos + turned * sin
+
+
+def rope(shape, angles, mode):
+    return T(*shape), T(*angles, low=-1, high=1), T(*angles, low=-1, high=1), mode
+
+
+table(
+    "RotaryPositionEmbedding",
+    _rotary,
+    accepted("", "FLOAT FLOAT16 BF16"),
+    [
+        rope((2, 5, 3, 20), (1, 5, 1, 20), 0),
+        rope((2, 5, 3, 22), (1, 5, 1, 22), 1),
+        Case(*rope((2, 3, 5, 12), (2, 1, 5, 12), 2), chips=[A950]),
+        Case(*rope((2, 3, 5, 10), (2, 3, 5, 10), 3), chips=[A950]),
+        Case(*rope((1, 1, 3, 2), (1, 1, 1, 2), 0), dtypes="FLOAT"),
+        Case(*rope((2, 0, 3, 8), (1, 0, 1, 8), 0), dtypes="FLOAT"),
+        Case(*rope((1, 70, 8, 128), (1, 70, 1, 128), 1), dtypes="FLOAT"),
+        Case(*rope((2, 4, 70, 128), (1, 1, 70, 128), 0), dtypes="FLOAT16"),
+    ],
+    [
+        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 0), chip=P310, match="does not have this operator"),
+        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 2), chip=A2, status=TILING, match="mode is 2"),
+        Refused(*rope((2, 3, 8), (2, 1, 8), 0), status=TILING, match="must have 4 axes"),
+        Refused(*rope((1, 2, 3, 6), (1, 2, 1, 6), 2), status=TILING, match="multiple of 4"),
+        Refused(*rope((1, 1, 1, 898), (1, 1, 1, 898), 0), chip=A2, status=TILING, match="up to 896"),
+        Refused(*rope((1, 2, 3, 8), (1, 3, 1, 8), 0), status=TILING, match="cos has shape"),
+        Refused(*rope((2, 2, 3, 8), (1, 2, 3, 8), 0), status=TILING, match="first axis of x alone"),
+        Refused(*rope((2, 2, 3, 8), (2, 2, 1, 8), 1), chip=A2, status=TILING, match="just one of the first three"),
+        Refused(*rope((4, 8, 2, 64), (1, 1, 2, 64), 0), chip=A2, status=TILING, match="so short a sequence"),
+        Refused(T(1, 1, 1, 2), T(1, 1, 1, 2, dtype="BF16"), T(1, 1, 1, 2), 0, match="cos is DT_BFLOAT16"),
+    ],
+)
+
+ALL = 2**31 - 1
+TRIANGLE = T(values=np.triu(np.ones((2048, 2048), bool), 1), dtype="BOOL", dense=True)
+
+
+def attention(
+    query,
+    keys,
+    layout="BNSD",
+    heads=None,
+    *,
+    shift=None,
+    mask=None,
+    lengths=None,
+    key_lengths=None,
+    tokens=(ALL, ALL),
+    sparse=0,
+    precise=0,
+    lse=False,
+    left_out=None,
+):
+    """The C arguments. `keys` is a shape or a tensor, or a list of them; `left_out` is a place among the refused."""
+    members = [each if isinstance(each, T) else T(*each) for each in (keys if isinstance(keys, list) else [keys])]
+    heads = heads or (query[layout.index("N")], members[0].shape[layout.index("N")])
+    unused = [T(1) if place == left_out else None for place in range(17)]
+    numbers = heads[0], 0.1, *tokens, layout, heads[1], sparse, precise, 0, 0, lse, 0, 0
+    return T(*query), members, members, shift, mask, lengths, key_lengths, *unused, *numbers
+
+
+def _as_bnsd(x, layout, heads):
+    x = x.unflatten(-1, (heads, x.shape[-1] // heads)) if layout == "BSH" else x
+    return x if layout.startswith("BNSD") else x.transpose(1, 2)
+
+
+def _attention(query, keys, values, shift, mask, lengths, key_lengths, *rest):
+    """One sequence at a time, cut to its actual lengths."""
+    heads, scale, before, after, layout, key_heads, sparse, precise, _, _, has_lse, _, _ = rest[17:]
+    query = _as_bnsd(query, layout, heads)
+    keys, values = ([row for x in xs for row in _as_bnsd(x, layout, key_heads or heads)] for xs in (keys, values))
+    out, lse = torch.zeros_like(query), torch.full((*query.shape[:3], 1), math.inf, dtype=torch.float64)
+    is_single = query.shape[2] == 1
+    for b, (q, k, v) in enumerate(zip(query, keys, values, strict=True)):
+        rows = lengths[b % len(lengths)] if lengths and not is_single else q.shape[1]
+        columns = key_lengths[b % len(key_lengths)] if key_lengths else k.shape[1]
+        k, v = (x[:, :columns].repeat_interleave(heads // len(x), 0) for x in (k, v))
+        scores = q[:, :rows] @ k.mT * scale
+        if shift is not None:
+            scores += shift[b % len(shift), :, :rows, :columns]
+        if mask is not None and sparse < 2:
+            masks = mask.reshape(-1, 1 if is_single else mask.shape[-2], mask.shape[-1])
+            is_masked = masks[b % len(masks), :rows, :columns] != 0
+            scores = scores.masked_fill(is_masked, -math.inf if precise >= 2 else torch.finfo(torch.float32).min)
+        if mask is not None and sparse != 1 and not is_single:
+            ahead = torch.arange(columns) - torch.arange(rows)[:, None] - (columns - rows if sparse >= 3 else 0)
+            is_outside = ahead > 0 if sparse in (2, 3) else (ahead > after) | (ahead < -before)
+            scores = scores.masked_fill(is_outside, -math.inf)
+        is_blind = (scores == -math.inf).all(-1, keepdim=True)
+        out[b, :, :rows] = scores.softmax(-1).masked_fill(is_blind, 0) @ v
+        lse[b, :, :rows] = scores.logsumexp(-1, keepdim=True).masked_fill(is_blind, math.inf)
+    out = out if layout == "BNSD" else out.transpose(1, 2)
+    return out.flatten(2) if layout == "BSH" else out, lse if has_lse else None
+
+
+def _halves(*arguments, **options):
+    return Case(*attention(*arguments, **options), dtypes="FLOAT16")
+
+
+def _refused(*arguments, match, status=TILING, chip=A2, **options):
+    return Refused(*attention(*arguments, **options), match=match, status=status, chip=chip, dtype="FLOAT16")
+
+
+QUERY, KEYS, ONE_QUERY = (2, 4, 5, 16), (2, 2, 7, 16), (2, 4, 1, 16)
+ONE_ROW_HIDDEN = T(values=(np.arange(35).reshape(5, 7) % 3 == 0) | (np.arange(5) == 2)[:, None], dtype="UINT8")
+CAUSAL_SHIFT = T(values=np.triu(np.full((1, 4, 5, 7), -np.inf)))  # which leaves the first query nothing
+NAN_BEYOND_THE_END = T(
+    values=np.where(np.arange(7)[:, None] < [[[[3]]], [[[6]]]], np.sin(np.arange(448)).reshape(KEYS), np.nan)
+)
+
+table(
+    "FusedInferAttentionScoreV2",
+    _attention,
+    accepted("", "FLOAT16 BF16", not_on_950="FLOAT16 BF16"),
+    [
+        attention(QUERY, KEYS, lse=True),
+        _halves((2, 5, 4, 16), (2, 7, 2, 16), "BSND", shift=CAUSAL_SHIFT, precise=2, lse=True),
+        _halves((2, 5, 64), (2, 7, 64), "BSH", (4, 0), shift=T(2, 4, 6, 8), mask=T(2, 1, 5, 8, dtype="BOOL")),
+        _halves(QUERY, KEYS, "BNSD_BSND", mask=ONE_ROW_HIDDEN, sparse=1),
+        _halves(QUERY, KEYS, mask=ONE_ROW_HIDDEN, tokens=(2, 1), precise=3, lse=True),
+        _halves(QUERY, KEYS, mask=TRIANGLE, sparse=2),
+        _halves(QUERY, KEYS, mask=TRIANGLE, sparse=3, lengths=[5, 3], key_lengths=[2, 7, 99], lse=True),
+        _halves(QUERY, KEYS, mask=TRIANGLE, sparse=4, tokens=(3, -1)),
+        _halves(QUERY, NAN_BEYOND_THE_END, key_lengths=[3, 6], lengths=[4]),
+        _halves(QUERY, [(1, 2, 7, 16), (1, 2, 3, 16)]),
+        _halves(QUERY, (2, 2, 0, 16), lse=True),
+        _halves((0, 4, 5, 16), (0, 2, 7, 16)),
+        _halves((2, 4, 1, 20), (2, 1, 37, 20), mask=T(2, 40, dtype="INT8", low=0, high=1), shift=T(1, 4, 1, 37)),
+        _halves((1, 2, 1100, 32), (1, 2, 2000, 32), mask=TRIANGLE, sparse=3, lse=True),
+    ],
+    [
+        _refused(QUERY, KEYS, chip=A950, status=INVALID, match="needs an A2 or A3"),
+        _refused(QUERY, KEYS, left_out=3, status=INVALID, match=r"quantisation \(quantScale2Optional\) is not impl"),
+        _refused(QUERY, KEYS, left_out=7, status=INVALID, match="paged attention"),
+        _refused(QUERY, KEYS, left_out=9, status=INVALID, match="left padding"),
+        _refused(QUERY, KEYS, left_out=15, status=INVALID, match="a shared prefix"),
+        _refused(QUERY, T(*KEYS, dtype="INT8"), status=INVALID, match=r"quantisation \(key\[0\] is DT_INT8"),
+        _refused((5, 4, 16), (7, 4, 16), "TND", status=INVALID, match="TND is not implemented"),
+        _refused(QUERY, KEYS, "BNS", match="inputLayout is 'BNS'"),
+        _refused(QUERY, KEYS, heads=(2, 2), match="does not have numHeads"),
+        _refused(QUERY, (2, 3, 7, 16), match="must divide numHeads"),
+        _refused(QUERY, (2, 2, 7, 32), match=r"key\[0\] has shape"),
+        _refused((2, 4, 5, 8), (2, 2, 7, 8), match="multiple of 16"),
+        _refused(ONE_QUERY, KEYS, precise=2, match="innerPrecise is 2"),
+        _refused(ONE_QUERY, KEYS, mask=T(1, 7, dtype="BOOL"), match="2 batches first"),
+        _refused(QUERY, KEYS, shift=T(2, 1, 5, 7), match="must cover the scores"),
+        _refused(QUERY, KEYS, sparse=3, match="needs a mask"),
+        _refused(QUERY, KEYS, sparse=3, mask=ONE_ROW_HIDDEN, match=r"needs \[2048, 2048\]"),
+        _refused(QUERY, KEYS, sparse=5, match="sparseMode is 5"),
+        _refused(QUERY, KEYS, mask=ONE_ROW_HIDDEN, tokens=(1, -2), match="sum must not be negative"),
+        _refused(QUERY, KEYS, key_lengths=[8], match="actualSeqLengthsKvOptional has 8"),
+    ],
+)
