@@ -1,0 +1,1 @@
+"""Operators that scale each row by statistics of that row."""

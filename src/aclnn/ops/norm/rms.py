@@ -1,0 +1,139 @@
+"""aclnnRmsNorm and aclnnAddRmsNorm."""
+
+import math
+
+from aclnn.core.chips import ByChip, Family
+from aclnn.core.dtypes import DType
+from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.ops import checks
+from aclnn.ops.declaration import Results, attribute, operator, optional, output, tensor
+from aclnn.ops.norm.rows import inverse_rms, statistic_shape
+from aclnn.ops.reduction.axes import require_result_shape
+
+_VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
+_ADDENDS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
+_NARROW = ByChip("FLOAT16", from_a2="BF16")
+_STATISTIC = ByChip("FLOAT")
+
+
+def _results(x: Operand, gamma: Operand) -> Results:
+    return [(x.dtype, x.shape), (DType.FLOAT, statistic_shape(x, gamma.rank))]
+
+
+@operator(
+    "RmsNorm",
+    tensor("x", _VALUES),
+    tensor("gamma", _VALUES),
+    attribute("double epsilon"),
+    output("yOut", _VALUES, const=True),
+    output("rstdOut", _STATISTIC, const=True),
+    header="aclnn_rms_norm.h",
+    library="nn",
+    results=lambda x, gamma, epsilon: _results(x, gamma),
+)
+def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Operand, rstd: Operand) -> None:
+    """`x * rstd * gamma`, where `rstd` is `1 / sqrt(mean(x * x) + epsilon)` over the last axes, those of `gamma`.
+
+    From the A2 on, `gamma` may be FLOAT whatever `x` is. `rstdOut` may leave out its last axes of size 1.
+    """
+    checks.require_supported(call, _VALUES, x, gamma)
+    if gamma.dtype is not DType.FLOAT or call.chip.is_before_a2:
+        checks.require_same_dtype(gamma, "x", x.dtype)
+    checks.require_same_dtype(y, "x", x.dtype)
+    checks.require_supported(call, _STATISTIC, rstd)
+    if not 1 <= x.rank <= checks.MOST_AXES:
+        raise _tiling_failed(f"x has {x.rank} axes, but must have from 1 to {checks.MOST_AXES}")
+    _require_row(x, gamma)
+    if gamma.is_empty:
+        raise _tiling_failed(f"gamma has shape {list(gamma.shape)}, but must not be empty")
+    if y.shape != x.shape:
+        raise _tiling_failed(f"yOut has shape {list(y.shape)}, but must have shape {list(x.shape)}")
+    if x.is_empty:
+        return
+    shape = statistic_shape(x, gamma.rank)
+    if rstd.shape != shape[: rstd.rank] or rstd.size != math.prod(shape):
+        raise _tiling_failed(f"rstdOut has shape {list(rstd.shape)}, but must have shape {list(shape)}")
+    _require_epsilon(epsilon)
+    values = call.read(x)
+    scale = inverse_rms(values, gamma.rank, epsilon)
+    call.write(y, values * scale * call.read(gamma))
+    call.write(rstd, scale)
+
+
+@operator(
+    "AddRmsNorm",
+    tensor("x1", _ADDENDS),
+    tensor("x2", _ADDENDS),
+    tensor("gamma", _ADDENDS),
+    attribute("double epsilon"),
+    output("yOut", _ADDENDS),
+    optional(output("rstdOut", _STATISTIC)),
+    optional(output("xOut", _ADDENDS)),
+    header="aclnn_add_rms_norm.h",
+    library="nn",
+    results=lambda x1, x2, gamma, epsilon: [*_results(x1, gamma), (x1.dtype, x1.shape)],
+)
+def add_rms_norm(
+    call: Composer,
+    x1: Operand,
+    x2: Operand,
+    gamma: Operand,
+    epsilon: float,
+    y: Operand,
+    rstd: Operand | None,
+    total: Operand | None,
+) -> None:
+    """RmsNorm of `x1 + x2`, which is written to `xOut` too.
+
+    With FLOAT16 and BF16, `rstdOut` may be null, and then `xOut` too. `gamma` then has the shape [1, n], for a last
+    axis of size n.
+    """
+    if rstd and not total:
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "xOut is null, but a tensor is required beside rstdOut")
+    if call.chip.family is Family.ASCEND910:
+        raise step_failed(f"{call.chip.name} has no kernel for this operator")
+    checks.require_supported(call, _ADDENDS, x1)
+    if rstd:
+        checks.require_supported(call, _STATISTIC, rstd)
+    else:
+        checks.require_dtype_in(call, "rstdOut is null and x1", x1.dtype, _NARROW)
+    for x in filter(None, (x2, gamma, y, total)):
+        checks.require_same_dtype(x, "x1", x1.dtype)
+    for x, most in ((x1, checks.MOST_AXES), (gamma, checks.MOST_AXES if rstd else 2)):
+        if not 1 <= x.rank <= most:
+            raise invalid(f"{x.name} has {x.rank} axes, but must have from 1 to {most}")
+    for x in filter(None, (x2, y, total)):
+        checks.require_shape(x, x1.shape)
+    if x1.is_empty or gamma.is_empty:
+        return
+    _require_epsilon(epsilon)
+    weights = call.read(gamma)
+    if rstd:
+        _require_row(x1, gamma)
+        require_result_shape(rstd, statistic_shape(x1, gamma.rank), step_failed)
+    elif gamma.shape == (1, x1.shape[-1]):
+        weights = weights.squeezed(0)
+    else:
+        raise _tiling_failed(f"gamma has shape {list(gamma.shape)}, but without rstdOut needs [1, {x1.shape[-1]}]")
+    values = call.read(x1) + call.read(x2)
+    scale = inverse_rms(values, weights.rank, epsilon)
+    for out, result in ((y, values * scale * weights), (total, values), (rstd, scale)):
+        if out:
+            call.write(out, result)
+
+
+def _require_row(x: Operand, gamma: Operand) -> None:
+    if gamma.rank == 0 or gamma.shape != x.shape[-gamma.rank :]:
+        raise _tiling_failed(
+            f"gamma has shape {list(gamma.shape)}, but must match the last axes of {x.name}, {list(x.shape)}"
+        )
+
+
+def _require_epsilon(epsilon: float) -> None:
+    if epsilon < 0:
+        raise _tiling_failed(f"epsilon is {epsilon}, but must not be negative")
+
+
+def _tiling_failed(reason: str) -> AclnnError:
+    return AclnnError(Status.ACLNN_ERR_INNER_TILING_ERROR, reason)

@@ -1,0 +1,28 @@
+"""What the norms share: a row is the last few axes, and has one value of each statistic."""
+
+from collections.abc import Iterable
+
+from aclnn.core.spec import Shape
+from aclnn.ir.array import Array
+from aclnn.ir.formulas import sqrt
+from aclnn.level0.composer import Operand
+
+
+def statistic_shape(x: Operand, row_rank: int) -> Shape:
+    return tuple(size if axis < x.rank - row_rank else 1 for axis, size in enumerate(x.shape))
+
+
+def inverse_rms(values: Array, row_rank: int, epsilon: float) -> Array:
+    return 1 / sqrt((values * values).mean(_last(row_rank)) + epsilon)
+
+
+def standardised(values: Array, row_rank: int, epsilon: float) -> tuple[Array, Array, Array]:
+    """With each row's mean and inverse deviation. Centring first keeps a small variance beside a large mean."""
+    mean = values.mean(_last(row_rank))
+    centred = values - mean
+    scale = inverse_rms(centred, row_rank, epsilon)
+    return centred * scale, mean, scale
+
+
+def _last(count: int) -> Iterable[int]:
+    return range(-count, 0)

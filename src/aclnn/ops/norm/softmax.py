@@ -1,0 +1,78 @@
+"""aclnnSoftmax, aclnnLogSoftmax and aclnnSoftmaxCrossEntropyWithLogits."""
+
+from aclnn.core.chips import ByChip
+from aclnn.ir.formulas import exp, log
+from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.ops import checks
+from aclnn.ops.declaration import attribute, operator, output, tensor
+from aclnn.ops.reduction.axes import read_with_an_axis, require_result_shape
+
+_SCORES = ByChip("FLOAT FLOAT16 DOUBLE", from_a2="BF16")
+_LOGITS = ByChip("FLOAT FLOAT16", from_a2="BF16")
+
+_PARAMS = tensor("self", _SCORES), attribute("int64_t dim"), output("out", _SCORES)
+
+
+@operator("Softmax", *_PARAMS, header="aclnn_softmax.h", library="nn", results=lambda x, dim: [(x.dtype, x.shape)])
+def softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
+    """The exponentials, scaled to add up to 1 along `dim`.
+
+    A row of nothing but minus infinity gives NaN, as in PyTorch.
+    """
+    if x.is_empty:
+        return
+    axis = _checked_axis(call, x, dim, out)
+    scores = read_with_an_axis(call, x)
+    weights = exp(scores - scores.max(axis))
+    call.write(out, weights * (1 / weights.sum(axis)), x.dtype)
+
+
+@operator(
+    "LogSoftmax", *_PARAMS, header="aclnn_logsoftmax.h", library="nn", results=lambda x, dim: [(x.dtype, x.shape)]
+)
+def log_softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
+    """The logarithm of the softmax along `dim`, after converting the elements to the dtype of `out`."""
+    axis = _checked_axis(call, x, dim, out)
+    scores = read_with_an_axis(call, x, out.dtype)
+    shifted = scores - scores.max(axis)
+    call.write(out, shifted - log(exp(shifted).sum(axis)))
+
+
+def _checked_axis(call: Composer, x: Operand, dim: int, out: Operand) -> int:
+    checks.require_supported(call, _SCORES, x, out)
+    axis = checks.axis_of("dim", dim, x)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    checks.require_shape(out, x.shape)
+    return axis
+
+
+@operator(
+    "SoftmaxCrossEntropyWithLogits",
+    tensor("features", _LOGITS),
+    tensor("labels", _LOGITS, const=False),
+    output("loss", _LOGITS),
+    output("backprop", _LOGITS),
+    header="aclnn_softmax_cross_entropy_with_logits.h",
+    library="nn",
+    results=lambda features, labels: [(features.dtype, features.shape[:1]), (features.dtype, features.shape)],
+)
+def cross_entropy(call: Composer, features: Operand, labels: Operand, loss: Operand, backprop: Operand) -> None:
+    """For each row, `-sum(labels * log(softmax(features)))`; and `softmax(features) - labels`."""
+    checks.require_supported(call, _LOGITS, features, labels)
+    for result in (loss, backprop):
+        checks.require_same_dtype(result, "features", features.dtype)
+    checks.require_rank_at_most(call, checks.MOST_AXES, loss, backprop)
+    checks.require_rank(features, 2)
+    checks.require_rank(labels, 2)
+    if features.is_empty or labels.is_empty:
+        return
+    checks.require_same_dtype(labels, "features", features.dtype)
+    checks.require_shape(labels, features.shape)
+    require_result_shape(loss, features.shape[:1], step_failed)
+    require_result_shape(backprop, features.shape, step_failed)
+    scores, wanted = call.read(features), call.read(labels)
+    shifted = scores - scores.max(1)
+    weights = exp(shifted)
+    total = weights.sum(1)
+    call.write(backprop, weights * (1 / total) - wanted)
+    call.write(loss, (wanted * (log(total) - shifted)).sum(1))

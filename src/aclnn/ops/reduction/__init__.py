@@ -1,0 +1,1 @@
+"""Operators that fold, scan or sort along axes."""

@@ -1,0 +1,77 @@
+"""aclnnCumsum and aclnnCumprod."""
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType, Kind
+from aclnn.core.scalar import Scalar
+from aclnn.ir.graph import Op
+from aclnn.level0.composer import Composer, Operand
+from aclnn.ops import checks
+from aclnn.ops.declaration import attribute, dtype_param, in_place, operator, output, scalar, tensor
+from aclnn.ops.reduction.axes import read_with_an_axis
+
+_REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
+_CASTABLE = ByChip(f"{_REAL} BF16 UINT16 UINT32 UINT64 BOOL COMPLEX64 COMPLEX128")
+_SUMS = ByChip(f"{_REAL} COMPLEX64 COMPLEX128", from_a2="BF16")
+_FACTORS = ByChip(f"{_REAL} BF16 UINT16 UINT32 UINT64")
+_AXIS = ByChip("INT32 INT64")
+
+# A running total rounds once for every element before it, so FLOAT would drift on a long axis.
+_ACCUMULATOR = {Kind.FLOAT: DType.DOUBLE, Kind.COMPLEX: DType.COMPLEX128}
+
+
+@operator(
+    "Cumsum",
+    tensor("self", _CASTABLE),
+    attribute("int64_t dim"),
+    dtype_param("dtype", _SUMS, const=False),
+    output("out", _SUMS),
+    header="aclnn_cumsum.h",
+    library="math",
+    results=lambda x, dim, dtype: [(dtype, x.shape)],
+)
+def cumsum(call: Composer, x: Operand, dim: int, dtype: DType, out: Operand) -> None:
+    """The running sums along `dim`, after converting the elements to `dtype`."""
+    checks.require_supported(call, _SUMS, out)
+    checks.require_supported(call, _CASTABLE, x)
+    _scan(call, Op.ADD, x, dim, dtype, out)
+
+
+@operator(
+    "Cumprod",
+    tensor("input", _FACTORS),
+    scalar("dim", _AXIS),
+    dtype_param("dtype"),
+    output("out", _FACTORS),
+    header="aclnn_cumprod.h",
+    library="math",
+    results=lambda x, dim, dtype: [(x.dtype if dtype is DType.DT_UNDEFINED else dtype, x.shape)],
+)
+def cumprod(call: Composer, x: Operand, dim: Scalar, dtype: DType, out: Operand) -> None:
+    """The running products along `dim`, after converting the elements to `dtype`.
+
+    DT_UNDEFINED stands for the dtype of `out`.
+    """
+    checks.require_supported(call, _FACTORS, x, out)
+    checks.require_dtype_in(call, "dim", dim.dtype, _AXIS)
+    _scan(call, Op.MULTIPLY, x, dim.value, out.dtype if dtype is DType.DT_UNDEFINED else dtype, out)
+
+
+@operator(
+    "InplaceCumprod",
+    in_place("input", _FACTORS),
+    scalar("dim", _AXIS),
+    header="aclnn_cumprod.h",
+    library="math",
+    results=lambda x, dim: [],
+)
+def in_place_cumprod(call: Composer, x: Operand, dim: Scalar) -> None:
+    """Cumprod, written back to `input`."""
+    cumprod.compose(call, x, dim, x.dtype, x)
+
+
+def _scan(call: Composer, op: Op, x: Operand, dim: int, dtype: DType, out: Operand) -> None:
+    checks.require_same_dtype(out, "dtype", dtype)
+    checks.require_shape(out, x.shape)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    axis = checks.axis_of("dim", dim, x)
+    call.write(out, read_with_an_axis(call, x, dtype).to(_ACCUMULATOR.get(dtype.kind, dtype)).scan(op, axis))
