@@ -137,7 +137,7 @@ _activation(
     "GeluV2",
     lambda x, approximate: gelu_by_tanh(x) if approximate == 1 else gelu_by_erf(x),
     FLOATS,
-    Rule.SAME_DTYPE | Rule.ANY_RANK,
+    Rule.SAME_DTYPE,
     "GELU of each element: by the tanh approximation if `approximate` is 1, and else exactly.",
     attribute("int64_t approximate"),
     tensors=("const x", "y"),

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from operator import invert, neg
 
 from aclnn.core.dtypes import COMPLEX_PART, DType
+from aclnn.core.status import Status
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import ceil, floor, round_to_even, trunc
+from aclnn.level0.composer import Composer, Operand
+from aclnn.ops import checks
 from aclnn.ops.promotion import is_floating
 from aclnn.ops.unary.complex_math import complex_abs, complex_sign
 from aclnn.ops.unary.family import FLOATS, INEXACT, INTEGERS, INTEGRAL, REALS, Rule, unary
@@ -24,6 +27,12 @@ def _sign(x: Array) -> Array:
 
 def _is_finite(x: Array) -> Array:
     return abs(x) < math.inf if is_floating(x.dtype) else full(x.shape, True, DType.BOOL)
+
+
+def _limit_rank_if_strided(call: Composer, x: Operand, out: Operand) -> tuple[()]:
+    if not (x.spec.is_contiguous and out.spec.is_contiguous):
+        checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    return ()
 
 
 unary(
@@ -91,8 +100,9 @@ unary(
     "LogicalNot",
     lambda x: x.equals(0),
     f"{REALS} {INTEGRAL}",
-    Rule.LISTED,
+    Rule.LISTED | Rule.ANY_RANK,
     "Whether each element is zero.",
+    prepare=_limit_rank_if_strided,
     gives=lambda dtype: DType.BOOL,
 )
 unary(
@@ -103,5 +113,6 @@ unary(
     "Flips every bit of each integer, or negates each boolean.",
     from_a2="",
     on_950=_WIDE_UNSIGNED,
+    null_status=Status.ACLNN_ERR_INNER_NULLPTR,
     ref=None,
 )

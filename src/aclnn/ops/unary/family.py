@@ -8,7 +8,7 @@ from typing import Any
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
-from aclnn.core.status import invalid
+from aclnn.core.status import Status, invalid
 from aclnn.ir.array import Array
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.composer import Composer, Operand
@@ -51,6 +51,7 @@ def unary(
     prepare: Callable[..., Sequence[Any]] = lambda call, x, out, *values: values,
     tensors: tuple[str, str] = ("const self", "out"),
     ref: str | None = "selfRef",
+    null_status: Status = Status.ACLNN_ERR_PARAM_NULLPTR,
     header: str = "",
     library: str = "math",
 ) -> None:
@@ -87,9 +88,9 @@ def unary(
     (first, first_is_const), (last, last_is_const) = map(_name_and_constness, tensors)
     base = operator(
         name,
-        tensor(first, taken, const=first_is_const),
+        replace(tensor(first, taken, const=first_is_const), null_status=null_status),
         *attributes,
-        output(last, kept if Rule.LISTED in rules else None, const=last_is_const),
+        replace(output(last, kept if Rule.LISTED in rules else None, const=last_is_const), null_status=null_status),
         header=header or "aclnn" + re.sub("([A-Z])", r"_\1", name).lower() + ".h",
         library=library,
         results=results,

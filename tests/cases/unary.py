@@ -1,0 +1,145 @@
+"""The exact and the elementary unary operators."""
+
+from math import inf, nan
+
+import torch
+from oracle import A2, PART
+from tables import Case, Refused, T, accepted, in_place_table, table
+
+FLOATS = "FLOAT FLOAT16"
+REALS = f"{FLOATS} DOUBLE"
+INEXACT = f"{REALS} COMPLEX64 COMPLEX128"
+INTEGERS = "INT8 INT16 INT32 INT64 UINT8"
+INTEGRAL = f"{INTEGERS} BOOL"
+WIDE_UNSIGNED = "UINT16 UINT32 UINT64"
+
+# As long as the first case, so that both run one kernel.
+SPECIAL = T(values=[0, -0.0, inf, -inf, nan, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 3, -3, *(i / 4 - 3 for i in range(23))])
+VECTOR = T(37)
+NINE_AXES = T(*[1] * 8, 2)
+
+
+def unary_table(
+    name, reference, dtypes, *attributes, promoted="", cases=(), refusals=(), in_place=True, any_rank=False, **options
+):
+    """The cases that every unary operator has. `options` are those of `accepted` and `table`."""
+    chips = {"from_a2": options.pop("from_a2", "BF16"), "on_950": options.pop("on_950", "")}
+    first = options.pop("first", VECTOR)
+    common = [Case(first, *attributes)]
+    swept = dtypes.split()[0]
+    if swept == "FLOAT":
+        common.append(Case(SPECIAL, *attributes, dtypes=swept))
+    common.append(Case(T(2, 0, 3), *attributes, dtypes=swept))
+    misshapen = T(3, 2, dtype="BOOL" if name == "IsFinite" else None)
+    refusals = [*refusals, Refused(T(2, 3), *attributes, dtype=swept, out=[misshapen], match="must have shape")]
+    if not any_rank:
+        refusals.append(Refused(NINE_AXES, *attributes, dtype=swept, match="9 axes"))
+    base = table(name, reference, accepted(f"{dtypes} {promoted}", **chips), [*common, *cases], refusals, **options)
+    if in_place:
+        in_place_table(base, dtypes=accepted(dtypes, **chips), cases=[Case(first, *attributes, dtypes=swept)])
+
+
+def on_inexact(function):
+    return lambda x: function(x if x.is_complex() else x.double())
+
+
+def on_floats(function):
+    return lambda x: function(x) if x.is_floating_point() else x
+
+
+def refused_output(out, match, *attributes, x=VECTOR, format="ND", **options):
+    return Refused(x, *attributes, out=[T(*x.shape, dtype=out, format=format)], match=match, **options)
+
+
+OTHER_DTYPE = refused_output("FLOAT16", "must match")
+UNCASTABLE = refused_output("INT32", "cannot be cast")
+UNLISTED = refused_output("INT32", "out is DT_INT32")
+OTHER_FORMAT = refused_output("FLOAT", "has format NHWC", x=T(1, 2, 3, 4, format="NCHW"), format="NHWC")
+BLOCKED = Refused(T(1, 1, 16, 16, format="FRACTAL_NZ"), match="plain")
+COMPLEX_TO_REAL = refused_output("FLOAT", "cannot be cast", dtype="COMPLEX64")
+
+unary_table(
+    "Abs",
+    lambda x: x if x.dtype is torch.bool else x.abs(),
+    f"{REALS} {INTEGRAL}",
+    from_a2="BF16 COMPLEX64",
+    on_950="COMPLEX32",
+    cases=[Case(T(values=[-128, 127, -1]), dtypes="INT8")],
+    refusals=[OTHER_DTYPE, OTHER_FORMAT, BLOCKED, refused_output("COMPLEX64", "the result", dtype="COMPLEX64")],
+    gives=lambda swept: PART.get(swept, swept),
+    in_place=False,
+)
+unary_table(
+    "Neg",
+    torch.neg,
+    f"{INEXACT} INT8 INT32 INT64",
+    cases=[Case(VECTOR, dtypes="INT32", out="FLOAT16")],
+    refusals=[UNCASTABLE],
+    exact=True,
+)
+unary_table("Sign", torch.sgn, f"{INEXACT} INT32 INT64 BOOL", refusals=[OTHER_DTYPE], in_place=False, any_rank=True)
+for name, function, dtypes, on_950, refusals in [
+    ("Floor", on_floats(torch.floor), f"{REALS} {INTEGERS} {WIDE_UNSIGNED}", "", [BLOCKED]),
+    ("Ceil", torch.ceil, REALS, "", []),
+    ("Round", on_floats(torch.round), f"{REALS} INT32 INT64", "", [BLOCKED]),
+    ("Trunc", on_floats(torch.trunc), FLOATS, "INT8 UINT8 INT32", []),
+    ("Frac", lambda x: x.frac() if x.is_floating_point() else x * 0, f"{FLOATS} {INTEGERS}", "", []),
+]:
+    unary_table(name, function, dtypes, on_950=on_950, refusals=[OTHER_DTYPE, *refusals], exact=True)
+unary_table("IsFinite", torch.isfinite, f"{REALS} {INTEGRAL}", refusals=[OTHER_DTYPE], in_place=False)
+unary_table(
+    "LogicalNot",
+    torch.logical_not,
+    f"{REALS} {INTEGRAL}",
+    cases=[Case(VECTOR, dtypes="INT32", out="FLOAT16")],
+    refusals=[refused_output("COMPLEX64", "out is DT_COMPLEX64")],
+    any_rank=True,
+)
+unary_table("BitwiseNot", torch.bitwise_not, INTEGRAL, from_a2="", on_950=WIDE_UNSIGNED, in_place=False)
+
+unary_table(
+    "Exp",
+    on_inexact(torch.exp),
+    INEXACT,
+    promoted="INT64 BOOL",
+    cases=[
+        Case(T(), dtypes="FLOAT"),
+        Case(T(3, 5, 2, 7), dtypes="FLOAT16"),
+        Case(T(259, 257), dtypes="FLOAT"),
+        Case(VECTOR, dtypes="FLOAT16", out="DOUBLE", precision="FLOAT16"),
+        Case(VECTOR, dtypes="FLOAT", out="COMPLEX64"),
+    ],
+    refusals=[UNCASTABLE, COMPLEX_TO_REAL, refused_output("STRING", "no kernel that casts", status=561103)],
+)
+for name, function, dtypes in [("Expm1", torch.expm1, FLOATS), ("Erf", torch.erf, REALS), ("Erfc", torch.erfc, REALS)]:
+    unary_table(name, on_inexact(function), dtypes, promoted="INT64 BOOL", refusals=[UNCASTABLE])
+
+_WIDER_RESULT = Case(VECTOR, dtypes="INT64", out="DOUBLE")
+_EXTRA_CASES = {
+    "Sqrt": [_WIDER_RESULT],
+    "Rsqrt": [_WIDER_RESULT],
+    "Cosh": [Case(T(1, 1, 16, 16, format="FRACTAL_NZ"), dtypes="FLOAT", chips=[A2])],
+}
+for name, dtypes, refusals in [
+    ("Reciprocal", INEXACT, [UNLISTED, OTHER_FORMAT]),
+    ("Sqrt", INEXACT, [UNCASTABLE]),
+    ("Rsqrt", INEXACT, [UNLISTED]),
+    ("Exp2", REALS, [UNCASTABLE]),
+    ("Log", INEXACT, [UNLISTED, COMPLEX_TO_REAL]),
+    ("Log2", INEXACT, [UNLISTED, COMPLEX_TO_REAL]),
+    ("Log10", INEXACT, [OTHER_DTYPE, refused_output("DOUBLE", "must match the result", dtype="INT64")]),
+    ("Log1p", REALS, [UNLISTED]),
+    ("Sin", INEXACT, [UNLISTED]),
+    ("Cos", INEXACT, [UNLISTED]),
+    ("Tan", INEXACT, [UNCASTABLE]),
+    ("Asin", REALS, [UNLISTED]),
+    ("Acos", REALS, [UNLISTED]),
+    ("Atan", REALS, [UNLISTED]),
+    ("Sinh", INEXACT, [UNLISTED]),
+    ("Cosh", INEXACT, [UNLISTED, BLOCKED]),
+    ("Tanh", FLOATS, [UNLISTED, OTHER_FORMAT, BLOCKED]),
+]:
+    function = on_inexact(getattr(torch, name.lower()))
+    first = T(37, low=-1.25, high=1.25) if name in ("Asin", "Acos") else VECTOR
+    cases = _EXTRA_CASES.get(name, ())
+    unary_table(name, function, dtypes, promoted=INTEGRAL, first=first, cases=cases, refusals=refusals)

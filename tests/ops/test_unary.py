@@ -1,0 +1,64 @@
+"""What the tables cannot say: mostly accuracy element by element, which their largest results would hide."""
+
+import numpy as np
+import pytest
+import torch
+from harness import INVALID, refused
+
+import aclnn
+
+_SIZES = np.concatenate([np.logspace(-37, 38, 76), np.linspace(0.05, 12, 40), [0.9999, 80, 89.2]])
+_REALS = np.concatenate([_SIZES, -_SIZES]).astype(np.float32)
+_PARTS = [0, 1e-30, 1e-4, 0.7, 1, 3, 30, 1e30]
+_COMPLEX = np.array([complex(s * a, t * b) for a in _PARTS for b in _PARTS for s in (1.0, -1.0) for t in (1.0, -1.0)])
+
+_OF_REALS = {
+    **{name: getattr(torch, name.lower()) for name in ("Sinh", "Cosh", "Asin", "Acos", "Exp2", "Log2", "Sigmoid")},
+    "Silu": torch.nn.functional.silu,
+    "Mish": torch.nn.functional.mish,
+    "Gelu": lambda x: x * torch.sigmoid((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3)),
+}
+_OF_COMPLEX = {
+    **{name: getattr(np, name.lower()) for name in ("Abs", "Exp", "Log", "Sqrt", "Sin", "Cos", "Tan", "Sinh", "Cosh")},
+    "Sign": lambda z: z / abs(z),
+    "Reciprocal": lambda z: 1 / z,
+    "Sigmoid": lambda z: np.where(z.real < -100, 0, 1 / (1 + np.exp(-z))),
+}
+
+
+@pytest.mark.parametrize("name", _OF_REALS)
+def test_every_magnitude(name):
+    expected = _OF_REALS[name](torch.from_numpy(_REALS).double()).float().numpy()
+    np.testing.assert_allclose(aclnn.call(name, _REALS), expected, rtol=2e-5, atol=1e-36)
+
+
+@pytest.mark.parametrize("name", _OF_COMPLEX)
+def test_complex_magnitudes_and_branch_cuts(name):
+    z = _COMPLEX.astype(np.complex64)
+    with np.errstate(all="ignore"):
+        expected = _OF_COMPLEX[name](z.astype(np.complex128))
+    finite = np.isfinite(expected)
+    np.testing.assert_allclose(aclnn.call(name, z)[finite], expected[finite], rtol=2e-6, atol=1e-36)
+
+
+def test_powers_of_the_base_are_exact():
+    exponents = np.arange(-126, 128, dtype=np.float32)
+    powers = np.ldexp(np.float32(1), exponents.astype(int))
+    assert (aclnn.call("Exp2", exponents) == powers).all()
+    assert (aclnn.call("Log2", powers) == exponents).all()
+    assert (aclnn.call("Log10", (10 ** np.arange(11)).astype(np.float32)) == np.arange(11)).all()
+
+
+@pytest.mark.parametrize(("name", "expected"), [("Sign", 1), ("Silu", 32), ("Hardswish", 32), ("LogicalNot", 0)])
+def test_some_take_more_than_eight_axes(name, expected):
+    assert (aclnn.call(name, np.full((2,) * 9, 32, np.float32)) == expected).all()
+
+
+def test_logical_not_limits_the_axes_of_a_strided_tensor():
+    with refused(INVALID, "9 axes"):
+        aclnn.call("LogicalNot", np.ones((2,) * 9, np.float32).T)
+
+
+def test_bitwise_not_has_its_own_status_for_null():
+    with refused(561103, "self is null"):
+        aclnn.plan("BitwiseNot", None, np.ones(2, np.int32))
