@@ -51,6 +51,13 @@ def cube_operands(call: Composer, cube_math_type: int, *operands: Operand) -> li
     return [_as_hf32(a, call.chip) if x.dtype is dtype else a for x, a in zip(operands, arrays, strict=True)]
 
 
+def product_dtype(call: Composer, cube_math_type: int, left: Operand, right: Operand, out: Operand) -> DType:
+    """What the sums are rounded to before their cast to `out`. Even a FLOAT `out` may get FLOAT16's values."""
+    dtype = cube_dtype(call, cube_math_type, left, right)
+    is_narrowed = not (left.dtype is right.dtype is dtype or call.chip.is_before_a2)
+    return DType.FLOAT if out.dtype is DType.FLOAT and not is_narrowed else dtype
+
+
 def _as_hf32(x: Array, chip: Chip) -> Array:
     """FLOAT's exponent with 11 bits of fraction, or 10 on the 950. Ties go away from zero."""
     last_place = 1 << (13 if chip.is_950 else 12)

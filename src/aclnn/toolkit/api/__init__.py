@@ -1,5 +1,5 @@
 """The C functions. Importing a module declares its functions."""
 
-from aclnn.toolkit.api import descriptors, devices, executors, memory, operators, process, streams, unsupported
+from aclnn.toolkit.api import descriptors, devices, executors, memory, operators, process, streams, unsupported, weights
 
-__all__ = ["descriptors", "devices", "executors", "memory", "operators", "process", "streams", "unsupported"]
+__all__ = ["descriptors", "devices", "executors", "memory", "operators", "process", "streams", "unsupported", "weights"]
