@@ -22,7 +22,7 @@ _NAMES = "start", "end", "step"
 def _count(start: float, end: float, step: float) -> int:
     distance = end - start
     steps = Fraction(distance, step) if isinstance(distance, int) and isinstance(step, int) else distance / step
-    return max(math.ceil(min(steps, 2**63)), 0)
+    return math.ceil(max(min(steps, 2**63), 0))
 
 
 def _single(value: float) -> float:

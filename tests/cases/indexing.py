@@ -1,0 +1,167 @@
+"""Operators that read or write at the places that indices name."""
+
+import numpy as np
+import torch
+from harness import STEP_FAILED
+from oracle import A2, A950
+from tables import Case, Refused, T, accepted, in_place_table, table
+
+from cases.creation import BASIC, COMPLEX, WIDE_UNSIGNED, first_case
+
+
+def _any(*shape, below, low=0, dtype="INT64"):
+    return T(*shape, dtype=dtype, low=low, high=below - 1)
+
+
+def _these(values, dtype="INT64"):
+    return T(values=values, dtype=dtype)
+
+
+def _from_start(index, x, dim):
+    return index.long() % max(torch.atleast_1d(x).shape[dim], 1)
+
+
+def _taken(x, dim, index):
+    if not x.dim():
+        return x
+    return torch.from_numpy(np.take(x.numpy(), torch.atleast_1d(index).numpy(), dim))
+
+
+_TAKES = [
+    (T(9, 37), 0, _any(5, below=9, dtype="INT32")),
+    (T(2, 7, 3), -2, _any(11, below=7)),
+    (T(3, 7), 1, _any(19, below=7)),
+    (T(4, 3), 0, _any(below=4)),
+    (T(), 0, _these([0])),
+    (T(4, 3), 0, _any(0, below=4)),
+]
+_BAD_TAKES = [
+    Refused(T(3), 1, _these([0]), match="dim is 1"),
+    Refused(T(3), 0, T(2), match="index is DT_FLOAT"),
+    Refused(T(3, 2), 0, _these([0]), out=[T(2)], match="must have shape"),
+    Refused(T(), 0, _these([0, 0]), status=STEP_FAILED, match="must have one"),
+]
+
+table(
+    "GatherV2",
+    _taken,
+    accepted(f"{BASIC} DOUBLE {COMPLEX}", "BF16", "UINT16"),
+    [
+        *_TAKES,
+        (T(2, 5, 3), 1, _any(4, 2, low=-5, below=5)),
+        Case(T(50, 257), 0, _any(300, below=50, dtype="INT32"), dtypes="FLOAT"),
+    ],
+    _BAD_TAKES,
+    exact=True,
+)
+
+table(
+    "IndexSelect",
+    _taken,
+    accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", "BF16"),
+    _TAKES,
+    [*_BAD_TAKES, Refused(T(3), 0, _these([[0]]), match="0 or 1 axes")],
+    exact=True,
+)
+
+_GATHERED = accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED}", "BF16", "FLOAT8_E5M2 FLOAT8_E4M3FN FLOAT8_E8M0")
+table(
+    "Gather",
+    lambda x, dim, index: x.gather(dim, _from_start(index, x, dim)),
+    _GATHERED,
+    [
+        first_case(_GATHERED, T(3, 9), 1, _any(3, 19, below=9)),
+        (T(4, 5, 6), 0, _any(7, 2, 5, low=-4, below=4, dtype="INT32")),
+        (T(), -1, _these([0, -1])),
+        (T(5), 0, _any(below=5)),
+        (T(2, 2), 0, _any(0, 5, below=1)),
+    ],
+    [
+        Refused(T(2, 3), 0, _these([0]), match="index has 1 axes"),
+        Refused(T(2, 3), 0, _any(1, 4, below=1), match="larger on axis 1"),
+        Refused(T(0, 3), 0, _any(1, 3, below=1), match="nothing along axis 0"),
+    ],
+    exact=True,
+)
+
+_index_copy = table(
+    "IndexCopy",
+    lambda x, dim, index, source: x.index_copy(dim, index.long(), source),
+    accepted(f"{BASIC} DOUBLE {COMPLEX}", "BF16", "UINT32 UINT64"),
+    [
+        (T(6, 37), 0, _these([4, 0, 3]), T(3, 37)),
+        (T(2, 5, 3), -2, _these([1, 4], "INT32"), T(2, 2, 3)),
+        (T(3, 5), 1, _these([4, 2, 0]), T(3, 3)),
+        (T(4), 0, _these(2), T()),
+        (T(), 0, _these([0]), T(1)),
+        (T(3, 2), 0, _these([]), T(0, 2)),
+    ],
+    [
+        Refused(T(3, 2), 0, _these([0]), T(2, 2), match=r"source has shape \[2, 2\]"),
+        Refused(T(3, 2), 0, _these([0]), T(2), match="source has 1 axes"),
+        Refused(T(3), 0, _these([[0]]), T(1), match="0 or 1 axes"),
+        Refused(T(3), 0, _these([0]), T(1, dtype="FLOAT16"), match="must match"),
+    ],
+    exact=True,
+)
+in_place_table(_index_copy)
+
+_index_fill = table(
+    "IndexFillTensor",
+    lambda x, dim, index, value: x.index_fill(dim, torch.tensor(index, dtype=torch.int64), value),
+    accepted("FLOAT FLOAT16 INT32 INT64 BOOL", "BF16", "DOUBLE INT8 INT16 UINT8"),
+    [
+        (T(6, 19), 0, [4, -1, 4], 3),
+        (T(1, 1, 1, 8), 3, [0, 0, 2, 2, 4, 4, 6, 6], -1.0),
+        (T(), 0, [-1], 2),
+        (T(3), 0, [], 2),
+        (T(0, 2), 1, [1], 2),
+        Case(T(2), 0, [1], 2**24 + 1, dtypes="INT32", chips=[A950]),
+        Case(T(1), 0, [0], 2**24 + 1, dtypes="INT32", chips=[A2], reference=lambda *_: torch.tensor([2**24])),
+    ],
+    [Refused(T(3), 0, [0, 3], 1, match=r"index\[1\] is 3"), Refused(T(3), 0, [0], 1j, match="must be real")],
+    exact=True,
+)
+in_place_table(_index_fill)
+
+_SCATTERED = accepted(f"{BASIC} DOUBLE {COMPLEX}", "BF16")
+_SCATTERS = [
+    (T(3, 5), 1, _these([[4, 0, 1], [2, -1, 0]]), T(3, 4)),
+    (T(4, 3), -2, _these([[3, 0, 1], [0, 1, -1]], "INT32"), T(2, 3)),
+    (T(), 0, _these(0), T()),
+    (T(2, 2), 0, _these([]), T(2, 2)),
+]
+
+
+def _scattered(x, dim, index, source, reduce):
+    return x.scatter(dim, _from_start(index, x, dim), source) if index.numel() else x
+
+
+def _bad_scatters(source):
+    return [
+        Refused(T(3), 0, _these([0]), source, 1, match=r"reduce 1 \(add\) is not implemented"),
+        Refused(T(3), 1, _these([0]), source, 0, match="dim is 1"),
+        Refused(T(3, 1), 0, _these([[0, 0]]), source, 0, match="larger on axis 1"),
+        Refused(T(3), 0, _these(0), source, 0, chip=A2, match="index has 0 axes"),
+    ]
+
+
+_scatter = table(
+    "Scatter",
+    _scattered,
+    _SCATTERED,
+    [(*case, 0) for case in _SCATTERS],
+    [*_bad_scatters(T(1)), Refused(T(3), 0, _these([0, 1]), T(1), 0, match="larger on axis 0 than src's")],
+    exact=True,
+)
+in_place_table(_scatter)
+
+_scatter_value = table(
+    "ScatterValue",
+    _scattered,
+    _SCATTERED,
+    [(*case[:3], 3, 0) for case in _SCATTERS],
+    [*_bad_scatters(1), Refused(T(3), 0, _these([0]), 1j, 0, match="must be real")],
+    exact=True,
+)
+in_place_table(_scatter_value)

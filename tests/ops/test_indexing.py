@@ -1,0 +1,115 @@
+"""What the tables of the moving operators cannot say: faults, bits, overlaps, and the memory that is used."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from harness import meta, plan, refused
+from oracle import A2, A950, assert_same
+
+import aclnn
+from aclnn.core.status import Status
+
+VECTOR_CORE_EXCEPTION = Status.ACL_ERROR_RT_VECTOR_CORE_EXCEPTION
+
+# The lowest index that each takes for an axis of 4, and its arguments around `x`, `index` and `out`.
+PICKERS = {
+    "GatherV2": (-4, lambda x, index, out: (x, 0, index, out[:3])),
+    "IndexSelect": (0, lambda x, index, out: (x, 0, index, out[:3])),
+    "Gather": (-4, lambda x, index, out: (x, 0, index, out[:3])),
+    "IndexCopy": (0, lambda x, index, out: (x, 0, index, x[:3], out)),
+    "InplaceIndexCopy": (0, lambda x, index, out: (out, 0, index, x[:3])),
+    "Scatter": (-4, lambda x, index, out: (x, 0, index, x, 0, out)),
+    "InplaceScatter": (-4, lambda x, index, out: (out, 0, index, x, 0)),
+    "ScatterValue": (-4, lambda x, index, out: (x, 0, index, 1.0, 0, out)),
+    "InplaceScatterValue": (-4, lambda x, index, out: (out, 0, index, 1.0, 0)),
+}
+
+# What each makes of a matrix of 4 by 6, and NumPy's way to the same.
+ROWS = np.array([3, 0, 2, 1])
+MOVES = {
+    "Cat": (lambda x: ([x, x], 1), lambda x: np.hstack([x, x])),
+    "Stack": (lambda x: ([x, x], 1), lambda x: np.stack([x, x], 1)),
+    "Permute": (lambda x: (x, [1, 0]), np.transpose),
+    "Flip": (lambda x: (x, [0, 1]), np.flip),
+    "Roll": (lambda x: (x, [1, 2], [0, 1]), lambda x: np.roll(x, (1, 2), (0, 1))),
+    "Repeat": (lambda x: (x, [2, 3]), lambda x: np.tile(x, (2, 3))),
+    "RepeatInterleaveInt": (lambda x: (x, 2, 48), lambda x: np.repeat(x, 2)),
+    "RepeatInterleaveIntWithDim": (lambda x: (x, 2, 0, 8), lambda x: np.repeat(x, 2, 0)),
+    "ConstantPadNd": (lambda x: (x, [1, 2, 2, 1], 0), lambda x: np.pad(x, ((2, 1), (1, 2)))),
+    "ReflectionPad1d": (lambda x: (x, [2, 3]), lambda x: np.pad(x, ((0, 0), (2, 3)), "reflect")),
+    "Tril": (lambda x: (x, 1), lambda x: np.tril(x, 1)),
+    "IndexSelect": (lambda x: (x, 0, ROWS), lambda x: x[ROWS]),
+    "Gather": (lambda x: (x, 0, ROWS[:, None]), lambda x: x[ROWS, :1]),
+    "IndexCopy": (lambda x: (x, 0, ROWS, x), lambda x: x[np.argsort(ROWS)]),
+}
+
+
+def run(name, *arguments, chip=A950):
+    planned = plan(chip, name, *arguments)
+    planned.run()
+    return planned
+
+
+@pytest.mark.parametrize("name", PICKERS)
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_bad_index_faults_before_anything_is_written(name, dtype):
+    lowest, arguments = PICKERS[name]
+    x, out = np.arange(4, dtype="f4"), np.full(4, 9, "f4")
+    for bad in (4, lowest - 1, np.iinfo(dtype).min):
+        with refused(VECTOR_CORE_EXCEPTION, rf"index\[2\] is {bad}, outside the range \[{lowest}, 4\) of axis 0"):
+            run(name, *arguments(x, np.array([1, 3, bad], dtype), out), chip=A2)
+        assert (out == 9).all()
+    run(name, *arguments(x, np.array([1, 3, lowest], dtype), out), chip=A2)
+
+
+@pytest.mark.parametrize("name", MOVES)
+@pytest.mark.parametrize(("dtype", "signalling"), [("f4", 0xFF800001), ("f2", 0xFC01), (ml_dtypes.bfloat16, 0xFF81)])
+def test_moves_keep_nan_payloads_and_need_no_temporary(name, dtype, signalling):
+    arguments, reference = MOVES[name]
+    codes = np.arange(signalling, signalling + 48, dtype=f"u{np.dtype(dtype).itemsize}").reshape(4, 12)[:, :6]
+    expected = reference(codes)
+    out = np.zeros(expected.shape, dtype)
+    planned = run(name, *arguments(codes.view(dtype)), out)
+    assert_same(out.view(codes.dtype), expected)
+    assert planned._program.plan.arena_bytes == 0
+
+
+@pytest.mark.parametrize("name", ["Cat", "ConstantPadNd", "ReflectionPad1d", "Gather"])
+def test_scales_are_moved_as_bytes(name):
+    arguments, reference = MOVES[name]
+    codes = np.arange(232, 256, dtype="u1").reshape(4, 6)
+    assert_same(aclnn.call(name, *arguments(codes.view(ml_dtypes.float8_e8m0fnu))).view("u1"), reference(codes))
+
+
+@pytest.mark.parametrize("name", ["Flip", "Roll", "Tril", "IndexSelect", "IndexCopy"])
+def test_the_output_may_be_the_input(name):
+    arguments, reference = MOVES[name]
+    x = np.arange(24, dtype="f4").reshape(4, 6)
+    expected = reference(x.copy())
+    run(name, *arguments(x), x)
+    assert_same(x, expected)
+
+
+def test_a_copy_reads_its_source_before_overwriting_it():
+    x = np.arange(100, dtype="f4")
+    run("InplaceCopy", x[1:], x[:-1])
+    assert x.tolist() == [0, *range(99)]
+
+
+def test_rows_are_replaced_in_place_without_a_pass_over_the_others():
+    planned = plan(A2, "InplaceIndexCopy", meta("FLOAT", (4096, 64)), 0, meta("INT64", (2,)), meta("FLOAT", (2, 64)))
+    assert len(planned._program.plan.steps) == 1
+
+
+def test_of_two_rows_for_one_place_the_last_stays():
+    x = np.zeros((2, 3), "f4")
+    run("InplaceIndexCopy", x, 0, np.array([1, 1]), np.arange(6, dtype="f4").reshape(2, 3))
+    assert x.tolist() == [[0, 0, 0], [3, 4, 5]]
+
+
+def test_the_output_of_arange_decides_its_length():
+    short, long = np.zeros((2, 2), "i4"), np.zeros(8, "i4")
+    run("Arange", 0, 6, 1, short)
+    with pytest.warns(aclnn.AclnnWarning, match="a card sets only 6"):
+        run("Arange", 0, 6, 1, long)
+    assert (short.tolist(), long.tolist()) == ([[0, 1], [2, 3]], list(range(8)))
