@@ -294,7 +294,8 @@ table(
         only_float(SPECIAL, True, 1, True, chips=UNROUNDED),
         only_float(T(5, 2, 3), False, 0, True, chips=UNROUNDED, out="FLOAT16 INT64"),
         only_float(T(40), True, 0, False, chips=[A910], reference=in_float16(sort)),
-        only_float(T(), True, 0, False),
+        only_float(T(), True, 0, False, chips=UNROUNDED),
+        only_float(T(*[1] * 38, 5, 2), True, -2, True, chips=UNROUNDED),
         only_float(T(2, 0), True, 0, False),
     ],
     [

@@ -44,7 +44,8 @@ def test_the_norms_take_one_kernel_as_llama_cpp_calls_them():
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize("dim", [0, -1])
 def test_values_and_indices_share_one_sort(dim, descending):
-    for name, inputs in (("Sort", (ROWS, True, dim, descending)), ("Topk", (ROWS, 2, dim, descending, True))):
+    x = T(4, 1, 512)
+    for name, inputs in (("Sort", (x, True, dim, descending)), ("Topk", (x, 2, dim, descending, True))):
         assert kinds_of_steps(name, with_meta_outputs(name, metas(inputs, "FLOAT"))).count(LibraryCall) == 1
 
 

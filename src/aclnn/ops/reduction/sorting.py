@@ -142,8 +142,10 @@ def _write_first(
 
 
 def _order(keys: Array, axis: int, descending: bool) -> Array:
-    rows = keys.moved(axis, -1)
-    if not descending:
-        return structure.argsort(rows).moved(-1, axis)
-    # Reversing before as well as after leaves equal elements in their order.
-    return (rows.shape[-1] - 1 - structure.argsort(rows.flipped(-1)).flipped(-1)).moved(-1, axis)
+    whole = keys.moved(axis, -1)
+    rows = whole.squeezed(other for other, size in enumerate(whole.shape[:-1]) if size == 1)  # NumPy sorts 32 axes
+    if descending:  # reversing before as well as after leaves equal elements in their order
+        order = rows.shape[-1] - 1 - structure.argsort(rows.flipped(-1)).flipped(-1)
+    else:
+        order = structure.argsort(rows)
+    return order.reshape(whole.shape).moved(-1, axis)
