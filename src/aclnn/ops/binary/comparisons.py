@@ -80,7 +80,7 @@ def _for_greater(x: Operand, y: Scalar) -> DType:
 
 
 _ROUNDED = "A scalar of the tensor's category is first cast to the tensor's dtype, where an integer may wrap."
-_NOTES = {
+_NOTES: dict[ScalarRule, str] = {
     _for_equality: _ROUNDED,
     _for_inequality: _ROUNDED,
     _for_less: "With a float tensor, the scalar is first rounded to the tensor's dtype.",

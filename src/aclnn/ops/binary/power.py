@@ -34,7 +34,10 @@ _BY_MULTIPLYING: _Shortcuts = {
 _BY_DIVIDING: _Shortcuts = {-1: lambda x: 1 / x, -2: lambda x: 1 / (x * x)}
 _BY_ROOTS: _Shortcuts = {0.5: sqrt, -0.5: lambda x: 1 / sqrt(x)}
 _SHORTCUTS = {Kind.FLOAT: _BY_MULTIPLYING | _BY_DIVIDING | _BY_ROOTS, Kind.COMPLEX: _BY_MULTIPLYING | _BY_DIVIDING}
-_INTEGER_NOTE = "Integers wrap, and a negative power of one truncates."
+_INTEGER_NOTE = (
+    "A negative power of an integer truncates. Integers wrap here on every chip, though CANN documents that the 310P "
+    "and the 910A saturate."
+)
 
 
 def _power(base: Array, exponent: Array) -> Array:
