@@ -7,10 +7,12 @@ from itertools import product
 
 from aclnn.core.spec import Shape
 from aclnn.ir.array import Array
-from aclnn.ir.structure import contract
+from aclnn.ir.structure import concatenate, contract
 from aclnn.ops.image.windows import Window, framed, require_manageable, slide
 
-_MOST_UNROLLED_TAPS = 9
+_MOST_UNROLLED_TAPS = 49
+_BLOCK_ELEMENTS = 1 << 23
+_MOST_BLOCKS = 64
 
 
 def correlated(x: Array, weight: Array, groups: int, windows: Sequence[Window], counts: Shape) -> Array:
@@ -64,10 +66,19 @@ def _filtered(x: Array, filters: Array, windows: Sequence[Window], counts: Shape
     filters = filters.reshape((1, groups, *outputs, *(1,) * rank, channels, *taps))
     summed = range(-1 - rank, 0)
     if channels > 1 or math.prod(taps) > _MOST_UNROLLED_TAPS:
-        return contract(patches, filters, summed).squeezed(summed)
+        return _in_blocks(patches, filters, summed).squeezed(summed)
     # A depthwise kernel is too short for a sum to fill a vector, so the vectors run along the image instead.
     terms = (_tap(patches, place) * _tap(filters, place) for place in product(*map(range, taps)))
     return reduce(Array.__add__, terms).squeezed(summed)
+
+
+def _in_blocks(patches: Array, filters: Array, summed: range) -> Array:
+    """A large product copies its patches out, which takes many times the input's memory if done at once."""
+    axis = max((0, summed.start - len(summed) + 1), key=lambda each: patches.shape[each])  # the batch, or the height
+    size = patches.shape[axis]
+    step = -(-size // min(-(-patches.size // _BLOCK_ELEMENTS), _MOST_BLOCKS))
+    blocks = (patches.sliced(axis, start, start + step) for start in range(0, size, step))
+    return concatenate([contract(block, filters, summed) for block in blocks], axis)
 
 
 def _tap(x: Array, place: Shape) -> Array:

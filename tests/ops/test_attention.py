@@ -1,0 +1,25 @@
+"""What the tables of the attention operators cannot say."""
+
+import numpy as np
+import pytest
+from cases.attention import attention
+from oracle import A2
+from table_runs import metas, with_meta_outputs
+
+import aclnn
+
+
+@pytest.mark.parametrize("mode", range(4))
+def test_rotation_may_overwrite_its_input(mode):
+    x, cos, sin = np.random.default_rng(0).random((3, 1, 2, 3, 8), "f4")
+    expected = aclnn.call("RotaryPositionEmbedding", x, cos, sin, mode)
+    aclnn.plan("RotaryPositionEmbedding", x, cos, sin, mode, x).run()
+    assert np.array_equal(x, expected)
+
+
+def test_the_scores_of_a_long_prompt_are_never_held_whole():
+    name, inputs = "FusedInferAttentionScoreV2", metas(attention((1, 32, 4096, 128), (1, 8, 4096, 128)), "FLOAT16")
+    with aclnn.soc(A2):
+        plan = aclnn.plan(name, *with_meta_outputs(name, inputs))._program.plan
+    assert plan.arena_bytes < 80 << 20  # of 2 GiB
+    assert len(plan.steps) < 1000
