@@ -74,8 +74,8 @@ def _formatted(placed, format):
     return tensor
 
 
-def run_case(table, case, chip, swept, *, odd):
-    """Plain layouts go through `aclnn.call`, and odd ones through `aclnn.plan`."""
+def run_case(table, case, chip, swept, *, odd, runner=None):
+    """Plain layouts go through `aclnn.call`, and odd ones through `aclnn.plan`, unless a `runner` takes the call."""
     __tracebackhide__ = True
     random = np.random.default_rng(zlib.crc32(f"{table.name} {swept}".encode()))
     placed, for_reference = [], []
@@ -104,7 +104,7 @@ def run_case(table, case, chip, swept, *, odd):
         if param.is_in_place and x is p.tensor
     ]
     with aclnn.soc(chip):
-        if (odd or case.out) and not changed:
+        if runner or ((odd or case.out) and not changed):
             specs = output_specs(table.name, inputs)
             names = case.out.split() if case.out else [spec and spec.dtype.name for spec in specs]
             blanks = [
@@ -112,8 +112,8 @@ def run_case(table, case, chip, swept, *, odd):
                 for s, n, param in zip(specs, names, operator.outputs, strict=True)
             ]
             outputs = [blank and _formatted(blank, spec.format.name) for blank, spec in zip(blanks, specs, strict=True)]
-            aclnn.plan(table.name, *in_c_order(table.name, inputs, outputs)).run()
-            results = [blank and blank.read() for blank in blanks]
+            (runner or _plan_and_run)(table.name, *in_c_order(table.name, inputs, outputs))
+            results = [each and each.read() for each in changed or blanks]
         else:
             returned = aclnn.call(table.name, *inputs)
             returned = returned if isinstance(returned, tuple) else (returned,)
@@ -126,6 +126,10 @@ def run_case(table, case, chip, swept, *, odd):
     for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
         if wanted is not None:
             assert_close(result, wanted.resolve_conj().numpy(), table.exact, case.precision, f"result {number}")
+
+
+def _plan_and_run(name, *arguments):
+    aclnn.plan(name, *arguments).run()
 
 
 def _values(result):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from aclnn.backends.builder import I64, PTR, VOID, Module, floating
+from aclnn.backends import codegen
 from aclnn.backends.cpu import jit
 from aclnn.backends.cpu.target import Target, host_target
 from aclnn.backends.elementary import BINARY, UNARY
@@ -224,4 +225,4 @@ TARGETS = {
 @pytest.mark.parametrize("bits", FLOATS)
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_no_library_is_called(target, bits):
-    assert not re.findall(r"^\s+(?:call|bl\s).*", jit.assembly(source(target, bits, 2), target), re.MULTILINE)
+    assert not re.findall(r"^\s+(?:call|bl\s).*", codegen.assembly(source(target, bits, 2), target), re.MULTILINE)

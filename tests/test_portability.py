@@ -5,6 +5,7 @@ import re
 import pytest
 
 import aclnn
+from aclnn.backends import codegen
 from aclnn.backends.cpu import jit, launch, pool_code
 from aclnn.backends.cpu.target import Target
 
@@ -38,7 +39,7 @@ def calls():
 
 
 def functions_called(source, target):
-    return set(re.findall(r"^\s+(?:callq|bl)\s+([A-Za-z_]\w*)", jit.assembly(source, target), re.MULTILINE))
+    return set(re.findall(r"^\s+(?:callq|bl)\s+([A-Za-z_]\w*)", codegen.assembly(source, target), re.MULTILINE))
 
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)

@@ -119,8 +119,10 @@ class Evaluation:
         if not target.format:
             return _clamped_integer(number, target)
         if target.bits >= 32:
-            return number.cast("fpext" if target.bits > source.bits else "fptrunc", floating(target.bits)).as_bits()
-        return floats.encode(number if source.bits == 32 else floats.round_to_odd(number), target.format, self._machine)
+            return self._machine.resized_float(number, target.bits).as_bits()
+        return floats.encode(
+            number if source.bits == 32 else floats.round_to_odd(number, self._machine), target.format, self._machine
+        )
 
 
 def _converted_from(expr: Expr) -> Expr | None:

@@ -206,12 +206,12 @@ class Value:
         offset = byte_offset if isinstance(byte_offset, Value) else self.code.constant(I64, byte_offset)
         return self.code.emit(PTR, f"getelementptr i8, {self}, {offset}")
 
-    def load(self, type: Type) -> "Value":
-        """Assumes no alignment, since users' arrays promise none."""
-        return self.code.emit(type, f"load {type}, {self}, align 1")
+    def load(self, type: Type, alignment: int = 1) -> "Value":
+        """Users' arrays promise no alignment."""
+        return self.code.emit(type, f"load {type}, {self}, align {alignment}")
 
-    def store(self, value: "Value") -> None:
-        self.code.statement(f"store {value}, {self}, align 1")
+    def store(self, value: "Value", alignment: int = 1) -> None:
+        self.code.statement(f"store {value}, {self}, align {alignment}")
 
     def word(self, index: "Value | int", type: Type = I64) -> "Value":
         """An entry of a table of 64-bit words."""
@@ -308,6 +308,10 @@ class Function:
     def stack_bytes(self, size: int) -> Value:
         return self.stack_slot(f"[{size} x i8]", ", align 64")
 
+    def shared_bytes(self, size: int) -> Value:
+        """On a GPU, the same memory for all threads of a block."""
+        return self.emit(PTR, f"addrspacecast ptr addrspace(3) {self.module.shared_bytes(size)} to ptr")
+
     def table(self, content: bytes) -> Value:
         return Value(self, PTR, self.module.constant_bytes(content))
 
@@ -372,8 +376,11 @@ class Module:
         self._declarations: dict[str, str] = {}
         self._constants: dict[bytes, str] = {}
 
-    def function(self, name: str, result: Type, params: Sequence[Type], *, private: bool = False) -> Function:
-        self._functions[name] = Function(self, name, result, params, "internal " if private else "")
+    def function(
+        self, name: str, result: Type, params: Sequence[Type], *, private: bool = False, convention: str = ""
+    ) -> Function:
+        linkage = "internal " * private + (convention and convention + " ")
+        self._functions[name] = Function(self, name, result, params, linkage)
         return self._functions[name]
 
     @property
@@ -383,6 +390,11 @@ class Module:
     def declare(self, name: str, result: Type, params: Sequence[Type]) -> None:
         if name not in self._functions:
             self._declarations[name] = f"declare {result} @{name}({', '.join(map(str, params))})"
+
+    def shared_bytes(self, size: int) -> str:
+        name = f"@shared{size}"
+        self._declarations[name] = f"{name} = internal addrspace(3) global [{size} x i8] undef, align 16"
+        return name
 
     def constant_bytes(self, content: bytes) -> str:
         return self._constants.setdefault(content, f"@table{len(self._constants)}")

@@ -16,9 +16,9 @@ def decode(codes: Value, format: FloatFormat, machine: Machine) -> Value:
     if format is BRAIN:
         return (codes.resized(32) << 16).as_float()
     if format is HALF:
-        return codes.as_float().cast("fpext", floating(32)) if machine.converts_half else _decode_half(codes)
+        return machine.resized_float(codes.as_float(), 32) if machine.converts_half else _decode_half(codes)
     if isinstance(format, BinaryFormat) and format.bits == 8 and machine.converts_half:
-        return _decode_through_half(codes, format)
+        return _decode_through_half(codes, format, machine)
     return decode(lengthen(codes, format, BRAIN, machine), BRAIN, machine)
 
 
@@ -28,7 +28,7 @@ def encode(floats: Value, format: FloatFormat, machine: Machine) -> Value:
         # Only the top half is looked at, and a NaN's payload may lie wholly below it.
         return _encode_tapered(floats.differs(floats).select(math.nan, floats), format, machine)
     if format is HALF and machine.converts_half:
-        return floats.cast("fptrunc", floating(16)).as_bits()
+        return machine.resized_float(floats, 16).as_bits()
     if format is BRAIN:
         return _encode_brain(floats, machine)
     return _encode_binary(floats, format, machine)
@@ -55,9 +55,9 @@ def shorten_through_brain(codes: Value, source: BinaryFormat, format: BinaryForm
     return _shorten_by_table(codes, source, format, machine, near=1 << source.mantissa_bits - BRAIN.mantissa_bits - 1)
 
 
-def round_to_odd(doubles: Value) -> Value:
+def round_to_odd(doubles: Value, machine: Machine) -> Value:
     """To FLOAT, such that rounding once more gives what a single rounding would."""
-    nearest = doubles.cast("fptrunc", floating(32))
+    nearest = machine.resized_float(doubles, 32)
     exact, back = doubles.intrinsic("fabs"), nearest.cast("fpext", floating(64)).intrinsic("fabs")
     rounded_up, rounded_down = back > exact, back < exact
     return (nearest.as_bits() - rounded_up.resized(32) | (rounded_up | rounded_down).resized(32)).as_float()
@@ -78,15 +78,17 @@ def _decode_half(codes: Value) -> Value:
     return (bits | (wide ^ magnitude) << 16).as_float()
 
 
-def _decode_through_half(codes: Value, format: BinaryFormat) -> Value:
+def _decode_through_half(codes: Value, format: BinaryFormat, machine: Machine) -> Value:
     """With its mantissa aligned to half's, a code is a half that is off by a power of two, subnormals included."""
     spare = HALF.exponent_bits - format.exponent_bits
     halves = (codes.resized(16) << 8).shift_signed(spare) & (0x8000 | HALF.magnitude_mask >> spare)
     if format.specials is Specials.NAN_ONLY:
         is_nan = (codes & format.magnitude_mask).equals(format.nan_code)
         halves = is_nan.select(halves & 0x8000 | HALF.nan_code, halves)
-    floats = halves.as_float().cast("fpext", floating(32))
-    return floats if format.bias == HALF.bias else floats * 2.0 ** (HALF.bias - format.bias)
+    floats = machine.resized_float(halves.as_float(), 32)
+    return (
+        floats if format.bias == HALF.bias else machine.keeping_nan(floats, floats * 2.0 ** (HALF.bias - format.bias))
+    )
 
 
 @cache

@@ -1,10 +1,14 @@
 """What arithmetic may ask of the processor that it is generated for."""
 
-from aclnn.backends.builder import I8, Operand, Value, vector_of
+from aclnn.backends.builder import I8, Operand, Value, floating, vector_of
 
 
 class Machine:
     """The answers that hold anywhere. A back end overrides them where its instructions do better."""
+
+    triple: str
+    cpu: str
+    features: str
 
     converts_half = False
     """Whether `half` converts in hardware. Otherwise LLVM would call helpers that may not exist."""
@@ -31,6 +35,14 @@ class Machine:
     def decomposed(self, value: Value) -> tuple[Value, Value]:
         """A mantissa in [0.75, 1.5) and its exponent, as `elementary.reals.decomposed` describes them."""
         raise NotImplementedError
+
+    def resized_float(self, value: Value, bits: int) -> Value:
+        """In another of IEEE's widths. A NaN comes out quiet, with its sign and the top of its payload."""
+        return value.cast("fpext" if bits > value.type.bits else "fptrunc", floating(bits))
+
+    def keeping_nan(self, operand: Value, result: Value) -> Value:
+        """`result`, which arithmetic made of a quiet `operand`, with the very NaN that went in."""
+        return result
 
     def narrowed(self, value: Value, bits: int) -> Value:
         """In narrower lanes, which hold every value as an unsigned number."""

@@ -4,39 +4,48 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from aclnn.cli.errors import InputError, reading
 from aclnn.cli.tensor_files import SUFFIXES, read_tensor, tensor_of_values
 from aclnn.core.dtypes import as_dtype
-from aclnn.core.spec import dense_spec, require_addressable
 from aclnn.core.tensor import Tensor, make_tensor
+from aclnn.functions.binding import specs_of
 from aclnn.ops.declaration import Operator, Param, ParamKind
+from aclnn.runtime.operands import with_results
 from aclnn.runtime.trace_format import compact_json, decode_argument
 
 _NAMED = re.compile(r"(--)?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _DESCRIBED = re.compile(r"([A-Za-z]\w*) *(?::? *[\[(]([^\])]*)[\])]|:([-\dxX*, ]*)(?=:|$))?((?::[^:]+)*)")
 _FILE = re.compile(f"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?::(.*))?", re.IGNORECASE | re.DOTALL)
 _VALUES = re.compile(r"(\[.*\]|[-+.\d][-+.\deE]*|true|false)(?::(\w+))?", re.IGNORECASE | re.DOTALL)
+_LIST_SEPARATOR = re.compile(r"(?<![\d.][eE])\+(?![^\[]*\])")
 _TENSOR_FORMS = "write a tensor as float16[2,3], x.npy, x.safetensors:NAME, x.bin:float16[2,3] or [1,2,3]:int32"
 
 
 def usage(operator: Operator) -> str:
-    return " ".join([operator.name, *(f"[{p.name}]" if p.is_output else p.name for p in operator.params)])
+    return " ".join([operator.name, *(f"[{p.name}]" if _may_be_left_out(p) else p.name for p in operator.params)])
+
+
+def _may_be_left_out(param: Param) -> bool:
+    return param.is_optional or (param.is_output and not param.is_in_place)
 
 
 def parse_arguments(operator: Operator, words: Sequence[str]) -> tuple[list[Any], list[str]]:
-    """The C arguments, with a `Tensor` or None for each tensor, and the files read. Outputs may be left out."""
+    """The C arguments, with a `Tensor` or None for each tensor, and the files read.
+
+    Outputs may be left out, and so may optional arguments, which are then null.
+    """
     given = _words_by_param(operator, words)
     files: list[str] = []
     values = {param: _parse(param, word, files) for param, word in given.items()}
-    if len(values) < len(operator.params):
-        values = _default_outputs(operator, specs_of([values[param] for param in operator.inputs])) | values
-    return [values[param] for param in operator.params], files
-
-
-def specs_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(value._spec if isinstance(value, Tensor) else value for value in arguments)
+    if any(param not in values for param in operator.outputs):
+        inputs = specs_of(operator.inputs, [values.get(param) for param in operator.inputs])
+        with reading():
+            defaults = dict(zip(operator.params, with_results(operator, inputs), strict=True))
+        values = {param: (spec := defaults[param]) and make_tensor(spec, None) for param in operator.outputs} | values
+    return [values.get(param) for param in operator.params], files
 
 
 def _simplified(name: str) -> str:
@@ -58,39 +67,38 @@ def _words_by_param(operator: Operator, words: Sequence[str]) -> dict[Param, str
             given[param] = next(rest, "") if named[3] is None else named[3]
     free = [param for param in operator.params if param not in given]
     if len(unnamed) < len(free):
-        free.sort(key=lambda param: param.is_output)
+        free.sort(key=lambda param: param in operator.outputs)
+    if len(unnamed) < sum(param in operator.inputs for param in free):
+        free.sort(key=_may_be_left_out)
     if len(unnamed) > len(free):
         raise InputError(f"there are too many arguments; the call is {usage(operator)}")
     given.update(zip(free, unnamed, strict=False))
-    if missing := [param.name for param in operator.inputs if param not in given]:
+    if missing := [param.name for param in operator.inputs if param not in given and not param.is_optional]:
         raise InputError(f"no value for {', '.join(missing)}; the call is {usage(operator)}")
     return given
 
 
-def _default_outputs(operator: Operator, inputs: tuple[Any, ...]) -> dict[Param, Tensor | None]:
-    outputs = [param for param in operator.params if param.is_output]
-    tensors = [value for param, value in zip(operator.inputs, inputs, strict=True) if param.kind is ParamKind.TENSOR]
-    if None in tensors:
-        return dict.fromkeys(outputs)
-    defaults: dict[Param, Tensor | None] = {}
-    for param, (dtype, shape) in zip(outputs, operator.results(*inputs), strict=True):
-        spec = dense_spec(dtype, shape)
-        if tensors and shape == tensors[0].shape:  # an operator that keeps the shape keeps the format too
-            spec = spec._replace(format=tensors[0].format)
-        with reading(param.name):
-            require_addressable(spec)
-        defaults[param] = make_tensor(spec, None)
-    return defaults
-
-
 def _parse(param: Param, word: str, files: list[str]) -> Any:
-    """Every word but a tensor's is its JSON value in a trace, without the quotes."""
-    if param.kind is not ParamKind.TENSOR:
-        value = _json_or_text(word)
-        with reading():
-            return decode_argument(param, bool(value) if param.kind is ParamKind.BOOL and value in (0, 1) else value)
-    if word.lower() in ("null", "none", "nullptr"):
+    """Most words are their JSON value in a trace, without the quotes."""
+    if word.lower() in ("null", "none", "nullptr") and param.kind.is_pointer:
         return None
+    if param.kind is ParamKind.TENSOR:
+        return _parse_tensor(param, word, files)
+    if param.kind is ParamKind.TENSOR_LIST:
+        member = replace(param, kind=ParamKind.TENSOR)
+        return tuple(_parse(member, part.strip(), files) for part in _LIST_SEPARATOR.split(word) if part.strip())
+    value = word if param.kind is ParamKind.STRING else _json_or_text(word)
+    with reading(param.name):
+        if param.kind is ParamKind.INT_ARRAY:
+            value = _integers(word)
+        elif param.kind is ParamKind.SCALAR and ":" in word and not isinstance(value, dict):
+            number, _, dtype = word.rpartition(":")
+            value = {"dtype": dtype, "value": _json_or_text(number)}
+    with reading():
+        return decode_argument(param, bool(value) if param.kind is ParamKind.BOOL and value in (0, 1) else value)
+
+
+def _parse_tensor(param: Param, word: str, files: list[str]) -> Tensor:
     if file := _FILE.fullmatch(word):
         files.append(file[1])
         with reading(file[1]):
@@ -151,7 +159,15 @@ def spell_tensor(fields: dict[str, Any]) -> str:
 
 def _spelled_arguments(arguments: dict[str, Any]) -> Iterator[str]:
     for name, value in arguments.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and "shape" in value:
             yield spell_tensor(value)
+        elif isinstance(value, dict) and "value" in value:
+            yield f"{name}={_unquoted(value['value'])}:{as_dtype(value['dtype']).numpy_name}"
+        elif isinstance(value, list) and any(isinstance(member, dict) for member in value):
+            yield "+".join(spell_tensor(member) if member else "null" for member in value)
         else:
-            yield f"{name}={value if isinstance(value, str) else compact_json(value)}"
+            yield f"{name}={_unquoted(value)}"
+
+
+def _unquoted(value: Any) -> str:
+    return value if isinstance(value, str) else compact_json(value)

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from aclnn.cli.call_syntax import parse_arguments, specs_of, spell_call
+from aclnn.cli.call_syntax import parse_arguments, spell_call
 from aclnn.cli.display import print_facts
 from aclnn.cli.errors import REFUSED, InputError, reading
 from aclnn.cli.statuses import MEANINGS, NAMES, statuses_for
 from aclnn.cli.verdicts import AsJson, Socs, Verdict, chips_named, judge, on_ai_cpu
 from aclnn.core.chips import REPRESENTATIVES, Chip, current_chip, find_chip
 from aclnn.core.status import log_code
+from aclnn.ops.declaration import map_tensors
 from aclnn.ops.registry import find_operator
 from aclnn.runtime.trace_format import Call, decode_call, encode_call, fields_of
 from aclnn.runtime.trace_reader import LONGEST_LINE
@@ -66,8 +67,8 @@ def _read_line(line: str) -> tuple[Call, object]:
 
 def _read_words(name: str, words: list[str]) -> Call:
     operator = find_operator(name)
-    pairs = zip(operator.params, specs_of(parse_arguments(operator, words)[0]), strict=True)
-    return Call(operator, tuple(param.as_on_a_card(x) if x and param.is_output else x for param, x in pairs))
+    given = parse_arguments(operator, words)[0]
+    return Call(operator, tuple(map_tensors(operator.params, given, lambda param, x: param.as_on_a_card(x._spec))))
 
 
 def _print_verdict(call: Call, chip: Chip, verdict: Verdict) -> None:

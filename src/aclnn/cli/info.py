@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import aclnn
-from aclnn.backends.cpu.disk_cache import cache_directory
+from aclnn.backends.disk_cache import cache_directory
 from aclnn.cli.display import counted, print_facts
 from aclnn.cli.errors import reading
 from aclnn.cli.verdicts import AsJson
@@ -47,7 +47,16 @@ def _gpu() -> str:
         found = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True).stdout.splitlines()
     except (OSError, subprocess.SubprocessError):
         found = []
-    return f"{', '.join(found) or 'none found'}; this release computes on the CPU only"
+    return f"{', '.join(found) or 'none found'}; cuda-bindings {_installed('cuda-bindings')}"
+
+
+def _installed(package: str) -> str:
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "is not installed"
 
 
 def _settings() -> str:

@@ -1,5 +1,6 @@
 """`aclnn run`: any operator, from files to files."""
 
+import copy
 import os
 import warnings
 from contextlib import ExitStack
@@ -15,7 +16,7 @@ from aclnn.cli.files import Force, require_replaceable, whole_file
 from aclnn.cli.tensor_files import require_storable, write_tensor
 from aclnn.core.chips import current_chip, find_chip
 from aclnn.core.tensor import Tensor, make_tensor, memory_of
-from aclnn.ops.declaration import Param
+from aclnn.ops.declaration import Param, map_tensors
 from aclnn.ops.registry import find_operator
 
 
@@ -38,14 +39,14 @@ def run(
     with reading():
         declared, chip = find_operator(operator), find_chip(soc) if soc else current_chip()
     values, inputs = parse_arguments(declared, arguments or [])
-    outputs = [param for param in declared.params if param.is_output]
+    outputs = [param for param, _, _ in declared.tensors_in(values) if param.is_output]
     paths = output or []
     if paths and not len(paths) == len({os.path.realpath(path) for path in paths}) == len(outputs):
         raise InputError(f"give one -o for each output of {declared.name}: {', '.join(p.name for p in outputs)}")
 
     with aclnn.soc(chip.name), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        values = [_with_memory(param, value) for param, value in zip(declared.params, values, strict=True)]
+        values = map_tensors(declared.params, values, _with_memory)
         executor = aclnn.plan(declared.name, *values)
     for warning in caught:
         note(f"warning: {warning.message}")
@@ -61,13 +62,11 @@ def run(
         print(f"{name}: {_label(tensor)}\n{np.array2string(tensor.numpy(), separator=', ')}")
 
 
-def _with_memory(param: Param, value: object) -> object:
-    if not isinstance(value, Tensor):
-        return value
-    if not param.is_output:
+def _with_memory(param: Param, value: Tensor) -> Tensor:
+    if param.is_in_place or not param.is_output:
         if value._memory is None:
             raise InputError(f"{param.name}: it has no values; give a file, such as x.npy or x.bin:{_label(value)}")
-        return value
+        return copy.deepcopy(value) if param.is_in_place else value  # its file stays as it is
     if value._memory is not None or value.offset or not value._spec.is_contiguous:
         raise InputError(f"{param.name}: an output takes only a dtype and a shape; name its file with -o")
     length = value._spec.byte_reach[1]

@@ -68,6 +68,10 @@ class AclnnError(Exception):
         return f"{self.reason} [{', '.join([f'status {self.status}', *names, log_code(self.status)])}]"
 
 
+class NotImplementedHere(AclnnError):
+    """A refusal that is ours, and says nothing about a card."""
+
+
 class AclnnWarning(UserWarning):
     """A call was accepted, but CANN would log a warning about it."""
 

@@ -1,6 +1,7 @@
 """A descriptor of memory, as `aclTensor` is."""
 
 import sys
+from collections.abc import Callable
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -15,13 +16,22 @@ from aclnn.core.status import invalid
 class Memory:
     """A range of bytes that stays valid as long as `owner` lives."""
 
-    __slots__ = ("address", "owner", "size", "writable")
+    __slots__ = ("address", "current_stream", "device", "owner", "size", "writable")
 
     def __init__(self, address: int, size: int, writable: bool, owner: object) -> None:
         self.address, self.size, self.writable, self.owner = address, size, writable, owner
+        self.device: int | None = None  # the GPU that holds it
+        self.current_stream: Callable[[int], int] | None = None  # asks its library, given that GPU
+
+    def readable(self, start: int, size: int) -> "Memory":
+        """A part of it, or of a copy if it is not on the host."""
+        return Memory(self.address + start, size, self.writable, self.owner)
 
     def require_valid(self) -> None:
         """Raises if the owner has moved or dropped the bytes. Only some libraries let it."""
+
+    def finish_work(self) -> None:
+        """Waits for what a GPU has queued on it."""
 
     def note_written(self) -> None:
         """Tells an owner that keeps track of changes."""
@@ -34,7 +44,7 @@ class Memory:
             )
 
 
-class _TorchMemory(Memory):
+class TorchMemory(Memory):
     """PyTorch can resize a storage under a tensor that is still referenced."""
 
     __slots__ = ("tensor",)
@@ -50,9 +60,9 @@ class _TorchMemory(Memory):
             raise invalid("a PyTorch tensor's storage was resized or freed, and no longer holds the tensor")
 
 
-def torch_memory(tensor: Any, address: int, size: int) -> Memory:
+def torch_memory(tensor: Any, address: int, size: int, kind: type[TorchMemory] = TorchMemory) -> Memory:
     """Bytes of a tensor's storage. It holds the storage, because the tensor can be pointed at another."""
-    memory = _TorchMemory(address, size, not tensor.requires_grad, tensor.untyped_storage())
+    memory = kind(address, size, not tensor.requires_grad, tensor.untyped_storage())
     memory.tensor = tensor
     memory.require_valid()
     return memory
@@ -66,6 +76,8 @@ def note_torch_write(tensor: Any) -> None:
 
 def memory_of(buffer: Any) -> Memory:
     """The bytes of a contiguous array or of anything with the buffer protocol."""
+    if isinstance(buffer, Tensor) and buffer.device != "cpu":
+        raise invalid(f"a buffer must be on the CPU, and this is on {buffer.device}")
     if isinstance(buffer, Tensor):
         buffer = buffer.raw()
     elif hasattr(buffer, "untyped_storage"):
@@ -153,21 +165,42 @@ class Tensor:
     def storage_shape(self) -> Shape:
         return self._spec.storage_shape
 
+    @property
+    def device(self) -> str:
+        """ "cpu", or a GPU such as "cuda:0"."""
+        return "cpu" if self._memory is None or self._memory.device is None else f"cuda:{self._memory.device}"
+
     def numpy(self) -> NDArray[Any]:
-        """The values: a view, or an exact copy in a wider type where NumPy and ml_dtypes lack this one."""
-        memory = self._require_memory()
-        return views.values(self._spec, memory.address + self._spec.offset_bytes, memory.owner, memory.writable)
+        """The values: a view, or an exact copy in a wider type where NumPy and ml_dtypes lack this one.
+
+        Of a tensor on a GPU, this and `raw` give a read-only copy.
+        """
+        memory, first = self._on_host()
+        return views.values(self._spec, first, memory.owner, memory.writable)
 
     def raw(self) -> NDArray[np.uint8]:
         """A view of the bytes from the lowest element to the highest, as a card would hold them."""
+        memory, _ = self._on_host()
+        return views.byte_view(memory.address, memory.size, memory.owner, memory.writable)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        device = self._require_memory().device
+        return (1, 0) if device is None else (2, device)
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
+    ) -> Any:
+        from aclnn.core import dlpack
+
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("an aclnn.Tensor is shared only where it is, without a copy")
         memory = self._require_memory()
-        low, high = self._spec.byte_reach
-        return views.byte_view(
-            memory.address + self._spec.offset_bytes + low, high - low, memory.owner, memory.writable
-        )
+        if stream != -1:
+            memory.finish_work()
+        return dlpack.export(self._spec, self._first_address(), memory, self.__dlpack_device__(), max_version)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False and numpy_dtype(self.dtype) is None:
+        if copy is False and (numpy_dtype(self.dtype) is None or self.device != "cpu"):
             raise ValueError(f"NumPy cannot hold {self.dtype} values without a copy")
         return np.array(self.numpy(), dtype, copy=copy)
 
@@ -189,8 +222,15 @@ class Tensor:
             return f"Tensor.meta({facts})"
         if self.dtype.kind is Kind.OPAQUE:
             return f"Tensor({facts})"
-        first = self._first_address()
+        _held, first = self._on_host()
+        facts += "" if self.device == "cpu" else f", device={self.device}"
         return f"Tensor({views.printed(self._spec, first, indent=len('Tensor('))}, {facts})"
+
+    def _on_host(self) -> tuple[Memory, int]:
+        """The bytes of the view, and the address of its first element among them."""
+        low, high = self._spec.byte_reach
+        memory = self._require_memory().readable(self._spec.offset_bytes + low, high - low)
+        return memory, memory.address - low
 
     def _first_address(self) -> int:
         return self._require_memory().address + self._spec.offset_bytes

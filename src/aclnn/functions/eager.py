@@ -1,6 +1,5 @@
 """Plans and runs a call at once, allocating its result. A repeat with the same layouts skips all but the launch."""
 
-import ctypes
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -10,12 +9,14 @@ from aclnn.core import views
 from aclnn.core.chips import current_chip
 from aclnn.core.spec import Shape, dense_spec
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.core.tensor import Tensor, make_tensor, note_torch_write
+from aclnn.core.tensor import Memory, Tensor, make_tensor, note_torch_write
 from aclnn.functions.binding import bind, fit_tensors, specs_of, warn_caller
 from aclnn.functions.exchange import as_tensor, is_torch
+from aclnn.functions.gpu_arrays import gpu_allocator
 from aclnn.functions.repeats import GLANCES, is_writable, learn_types
 from aclnn.functions.results import DATA_FIELD, allocator_like, in_library_of, word_at
 from aclnn.ops.declaration import Operator, ParamKind
+from aclnn.runtime.gpu import runner_for
 from aclnn.runtime.operands import with_results
 from aclnn.runtime.program import CACHED_PLANS, Program, observers, plan_program
 from aclnn.runtime.sanitizing import SANITIZING
@@ -27,11 +28,16 @@ if SANITIZING:
 class _Prepared:
     """A program, and how to make its results."""
 
-    def __init__(self, program: Program, model: object, has_out: bool) -> None:
-        self.program = program
+    def __init__(self, program: Program, model: object, memories: list[Memory | None]) -> None:
+        """`memories` has None in the slot of each fresh result."""
+        self.program, self._runner = program, runner_for(program, memories)
         operator = program.operator
-        fresh = [] if has_out else [slot for slot, param in enumerate(program.params) if param in operator.outputs]
-        self._fresh = [(slot, allocator_like(model, program.specs[slot].dtype), program.specs[slot]) for slot in fresh]
+        gpu = next((memory for memory in memories if memory and memory.device is not None), None)
+        fresh = [(slot, program.specs[slot]) for slot, memory in enumerate(memories) if memory is None]
+        self._fresh = [
+            (slot, gpu_allocator(model, gpu, spec.dtype) if gpu else allocator_like(model, spec.dtype), spec)
+            for slot, spec in fresh
+        ]
         self.changed = next((place for place, param in enumerate(operator.inputs) if param.is_in_place), None)
         """The place of the input that is written."""
         self._is_single = len(operator.outputs) == 1
@@ -42,7 +48,7 @@ class _Prepared:
         if not self._fresh:
             if SANITIZING and order.busy:
                 python_work.check_array_call(program, addresses)
-            length = program.run(addresses)
+            length = self._runner.run(addresses)
             if type(out) is Tensor:
                 out._require_memory().note_written()
             elif type(out) is not _NDARRAY and is_torch(out):
@@ -58,12 +64,12 @@ class _Prepared:
                 reason = f"{program.name}: there is no memory for a {spec.dtype} result of shape {list(spec.shape)}."
                 raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
             if slot not in program.written_slots:
-                ctypes.memset(address, 0, spec.byte_reach[1])  # a card leaves it unwritten
+                self._runner.clear(address, spec.byte_reach[1])  # a card leaves it unwritten
             addresses.insert(slot, address)
             results.append(result)
         if SANITIZING and order.busy:
             python_work.check_array_call(program, addresses, [slot for slot, _, _ in self._fresh])
-        program.run_unaliased(addresses)
+        self._runner.run_unaliased(addresses)
         if self._is_single:
             return result
         by_param = {program.params[slot]: result for (slot, _, _), result in zip(self._fresh, results, strict=True)}
@@ -79,7 +85,7 @@ class _Prepared:
 
         if SANITIZING and order.busy:
             python_work.check_array_call(self.program, [*addresses, 0], [len(addresses)])
-        self.program.run_unaliased([*addresses, 0], place)
+        self._runner.run_unaliased([*addresses, 0], place)
         return allocated[0][0]
 
 
@@ -150,12 +156,13 @@ def _prepare(
             layout = f"shape {list(spec.shape)} and strides {list(spec.strides)}"
             raise invalid(f"{program.name}: {name} overlaps itself, with {layout}.")
         tensors.append(tensor)
+    supplied = iter(tensors)
+    by_slot = [next(supplied) if param in given else None for param in program.params]
     if program.reinterpreted_slots:
-        supplied = iter(tensors)
-        fit_tensors(program, [next(supplied) if param in given else None for param in program.params])
+        fit_tensors(program, by_slot)
     warn_caller(program)
     model = _first_array(operator, inputs)
-    return _Prepared(program, model, out is not None), model, tensors
+    return _Prepared(program, model, [tensor and tensor._memory for tensor in by_slot]), model, tensors
 
 
 def _first_array(operator: Operator, inputs: Sequence[Any]) -> Any:

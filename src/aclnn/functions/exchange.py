@@ -8,7 +8,8 @@ import numpy as np
 from aclnn.core.dtypes import as_dtype
 from aclnn.core.spec import Spec, make_spec
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.core.tensor import Memory, Tensor, make_tensor, torch_memory
+from aclnn.core.tensor import Memory, Tensor, TorchMemory, make_tensor, torch_memory
+from aclnn.functions.gpu_arrays import GpuMemory, TorchGpuMemory, cupy_stream, is_cupy, torch_stream
 
 
 def is_torch(given: object) -> bool:
@@ -40,11 +41,15 @@ def _as_tensor(given: Any, is_output: bool, may_copy: bool) -> Tensor:
     if is_torch(given):
         return _from_torch(given, may_copy)
     if hasattr(given, "__dlpack__"):
-        from aclnn.functions import dlpack
+        from aclnn.core import dlpack
 
-        spec, first, writable, owner = dlpack.read(given)
+        spec, first, writable, owner, gpu = dlpack.read(given)
         spec, start, size = _anchored(spec, first)
-        return make_tensor(spec, Memory(start, size, writable, owner))
+        if gpu is None:
+            return make_tensor(spec, Memory(start, size, writable, owner))
+        return make_tensor(
+            spec, GpuMemory(start, size, writable, owner).on(gpu, cupy_stream if is_cupy(given) else None)
+        )
     if isinstance(given, memoryview | bytearray):
         return _from_numpy(np.asarray(given), may_copy)
     is_array_like = isinstance(given, list | tuple | range | int | float | complex | np.generic)
@@ -87,8 +92,8 @@ def _from_numpy(array: "np.ndarray[Any, Any]", may_copy: bool) -> Tensor:
 
 
 def _from_torch(tensor: Any, may_copy: bool) -> Tensor:
-    if not (tensor.is_cpu or tensor.is_meta):
-        raise invalid(f"it is on the device {tensor.device}; move it to the CPU")
+    if not (tensor.is_cpu or tensor.is_meta or (tensor.is_cuda and not sys.modules["torch"].version.hip)):
+        raise invalid(f"it is on the device {tensor.device}; move it to the CPU or an NVIDIA GPU")
     if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested or tensor.is_quantized:
         raise invalid("it is a sparse, nested or quantized PyTorch tensor; make it an ordinary dense one")
     if tensor.is_conj() or tensor.is_neg():
@@ -107,6 +112,9 @@ def _from_torch(tensor: Any, may_copy: bool) -> Tensor:
     if tensor.is_meta:
         return make_tensor(spec, None)
     try:
-        return make_tensor(spec, torch_memory(tensor, tensor.data_ptr(), spec.byte_reach[1]))
+        memory = torch_memory(
+            tensor, tensor.data_ptr(), spec.byte_reach[1], TorchGpuMemory if tensor.is_cuda else TorchMemory
+        )
     except (RuntimeError, NotImplementedError) as error:
         raise invalid(f"PyTorch gives no memory for it: {error}") from None
+    return make_tensor(spec, memory.on(tensor.get_device(), torch_stream) if isinstance(memory, GpuMemory) else memory)

@@ -8,20 +8,28 @@ import numpy as np
 from aclnn.core.dtypes import DType
 from aclnn.core.tensor import Tensor
 from aclnn.functions.exchange import is_torch
+from aclnn.functions.gpu_arrays import is_cupy
 from aclnn.functions.results import numpy_address
 
 
 def _glance_at_torch(tensor: Any, addresses: list[int]) -> Hashable:
-    if not tensor.is_cpu or tensor.is_conj() or tensor.is_neg():
+    if tensor.is_conj() or tensor.is_neg():
         raise LookupError
     addresses.append(tensor.data_ptr())
     # The offset and the storage's size show that the storage still holds the view.
-    return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.untyped_storage().nbytes()
+    layout = tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.untyped_storage().nbytes()
+    return layout if tensor.is_cpu else (layout, tensor.device)
+
+
+def _glance_at_cupy(array: Any, addresses: list[int]) -> Hashable:
+    addresses.append(array.data.ptr)
+    return "cupy", array.dtype, array.shape, array.strides, array.device.id
 
 
 def _glance_at_tensor(tensor: Tensor, addresses: list[int]) -> Hashable:
-    addresses.append(tensor._first_address())
-    return tensor._spec
+    memory = tensor._require_memory()
+    addresses.append(memory.address + tensor._spec.offset_bytes)
+    return tensor._spec, memory.device, memory.current_stream
 
 
 def _glance_at_sequence(items: Sequence[Any], addresses: list[int]) -> Hashable:
@@ -57,6 +65,8 @@ def learn_types(arguments: Iterable[Any]) -> None:
         kind = type(given)
         if is_torch(given) and kind.__module__ in ("torch", "torch.nn.parameter"):
             GLANCES[kind] = _glance_at_torch
+        elif is_cupy(given) and kind.__module__ == "cupy":
+            GLANCES[kind] = _glance_at_cupy
         elif isinstance(given, np.dtype) or (kind.__module__, kind.__name__) == ("torch", "dtype"):
             GLANCES[kind] = None
 
@@ -64,4 +74,4 @@ def learn_types(arguments: Iterable[Any]) -> None:
 def is_writable(out: Any) -> bool:
     if isinstance(out, np.ndarray):
         return out.flags.writeable
-    return out._require_memory().writable if isinstance(out, Tensor) else not out.requires_grad
+    return out._require_memory().writable if isinstance(out, Tensor) else not getattr(out, "requires_grad", False)

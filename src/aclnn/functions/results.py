@@ -1,5 +1,6 @@
 """Allocates results, as the kind of array that the caller passed."""
 
+import contextlib
 import ctypes
 import mmap
 import sys
@@ -14,6 +15,7 @@ from aclnn.core.spec import Shape, Spec, dense_spec
 from aclnn.core.status import invalid
 from aclnn.core.tensor import Memory, Tensor, make_tensor
 from aclnn.functions.exchange import is_torch
+from aclnn.functions.gpu_arrays import is_cupy
 
 Allocator = Callable[[Shape], tuple[Any, int]]
 """Gives an uninitialised array, and the address of its first element."""
@@ -44,12 +46,15 @@ def allocator_like(model: object, dtype: DType) -> Allocator:
 
 
 def in_library_of(model: Any, result: Any) -> Any:
-    """For arrays that came through DLPack: hands a NumPy result to their library, if it says how."""
-    if isinstance(model, np.ndarray | np.generic) or not isinstance(result, np.ndarray):
-        return result
-    if not hasattr(model, "__array_namespace__"):
+    """For arrays that came through DLPack: hands the result to their library, if it says how."""
+    if isinstance(model, np.ndarray | np.generic) or not hasattr(model, "__array_namespace__"):
         return result
     namespace = model.__array_namespace__()
+    if isinstance(result, Tensor) and result.device != "cpu" and not is_cupy(model):
+        with contextlib.suppress(BufferError, TypeError, RuntimeError):  # it has no such dtype
+            return namespace.from_dlpack(result)
+    if not isinstance(result, np.ndarray):
+        return result
     return namespace.from_dlpack(result) if result.dtype.isbuiltin == 1 else namespace.asarray(result)
 
 

@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from aclnn.core.dtypes import DType
 from aclnn.ir import graph, views
-from aclnn.ir.expressions import Element, Expr, Folded, counters_of
+from aclnn.ir.array import computed_in
+from aclnn.ir.expressions import Element, Expr, Folded, applied, counters_of
 from aclnn.ir.fuser import Fuser, Index, Storage
 from aclnn.ir.graph import Affine
 from aclnn.ir.kernels import (
@@ -43,7 +45,14 @@ def fuse_scatter(storage: Storage, target: graph.Strided, node: graph.Scatter) -
     table = views.box(target, (0,) * len(shape), (*shape[:axis], target.shape[axis], *shape[axis + 1 :]))
     place = fuser.lookup(table, axis, node.indices, fuser.everywhere(), writes=True)
     value = fuser.lower(node.values, fuser.everywhere())
+    if node.op:
+        wide = computed_in(node.dtype)
+        value = _converted(applied(wide, node.op, (_converted(place, wide), _converted(value, wide))), node.dtype)
     return ScatterKernel(*fuser.numbers(), in_memory_order(fuser.nest(), place.element.counter), place, value)
+
+
+def _converted(expr: Expr, dtype: DType) -> Expr:
+    return expr if expr.dtype is dtype else applied(dtype, graph.Op.CONVERT, (expr,))
 
 
 def fuse_guard(storage: Storage, check: graph.IndexCheck) -> GuardKernel:
@@ -63,18 +72,19 @@ class _Fusion:
         self._fuser.fold = self._fold
         self._outer, self._points = range(len(shape)), math.prod(shape)
         self._finish: Callable[[Element, Expr], Kernel] = self._map
-        self._has_fold = False
+        self._may_fold = True
 
     def kernel(self, store: graph.Store) -> Kernel:
         index = self._fuser.everywhere()
         target = self._fuser.element(store.target, index, writes=True)
+        self._may_fold = target.bits >= 8  # only a map can put two results in one byte
         value = self._fuser.lower(store.value, index)
         return self._finish(target, value)
 
     def _fold(self, node: graph.Node, index: Index) -> Expr | None:
-        if self._has_fold or self._points > math.prod(node.shape):
+        if not self._may_fold or self._points > math.prod(node.shape):
             return None
-        fuser, self._has_fold = self._fuser, True
+        fuser, self._may_fold = self._fuser, False
         if isinstance(node, graph.Reduce):
             term = fuser.term(node.source, self._with_inner_loops(index, node.source.shape, node.axes))
             self._finish = partial(self._reduction, node.op, term)
@@ -85,7 +95,7 @@ class _Fusion:
             left, right = (fuser.term(side, _broadcast(index, side.shape)) for side in thin_and_wide(node))
             self._finish = partial(self._product, left, right)
         else:
-            self._has_fold = False
+            self._may_fold = True
             return None
         return Folded(node.dtype)
 

@@ -154,12 +154,16 @@ class Gather(Node):
 
 @dataclass(frozen=True, eq=False)
 class Scatter(Node):
-    """`background`, with `values` put where a `Gather` would take them from. Of two at one place, the later stays."""
+    """`background`, with `values` put where a `Gather` would take them from. Of two at one place, the later stays.
+
+    With an `op`, each is combined with what is there instead.
+    """
 
     background: Node
     axis: int
     indices: Node
     values: Node
+    op: Op | None = None
 
 
 @dataclass(frozen=True, eq=False)

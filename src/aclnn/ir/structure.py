@@ -8,7 +8,7 @@ from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape, broadcast_shapes
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, full
-from aclnn.ir.graph import Routine
+from aclnn.ir.graph import Op, Routine
 
 
 def integers(values: Sequence[int]) -> Array:
@@ -55,14 +55,14 @@ def take(table: Array, axis: int, indices: Array) -> Array:
     return gather(spread, axis, picks).reshape(before + indices.shape + after)
 
 
-def scatter(background: Array, axis: int, indices: Array, values: Array) -> Array:
+def scatter(background: Array, axis: int, indices: Array, values: Array, op: Op | None = None) -> Array:
     """The reverse of `gather`. `indices` and `values` broadcast, and may fill just the front of the other axes."""
     shape = broadcast_shapes(indices.shape, values.shape)
     assert shape is not None and len(shape) == background.rank and values.dtype is background.dtype
     if 0 in shape or background.size == 0:
         return background
     where, what = (views.broadcast(array.node, shape) for array in (indices, values))
-    return Array(graph.Scatter(background.dtype, background.shape, background.node, axis % len(shape), where, what))
+    return Array(graph.Scatter(background.dtype, background.shape, background.node, axis % len(shape), where, what, op))
 
 
 def contract(left: Array, right: Array, axes: Sequence[int]) -> Array:

@@ -3,7 +3,7 @@
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name, log_names
 from aclnn.core.spec import Format, Shape, broadcast_shapes
-from aclnn.core.status import AclnnError, invalid
+from aclnn.core.status import AclnnError, NotImplementedHere, Status, invalid
 from aclnn.level0.composer import Composer, Operand
 
 MOST_AXES = 8
@@ -72,4 +72,6 @@ def require_plain_format(*operands: Operand) -> None:
 
 def not_implemented(option: str) -> AclnnError:
     """For what a card would accept."""
-    return invalid(f"{option} is not implemented here, though a card may accept it")
+    return NotImplementedHere(
+        Status.ACLNN_ERR_PARAM_INVALID, f"{option} is not implemented here, though a card may accept it"
+    )

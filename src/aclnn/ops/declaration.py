@@ -158,9 +158,6 @@ def map_tensors(params: Sequence[Param], arguments: Sequence[Any], change: Calla
 
 DECLARED: dict[str, Operator] = {}
 
-PLACEHOLDER_HEADERS: set[str] = set()
-"""Headers that clients include without calling anything in them. They are generated empty."""
-
 
 def operator(
     name: str,

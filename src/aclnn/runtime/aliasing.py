@@ -8,7 +8,7 @@ import numpy as np
 from aclnn.core import views
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
-from aclnn.ir.kernels import Kernel, Step
+from aclnn.ir.kernels import Kernel, RowKernel, Step
 
 
 class _Pair(NamedTuple):
@@ -30,17 +30,23 @@ class Hazards:
             if written != read:
                 self._pairs.append(_Pair(written, read, low - written_high, high - written_low, is_safe))
 
-    def resolve(self, addresses: Sequence[int]) -> tuple[Sequence[int], Sequence[object]]:
-        """Addresses in which each endangered input is a copy, and the owners of those copies."""
-        copies = {}
+    def endangered(self, addresses: Sequence[int]) -> list[int]:
+        """The slots of the inputs that must be copied first. Reads no memory."""
+        slots = []
         for written, read, low, high, safe_in_place in self._pairs:
             distance = addresses[written] - addresses[read]
-            if not low < distance < high or (safe_in_place and distance == 0) or read in copies:
+            if not low < distance < high or (safe_in_place and distance == 0) or read in slots:
                 continue
             if views.overlap(self._specs[written], addresses[written], self._specs[read], addresses[read]):
-                copies[read] = self._copy(read, addresses[read])
-        if not copies:
+                slots.append(read)
+        return slots
+
+    def resolve(self, addresses: Sequence[int]) -> tuple[Sequence[int], Sequence[object]]:
+        """Addresses in which each endangered input is a copy, and the owners of those copies."""
+        slots = self.endangered(addresses)
+        if not slots:
             return addresses, ()
+        copies = {slot: self._copy(slot, addresses[slot]) for slot in slots}
         moved = {slot: copy.ctypes.data - self._specs[slot].byte_reach[0] for slot, copy in copies.items()}
         return [moved.get(slot, address) for slot, address in enumerate(addresses)], list(copies.values())
 
@@ -77,4 +83,6 @@ def _in_step(step: Step, target: int, source: int) -> bool:
         return False
     if (written.view.stored_bits, written.view.offset) != (read.view.stored_bits, read.view.offset):
         return False
+    if isinstance(step, RowKernel) and not all(axis.strides[target] for axis in step.inner):
+        return False  # what is stored once for a row may be read for each of its elements
     return all(axis.strides[target] == axis.strides[source] for axis in step.loops)

@@ -49,7 +49,9 @@ def extents_of(program: Program) -> tuple[list[tuple[str, int, int, int]], str]:
     extents, problem = [], ""
     for name, spec in zip(program.names, program.specs, strict=True):
         # The shortcut for empty inputs launches nothing, so no address matters.
-        extents.append((name, spec.offset_bytes, *(spec.byte_reach if program.written_slots else (0, 0))))
+        extents.append(
+            (name, spec.offset_bytes, *(spec.byte_reach if program.written_slots or program.pickings else (0, 0)))
+        )
         try:
             require_addressable(spec)
         except AclnnError as error:

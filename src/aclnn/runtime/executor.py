@@ -1,11 +1,13 @@
 """A planned call, bound to its tensors."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from aclnn.core.status import AclnnError, invalid
 from aclnn.core.tensor import Memory, Tensor, memory_of
 from aclnn.level0.composer import Core
+from aclnn.runtime.gpu import GpuRun, runner_for
 from aclnn.runtime.program import Program
 from aclnn.runtime.sanitizing import SANITIZING
 from aclnn.runtime.stream import Stream
@@ -21,6 +23,7 @@ class Executor:
 
     def __init__(self, program: Program, tensors: Sequence[Tensor]) -> None:
         self._program, self._tensors = program, tuple(tensors)
+        self._runner = runner_for(program, [tensor._memory for tensor in self._tensors])
         self._watched = WatchedRuns(program, self._tensors) if SANITIZING else None
 
     @property
@@ -45,12 +48,21 @@ class Executor:
         return tuple(tensor for param, tensor in zip(params, self._tensors, strict=True) if param.is_output)
 
     def source(self, target: str = "cpu") -> list[str]:
-        """The LLVM IR of each fused kernel."""
-        if target != "cpu":
-            raise invalid(f"there is no back end {target!r}; the only one is 'cpu'")
-        from aclnn.backends.cpu.launch import kernel_source
+        """The code of each fused kernel: LLVM IR for "cpu", and PTX for "cuda", which needs no GPU."""
+        if target == "cpu":
+            from aclnn.backends.cpu.launch import kernel_source
 
-        return [kernel_source(kernel) for kernel in self._program.fused]
+            return [kernel_source(kernel) for kernel in self._program.fused]
+        if target != "cuda":
+            raise invalid(f"there is no back end {target!r}; there are 'cpu' and 'cuda'")
+        from aclnn.backends.cuda import ptx
+        from aclnn.backends.cuda.target import DEFAULT_GPU
+
+        gpu = self._runner.device.gpu if isinstance(self._runner, GpuRun) else DEFAULT_GPU
+        try:
+            return [ptx.form_ptx(ptx.schedule(step).form, gpu) for step in self._program.gpu_plan.steps]
+        except AclnnError as error:
+            raise AclnnError(error.status, f"{self._program.name}: {error.reason}.") from None
 
     def run(self, workspace: Any = None, stream: Stream | None = None) -> None:
         """Phase 2. Without a stream it returns when done; with one, a fault is raised by the next synchronize."""
@@ -60,18 +72,23 @@ class Executor:
         for slot in self._program.written_slots:
             if written := self._tensors[slot]._memory:
                 written.note_written()
+        # The caller's CUDA stream is the current one of this thread, not of a stream's own.
+        run_now = partial(self._run_now, self._runner.stream()) if isinstance(self._runner, GpuRun) else self._run_now
         if stream is None:
             if self._watched:
-                self._watched.check(self._run_now, memory, None)
-            return self._run_now()
+                self._watched.check(run_now, memory, None)
+            return run_now()
         self._addresses()  # what is known to be wrong now is raised now
-        job = self._watched.check(self._run_now, memory, stream._timeline) if self._watched else self._run_now
+        job = self._watched.check(run_now, memory, stream._timeline) if self._watched else run_now
         stream._queue.submit(job, may_run_inline=self._program.is_small)
         if self._program.shrinking_slot is not None:
             stream.synchronize()  # as on a card: the length must be known when phase 2 returns
 
-    def _run_now(self) -> None:
-        length = self._program.run(self._addresses())
+    def _run_now(self, cuda_stream: int | None = None) -> None:
+        if isinstance(self._runner, GpuRun):
+            length = self._runner.run_on(cuda_stream, self._addresses(), may_alias=True, waits=True)
+        else:
+            length = self._program.run(self._addresses())
         slot = self._program.shrinking_slot
         if slot is not None:
             self._tensors[slot]._spec = self._program.specs[slot]._replace(shape=(length,), storage_shape=(length,))
@@ -86,7 +103,8 @@ class Executor:
         return addresses
 
     def _check_workspace(self, workspace: Any) -> Memory:
-        memory = memory_of(workspace)
+        is_on_gpu = getattr(workspace, "is_cuda", False) or hasattr(workspace, "__cuda_array_interface__")
+        memory = Memory(0, workspace.nbytes, True, None) if is_on_gpu else memory_of(workspace)  # no kernel uses it
         if self._watched:
             self._watched.check_workspace_size(memory)
         if memory.size < self.workspace_size:

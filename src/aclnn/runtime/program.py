@@ -1,5 +1,6 @@
 """Phase 1: a checked and planned call, without addresses. Programs are cached, and never change."""
 
+import ctypes
 import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -9,7 +10,7 @@ from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.core.chips import REPRESENTATIVES, Chip
 from aclnn.core.lazy import lazy
 from aclnn.core.spec import Spec
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.status import AclnnError, NotImplementedHere, Status
 from aclnn.ir import graph
 from aclnn.ir.kernels import Kernel
 from aclnn.ir.plan import Plan, make_plan
@@ -20,6 +21,7 @@ from aclnn.runtime.operands import Arguments, compose
 
 if TYPE_CHECKING:
     from aclnn.backends.cpu.launch import Launch
+    from aclnn.backends.cuda.launch import Launch as GpuLaunch
 
 CACHED_PLANS = 1024
 
@@ -51,11 +53,21 @@ class Program:
         slots = {store.target.base: store.value for store in call.stores if isinstance(store.target.base, int)}
         self.written_slots = tuple(slots)
         self.shrinking_slot = next((slot for slot, value in slots.items() if isinstance(value, graph.Compact)), None)
-        self._stores = call.stores
+        self._stores, self._checks = call.stores, [picking.check for picking in call.pickings]
+        self.gpu_launches: dict[int, GpuLaunch] = {}  # by device
 
     @lazy
     def plan(self) -> Plan:
-        return make_plan(self._stores, [picking.check for picking in self.pickings], len(self.specs))
+        return make_plan(self._stores, self._checks, len(self.specs))
+
+    @lazy
+    def gpu_plan(self) -> Plan:
+        """Every product is a kernel of our own, since there is no BLAS to call."""
+        return make_plan(self._stores, self._checks, len(self.specs), lambda product: True)
+
+    @lazy
+    def gpu_hazards(self) -> Hazards:
+        return Hazards(self.gpu_plan.steps, self.specs)
 
     @property
     def fused(self) -> list[Kernel]:
@@ -87,7 +99,7 @@ class Program:
 
     def run_unaliased(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
         """As `run`, where no output overlaps an input. `allocate` places the shrinking output, given its length."""
-        if not self._stores:
+        if not (self._stores or self._checks):
             return 0
         try:
             length = self.launch.run(addresses, allocate)
@@ -97,11 +109,23 @@ class Program:
             reason = f"{self.name}: there is no memory for its {self.plan.arena_bytes} bytes of intermediate results."
             raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
         if length < 0:
-            picking = self.pickings[~length]
-            slot = picking.check.indices.base
-            assert isinstance(slot, int)
-            raise index_fault(f"{self.name}: {self.names[slot]}", self.specs[slot], addresses[slot], picking, self.chip)
+            raise self.index_fault(~length, addresses[self.guarded_slot(~length)])
         return length
+
+    def clear(self, address: int, size: int) -> None:
+        ctypes.memset(address, 0, size)
+
+    def guarded_slot(self, guard: int) -> int:
+        slot = self._checks[guard].indices.base
+        assert isinstance(slot, int)
+        return slot
+
+    def index_fault(self, guard: int, address: int) -> AclnnError:
+        """`address` is that of the indices, on the host."""
+        slot = self.guarded_slot(guard)
+        return index_fault(
+            f"{self.name}: {self.names[slot]}", self.specs[slot], address, self.pickings[guard], self.chip
+        )
 
 
 def plan_program(operator: Operator, chip: Chip, arguments: Arguments) -> Program:
@@ -110,7 +134,8 @@ def plan_program(operator: Operator, chip: Chip, arguments: Arguments) -> Progra
     except AclnnError as error:
         for observer in observers:
             observer(operator, chip, arguments, error)
-        reason = f"aclnn{operator.name}: {error.reason}.{_other_chips(operator, chip, arguments)}"
+        others = "" if isinstance(error, NotImplementedHere) else _other_chips(operator, chip, arguments)
+        reason = f"aclnn{operator.name}: {error.reason}.{others}"
         raise AclnnError(error.status, reason) from None
     for observer in observers:
         observer(operator, chip, arguments, program)

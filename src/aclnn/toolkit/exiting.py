@@ -8,6 +8,7 @@ import ctypes
 import sys
 import threading
 
+from aclnn.backends import codegen
 from aclnn.backends.cpu import jit
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.threads import llvm_lock
@@ -17,8 +18,8 @@ from aclnn.runtime import contexts, work_queue
 _CHILD = """
 import pickle, sys
 sys.path[:] = sys.argv[1:]
-from aclnn.backends.cpu import jit
-sys.stdout.buffer.write(jit.object_code(*pickle.load(sys.stdin.buffer)))
+from aclnn.backends import codegen
+sys.stdout.buffer.write(codegen.object_code(*pickle.load(sys.stdin.buffer)))
 """
 
 _register = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(("__cxa_atexit", ctypes.CDLL(None)))
@@ -32,7 +33,7 @@ def watch_exit(handler: int) -> None:
         with llvm_lock:
             if _has_begun.is_set():
                 return _compile_in_child(source, target)
-            code = jit.object_code(source, target)
+            code = codegen.object_code(source, target)
             _register(handler, None, None)  # compiling registers more destructors
             return code
 

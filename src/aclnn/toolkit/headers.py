@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from aclnn.ops.declaration import PLACEHOLDER_HEADERS
 from aclnn.toolkit.c_types import ENUMS, FLAGS, OPAQUE_STRUCTS, STRUCTS, VOID_HANDLES
 from aclnn.toolkit.declaration import CFunction
 from aclnn.toolkit.status_codes import STATUS_CODES
@@ -19,6 +18,9 @@ _INCLUDES = {
     "acl/acl_mdl.h": ["acl_rt.h"],
     "aclnn/acl_meta.h": ["acl/acl_base.h"],
     "aclnn/aclnn_base.h": ["aclnn/acl_meta.h"],
+    # llama.cpp includes these, and calls nothing in them.
+    "aclnnop/aclnn_grouped_matmul_v3.h": ["aclnn/aclnn_base.h"],
+    "aclnnop/aclnn_recurrent_gated_delta_rule.h": ["aclnn/aclnn_base.h"],
 }
 _ALWAYS_PRESENT_FAMILIES = ("math", "nn")
 
@@ -38,9 +40,6 @@ def headers(functions: Iterable[CFunction]) -> dict[str, str]:
             includes[path] = ["aclnn/aclnn_base.h", "aclnn_util.h"]
             includes[f"aclnnop/level2/{name}"] = [f"../{name}"]
             families[function.api.libraries[0].removeprefix("opapi_")].add(name)
-    includes.update(
-        {f"aclnnop/{name}": ["aclnn/aclnn_base.h"] for name in PLACEHOLDER_HEADERS if f"aclnnop/{name}" not in bodies}
-    )
     includes.update({f"aclnnop/aclnn_ops_{family}.h": sorted(names) for family, names in families.items()})
     return {path: _header(path, includes[path], bodies[path]) for path in sorted({*includes, *bodies})}
 

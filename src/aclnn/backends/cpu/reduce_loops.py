@@ -69,14 +69,7 @@ class _ReduceForm:
 
     def _store_one(self, frame: Frame, offsets: Offsets, total: Value) -> None:
         row, zero = point_row(frame, offsets), frame.code.i64(0)
-        result = row.at(zero, None, folded=total)(self.value)
-        if self.target.bits != 4:
-            return row.store(self.target, result, zero, None)
-        # One thread writes such an output, all of which is dense. See `schedule_reduction`.
-        pointer, offset = row.pointer(self.target, zero), offsets[self.target.counter]
-        is_odd, old = (offset & 1).differs(0), pointer.load(result.type)
-        is_last = (offset + 1).equals(frame.param("points"))
-        pointer.store(is_odd.select(old & 15 | result << 4, is_last.select(result, old & 0xF0 | result)))
+        row.store(self.target, row.at(zero, None, folded=total)(self.value), zero, None)
 
     def _emit_combine(self, module: Module, target: Target) -> None:
         frame, walk = self._begin(module, target, "combine")

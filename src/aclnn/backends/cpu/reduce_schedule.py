@@ -27,8 +27,7 @@ _FOLDED_WIDTH = 256
 
 def schedule_reduction(kernel: ReduceKernel, target: Target) -> Schedule:
     lead, tasks = leading_counter(kernel.loops, kernel.term), task_count(_traffic_bytes(kernel))
-    # Two 4-bit results share a byte, so they are stored one at a time, by one thread.
-    if kernel.nest and len(kernel.inner) <= 1 and kernel.target.bits != 4:
+    if kernel.nest and len(kernel.inner) <= 1:
         (length, strides), columns = padded(kernel.inner, kernel.counters)[-1], kernel.nest[-1]
         if length <= _LARGEST_GROUP or abs(columns.strides[lead]) < abs(strides[lead]):
             return _across(kernel, tasks)
@@ -77,7 +76,7 @@ def _with_combine(kernel: ReduceKernel, form: AlongForm | AcrossForm, stages: li
 
 def _along(kernel: ReduceKernel, tasks: int) -> Schedule:
     outputs = points_in(kernel.nest)
-    params, tasks = _params(kernel, 1 if kernel.target.bits == 4 else tasks, tasks // outputs, grain=1)
+    params, tasks = _params(kernel, tasks, tasks // outputs, grain=1)
     steps = steps_of(kernel.inner, kernel.counters, [kernel.term], _points(kernel))
     shared = kernel.target, kernel.value, kernel.op, kernel.term
     # Short rows spend most of their time folding the lanes.

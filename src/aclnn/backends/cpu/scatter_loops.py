@@ -26,12 +26,12 @@ class ScatterForm:
         walk, element = Walk(frame.table("nest"), len(self.steps)), self.target.element
         with walk.blocks(*frame.share()) as block, frame.code.count(0, block.height) as line:
             offsets = moved(block.offsets, walk.row_strides, line)
-            offsets[element.counter] += table_offset(
-                frame, self.target, point(frame, offsets)(self.target.index).lane(0)
-            )
             row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value])
+            index, picked = point(frame, offsets)(self.target.index).lane(0), list(offsets)
+            picked[element.counter] += table_offset(frame, self.target, index)
+            places = Row(frame, self.steps, self.lanes, picked, walk.column_strides)
             for column, count in vectors(block.width, self.lanes):
-                row.store(element, row.at(column, count)(self.value), column, count)
+                places.store(element, row.at(column, count)(self.value), column, count)
         frame.finish()
 
 

@@ -47,13 +47,11 @@ def check_launch(
     device = stream.context.device.id
     touches: list[Touch] = []
     later = []
-    depends_on_data = program.shrinking_slot is not None
+    depends_on_data = program.shrinking_slot is not None or bool(program.pickings)
     with lock:
         for tensor in tensor_uses(program):
-            use, slot, low, rows_from, _ = tensor
+            use, slot, low, _ = tensor
             start = addresses[slot] + low
-            if rows_from is not None:
-                depends_on_data = True
             base = bases[slot]
             block = blocks.live.get(base) or _block_behind(base, start, launch)
             if block is None:  # another thread has just freed it

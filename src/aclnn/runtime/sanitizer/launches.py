@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from aclnn.ir.kernels import CompactKernel, Element, Expr, Kernel, Lookup, ReduceKernel, elements, subexpressions
+from aclnn.ir.expressions import elements
+from aclnn.ir.kernels import CompactKernel, MapKernel, Step
 from aclnn.runtime.program import CACHED_PLANS, Program
 from aclnn.runtime.sanitizer.accesses import WORKSPACE, Touch, Use
 from aclnn.runtime.sanitizer.findings import Kind, report
@@ -12,51 +13,49 @@ from aclnn.runtime.sanitizer.footprints import rows_footprint, share_bytes, view
 from aclnn.runtime.sanitizer.sites import Call, thread
 
 
+class Selection(NamedTuple):
+    """The data decides which elements matter."""
+
+    slot: int | None  # of the indices or the mask; None where we cannot tell what is picked
+    axis: int | None  # along which the indices name whole rows; None for a mask
+
+
 class TensorUse(NamedTuple):
     use: Use
     slot: int
     low: int  # from the first element to the lowest byte
-    rows_from: int | None  # the slot of the indices, if only the rows that they name are read
-    kept_by: int | None  # the slot of the mask, if only the elements that it keeps matter
+    selection: Selection | None
 
 
 @lru_cache(maxsize=CACHED_PLANS)
 def tensor_uses(program: Program) -> tuple[TensorUse, ...]:
-    """Reads before writes. A tensor that no kernel touches is left out."""
-    whole: set[int] = set()
-    first_only: set[int] = set()
-    tables: dict[int, int] = {}
-    masked: dict[int, int] = {}
-    for kernel in program.fused:
-        for part in (part for expr in _expressions(kernel) for part in subexpressions(expr)):
-            if isinstance(part, Lookup):
-                tables[part.element.slot] = elements(part.index)[0].slot
-            elif isinstance(part, Element):
-                (whole if _moves(kernel, part) else first_only).add(part.slot)
-        if isinstance(kernel, CompactKernel):
-            mask = elements(kernel.keep)[0].slot
-            masked |= {element.slot: mask for element in elements(kernel.value) if element.slot != mask}
-    reads = [(slot, False) for slot in sorted(whole | first_only)]
-    uses = []
-    for slot, writes in (*reads, *((slot, True) for slot in program.written_slots)):
-        spec = program.specs[slot]
-        if not (writes or slot in whole or slot in tables):
-            spec = spec._replace(shape=(), strides=())
-        if program.specs[slot].size:
-            use = Use(program.operator.tensors[slot].name, view_footprint(spec), writes)
-            uses.append(TensorUse(use, slot, spec.byte_reach[0], tables.get(slot), masked.get(slot)))
-    return tuple(uses)
+    """Reads before writes. What no step touches is left out."""
+    uses = {}
+    for step in (*program.plan.guards, *program.plan.steps):
+        for counter, access in enumerate(step.accesses):
+            if access and access.slot < len(program.specs) and access.view.size:
+                slot, view, writes, _ = access
+                footprint, low = view_footprint(view), view.offset_bytes + view.byte_reach[0]
+                use = Use(program.names[slot], footprint, writes)
+                uses[slot, footprint, low, writes] = TensorUse(use, slot, low, _selection(program, step, counter))
+    return tuple(sorted(uses.values(), key=lambda each: (each.use.writes, each.slot)))
 
 
-def _expressions(kernel: Kernel) -> list[Expr]:
-    if isinstance(kernel, ReduceKernel):
-        return [kernel.value, kernel.term]
-    return [kernel.value, kernel.keep] if isinstance(kernel, CompactKernel) else [kernel.value]
-
-
-def _moves(kernel: Kernel, element: Element) -> bool:
-    nest = kernel.nest + kernel.inner if isinstance(kernel, ReduceKernel) else kernel.nest
-    return any(axis.strides[element.counter] for axis in nest)
+def _selection(program: Program, step: Step, counter: int) -> Selection | None:
+    access = step.accesses[counter]
+    if not access or access.writes:
+        return None
+    if isinstance(step, CompactKernel):
+        mask = step.accesses[elements(step.keep)[0].counter]
+        return Selection(mask.slot, None) if mask and mask is not access else None
+    if not access.is_picked:
+        return None
+    picking = next((each for each in program.pickings if each.table.slot == access.slot), None)
+    if picking and isinstance(step, MapKernel) and isinstance(slot := picking.check.indices.base, int):
+        others = [number for number, other in enumerate(step.accesses) if other and other.slot == slot]
+        if not any(axis.strides[counter] and axis.strides[other] for axis in step.nest for other in others):
+            return Selection(slot, picking.axis)
+    return Selection(None, None)
 
 
 def claim_workspace(call: Call, program: Program, start: int, tensors: Sequence[Touch]) -> Use:

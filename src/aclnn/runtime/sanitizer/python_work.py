@@ -53,7 +53,7 @@ class WatchedRuns:
 
     def _find_touches(self) -> list[Touch]:
         touches = []
-        for use, slot, low, _, _ in tensor_uses(self._program):
+        for use, slot, low, _ in tensor_uses(self._program):
             memory = self._tensors[slot]._memory
             assert memory
             touches.append((use, memory.address + self._program.specs[slot].offset_bytes + low, self._owner(memory)))
@@ -87,7 +87,7 @@ def _storage_owner(storage: Any) -> Owner:
 def check_array_call(program: Program, addresses: Sequence[int], fresh: Sequence[int] = ()) -> None:
     """Nothing can be queued on the results in the `fresh` slots."""
     touches: list[Touch] = []
-    for use, slot, low, _, _ in tensor_uses(program):
+    for use, slot, low, _ in tensor_uses(program):
         if slot not in fresh:
             touches.append((use, addresses[slot] + low, None))
     _check_host(program.name, touches)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aclnn.core import views
-from aclnn.core.spec import Spec
+from aclnn.core.spec import Shape, Spec
 from aclnn.runtime.program import Program
 from aclnn.runtime.sanitizer.blocks import Block
 from aclnn.runtime.sanitizer.findings import Kind, report
@@ -26,9 +26,14 @@ def check_input(
     call: Call, program: Program, addresses: Sequence[int], tensor: TensorUse, block: Block
 ) -> Callable[[], None] | None:
     """Judges by what has been written so far. May give a check to make on the stream, once the data is there."""
-    use, slot, low, rows_from, kept_by = tensor
+    use, slot, low, selection = tensor
+    picker, axis = selection or (None, None)
+    if selection and picker is None:
+        return None
     spec, first, written = program.specs[slot], addresses[slot] - block.address, block.written
-    known = written.searches.get((spec, first)) if rows_from is not None else None
+    if axis:
+        spec = spec._replace(shape=_to_front(spec.shape, axis), strides=_to_front(spec.strides, axis))
+    known = written.searches.get((spec, first)) if axis is not None else None
     if not known and written.covers(use.footprint, first + low):
         return None
 
@@ -37,21 +42,26 @@ def check_input(
         report(Kind.UNINITIALIZED_READ, call, use.name, lambda: f"it {reads}, but nothing wrote {part()} in {block}")
 
     search: _Search
-    if rows_from is not None and spec.rank:
-        picker, search = rows_from, known or partial(_picked_row, *_unwritten_rows(block, spec, first))
+    if axis is not None and spec.rank:
+        search = known or partial(_picked_row, spec.shape[0], *_unwritten_rows(block, spec, first))
         if len(written.searches) < _MOST_TABLES:  # a lookup must not cost a pass over its table
             written.searches[spec, first] = search
-    elif kept_by is not None:
-        picker, search = kept_by, partial(_kept_element, written.unwritten_elements(spec, first))
+    elif picker is not None and axis is None:
+        search = partial(_kept_element, written.unwritten_elements(spec, first))
     else:
         complain(lambda: describe_range(*(block.address + at for at in written.first_hole(use.footprint, first + low))))
         return None
 
     def check_picked() -> None:
+        assert picker is not None
         if part := search(views.values(program.specs[picker], addresses[picker])):
             complain(lambda: part)
 
     return check_picked
+
+
+def _to_front(numbers: Shape, axis: int) -> Shape:
+    return (numbers[axis], *numbers[:axis], *numbers[axis + 1 :])
 
 
 def _unwritten_rows(block: Block, table: Spec, first: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -64,7 +74,8 @@ def _unwritten_rows(block: Block, table: Spec, first: int) -> tuple[NDArray[Any]
     return rows, rows + 1
 
 
-def _picked_row(starts: NDArray[Any], ends: NDArray[Any], indices: NDArray[Any]) -> str | None:
+def _picked_row(rows: int, starts: NDArray[Any], ends: NDArray[Any], indices: NDArray[Any]) -> str | None:
+    indices = np.where(indices < 0, indices + np.int64(rows), indices)
     picked = indices[starts.searchsorted(indices, "right") > ends.searchsorted(indices, "right")]
     return f"all of its row {picked[0]}" if picked.size else None
 

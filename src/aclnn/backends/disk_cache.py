@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import stat
+from collections.abc import Callable
 
 import platformdirs
 
@@ -17,7 +18,15 @@ def cache_directory() -> str:
     return platformdirs.user_cache_dir("aclnn", appauthor=False)
 
 
-def digest(content: bytes) -> bytes:
+def cached(identity: bytes, make: Callable[[], bytes]) -> bytes:
+    key = _digest(identity).hex()[:40]
+    code = _load(key)
+    if code is None:
+        _store(key, code := make())
+    return code
+
+
+def _digest(content: bytes) -> bytes:
     # BLAKE2 is CPython's own. The others come from OpenSSL, which is gone by the time static destructors call in.
     return hashlib.blake2b(content, digest_size=32).digest()
 
@@ -28,7 +37,7 @@ def _path(key: str) -> str:
 
 def _seal(key: str, code: bytes) -> bytes:
     """Covers the key, so that a sound entry under another name is refused too."""
-    return digest(key.encode() + code)
+    return _digest(key.encode() + code)
 
 
 def _is_trusted(facts: os.stat_result) -> bool:
@@ -38,7 +47,7 @@ def _is_trusted(facts: os.stat_result) -> bool:
     return facts.st_uid in (0, os.geteuid()) and not facts.st_mode & 0o022
 
 
-def load(key: str) -> bytes | None:
+def _load(key: str) -> bytes | None:
     try:
         # Without O_NONBLOCK a pipe of this name would hang the call.
         with open(_path(key), "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
@@ -50,7 +59,7 @@ def load(key: str) -> bytes | None:
     return code if seal == _seal(key, code) else None
 
 
-def store(key: str, code: bytes) -> None:
+def _store(key: str, code: bytes) -> None:
     with contextlib.suppress(OSError, ValueError, RuntimeError):
         path = _path(key)
         os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -1,4 +1,4 @@
-"""Reads DLPack capsules. NumPy's own reader refuses BF16 and the 8- and 4-bit floats."""
+"""Reads and makes DLPack capsules. NumPy alone refuses GPUs, BF16 and the 8- and 4-bit floats."""
 
 import ctypes
 from typing import Any
@@ -6,8 +6,10 @@ from typing import Any
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Spec, make_spec
 from aclnn.core.status import invalid
+from aclnn.core.views import element_view
 
 _HOST_DEVICES = (1, 3)  # ordinary and pinned memory
+_CUDA_DEVICES = (2, 13)  # ordinary and managed
 _READ_ONLY, _COPIED, _PADDED = 1, 2, 4
 _DTYPES = {
     (code, dtype.bits): dtype
@@ -59,8 +61,8 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 )
 
 
-def read(array: Any) -> tuple[Spec, int, bool, object]:
-    """The layout, the first element's address, whether it may be written, and what keeps it alive.
+def read(array: Any) -> tuple[Spec, int, bool, object, int | None]:
+    """The layout, the first element's address, whether it may be written, what keeps it alive, and its GPU.
 
     The capsule is held and not consumed, so its own destructor releases the memory.
     """
@@ -81,8 +83,8 @@ def read(array: Any) -> tuple[Spec, int, bool, object]:
         tensor, flags = _Tensor.from_address(_pointer(capsule, b"dltensor")), _READ_ONLY * _is_immutable(array)
     else:
         raise TypeError(f"{type(array).__name__}.__dlpack__ gave no unused DLPack capsule")
-    if tensor.device_type not in _HOST_DEVICES:
-        raise invalid(f"it is on a device of DLPack type {tensor.device_type}; move it to the CPU")
+    if tensor.device_type not in _HOST_DEVICES + _CUDA_DEVICES:
+        raise invalid(f"it is on a device of DLPack type {tensor.device_type}; move it to the CPU or an NVIDIA GPU")
     if tensor.lanes != 1 or (tensor.code, tensor.bits) not in _DTYPES:
         raise invalid(f"its DLPack type (code {tensor.code}, {tensor.lanes} x {tensor.bits} bits) is not a CANN dtype")
     dtype, shape = _DTYPES[tensor.code, tensor.bits], tensor.shape[: tensor.ndim]
@@ -90,7 +92,28 @@ def read(array: Any) -> tuple[Spec, int, bool, object]:
     spec = make_spec(dtype, shape, strides, unpacked=dtype.bits < 8 and bool(flags & _PADDED))
     if spec.size and not tensor.data:
         raise invalid("it has no memory")
-    return spec, (tensor.data or 0) + tensor.byte_offset, not flags & (_READ_ONLY | _COPIED), capsule
+    gpu = tensor.device_id if tensor.device_type in _CUDA_DEVICES else None
+    return spec, (tensor.data or 0) + tensor.byte_offset, not flags & (_READ_ONLY | _COPIED), capsule, gpu
+
+
+def export(spec: Spec, first: int, memory: Any, device: tuple[int, int], max_version: tuple[int, int] | None) -> Any:
+    """NumPy makes the capsule, and its deleter, for an array that is never read. Then the type and place are set."""
+    code = next((code for (code, _), dtype in _DTYPES.items() if dtype is spec.dtype), None)
+    if code is None or spec.dtype.bits < 8:
+        raise BufferError(f"DLPack cannot describe {spec.dtype}; raw() gives its bytes")
+    stand_in = element_view(spec, first, memory, memory.writable).view(
+        f"u{spec.dtype.bits // 8}" if spec.dtype.bits < 128 else "c16"
+    )
+    try:
+        capsule = stand_in.__dlpack__(max_version=max_version)
+    except TypeError:  # NumPy 2.0 knows only the first protocol
+        capsule = stand_in.__dlpack__()
+    if _has_name(capsule, b"dltensor_versioned"):
+        tensor = _Versioned.from_address(_pointer(capsule, b"dltensor_versioned")).tensor
+    else:
+        tensor = _Tensor.from_address(_pointer(capsule, b"dltensor"))
+    tensor.code, (tensor.device_type, tensor.device_id) = code, device
+    return capsule
 
 
 def _is_immutable(array: Any) -> bool:

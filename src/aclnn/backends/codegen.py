@@ -1,0 +1,54 @@
+"""Runs LLVM on the IR that the back ends write."""
+
+from functools import cache
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from aclnn.backends.cpu.threads import llvm_lock
+from aclnn.backends.machine import Machine
+
+_OPTIMISATION = 2
+
+
+def identity(source: str, machine: Machine) -> bytes:
+    """All that the compiled code depends on."""
+    return repr((llvmlite.__version__, _OPTIMISATION, machine.triple, machine.cpu, machine.features, source)).encode()
+
+
+def object_code(source: str, machine: Machine) -> bytes:
+    with llvm_lock:
+        return bytes(_target_machine(machine).emit_object(_optimised(source, machine)))
+
+
+def assembly(source: str, machine: Machine) -> str:
+    with llvm_lock:
+        return str(_target_machine(machine).emit_assembly(_optimised(source, machine)))
+
+
+@cache
+def _target_machine(machine: Machine) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(machine.triple).create_target_machine(
+        cpu=machine.cpu, features=machine.features, opt=_OPTIMISATION, reloc="pic", codemodel="small", jit=True
+    )
+
+
+def _optimised(source: str, machine: Machine) -> Any:
+    target = _target_machine(machine)
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(target.target_data)
+    module.verify()
+    # The loops are already vectorised and unrolled, so a few passes do all that is left, and quickly.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_new_gvn_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(_OPTIMISATION)))
+    return module

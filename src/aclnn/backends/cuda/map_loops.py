@@ -1,0 +1,96 @@
+"""Kernels in which threads need nothing of each other: maps, scatters, and the guard on indices."""
+
+from dataclasses import dataclass
+
+from aclnn.backends.builder import I64, Module, integer
+from aclnn.backends.cuda.frame import Frame, Schedule, Signature, blocks_for, parameters
+from aclnn.backends.cuda.groups import Group, Pattern, groups, pattern_for
+from aclnn.backends.machine import Machine
+from aclnn.ir.expressions import Element, Expr, Lookup
+from aclnn.ir.kernels import GuardKernel, MapKernel, ScatterKernel, points_in
+
+
+@dataclass(frozen=True)
+class MapForm:
+    signature: Signature
+    pattern: Pattern
+    target: Element
+    value: Expr
+
+    def emit(self, module: Module, machine: Machine) -> None:
+        frame = Frame(module, machine, "map", self.signature)
+        (loops,) = frame.nests
+        span = frame.code.i64(0), loops.points
+        for group in groups(frame, loops, self.pattern, span, frame.in_grid(), least=_least_lanes(self.target)):
+            group.store(self.target, group.value(self.value))
+        frame.code.returns()
+
+
+def _least_lanes(target: Element) -> int:
+    return 2 if target.bits == 4 else 1
+
+
+def schedule_map(kernel: MapKernel, aligned: bool) -> Schedule:
+    exprs = kernel.target, kernel.value
+    pattern = pattern_for(kernel, kernel.nest, (), exprs, aligned, _least_lanes(kernel.target))
+    signature, words = parameters(kernel, [kernel.nest])
+    stage = "map", blocks_for(points_in(kernel.nest) // pattern.lanes)
+    return Schedule(MapForm(signature, pattern, *exprs), (stage,), words, pattern.alignments(*exprs))
+
+
+@dataclass(frozen=True)
+class ScatterForm:
+    """One thread makes all the stores that could meet, in order, so that the later stays."""
+
+    signature: Signature
+    pattern: Pattern
+    target: Lookup
+    value: Expr
+
+    def emit(self, module: Module, machine: Machine) -> None:
+        frame = Frame(module, machine, "scatter", self.signature)
+        apart, along = frame.nests
+        place, threads = frame.in_grid()
+        with frame.code.count(place, apart.points, threads) as line, frame.code.count(0, along.points) as point:
+            group = Group(frame, along, self.pattern, point, apart.offsets_at(line))
+            group.store(self.target, group.value(self.value))
+        frame.code.returns()
+
+
+def schedule_scatter(kernel: ScatterKernel, aligned: bool) -> Schedule:
+    counter = kernel.target.element.counter
+    apart = tuple(axis for axis in kernel.nest if axis.strides[counter])
+    along = tuple(axis for axis in kernel.nest if not axis.strides[counter])
+    signature, words = parameters(kernel, [apart, along])
+    form = ScatterForm(signature, pattern_for(kernel, along, apart, [kernel.value], False), kernel.target, kernel.value)
+    return Schedule(form, (("scatter", blocks_for(points_in(apart))),), words, {})
+
+
+@dataclass(frozen=True)
+class GuardForm:
+    """Sets the scratch's first word, which starts as 0, if any index is bad."""
+
+    signature: Signature
+    pattern: Pattern
+    indices: Element
+
+    def emit(self, module: Module, machine: Machine) -> None:
+        frame = Frame(module, machine, "guard", self.signature)
+        code, (loops,) = frame.code, frame.nests
+        lowest, highest = (bound.resized(self.indices.bits) for bound in frame.scalars)
+        for group in groups(frame, loops, self.pattern, (code.i64(0), loops.points), frame.in_grid()):
+            index = group.value(self.indices)
+            with code.when(
+                ((index < lowest) | (index > highest)).bitcast(integer(group.lanes)).differs(0), rarely=True
+            ):
+                frame.scratch.store(code.constant(I64, 1), 8)
+        code.returns()
+
+
+def schedule_guard(kernel: GuardKernel, aligned: bool) -> Schedule:
+    pattern = pattern_for(kernel, kernel.nest, (), [kernel.indices], aligned)
+    signature, words = parameters(kernel, [kernel.nest])
+    stage = "guard", blocks_for(points_in(kernel.nest) // pattern.lanes)
+    return Schedule(
+        GuardForm(signature, pattern, kernel.indices), (stage,), words, pattern.alignments(kernel.indices), 8
+    )

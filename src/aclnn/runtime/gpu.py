@@ -1,0 +1,127 @@
+"""Phase 2 for tensors that lie on a GPU."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from aclnn.backends.cpu.threads import llvm_lock
+from aclnn.core.status import AclnnError, invalid
+from aclnn.core.tensor import Memory
+from aclnn.runtime.program import Program
+
+if TYPE_CHECKING:
+    from aclnn.backends.cuda.driver import Device
+
+
+def runner_for(program: Program, memories: Sequence[Memory | None]) -> "Program | GpuRun":
+    """What runs the program on these memories, by slot. None stands for a result that is yet to be allocated."""
+    placed = [(slot, memory) for slot, memory in enumerate(memories) if memory]
+    first = next(((slot, memory.device) for slot, memory in placed if memory.device is not None), None)
+    if first is None:
+        return program
+    from_host = []
+    for slot, memory in placed:
+        spec, name = program.specs[slot], program.names[slot]
+        if memory.device is None and spec.rank == 0 and not program.params[slot].is_output:
+            from_host.append(slot)  # a lone number goes along with the call, as in PyTorch
+        elif memory.device != first[1]:
+            place = "the CPU" if memory.device is None else f"cuda:{memory.device}"
+            both = f"{program.names[first[0]]} is on cuda:{first[1]}, but {name} is on {place}"
+            raise invalid(f"{program.name}: {both}; move them to one device.")
+    sources = dict.fromkeys(memory.current_stream for _, memory in placed if memory.device is not None)
+    return GpuRun(program, first[1], list(sources), from_host)
+
+
+class GpuRun:
+    """Runs as a `Program` does, but only queues the work, on the stream that the tensors' library is using.
+
+    With tensors of several libraries, or of one whose stream cannot be known, it waits before and after instead.
+    """
+
+    def __init__(
+        self, program: Program, number: int, streams: list[Callable[[int], int] | None], from_host: list[int]
+    ) -> None:
+        with llvm_lock:
+            from aclnn.backends.cuda import driver
+            from aclnn.backends.cuda.launch import Launch
+
+        self._program, self._from_host = program, from_host
+        self._current_stream = streams[0] if len(streams) == 1 else None
+        try:
+            self.device: Device = driver.device(number)
+            if number not in program.gpu_launches:
+                program.gpu_launches[number] = Launch(program.gpu_plan, self.device)
+        except AclnnError as error:
+            raise AclnnError(error.status, f"{program.name}: {error.reason}.") from None
+        self._launch = program.gpu_launches[number]
+
+    def stream(self) -> int | None:
+        return self._current_stream(self.device.number) if self._current_stream else None
+
+    def run(self, addresses: Sequence[int]) -> int:
+        return self.run_on(self.stream(), addresses, may_alias=True)
+
+    def run_unaliased(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
+        return self.run_on(self.stream(), addresses, allocate)
+
+    def clear(self, address: int, size: int) -> None:
+        if size:
+            with self.device.current():
+                self.device.clear(address, size, self.stream() or 0)
+
+    def run_on(
+        self,
+        stream: int | None,
+        addresses: Sequence[int],
+        allocate: Callable[[int], int] | None = None,
+        *,
+        may_alias: bool = False,
+        waits: bool = False,
+    ) -> int:
+        program, device = self._program, self.device
+        self._require_aligned(addresses)
+        try:
+            with device.current(), ExitStack() as copies:
+                if stream is None:
+                    device.wait(None)
+                addresses = self._with_copies(list(addresses), stream or 0, copies, may_alias)
+                length = self._launch.run(addresses, stream or 0, allocate)
+                indices = self._fetch(program.guarded_slot(~length), addresses, stream or 0) if length < 0 else None
+                if waits or stream is None:
+                    device.wait(stream or 0)
+        except AclnnError as error:
+            raise AclnnError(error.status, f"{program.name}: {error.reason}.") from None
+        if indices:
+            raise program.index_fault(~length, indices[1])
+        return length
+
+    def _require_aligned(self, addresses: Sequence[int]) -> None:
+        """A misaligned access would fault, and take the caller's context with it."""
+        for slot, (spec, address) in enumerate(zip(self._program.specs, addresses, strict=True)):
+            if address * 8 % max(spec.stored_bits, 8) and slot not in self._from_host and spec.size:
+                problem = f"starts at {address:#x}, which is no multiple of its element's size, as a GPU needs"
+                raise invalid(f"{self._program.name}: {self._program.names[slot]} {problem}.")
+
+    def _with_copies(self, addresses: list[int], stream: int, copies: ExitStack, may_alias: bool) -> list[int]:
+        """Puts on the GPU the numbers from the host, and a copy of each input that an output overlaps."""
+        device, specs = self.device, self._program.specs
+        for slot in self._from_host:
+            content = ctypes.string_at(addresses[slot], specs[slot].byte_reach[1])
+            addresses[slot] = copies.enter_context(device.scratch(len(content), stream))
+            device.upload(addresses[slot], content, stream)
+        for slot in self._program.gpu_hazards.endangered(addresses) if may_alias else ():
+            low, high = specs[slot].byte_reach
+            copy = copies.enter_context(device.scratch(high - low, stream))
+            device.copy(copy, addresses[slot] + low, high - low, stream)
+            addresses[slot] = copy - low
+        return addresses
+
+    def _fetch(self, slot: int, addresses: Sequence[int], stream: int) -> tuple[object, int]:
+        """A copy on the host, and the address of its first element."""
+        low, high = self._program.specs[slot].byte_reach
+        copy = np.empty(high - low, np.uint8)
+        self.device.download(copy.ctypes.data, addresses[slot] + low, high - low, stream)
+        return copy, copy.ctypes.data - low

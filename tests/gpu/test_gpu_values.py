@@ -1,0 +1,182 @@
+"""The GPU's kernels give the oracle's values, and the CPU's bits."""
+
+import cases  # noqa: F401
+import numpy as np
+import pytest
+from buffers import DENSE, TRANSPOSED, Layout, Placed, layouts, shapes
+from harness import refused
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracle import A2, A950, FP4, FP8, NIBBLES, NUMPY, ORDINARY, P310, assert_same, cast, sample
+from table_runs import assert_close, run_case, widened
+from tables import TABLES
+from twins import run_on_gpu
+
+import aclnn
+
+pytestmark = pytest.mark.usefixtures("gpu")
+few = settings(max_examples=40)
+NEEDS_THE_CPU = {"Argsort", "Sort", "Topk", "TriangularSolve"}
+WIDE = ["FLOAT", "FLOAT16", "BF16"]
+PAIRS = [
+    *((source, target) for wide in WIDE for small in FP8 + FP4 for source, target in ((wide, small), (small, wide))),
+    *((source, "FLOAT") for source in [*ORDINARY, "BF16"]),
+    *(("FLOAT", target) for target in [*ORDINARY[1:], "BF16"]),
+    *[("INT32", "INT4"), ("DOUBLE", "BF16"), ("DOUBLE", "FLOAT16"), ("COMPLEX64", "COMPLEX32"), ("INT64", "INT8")],
+]
+
+
+def aligned(rank, **options):
+    return layouts(rank, **options).map(lambda layout: layout._replace(skew=0))
+
+
+def check_cast(x, target, layout=DENSE, out_layout=DENSE, chip=A950, phase=0):
+    source, out, on_cpu = Placed(x, layout), *(Placed.blank(target, x.shape, out_layout) for _ in range(2))
+    with aclnn.soc(chip):
+        run_on_gpu("Cast", source.tensor, target, out.tensor, phase=phase)
+        aclnn.plan("Cast", source.tensor, target, on_cpu.tensor).run()
+    assert_same(out.read(), cast(source.values, target, chip))
+    assert_same(out.read(), on_cpu.read(), nan_payloads=True)
+
+
+@pytest.mark.parametrize(("source", "target"), PAIRS)
+def test_cast(source, target):
+    check_cast(sample(source, (20002 if target == "INT4" else 20003,)), target)
+
+
+@pytest.mark.parametrize("target", ["FLOAT", "BF16", *FP8, *FP4, "INT8"])
+def test_every_half(target):
+    check_cast(np.arange(1 << 16, dtype=np.uint16).view(np.float16), target)
+
+
+@pytest.mark.parametrize("target", ["FLOAT16", "FLOAT4_E2M1", "COMPLEX128"])
+@pytest.mark.parametrize("size", [1, 2, 7, 9, 1001])
+def test_memory_that_is_not_aligned_for_vectors(target, size):
+    check_cast(sample("FLOAT", (size,)), target, phase=1)
+
+
+def test_a_chip_keeps_its_own_rules():
+    check_cast(sample("FLOAT", (33, 65)), "FLOAT16", TRANSPOSED, chip=P310)
+
+
+@few
+@given(st.data(), shapes(), st.sampled_from([("FLOAT", "BF16"), ("FLOAT16", "FLOAT4_E1M2"), ("FLOAT4_E2M1", "FLOAT")]))
+def test_cast_in_any_layout(data, shape, pair):
+    out_layout = aligned(len(shape), output=True, dense=pair[1] in NIBBLES)
+    if pair[1] in NIBBLES:
+        out_layout = out_layout.map(lambda layout: layout._replace(lead=0))
+    x, out = (
+        Placed(sample(pair[0], shape), data.draw(aligned(len(shape)))),
+        Placed.blank(pair[1], shape, data.draw(out_layout)),
+    )
+    out._items[-1:] &= 0 if x.values.size % 2 and pair[1] in NIBBLES else 255
+    run_on_gpu("Cast", x.tensor, pair[1], out.tensor)
+    assert_same(out.tensor.numpy().astype("f4"), cast(x.values, pair[1]).astype("f4"))
+
+
+def test_an_output_that_overlaps_its_input():
+    memory = np.arange(5000, dtype=np.float32)
+    source, out = (aclnn.Tensor.from_buffer(memory, "FLOAT", 4000, offset=offset) for offset in (0, 1000))
+    run_on_gpu("Cast", source, "FLOAT", out)
+    assert_same(memory[1000:], np.arange(4000, dtype=np.float32))
+
+
+@few
+@given(
+    st.data(),
+    shapes(max_rank=2, most=300),
+    st.sampled_from([1, 3, 16, 40]),
+    st.sampled_from(["INT8", "BF16", "FLOAT", "COMPLEX128"]),
+)
+def test_embedding(data, shape, width, dtype):
+    table = Placed(sample(dtype, (23, width)), data.draw(st.just(DENSE) | aligned(2)))
+    picks = np.asarray(np.random.default_rng(0).integers(0, 23, shape), data.draw(st.sampled_from(["i4", "i8"])))
+    indices, out = Placed(picks, data.draw(aligned(len(shape)))), Placed.blank(dtype, (*shape, width))
+    run_on_gpu("Embedding", table.tensor, indices.tensor, out.tensor)
+    assert_same(out.read(), table.values[indices.values], nan_payloads=True)
+
+
+@pytest.mark.parametrize(("place", "bad"), [(0, -1), (5000, 23), (5002, 2**40)])
+def test_a_bad_index_writes_nothing_and_leaves_the_gpu_usable(place, bad):
+    picks = np.zeros(5003, np.int64)
+    picks[place] = bad
+    table, out = Placed(sample("FLOAT", (23, 4))), Placed.blank("FLOAT", (5003, 4))
+    with refused(507035, rf"aclnnEmbedding: indices\[{place}\] is {bad}, outside the range \[0, 23\)"):
+        run_on_gpu("Embedding", table.tensor, Placed(picks).tensor, out.tensor)
+    out.assert_untouched()
+    check_cast(sample("FLOAT", (9,)), "BF16")
+
+
+@few
+@given(
+    shapes(max_rank=3, most=400),
+    st.sampled_from([1, 10, 16]),
+    st.sampled_from(["INT8", "FLOAT16", "INT64"]),
+    st.integers(0, 3),
+)
+def test_one_hot(shape, classes, dtype, axis):
+    labels, axis = np.asarray(np.random.default_rng(1).integers(-1, classes + 1, shape)), axis % (len(shape) + 1)
+    expected = np.moveaxis(np.where(labels[..., None] == np.arange(classes), 5, 2), -1, axis).astype(NUMPY[dtype])
+    on, off = (Placed(np.array([value], NUMPY[dtype])).tensor for value in (5, 2))
+    out = Placed.blank(dtype, expected.shape)
+    run_on_gpu("OneHot", Placed(labels).tensor, classes, on, off, axis, out.tensor)
+    assert_same(out.read(), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "mask_shape", "share", "layout"),
+    [
+        ("FLOAT", (600_003,), (600_003,), 0.5, DENSE),
+        ("INT8", (9001,), (9001,), 0.01, DENSE),
+        ("DOUBLE", (70, 33), (33,), 0.5, TRANSPOSED),
+        ("FLOAT16", (5, 64), (5, 1), 1, DENSE),
+        ("FLOAT16", (300_000,), (300_000,), 0.9, Layout(steps=(2,))),
+        ("INT64", (), (), 1, DENSE),
+        ("INT32", (100,), (100,), 0, DENSE),
+    ],
+)
+@pytest.mark.parametrize("phase", [0, 1])
+def test_masked_select(dtype, shape, mask_shape, share, layout, phase):
+    x, mask = Placed(sample(dtype, shape), layout), np.asarray(np.random.default_rng(2).random(mask_shape) < share)
+    out, expected = Placed.blank(dtype, (x.values.size,)), x.values[np.broadcast_to(mask, shape)]
+    run_on_gpu("MaskedSelect", x.tensor, Placed(mask).tensor, out.tensor, phase=phase)
+    assert out.tensor.shape == expected.shape
+    assert_same(out.read(), np.concatenate([expected, out.values[expected.size :]]), nan_payloads=True)
+
+
+@pytest.mark.parametrize("dtype", ["FLOAT", "BF16", "INT8", "INT64", "BOOL", "COMPLEX128"])
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((50_001,), 0), ((3, 9000), 1), ((600, 300), 1), ((900, 3), 1), ((2000, 12), 0), ((5, 7, 33), 1)]
+)
+def test_products(dtype, shape, dim):
+    random = np.random.default_rng(3)
+    is_float = dtype in ("FLOAT", "BF16", "COMPLEX128")
+    values = 1 + random.normal(0, 0.004, shape) if is_float else 2 * random.integers(-3, 3, shape) + 1
+    values = (random.random(shape) > 0.5 / shape[dim] if dtype == "BOOL" else values).astype(NUMPY[dtype])
+    expected, results = np.asarray(widened(values).prod(dim)), []
+    for phase in (0, 1):
+        out = Placed.blank(dtype, expected.shape)
+        run_on_gpu("ProdDim", Placed(values).tensor, dim, False, dtype, out.tensor, phase=phase)
+        results.append(out.read())
+    assert_close(results[0], expected)
+    assert_same(*results)
+
+
+def test_a_product_of_a_view_with_gaps_on_another_chip():
+    x, out = Placed(2 * sample("INT32", (9, 40, 17)) + 1, Layout((2, 0, 1), (1, -2, 3), 1)), Placed.blank("INT32", ())
+    with aclnn.soc(A2):
+        run_on_gpu("Prod", x.tensor, "INT32", out.tensor)
+    assert out.read() == x.values.prod(dtype=np.int32)
+
+
+@pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+def test_every_other_operator(table):
+    """On its first and its last case. In-place forms share their kernels with the plain ones."""
+    for number, case in {0: table.cases[0], 1: table.cases[-1]}.items():
+        chip = next(chip for chip in reversed(case.chips) if table.dtypes[chip])
+        dtype = (case.dtypes or sorted(table.dtypes[chip], key=lambda name: (name != "FLOAT", name)))[0]
+        if table.name in NEEDS_THE_CPU and not number:
+            with refused(200006, "library routine .* only the CPU back end has"):
+                run_case(table, case, chip, dtype, odd=False, runner=run_on_gpu)
+        elif table.name not in NEEDS_THE_CPU:
+            run_case(table, case, chip, dtype, odd=False, runner=run_on_gpu)
