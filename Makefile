@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-gpu lint bench bench-gpu
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
 
 test: .venv/.installed-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+test-gpu: .venv/.installed-test
+	ACLNN_TEST_GPU=1 $(BIN)/python -m pytest -q tests/gpu $(ARGS)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
@@ -17,6 +20,9 @@ lint: .venv/.installed-test
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: .venv/.installed-bench .venv/.installed-cuda
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 # pip is the last thing that venv writes, so an interrupted set-up starts again.
 $(BIN)/pip:

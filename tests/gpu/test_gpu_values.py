@@ -49,6 +49,11 @@ def test_every_half(target):
     check_cast(np.arange(1 << 16, dtype=np.uint16).view(np.float16), target)
 
 
+def test_every_exponent_and_leading_mantissa_to_hifloat8():
+    check_cast((np.arange(1 << 16, dtype=np.uint32) << 16 | np.uint32(1)).view(np.float32), "HIFLOAT8")
+    check_cast((np.arange(1 << 16, dtype=np.uint32) << 16).view(np.float32), "HIFLOAT8")
+
+
 @pytest.mark.parametrize("target", ["FLOAT16", "FLOAT4_E2M1", "COMPLEX128"])
 @pytest.mark.parametrize("size", [1, 2, 7, 9, 1001])
 def test_memory_that_is_not_aligned_for_vectors(target, size):

@@ -1,5 +1,6 @@
 """Conversions between FLOAT and the narrow formats, generated from their descriptions. All are free of branches."""
 
+import itertools
 import math
 import struct
 from functools import cache
@@ -190,12 +191,28 @@ def _tapered_tables(format: TaperedFormat) -> tuple[int, bytes, bytes]:
     return SINGLE.bias + exponents[0], bytes(firsts), bytes(8 // len(codes) if codes else 0 for codes in binades)
 
 
+@cache
+def _whole_tapered_table(format: TaperedFormat) -> bytes:
+    """By a FLOAT's sign, exponent and top four bits of mantissa."""
+    lowest, firsts, halves = _tapered_tables(format)
+    table = bytearray()
+    for sign, exponent, mantissa in itertools.product((0, 0x80), range(256), range(16)):
+        binade = min(max(exponent - lowest, 0), len(firsts) - 1)
+        half = halves[binade]
+        rounded = mantissa + half
+        code = firsts[binade + (rounded > 15)] + _ABOVE_MARK[rounded & -half & 15 | half] | sign
+        table.append(format.nan_code if exponent == 255 and mantissa else code if binade else 0)
+    return bytes(table)
+
+
 # By four bits of mantissa whose lowest one marks the end: the number that the bits above it spell.
 _ABOVE_MARK = bytes(bits // (2 * (bits & -bits)) if bits else 0 for bits in range(16))
 
 
 def _encode_tapered(floats: Value, format: TaperedFormat, machine: Machine) -> Value:
     """Ties go away from zero, so only the top four bits of the mantissa matter, and all the work is on bytes."""
+    if machine.has_cheap_loads:
+        return machine.look_up(_whole_tapered_table(format), floats.as_bits() >> SINGLE.mantissa_bits - 4)
     lowest, firsts, halves = _tapered_tables(format)
     top = machine.narrowed(floats.as_bits() >> 16, 16)
     high, low = machine.narrowed(top >> 8, 8), machine.narrowed(top & 255, 8)

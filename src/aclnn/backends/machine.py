@@ -48,7 +48,10 @@ class Machine:
         """In narrower lanes, which hold every value as an unsigned number."""
         return value.resized(bits)
 
+    has_cheap_loads = False
+    """Whether a load for each lane, from a table of some kilobytes, beats a dozen steps of arithmetic."""
+
     def look_up(self, table: bytes, indices: Value) -> Value:
-        """`table[index]` in each byte lane. The table has at most 128 entries, and the indices lie inside it."""
+        """`table[index]` in each lane. Unless loads are cheap, the indices are bytes and the table has at most 128."""
         start = indices.code.table(table)
         return vector_of([start.at(index.resized(64)).load(I8) for index in indices.each_lane()])

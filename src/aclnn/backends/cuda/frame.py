@@ -78,6 +78,8 @@ class Loops:
         self.points = next(words)
         self._zeros = [self.points.like(0)] * counters
         self._axes = [([next(words) for _ in range(3)], [next(words) for _ in range(counters)]) for _ in range(depth)]
+        self.innermost_size = self._axes[0][0] if depth else []
+        """As a divisor."""
         self.innermost_strides = self._axes[0][1] if depth else self._zeros
 
     def offsets_at(self, point: Value, base: Offsets | None = None) -> Offsets:

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from aclnn.backends.arithmetic import Evaluation, lane_type
-from aclnn.backends.builder import Type, Value, integer, interleaved, joined, vector_of
-from aclnn.backends.cuda.frame import Frame, Loops, Offsets, moved
+from aclnn.backends.builder import I32, Type, Value, integer, interleaved, joined, vector_of
+from aclnn.backends.cuda.frame import Frame, Loops, Offsets, divided, moved
 from aclnn.ir.expressions import Element, Expr, Lookup, Parameter, Position, counters_of, elements, subexpressions
 from aclnn.ir.kernels import Kernel, Nest, path_of
 
@@ -18,16 +18,17 @@ class Mode(Enum):
 
     WHOLE = auto()  # by one, from a multiple of the lanes
     SAME = auto()
+    BY_ROW = auto()  # only where the group crosses into the next row
     EACH = auto()
 
 
 class Pattern(NamedTuple):
     lanes: int
-    in_row: bool  # no group crosses the end of the innermost loop
+    rows: int  # of the innermost loop, that a group can touch: 1, 2, or 0 for any number
     modes: tuple[Mode, ...]
 
     def for_tail(self, lanes: int) -> "Pattern":
-        return Pattern(lanes, False, (Mode.EACH,) * len(self.modes))
+        return Pattern(lanes, 0, (Mode.EACH,) * len(self.modes))
 
     def alignments(self, *exprs: Expr) -> dict[int, int]:
         whole = [part for part in elements(*exprs) if self.modes[part.counter] is Mode.WHOLE]
@@ -41,6 +42,8 @@ def pattern_for(
     parts = elements(*exprs)
     moving = [part for part in parts if nest and nest[-1].strides[part.counter]] or parts
     lanes = min(16, WIDEST_ACCESS * 8 // moving[0].bits, 256 // max(part.bits for part in moving)) if moving else 1
+    if len(nest) > 1 and lanes > nest[-1].size >= max(lanes // 2, 2):
+        lanes //= 2  # which then touch two rows at most
     pattern = _pattern(kernel, nest, others, exprs, lanes)
     if aligned and moving and pattern.modes[moving[0].counter] is Mode.WHOLE:
         return pattern
@@ -49,11 +52,15 @@ def pattern_for(
 
 def _pattern(kernel: Kernel, nest: Nest, others: Nest, exprs: Sequence[Expr], lanes: int) -> Pattern:
     in_row = len(nest) <= 1 or nest[-1].size % lanes == 0
+    rows = 1 if in_row else 2 if nest[-1].size >= lanes else 0
     modes = []
     for counter in range(kernel.counters):
         path = [axis.strides[0] for axis in path_of(nest, counter)]
         if not any(path) or (in_row and not nest[-1].strides[counter]):
             modes.append(Mode.SAME)
+            continue
+        if rows == 2 and not nest[-1].strides[counter]:
+            modes.append(Mode.BY_ROW)
             continue
         is_run = path == [1] or (in_row and path[-1] == 1 and not any(stride % lanes for stride in path[:-1]))
         is_whole = is_run and not any(axis.strides[counter] % lanes for axis in others)
@@ -63,7 +70,7 @@ def _pattern(kernel: Kernel, nest: Nest, others: Nest, exprs: Sequence[Expr], la
             is_one_row = all(modes[counter] is Mode.SAME for counter in counters_of(part.index))
             if not is_one_row or kernel.scalars[part.scalars[1]] % lanes:
                 modes[part.element.counter] = Mode.EACH
-    return Pattern(lanes, in_row, tuple(modes))
+    return Pattern(lanes, rows, tuple(modes))
 
 
 def groups(
@@ -106,13 +113,22 @@ class Group:
         self._known = known or {}
         self.lanes = pattern.lanes
         self._offsets = [loops.offsets_at(first, base)]
-        for lane in range(1, self.lanes):
-            if end is not None:
-                self._offsets.append(loops.offsets_at((first + lane).min(end - 1), base))
-            elif pattern.in_row or Mode.EACH not in pattern.modes:
-                self._offsets.append(moved(self._offsets[0], loops.innermost_strides, lane))
-            else:
-                self._offsets.append(loops.offsets_at(first + lane, base))
+        strides, later = loops.innermost_strides, range(1, self.lanes)
+        if end is not None:
+            self._offsets += [loops.offsets_at((first + lane).min(end - 1), base) for lane in later]
+        elif pattern.rows == 1:
+            self._offsets += [moved(self._offsets[0], strides, lane) for lane in later]
+        elif pattern.rows == 2:
+            in_row = (loops.innermost_size[0] - divided(first, loops.innermost_size)[1]).min(self.lanes).resized(32)
+            self._is_in_first_row = first.code.vector(I32, range(self.lanes)) < in_row
+            last = loops.offsets_at(first + (self.lanes - 1), base)
+            for lane in later:
+                pairs = zip(
+                    moved(self._offsets[0], strides, lane), moved(last, strides, lane + 1 - self.lanes), strict=True
+                )
+                self._offsets.append([(in_row > lane).select(*pair) for pair in pairs])
+        else:
+            self._offsets += [loops.offsets_at(first + lane, base) for lane in later]
         self.value = Evaluation(frame.code, frame.machine, self.lanes, self._leaf)
 
     def store(self, target: Element | Lookup, value: Value) -> None:
@@ -163,6 +179,9 @@ class Group:
             return interleaved(pairs & 15, pairs >> 4)
         if mode is Mode.WHOLE:
             value = load_aligned(self._pointer(element, offsets[0]), integer(element.bits, self.lanes))
+        elif mode is Mode.BY_ROW:
+            ends = (self._load_one(element, offsets[lane]).splat(self.lanes) for lane in (0, -1))
+            value = self._is_in_first_row.select(*ends)
         else:
             lanes = [self._load_one(element, offset) for offset in (offsets[:1] if mode is Mode.SAME else offsets)]
             value = vector_of(lanes).splat(self.lanes)

@@ -14,7 +14,7 @@ class Gpu(Machine):
     features: str  # the oldest PTX that knows this architecture, so that the oldest driver takes it
     triple: str = "nvptx64-nvidia-cuda"
 
-    converts_half = shifts_halfwords = fuses_multiply_add = rounds_floats = True
+    has_cheap_loads = converts_half = shifts_halfwords = fuses_multiply_add = rounds_floats = True
 
     def resized_float(self, value: Value, bits: int) -> Value:
         """A GPU gives one NaN for all. This keeps the sign and payload, as CPUs do."""
