@@ -125,6 +125,7 @@ _index_fill = table(
 in_place_table(_index_fill)
 
 _SCATTERED = accepted(f"{BASIC} DOUBLE {COMPLEX}", "BF16")
+_REDUCTIONS = {1: "sum", 2: "prod", 3: "amax", 4: "amin", 5: "mean"}
 _SCATTERS = [
     (T(3, 5), 1, _these([[4, 0, 1], [2, -1, 0]]), T(3, 4)),
     (T(4, 3), -2, _these([[3, 0, 1], [0, 1, -1]], "INT32"), T(2, 3)),
@@ -134,12 +135,32 @@ _SCATTERS = [
 
 
 def _scattered(x, dim, index, source, reduce):
-    return x.scatter(dim, _from_start(index, x, dim), source) if index.numel() else x
+    if not index.numel():
+        return x
+    index = _from_start(index, x, dim)
+    if reduce not in _REDUCTIONS:
+        return x.scatter(dim, index, source)
+    source = source if torch.is_tensor(source) else torch.full(index.shape, source).to(x.dtype)
+    return x.scatter_reduce(dim, index, source, _REDUCTIONS[reduce])
+
+
+def _reducing_scatters(source):
+    """Indices repeat, along the last axis and across rows. Halves keep every sum and product exact."""
+    x, across = T(values=np.arange(57).reshape(3, 19) % 5 / 2), _any(4, 19, low=-3, below=3)
+    along, ordered = _these([[4, 4, -1, 4], [0, 18, -1, 2]]), "FLOAT FLOAT16 BF16 INT8 INT64 BOOL"
+    return [
+        *(Case(x, 1, along, source, mode, dtypes=f"{ordered} COMPLEX64") for mode in (1, 2)),
+        *(Case(x, 0, across, source, mode, dtypes="FLOAT INT32") for mode in (1, 2)),
+        *(Case(x, 0, across, source, mode, dtypes="FLOAT16 INT8 BOOL") for mode in (3, 4)),
+        Case(x, 1, _these([[4, 4, -1, 4], [0, 18, 1, 2]]), source, 5, dtypes="FLOAT FLOAT16"),
+        Case(T(5), 0, _these([1, 3]), T(2) if isinstance(source, T) else source, 6),
+    ]
 
 
 def _bad_scatters(source):
     return [
-        Refused(T(3), 0, _these([0]), source, 1, match=r"reduce 1 \(add\) is not implemented"),
+        Refused(T(3), 0, _these([0]), source, 5, dtype="INT32", match="reduce 5 for DT_INT32 is not implemented"),
+        Refused(T(3), 0, _these([0]), source, 3, dtype="COMPLEX64", match="reduce 3 for DT_COMPLEX64 is not"),
         Refused(T(3), 1, _these([0]), source, 0, match="dim is 1"),
         Refused(T(3, 1), 0, _these([[0, 0]]), source, 0, match="larger on axis 1"),
         Refused(T(3), 0, _these(0), source, 0, chip=A2, match="index has 0 axes"),
@@ -150,7 +171,7 @@ _scatter = table(
     "Scatter",
     _scattered,
     _SCATTERED,
-    [(*case, 0) for case in _SCATTERS],
+    [(*case, 0) for case in _SCATTERS] + _reducing_scatters(T(values=np.arange(76).reshape(4, 19) % 7 / 2)),
     [*_bad_scatters(T(1)), Refused(T(3), 0, _these([0, 1]), T(1), 0, match="larger on axis 0 than src's")],
     exact=True,
 )
@@ -160,7 +181,7 @@ _scatter_value = table(
     "ScatterValue",
     _scattered,
     _SCATTERED,
-    [(*case[:3], 3, 0) for case in _SCATTERS],
+    [(*case[:3], 3, 0) for case in _SCATTERS] + _reducing_scatters(3),
     [*_bad_scatters(1), Refused(T(3), 0, _these([0]), 1j, 0, match="must be real")],
     exact=True,
 )

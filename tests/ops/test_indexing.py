@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import meta, plan, refused
+from harness import STEP_FAILED, meta, plan, refused
 from oracle import A2, A950, assert_same
 
 import aclnn
@@ -113,3 +113,10 @@ def test_the_output_of_arange_decides_its_length():
     with pytest.warns(aclnn.AclnnWarning, match="a card sets only 6"):
         run("Arange", 0, 6, 1, long)
     assert (short.tolist(), long.tolist()) == ([[0, 1], [2, 3]], list(range(8)))
+
+
+def test_stack_gives_an_inner_status_for_a_null_argument():
+    with refused(STEP_FAILED, "tensors is null"):
+        plan(A2, "Stack", None, 0, meta("FLOAT", [1, 2]))
+    with refused(STEP_FAILED, "out is null"):
+        plan(A2, "Stack", [meta("FLOAT", [2])], 0, None)

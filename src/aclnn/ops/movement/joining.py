@@ -1,11 +1,12 @@
 """Joining a list of tensors: along an axis that they have, or a new one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Shape
-from aclnn.core.status import invalid
+from aclnn.core.status import Status, invalid
 from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
@@ -89,9 +90,9 @@ def _stack_layout(tensors: Sequence[Operand], dim: int) -> tuple[int, Shape]:
 
 @operator(
     "Stack",
-    tensor_list("tensors", _STACKED),
+    replace(tensor_list("tensors", _STACKED), null_status=Status.ACLNN_ERR_INNER_NULLPTR),
     attribute("int64_t dim"),
-    output("out", _STACKED),
+    replace(output("out", _STACKED), null_status=Status.ACLNN_ERR_INNER_NULLPTR),
     header="aclnn_stack.h",
     library="math",
     results=lambda tensors, dim: [(common_dtype(tensors[0], *tensors[1:]), _stack_layout(tensors, dim)[1])],

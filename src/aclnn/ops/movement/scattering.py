@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType, log_name
+from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
 from aclnn.ir import structure
-from aclnn.ir.array import Array
+from aclnn.ir.array import Array, computed_in, full
+from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Param, attribute, declare_in_place, int_array, operator, output, scalar, tensor
@@ -20,7 +21,9 @@ from aclnn.ops.promotion import is_complex
 _COPIED = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT32 UINT64")
 _FILLED = ByChip("FLOAT FLOAT16 INT32 INT64 BOOL", from_a2="BF16", on_950="DOUBLE INT8 INT16 UINT8")
 _SCATTERED = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16")
-_REDUCTIONS = {1: "add", 2: "mul", 3: "max", 4: "min", 5: "mean"}
+_MEAN = 5
+_REDUCTIONS = {1: Op.ADD, 2: Op.MULTIPLY, 3: Op.MAXIMUM, 4: Op.MINIMUM, _MEAN: Op.ADD}
+_ON_TRUTHS = {Op.ADD: Op.OR, Op.MULTIPLY: Op.AND, Op.MAXIMUM: Op.OR, Op.MINIMUM: Op.AND}
 
 
 def _with_slices(background: Array, axis: int, places: Array, slices: Array) -> Array:
@@ -115,14 +118,30 @@ def _scatter(
     indices.require_within(index, x, axis)
     placed = values(index.shape or (1,))
     common.require_holds(out, x.shape, step_failed)
-    if reduce in _REDUCTIONS:
-        raise checks.not_implemented(f"reduce {reduce} ({_REDUCTIONS[reduce]})")
+    if (reduce == _MEAN and x.dtype.kind is not Kind.FLOAT) or (reduce in (3, 4) and is_complex(x.dtype)):
+        raise checks.not_implemented(f"reduce {reduce} for {log_name(x.dtype)}")
     places = checked_places(call, index, x, axis, from_end=True)
-    call.write(out, structure.scatter(with_an_axis(call, x), axis, places, placed))
+    call.write(out, _combined(with_an_axis(call, x), axis, places, placed, reduce))
+
+
+def _combined(background: Array, axis: int, places: Array, placed: Array, reduce: int) -> Array:
+    op = _REDUCTIONS.get(reduce)
+    if op is None:
+        return structure.scatter(background, axis, places, placed)
+    if background.dtype is DType.BOOL:
+        op, background, placed = _ON_TRUTHS[op], *(x.to(DType.UINT8).to(DType.BOOL) for x in (background, placed))
+    wide = computed_in(background.dtype)
+    result = structure.scatter(background.to(wide), axis, places, placed.to(wide), op)
+    if reduce != _MEAN:
+        return result
+    own, hits = (full(x.shape, 1, DType.INT64) for x in (background, placed))
+    return result / structure.scatter(own, axis, places, hits, Op.ADD).to(wide)
 
 
 _SCATTER_NOTES = (
-    "A negative index counts from the end. A `reduce` from 1 to 5 is not implemented; any other means none."
+    "A negative index counts from the end. `reduce` 1 adds to what is there and 2 multiplies it, for the narrow floats "
+    "in FLOAT. CANN's code also has, as experiments, 3 for the maximum, 4 for the minimum and 5 for the mean, all with "
+    "`self`'s element; 5 is implemented only for real floats. Any other value replaces."
 )
 
 
