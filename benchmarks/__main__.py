@@ -8,20 +8,29 @@ from itertools import chain
 from pathlib import Path
 
 import torch
+from threadpoolctl import threadpool_limits
 
 import aclnn
 from benchmarks import report, targets, timing
-from benchmarks.contestants import CONTESTANTS
+from benchmarks.contestants import CONTESTANTS, Unavailable
+from benchmarks.operator_rows import OPERATOR_ROWS
 from benchmarks.overheads import OVERHEADS
 from benchmarks.rows import ROWS
 
 _PEERS = [name for name in CONTESTANTS if name != "aclnn"]
+_GROUPS = {
+    **{row.group: [r for r in ROWS + OPERATOR_ROWS if r.group == row.group] for row in ROWS + OPERATOR_ROWS},
+    "operators": OPERATOR_ROWS,
+}
 
 
 def main() -> None:
     measures = {f"overhead {measure.__name__}": measure for measure in OVERHEADS}
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--only", metavar="REGEX", default="", help="run the rows and overheads whose names match")
+    parser.add_argument(
+        "--group", nargs="+", choices=_GROUPS, help="run only these rows; 'operators' is every group but 'functions'"
+    )
     parser.add_argument("--peers", nargs="+", choices=_PEERS, default=_PEERS, help="'copy' alone is quick, for tuning")
     parser.add_argument("--no-overheads", action="store_true", help="run only rows")
     parser.add_argument("--list", action="store_true", help="print the names and stop")
@@ -34,11 +43,12 @@ def main() -> None:
         is_chosen = re.compile(options.only).search
     except re.error as error:
         parser.error(f"--only is not a regular expression: {error}")
-    rows = [row for row in ROWS if is_chosen(row.name)]
-    overheads = [name for name in measures if is_chosen(name) and not options.no_overheads]
+    grouped = dict.fromkeys(row for group in options.group or _GROUPS for row in _GROUPS[group])
+    rows = [row for row in grouped if is_chosen(row.name)]
+    overheads = [name for name in measures if is_chosen(name) and not (options.no_overheads or options.group)]
     if not rows and not overheads:
         parser.error(f"no name matches {options.only!r}; --list prints them")
-    if options.update_docs and (options.only or options.no_overheads or options.peers != _PEERS):
+    if options.update_docs and (options.only or options.group or options.no_overheads or options.peers != _PEERS):
         parser.error("--update-docs needs a whole run")
     if options.list:
         print(*(row.name for row in rows), *overheads, sep="\n")
@@ -46,16 +56,21 @@ def main() -> None:
 
     if torch.get_num_threads() != aclnn.get_num_threads():
         torch.set_num_threads(aclnn.get_num_threads())
+    threadpool_limits(aclnn.get_num_threads(), "blas")
     print(report.hardware())
     if rows:
         print(f"\n{report.row_line(report.COLUMNS)}")
-    results = []
+    results, skipped = [], []
     for row in rows:
-        results.append(timing.measure(row, options.peers))
-        print(report.row_line(report.cells(results[-1])), flush=True)
+        try:
+            results.append(timing.measure(row, options.peers))
+        except Unavailable as reason:
+            skipped.append(targets.Finding(row.name, f"not measured: {reason}"))
+        else:
+            print(report.row_line(report.cells(results[-1])), flush=True)
     print()
     findings = []
-    for finding in chain(targets.evaluate(results), *(measures[name]() for name in overheads)):
+    for finding in chain(targets.evaluate(results), skipped, *(measures[name]() for name in overheads)):
         findings.append(finding)
         print(report.finding_line(finding), flush=True)
 

@@ -13,7 +13,7 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 Layout = Literal["dense", "transposed", "sliced", "stepped"]
 
-_TYPES = {
+TYPES = {
     "f16": np.float16,
     "f32": np.float32,
     "f64": np.float64,
@@ -71,9 +71,9 @@ def packed(array: Array) -> Array:
 
 
 def cast(source: str, target: str, shape: Shape, layout: Layout = "dense", fresh: bool = False) -> Case:
-    block = _sample(source, target)
-    x = _tiled(block, shape)
-    expected = np.ascontiguousarray(_view(_tiled(block.astype(_TYPES[target]), shape), layout))
+    block = sample(source, target)
+    x = tiled(block, shape)
+    expected = np.ascontiguousarray(_view(tiled(block.astype(TYPES[target]), shape), layout))
     out = None if fresh else empty(expected.shape, expected.dtype)
     # A step of two still brings in every cache line.
     read = _stored_bytes(x if layout == "stepped" else _view(x, layout))
@@ -81,16 +81,16 @@ def cast(source: str, target: str, shape: Shape, layout: Layout = "dense", fresh
 
 
 def embedding(dtype: str, table: Shape, index_type: str, count: int) -> Case:
-    weight = _tiled(_sample(dtype, dtype), table)
-    indices = _random().integers(0, table[0], count, _TYPES[index_type])
+    weight = tiled(sample(dtype, dtype), table)
+    indices = _random().integers(0, table[0], count, TYPES[index_type])
     expected = weight[indices]
     out = empty(expected.shape, expected.dtype)
     return Case("embedding", (weight, indices), expected, out, indices.nbytes + 2 * out.nbytes)
 
 
 def masked_select(dtype: str, shape: Shape, percent: int, mask_shape: Shape | None = None) -> Case:
-    x = _tiled(_sample(dtype, dtype), shape)
-    mask = _tiled(_random().random(_PERIOD) < percent / 100, mask_shape or shape)
+    x = tiled(sample(dtype, dtype), shape)
+    mask = tiled(_random().random(_PERIOD) < percent / 100, mask_shape or shape)
     expected = x[np.broadcast_to(mask, shape)]
     return Case("masked_select", (x, mask), expected, empty((x.size,), x.dtype), x.nbytes + mask.size + expected.nbytes)
 
@@ -98,18 +98,18 @@ def masked_select(dtype: str, shape: Shape, percent: int, mask_shape: Shape | No
 def one_hot(dtype: str, count: int, classes: int, axis: int) -> Case:
     labels = _random().integers(0, classes, count)
     hits = labels[:, None] == np.arange(classes) if axis else np.arange(classes)[:, None] == labels
-    out = empty(hits.shape, _TYPES[dtype])
+    out = empty(hits.shape, TYPES[dtype])
     return Case("one_hot", (labels,), hits.astype(out.dtype), out, labels.nbytes + out.nbytes, axis)
 
 
 def prod(dtype: str, shape: Shape, axis: int | None) -> Case:
     """Factors are 1 or -1, but for three along the axis, so the product is exact in any order and precision."""
     random = _random()
-    x = _tiled(random.choice([-1, 1], _PERIOD).astype(np.int8), shape)
+    x = tiled(random.choice([-1, 1], _PERIOD).astype(np.int8), shape)
     lanes = x.reshape(-1, 1) if axis is None else np.moveaxis(x, axis, 0)
     for place in (0, len(lanes) // 2, -1):
         lanes[place] *= random.integers(1, 4, lanes.shape[1:], np.int8)
-    expected = np.asarray(x.prod(axis, np.int8)).astype(_TYPES[dtype])
+    expected = np.asarray(x.prod(axis, np.int8)).astype(TYPES[dtype])
     factors = empty(shape, expected.dtype)
     factors[...] = x
     return Case(
@@ -121,19 +121,19 @@ def _random() -> np.random.Generator:
     return np.random.default_rng(0)
 
 
-def _sample(source: str, target: str) -> Array:
+def sample(source: str, target: str) -> Array:
     values = _random().standard_normal(_PERIOD, np.float32)
     if target == "i4":
         values = (values * 3).clip(-8, 7)
-    elif any(np.issubdtype(_TYPES[name], np.integer) for name in (source, target)):
+    elif any(np.issubdtype(TYPES[name], np.integer) for name in (source, target)):
         values = (values * 30).clip(-127, 127)
         values = abs(values) if "u8" in (source, target) else values
     elif target in ("e2m1", "e1m2"):
         values = values.astype(ml_dtypes.bfloat16).astype(np.float32)  # CANN rounds to BF16 first; the peers do not
-    return values.astype(_TYPES[source])
+    return values.astype(TYPES[source])
 
 
-def _tiled(block: Array, shape: Shape) -> Array:
+def tiled(block: Array, shape: Shape) -> Array:
     array = empty(shape, block.dtype)
     target, source = raw(array), raw(block)
     for start in range(0, target.size, source.size):

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -14,6 +15,22 @@ from benchmarks.cases import Array, Case, empty, is_4_bit, packed, raw
 
 Way = Callable[[], Any]
 """One call. It returns its result."""
+
+
+@dataclass
+class Contest:
+    """All that timing a row needs."""
+
+    operator: str
+    elements: int
+    moved: int  # bytes read plus bytes written
+    out: Array | None  # shared by all contestants; None where each allocates
+    ways: Callable[[str], list[Way]]  # by the contestant's name
+    is_right: Callable[[Any], bool]
+
+
+class Unavailable(Exception):
+    """The row cannot be run here, for the reason given."""
 
 
 def _aclnn(case: Case) -> list[Way]:
@@ -33,24 +50,24 @@ def _aclnn(case: Case) -> list[Way]:
     return [partial(getattr(aclnn, case.operator), x, case.inputs[1], out=out)]
 
 
-def _tensor(array: Array) -> torch.Tensor:
+def torch_view(array: Array) -> torch.Tensor:
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 
 def _torch(case: Case) -> list[Way]:
     if any(is_4_bit(array) or not hasattr(torch, array.dtype.name) for array in (case.first, case.expected)):
         return []
-    x = _tensor(case.first)
+    x = torch_view(case.first)
     if case.out is None:
         return [partial(x.to, getattr(torch, case.expected.dtype.name))]
-    out = _tensor(case.out)
+    out = torch_view(case.out)
     match case.operator:
         case "cast":
             return [partial(out.copy_, x)]
         case "embedding":
-            return [partial(torch.index_select, x, 0, _tensor(case.inputs[1]), out=out)]
+            return [partial(torch.index_select, x, 0, torch_view(case.inputs[1]), out=out)]
         case "masked_select":
-            return [partial(torch.masked_select, x, _tensor(case.inputs[1]), out=out[: case.expected.size])]
+            return [partial(torch.masked_select, x, torch_view(case.inputs[1]), out=out[: case.expected.size])]
         case "one_hot":
             # What functional.one_hot does, less its allocation and its two passes to check the labels.
             labels = x.unsqueeze(case.axis)
@@ -100,9 +117,9 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(aclnn.get_num_threads())
 
 
-def _copy(case: Case) -> list[Way]:
-    """Reads half of the bytes that the case moves, and writes the other half."""
-    size, threads = case.moved // 2, aclnn.get_num_threads()
+def copies(moved: int) -> list[Way]:
+    """Reads half of the bytes that a row moves, and writes the other half."""
+    size, threads = moved // 2, aclnn.get_num_threads()
     source, target = empty((size,), np.uint8), empty((size,), np.uint8)
     to, origin, share = target.ctypes.data, source.ctypes.data, -(-size // (threads * 64)) * 64
     mine, *others = [(to + start, origin + start, min(share, size - start)) for start in range(0, size, share)]
@@ -122,11 +139,18 @@ CONTESTANTS: dict[str, Callable[[Case], list[Way]]] = {
     "torch": _torch,
     "numpy": _numpy,
     "ort": _onnx_runtime,
-    "copy": _copy,
+    "copy": lambda case: copies(case.moved),
 }
 
 
-def is_right(case: Case, result: Any) -> bool:
+def contest_of(case: Case) -> Contest:
+    elements = case.expected.size if case.operator in ("embedding", "one_hot") else case.first.size
+    return Contest(
+        case.operator, elements, case.moved, case.out, lambda name: CONTESTANTS[name](case), partial(_is_right, case)
+    )
+
+
+def _is_right(case: Case, result: Any) -> bool:
     """Compares bit for bit with the reference."""
     if isinstance(result, aclnn.Tensor):
         result = result.raw()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import aclnn
 from benchmarks.contestants import CONTESTANTS
+from benchmarks.rows import ARRAY_FUNCTIONS
 from benchmarks.targets import Finding
 from benchmarks.timing import Result
 
@@ -64,15 +65,19 @@ def update_docs(results: list[Result], findings: list[Finding], page: Path = PAG
         raise SystemExit(f"{page} must have the lines {_BEGIN} and {_END}")
     chart = page.with_suffix(".svg")
     summary = [(f.measure, f.value, f.target, _VERDICTS[f.met]) for f in findings]
+    functions = [r for r in results if r.group == ARRAY_FUNCTIONS]
+    alignment = ["---"] + ["---:"] * (len(COLUMNS) - 1)
     block = [
         _BEGIN,
         f"## Hardware\n\n{hardware()}",
         "## Targets",
         _table(("Measure", "Measured", "Target", "Result"), ["---"] * 4, summary),
-        f"## Rows\n\n![Each row against the fastest peer and against the copy]({chart.name})",
-        _table(COLUMNS, ["---"] + ["---:"] * (len(COLUMNS) - 1), map(cells, results)),
+        f"## Rows of the array functions\n\n![Each row against the fastest peer and against the copy]({chart.name})",
+        _table(COLUMNS, alignment, map(cells, functions)),
+        "## Rows of the other operators",
+        _table(COLUMNS, alignment, (cells(r) for r in results if r.group != ARRAY_FUNCTIONS)),
     ]
-    _draw(results, chart)
+    _draw(functions, chart)
     page.write_text(text[: text.index(_BEGIN)] + "\n\n".join([*block, text[text.index(_END) :]]), encoding="utf-8")
 
 

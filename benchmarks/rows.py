@@ -1,4 +1,4 @@
-"""What is timed. A row's name says its operator, types and size, so `--only` can pick by any of them."""
+"""The array functions' rows. A row's name says its operator, types and size, so `--only` can pick by any of them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,42 +6,46 @@ from functools import partial
 
 from benchmarks import cases
 from benchmarks.cases import Case, Layout, Shape
+from benchmarks.contestants import Contest
+
+ARRAY_FUNCTIONS = "functions"
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
-    build: Callable[[], Case]
+    build: Callable[[], Case | Contest]
+    group: str = ARRAY_FUNCTIONS
 
 
-def _size(shape: Shape) -> str:
+def size_text(shape: Shape) -> str:
     return "x".join(f"2^{n.bit_length() - 1}" if n >= 2**16 and n.bit_count() == 1 else str(n) for n in shape)
 
 
 def _cast(source: str, target: str, *shape: int, layout: Layout = "dense", fresh: bool = False) -> Row:
     notes = f" {layout}" * (layout != "dense") + " fresh" * fresh
     return Row(
-        f"cast {source}->{target} {_size(shape)}{notes}", partial(cases.cast, source, target, shape, layout, fresh)
+        f"cast {source}->{target} {size_text(shape)}{notes}", partial(cases.cast, source, target, shape, layout, fresh)
     )
 
 
 def _embedding(dtype: str, table: Shape, index_type: str, count: int) -> Row:
-    name = f"embedding {dtype} {_size(table)}, {_size((count,))} {index_type} indices"
+    name = f"embedding {dtype} {size_text(table)}, {size_text((count,))} {index_type} indices"
     return Row(name, partial(cases.embedding, dtype, table, index_type, count))
 
 
 def _select(dtype: str, percent: int, *shape: int, mask: Shape | None = None) -> Row:
-    name = f"masked_select {dtype} {_size(shape)} {percent}%" + (f" broadcast {_size(mask)}" if mask else "")
+    name = f"masked_select {dtype} {size_text(shape)} {percent}%" + (f" broadcast {size_text(mask)}" if mask else "")
     return Row(name, partial(cases.masked_select, dtype, shape, percent, mask))
 
 
 def _one_hot(dtype: str, count: int, classes: int, axis: int = -1) -> Row:
-    name = f"one_hot {dtype} {_size((count,))} labels, {classes} classes, {'last' if axis else 'first'} axis"
+    name = f"one_hot {dtype} {size_text((count,))} labels, {classes} classes, {'last' if axis else 'first'} axis"
     return Row(name, partial(cases.one_hot, dtype, count, classes, axis))
 
 
 def _prod(dtype: str, *shape: int, axis: int | None = None) -> Row:
-    name = f"prod {dtype} {_size(shape)} {'whole' if axis is None else f'dim {axis}'}"
+    name = f"prod {dtype} {size_text(shape)} {'whole' if axis is None else f'dim {axis}'}"
     return Row(name, partial(cases.prod, dtype, shape, axis))
 
 

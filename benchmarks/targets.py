@@ -4,11 +4,24 @@ import re
 import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import methodcaller
 
+from benchmarks.rows import ARRAY_FUNCTIONS
 from benchmarks.timing import Result
 
 LARGE = 128_000_000  # bytes moved
 NOISE = 0.05
+
+# By group: what its rows are called, the peer and its title, and the least speed against it.
+_GROUP_TARGETS = {
+    "elementwise": ("Elementwise rows", "torch", "PyTorch", 1.0),
+    "reduction": ("Reductions", "torch", "PyTorch", 1.0),
+    "softmax": ("Softmax rows", "torch", "PyTorch", 1.0),
+    "norm": ("Norms", "torch", "PyTorch", 1.0),
+    "few-row": ("Few-row FLOAT16 and BF16 products", "torch", "PyTorch", 1.0),
+    "large-product": ("Large FLOAT products", "numpy", "NumPy", 0.9),
+    "model": ("SmolLM2's tokens a second", "torch", "transformers", 0.5),
+}
 
 
 @dataclass
@@ -25,6 +38,13 @@ def has_only_scalar_peers(result: Result) -> bool:
 
 def evaluate(results: list[Result]) -> Iterator[Finding]:
     """Leaves out the targets for which the run had no rows or no peers."""
+    yield from _of_array_functions([r for r in results if r.group == ARRAY_FUNCTIONS])
+    for group, (rows, peer, title, least) in _GROUP_TARGETS.items():
+        held = [r for r in results if r.group == group and not (group == "few-row" and " f32 " in r.name)]
+        yield from _floor(f"{rows} against {title}", held, methodcaller("against", peer), least, "{:.2f}x")
+
+
+def _of_array_functions(results: list[Result]) -> Iterator[Finding]:
     contested = [r for r in results if r.against("torch", "ort") and not has_only_scalar_peers(r)]
     if contested:
         mean = statistics.geometric_mean(r.speedup for r in contested)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from benchmarks.cases import Case, raw
-from benchmarks.contestants import CONTESTANTS, Way, is_right
+from benchmarks.contestants import Contest, Way, contest_of
 from benchmarks.rows import Row
 
 ROUNDS = 7
@@ -18,6 +18,7 @@ _SLOW_SECONDS = 0.03  # beyond this, waking threads and filling caches do not sh
 @dataclass
 class Result:
     name: str
+    group: str
     operator: str
     elements: int
     moved: int
@@ -58,8 +59,9 @@ def batch(way: Way, calls: int = 1) -> float:
 
 def measure(row: Row, peers: Iterable[str]) -> Result:
     case = row.build()
-    ways = [(name, way) for name in ("aclnn", *peers) for way in CONTESTANTS[name](case)]
-    estimates = [_trial(row, case, name, way) for name, way in ways]
+    contest = contest_of(case) if isinstance(case, Case) else case
+    ways = [(name, way) for name in ("aclnn", *peers) for way in contest.ways(name)]
+    estimates = [_trial(row, contest, name, way) for name, way in ways]
     timings: list[list[float]] = [[] for _ in ways]
     for turn in range(ROUNDS):
         for (name, way), estimate, times in zip(ways, estimates, timings, strict=True):
@@ -72,19 +74,18 @@ def measure(row: Row, peers: Iterable[str]) -> Result:
     samples: dict[str, list[float]] = {}
     for (name, _), times in zip(ways, timings, strict=True):
         samples[name] = min(times, samples.get(name, times), key=statistics.median)
-    elements = case.expected.size if case.operator in ("embedding", "one_hot") else case.first.size
-    return Result(row.name, case.operator, elements, case.moved, samples)
+    return Result(row.name, row.group, contest.operator, contest.elements, contest.moved, samples)
 
 
-def _trial(row: Row, case: Case, name: str, way: Way) -> float:
+def _trial(row: Row, contest: Contest, name: str, way: Way) -> float:
     """Checks the result, and returns a rough time."""
-    if case.out is not None:
-        raw(case.out).fill(0xA5)  # or the last contestant's result would pass for this one's
+    if contest.out is not None:
+        raw(contest.out).fill(0xA5)  # or the last contestant's result would pass for this one's
     settle()
     start = time.perf_counter()
     result = way()
     first = time.perf_counter() - start
-    if name != "copy" and not is_right(case, result):
+    if name != "copy" and not contest.is_right(result):
         raise SystemExit(f"{row.name}: the result of {name} differs from the reference")
     if first > 4 * _SLOW_SECONDS and name != "aclnn":  # our first call may have compiled
         return first
