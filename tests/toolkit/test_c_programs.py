@@ -5,10 +5,11 @@ import textwrap
 import pytest
 
 SCENARIOS = {
-    "runtime.c": "init_and_finalize configuration devices_and_contexts allocation copies streams_are_asynchronous "
-    "events faults messages converters faults_keep_their_place an_event_is_reset_in_stream_order "
-    "a_host_function_cannot_wait_for_itself",
-    "operators.cpp": "every_operator masked_select descriptors repeatable bad_calls stray_tensors",
+    "runtime.c": "init_and_finalize configuration devices_and_contexts allocation virtual_memory copies "
+    "streams_are_asynchronous events faults messages converters faults_keep_their_place "
+    "an_event_is_reset_in_stream_order a_host_function_cannot_wait_for_itself",
+    "operators.cpp": "every_operator masked_select descriptors repeatable bad_calls stray_tensors "
+    "weights_are_converted_at_once",
     "process.cpp": "eight_threads steady_memory rounding_mode_is_ignored_and_kept exit_with_a_stuck_stream",
 }
 

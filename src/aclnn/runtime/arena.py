@@ -11,7 +11,7 @@ from collections import defaultdict, deque
 from contextlib import suppress
 from typing import NamedTuple
 
-ALIGNMENT = 64
+ALIGNMENT = 128  # CANN promises 64, but ggml counts on more
 _SLAB = 2 << 20  # a huge page
 _RETURNED_FROM = 64 << 10  # blocks this large give their pages back to the system
 _RESTING_BLOCKS = 8  # freed blocks of a size wait their turn, so that a stale pointer stays stale for a while

@@ -17,16 +17,26 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 class Allocation:
     """Its bytes go to no one else while anything refers to it, so queued work holds the allocations that it uses."""
 
-    __slots__ = ("address", "device", "reserved", "size")
+    __slots__ = ("address", "device", "mapped", "reserved", "size")
 
     def __init__(self, address: int, size: int, reserved: int, device: Device | None) -> None:
         self.address, self.size, self.reserved = address, size, reserved
         self.device = device  # None for pinned host memory
+        self.mapped: tuple[tuple[int, int], ...] | None = None  # for a reservation: its usable ranges, in order
+
+    def is_mapped(self, start: int, end: int) -> bool:
+        for low, high in self.mapped or ():
+            if low <= start < high:
+                start = high
+        return start >= end
 
     def __del__(self, arena: Arena = _arena) -> None:  # bound early, because globals go first at exit
         arena.give_back(self.address)
 
     def __str__(self) -> str:
+        if self.mapped is not None:
+            count = sum(high - low for low, high in self.mapped)
+            return f"the reservation of {self.size} bytes at {self.address:#x} ({count} mapped)"
         return f"the {'device' if self.device else 'pinned'} allocation of {self.size} bytes at {self.address:#x}"
 
 
@@ -36,15 +46,40 @@ live: dict[int, Allocation] = {}
 def allocate(size: int, device: Device | None, *, padded: bool = False) -> Allocation:
     reserved = size + -size % 32 + 32 * padded
     with _lock:
-        if device and reserved > free_bytes(device):
-            raise _out_of_memory(size, f"device {device.id} ({device.chip.name}) has {free_bytes(device)} bytes free")
-        try:
-            address = _arena.take(size + 1)  # with a gap, so that one past the end is never a neighbour's start
-        except (OSError, OverflowError):
-            raise _out_of_memory(size, "this machine's own memory has run out") from None
+        if device:
+            _require_room(device, size, reserved)
+        address = _take(size)
         _used[device] += reserved
         allocation = live[address] = Allocation(address, size, reserved, device)
     return allocation
+
+
+def reserve(size: int, device: Device) -> Allocation:
+    """Addresses that cost the device nothing, and cannot be used until they are mapped."""
+    with _lock:
+        reservation = Allocation(_take(size), size, 0, device)
+        reservation.mapped = ()
+        live[reservation.address] = reservation
+    return reservation
+
+
+def charge(device: Device, size: int) -> None:
+    """Counts memory that has no address against a device. A negative size gives it back."""
+    with _lock:
+        _require_room(device, size, size)
+        _used[device] += size
+
+
+def _require_room(device: Device, size: int, reserved: int) -> None:
+    if reserved > free_bytes(device):
+        raise _out_of_memory(size, f"device {device.id} ({device.chip.name}) has {free_bytes(device)} bytes free")
+
+
+def _take(size: int) -> int:
+    try:
+        return _arena.take(size + 1)  # with a gap, so that one past the end is never a neighbour's start
+    except (OSError, OverflowError):
+        raise _out_of_memory(size, "this machine's own memory has run out") from None
 
 
 def free(address: int, *, on_device: bool) -> None:
@@ -65,7 +100,9 @@ def free_bytes(device: Device) -> int:
 def holding(start: int, end: int) -> Allocation | None:
     """The live allocation that holds all of these bytes."""
     allocation = live.get(_arena.block_at(start))
-    return allocation if allocation and end <= allocation.address + allocation.size else None
+    if allocation is None or end > allocation.address + allocation.size:
+        return None
+    return allocation if allocation.mapped is None or allocation.is_mapped(start, end) else None
 
 
 def block_at(address: int) -> int:

@@ -18,11 +18,28 @@ _INCLUDES = {
     "acl/acl_mdl.h": ["acl_rt.h"],
     "aclnn/acl_meta.h": ["acl/acl_base.h"],
     "aclnn/aclnn_base.h": ["aclnn/acl_meta.h"],
+    "aclnn/opdev/fp16_t.h": ["acl/acl_base.h"],
     # llama.cpp includes these, and calls nothing in them.
     "aclnnop/aclnn_grouped_matmul_v3.h": ["aclnn/aclnn_base.h"],
     "aclnnop/aclnn_recurrent_gated_delta_rule.h": ["aclnn/aclnn_base.h"],
 }
 _ALWAYS_PRESENT_FAMILIES = ("math", "nn")
+
+# Some of CANN's samples hold their host data in this type.
+_FP16_T = """\
+#ifdef __cplusplus
+namespace op {
+struct fp16_t {
+    uint16_t val;
+    fp16_t() : val(0) {}
+    fp16_t(uint16_t bits) : val(bits) {}
+    fp16_t(int value) : val(aclFloatToFloat16(static_cast<float>(value))) {}
+    fp16_t(float value) : val(aclFloatToFloat16(value)) {}
+    fp16_t(double value) : val(aclFloatToFloat16(static_cast<float>(value))) {}
+    operator float() const { return aclFloat16ToFloat(val); }
+};
+}
+#endif"""
 
 
 def headers(functions: Iterable[CFunction]) -> dict[str, str]:
@@ -53,6 +70,7 @@ def _definitions() -> dict[str, list[str]]:
     return {
         "acl/error_codes/rt_error_codes.h": ["#define ACL_RT_SUCCESS 0", *map(_macro, of_runtime)],
         "aclnn/opdev/op_errno.h": ["#define ACLNN_SUCCESS 0", *map(_macro, of_operators)],
+        "aclnn/opdev/fp16_t.h": [_FP16_T],
         "aclnnop/aclnn_util.h": [f"#define ACLNN_API {visible}"],
         "acl/acl_base_rt.h": [
             f"#define ACL_FUNC_VISIBILITY {visible}",

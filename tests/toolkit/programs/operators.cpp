@@ -2,6 +2,7 @@
 #include <new>
 #include <vector>
 
+#include "aclnn/opdev/fp16_t.h"
 #include "check.h"
 
 using Dims = std::vector<int64_t>;
@@ -187,6 +188,22 @@ static void stray_tensors() {
     GOOD(aclrtSynchronizeStream(nullptr));
 }
 
+static void weights_are_converted_at_once() {
+    aclrtStream stream = begin();
+    int64_t shape[] = {1024, 1024};
+    std::vector<op::fp16_t> host(1 << 20, 1.5);
+    host[1024] = 2; // the second row's start, which comes to follow the first row's 16 elements
+    void *memory = on_device(host.data(), 2 << 20), *workspace;
+    aclTensor *weight = aclCreateTensor(shape, 2, ACL_FLOAT16, NULL, 0, ACL_FORMAT_ND, shape, 2, memory);
+    uint64_t size;
+    aclOpExecutor *executor;
+    GOOD(aclnnTransMatmulWeightGetWorkspaceSize(weight, &size, &executor));
+    GOOD(aclrtMalloc(&workspace, size + 1, ACL_MEM_MALLOC_HUGE_FIRST));
+    GOOD(aclnnTransMatmulWeight(workspace, size, executor, stream));
+    GOOD(aclrtMemcpy(host.data(), 64, memory, 64, ACL_MEMCPY_DEVICE_TO_HOST)); // as ggml does, without waiting
+    CHECK(host[15] == 1.5f && host[16] == 2.0f);
+}
+
 int main(int argc, char **argv) {
     SCENARIO(every_operator);
     SCENARIO(masked_select);
@@ -194,5 +211,6 @@ int main(int argc, char **argv) {
     SCENARIO(repeatable);
     SCENARIO(bad_calls);
     SCENARIO(stray_tensors);
+    SCENARIO(weights_are_converted_at_once);
     return argc;
 }

@@ -85,6 +85,11 @@ static void allocation(void) {
     SAME((uintptr_t)memory % 64 + (uintptr_t)pinned % 64, 0);
     GOOD(aclrtGetMemInfo(ACL_HBM_MEM, &available, &total));
     SAME(total - available, 64);
+    for (int i = 0; i < 2; i++) { /* ggml leaves no room for aligning a buffer */
+        GOOD(aclrtMalloc(&more, 384, 0));
+        SAME((uintptr_t)more % 128, 0);
+        GOOD(aclrtFree(more));
+    }
     FAILS(aclrtFree(pinned), 107000, "aclrtFreeHost");
     FAILS(aclrtFree((char *)memory + 8), 107000, "8 bytes into");
     FAILS(aclrtFree(&total), 107000, "not in memory from");
@@ -97,8 +102,51 @@ static void allocation(void) {
     FAILS(aclrtMalloc(&more, 1, 0), 207001, "has 0 bytes free");
     GOOD(aclrtFree(memory));
     GOOD(aclrtMalloc(&more, 1, 0));
-    FAILS(aclrtMemGetAllocationGranularity(NULL, 0, &total), 207000, "virtual memory");
     FAILS(aclmdlRICaptureBegin(NULL, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL), 207000, "graph capture");
+}
+
+static void virtual_memory(void) {
+    aclrtStream stream = begin();
+    aclrtPhysicalMemProp prop = {.memAttr = ACL_HBM_MEM_HUGE, .location = {0, ACL_MEM_LOCATION_TYPE_DEVICE}};
+    aclrtDrvMemHandle first, second;
+    size_t page, available, total;
+    char *pool;
+    GOOD(aclrtMemGetAllocationGranularity(&prop, ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED, &page));
+    SAME(page, 2 << 20);
+    GOOD(aclrtGetMemInfo(ACL_HBM_MEM, &available, &total));
+    GOOD(aclrtReserveMemAddress((void **)&pool, total, 0, NULL, 1));
+    FAILS(aclrtMallocPhysical(&first, total + 1, &prop, 0), 207001, "out of memory");
+    GOOD(aclrtMallocPhysical(&first, page, &prop, 0));
+    GOOD(aclrtMallocPhysical(&second, page, &prop, 0));
+    FAILS(aclrtMemset(pool, 4, 0, 4), 107000, "(0 mapped)");
+    FAILS(aclrtMapMem(pool, 2 * page, 0, first, 0), 107000, "physical memory has");
+    FAILS(aclrtMapMem(pool + 64, page, 0, first, 0), 107000, "granularity");
+    FAILS(aclrtMapMem(pool + total, page, 0, first, 0), 107000, "leave the reservation");
+    FAILS(aclrtMapMem(&page, page, 0, first, 0), 107000, "aclrtReserveMemAddress");
+    GOOD(aclrtMapMem(pool + page, page, 0, second, 0));
+    FAILS(aclrtMapMem(pool + page, page, 0, first, 0), 107000, "already mapped");
+    FAILS(aclrtMapMem(pool, page, 0, second, 0), 207000, "second time");
+    FAILS(aclrtMemset(pool + page - 8, 16, 0, 16), 107000, "reservation");
+    GOOD(aclrtMapMem(pool, page, 0, first, 0));
+
+    GOOD(aclrtMemcpy(pool, 16, FLOATS, 16, H2D));
+    floats_to_ints(pool, pool + page - 8, 4, stream); /* across the seam */
+    GOOD(aclrtSynchronizeStream(stream));
+    SAME(int_at(pool + page - 8, 3), 4);
+
+    FAILS(aclrtFree(pool), 107000, "aclrtReleaseMemAddress");
+    FAILS(aclrtReleaseMemAddress(pool), 107000, "still mapped");
+    FAILS(aclrtUnmapMem(pool + 64), 107000, "no mapping");
+    GOOD(aclrtFreePhysical(first));
+    FAILS(aclrtFreePhysical(first), 107000, "already been freed");
+    GOOD(aclrtUnmapMem(pool + page));
+    GOOD(aclrtGetMemInfo(ACL_HBM_MEM, &available, &total));
+    SAME(total - available, 2 * page); /* one is still mapped, and the other not yet freed */
+    GOOD(aclrtUnmapMem(pool));
+    GOOD(aclrtFreePhysical(second));
+    GOOD(aclrtReleaseMemAddress(pool));
+    GOOD(aclrtGetMemInfo(ACL_HBM_MEM, &available, &total));
+    SAME(available, total);
 }
 
 static void copies(void) {
@@ -305,6 +353,7 @@ int main(int argc, char **argv) {
     SCENARIO(configuration);
     SCENARIO(devices_and_contexts);
     SCENARIO(allocation);
+    SCENARIO(virtual_memory);
     SCENARIO(copies);
     SCENARIO(streams_are_asynchronous);
     SCENARIO(events);

@@ -44,6 +44,19 @@ def note_allocated(allocation: memory.Allocation) -> None:
         _freed.pop(allocation.address, None)
 
 
+def note_mapped(reservation: memory.Allocation) -> None:
+    """It is now on the device of its physical memory."""
+    assert reservation.device
+    with lock:
+        live[reservation.address].device = reservation.device.id
+
+
+def note_unmapping(reservation: memory.Allocation, address: int, size: int) -> None:
+    with lock:
+        for stream, access in order.take_queued(address, size):
+            _report_early_free(thread.call, live[reservation.address], stream, access)
+
+
 def note_freeing(address: int, *, on_device: bool) -> None:
     call, allocation = thread.call, memory.live.get(address)
     with lock:
@@ -85,7 +98,8 @@ def report_stray(name: str, pointer: int, start: int, end: int) -> None:
     def explain() -> str:
         needs = f"{name} needs {end - start} {describe_range(start, end)}"
         if address in live:
-            return f"{needs}, which leaves {live[address]}"
+            is_reserved = (found := memory.live.get(address)) and found.mapped is not None
+            return f"{needs}, which leaves {'what is mapped of ' if is_reserved else ''}{live[address]}"
         if address:
             return f"{needs}, in {_describe_freed(address)}"
         return f"{needs}, which no allocation from aclrtMalloc or aclrtMallocHost holds"

@@ -56,6 +56,8 @@ def _hand_out(pointer: int, allocation: memory.Allocation) -> None:
 
 @runtime_api("aclError aclrtFree(void* devPtr)", not_null="devPtr")
 def free(address: int, *, on_device: bool = True) -> None:
+    if (found := memory.live.get(address)) and found.mapped is not None:
+        raise AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, f"{found} must go to aclrtReleaseMemAddress")
     if SANITIZING:
         blocks.note_freeing(address, on_device=on_device)
     memory.free(address, on_device=on_device)

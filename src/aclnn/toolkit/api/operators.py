@@ -112,7 +112,8 @@ def _run(operator: Operator, workspace: int, workspace_size: int, executor: int,
     try:
         stream = own_stream(stream_handle)
         job = device_work.check_launch(launch, bases, workspace, stream) if SANITIZING else launch.run
-        stream.submit(job, is_small=program.is_small)
+        # ggml never waits for its weights' conversion, which a card is quick enough to have finished.
+        stream.submit(job, is_small=program.is_small or bool(program.relabelled))
     except AclnnError as error:
         raise _runtime_error(error) from None
     if program.shrinking_slot is not None:

@@ -1,26 +1,7 @@
 """Features that a card may lack too. Clients link them, and fall back when they are refused."""
 
 from aclnn.core.status import AclnnError, Status
-from aclnn.toolkit.declaration import meta_api, model_api, runtime_api
-
-
-@runtime_api(
-    "aclError aclrtMemGetAllocationGranularity("
-    "aclrtPhysicalMemProp* prop, aclrtMemGranularityOptions option, size_t* granularity)"
-)
-@runtime_api(
-    "aclError aclrtReserveMemAddress(void** virPtr, size_t size, size_t alignment, void* expectPtr, uint64_t flags)"
-)
-@runtime_api("aclError aclrtReleaseMemAddress(void* virPtr)")
-@runtime_api(
-    "aclError aclrtMallocPhysical("
-    "aclrtDrvMemHandle* handle, size_t size, const aclrtPhysicalMemProp* prop, uint64_t flags)"
-)
-@runtime_api("aclError aclrtFreePhysical(aclrtDrvMemHandle handle)")
-@runtime_api("aclError aclrtMapMem(void* virPtr, size_t size, size_t offset, aclrtDrvMemHandle handle, uint64_t flags)")
-@runtime_api("aclError aclrtUnmapMem(void* virPtr)")
-def virtual_memory(*arguments: int) -> None:
-    raise AclnnError(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "virtual memory is not supported; use aclrtMalloc")
+from aclnn.toolkit.declaration import meta_api, model_api
 
 
 @model_api("aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode)")
