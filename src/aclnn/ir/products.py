@@ -6,7 +6,9 @@ from aclnn.ir import graph, views
 from aclnn.ir.graph import Node, Op, Product, Strided
 
 _FEW_ROWS = 8
-_FEW_ROWS_WHEN_CONVERTED = 32  # BLAS would need the wide side written out first
+_FEW_ROWS_OF_LONG_SUMS = 32  # BLAS would spend most of its time repacking the wide side
+_FEW_ROWS_WHEN_CONVERTED = 64  # and would need it written out first
+_LONG_SUM = 256
 _LITTLE_WORK = 1 << 17
 
 
@@ -25,9 +27,13 @@ def _by_size(product: Product) -> tuple[Node, Node]:
 
 def is_thin(product: Product) -> bool:
     thin, wide = _by_size(product)
-    if math.prod(product.shape) * _count(thin, product.axes) <= _LITTLE_WORK:
+    rows, length = _count(thin, _own_axes(thin, wide)), _count(thin, product.axes)
+    if rows <= _FEW_ROWS or math.prod(product.shape) * length <= _LITTLE_WORK:
         return True
-    return _count(thin, _own_axes(thin, wide)) <= (_FEW_ROWS if isinstance(wide, Strided) else _FEW_ROWS_WHEN_CONVERTED)
+    source = _memory_behind(wide)
+    is_along_memory = source is not None and source.strides[product.axes[-1]] == 1  # else our kernel is half as quick
+    most = _FEW_ROWS_OF_LONG_SUMS if isinstance(wide, Strided) else _FEW_ROWS_WHEN_CONVERTED
+    return length >= _LONG_SUM and rows <= (most if is_along_memory else most // 3)
 
 
 def thin_and_wide(product: Product) -> tuple[Node, Node]:

@@ -220,7 +220,9 @@ def schedule_product(kernel: ProductKernel, target: Target) -> Schedule:
         )
         chunk, tasks = split(outputs, tasks, grain=16)
     else:
-        form = StripForm(*shared, lanes * (2 if together == 1 else 1), together, streamed)
+        form = StripForm(
+            *shared, lanes * (2 if together == 1 and nest[-1].size >= 2 * lanes else 1), together, streamed
+        )
         chunk, tasks = split(outputs, min(tasks, 8), grain=256)
     panel = max(16, _PANEL_BYTES // max(wide_bytes, 1) // 16 * 16)
     params = Params(nest, outputs, chunk, kernel.scalars, 0, inner, 0, length, panel, rows=rows, row_count=height)
