@@ -4,12 +4,12 @@ Only the names in `__all__` are public. Everything in the subpackages may change
 """
 
 from aclnn.backends.cpu.threads import get_num_threads, set_num_threads
-from aclnn.core.chips import soc
 from aclnn.core.dtypes import DType
 from aclnn.core.status import AclnnError, AclnnWarning
 from aclnn.core.tensor import Tensor
 from aclnn.functions.arrays import cast, embedding, masked_select, one_hot, prod
 from aclnn.functions.generic import call, plan
+from aclnn.functions.portable import soc
 from aclnn.runtime.executor import Executor
 from aclnn.runtime.stream import Stream
 

@@ -1,12 +1,14 @@
 """The chips as data, and the choice of the current one."""
 
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
+from itertools import count
 
 from aclnn.core.dtypes import DType, dtypes
 from aclnn.core.status import AclnnError, invalid
@@ -115,7 +117,18 @@ def find_chip(name: str) -> Chip:
     return chip
 
 
+@dataclass
+class _Block:
+    """One `with soc(...)`. Copies of the context may outlive it."""
+
+    moment: int
+    thread: int
+    has_ended: bool = False
+
+
 _chosen: ContextVar[Chip | None] = ContextVar("aclnn_soc", default=None)
+_block: ContextVar[_Block | None] = ContextVar("aclnn_soc_block", default=None)
+next_moment = count(1).__next__
 
 
 # Every call asks for the chip, and a miss in os.environ costs a quarter of a small call. Its dict is far quicker.
@@ -140,15 +153,31 @@ def _chip_from_environment(name: str | bytes | None) -> Chip:
         raise invalid(f"ACLNN_SOC: {error.reason}") from None
 
 
-def soc(name: str) -> AbstractContextManager[None]:
-    """Plans calls for the named chip inside a `with` block, in this thread or task only."""
-    return _choosing(find_chip(name))
+def chosen_chip() -> Chip | None:
+    """What `soc` or ACLNN_SOC names, if either does.
+
+    Not a chip that is left over in another thread's copy of the context: Dask's scheduler keeps that of the block in
+    which it was started, and pickles every task again.
+    """
+    block = _block.get()
+    if block and not (block.has_ended and block.thread != threading.get_ident()):
+        return current_chip()
+    return environment_chip() if _environment.get(_SOC_KEY) else None
+
+
+def is_chosen_since(moment: int) -> bool:
+    """Whether the innermost `soc` block began after `next_moment` gave `moment`."""
+    block = _block.get()
+    return block is not None and block.moment > moment
 
 
 @contextmanager
-def _choosing(chip: Chip) -> Iterator[None]:
-    token = _chosen.set(chip)
+def choosing(chip: Chip) -> Iterator[None]:
+    block = _Block(next_moment(), threading.get_ident())
+    chip_token, block_token = _chosen.set(chip), _block.set(block)
     try:
         yield
     finally:
-        _chosen.reset(token)
+        block.has_ended = True
+        _chosen.reset(chip_token)
+        _block.reset(block_token)

@@ -14,6 +14,7 @@ from aclnn.core.tensor import Tensor
 from aclnn.functions.binding import attribute
 from aclnn.functions.eager import invoke
 from aclnn.functions.exchange import as_tensor
+from aclnn.functions.portable import portable
 from aclnn.ops.cast import cast as _CAST
 from aclnn.ops.declaration import ParamKind
 from aclnn.ops.embedding import embedding as _EMBEDDING
@@ -26,16 +27,19 @@ Array = Any
 """A NumPy array, a PyTorch tensor, anything with DLPack, an `aclnn.Tensor`, or nested lists."""
 
 
+@portable
 def cast(x: Array, dtype: DTypeLike, *, out: Array = None) -> Array:
     """Converts `x` to `dtype`, by the current chip's rules for rounding and overflow."""
     return invoke(_CAST, (x, dtype), out)
 
 
+@portable
 def embedding(weight: Array, indices: Array, *, out: Array = None) -> Array:
     """The rows of `weight` at `indices`. An index outside the table raises, and nothing is written."""
     return invoke(_EMBEDDING, (weight, indices), out)
 
 
+@portable
 def masked_select(x: Array, mask: Array, *, out: Array = None) -> Array:
     """The elements of `x` where `mask` holds, after both are broadcast.
 
@@ -44,6 +48,7 @@ def masked_select(x: Array, mask: Array, *, out: Array = None) -> Array:
     return invoke(_MASKED_SELECT, (x, mask), out)
 
 
+@portable
 def one_hot(
     labels: Array,
     num_classes: SupportsIndex,
@@ -65,6 +70,7 @@ def one_hot(
     return invoke(_ONE_HOT, (labels, num_classes, on, off, axis), out)
 
 
+@portable
 def prod(
     x: Array, dim: SupportsIndex | None = None, *, keepdim: bool = False, dtype: DTypeLike = None, out: Array = None
 ) -> Array:

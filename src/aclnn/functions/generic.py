@@ -5,6 +5,7 @@ from typing import Any
 from aclnn.core.chips import current_chip
 from aclnn.functions.binding import bind, fit_tensors, warn_caller
 from aclnn.functions.eager import invoke
+from aclnn.functions.portable import portable
 from aclnn.ops.declaration import map_tensors
 from aclnn.ops.registry import find_operator
 from aclnn.runtime.executor import Executor
@@ -23,6 +24,7 @@ def plan(name: str, /, *arguments: Any) -> Executor:
     return Executor(program, tensors)
 
 
+@portable
 def call(name: str, /, *arguments: Any) -> Any:
     """Runs an operator on its C arguments without the outputs, which it allocates and returns.
 
