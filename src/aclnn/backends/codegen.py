@@ -6,8 +6,8 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.backends.machine import Machine
+from aclnn.core.undisturbed import undisturbed
 
 _OPTIMISATION = 2
 
@@ -18,12 +18,12 @@ def identity(source: str, machine: Machine) -> bytes:
 
 
 def object_code(source: str, machine: Machine) -> bytes:
-    with llvm_lock:
+    with undisturbed():
         return bytes(_target_machine(machine).emit_object(_optimised(source, machine)))
 
 
 def assembly(source: str, machine: Machine) -> str:
-    with llvm_lock:
+    with undisturbed():
         return str(_target_machine(machine).emit_assembly(_optimised(source, machine)))
 
 

@@ -3,12 +3,16 @@
 import contextlib
 import hashlib
 import os
+import re
 import stat
+import time
 from collections.abc import Callable
+from functools import cache
 
 import platformdirs
 
 _LARGEST_ENTRY = 16 << 20
+_ABANDONED_AFTER_SECONDS = 3600
 
 
 def cache_directory() -> str:
@@ -63,6 +67,7 @@ def _store(key: str, code: bytes) -> None:
     with contextlib.suppress(OSError, ValueError, RuntimeError):
         path = _path(key)
         os.makedirs(os.path.dirname(path), exist_ok=True)
+        _remove_abandoned(os.path.dirname(path))
         unfinished = f"{path}.{os.urandom(8).hex()}.tmp"
         try:
             with open(unfinished, "xb", opener=lambda name, flags: os.open(name, flags, 0o644)) as file:
@@ -71,3 +76,14 @@ def _store(key: str, code: bytes) -> None:
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(unfinished)
+
+
+@cache
+def _remove_abandoned(folder: str) -> None:
+    """Once in a process: the unfinished entries of writers that were killed."""
+    with contextlib.suppress(OSError):
+        for name in filter(re.compile(r"[0-9a-f]{40}\.kernel\.[0-9a-f]{16}\.tmp").fullmatch, os.listdir(folder)):
+            with contextlib.suppress(OSError):
+                path = os.path.join(folder, name)
+                if time.time() - os.lstat(path).st_mtime > _ABANDONED_AFTER_SECONDS:
+                    os.unlink(path)

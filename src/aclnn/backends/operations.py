@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from aclnn.backends.builder import Value, Variable, interleaved
 from aclnn.backends.machine import Machine
 from aclnn.core.dtypes import DType, Kind
+from aclnn.core.undisturbed import undisturbed
 from aclnn.ir.graph import Op
 
 _PLAIN: dict[Op, Callable[[Value, Value], Value]] = {
@@ -69,7 +70,8 @@ def _on_floats(op: Op, operands: Sequence[Value], machine: Machine) -> Value:
             return a < b
         case Op.LESS_EQUAL:
             return a <= b
-    from aclnn.backends.elementary import BINARY, UNARY
+    with undisturbed():
+        from aclnn.backends.elementary import BINARY, UNARY
 
     name = op.name.lower()
     return UNARY[name](a, machine) if len(operands) == 1 else BINARY[name](a, b, machine)

@@ -8,6 +8,7 @@ import numpy as np
 
 from aclnn.core import formats
 from aclnn.core.status import invalid
+from aclnn.core.undisturbed import undisturbed
 
 
 class Kind(Enum):
@@ -138,7 +139,8 @@ def _numpy_name(given: "np.dtype[Any] | type") -> str:
 def numpy_dtype(dtype: DType) -> "np.dtype[Any] | None":
     """The type of NumPy or ml_dtypes that has the same bytes, if there is one."""
     if dtype in dtypes("BF16 FLOAT8_E5M2 FLOAT8_E4M3FN FLOAT8_E8M0"):
-        import ml_dtypes  # slow to import, and most programs never need it
+        with undisturbed():
+            import ml_dtypes  # slow to import, and most programs never need it
 
         extended: np.dtype[Any] = np.dtype(getattr(ml_dtypes, dtype.numpy_name))
         return extended

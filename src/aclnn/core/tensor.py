@@ -7,7 +7,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from aclnn.core import views
+from aclnn.core import dlpack, views
 from aclnn.core.dtypes import DType, DTypeLike, Kind, as_dtype, numpy_dtype
 from aclnn.core.spec import Shape, ShapeLike, Spec, describe_view, make_spec
 from aclnn.core.status import invalid
@@ -190,8 +190,6 @@ class Tensor:
     def __dlpack__(
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
     ) -> Any:
-        from aclnn.core import dlpack
-
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("an aclnn.Tensor is shared only where it is, without a copy")
         memory = self._require_memory()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from aclnn.core import dlpack
 from aclnn.core.dtypes import as_dtype
 from aclnn.core.spec import Spec, make_spec
 from aclnn.core.status import AclnnError, Status, invalid
@@ -41,8 +42,6 @@ def _as_tensor(given: Any, is_output: bool, may_copy: bool) -> Tensor:
     if is_torch(given):
         return _from_torch(given, may_copy)
     if hasattr(given, "__dlpack__"):
-        from aclnn.core import dlpack
-
         spec, first, writable, owner, gpu = dlpack.read(given)
         spec, start, size = _anchored(spec, first)
         if gpu is None:

@@ -6,13 +6,15 @@ from functools import cache
 
 import aclnn.ops
 from aclnn.core.status import invalid
+from aclnn.core.undisturbed import undisturbed
 from aclnn.ops.declaration import DECLARED, Operator
 
 
 @cache
 def all_operators() -> dict[str, Operator]:
-    for module in pkgutil.walk_packages(aclnn.ops.__path__, "aclnn.ops."):
-        importlib.import_module(module.name)
+    with undisturbed():
+        for module in pkgutil.walk_packages(aclnn.ops.__path__, "aclnn.ops."):
+            importlib.import_module(module.name)
     return dict(sorted(DECLARED.items()))
 
 
@@ -28,7 +30,8 @@ def find_operator(name: str) -> Operator:
     if wanted in by_lower_name:
         return by_lower_name[wanted]
 
-    import difflib
+    with undisturbed():
+        import difflib
 
     close = [by_lower_name[match].name for match in difflib.get_close_matches(wanted, by_lower_name)]
     raise invalid(

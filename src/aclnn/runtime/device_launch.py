@@ -33,6 +33,8 @@ class DeviceLaunch:
             elif not self.problem:
                 self.problem = memory.describe_stray(name, first + low, first + high)
         self.addresses.pop()  # no kernel uses the workspace
+        if not self.problem:
+            program.compile()  # not on the stream, where `exit` could destroy LLVM under it
 
     def run(self) -> None:
         program = self.program

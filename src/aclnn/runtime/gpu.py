@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.core.status import AclnnError, invalid
 from aclnn.core.tensor import Memory
+from aclnn.core.undisturbed import undisturbed
 from aclnn.runtime.program import Program
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class GpuRun:
     def __init__(
         self, program: Program, number: int, streams: list[Callable[[int], int] | None], from_host: list[int]
     ) -> None:
-        with llvm_lock:
+        with undisturbed():
             from aclnn.backends.cuda import driver
             from aclnn.backends.cuda.launch import Launch
 

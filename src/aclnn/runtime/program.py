@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.core.chips import REPRESENTATIVES, Chip
 from aclnn.core.lazy import lazy
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, NotImplementedHere, Status
+from aclnn.core.undisturbed import undisturbed
 from aclnn.ir import graph
 from aclnn.ir.kernels import Kernel
 from aclnn.ir.plan import Plan, make_plan
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from aclnn.backends.cuda.launch import Launch as GpuLaunch
 
 CACHED_PLANS = 1024
+_LONGEST_REASON = 800
 
 observers: list[Callable[[Operator, Chip, Arguments, "Program | AclnnError"], None]] = []
 """Told of every phase 1, cached or not, with its verdict."""
@@ -84,10 +85,14 @@ class Program:
 
     @lazy
     def launch(self) -> "Launch":
-        with llvm_lock:
+        with undisturbed():
             from aclnn.backends.cpu.launch import Launch  # loads LLVM, which phase 1 does not need
 
         return Launch(self.plan, len(self.specs))
+
+    def compile(self) -> "Launch | None":
+        """Does on this thread all that a run needs LLVM for."""
+        return self.launch if self._stores or self._checks else None
 
     def run(self, addresses: Sequence[int]) -> int:
         """Phase 2, on the address of each tensor's first element. The caller vouches for that memory.
@@ -135,7 +140,7 @@ def plan_program(operator: Operator, chip: Chip, arguments: Arguments) -> Progra
         for observer in observers:
             observer(operator, chip, arguments, error)
         others = "" if isinstance(error, NotImplementedHere) else _other_chips(operator, chip, arguments)
-        reason = f"aclnn{operator.name}: {error.reason}.{others}"
+        reason = f"aclnn{operator.name}: {_shortened(error.reason)}.{others}"
         raise AclnnError(error.status, reason) from None
     for observer in observers:
         observer(operator, chip, arguments, program)
@@ -143,6 +148,12 @@ def plan_program(operator: Operator, chip: Chip, arguments: Arguments) -> Progra
 
 
 _cached_program = lru_cache(maxsize=CACHED_PLANS)(Program)
+
+
+def _shortened(reason: str) -> str:
+    """A reason may quote a whole array. What is wrong with it comes at the end."""
+    half = _LONGEST_REASON // 2
+    return reason if len(reason) <= _LONGEST_REASON else f"{reason[:half]} ... {reason[-half:]}"
 
 
 def _accepts(operator: Operator, chip: Chip, arguments: Arguments) -> bool:

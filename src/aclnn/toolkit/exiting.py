@@ -11,8 +11,8 @@ import threading
 from aclnn.backends import codegen
 from aclnn.backends.cpu import jit
 from aclnn.backends.cpu.target import Target
-from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.core.status import AclnnError, Status
+from aclnn.core.undisturbed import lock as llvm_lock
 from aclnn.runtime import contexts, work_queue
 
 _CHILD = """

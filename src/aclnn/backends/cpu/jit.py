@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 
 from aclnn.backends import codegen, disk_cache
 from aclnn.backends.cpu.target import Target, host_target
-from aclnn.backends.cpu.threads import llvm_lock
+from aclnn.core.undisturbed import undisturbed
 
 _library_numbers = count()
 
@@ -39,7 +39,7 @@ def load(source: str, functions: Iterable[str], imports: Mapping[str, int] | Non
     names = list(functions)
     for name in names:
         library.export_symbol(name)
-    with llvm_lock:
+    with undisturbed():
         loaded = library.link(linker(), f"kernel{next(_library_numbers)}")
         loaded.detach()
     return {name: loaded[name] for name in names}

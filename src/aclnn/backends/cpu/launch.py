@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -14,7 +15,7 @@ from aclnn.backends.cpu.compact_loops import schedule_compaction
 from aclnn.backends.cpu.counting import schedule_guard
 from aclnn.backends.cpu.library import LibraryLaunch
 from aclnn.backends.cpu.map_loops import schedule_map
-from aclnn.backends.cpu.pool import run_tasks
+from aclnn.backends.cpu.pool import native_code, run_tasks
 from aclnn.backends.cpu.product_loops import schedule_product
 from aclnn.backends.cpu.reduce_schedule import schedule_reduction
 from aclnn.backends.cpu.row_loops import schedule_rows
@@ -64,6 +65,8 @@ class _KernelLaunch:
         form, stages, self._scratch_bytes = _SCHEDULERS[type(kernel)](kernel, host_target())
         functions = _compiled(form)
         self._stages = [(*functions[name], params.packed(kernel.accesses), tasks) for name, params, tasks in stages]
+        if any(tasks != 1 for _, _, tasks in stages):
+            native_code()  # now, so that running needs no LLVM
 
     def __call__(self, addresses: bytes, between: Callable[[int], bytes] | None = None) -> int:
         """Gives what the first stage counted. `between` is told that, and gives the addresses for the others."""
@@ -99,7 +102,7 @@ class Launch:
         `allocate` gives the address of a compaction's target once its length is known.
         """
         if self._own_slots:
-            arena = np.empty(self._arena_bytes + 64, np.uint8)
+            arena = np.empty(min(self._arena_bytes + 64, sys.maxsize), np.uint8)  # more would be a ValueError
             start = arena.__array_interface__["data"][0] + 63 & -64
             addresses = [
                 *addresses,

@@ -1,17 +1,16 @@
 """The steps that NumPy does: large matrix products, sorting and triangular solves."""
 
-import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from aclnn.backends.cpu.threads import get_num_threads
+from aclnn.backends.cpu.threads import blas_calls, get_num_threads
 from aclnn.core import views
+from aclnn.core.undisturbed import undisturbed
 from aclnn.ir.graph import Routine
 from aclnn.ir.kernels import LibraryCall
 
@@ -34,41 +33,36 @@ class LibraryLaunch:
         return 0
 
 
-class _BlasThreads:
-    """BLAS has one setting for the whole process. It is ours while any product runs, and is then put back."""
-
-    def __init__(self) -> None:
+@cache
+def _blas_libraries() -> list[Any]:
+    with undisturbed():
         from threadpoolctl import ThreadpoolController
 
-        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        self._lock, self._users = threading.Lock(), 0
-        self._changed: list[tuple[Any, int]] = []
+        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
-    @contextmanager
-    def limited(self) -> Iterator[None]:
-        wanted = get_num_threads()
-        with self._lock:
-            if not self._users:
-                self._changed = [(blas, count) for blas in self._libraries if (count := blas.num_threads) != wanted]
-                for blas, _ in self._changed:
-                    blas.set_num_threads(wanted)
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                for blas, count in () if self._users else self._changed:
+
+_programs_threads: dict[Any, int] = {}
+"""BLAS has one setting for the whole process. It is ours while any product runs, and is then put back from here."""
+
+
+def _in_blas(routine: Callable[..., object], *arrays: NDArray[Any]) -> None:
+    libraries, wanted, call = _blas_libraries(), get_num_threads(), threading.Lock()
+    try:
+        with call:
+            with blas_calls.gate:
+                for blas in () if any(other.locked() for other in blas_calls.running) else libraries:
+                    if (count := blas.num_threads) != wanted:
+                        _programs_threads.setdefault(blas, count)
+                        blas.set_num_threads(wanted)
+                blas_calls.running.append(call)
+            routine(*arrays)
+    finally:
+        with blas_calls.gate:
+            blas_calls.running = [other for other in blas_calls.running if other.locked()]
+            if not blas_calls.running:
+                for blas, count in _programs_threads.items():
                     blas.set_num_threads(count)
-
-
-_blas = cache(_BlasThreads)
-os.register_at_fork(after_in_child=_blas.cache_clear)
-
-
-def _matmul(a: NDArray[Any], b: NDArray[Any], out: NDArray[Any]) -> None:
-    with _blas().limited():
-        np.matmul(a, b, out=out)
+                _programs_threads.clear()
 
 
 def _argsort(x: NDArray[Any], out: NDArray[Any]) -> None:
@@ -77,18 +71,17 @@ def _argsort(x: NDArray[Any], out: NDArray[Any]) -> None:
 
 def _solve_lower(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> None:
     """Forward substitution. A singular matrix gives infinities, where LAPACK's general solver would raise."""
-    with _blas().limited():
-        for top in range(0, a.shape[-1], _SOLVED_AT_ONCE):
-            block = slice(top, min(top + _SOLVED_AT_ONCE, a.shape[-1]))
-            x[..., block, :] = b[..., block, :] - a[..., block, :top] @ x[..., :top, :]
-            for row in range(block.start, block.stop):
-                x[..., row, :] /= a[..., row, row, None]
-                below = slice(row + 1, block.stop)
-                x[..., below, :] -= a[..., below, row, None] * x[..., None, row, :]
+    for top in range(0, a.shape[-1], _SOLVED_AT_ONCE):
+        block = slice(top, min(top + _SOLVED_AT_ONCE, a.shape[-1]))
+        x[..., block, :] = b[..., block, :] - a[..., block, :top] @ x[..., :top, :]
+        for row in range(block.start, block.stop):
+            x[..., row, :] /= a[..., row, row, None]
+            below = slice(row + 1, block.stop)
+            x[..., below, :] -= a[..., below, row, None] * x[..., None, row, :]
 
 
 _ROUTINES: dict[Routine, Callable[..., None]] = {
-    Routine.MATMUL: _matmul,
+    Routine.MATMUL: partial(_in_blas, np.matmul),
     Routine.ARGSORT: _argsort,
-    Routine.SOLVE_LOWER: _solve_lower,
+    Routine.SOLVE_LOWER: partial(_in_blas, _solve_lower),
 }

@@ -20,7 +20,7 @@ _acquire = ctypes.PYFUNCTYPE(c_int, c_void_p, c_int)(("PyThread_acquire_lock", c
 
 
 @cache
-def _native_code() -> dict[str, int]:
+def native_code() -> dict[str, int]:
     functions = {
         "PyThread_acquire_lock": _acquire,
         "PyThread_release_lock": ctypes.pythonapi.PyThread_release_lock,
@@ -37,7 +37,7 @@ class _Pool:
         if not block:
             raise MemoryError
         self.state = block + -block % pool_code.LINE
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, *[c_void_p] * 7)(_native_code()["run"])
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, *[c_void_p] * 7)(native_code()["run"])
         self.threads = 1
         self._lock = threading.Lock()
 
@@ -52,7 +52,7 @@ class _Pool:
                 for offset, value in fields.items():
                     ctypes.c_uint64.from_address(line + offset).value = value
                 # If the system refuses a thread, the others take its tasks.
-                _start_thread(ctypes.byref(c_void_p()), None, _native_code()["worker"], line)
+                _start_thread(ctypes.byref(c_void_p()), None, native_code()["worker"], line)
 
 
 _pool = cache(_Pool)

@@ -8,10 +8,10 @@ from operator import or_, xor
 import llvmlite.binding as llvm
 
 from aclnn.backends.builder import I8, I32, I64, VOID, Function, Value, integer, joined
-from aclnn.backends.cpu.threads import llvm_lock
 from aclnn.backends.machine import Machine
 from aclnn.core.lazy import lazy
 from aclnn.core.status import invalid
+from aclnn.core.undisturbed import undisturbed
 
 _AVX2 = "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 bmi bmi2 f16c fma"
 _MXCSR_FLAGS, _MXCSR_DEFAULT = 0x3F, 0x1F80
@@ -167,7 +167,7 @@ def _permute_128(table: bytes, indices: Value) -> Value:
 @cache
 def host_target() -> Target:
     """This CPU, or less of it if ACLNN_CPU says so."""
-    with llvm_lock:
+    with undisturbed():
         triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
         try:
             features = llvm.get_host_cpu_features()

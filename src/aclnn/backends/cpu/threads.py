@@ -12,11 +12,6 @@ from aclnn.core.status import invalid
 
 MOST_THREADS = 256
 
-llvm_lock = threading.RLock()
-"""Held while LLVM is imported or used. A fork waits for it, since a child could never finish either."""
-_renew = llvm_lock._at_fork_reinit  # type: ignore[attr-defined]
-os.register_at_fork(before=llvm_lock.acquire, after_in_parent=llvm_lock.release, after_in_child=_renew)
-
 _chosen_threads: int | None = None
 
 
@@ -61,3 +56,26 @@ def signals_blocked() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+class BlasCalls:
+    """The calls that are inside BLAS. A fork waits for them, since OpenBLAS hangs if it stops its threads under one.
+
+    Each holds a lock of its own, which unlike a count is right wherever Ctrl-C comes.
+    """
+
+    def __init__(self) -> None:
+        self.gate = threading.RLock()
+        """Held to change `running`. A call has let go of its own lock before it asks for this again."""
+        self.running: list[threading.Lock] = []
+        renew = self.gate._at_fork_reinit  # type: ignore[attr-defined]
+        os.register_at_fork(before=self._shut, after_in_parent=self.gate.release, after_in_child=renew)
+
+    def _shut(self) -> None:
+        self.gate.acquire()
+        for call in self.running:
+            with call:
+                pass
+
+
+blas_calls = BlasCalls()  # here, since a fork that has begun would miss one made with the first product

@@ -1,0 +1,41 @@
+"""Threads, forks and Ctrl-C, each in a fresh interpreter. hard_use.py runs the same at any length."""
+
+from pathlib import Path
+
+import pytest
+from harness import output_of, python
+
+HARD_USE = Path(__file__).with_name("hard_use.py")
+
+
+def run(name, rounds, **environment):
+    done = python(HARD_USE, name, "0", str(rounds), PYTHONWARNINGS="ignore::DeprecationWarning", **environment)
+    assert (done.returncode, done.stdout) == (0, "passed\n"), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "rounds"), [("threads", 2), ("fork_in_first_calls", 3), ("interrupt_first_calls", 20)]
+)
+def test_with_every_kernel_still_to_compile(tmp_path, name, rounds):
+    run(name, rounds, ACLNN_CACHE_DIR=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "rounds"), [("fork_in_products", 4), ("interrupt_compiles", 100), ("interrupt_long_calls", 9)]
+)
+def test_in_the_middle_of_work(name, rounds):
+    run(name, rounds)
+
+
+def test_concurrent_products_leave_blas_with_the_programs_own_thread_count():
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        from threadpoolctl import threadpool_info, threadpool_limits
+        threadpool_limits(3, "blas")
+        aclnn.set_num_threads(1)
+        x = np.ones((256, 256), "f4")
+        with ThreadPoolExecutor(16) as pool:
+            assert all(pool.map(lambda _: (aclnn.call("Matmul", x, x, 1) == 256).all(), range(64)))
+        print(all(blas["num_threads"] == 3 for blas in threadpool_info() if blas["user_api"] == "blas"))
+    """
+    assert output_of(code) == "True"
