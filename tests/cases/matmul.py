@@ -112,6 +112,8 @@ ADDMM = table(
         (T(0, 4), T(0, 3), T(3, 4), 2, 1, 0),
         (T(7), T(5, 19), T(19, 7), 1, 1, 0),
         (T(), T(5, 19), T(19, 7), 3, 0, 0),
+        (T(values=SPECIAL), T(3, 4), T(4, 2), 0, 0, 0),
+        (T(values=SPECIAL), T(3, 0), T(0, 2), 0, 1.5, 0),
     ],
     [
         Refused(T(3), T(2, 3), T(3, 4), 1, 1, 0, match="does not broadcast"),

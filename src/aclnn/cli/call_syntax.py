@@ -20,6 +20,7 @@ _NAMED = re.compile(r"(--)?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _DESCRIBED = re.compile(r"([A-Za-z]\w*) *(?::? *[\[(]([^\])]*)[\])]|:([-\dxX*, ]*)(?=:|$))?((?::[^:]+)*)")
 _FILE = re.compile(f"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?::(.*))?", re.IGNORECASE | re.DOTALL)
 _VALUES = re.compile(r"(\[.*\]|[-+.\d][-+.\deE]*|true|false)(?::(\w+))?", re.IGNORECASE | re.DOTALL)
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _LIST_SEPARATOR = re.compile(r"(?<![\d.][eE])\+(?![^\[]*\])")
 _TENSOR_FORMS = "write a tensor as float16[2,3], x.npy, x.safetensors:NAME, x.bin:float16[2,3] or [1,2,3]:int32"
 
@@ -86,7 +87,8 @@ def _parse(param: Param, word: str, files: list[str]) -> Any:
         return _parse_tensor(param, word, files)
     if param.kind is ParamKind.TENSOR_LIST:
         member = replace(param, kind=ParamKind.TENSOR)
-        return tuple(_parse(member, part.strip(), files) for part in _LIST_SEPARATOR.split(word) if part.strip())
+        parts = [] if word == "[]" else [word] if os.path.isfile(word) else _LIST_SEPARATOR.split(word)
+        return tuple(_parse(member, part.strip(), files) for part in parts if part.strip())
     value = word if param.kind is ParamKind.STRING else _json_or_text(word)
     with reading(param.name):
         if param.kind is ParamKind.INT_ARRAY:
@@ -115,6 +117,8 @@ def _parse_tensor(param: Param, word: str, files: list[str]) -> Tensor:
 
 def _json_or_text(word: str) -> Any:
     try:
+        if _NUMBER.fullmatch(word):  # JSON lacks .5, 2. and +2
+            return int(word) if word.lstrip("+-").isdigit() else float(word)
         return json.loads(word.lower())
     except (ValueError, RecursionError):
         return word
@@ -163,8 +167,9 @@ def _spelled_arguments(arguments: dict[str, Any]) -> Iterator[str]:
             yield spell_tensor(value)
         elif isinstance(value, dict) and "value" in value:
             yield f"{name}={_unquoted(value['value'])}:{as_dtype(value['dtype']).numpy_name}"
-        elif isinstance(value, list) and any(isinstance(member, dict) for member in value):
-            yield "+".join(spell_tensor(member) if member else "null" for member in value)
+        elif isinstance(value, list) and any(not isinstance(member, int) for member in value):
+            members = "+".join(spell_tensor(member) if member else "null" for member in value)
+            yield members + "+" * (members == "null")  # which alone would be no list at all
         else:
             yield f"{name}={_unquoted(value)}"
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclnn.core.dtypes import DType, Kind, as_dtype, dtypes, log_name, numpy_dtype
-from aclnn.core.status import invalid
+from aclnn.core.status import invalid, shown
 
 NO_SCALAR = dtypes("STRING INT4 UINT1 COMPLEX32 DT_UNDEFINED")
 
@@ -45,4 +45,4 @@ def make_scalar(value: Any, dtype: DType | None = None) -> Scalar:
         with np.errstate(all="ignore"):
             return Scalar(dtype, np.array(value, same_bytes).tobytes())
     except (OverflowError, ValueError, TypeError):
-        raise invalid(f"{log_name(dtype)} cannot hold {value}") from None
+        raise invalid(f"{log_name(dtype)} cannot hold {shown(value)}") from None

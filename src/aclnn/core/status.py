@@ -84,5 +84,11 @@ def log_code(status: int) -> str:
     return "EZ9903" if status // 100_000 == 3 else "EZ9999"
 
 
+def shown(number: object) -> str:
+    """Python refuses to print very long integers."""
+    is_long = isinstance(number, int) and (bits := number.bit_length()) > 128
+    return f"an integer of {bits} bits" if is_long else str(number)
+
+
 def invalid(reason: str) -> AclnnError:
     return AclnnError(Status.ACLNN_ERR_PARAM_INVALID, reason)

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ import numpy as np
 from aclnn.core.dtypes import DType, as_dtype
 from aclnn.core.scalar import Scalar, make_scalar
 from aclnn.core.spec import CHANNELS_FIRST, Format
-from aclnn.core.status import AclnnError, AclnnWarning, invalid
+from aclnn.core.status import AclnnError, AclnnWarning, invalid, shown
 from aclnn.core.tensor import Tensor
 from aclnn.functions.exchange import as_tensor, is_torch
-from aclnn.ops.declaration import INTEGER_BITS, Operator, Param, ParamKind, map_tensors
+from aclnn.ops.declaration import INTEGER_BITS, MOST_ITEMS, Operator, Param, ParamKind, map_tensors
+from aclnn.runtime.operands import require_length
 from aclnn.runtime.program import Program
 
 
@@ -43,6 +45,7 @@ def _bound(param: Param, kind: ParamKind, value: Any, where: str, may_copy: bool
     if kind is ParamKind.TENSOR_LIST:
         if not isinstance(value, list | tuple):
             raise TypeError(f"{where}: expected a list of arrays, not {type(value).__name__}")
+        require_length(where, kind, len(value))
         return tuple(_bound(param, ParamKind.TENSOR, x, f"{where}[{i}]", may_copy) for i, x in enumerate(value))
     return attribute(kind, value, where)
 
@@ -52,8 +55,9 @@ def attribute(kind: ParamKind, value: Any, where: str) -> Any:
         return _READERS[kind](value)
     except AclnnError as error:
         raise invalid(f"{where}: {error.reason}.") from None
-    except OverflowError:
-        raise invalid(f"{where} is {value}, which does not fit its C type, {kind.value}.") from None
+    except OverflowError as error:
+        verb = "holds" if kind is ParamKind.INT_ARRAY else "is"
+        raise invalid(f"{where} {verb} {error}, which does not fit its C type, {kind.value}.") from None
     except TypeError as error:
         raise TypeError(f"{where}: {error}") from None
 
@@ -74,14 +78,16 @@ def _integer(bits: int, value: Any) -> int:
     except TypeError:
         raise _expected("an integer", value) from None
     if not -(1 << bits - 1) <= number < 1 << bits - 1:
-        raise OverflowError
+        raise OverflowError(shown(number))
     return number
 
 
 def _integers(value: Any) -> tuple[int, ...]:
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         raise _expected("a sequence of integers", value)
-    return tuple(_integer(64, item) for item in value)
+    items = tuple(islice(value, MOST_ITEMS[ParamKind.INT_ARRAY] + 1))  # it may have no end
+    require_length("it", ParamKind.INT_ARRAY, len(items))
+    return tuple(_integer(64, item) for item in items)
 
 
 def _scalar(value: Any) -> Scalar:

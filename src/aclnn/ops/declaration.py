@@ -37,6 +37,8 @@ class ParamKind(Enum):
 
 
 INTEGER_BITS = {ParamKind.INT8: 8, ParamKind.INT32: 32, ParamKind.INT64: 64}
+MOST_ITEMS = {ParamKind.INT_ARRAY: 1 << 20, ParamKind.TENSOR_LIST: 1 << 14}
+"""Ours, not CANN's: phase 1 takes seconds at these lengths."""
 
 
 @dataclass(frozen=True)

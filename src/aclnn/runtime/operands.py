@@ -7,10 +7,10 @@ from typing import Any
 from aclnn.core.chips import Chip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Spec, dense_spec, require_addressable
-from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.core.status import AclnnError, NotImplementedHere, Status, invalid
 from aclnn.ir import graph
 from aclnn.level0.composer import Composer, Operand
-from aclnn.ops.declaration import Operator, Param, ParamKind
+from aclnn.ops.declaration import MOST_ITEMS, Operator, Param, ParamKind
 
 Arguments = tuple[Any, ...]
 """The C arguments in order: a `Spec` for a tensor, a tuple for a list or an array, None for null, else the value."""
@@ -44,6 +44,12 @@ def with_results(operator: Operator, inputs: Sequence[Any]) -> Arguments:
     return tuple(given[param] for param in operator.params)
 
 
+def require_length(name: str, kind: ParamKind, length: int) -> None:
+    if length > MOST_ITEMS[kind]:
+        reason = f"{name} has more than {MOST_ITEMS[kind]:,} entries, the most that are taken here"
+        raise NotImplementedHere(Status.ACLNN_ERR_PARAM_INVALID, reason)
+
+
 def _members(value: Any) -> Sequence[Any]:
     return value if type(value) is tuple else (value,)
 
@@ -51,8 +57,9 @@ def _members(value: Any) -> Sequence[Any]:
 def _result_spec(operator: Operator, param: Param, spec: Spec, first: Spec | None) -> Spec:
     try:
         require_addressable(spec)
-    except AclnnError as error:
-        raise invalid(f"aclnn{operator.name}: the result is {error.reason}.") from None
+    except AclnnError:
+        result = f"a {spec.dtype} result of shape {list(spec.shape)}"
+        raise invalid(f"aclnn{operator.name}: {result} has a size beyond 63 bits.") from None
     # An operator that keeps the shape keeps the format too, and its final copy insists on it.
     return spec._replace(format=first.format) if first and (param.is_image or spec.shape == first.shape) else spec
 
@@ -72,6 +79,8 @@ def _operands(params: Sequence[Param], arguments: Sequence[Any]) -> list[Any]:
         if value is None and not param.is_optional:
             reason = f"{param.name} is null, but {_NEEDED[param.kind]} is required"
             raise AclnnError(param.null_status, reason)
+        if value is not None and param.kind in MOST_ITEMS:
+            require_length(param.name, param.kind, len(value))
         if value is not None and param.kind is ParamKind.TENSOR:
             value = operand(param.name, value)
         elif value is not None and param.kind is ParamKind.TENSOR_LIST:

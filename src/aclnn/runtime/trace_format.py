@@ -99,6 +99,8 @@ def _decode_tensor(value: Any) -> Spec | None:
     shape, strides, storage = (_integers(key, fields.get(key)) for key in ("shape", "strides", "storage_shape"))
     if shape is None or "dtype" not in fields:
         raise TraceError("a tensor needs a dtype and a shape")
+    for size in shape:
+        _integer(64, size)
     offset, layout = _integer(64, fields.get("offset", 0)), _exactly(str, "a format's name", fields.get("format", "ND"))
     return raw_spec(_dtype(fields["dtype"]), shape, strides, offset, layout, storage)
 
@@ -135,8 +137,14 @@ def _decode_scalar(value: Any) -> Scalar:
         raise TraceError("a scalar has a value, and perhaps a dtype")
     number = fields["value"]
     if type(number) is list and len(number) == 2:
+        if dtype and dtype.kind is not Kind.COMPLEX:
+            raise _unexpected(f"one number as a value of {dtype.name}", number)
         return make_scalar(complex(*map(_real, number)), dtype)
-    return make_scalar(number if type(number) in (bool, int) else _real(number), dtype)
+    number = number if type(number) in (bool, int) else _real(number)
+    scalar = make_scalar(number, dtype)
+    if isinstance(scalar.value, int) and scalar.value != number:
+        raise _unexpected(f"a value that {scalar.dtype.name} can hold", number)
+    return scalar
 
 
 def _list_of(wanted: str, item: Callable[[Any], Any], value: Any) -> tuple[Any, ...]:

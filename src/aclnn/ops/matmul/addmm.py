@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Shape, broadcast_shapes
 from aclnn.core.status import invalid
+from aclnn.ir.array import full
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import Operator, Results, attribute, declare_in_place, operator, output, scalar, tensor
@@ -98,7 +100,7 @@ def _write_sum(
     if out.is_empty:
         return
     if alpha is None or left.is_empty:
-        return call.write(out, call.read(x) * beta)
+        return call.write(out, full(out.shape, 0, DType.FLOAT) if abs(beta) <= _NEGLIGIBLE else call.read(x) * beta)
     product, dtype = cube_product(call, mode, left, right), product_dtype(call, mode, left, right, out)
     product = (product if dtype is out.dtype else product.rounded(dtype)) * alpha
     call.write(out, product if abs(beta) <= _NEGLIGIBLE else product + call.read(x) * beta)
