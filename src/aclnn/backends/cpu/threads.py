@@ -16,7 +16,7 @@ _chosen_threads: int | None = None
 
 
 def set_num_threads(count: int) -> None:
-    """Sets how many threads one call may use, the caller's included. Results never depend on it."""
+    """Sets how many threads one call may use, the caller's included. Only BLAS's results may depend on it."""
     global _chosen_threads
     count = operator.index(count)
     if count < 1:

@@ -76,6 +76,8 @@ def _results(*arguments: Any) -> Results:
 def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
     """Attention for inference: `softmax(scaleValue * query @ key.T + pseShift) @ value`, where the mask is false.
 
+    CANN has this version for A2 and A3 only.
+
     The layouts are BSH, BSND, BNSD and BNSD_BSND. `key` and `value` hold one tensor, or one for each batch. Everything
     is computed in FLOAT, whatever `innerPrecise` says. `sparseMode` 2 to 4 take the 2048 x 2048 mask to be the triangle
     that CANN asks for, and do not read it.

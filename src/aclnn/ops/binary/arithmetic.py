@@ -93,7 +93,7 @@ _with_alpha(
     scalar("other", _NOT_BOOL),
     _difference,
     "aclnn_rsub.h",
-    f"other, a scalar, - alpha * self.\n\n{_SCALAR_NOTE}",
+    f"The scalar other, minus alpha * self.\n\n{_SCALAR_NOTE}",
     reverse=True,
 )
 declare_in_place(add, const=True)

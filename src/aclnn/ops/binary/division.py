@@ -159,7 +159,7 @@ for _kind, _floor_name, _what in ((tensor, "FloorDivide", "other"), (scalar, "Fl
     tensor("other", REAL),
     output("out", _REMAINDER),
     header="aclnn_remainder.h",
-    doc="The remainder of self, a scalar, / other, with the sign of other.\n\n"
+    doc="The remainder of the scalar self divided by other, with the sign of other.\n\n"
     "The chips before the 950 cast both operands to the dtype of `out`. With integers, a divisor of 0 gives `self`.",
 )
 def remainder_of_scalar(call: Composer, x: Scalar, y: Operand, out: Operand) -> Computation:

@@ -96,7 +96,7 @@ def _clamp_between(name: str, kind: Callable[[str], Param], doc: str) -> None:
 
 
 _BOTH_NOTE = "One bound may be null. Where they cross, the upper one wins."
-_SCALAR_NOTE = "The chips before the 950 cast the bounds to the dtype of `out`, which truncates them for integers."
+_SCALAR_NOTE = "The chips before the 950 cast a bound to the dtype of `out`, which truncates it for integers."
 
 _clamp_between("Clamp", scalar, f"self, kept between two scalars.\n\n{_BOTH_NOTE} {_SCALAR_NOTE}")
 _clamp_between("ClampTensor", tensor, f"self, kept between two tensors.\n\n{_BOTH_NOTE}")

@@ -130,7 +130,8 @@ def convolution(
     """A convolution over one, two or three axes, or its transpose, with groups, dilation and a bias.
 
     The format is NCL, NCHW or NCDHW, and arrays count as such; chips before the 950 take NDHWC too. For two axes, and
-    for one unless `transposed`, `padding` may give each axis two values: before, then after.
+    for one unless `transposed`, `padding` may give each axis two values: before, then after. `cubeMathType`
+    rounds the operands as it does for Mm.
 
     Not implemented, and refused: 8-bit floats, and a FRACTAL_Z weight.
     """

@@ -77,7 +77,10 @@ def fill_tensor(call: Composer, x: Operand, value: Operand) -> None:
 
 @operator("InplaceZero", in_place("selfRef", _ZEROS), header="aclnn_zero.h", library="math", results=no_results)
 def zero(call: Composer, x: Operand) -> None:
-    """Sets every element of `selfRef` to 0."""
+    """Sets every element of `selfRef` to 0.
+
+    Not implemented, and refused: a strided tensor of 4 bits.
+    """
     checks.require_supported(call, _ZEROS, x)
     if x.dtype.bits < 8 and not (x.is_empty or x.spec.is_contiguous):
         raise checks.not_implemented(f"a strided selfRef of {log_name(x.dtype)}")

@@ -48,7 +48,10 @@ def group_norm(
     mean_out: Operand,
     rstd_out: Operand,
 ) -> None:
-    """Brings each group of channels to mean 0 and variance 1, and applies each channel's `gamma` and `beta`."""
+    """Brings each group of channels to mean 0 and variance 1, and applies each channel's `gamma` and `beta`.
+
+    `N` and `C` are the first two sizes of `self`, and `HxW` is the product of the others.
+    """
     checks.require_supported(call, _VALUES, x)
     for each in filter(None, (gamma, beta, out, mean_out, rstd_out)):
         checks.require_same_dtype(each, "self", x.dtype)

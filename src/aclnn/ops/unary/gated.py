@@ -88,7 +88,8 @@ def ge_glu_v3(
 ) -> None:
     """GELU of one half of a tensor along `dim`, and its product with the other half.
 
-    `approximate` is 0 for the exact GELU, and 1 for the tanh approximation. The 910A has no kernel.
+    `activateLeft` picks the first half for the GELU. `approximate` is 0 for the exact one, and 1 for the tanh
+    approximation. The 910A has no kernel.
     """
     checks.require_supported(call, _VALUES, x, out, out_gelu)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
