@@ -36,6 +36,11 @@ def test_exit_and_fork_with_kernels_still_to_compile(kit, tmp_path, scenario, li
     assert line in kit.output(kit.program("process.cpp"), scenario, ACLNN_CACHE_DIR=str(tmp_path)).splitlines()
 
 
+def test_no_stream_compiles_since_exit_could_destroy_llvm_under_it(kit, tmp_path):
+    kit.output(kit.program("process.cpp"), "launch_on_a_stuck_stream", ACLNN_CACHE_DIR=str(tmp_path))
+    assert len(list(tmp_path.iterdir())) == 2  # the kernel, and the pool that runs it
+
+
 @pytest.mark.parametrize(("scenario", "code"), [("interrupt", -signal.SIGINT), ("interrupt_with_a_handler", 42)])
 def test_ctrl_c_belongs_to_the_client(kit, scenario, code):
     done = kit.run(kit.program("process.cpp"), scenario)

@@ -76,6 +76,15 @@ static void exit_with_a_stuck_stream() {
     close_gate(&gate, begin());
 }
 
+static void launch_on_a_stuck_stream() {
+    static sem_t gate;
+    aclrtStream stream = begin();
+    void *x = on_device(nullptr, 4 * LARGE), *out = on_device(nullptr, 4 * LARGE);
+    close_gate(&gate, stream);
+    floats_to_ints(x, out, LARGE, stream);
+    _exit(0);
+}
+
 // Made before the libraries start, so destroyed after everything that they have loaded.
 static struct Late {
     bool is_armed;
@@ -166,6 +175,7 @@ int main(int argc, char **argv) {
     SCENARIO(queue_much_work);
     SCENARIO(exit_from_a_thread);
     SCENARIO(exit_with_a_stuck_stream);
+    SCENARIO(launch_on_a_stuck_stream);
     SCENARIO(static_destructor);
     SCENARIO(first_call_in_a_static_destructor);
     SCENARIO(first_launch_in_a_static_destructor);
