@@ -4,6 +4,7 @@ Each prints "passed". One that hangs prints its threads' stacks and fails.
 """
 
 import faulthandler
+import gc
 import os
 import random
 import signal
@@ -191,6 +192,7 @@ def interrupt_compiles(seed, rounds):
     with ThreadPoolExecutor(1) as other_thread:
         for _ in range(rounds):
             _interrupt(compile_one, dice.uniform(1e-4, 2e-3))
+            gc.collect(1)
             assert other_thread.submit(compile_one).result() == expected
 
 

@@ -1,5 +1,7 @@
 """Runs LLVM on the IR that the back ends write."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -18,13 +20,20 @@ def identity(source: str, machine: Machine) -> bytes:
 
 
 def object_code(source: str, machine: Machine) -> bytes:
-    with undisturbed():
-        return bytes(_target_machine(machine).emit_object(_optimised(source, machine)))
+    with _parsed(source) as module:
+        return bytes(_target_machine(machine).emit_object(_optimised(module, machine)))
 
 
 def assembly(source: str, machine: Machine) -> str:
-    with undisturbed():
-        return str(_target_machine(machine).emit_assembly(_optimised(source, machine)))
+    with _parsed(source) as module:
+        return str(_target_machine(machine).emit_assembly(_optimised(module, machine)))
+
+
+@contextmanager
+def _parsed(source: str) -> Iterator[Any]:
+    """Not left to the garbage collector, which may free the context before its module, and crash."""
+    with undisturbed(), llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        yield module
 
 
 @cache
@@ -36,9 +45,8 @@ def _target_machine(machine: Machine) -> Any:
     )
 
 
-def _optimised(source: str, machine: Machine) -> Any:
+def _optimised(module: Any, machine: Machine) -> Any:
     target = _target_machine(machine)
-    module = llvm.parse_assembly(source, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(target.target_data)
     module.verify()
     # The loops are already vectorised and unrolled, so a few passes do all that is left, and quickly.

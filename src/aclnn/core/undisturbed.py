@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +27,8 @@ def _ctrl_c_put_off() -> Iterator[None]:
     handler, pressed = signal.getsignal(signal.SIGINT), []
     try:
         if callable(handler):  # not in a C program, whose signals are its own
-            signal.signal(signal.SIGINT, lambda number, frame: pressed.append(frame))
+            # The frame is not kept, since LLVM's objects in it would be freed later, outside the block.
+            signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
     except ValueError:  # not the main thread, so no handler runs here
         handler = None
     try:
@@ -35,4 +37,4 @@ def _ctrl_c_put_off() -> Iterator[None]:
         if callable(handler):
             signal.signal(signal.SIGINT, handler)
             if pressed:
-                handler(signal.SIGINT, pressed[0])
+                handler(signal.SIGINT, sys._getframe())
