@@ -60,6 +60,7 @@ INTEGERS = [
 REALS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 1e-30, 1e30, 1e300, math.inf, -math.inf, math.nan]
 STRINGS = ["", "none", "tanh", "BSH", "BNSD", "BSND", "TND", "half", "\0", "é" * 300]
 FORMATS = ["ND", "NCHW", "NHWC", "NCL", "NCDHW", "FRACTAL_NZ", "NC1HWC0", "UNDEFINED"]
+SKEWS = [0] * 8 + [1, 3]  # bytes by which a buffer is misaligned
 WRONG_TYPES = [object(), "text", b"bytes", {"a": 1}, 1.5, 2j, ["text"], [None], print]
 
 
@@ -219,19 +220,16 @@ class View:
         items = self._items(raw)
         self._within(items, values.shape)[...] = values
         if items is not raw:
-            items[self.offset + self.beyond :][: self.beyond % 2] = (
-                0  # the spare half of a last byte is written as zero
-            )
             raw[:] = items[::2] | items[1::2] << 4
 
     def __repr__(self):
         return f"{self.dtype}{list(self.shape)}:{self.format}:strides={self.strides}:offset={self.offset}"
 
 
-def place_together(views, at_start):
+def place_together(views, at_start, skew=0):
     """In one buffer, which touches an unreadable page. Gives the readable pages, and where it starts in them."""
     size = max(view.end for view in views)
-    pages, start = _fenced(size, Layout(at_start=at_start))
+    pages, start = _fenced(size, Layout(at_start=at_start, skew=skew))
     pages[:] = GUARD
     for view in views:
         view.raw = raw = pages[start : start + size]
@@ -243,10 +241,10 @@ def place_together(views, at_start):
     return pages, start
 
 
-def random_layout(style, rank, random, *, is_written):
+def random_layout(style, rank, random, *, may_repeat):
     if style == "dense":
         return Layout(lead=random.choice([0, 0, 1, 5]))
-    order, steps = list(range(rank)), [random.choice([1, 1, 2, -1] + [0] * (not is_written)) for _ in range(rank)]
+    order, steps = list(range(rank)), [random.choice([1, 1, 2, -1] + [0] * may_repeat) for _ in range(rank)]
     if style == "any":
         random.shuffle(order)
         steps = random.choice([steps, [1] * rank])
@@ -352,6 +350,7 @@ class Round:
     def _compare(self, arguments, outputs, is_damaged):
         """Runs in odd layouts, and then on dense and separate copies of what the inputs held."""
         random, style = self.random, self.random.choice(self.styles)
+        is_careless = random.random() < 0.03  # an output may overlap itself, which leaves its values open
 
         def view_of(param, t):
             dtype = t.dtype or self.swept
@@ -359,18 +358,18 @@ class Round:
             view = View(dtype, t.shape, t.format, values)
             view.is_written, view.is_plain = param.is_output, param.is_written_densely or t.dense or self.case.dense
             if not view.is_plain:
-                view.lay_out(random_layout(style, len(t.shape), random, is_written=param.is_output))
+                view.lay_out(random_layout(style, len(t.shape), random, may_repeat=is_careless or not param.is_output))
             return view
 
         given = zip(self.operator.params, in_c_order(self.table.name, arguments, outputs), strict=True)
         odd = [substituted([x], self.swept, lambda t, param=param: view_of(param, t))[0] for param, x in given]
         views = tensors_in(odd, View)
         groups = overlapped(views, random) if random.random() < 0.5 else [[view] for view in views]
-        buffers = [place_together(group, random.random() < 0.5) for group in groups]
+        buffers = [place_together(group, random.random() < 0.5, random.choice(SKEWS)) for group in groups]
         for view in views:
             view.values = view.read()  # also an output's, since CANN accepts some calls and then writes nothing
         results = self._run(odd, groups, buffers)
-        if results is None:
+        if results is None or is_careless:
             return
         self.tally["of which overlapping"] += len(groups) < len(views)
         largest = max((math.prod(view.shape) * NUMPY[view.dtype].itemsize for view in views), default=0)
@@ -387,13 +386,26 @@ class Round:
                 assert_close(result, widened(wanted), self.table.exact, self.case.precision, f"dense result {number}")
         if not is_damaged and self._has_reference(arguments):
             self._compare_with_reference(dense, expected)
+            if self.operator.outputs and not self.case.out and random.random() < 0.3:
+                self._compare_with_call(dense, expected)
+
+    def _compare_with_call(self, arguments, expected):
+        """`aclnn.call` allocates the results, and knows a repeat by its layouts."""
+        inputs = [x for x, param in zip(arguments, self.operator.params, strict=True) if param in self.operator.inputs]
+        for _ in range(2):
+            returned = aclnn.call(self.table.name, *_each_view(inputs, lambda view: view.tensor))
+            self.tally["ran through aclnn.call"] += 1
+            results = [x for x in (returned if type(returned) is tuple else [returned]) if x is not None]
+            for result, wanted in zip(results, expected, strict=True):
+                if result.dtype.name not in NIBBLES and result.raw().any():  # what is left unwritten comes as zeros
+                    assert result.raw().tobytes() == wanted.tobytes(), "call differs"
 
     def _has_reference(self, arguments):
         """Where a chip rounds by size, or leaves the results of an empty input unwritten, PyTorch is no guide."""
         overflows = any(type(x) is int and abs(x) > 2**62 for x in arguments)
-        is_empty_norm = "Norm" in self.table.name and 0 in arguments[0].shape
+        is_unwritten = any(word in self.table.name for word in ("Norm", "Attention")) and 0 in arguments[0].shape
         is_rounded = self.table.name in ("Sort", "Topk", "Argsort") and self.chip == oracle.A910
-        return not (overflows or is_empty_norm or is_rounded or self.table.name == "TransMatmulWeight")
+        return not (overflows or is_unwritten or is_rounded or self.table.name == "TransMatmulWeight")
 
     def _sample(self, t):
         dtype = t.dtype or self.swept
@@ -416,6 +428,8 @@ class Round:
             for view in group:
                 if view in (results or ()):
                     view.write(wanted[start : start + view.raw.size], results[view])
+                    if view.dtype in NIBBLES and view.beyond % 2 and view.raw[-1] < 16:
+                        wanted[start + view.raw.size - 1] &= 15  # the spare half of the last byte may be cleared
             assert np.array_equal(pages, wanted), f"wrote outside the outputs, in the buffer of {group}"
         return results and list(results.values())
 
