@@ -1,16 +1,22 @@
-"""Every kind of kernel compiles for CPUs other than this one, and needs no helper that a process might lack."""
+"""Every kind of kernel compiles for other CPUs, needs no helper that a process might lack, and runs on aarch64."""
 
+import os
 import re
 
+import emulated_arm
+import ml_dtypes
+import numpy as np
 import pytest
+from first_cases import TABLES, run_first_case
+from table_runs import with_meta_outputs
 
 import aclnn
 from aclnn.backends import codegen
-from aclnn.backends.cpu import jit, launch, pool_code
+from aclnn.backends.cpu import launch, pool_code
 from aclnn.backends.cpu.target import Target
 
 X86 = "x86_64-unknown-linux-gnu"
-AVX2 = "+ssse3,+avx2,+f16c"
+AVX2 = "+ssse3,+avx2,+f16c,+fma"
 AVX512 = AVX2 + ",+avx512f,+avx512bw,+avx512dq,+avx512vl"
 TARGETS = {
     "sse2": Target(X86, "x86-64", ""),
@@ -18,7 +24,7 @@ TARGETS = {
     "avx2": Target(X86, "znver2", AVX2),
     "skylake": Target(X86, "skylake-avx512", AVX512),
     "sapphire": Target(X86, "sapphirerapids", AVX512 + ",+avx512vbmi,+avx512vbmi2"),
-    "aarch64": Target("aarch64-unknown-linux-gnu", "generic", ""),
+    "aarch64": emulated_arm.TARGET,
 }
 N = 1 << 24
 meta = aclnn.Tensor.meta
@@ -38,13 +44,42 @@ def calls():
         yield "ProdDim", meta(dtype, (N, 5)), 1, False, dtype, meta(dtype, N)
 
 
+def calls_of_other_kinds():
+    yield "Softmax", meta("BF16", (4096, 4096)), -1
+    yield "RmsNorm", meta("FLOAT16", (4096, 4096)), meta("FLOAT16", 4096), 1e-6
+    yield "Cumsum", meta("FLOAT", (4096, 4096)), 0, "FLOAT"
+    yield "Cumsum", meta("FLOAT16", (4096, 4096)), 1, "FLOAT16"
+    yield "Scatter", meta("FLOAT16", N), 0, meta("INT64", N), meta("FLOAT16", N), 1
+    yield "Matmul", meta("FLOAT16", (4, 4096)), meta("FLOAT16", (4096, 4096)), 0
+    yield "Matmul", meta("BF16", (1, 4096)), meta("BF16", (4096, 4096), (1, 4096)), 0
+    for dtype, names in [("FLOAT", "Expm1 Log1p Sin Erf Tanh Floor"), ("DOUBLE", "Exp Log Cos Atan")]:
+        yield from ((name, meta(dtype, N)) for name in names.split())
+    yield from ((name, meta("FLOAT", N), meta("FLOAT", N)) for name in ("PowTensorTensor", "FmodTensor"))
+
+
+def kernels_of(calls):
+    programs = [aclnn.plan(*call)._program for call in calls]
+    return [kernel for program in programs for kernel in (*program.plan.guards, *program.fused)]
+
+
+def other_kernels():
+    return kernels_of((name, *with_meta_outputs(name, inputs)) for name, *inputs in calls_of_other_kinds())
+
+
 def functions_called(source, target):
     return set(re.findall(r"^\s+(?:callq|bl)\s+([A-Za-z_]\w*)", codegen.assembly(source, target), re.MULTILINE))
 
 
+def test_the_calls_reach_every_kind_of_kernel():
+    kernels = other_kernels()
+    forms = {type(launch._SCHEDULERS[type(k)](k, emulated_arm.TARGET).form).__name__ for k in kernels}
+    assert {"DotForm", "StripForm"} <= forms
+    assert {type(kernel) for kernel in kernels + kernels_of(calls())} == set(launch._SCHEDULERS)
+
+
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_kernels_call_only_memcpy(target):
-    kernels = [kernel for call in calls() for kernel in aclnn.plan(*call)._program.fused]
+    kernels = kernels_of(calls()) + other_kernels()
     called = [functions_called(launch.kernel_source(kernel, target), target) for kernel in kernels]
     assert set().union(*called) == {"memcpy"}
 
@@ -53,3 +88,34 @@ def test_kernels_call_only_memcpy(target):
 def test_the_pool_calls_only_what_it_imports(target):
     called = functions_called(pool_code.pool_source(target), target)
     assert called == {"work", "sched_yield", "PyThread_acquire_lock", "PyThread_release_lock"}
+
+
+needs_qemu = pytest.mark.skipif(
+    not emulated_arm.is_available(), reason="needs qemu-user and binutils-aarch64-linux-gnu"
+)
+ON_ARM = """Add ArgMax Atan Cumsum Erf Exp Floor FmodTensor Gather LayerNorm Log Matmul Mv PowTensorTensor ReduceSum
+    RmsNorm Scatter Sin Softmax Tanh"""
+
+
+@needs_qemu
+@pytest.mark.parametrize("name", TABLES if os.environ.get("ACLNN_TEST_ARM") == "all" else ON_ARM.split())
+def test_a_table_on_aarch64(name):
+    run_first_case(name, emulated_arm.run)
+
+
+@needs_qemu
+def test_casts_gathers_and_compactions_on_aarch64():
+    def result(name, *inputs, like):
+        out = np.zeros_like(like)
+        emulated_arm.run(name, *inputs, out)
+        return out
+
+    random = np.random.default_rng(0)
+    x = random.uniform(-400, 400, (515, 517)).astype("f4")  # enough for several tasks
+    for source, dtype in [(x, ml_dtypes.float8_e4m3fn), (x.T, np.float16), (x.astype(ml_dtypes.float8_e5m2), "f4")]:
+        expected = source.astype(dtype, order="C")
+        assert result("Cast", source, expected.dtype, like=expected).tobytes() == expected.tobytes()
+    rows = random.integers(515, size=99)
+    assert np.array_equal(result("Embedding", x, rows, like=x[rows]), x[rows])
+    kept = x[x > 0]
+    assert np.array_equal(result("MaskedSelect", x, x > 0, like=x.ravel())[: kept.size], kept)

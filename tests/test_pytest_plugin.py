@@ -1,11 +1,10 @@
 """The `aclnn_soc` fixture, in suites of the kind that a user writes."""
 
 import pytest
-from oracle import A950, CHIPS, P310
 
 pytest_plugins = ["pytester"]
 
-A2 = "Ascend910B3"
+CHIPS = P310, A910, A2, A3, A950 = "Ascend310P3", "Ascend910A", "Ascend910B3", "Ascend910_9391", "Ascend950PR_9579"
 SUITE = """
     import os, subprocess, threading
     import pytest
@@ -76,7 +75,7 @@ def test_a_refusal_fails_only_its_chips(run):
     ("arguments", "complaint"), [("'h100'", "unknown chip 'h100'"), ("950", "not int"), ("", "name the chips")]
 )
 def test_a_bad_marker(run, arguments, complaint):
-    result = run(f"import pytest\n@pytest.mark.aclnn_soc({arguments})\ndef test_a(): pass")
+    result = run(f"import pytest\n@pytest.mark.aclnn_soc({arguments})\ndef test_a(aclnn_soc): pass")
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines([f"test_suite.py::test_a: *{complaint}*"])
 
