@@ -27,11 +27,14 @@ def test_in_the_middle_of_work(name, rounds):
     run(name, rounds)
 
 
-def test_concurrent_products_leave_blas_with_the_programs_own_thread_count():
-    code = """
+# Newer threadpoolctl ignores other threads for as long as the one that made the setting lives.
+@pytest.mark.parametrize("setting", ["threadpool_limits(3, 'blas')", "pool.submit(threadpool_limits, 3, 'blas')"])
+def test_concurrent_products_leave_blas_with_the_programs_own_thread_count(setting):
+    code = f"""
         from concurrent.futures import ThreadPoolExecutor
         from threadpoolctl import threadpool_info, threadpool_limits
-        threadpool_limits(3, "blas")
+        with ThreadPoolExecutor(1) as pool:
+            {setting}
         aclnn.set_num_threads(1)
         x = np.ones((256, 256), "f4")
         with ThreadPoolExecutor(16) as pool:
@@ -39,3 +42,20 @@ def test_concurrent_products_leave_blas_with_the_programs_own_thread_count():
         print(all(blas["num_threads"] == 3 for blas in threadpool_info() if blas["user_api"] == "blas"))
     """
     assert output_of(code) == "True"
+
+
+def test_after_a_product_any_thread_can_still_limit_blas():
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        from threadpoolctl import threadpool_info, threadpool_limits
+        def counts():
+            return {blas["num_threads"] for blas in threadpool_info() if blas["user_api"] == "blas"}
+        def limited():
+            with threadpool_limits(5, "blas"):
+                return counts()
+        aclnn.set_num_threads(max(counts()) + 1)
+        x = np.ones((512, 512), "f4")
+        aclnn.call("Matmul", x, x, 1)
+        print(ThreadPoolExecutor(1).submit(limited).result())
+    """
+    assert output_of(code) == "{5}"

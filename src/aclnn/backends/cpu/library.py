@@ -45,6 +45,13 @@ _programs_threads: dict[Any, int] = {}
 """BLAS has one setting for the whole process. It is ours while any product runs, and is then put back from here."""
 
 
+def _set_threads(blas: Any, count: int) -> None:
+    blas.set_num_threads(count)
+    # Newer threadpoolctl makes this thread the owner of OpenBLAS's setting, and then ignores every other.
+    if hasattr(blas, "clear_controlling_thread"):
+        blas.clear_controlling_thread()
+
+
 def _in_blas(routine: Callable[..., object], *arrays: NDArray[Any]) -> None:
     libraries, wanted, call = _blas_libraries(), get_num_threads(), threading.Lock()
     try:
@@ -53,7 +60,9 @@ def _in_blas(routine: Callable[..., object], *arrays: NDArray[Any]) -> None:
                 for blas in () if any(other.locked() for other in blas_calls.running) else libraries:
                     if (count := blas.num_threads) != wanted:
                         _programs_threads.setdefault(blas, count)
-                        blas.set_num_threads(wanted)
+                        _set_threads(blas, wanted)
+                        if blas.num_threads == count:  # another of the program's threads owns the setting
+                            del _programs_threads[blas]
                 blas_calls.running.append(call)
             routine(*arrays)
     finally:
@@ -61,7 +70,7 @@ def _in_blas(routine: Callable[..., object], *arrays: NDArray[Any]) -> None:
             blas_calls.running = [other for other in blas_calls.running if other.locked()]
             if not blas_calls.running:
                 for blas, count in _programs_threads.items():
-                    blas.set_num_threads(count)
+                    _set_threads(blas, count)
                 _programs_threads.clear()
 
 
