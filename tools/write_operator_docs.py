@@ -91,6 +91,7 @@ with a real card; see the [differences](differences.md).
 one step and one kernel, under its own name and with the core `UNKNOWN`, or as none if it writes nothing. Its \
 workspace holds the copies that a card would have to make: of each input that is strided or is converted to another \
 dtype, and of each result that goes to a strided output or to one of another dtype. A card may ask for more.
+- **4-bit outputs.** As for Cast, a packed one must be contiguous or a transposition, or the status is 561103.
 - **Precision.** Arithmetic on FLOAT16 and BF16 is done in FLOAT, and rounded when the result is written.
 
 ## How dtypes are listed

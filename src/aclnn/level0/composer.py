@@ -6,12 +6,13 @@ from enum import Enum
 from typing import NamedTuple
 
 from aclnn.core.chips import ByChip, Chip
-from aclnn.core.dtypes import DType
+from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Format, Shape, Spec, dense_spec, describe_view, reach
 from aclnn.core.status import AclnnError, Status
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, computed_in
 from aclnn.level0.conversion import cast_value
+from aclnn.level0.layouts import is_dense_permutation
 from aclnn.level0.workspace import Intermediate, Workspace
 
 
@@ -115,6 +116,8 @@ class Composer:
         """
         if out.is_empty:
             return
+        if out.spec.stored_bits < 8:
+            require_no_gaps(out)
         dtype = dtype or out.dtype
         if dtype is not out.dtype or not out.spec.is_contiguous:
             self._copies[~out.slot, dtype] = out.size
@@ -184,6 +187,15 @@ def require_inside_storage(x: Operand) -> None:
         raise step_failed(
             f"{x.name} is {describe_view(spec)}, which reaches elements {low} to {high}, "
             f"outside its storage of shape {list(spec.storage_shape)}"
+        )
+
+
+def require_no_gaps(out: Operand) -> None:
+    """For the dtypes that no kernel, a card's or ours, stores with strides."""
+    if not (out.spec.is_contiguous or is_dense_permutation(out.spec)):
+        raise step_failed(
+            f"{out.name} has strides {list(out.spec.strides)}; "
+            f"a {log_name(out.dtype)} output must be contiguous, or a transposition of a contiguous tensor"
         )
 
 

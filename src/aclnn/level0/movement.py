@@ -8,7 +8,7 @@ from aclnn.core.dtypes import DType, dtypes, log_name
 from aclnn.core.spec import Format, Shape
 from aclnn.ir import graph, views
 from aclnn.level0 import layouts
-from aclnn.level0.composer import Composer, Core, Operand, require_inside_storage, step_failed
+from aclnn.level0.composer import Composer, Core, Operand, require_inside_storage, require_no_gaps, step_failed
 
 _NO_STRIDED_COPY = dtypes("COMPLEX32 FLOAT4_E2M1 FLOAT4_E1M2 INT4")
 
@@ -77,8 +77,5 @@ def _require_copyable(x: Operand, out: Operand) -> None:
         raise step_failed(f"{out.name} has format {out.spec.format.name}, but the result has {x.spec.format.name}")
     if x.shape != out.shape and not x.size == out.size == 1:
         raise step_failed(f"{out.name} has shape {list(out.shape)}, but the result has shape {list(x.shape)}")
-    if out.dtype in _NO_STRIDED_COPY and not (out.spec.is_contiguous or layouts.is_dense_permutation(out.spec)):
-        raise step_failed(
-            f"{out.name} has strides {list(out.spec.strides)}; "
-            f"a {log_name(out.dtype)} output must be contiguous, or a transposition of a contiguous tensor"
-        )
+    if out.dtype in _NO_STRIDED_COPY:
+        require_no_gaps(out)
