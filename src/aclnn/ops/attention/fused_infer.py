@@ -85,7 +85,8 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
     A query that its band or the actual lengths leave without keys gives zeros, and infinity in `softmaxLse`. One whose
     keys are all hidden by `attenMask` does so only with `innerPrecise` 2 or 3; otherwise it gives the values' mean.
 
-    Not implemented, and refused: quantisation, paged attention, left padding, shared prefixes, and the TND layouts.
+    Not implemented, and refused: quantisation, paged attention, left padding, shared prefixes, and the TND, NTD
+    and NBSD layouts.
     """
     given = _by_name(arguments)
     _check_dtypes_and_options(call, given)

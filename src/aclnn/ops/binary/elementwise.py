@@ -14,7 +14,7 @@ from aclnn.level0.cast import core_of_cast
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks, promotion
 from aclnn.ops.binary.scalars import constant
-from aclnn.ops.declaration import Operator, Param, Results, operator
+from aclnn.ops.declaration import Operator, Param, ParamKind, Results, operator
 
 NUMBER_NAMES = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
 COMPLEX_NAMES = "COMPLEX64 COMPLEX128"
@@ -108,9 +108,19 @@ def elementwise(
             if not is_empty:
                 _compute(call, computation, out)
 
-        return operator(name, *params, header=header, library="math", results=results, doc=doc)(compose)
+        noted = _with_limits(doc, params)
+        return operator(name, *params, header=header, library="math", results=results, doc=noted)(compose)
 
     return declare
+
+
+def _with_limits(doc: str, params: Sequence[Param]) -> str:
+    """Notes what `_compute` refuses, where no list of dtypes rules it out first."""
+    unlisted = [param for param in params if param.dtypes is None]
+    limits = [f"a 4-bit `{param.name}`" for param in unlisted if param.is_output]
+    if any(param.kind is ParamKind.SCALAR for param in unlisted):
+        limits.append("a scalar of a non-numeric dtype")
+    return f"{doc}\n\nNot implemented: {', and '.join(limits)}." if limits else doc
 
 
 def _require_one_optional(given: Sequence[tuple[Param, Any]]) -> None:

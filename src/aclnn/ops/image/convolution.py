@@ -133,7 +133,7 @@ def convolution(
     for one unless `transposed`, `padding` may give each axis two values: before, then after. `cubeMathType`
     rounds the operands as it does for Mm.
 
-    Not implemented, and refused: 8-bit floats, and a FRACTAL_Z weight.
+    Not implemented, and refused: 8-bit floats, a FRACTAL_Z weight, and windows of over 2^48 elements in all.
     """
     if is_transposed and output_padding is None:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "outputPadding is null, but transposed needs an array")

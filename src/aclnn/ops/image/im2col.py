@@ -41,7 +41,10 @@ def _shape(x: Operand, *arrays: Shape) -> Shape:
 def im2col(
     call: Composer, x: Operand, kernel: Shape, dilation: Shape, padding: Shape, stride: Shape, out: Operand
 ) -> None:
-    """Copies each window of an image into a column, as `torch.nn.functional.unfold` does."""
+    """Copies each window of an image into a column, as `torch.nn.functional.unfold` does.
+
+    Windows of over 2^48 elements in all are not implemented.
+    """
     checks.require_supported(call, _VALUES, x)
     checks.require_shape(out, _shape(x, kernel, dilation, padding, stride))
     if x.is_empty:

@@ -89,7 +89,8 @@ def max_pool(
     """The largest element of each window over the last two axes.
 
     Empty `strides` mean 1, not the kernel's size as in PyTorch. Four `pads` are top, left, bottom and right. CANN takes
-    only 0 for `autoPad`, and 1 for `dilations`. The format NHWC is not implemented.
+    only 0 for `autoPad`, and 1 for `dilations`. Not implemented: the format NHWC, and windows of over 2^48 elements
+    in all.
     """
     checks.require_supported(call, _COMPARED, x)
     checks.require_same_dtype(out, x.name, x.dtype)
@@ -146,6 +147,7 @@ def avg_pool_2d(
 
     The format is NCHW, or NCL for three axes; arrays count as such. For FLOAT, chips before the A2 need `cubeMathType`
     1 or 2 and compute in FLOAT16, while the A2 and A3 take only 0 and 2 for most shapes. `divisorOverride` 0 is none.
+    Windows of over 2^48 elements in all are not implemented.
     """
     checks.require_supported(call, _AVERAGED, x, out)
     checks.require_same_dtype(out, x.name, x.dtype)

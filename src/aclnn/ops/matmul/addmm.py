@@ -42,6 +42,7 @@ def addmm(
     """`beta * self + alpha * (mat1 @ mat2)`, for two matrices.
 
     `cubeMathType` is as for `aclnnMm`. A term whose factor is within 2^-23 of zero is left out, with any NaN in it.
+    A FLOAT `mat2` in FRACTAL_NZ is not implemented.
     """
     require_cube_dtypes(call, mode, left, right, x, out)
     for matrix in (left, right):
@@ -62,7 +63,7 @@ def baddbmm(
     """`beta * self + alpha * (batch1 @ batch2)`, for two batches of matrices.
 
     `cubeMathType` is as for `aclnnMm`. A `beta` within 2^-23 of zero leaves `self` out, with any NaN in it. A batch of
-    one broadcasts in `batch2`, but not in `batch1`.
+    one broadcasts in `batch2`, but not in `batch1`. A FLOAT `batch2` in FRACTAL_NZ is not implemented.
     """
     require_cube_dtypes(call, mode, left, right, x, out)
     for batch in (left, right):

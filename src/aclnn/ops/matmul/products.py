@@ -23,7 +23,8 @@ _NOTES = """
 `cubeMathType` 2 rounds FLOAT operands to FLOAT16; from A2 on, it rounds their product to FLOAT16 too. 1 and 3 round
 them to HF32, which has 11 bits of fraction on A2 and A3, and 10 on the 950. The 310P and the 910A take FLOAT operands
 only with 1 or 2, and round them to FLOAT16. Sums are taken in FLOAT."""
-_WEIGHT_NOTES = " A FLOAT16 or BF16 `mat2` may be in FRACTAL_NZ, as `aclnnTransMatmulWeight` leaves it, or transposed."
+_WEIGHT_NOTES = """ A FLOAT16 or BF16 `mat2` may be in FRACTAL_NZ, as `aclnnTransMatmulWeight` leaves it, or transposed.
+A FLOAT one in that format is not implemented."""
 
 
 def require_cube_dtypes(call: Composer, cube_math_type: int, left: Operand, right: Operand, *others: Operand) -> None:

@@ -62,7 +62,7 @@ def weight_quant_batch_matmul(
     There is one scale for all, one for each column, or one for each `antiquantGroupSize` rows of a column. An INT32
     weight holds eight INT4 values to an element. Tensors must be contiguous, or for `x`, the weight and its scales,
     transposed. Dequantised weights are kept in FLOAT. Not implemented: quantising the result, integer scales, weights
-    of 4-bit and 8-bit floats, and FRACTAL_NZ but for INT8 without groups.
+    of 4-bit and 8-bit floats, a bias with a batch, and FRACTAL_NZ but for INT8 without groups.
     """
     _require_implemented(call, weight, scale, quant_scale, quant_offset, group)
     factors = [scale, *([offset] if offset else [])]

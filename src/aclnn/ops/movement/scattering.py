@@ -141,7 +141,8 @@ def _combined(background: Array, axis: int, places: Array, placed: Array, reduce
 _SCATTER_NOTES = (
     "A negative index counts from the end. `reduce` 1 adds to what is there and 2 multiplies it, for the narrow floats "
     "in FLOAT. CANN's code also has, as experiments, 3 for the maximum, 4 for the minimum and 5 for the mean, all with "
-    "`self`'s element; 5 is implemented only for real floats. Any other value replaces."
+    "`self`'s element; 3 and 4 are implemented only for real numbers, and 5 only for real floats. "
+    "Any other value replaces."
 )
 
 
