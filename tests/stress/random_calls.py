@@ -403,7 +403,7 @@ class Round:
     def _has_reference(self, arguments):
         """Where a chip rounds by size, or leaves the results of an empty input unwritten, PyTorch is no guide."""
         overflows = any(type(x) is int and abs(x) > 2**62 for x in arguments)
-        is_unwritten = any(word in self.table.name for word in ("Norm", "Attention")) and 0 in arguments[0].shape
+        is_unwritten = len(self.operator.outputs) > 1 and 0 in arguments[0].shape
         is_rounded = self.table.name in ("Sort", "Topk", "Argsort") and self.chip == oracle.A910
         return not (overflows or is_unwritten or is_rounded or self.table.name == "TransMatmulWeight")
 
