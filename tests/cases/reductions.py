@@ -31,7 +31,7 @@ def every(x, dims):
 def bad_axes(*before, after=()):
     return [
         Refused(T(2, 3), *before, [0, 2], False, *after, match=r"\[1\] is 2"),
-        Refused(T(2, 3), *before, [1, -1], False, *after, match="twice"),
+        Refused(T(2, 3), *before, [1, -1], False, *after, match="no axis twice"),
         Refused(T(2, 3), *before, [1], False, *after, out=[T(2, 1)], match="out has shape"),
         Refused(T(*[1] * 9), *before, [0], False, *after, match="9 axes"),
     ]

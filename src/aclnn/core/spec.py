@@ -109,6 +109,11 @@ def reach(shape: Shape, strides: Shape) -> tuple[int, int]:
     return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
 
 
+def resized(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """With `sizes` in place of one axis."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
 def broadcast_shapes(first: Shape, second: Shape) -> Shape | None:
     rank = max(len(first), len(second))
     pairs = list(zip((1,) * (rank - len(first)) + first, (1,) * (rank - len(second)) + second, strict=True))

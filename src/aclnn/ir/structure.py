@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 
 from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape, broadcast_shapes
+from aclnn.core.spec import Shape, broadcast_shapes, resized
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, full
 from aclnn.ir.graph import Op, Routine
@@ -21,18 +21,18 @@ def concatenate(parts: Sequence[Array], axis: int) -> Array:
     first = parts[0]
     axis %= first.rank
     assert all(part.dtype is first.dtype for part in parts)
-    assert all(_resized(part.shape, axis, 0) == _resized(first.shape, axis, 0) for part in parts)
+    assert all(resized(part.shape, axis, 0) == resized(first.shape, axis, 0) for part in parts)
     *starts, total = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-    corners = [_resized((0,) * first.rank, axis, start) for start in starts]
+    corners = [resized((0,) * first.rank, axis, start) for start in starts]
     boxes = tuple((corner, part.node) for corner, part in zip(corners, parts, strict=True) if part.size)
     if len(boxes) == 1:
         return Array(boxes[0][1])
-    return Array(graph.Pieces(first.dtype, _resized(first.shape, axis, total), boxes))
+    return Array(graph.Pieces(first.dtype, resized(first.shape, axis, total), boxes))
 
 
 def padded(x: Array, axis: int, before: int, after: int, value: complex = 0) -> Array:
     axis %= x.rank
-    ahead, behind = (full(_resized(x.shape, axis, size), value, x.dtype) for size in (before, after))
+    ahead, behind = (full(resized(x.shape, axis, size), value, x.dtype) for size in (before, after))
     return concatenate([ahead, x, behind], axis)
 
 
@@ -40,7 +40,7 @@ def gather(table: Array, axis: int, indices: Array) -> Array:
     """As `numpy.take_along_axis`, but indices are clamped. The other axes broadcast."""
     axis %= table.rank
     shape = _picked_shape(table.shape, axis, indices.shape)
-    rows = views.broadcast(views.in_memory(table.node), _resized(shape, axis, table.shape[axis]))
+    rows = views.broadcast(views.in_memory(table.node), resized(shape, axis, table.shape[axis]))
     if table.shape[axis] == 0:  # any index at all is a fault, which the index check reports
         return full(shape, 0, table.dtype)
     return Array(graph.Gather(table.dtype, shape, rows, axis, views.broadcast(indices.node, shape)))
@@ -101,11 +101,7 @@ def solve_lower(a: Array, b: Array) -> Array:
     return Array(graph.Call(a.dtype, batch + b.shape[-2:], Routine.SOLVE_LOWER, operands))
 
 
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
 def _picked_shape(table: Shape, axis: int, indices: Shape) -> Shape:
-    shape = broadcast_shapes(_resized(table, axis, 1), indices)
+    shape = broadcast_shapes(resized(table, axis, 1), indices)
     assert shape is not None and len(shape) == len(table)
     return shape

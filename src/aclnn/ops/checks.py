@@ -1,4 +1,7 @@
-"""The checks that operators share, and their wording. All fail with 161002."""
+"""The checks that operators share, and their wording. All fail with 161002, unless they say otherwise."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name, log_names
@@ -26,6 +29,17 @@ def require_same_dtype(x: Operand, other_name: str, other: DType) -> None:
         raise invalid(f"{x.name} is {log_name(x.dtype)}, but must match {other_name}, which is {log_name(other)}")
 
 
+def require_one_dtype(call: Composer, supported: ByChip, x: Operand, *others: Operand) -> None:
+    require_supported(call, supported, x)
+    for other in others:
+        require_same_dtype(other, x.name, x.dtype)
+
+
+def require_kernel(call: Composer, supported: ByChip, chips: str) -> None:
+    if not supported[call.chip]:
+        raise invalid(f"{call.chip.name} does not have this operator, which needs {chips}")
+
+
 def require_rank_at_most(call: Composer, most: int, *operands: Operand) -> None:
     for x in operands:
         if x.rank > most:
@@ -35,6 +49,12 @@ def require_rank_at_most(call: Composer, most: int, *operands: Operand) -> None:
 def require_shape(x: Operand, shape: Shape) -> None:
     if x.shape != shape:
         raise invalid(f"{x.name} has shape {list(x.shape)}, but must have shape {list(shape)}")
+
+
+def require_result_shape(out: Operand, shape: Shape, failure: Callable[[str], AclnnError] = invalid) -> None:
+    """As `require_shape`, but a single element may have any number of axes."""
+    if out.shape != shape and set(out.shape + shape) != {1}:
+        raise failure(f"{out.name} has shape {list(out.shape)}, but must have shape {list(shape)}")
 
 
 def require_in_range(name: str, value: int, lowest: int, highest: int, x: Operand) -> None:
@@ -54,6 +74,13 @@ def axis_of(name: str, value: int, x: Operand) -> int:
     return value % rank
 
 
+def axes_of(name: str, dims: Sequence[int], x: Operand, *, may_repeat: bool = False) -> list[int]:
+    axes = [axis_of(f"{name}[{place}]", dim, x) for place, dim in enumerate(dims)]
+    if len(set(axes)) < len(axes) and not may_repeat:
+        raise invalid(f"{name} is {list(dims)}, but must name no axis twice")
+    return axes
+
+
 def broadcast_shape(*operands: Operand) -> Shape:
     shape: Shape | None = ()
     for x in operands:
@@ -63,6 +90,18 @@ def broadcast_shape(*operands: Operand) -> Shape:
     return shape or ()
 
 
+def require_format(x: Operand, *formats: Format) -> None:
+    if x.spec.format not in formats:
+        wanted = " or ".join(format.name for format in formats)
+        raise invalid(f"{x.name} has format {x.spec.format.name}, but must have {wanted}")
+
+
+def require_same_format(x: Operand, other: Operand) -> None:
+    if x.spec.format is not other.spec.format:
+        theirs = f"{other.name}, which has {other.spec.format.name}"
+        raise invalid(f"{x.name} has format {x.spec.format.name}, but must match {theirs}")
+
+
 def require_plain_format(*operands: Operand) -> None:
     """Refuses the blocked formats, which CANN calls private."""
     for x in operands:
@@ -70,8 +109,22 @@ def require_plain_format(*operands: Operand) -> None:
             raise invalid(f"{x.name} has format {x.spec.format.name}, but must have a plain one, such as ND")
 
 
+def tiling_failed(reason: str) -> AclnnError:
+    """For a fault that a card finds only when it divides the work among its cores."""
+    return AclnnError(Status.ACLNN_ERR_INNER_TILING_ERROR, reason)
+
+
+@contextmanager
+def during_tiling() -> Iterator[None]:
+    """Any refusal inside becomes 561002."""
+    try:
+        yield
+    except AclnnError as error:
+        raise tiling_failed(error.reason) from None
+
+
 def not_implemented(option: str) -> AclnnError:
-    """For what a card would accept."""
+    """For what a card would accept. The operator's notes must mention it."""
     return NotImplementedHere(
         Status.ACLNN_ERR_PARAM_INVALID, f"{option} is not implemented here, though a card may accept it"
     )

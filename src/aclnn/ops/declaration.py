@@ -108,6 +108,14 @@ def image(param: Param) -> Param:
 Results = Sequence[tuple[DType, Shape] | None]
 
 
+def like_first(x: Any, *others: object) -> Results:
+    return [(x.dtype, x.shape)]
+
+
+def no_results(*arguments: object) -> Results:
+    return []
+
+
 @dataclass(frozen=True, eq=False)
 class Operator:
     """
@@ -198,6 +206,6 @@ def declare_in_place(base: Operator, name: str = "", ref: str = "selfRef", *, co
         *others,
         header=base.header,
         library=base.library,
-        results=lambda *arguments: [],
+        results=no_results,
         doc=f"{base.name}, written back to `{ref}`.",
     )(compose)

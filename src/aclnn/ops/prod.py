@@ -53,9 +53,7 @@ def prod(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:
 def prod_dim(call: Composer, x: Operand, dim: int, keep_dim: bool, dtype: DType, out: Operand) -> None:
     """Multiplies the elements along one axis, after converting them to `dtype`."""
     _check(call, x, dtype, out)
-    rank = max(x.rank, 1)
-    checks.require_in_range("dim", dim, -rank, rank - 1, x)
-    _multiply(call, x, (dim % rank,), keep_dim, out)
+    _multiply(call, x, (checks.axis_of("dim", dim, x),), keep_dim, out)
 
 
 def _check(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:

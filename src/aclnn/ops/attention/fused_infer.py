@@ -12,7 +12,6 @@ from aclnn.ops import checks
 from aclnn.ops.attention import masks
 from aclnn.ops.attention.layouts import LAYOUTS, Sizes, grouped, sizes_of
 from aclnn.ops.attention.softmax_attention import Attention, Band
-from aclnn.ops.attention.tiling import during_tiling, require_kernel
 from aclnn.ops.declaration import Results, attribute, int_array, operator, optional, output, tensor, tensor_list
 
 _VALUES = ByChip("", from_a2="FLOAT16 BF16", not_on_950="FLOAT16 BF16")
@@ -93,7 +92,7 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
     out, lse = given.attentionOut, given.softmaxLse if given.softmaxLseFlag else None
     if given.query.is_empty and out.is_empty:
         return
-    with during_tiling():
+    with checks.during_tiling():
         query = _query_sizes(given)
         out_layout = LAYOUTS[given.inputLayout][1]
         checks.require_shape(out, query.shape_in(out_layout))
@@ -112,7 +111,7 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
 def _check_dtypes_and_options(call: Composer, given: SimpleNamespace) -> None:
     if given.softmaxLseFlag and given.softmaxLse is None:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "softmaxLse is null, but softmaxLseFlag asks for it")
-    require_kernel(call, _VALUES, "an A2 or A3")
+    checks.require_kernel(call, _VALUES, "an A2 or A3")
     for name, option in _LEFT_OUT.items():
         if getattr(given, name) is not None:
             raise checks.not_implemented(f"{option} ({name}Optional)")

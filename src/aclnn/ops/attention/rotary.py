@@ -8,8 +8,7 @@ from aclnn.ir.array import Array
 from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
-from aclnn.ops.attention.tiling import during_tiling, require_kernel
-from aclnn.ops.declaration import attribute, operator, output, tensor
+from aclnn.ops.declaration import attribute, like_first, operator, output, tensor
 
 _VALUES = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 
@@ -30,7 +29,7 @@ class Mode(IntEnum):
     output("out", _VALUES),
     header="aclnn_rotary_position_embedding.h",
     library="transformer",
-    results=lambda x, cos, sin, mode: [(x.dtype, x.shape)],
+    results=like_first,
 )
 def rotary_position_embedding(call: Composer, x: Operand, cos: Operand, sin: Operand, mode: int, out: Operand) -> None:
     """Rotates pairs of elements along the last axis: `(a, b)` becomes `(a * cos - b * sin, b * cos + a * sin)`.
@@ -38,12 +37,10 @@ def rotary_position_embedding(call: Composer, x: Operand, cos: Operand, sin: Ope
     `mode` 0 pairs the two halves, and 1 pairs neighbours. Only the 950 has 2, which pairs the quarters of each half,
     and 3, which reads neighbours and writes halves. `cos` and `sin` have a value for each element of a pair.
     """
-    require_kernel(call, _VALUES, "an A2 or later")
-    checks.require_supported(call, _VALUES, x)
-    for other in (cos, sin, out):
-        checks.require_same_dtype(other, x.name, x.dtype)
+    checks.require_kernel(call, _VALUES, "an A2 or later")
+    checks.require_one_dtype(call, _VALUES, x, cos, sin, out)
     checks.require_plain_format(x, cos, sin, out)
-    with during_tiling():
+    with checks.during_tiling():
         checks.require_shape(out, x.shape)
         if x.is_empty:
             return

@@ -1,7 +1,5 @@
 """Linear interpolation between two tensors."""
 
-import numpy as np
-
 from aclnn.core.chips import ByChip
 from aclnn.ir.formulas import where
 from aclnn.level0.composer import Composer, Operand
@@ -19,16 +17,14 @@ _VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
     output("out", _VALUES),
     header="aclnn_lerp_tensor.h",
     library="math",
-    results=lambda x, end, weight: [(x.dtype, np.broadcast_shapes(x.shape, end.shape, weight.shape))],
+    results=lambda x, end, weight: [(x.dtype, checks.broadcast_shape(x, end, weight))],
 )
 def lerp(call: Composer, x: Operand, end: Operand, weight: Operand, out: Operand) -> None:
     """self + weight * (end - self).
 
     All four tensors have one dtype. They may have more than 8 axes only if all are contiguous.
     """
-    checks.require_supported(call, _VALUES, x)
-    for other in (end, weight, out):
-        checks.require_same_dtype(other, x.name, x.dtype)
+    checks.require_one_dtype(call, _VALUES, x, end, weight, out)
     checks.require_shape(out, checks.broadcast_shape(x, end, weight))
     if not all(operand.spec.is_contiguous for operand in (x, end, weight, out)):
         checks.require_rank_at_most(call, checks.MOST_AXES, x, end, weight)

@@ -11,7 +11,7 @@ from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, attribute, image, int_array, operator, optional, output, tensor
 from aclnn.ops.image import correlation
-from aclnn.ops.image.windows import Window, require_format, require_values
+from aclnn.ops.image.windows import Window, require_values
 from aclnn.ops.matmul.cube import CubeMath, cube_dtype, cube_operands
 
 _VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
@@ -176,13 +176,13 @@ def _check_formats(
 ) -> None:
     checks.require_rank(x, 3, 4, 5)
     formats = [CHANNELS_FIRST[x.rank], *([Format.NDHWC] if x.rank == 5 and not chip.is_950 else [])]
-    require_format(x, *formats)
+    checks.require_format(x, *formats)
     if weight.spec.format is Format.FRACTAL_Z and x.rank == 4 and not (is_transposed or chip.is_950):
         raise checks.not_implemented("a weight in the format FRACTAL_Z")
-    require_format(weight, *formats)
-    require_format(out, x.spec.format)
+    checks.require_format(weight, *formats)
+    checks.require_format(out, x.spec.format)
     if bias is not None:
-        require_format(bias, Format.ND, *CHANNELS_FIRST.values())
+        checks.require_format(bias, Format.ND, *CHANNELS_FIRST.values())
 
 
 def _check_empty(chip: Chip, x: Operand, weight: Operand, out: Operand, is_transposed: bool) -> None:

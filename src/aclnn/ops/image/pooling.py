@@ -12,7 +12,7 @@ from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, attribute, image, int_array, operator, output, tensor
-from aclnn.ops.image.windows import Window, counts_over, require_format, require_planes, require_values, slide
+from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
 from aclnn.ops.matmul.cube import CubeMath, cube_dtype
 
 _AVERAGED = ByChip("FLOAT FLOAT16", from_a2="BF16")
@@ -92,9 +92,8 @@ def max_pool(
     only 0 for `autoPad`, and 1 for `dilations`. Not implemented: the format NHWC, and windows of over 2^48 elements
     in all.
     """
-    checks.require_supported(call, _COMPARED, x)
-    checks.require_same_dtype(out, x.name, x.dtype)
-    require_format(out, x.spec.format)
+    checks.require_one_dtype(call, _COMPARED, x, out)
+    checks.require_format(out, x.spec.format)
     checks.require_plain_format(x)
     windows = _max_windows(kernel, strides, pads)
     if auto_pad:
@@ -153,7 +152,7 @@ def avg_pool_2d(
     checks.require_same_dtype(out, x.name, x.dtype)
     require_planes(x)
     for each in (x, out):
-        require_format(each, CHANNELS_FIRST[x.rank])
+        checks.require_format(each, CHANNELS_FIRST[x.rank])
     windows = _average_windows(kernel, strides, paddings)
     counts = _checked_counts(x, windows, ceil_mode, out)
     dtype = cube_dtype(call, cube_math_type, x)

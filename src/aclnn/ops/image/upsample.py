@@ -10,7 +10,7 @@ from aclnn.ir.structure import take
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import image, int_array, operator, output, tensor
-from aclnn.ops.image.windows import require_format, require_values
+from aclnn.ops.image.windows import require_values
 
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE UINT8", from_a2="BF16")
 
@@ -42,11 +42,10 @@ def upsample_nearest_2d(call: Composer, x: Operand, size: Shape, out: Operand) -
 
     The format is NCHW or NHWC; arrays count as NCHW.
     """
-    checks.require_supported(call, _VALUES, x)
-    checks.require_same_dtype(out, x.name, x.dtype)
+    checks.require_one_dtype(call, _VALUES, x, out)
     shape = _shape(x, size)
-    require_format(x, Format.NCHW, Format.NHWC)
-    require_format(out, x.spec.format)
+    checks.require_format(x, Format.NCHW, Format.NHWC)
+    checks.require_format(out, x.spec.format)
     checks.require_shape(out, shape)
     if not call.chip.is_950 and (longest := max(x.shape + shape)) >= 2**31:
         raise invalid(f"an axis of self or out has size {longest}, but {call.chip.name} takes at most {2**31 - 1}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aclnn.core.spec import Format, Shape
+from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.structure import padded
@@ -82,9 +82,3 @@ def require_planes(x: Operand) -> None:
     checks.require_rank(x, 3, 4)
     if 0 in x.shape[-3:]:
         raise invalid(f"{x.name} has shape {list(x.shape)}, but only its batch may be empty")
-
-
-def require_format(x: Operand, *formats: Format) -> None:
-    if x.spec.format not in formats:
-        wanted = " or ".join(format.name for format in formats)
-        raise invalid(f"{x.name} has format {x.spec.format.name}, but must have {wanted}")

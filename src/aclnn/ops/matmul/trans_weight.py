@@ -3,11 +3,10 @@
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Format
-from aclnn.core.status import invalid
 from aclnn.ir import structure
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import in_place, operator
+from aclnn.ops.declaration import in_place, no_results, operator
 from aclnn.ops.matmul.layouts import BLOCK_ROWS, strips_shape
 
 HEADER = "aclnn_trans_matmul_weight.h"
@@ -15,7 +14,7 @@ HEADER = "aclnn_trans_matmul_weight.h"
 _WEIGHTS = ByChip("FLOAT16", on_310p="INT8", from_a2="BF16 INT8 UINT8 FLOAT8_E4M3FN HIFLOAT8")
 
 
-@operator("TransMatmulWeight", in_place("mmWeightRef", _WEIGHTS), header=HEADER, library="math", results=lambda x: [])
+@operator("TransMatmulWeight", in_place("mmWeightRef", _WEIGHTS), header=HEADER, library="math", results=no_results)
 def trans_matmul_weight(call: Composer, weight: Operand) -> None:
     """Reorders a weight in place into FRACTAL_NZ, the blocked format that the matrix products read.
 
@@ -24,8 +23,7 @@ def trans_matmul_weight(call: Composer, weight: Operand) -> None:
     columns rounded up to a multiple of 32 bytes.
     """
     checks.require_supported(call, _WEIGHTS, weight)
-    if weight.spec.format is not Format.ND:
-        raise invalid(f"{weight.name} has format {weight.spec.format.name}, but must have ND")
+    checks.require_format(weight, Format.ND)
     checks.require_rank_at_most(call, checks.MOST_AXES, weight)
     if weight.is_empty:
         return

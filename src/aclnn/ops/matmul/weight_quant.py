@@ -159,8 +159,7 @@ def _require_layouts(call: Composer, x: Operand, weight: Operand, factors: list[
         if not each.spec.is_contiguous:
             raise invalid(f"{each.name} is {describe_view(each.spec)}, but must be contiguous")
     for each in factors:
-        if each.spec.format is not Format.ND:
-            raise invalid(f"{each.name} has format {each.spec.format.name}, but must have ND")
+        checks.require_format(each, Format.ND)
         if is_transposed(weight.spec) and each.rank == 2 and each.size > 1 and not is_transposed(each.spec):
             reason = f"weight is transposed, and so must {each.name} be"
             if call.chip.is_950:

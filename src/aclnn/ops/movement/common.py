@@ -1,18 +1,15 @@
 """What the operators that move elements share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Shape
-from aclnn.core.status import AclnnError, invalid
 from aclnn.ir.array import Array, full
 from aclnn.ir.structure import concatenate
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results
 
 BASIC = "FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8 BOOL"
 WIDE_UNSIGNED = "UINT16 UINT32 UINT64"
@@ -24,47 +21,9 @@ Span = tuple[int, int, int]
 """Start, stop and step, as in a slice."""
 
 
-def like_first(x: Operand, *others: object) -> Results:
-    return [(x.dtype, x.shape)]
-
-
-def no_results(*arguments: object) -> Results:
-    return []
-
-
-def resized(shape: Shape, axis: int, *sizes: int) -> Shape:
-    """With `sizes` in place of one axis."""
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
-
-
-def require_one_dtype(call: Composer, supported: ByChip, x: Operand, *others: Operand) -> None:
-    checks.require_supported(call, supported, x)
-    for other in others:
-        checks.require_same_dtype(other, x.name, x.dtype)
-
-
-def require_same_format(x: Operand, other: Operand) -> None:
-    if x.spec.format is not other.spec.format:
-        theirs = f"{other.name}, which has {other.spec.format.name}"
-        raise invalid(f"{x.name} has format {x.spec.format.name}, but must match {theirs}")
-
-
-def require_holds(out: Operand, shape: Shape, refusal: Callable[[str], AclnnError] = invalid) -> None:
-    """As `checks.require_shape`, but all shapes of one element count as the same."""
-    if out.shape != shape and not {*out.shape, *shape} <= {1}:
-        raise refusal(f"{out.name} has shape {list(out.shape)}, but must have shape {list(shape)}")
-
-
 def require_whole_bytes(x: Operand) -> None:
     if x.dtype.bits < 8:
         raise checks.not_implemented(f"{x.name} of {log_name(x.dtype)}")
-
-
-def distinct_axes(name: str, dims: Sequence[int], x: Operand) -> list[int]:
-    axes = [checks.axis_of(f"{name}[{place}]", dim, x) for place, dim in enumerate(dims)]
-    if len(set(axes)) < len(axes):
-        raise invalid(f"{name} is {list(dims)}, but must name no axis twice")
-    return axes
 
 
 def with_an_axis(call: Composer, x: Operand) -> Array:

@@ -7,8 +7,8 @@ from aclnn.core.status import invalid
 from aclnn.ir.array import full
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import in_place, operator, scalar, tensor
-from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, converted, filled, no_results
+from aclnn.ops.declaration import in_place, no_results, operator, scalar, tensor
+from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, converted, filled
 from aclnn.ops.promotion import promote
 
 _COPIED = ByChip(f"{BASIC} DOUBLE BF16 {WIDE_UNSIGNED} {COMPLEX} {FP8} FLOAT8_E8M0")

@@ -1,14 +1,14 @@
 """Reading at places that a tensor of indices names."""
 
 from aclnn.core.chips import ByChip
-from aclnn.core.spec import Shape
+from aclnn.core.spec import Shape, resized
 from aclnn.core.status import invalid
 from aclnn.ir import structure
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Param, Results, attribute, operator, output, tensor
-from aclnn.ops.movement import common, indices
-from aclnn.ops.movement.common import BASIC, COMPLEX, WIDE_UNSIGNED, require_one_dtype, with_an_axis
+from aclnn.ops.movement import indices
+from aclnn.ops.movement.common import BASIC, COMPLEX, WIDE_UNSIGNED, with_an_axis
 from aclnn.ops.movement.indices import INDICES, checked_places
 
 _TAKEN = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT16")
@@ -22,7 +22,7 @@ def _params(values: ByChip, dim: str = "int64_t dim") -> tuple[Param, ...]:
 
 def _taken_shape(x: Operand, dim: int, index: Operand) -> Shape:
     axis = checks.axis_of("dim", dim, x)
-    return common.resized(x.shape, axis, *index.shape or (1,)) if x.rank else ()
+    return resized(x.shape, axis, *index.shape or (1,)) if x.rank else ()
 
 
 def _taken_results(x: Operand, dim: int, index: Operand) -> Results:
@@ -43,7 +43,7 @@ def gather_v2(call: Composer, x: Operand, dim: int, index: Operand, out: Operand
 
     A negative index counts from the end. An `index` without axes counts as having shape [1].
     """
-    require_one_dtype(call, _TAKEN, x, out)
+    checks.require_one_dtype(call, _TAKEN, x, out)
     checks.require_supported(call, INDICES, index)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, index)
     checks.require_shape(out, _taken_shape(x, dim, index))
@@ -54,7 +54,7 @@ def gather_v2(call: Composer, x: Operand, dim: int, index: Operand, out: Operand
 @operator("IndexSelect", *_params(_SELECTED), header="aclnn_index_select.h", library="nn", results=_taken_results)
 def index_select(call: Composer, x: Operand, dim: int, index: Operand, out: Operand) -> None:
     """The slices along the axis `dim` that the vector `index` names."""
-    require_one_dtype(call, _SELECTED, x, out)
+    checks.require_one_dtype(call, _SELECTED, x, out)
     checks.require_supported(call, INDICES, index)
     checks.require_plain_format(x, index, out)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
@@ -79,7 +79,7 @@ def gather(call: Composer, x: Operand, dim: int, index: Operand, out: Operand) -
 
     A negative index counts from the end.
     """
-    require_one_dtype(call, _GATHERED, x, out)
+    checks.require_one_dtype(call, _GATHERED, x, out)
     if not index.is_empty:
         checks.require_supported(call, INDICES, index)
     indices.require_rank_of(x, index)

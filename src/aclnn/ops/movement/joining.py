@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name
-from aclnn.core.spec import Shape
+from aclnn.core.spec import Shape, resized
 from aclnn.core.status import Status, invalid
 from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, attribute, operator, output, tensor_list
 from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, converted, resized
+from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, converted
 from aclnn.ops.promotion import common_dtype, require_result_fits
 
 _JOINED = ByChip(f"{BASIC} DOUBLE COMPLEX64", from_a2="BF16", on_950=f"{WIDE_UNSIGNED} {FP8} FLOAT8_E8M0 {FP4}")
@@ -65,14 +65,14 @@ def cat(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) -> N
     require_result_fits(dtype, out)
     checks.require_plain_format(tensors[0])
     for x in (*tensors, out):
-        common.require_same_format(x, tensors[0])
+        checks.require_same_format(x, tensors[0])
     checks.require_rank_at_most(call, checks.MOST_AXES, tensors[0])
     axis, shape = _cat_layout(tensors, dim)
     parts = [x for x in tensors if not x.is_empty]
     if not parts:
         return
     is_alone = len(parts) == 1  # then it is only cast and copied
-    common.require_holds(out, shape, step_failed if is_alone else invalid)
+    checks.require_result_shape(out, shape, step_failed if is_alone else invalid)
     for x in (*parts, out):
         common.require_whole_bytes(x)
     dtypes = (out.dtype,) if is_alone else (dtype, out.dtype)
@@ -107,5 +107,5 @@ def stack(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) ->
     checks.require_rank_at_most(call, checks.MOST_AXES, tensors[0])
     axis, shape = _stack_layout(tensors, dim)
     if not tensors[0].is_empty:
-        common.require_holds(out, shape)
+        checks.require_result_shape(out, shape)
         call.write(out, concatenate([converted(call, x, dtype, out.dtype).unsqueezed(axis) for x in tensors], axis))

@@ -3,14 +3,14 @@
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import dtypes, log_name
 from aclnn.core.scalar import Scalar
-from aclnn.core.spec import Format, Shape
+from aclnn.core.spec import Format, Shape, resized
 from aclnn.core.status import invalid
 from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, int_array, operator, output, scalar, tensor
 from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, filled, resized
+from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, filled
 
 _NEVER_CROPPED = f"{FP8} FLOAT8_E8M0 {FP4}"
 _PADDED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16", on_950=_NEVER_CROPPED)
@@ -52,9 +52,9 @@ def constant_pad(call: Composer, x: Operand, pad: Shape, value: Scalar, out: Ope
 
     The 4-bit dtypes are not implemented, nor a `value` other than 0 for FLOAT8_E8M0.
     """
-    common.require_one_dtype(call, _PADDED, x, out)
+    checks.require_one_dtype(call, _PADDED, x, out)
     if x.spec.format is not Format.ND:
-        common.require_same_format(out, x)
+        checks.require_same_format(out, x)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
     checks.require_shape(out, _padded_shape("pad", x, pad))
     borders = _borders("pad", x, pad)
@@ -86,8 +86,8 @@ def _declare_reflection(axes: int, summary: str) -> None:
         doc=f"{summary}\n\nNegative padding is not implemented.",
     )
     def reflect(call: Composer, x: Operand, padding: Shape, out: Operand) -> None:
-        common.require_one_dtype(call, _REFLECTED, x, out)
-        common.require_same_format(out, x)
+        checks.require_one_dtype(call, _REFLECTED, x, out)
+        checks.require_same_format(out, x)
         checks.require_rank(x, axes + 1, axes + 2)
         if len(padding) != 2 * axes:
             raise invalid(f"padding has {len(padding)} entries, but must have {2 * axes}")

@@ -3,13 +3,13 @@
 from collections import Counter
 
 from aclnn.core.chips import ByChip
-from aclnn.core.spec import Shape
+from aclnn.core.spec import Shape, resized
 from aclnn.core.status import invalid
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, int_array, operator, output, tensor
+from aclnn.ops.declaration import attribute, int_array, like_first, operator, output, tensor
 from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, COMPLEX, FP8, WIDE_UNSIGNED, like_first, require_one_dtype
+from aclnn.ops.movement.common import BASIC, COMPLEX, FP8, WIDE_UNSIGNED
 
 _PERMUTED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX} {FP8}", from_a2="BF16")
 _SLICED = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", from_a2="BF16")
@@ -20,7 +20,7 @@ _ROLLED = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 UINT32 BOOL", from_a2="BF
 def _permuted_shape(x: Operand, dims: Shape) -> Shape:
     if len(dims) != x.rank:
         raise invalid(f"dims is {list(dims)}, but must name each of the {x.rank} axes of self")
-    return tuple(x.shape[axis] for axis in common.distinct_axes("dims", dims, x))
+    return tuple(x.shape[axis] for axis in checks.axes_of("dims", dims, x))
 
 
 @operator(
@@ -34,7 +34,7 @@ def _permuted_shape(x: Operand, dims: Shape) -> Shape:
 )
 def permute(call: Composer, x: Operand, dims: Shape, out: Operand) -> None:
     """Copies `self` with its axes in the order `dims`."""
-    require_one_dtype(call, _PERMUTED, x, out)
+    checks.require_one_dtype(call, _PERMUTED, x, out)
     checks.require_rank(out, x.rank)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     shape = _permuted_shape(x, dims)
@@ -51,7 +51,7 @@ def _sliced_shape(x: Operand, dim: int, start: int, end: int, step: int) -> Shap
     axis = checks.axis_of("dim", dim, x)
     if step <= 0:
         raise invalid(f"step is {step}, but must be positive")
-    return common.resized(x.shape, axis, len(range(x.shape[axis])[start:end:step]))
+    return resized(x.shape, axis, len(range(x.shape[axis])[start:end:step]))
 
 
 @operator(
@@ -65,7 +65,7 @@ def _sliced_shape(x: Operand, dim: int, start: int, end: int, step: int) -> Shap
 )
 def slice_(call: Composer, x: Operand, dim: int, start: int, end: int, step: int, out: Operand) -> None:
     """Copies `start:end:step` of the axis `dim`, by Python's rules for a positive step."""
-    require_one_dtype(call, _SLICED, x, out)
+    checks.require_one_dtype(call, _SLICED, x, out)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     checks.require_shape(out, _sliced_shape(x, dim, start, end, step))
     if not out.is_empty:
@@ -83,10 +83,10 @@ def slice_(call: Composer, x: Operand, dim: int, start: int, end: int, step: int
 )
 def flip(call: Composer, x: Operand, dims: Shape, out: Operand) -> None:
     """Reverses the axes `dims`."""
-    require_one_dtype(call, _FLIPPED, x, out)
+    checks.require_one_dtype(call, _FLIPPED, x, out)
     checks.require_shape(out, x.shape)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
-    axes = common.distinct_axes("dims", dims, x)
+    axes = checks.axes_of("dims", dims, x)
     if not x.is_empty:
         values = common.with_an_axis(call, x)
         for axis in axes:
@@ -106,7 +106,7 @@ def flip(call: Composer, x: Operand, dims: Shape, out: Operand) -> None:
 )
 def roll(call: Composer, x: Operand, shifts: Shape, dims: Shape, out: Operand) -> None:
     """Rotates each axis in `dims` by its shift. With empty `dims`, one shift rotates the flattened tensor."""
-    require_one_dtype(call, _ROLLED, x, out)
+    checks.require_one_dtype(call, _ROLLED, x, out)
     checks.require_shape(out, x.shape)
     if len(shifts) != (len(dims) or 1):
         raise invalid(f"shifts has {len(shifts)} entries, but must have {len(dims) or 1}, as dims is {list(dims)}")

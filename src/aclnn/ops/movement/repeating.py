@@ -3,13 +3,12 @@
 from itertools import chain
 
 from aclnn.core.chips import ByChip
-from aclnn.core.spec import Shape, broadcast_shapes
+from aclnn.core.spec import Shape, broadcast_shapes, resized
 from aclnn.core.status import invalid
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, attribute, int_array, operator, output, tensor
-from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, COMPLEX, FP8, WIDE_UNSIGNED, require_one_dtype, resized
+from aclnn.ops.movement.common import BASIC, COMPLEX, FP8, WIDE_UNSIGNED
 
 _TILED = ByChip(f"{BASIC} DOUBLE BF16 UINT32 UINT64 {COMPLEX}", on_310p="UINT16", from_a2="UINT16", on_950=FP8)
 _INTERLEAVED = ByChip(BASIC, from_a2="BF16", on_950=WIDE_UNSIGNED)
@@ -41,19 +40,19 @@ def _tiled_shape(x: Operand, repeats: Shape) -> Shape:
 )
 def repeat(call: Composer, x: Operand, repeats: Shape, out: Operand) -> None:
     """Tiles `self`, `repeats[i]` times along axis `i`. Extra entries at the front add axes."""
-    require_one_dtype(call, _TILED, x, out)
+    checks.require_one_dtype(call, _TILED, x, out)
     tiles, shape = _tiles(x, repeats), _tiled_shape(x, repeats)
     if 0 in shape or out.is_empty:
         return
     if repeats:
         checks.require_shape(out, shape)
-    common.require_holds(out, shape, step_failed)
+    checks.require_result_shape(out, shape, step_failed)
     one_tile = call.view(x).reshape(chain.from_iterable((1, size) for _, size in tiles))
     call.write(out, one_tile.broadcast_to(chain.from_iterable(tiles)))
 
 
 def _check_interleaving(call: Composer, x: Operand, repeats: int, out: Operand) -> None:
-    require_one_dtype(call, _INTERLEAVED, x, out)
+    checks.require_one_dtype(call, _INTERLEAVED, x, out)
     if repeats < 0:
         raise invalid(f"repeats is {repeats}, but must not be negative")
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
@@ -61,7 +60,7 @@ def _check_interleaving(call: Composer, x: Operand, repeats: int, out: Operand) 
 
 def _require_interleaved(out: Operand, shape: Shape, axis: int, repeats: int, output_size: int) -> None:
     if repeats == 1:  # a plain copy, which never looks at outputSize
-        common.require_holds(out, shape, step_failed)
+        checks.require_result_shape(out, shape, step_failed)
         return
     if output_size != shape[axis] * repeats:
         raise invalid(f"outputSize is {output_size}, but {shape[axis]} times {repeats} is {shape[axis] * repeats}")
@@ -134,7 +133,7 @@ def expand(call: Composer, x: Operand, size: Shape, out: Operand) -> None:
 
     Unlike PyTorch, it does not take -1 for an axis that keeps its size.
     """
-    require_one_dtype(call, _EXPANDED, x, out)
+    checks.require_one_dtype(call, _EXPANDED, x, out)
     checks.require_shape(out, _expanded_shape(x, size))
     checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
     if not out.is_empty:

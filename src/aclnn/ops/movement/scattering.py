@@ -5,16 +5,26 @@ from collections.abc import Callable
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
-from aclnn.core.spec import Shape
+from aclnn.core.spec import Shape, resized
 from aclnn.core.status import invalid
 from aclnn.ir import structure
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Param, attribute, declare_in_place, int_array, operator, output, scalar, tensor
-from aclnn.ops.movement import common, indices
-from aclnn.ops.movement.common import BASIC, COMPLEX, filled, like_first, require_one_dtype, resized, with_an_axis
+from aclnn.ops.declaration import (
+    Param,
+    attribute,
+    declare_in_place,
+    int_array,
+    like_first,
+    operator,
+    output,
+    scalar,
+    tensor,
+)
+from aclnn.ops.movement import indices
+from aclnn.ops.movement.common import BASIC, COMPLEX, filled, with_an_axis
 from aclnn.ops.movement.indices import INDICES, checked_places
 from aclnn.ops.promotion import is_complex
 
@@ -48,15 +58,15 @@ def index_copy(call: Composer, x: Operand, dim: int, index: Operand, source: Ope
     Where an index repeats, the last slice stays; CANN promises no order. With an empty `index`, `selfRef` is still
     copied to `outRef`, which CANN's host code leaves unwritten.
     """
-    require_one_dtype(call, _COPIED, x, source, out)
+    checks.require_one_dtype(call, _COPIED, x, source, out)
     checks.require_supported(call, INDICES, index)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, source)
     checks.require_rank(index, 0, 1)
     checks.require_shape(out, x.shape)
     axis = checks.axis_of("dim", dim, x)
     indices.require_rank_of(x, source)
-    common.require_holds(source, resized(x.shape, axis, index.size))
-    common.require_same_format(out, x)
+    checks.require_result_shape(source, resized(x.shape, axis, index.size))
+    checks.require_same_format(out, x)
     if not x.is_empty:
         places = checked_places(call, index, x, axis, from_end=False)
         call.write(out, _with_slices(with_an_axis(call, x), axis, places, with_an_axis(call, source)))
@@ -78,7 +88,7 @@ def index_fill(call: Composer, x: Operand, dim: int, index: Shape, value: Scalar
 
     A negative index counts from the end. Before the 950, `value` is rounded to FLOAT first.
     """
-    require_one_dtype(call, _FILLED, x, out)
+    checks.require_one_dtype(call, _FILLED, x, out)
     if is_complex(value.dtype):
         raise invalid(f"value is {log_name(value.dtype)}, but must be real")
     if x.is_empty:
@@ -106,7 +116,7 @@ def _scatter(
 ) -> None:
     """`values` gives what is to be placed, in the shape that it is asked for."""
     if index.is_empty:
-        common.require_holds(out, x.shape, step_failed)
+        checks.require_result_shape(out, x.shape, step_failed)
         call.write(out, call.view(x))
         return
     checks.require_supported(call, INDICES, index)
@@ -117,7 +127,7 @@ def _scatter(
     axis = checks.axis_of("dim", dim, x)
     indices.require_within(index, x, axis)
     placed = values(index.shape or (1,))
-    common.require_holds(out, x.shape, step_failed)
+    checks.require_result_shape(out, x.shape, step_failed)
     if (reduce == _MEAN and x.dtype.kind is not Kind.FLOAT) or (reduce in (3, 4) and is_complex(x.dtype)):
         raise checks.not_implemented(f"reduce {reduce} for {log_name(x.dtype)}")
     places = checked_places(call, index, x, axis, from_end=True)
@@ -161,7 +171,7 @@ def scatter(call: Composer, x: Operand, dim: int, index: Operand, source: Operan
         indices.require_within(index, source)
         return indices.front(with_an_axis(call, source), shape)
 
-    require_one_dtype(call, _SCATTERED, x, source, out)
+    checks.require_one_dtype(call, _SCATTERED, x, source, out)
     _scatter(call, x, dim, index, values, reduce, out)
 
 
@@ -179,7 +189,7 @@ def scatter_value(
 ) -> None:
     if is_complex(value.dtype) and not is_complex(x.dtype):
         raise invalid(f"value is {log_name(value.dtype)}, but must be real, as {x.name} is {log_name(x.dtype)}")
-    require_one_dtype(call, _SCATTERED, x, out)
+    checks.require_one_dtype(call, _SCATTERED, x, out)
     _scatter(call, x, dim, index, lambda shape: filled(shape, value, x.dtype), reduce, out)
 
 

@@ -6,17 +6,16 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, where
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, declare_in_place, operator, output, tensor
-from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, WIDE_UNSIGNED, like_first
+from aclnn.ops.declaration import attribute, declare_in_place, like_first, operator, output, tensor
+from aclnn.ops.movement.common import BASIC, WIDE_UNSIGNED
 
 _VALUES = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED}", from_a2="BF16", on_950="COMPLEX32 COMPLEX64")
 _PARAMS = tensor("self", _VALUES), attribute("int64_t diagonal"), output("out", _VALUES)
 
 
 def _check(call: Composer, x: Operand, out: Operand, *, needs_matrices: bool) -> None:
-    common.require_one_dtype(call, _VALUES, x, out)
-    common.require_same_format(out, x)
+    checks.require_one_dtype(call, _VALUES, x, out)
+    checks.require_same_format(out, x)
     if needs_matrices and x.rank < 2:
         raise invalid(f"{x.name} has shape {list(x.shape)}, but must have at least 2 axes")
     checks.require_rank_at_most(call, checks.MOST_AXES, x)

@@ -87,9 +87,7 @@ def _check_layout(call: Composer, x: Operand, sizes: tuple[int, int, int], out: 
     checks.require_shape(out, x.shape)
     if sizes != (actual := (*x.shape[:2], math.prod(x.shape[2:]))):
         raise invalid(f"N, C and HxW are {list(sizes)}, but must be {list(actual)}, as self has shape {list(x.shape)}")
-    format = x.spec.format
-    if out.spec.format is not format:
-        raise invalid(f"out has format {out.spec.format.name}, but must match self, which has {format.name}")
+    checks.require_same_format(out, x)
     checks.require_plain_format(x)
-    if format.name in _CHANNELS_NOT_SECOND:
+    if (format := x.spec.format).name in _CHANNELS_NOT_SECOND:
         raise invalid(f"self has format {format.name}, but must have its channels second, as in NCHW")

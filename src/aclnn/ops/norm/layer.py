@@ -10,7 +10,7 @@ from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, attribute, int_array, operator, optional, output, tensor
 from aclnn.ops.norm.rows import standardised, statistic_shape
-from aclnn.ops.reduction.axes import fill, require_result_shape
+from aclnn.ops.reduction.axes import fill
 
 _VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
 
@@ -61,7 +61,7 @@ def _layer_norm(
     call.write(out, values + call.read(bias) if bias else values, x.dtype)
     for statistic, result in ((mean_out, mean), (rstd_out, rstd)):
         if statistic:
-            require_result_shape(statistic, shape, step_failed)
+            checks.require_result_shape(statistic, shape, step_failed)
             call.write(statistic, result, DType.FLOAT)
 
 

@@ -9,7 +9,6 @@ from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, attribute, operator, optional, output, tensor
 from aclnn.ops.norm.rows import inverse_rms, statistic_shape
-from aclnn.ops.reduction.axes import require_result_shape
 
 _VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
 _ADDENDS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
@@ -43,17 +42,17 @@ def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Oper
     checks.require_same_dtype(y, "x", x.dtype)
     checks.require_supported(call, _STATISTIC, rstd)
     if not 1 <= x.rank <= checks.MOST_AXES:
-        raise _tiling_failed(f"x has {x.rank} axes, but must have from 1 to {checks.MOST_AXES}")
+        raise checks.tiling_failed(f"x has {x.rank} axes, but must have from 1 to {checks.MOST_AXES}")
     _require_row(x, gamma)
     if gamma.is_empty:
-        raise _tiling_failed(f"gamma has shape {list(gamma.shape)}, but must not be empty")
+        raise checks.tiling_failed(f"gamma has shape {list(gamma.shape)}, but must not be empty")
     if y.shape != x.shape:
-        raise _tiling_failed(f"yOut has shape {list(y.shape)}, but must have shape {list(x.shape)}")
+        raise checks.tiling_failed(f"yOut has shape {list(y.shape)}, but must have shape {list(x.shape)}")
     if x.is_empty:
         return
     shape = statistic_shape(x, gamma.rank)
     if rstd.shape != shape[: rstd.rank] or rstd.size != math.prod(shape):
-        raise _tiling_failed(f"rstdOut has shape {list(rstd.shape)}, but must have shape {list(shape)}")
+        raise checks.tiling_failed(f"rstdOut has shape {list(rstd.shape)}, but must have shape {list(shape)}")
     _require_epsilon(epsilon)
     values = call.read(x)
     scale = inverse_rms(values, gamma.rank, epsilon)
@@ -111,11 +110,13 @@ def add_rms_norm(
     weights = call.read(gamma)
     if rstd:
         _require_row(x1, gamma)
-        require_result_shape(rstd, statistic_shape(x1, gamma.rank), step_failed)
+        checks.require_result_shape(rstd, statistic_shape(x1, gamma.rank), step_failed)
     elif gamma.shape == (1, x1.shape[-1]):
         weights = weights.squeezed(0)
     else:
-        raise _tiling_failed(f"gamma has shape {list(gamma.shape)}, but without rstdOut needs [1, {x1.shape[-1]}]")
+        raise checks.tiling_failed(
+            f"gamma has shape {list(gamma.shape)}, but without rstdOut needs [1, {x1.shape[-1]}]"
+        )
     values = call.read(x1) + call.read(x2)
     scale = inverse_rms(values, weights.rank, epsilon)
     for out, result in ((y, values * scale * weights), (total, values), (rstd, scale)):
@@ -125,15 +126,11 @@ def add_rms_norm(
 
 def _require_row(x: Operand, gamma: Operand) -> None:
     if gamma.rank == 0 or gamma.shape != x.shape[-gamma.rank :]:
-        raise _tiling_failed(
+        raise checks.tiling_failed(
             f"gamma has shape {list(gamma.shape)}, but must match the last axes of {x.name}, {list(x.shape)}"
         )
 
 
 def _require_epsilon(epsilon: float) -> None:
     if epsilon < 0:
-        raise _tiling_failed(f"epsilon is {epsilon}, but must not be negative")
-
-
-def _tiling_failed(reason: str) -> AclnnError:
-    return AclnnError(Status.ACLNN_ERR_INNER_TILING_ERROR, reason)
+        raise checks.tiling_failed(f"epsilon is {epsilon}, but must not be negative")

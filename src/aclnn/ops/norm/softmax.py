@@ -4,8 +4,8 @@ from aclnn.core.chips import ByChip
 from aclnn.ir.formulas import exp, log
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, operator, output, tensor
-from aclnn.ops.reduction.axes import read_with_an_axis, require_result_shape
+from aclnn.ops.declaration import attribute, like_first, operator, output, tensor
+from aclnn.ops.reduction.axes import read_with_an_axis
 
 _SCORES = ByChip("FLOAT FLOAT16 DOUBLE", from_a2="BF16")
 _LOGITS = ByChip("FLOAT FLOAT16", from_a2="BF16")
@@ -13,7 +13,7 @@ _LOGITS = ByChip("FLOAT FLOAT16", from_a2="BF16")
 _PARAMS = tensor("self", _SCORES), attribute("int64_t dim"), output("out", _SCORES)
 
 
-@operator("Softmax", *_PARAMS, header="aclnn_softmax.h", library="nn", results=lambda x, dim: [(x.dtype, x.shape)])
+@operator("Softmax", *_PARAMS, header="aclnn_softmax.h", library="nn", results=like_first)
 def softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     """The exponentials, scaled to add up to 1 along `dim`.
 
@@ -27,9 +27,7 @@ def softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     call.write(out, weights * (1 / weights.sum(axis)), x.dtype)
 
 
-@operator(
-    "LogSoftmax", *_PARAMS, header="aclnn_logsoftmax.h", library="nn", results=lambda x, dim: [(x.dtype, x.shape)]
-)
+@operator("LogSoftmax", *_PARAMS, header="aclnn_logsoftmax.h", library="nn", results=like_first)
 def log_softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     """The logarithm of the softmax along `dim`, after converting the elements to the dtype of `out`."""
     axis = _checked_axis(call, x, dim, out)
@@ -68,8 +66,8 @@ def cross_entropy(call: Composer, features: Operand, labels: Operand, loss: Oper
         return
     checks.require_same_dtype(labels, "features", features.dtype)
     checks.require_shape(labels, features.shape)
-    require_result_shape(loss, features.shape[:1], step_failed)
-    require_result_shape(backprop, features.shape, step_failed)
+    checks.require_result_shape(loss, features.shape[:1], step_failed)
+    checks.require_result_shape(backprop, features.shape, step_failed)
     scores, wanted = call.read(features), call.read(labels)
     shifted = scores - scores.max(1)
     weights = exp(shifted)

@@ -8,14 +8,7 @@ from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks, promotion
 from aclnn.ops.declaration import attribute, int_array, operator, output, tensor
-from aclnn.ops.reduction.axes import (
-    Axes,
-    axes_of,
-    read_with_an_axis,
-    reduced_shape,
-    require_elements_along,
-    require_result_shape,
-)
+from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape, require_elements_along
 
 _REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
 _ORDERED = ByChip(f"{_REAL} BOOL", from_a2="BF16")
@@ -39,7 +32,7 @@ def _declare_overall(name: str, op: Op) -> None:
         checks.require_supported(call, _ORDERED, x, out)
         checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
         if not (x.is_empty or out.is_empty):
-            require_result_shape(out, ())
+            checks.require_result_shape(out, ())
             call.write(out, call.read(x).reduce(op, range(x.rank)), x.dtype)
 
 
@@ -58,7 +51,7 @@ def _declare_along_axes(name: str, op: Op) -> None:
     def compose(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -> None:
         checks.require_same_dtype(out, "self", x.dtype)
         checks.require_supported(call, _ORDERED, x)
-        axes = axes_of("dim", dims, x)
+        axes = reduced_axes("dim", dims, x)
         require_elements_along(x, axes if dims else ())
         checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
         checks.require_shape(out, reduced_shape(x, dims, keep))
@@ -89,7 +82,7 @@ def _declare_place(name: str, op: Op, supported: ByChip) -> None:
         elif out.is_empty:
             return
         if not x.is_empty:
-            require_result_shape(out, reduced_shape(x, [dim], keep))
+            checks.require_result_shape(out, reduced_shape(x, [dim], keep))
             values = read_with_an_axis(call, x)
             call.write(out, _first_place(values, values.reduce(op, axis), axis))
 
@@ -117,7 +110,7 @@ def _declare_value_and_place(name: str, op: Op, header: str) -> None:
             return
         checks.require_supported(call, _PLACES, indices)
         for result in (indices, out):
-            require_result_shape(result, reduced_shape(x, [dim], keep))
+            checks.require_result_shape(result, reduced_shape(x, [dim], keep))
         dtype = DType.FLOAT if x.dtype is DType.INT64 and call.chip.family is Family.ASCEND310P else x.dtype
         values = read_with_an_axis(call, x, dtype)
         extreme = values.reduce(op, axis)

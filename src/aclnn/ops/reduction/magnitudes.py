@@ -10,7 +10,7 @@ from aclnn.ir.formulas import exp, log, sqrt, where
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks, promotion
 from aclnn.ops.declaration import Results, attribute, int_array, operator, output, scalar, tensor
-from aclnn.ops.reduction.axes import Axes, axes_of, fill, read_with_an_axis, reduced_shape
+from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
 _INTEGRAL = "INT8 INT16 INT32 INT64 UINT8 BOOL"
 _CAST_TO_FLOAT = f"DOUBLE {_INTEGRAL} UINT16 UINT32 UINT64 COMPLEX64 COMPLEX128"
@@ -47,7 +47,7 @@ def norm(call: Composer, x: Operand, p: Scalar, dims: Axes, keep: bool, out: Ope
     """
     checks.require_supported(call, _MEASURED, x, out)
     promotion.common_dtype(x, out)
-    axes = axes_of("dim", dims, x)
+    axes = reduced_axes("dim", dims, x)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
     checks.require_shape(out, reduced_shape(x, dims, keep))
     if x.is_empty:
@@ -84,7 +84,7 @@ def log_sum_exp(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand
     """The logarithm of the sum of exponentials along `dim`, or of all elements if that is empty."""
     checks.require_supported(call, _EXPONENTS, x)
     checks.require_supported(call, _FLOATS, out)
-    axes = axes_of("dim", dims, x)
+    axes = reduced_axes("dim", dims, x)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
     checks.require_shape(out, reduced_shape(x, dims, keep))
     if x.is_empty:

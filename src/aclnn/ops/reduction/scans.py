@@ -6,7 +6,7 @@ from aclnn.core.scalar import Scalar
 from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, dtype_param, in_place, operator, output, scalar, tensor
+from aclnn.ops.declaration import attribute, dtype_param, in_place, no_results, operator, output, scalar, tensor
 from aclnn.ops.reduction.axes import read_with_an_axis
 
 _REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
@@ -62,7 +62,7 @@ def cumprod(call: Composer, x: Operand, dim: Scalar, dtype: DType, out: Operand)
     scalar("dim", _AXIS),
     header="aclnn_cumprod.h",
     library="math",
-    results=lambda x, dim: [],
+    results=no_results,
 )
 def in_place_cumprod(call: Composer, x: Operand, dim: Scalar) -> None:
     """Cumprod, written back to `input`."""

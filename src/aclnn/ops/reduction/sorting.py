@@ -9,7 +9,7 @@ from aclnn.ir.array import Array
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import attribute, operator, output, tensor
-from aclnn.ops.reduction.axes import read_with_an_axis, require_result_shape
+from aclnn.ops.reduction.axes import read_with_an_axis
 
 _COMMON = "FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8"
 _UNSIGNED = "UINT16 UINT32 UINT64"
@@ -119,8 +119,8 @@ def topk(
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     if x.is_empty or values.is_empty or indices.is_empty:
         return
-    require_result_shape(values, shape)
-    require_result_shape(indices, shape)
+    checks.require_result_shape(values, shape)
+    checks.require_result_shape(indices, shape)
     dtype = _sorted_as(call, x) if x.size <= 32768 or k >= 8 else x.dtype
     _write_first(call, x, dtype, k, axis, largest, values, indices)
 

@@ -12,7 +12,7 @@ from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks, promotion
 from aclnn.ops.declaration import attribute, dtype_param, int_array, operator, output, tensor, tensor_list
-from aclnn.ops.reduction.axes import Axes, axes_of, fill, read_with_an_axis, reduced_shape, require_result_shape
+from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
 _REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
 _SUMMED = ByChip(f"{_REAL} BOOL COMPLEX64 COMPLEX128", from_a2="BF16")
@@ -39,10 +39,10 @@ def reduce_sum(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType,
     checks.require_supported(call, _SUMMED, x, out)
     checks.require_same_dtype(out, "dtype", dtype)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
-    axes = axes_of("dims", dims, x)
+    axes = reduced_axes("dims", dims, x)
     if x.is_empty:
         return _fill_for_empty(call, out, 0)
-    require_result_shape(out, reduced_shape(x, dims, keep), invalid if x.rank else step_failed)
+    checks.require_result_shape(out, reduced_shape(x, dims, keep), invalid if x.rank else step_failed)
     call.write(out, read_with_an_axis(call, x, dtype).reduce(Op.OR if dtype is DType.BOOL else Op.ADD, axes))
 
 
@@ -67,11 +67,11 @@ def mean(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType, out: 
     if not promotion.can_cast(x.dtype, dtype):
         raise invalid(f"self is {log_name(x.dtype)}, which cannot be cast to dtype, {log_name(dtype)}")
     promotion.require_result_fits(dtype, out)
-    axes = axes_of("dim", dims, x)
+    axes = reduced_axes("dim", dims, x)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
     if x.is_empty:
         return _fill_for_empty(call, out, math.nan)
-    require_result_shape(out, reduced_shape(x, dims, keep))
+    checks.require_result_shape(out, reduced_shape(x, dims, keep))
     values = read_with_an_axis(call, x, dtype)
     if promotion.is_complex(dtype):
         total, count = values.sum(axes), x.size // out.size

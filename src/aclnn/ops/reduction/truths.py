@@ -8,7 +8,7 @@ from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import attribute, int_array, operator, output, tensor
-from aclnn.ops.reduction.axes import Axes, axes_of, fill, read_with_an_axis, reduced_shape, require_result_shape
+from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL", from_a2="BF16")
 _TRUTHS = ByChip("BOOL UINT8")
@@ -26,7 +26,7 @@ def all_true(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -
     """Whether no element is zero along `dim`, or at all if that is empty."""
     _check(call, x, out)
     checks.require_plain_format(x)
-    axes = axes_of("dim", dims, x)
+    axes = reduced_axes("dim", dims, x)
     checks.require_shape(out, reduced_shape(x, dims, keep))
     call.write(out, read_with_an_axis(call, x, DType.BOOL).reduce(Op.AND, axes))
 
@@ -35,10 +35,10 @@ def all_true(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -
 def any_true(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -> None:
     """Whether some element is not zero along `dim`, or at all if that is empty."""
     _check(call, x, out)
-    axes = axes_of("dim", dims, x, may_repeat=True)
+    axes = reduced_axes("dim", dims, x, may_repeat=True)
     if x.is_empty:
         return fill(call, out, False)
-    require_result_shape(out, reduced_shape(x, dims, keep))
+    checks.require_result_shape(out, reduced_shape(x, dims, keep))
     call.write(out, read_with_an_axis(call, x, DType.BOOL).reduce(Op.OR, axes))
 
 

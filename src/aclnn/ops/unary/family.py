@@ -8,7 +8,7 @@ from typing import Any
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
-from aclnn.core.status import Status, invalid
+from aclnn.core.status import Status
 from aclnn.ir.array import Array
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.composer import Composer, Operand
@@ -110,8 +110,8 @@ def _require_rules(call: Composer, rules: Rule, x: Operand, result: DType, out: 
         checks.require_same_dtype(out, x.name if result is x.dtype else "the result", result)
     if Rule.CASTABLE in rules:
         require_result_fits(result, out)
-    if Rule.SAME_FORMAT in rules and out.spec.format is not x.spec.format:
-        raise invalid(f"{out.name} has format {out.spec.format.name}, but {x.name} has {x.spec.format.name}")
+    if Rule.SAME_FORMAT in rules:
+        checks.require_same_format(out, x)
     if Rule.PLAIN_FORMAT in rules:
         checks.require_plain_format(x, out)
     if Rule.ANY_RANK not in rules:

@@ -4,7 +4,7 @@ import math
 
 from aclnn.core.chips import ByChip, Family
 from aclnn.core.spec import Shape
-from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
@@ -49,16 +49,13 @@ def swi_glu(call: Composer, x: Operand, dim: int, out: Operand) -> None:
 
     The 910A has no kernel. On the 310P, `x` must not be empty, and each half from `dim` on is a multiple of 64 bytes.
     """
-    checks.require_supported(call, _SWI_GLU_VALUES, x)
-    checks.require_same_dtype(out, x.name, x.dtype)
+    checks.require_one_dtype(call, _SWI_GLU_VALUES, x, out)
     # This entry point is generated, so only the kernel's tiling looks at shapes.
-    try:
+    with checks.during_tiling():
         axis, shape = _axis_and_halved_shape(x, dim)
         checks.require_shape(out, shape)
         if call.chip.family is Family.ASCEND310P:
             _require_whole_blocks(x, math.prod(shape[axis:]) * x.dtype.bits // 8)
-    except AclnnError as error:
-        raise AclnnError(Status.ACLNN_ERR_INNER_TILING_ERROR, error.reason) from None
     if not x.is_empty:
         gate, other = _halves(call, x, axis)
         call.write(out, silu(gate) * other)
