@@ -13,13 +13,13 @@ from aclnn.core.spec import Shape, broadcast_shapes
 from aclnn.ir import graph, views
 from aclnn.ir.graph import Affine, Op
 
-Operand = Union["Array", complex]
+ArrayOrNumber = Union["Array", complex]
 Axes = int | Iterable[int]
 
 _ON_ANY_DTYPE = (Op.SELECT, Op.REAL, Op.IMAGINARY, Op.COMPLEX)
 
 
-def apply(op: Op, *operands: Operand) -> "Array":
+def apply(op: Op, *operands: ArrayOrNumber) -> "Array":
     """Numbers take the dtype of the last array."""
     model = next(operand for operand in reversed(operands) if isinstance(operand, Array))
     assert op in _ON_ANY_DTYPE or model.dtype is computed_in(model.dtype), f"{op} on {model.dtype}: widen it first"
@@ -58,11 +58,11 @@ def _bits_of(value: complex, dtype: DType) -> int:
         return _bits_of(math.inf if real > 0 else -math.inf, dtype)
 
 
-def _forward(op: Op) -> Callable[["Array", Operand], "Array"]:
+def _forward(op: Op) -> Callable[["Array", ArrayOrNumber], "Array"]:
     return lambda a, b: apply(op, a, b)
 
 
-def _reflected(op: Op) -> Callable[["Array", Operand], "Array"]:
+def _reflected(op: Op) -> Callable[["Array", ArrayOrNumber], "Array"]:
     return lambda a, b: apply(op, b, a)
 
 
@@ -102,13 +102,13 @@ class Array:
     __lt__, __gt__ = _forward(Op.LESS), _reflected(Op.LESS)
     __le__, __ge__ = _forward(Op.LESS_EQUAL), _reflected(Op.LESS_EQUAL)
 
-    def __truediv__(self, other: Operand) -> "Array":
+    def __truediv__(self, other: ArrayOrNumber) -> "Array":
         """Integers truncate."""
         if self.dtype.kind is Kind.COMPLEX:
             return _complex_quotient(self, self._like(other))
         return apply(Op.DIVIDE, self, other)
 
-    def __rtruediv__(self, other: Operand) -> "Array":
+    def __rtruediv__(self, other: ArrayOrNumber) -> "Array":
         return self._like(other) / self
 
     def __neg__(self) -> "Array":
@@ -120,12 +120,12 @@ class Array:
     def __invert__(self) -> "Array":
         return self ^ -1  # which as a BOOL is 1
 
-    def equals(self, other: Operand) -> "Array":
+    def equals(self, other: ArrayOrNumber) -> "Array":
         if self.dtype.kind is Kind.COMPLEX:
             return self.real.equals(other.real) & self.imag.equals(other.imag)
         return apply(Op.EQUAL, self, other)
 
-    def differs(self, other: Operand) -> "Array":
+    def differs(self, other: ArrayOrNumber) -> "Array":
         return ~self.equals(other)
 
     @property
@@ -237,7 +237,7 @@ class Array:
     def _axes(self, axes: Axes) -> tuple[int, ...]:
         return tuple(sorted({axis % self.rank for axis in ([axes] if isinstance(axes, int) else axes)}))
 
-    def _like(self, other: Operand) -> "Array":
+    def _like(self, other: ArrayOrNumber) -> "Array":
         return other if isinstance(other, Array) else full((), other, self.dtype)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.ir import graph
-from aclnn.ir.array import Array, Operand, apply
+from aclnn.ir.array import Array, ArrayOrNumber, apply
 from aclnn.ir.graph import Op
 
 
@@ -13,7 +13,7 @@ def _unary(op: Op) -> Callable[[Array], Array]:
     return lambda x: apply(op, x)
 
 
-def _binary(op: Op) -> Callable[[Operand, Operand], Array]:
+def _binary(op: Op) -> Callable[[ArrayOrNumber, ArrayOrNumber], Array]:
     return lambda a, b: apply(op, a, b)
 
 
@@ -24,7 +24,7 @@ floor, ceil, trunc, round_to_even = map(_unary, (Op.FLOOR, Op.CEIL, Op.TRUNC, Op
 maximum, minimum, fmod, atan2, from_parts = map(_binary, (Op.MAXIMUM, Op.MINIMUM, Op.FMOD, Op.ATAN2, Op.COMPLEX))
 
 
-def where(condition: Array, if_true: Operand, if_false: Operand) -> Array:
+def where(condition: Array, if_true: ArrayOrNumber, if_false: ArrayOrNumber) -> Array:
     """At least one choice is an array, and gives the dtype."""
     assert condition.dtype is DType.BOOL and (isinstance(if_true, Array) or isinstance(if_false, Array))
     return apply(Op.SELECT, condition, if_true, if_false)

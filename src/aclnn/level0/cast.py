@@ -1,23 +1,21 @@
 """The Cast step, and which core runs each pair of dtypes."""
 
 from aclnn.core.chips import ByChip, Chip, Family
+from aclnn.core.dtype_groups import FP4, FP8
 from aclnn.core.dtypes import DType, dtypes, log_name, log_names
 from aclnn.core.status import AclnnError, Status
 from aclnn.level0.composer import Composer, Core, Operand, step_failed
 from aclnn.level0.conversion import cast_value
+from aclnn.level0.launches import compute
 
-_FP8 = "HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN"
-_FP4 = "FLOAT4_E2M1 FLOAT4_E1M2"
 _SMALL_INTEGERS = "INT8 INT16 UINT8 UINT16 UINT32"
 
 _AI_CORE_TARGETS = {
     source: targets
     for sources, targets in {
-        "FLOAT": ByChip("FLOAT16 INT32 BOOL", from_a2="BF16 INT8 INT16 INT64 UINT8", on_950=f"COMPLEX64 {_FP8} {_FP4}"),
-        "FLOAT16": ByChip("FLOAT INT8 INT32 UINT8 BOOL", from_a2="BF16 INT16 INT64", on_950=f"COMPLEX32 {_FP8} {_FP4}"),
-        "BF16": ByChip(
-            "", from_a2="FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", on_950=f"INT16 COMPLEX64 {_FP8} {_FP4}"
-        ),
+        "FLOAT": ByChip("FLOAT16 INT32 BOOL", from_a2="BF16 INT8 INT16 INT64 UINT8", on_950=f"COMPLEX64 {FP8} {FP4}"),
+        "FLOAT16": ByChip("FLOAT INT8 INT32 UINT8 BOOL", from_a2="BF16 INT16 INT64", on_950=f"COMPLEX32 {FP8} {FP4}"),
+        "BF16": ByChip("", from_a2="FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", on_950=f"INT16 COMPLEX64 {FP8} {FP4}"),
         "DOUBLE": ByChip("", on_950="FLOAT BF16 INT32 INT64"),
         "INT8": ByChip("FLOAT FLOAT16 INT32 BOOL", from_a2=f"BF16 INT64 {_SMALL_INTEGERS}"),
         "INT16": ByChip("", from_a2=f"FLOAT FLOAT16 INT32 INT64 {_SMALL_INTEGERS}", on_950="BF16 BOOL"),
@@ -28,8 +26,8 @@ _AI_CORE_TARGETS = {
         "BOOL": ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8", from_a2="BF16", on_950="INT16"),
         "COMPLEX32": ByChip("", on_950="FLOAT16 COMPLEX64"),
         "COMPLEX64": ByChip("", on_950="FLOAT BF16 COMPLEX32"),
-        _FP8: ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_FP4}"),
-        _FP4: ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_FP8}"),
+        FP8: ByChip("", on_950=f"FLOAT FLOAT16 BF16 {FP4}"),
+        FP4: ByChip("", on_950=f"FLOAT FLOAT16 BF16 {FP8}"),
     }.items()
     for source in dtypes(sources)
 }
@@ -71,4 +69,4 @@ def cast(call: Composer, x: Operand, target: DType, *, kernel_reads: DType | Non
             Status.ACLNN_ERR_INNER_TILING_ERROR,
             f"{x.name} has shape {list(x.shape)}; a cast to DT_INT4 needs a last axis of even size",
         )
-    return call.compute("Cast", core, cast_value(x.node, target, call.chip), x, format=x.spec.format)
+    return compute(call, "Cast", core, cast_value(x.node, target, call.chip), x, format=x.spec.format)

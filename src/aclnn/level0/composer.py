@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from aclnn.core.chips import ByChip, Chip
+from aclnn.core.chips import Chip
 from aclnn.core.dtypes import DType, log_name
-from aclnn.core.spec import Format, Shape, Spec, dense_spec, describe_view, reach
+from aclnn.core.spec import Shape, Spec, dense_spec, describe_view, reach
 from aclnn.core.status import AclnnError, Status
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, computed_in
@@ -74,7 +74,7 @@ class Picking(NamedTuple):
 
 
 class Composer:
-    """The six original operators compose level-0 steps. The others `read` their arguments and `write` their results."""
+    """Operators `read` their arguments and `write` their results. Replayed ones use this package's steps instead."""
 
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
@@ -162,22 +162,6 @@ class Composer:
             self.kernels.append((name, Core.UNKNOWN))
             for (_, dtype), size in self._copies.items():
                 self.workspace.result(-(-size * dtype.bits // 8))
-
-    def core_for(self, dtype: DType, on_ai_core: ByChip) -> Core:
-        return Core.AICORE if dtype in on_ai_core[self.chip] else Core.AICPU
-
-    def launch(self, name: str, node: graph.Node, *inputs: Operand, format: Format = Format.ND) -> Operand:
-        """Accounts for a kernel that reads `inputs` and leaves `node` in a new intermediate."""
-        self.workspace.launch(*(operand.memory for operand in inputs))
-        spec = dense_spec(node.dtype, node.shape, format)
-        return Operand(name, spec, node, self.workspace.result(-(-spec.size * node.dtype.bits // 8)))
-
-    def compute(
-        self, kernel: str, core: Core, node: graph.Node, *inputs: Operand, format: Format = Format.ND
-    ) -> Operand:
-        """As `launch`, for a kernel that computes rather than moves."""
-        self.kernels.append((kernel, core))
-        return self.launch("the result", node, *inputs, format=format)
 
 
 def require_inside_storage(x: Operand) -> None:

@@ -10,6 +10,7 @@ from aclnn.ir.array import Array
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import take
 from aclnn.level0.composer import Composer, Core, Operand, step_failed
+from aclnn.level0.launches import compute, core_for
 
 _GATHER_ON_AI_CORE = ByChip(
     "FLOAT FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64", from_a2="BF16", on_950="DOUBLE COMPLEX64"
@@ -18,7 +19,7 @@ _GATHER_ON_AI_CORE = ByChip(
 
 def gather_v2(call: Composer, table: Operand, indices: Operand, *, high_performance: bool = False) -> Operand:
     call.steps.append("GatherV2WithImplMode" if high_performance else "GatherV2")
-    return _gather(call, "GatherV2", call.core_for(table.dtype, _GATHER_ON_AI_CORE), table, indices)
+    return _gather(call, "GatherV2", core_for(call, table.dtype, _GATHER_ON_AI_CORE), table, indices)
 
 
 def embedding(call: Composer, table: Operand, indices: Operand) -> Operand:
@@ -28,7 +29,7 @@ def embedding(call: Composer, table: Operand, indices: Operand) -> Operand:
 
 def _gather(call: Composer, kernel: str, core: Core, table: Operand, indices: Operand) -> Operand:
     call.check_indices(indices, table, 0, core=core)
-    return call.compute(kernel, core, take(Array(table.node), 0, Array(indices.node)).node, table, indices)
+    return compute(call, kernel, core, take(Array(table.node), 0, Array(indices.node)).node, table, indices)
 
 
 def one_hot(call: Composer, labels: Operand, shape: Shape, axis: int, on: Operand, off: Operand) -> Operand:
@@ -43,7 +44,7 @@ def one_hot(call: Composer, labels: Operand, shape: Shape, axis: int, on: Operan
         wanted = _as_class(labels.node)
     is_hot = graph.apply(Op.EQUAL, views.repeat_along(wanted, shape, (axis,)), graph.convert(classes, wanted.dtype))
     node = graph.apply(Op.SELECT, is_hot, views.first_element(on.node, shape), views.first_element(off.node, shape))
-    return call.compute("OneHot", Core.AICORE, node, labels, format=on.spec.format)
+    return compute(call, "OneHot", Core.AICORE, node, labels, format=on.spec.format)
 
 
 def _as_class(labels: graph.Node) -> graph.Node:

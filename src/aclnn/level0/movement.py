@@ -9,6 +9,7 @@ from aclnn.core.spec import Format, Shape
 from aclnn.ir import graph, views
 from aclnn.level0 import layouts
 from aclnn.level0.composer import Composer, Core, Operand, require_inside_storage, require_no_gaps, step_failed
+from aclnn.level0.launches import compute, launch
 
 _NO_STRIDED_COPY = dtypes("COMPLEX32 FLOAT4_E2M1 FLOAT4_E1M2 INT4")
 
@@ -27,22 +28,22 @@ def _account_for_gathering(call: Composer, x: Operand) -> Operand:
     """Launches what a card would. The nodes only size its intermediates: our kernels read the view in place."""
     copies = layouts.copies_before_broadcast(x.spec)
     if copies is None:
-        return call.launch(x.name, x.node, x)
+        return launch(call, x.name, x.node, x)
     whole = x.node
     distinct = tuple(size if stride else 1 for size, stride in zip(x.shape, x.spec.strides, strict=True))
     repeats = 0 in x.spec.strides
     for _ in range(copies):
-        x = call.launch(x.name, graph.Node(x.dtype, distinct), x)
+        x = launch(call, x.name, graph.Node(x.dtype, distinct), x)
     if repeats and x.dtype is DType.BOOL:
-        x = call.compute("Cast", Core.AICORE, graph.Node(DType.INT32, distinct), x)
-        x = call.launch(x.name, graph.Node(DType.INT32, whole.shape), x)
-        return call.compute("Cast", Core.AICORE, whole, x)
-    return call.launch(x.name, whole, x) if repeats else x
+        x = compute(call, "Cast", Core.AICORE, graph.Node(DType.INT32, distinct), x)
+        x = launch(call, x.name, graph.Node(DType.INT32, whole.shape), x)
+        return compute(call, "Cast", Core.AICORE, whole, x)
+    return launch(call, x.name, whole, x) if repeats else x
 
 
 def broadcast_to(call: Composer, x: Operand, shape: Shape) -> Operand:
     call.steps.append("BroadcastTo")
-    return call.launch(x.name, views.broadcast(x.node, shape), x)
+    return launch(call, x.name, views.broadcast(x.node, shape), x)
 
 
 def reformat(call: Composer, x: Operand, format: Format) -> Operand:

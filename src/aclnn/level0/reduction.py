@@ -8,6 +8,7 @@ from aclnn.ir.array import Array
 from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer, Operand
 from aclnn.level0.conversion import cast_value
+from aclnn.level0.launches import compute, core_for
 
 _PRODUCT_ON_AI_CORE = ByChip("FLOAT FLOAT16 BF16 INT8 UINT8 INT64", from_a2="INT32", on_950="BOOL")
 _FILL_ON_AI_CORE = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16")
@@ -16,7 +17,7 @@ _FILL_ON_AI_CORE = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16")
 def fill(call: Composer, dtype: DType, shape: Shape, value: float) -> Operand:
     call.steps.append("Fill")
     node = cast_value(graph.Constant(DType.FLOAT, shape, value), dtype, call.chip)
-    return call.compute("Fill", call.core_for(dtype, _FILL_ON_AI_CORE), node)
+    return compute(call, "Fill", core_for(call, dtype, _FILL_ON_AI_CORE), node)
 
 
 def reduce_prod(call: Composer, x: Operand, axes: tuple[int, ...], keep_axes: bool) -> Operand:
@@ -27,8 +28,8 @@ def reduce_prod(call: Composer, x: Operand, axes: tuple[int, ...], keep_axes: bo
     product = graph.reduce(Op.AND if x.dtype is DType.BOOL else Op.MULTIPLY, factors, axes)
     if not keep_axes:
         product = Array(product).squeezed(axes).node
-    core = call.core_for(x.dtype, _PRODUCT_ON_AI_CORE)
-    return call.compute("ReduceProd", core, cast_value(product, x.dtype, call.chip), x)
+    core = core_for(call, x.dtype, _PRODUCT_ON_AI_CORE)
+    return compute(call, "ReduceProd", core, cast_value(product, x.dtype, call.chip), x)
 
 
 def _accumulator(dtype: DType) -> DType:

@@ -5,7 +5,6 @@ import math
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Format, broadcast_shapes
-from aclnn.core.status import invalid
 from aclnn.level0 import indexing
 from aclnn.level0.cast import cast
 from aclnn.level0.composer import Composer, Core, Operand
@@ -35,9 +34,7 @@ def masked_select(call: Composer, x: Operand, mask: Operand, out: Operand) -> No
     checks.require_supported(call, _MASKS, mask)
     checks.require_supported(call, _VALUES, out)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, mask)
-    shape = broadcast_shapes(x.shape, mask.shape)
-    if shape is None:
-        raise invalid(f"self has shape {list(x.shape)} and mask has shape {list(mask.shape)}, which do not broadcast")
+    shape = checks.broadcast_shape(x, mask)
     checks.require_shape(out, (math.prod(shape),))
     if x.spec.format is not Format.ND or mask.spec.format is not Format.ND:
         call.warnings.append(

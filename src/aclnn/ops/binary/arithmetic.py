@@ -3,14 +3,13 @@
 from collections.abc import Callable
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS
 from aclnn.core.dtypes import DType, dtypes
 from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array, computed_in
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import promotion
 from aclnn.ops.binary.elementwise import (
-    COMPLEX_NAMES,
-    NUMBER_NAMES,
     REAL_OR_COMPLEX,
     Computation,
     Value,
@@ -24,7 +23,7 @@ from aclnn.ops.binary.scalars import constant, survives_rounding
 from aclnn.ops.declaration import Operator, Param, declare_in_place, output, scalar, tensor
 
 _HALVES = dtypes("FLOAT16 BF16")
-_NOT_BOOL = ByChip(f"{NUMBER_NAMES} {COMPLEX_NAMES}", from_a2="BF16")
+_NOT_BOOL = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")
 _SCALAR_NOTE = (
     "With a FLOAT16 tensor, the chips before the 950 round `other` to FLOAT16 first. The 950 keeps it as a FLOAT."
 )

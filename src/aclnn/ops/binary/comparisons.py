@@ -3,16 +3,14 @@
 from collections.abc import Callable
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import promotion
 from aclnn.ops.binary.elementwise import (
-    COMPLEX_NAMES,
-    NUMBER_NAMES,
     ORDINARY,
-    WIDE_UNSIGNED_NAMES,
     Computation,
     Stage,
     Value,
@@ -27,8 +25,8 @@ from aclnn.ops.binary.elementwise import (
 from aclnn.ops.binary.scalars import survives_rounding
 from aclnn.ops.declaration import declare_in_place, output, scalar, tensor
 
-_REAL = f"{NUMBER_NAMES} BOOL"
-_ANY_OUT = f"{COMPLEX_NAMES} {WIDE_UNSIGNED_NAMES}"
+_REAL = f"{NUMBERS} BOOL"
+_ANY_OUT = f"{COMPLEX} {WIDE_UNSIGNED}"
 
 
 def _lists(everywhere: str, on_950: str = "", on_310p: str = "", on_910: str = "") -> tuple[ByChip, ByChip]:
@@ -40,10 +38,10 @@ def _lists(everywhere: str, on_950: str = "", on_310p: str = "", on_910: str = "
     return operands, out
 
 
-_EQ_TENSOR = _lists(COMPLEX_NAMES, "UINT64", on_310p="UINT32 UINT64", on_910="UINT32 UINT64")
-_EQ_SCALAR = _lists(COMPLEX_NAMES, "UINT64", on_310p="BF16", on_910="UINT32 UINT64")
-_NE = _lists(COMPLEX_NAMES, "UINT64")
-_LT = _lists(WIDE_UNSIGNED_NAMES)
+_EQ_TENSOR = _lists(COMPLEX, "UINT64", on_310p="UINT32 UINT64", on_910="UINT32 UINT64")
+_EQ_SCALAR = _lists(COMPLEX, "UINT64", on_310p="BF16", on_910="UINT32 UINT64")
+_NE = _lists(COMPLEX, "UINT64")
+_LT = _lists(WIDE_UNSIGNED)
 _LE = _lists("UINT16", "UINT64")
 _GT = _LT[0], ORDINARY
 _GE = _LT[0], ByChip(f"{_REAL} BF16 {_ANY_OUT}")

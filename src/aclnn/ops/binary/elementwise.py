@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.status import AclnnError, Status, invalid
@@ -16,13 +17,9 @@ from aclnn.ops import checks, promotion
 from aclnn.ops.binary.scalars import constant
 from aclnn.ops.declaration import Operator, Param, ParamKind, Results, operator
 
-NUMBER_NAMES = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
-COMPLEX_NAMES = "COMPLEX64 COMPLEX128"
-WIDE_UNSIGNED_NAMES = "UINT16 UINT32 UINT64"
-
-REAL = ByChip(f"{NUMBER_NAMES} BOOL", from_a2="BF16")
-REAL_OR_COMPLEX = ByChip(f"{NUMBER_NAMES} BOOL {COMPLEX_NAMES}", from_a2="BF16")
-ORDINARY = ByChip(f"{NUMBER_NAMES} BOOL {COMPLEX_NAMES} {WIDE_UNSIGNED_NAMES}", from_a2="BF16")
+REAL = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
+REAL_OR_COMPLEX = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")
+ORDINARY = ByChip(f"{NUMBERS} BOOL {COMPLEX} {WIDE_UNSIGNED}", from_a2="BF16")
 
 Value = Operand | Scalar
 

@@ -4,16 +4,14 @@ from collections.abc import Callable
 from operator import and_, or_, xor
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, INTEGRAL, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks, promotion
 from aclnn.ops.binary.elementwise import (
-    COMPLEX_NAMES,
-    NUMBER_NAMES,
     REAL_OR_COMPLEX,
-    WIDE_UNSIGNED_NAMES,
     Computation,
     Value,
     defined,
@@ -25,8 +23,7 @@ from aclnn.ops.binary.elementwise import (
 from aclnn.ops.declaration import Operator, declare_in_place, output, scalar, tensor
 
 _FORMULAS: dict[str, Callable[[Array, Array], Array]] = {"And": and_, "Or": or_, "Xor": xor}
-_ANY_NAMES = f"{NUMBER_NAMES} BOOL {COMPLEX_NAMES}"
-_INTEGRAL_NAMES = "BOOL INT8 INT16 INT32 INT64 UINT8"
+_ANY_NAMES = f"{NUMBERS} BOOL {COMPLEX}"
 
 
 def _logical(word: str, operands: ByChip, out: ByChip | None, doc: str) -> Operator:
@@ -48,7 +45,7 @@ def _logical(word: str, operands: ByChip, out: ByChip | None, doc: str) -> Opera
     return declared
 
 
-_OR_OUT = ByChip(_ANY_NAMES, from_a2="BF16", on_950=WIDE_UNSIGNED_NAMES)
+_OR_OUT = ByChip(_ANY_NAMES, from_a2="BF16", on_950=WIDE_UNSIGNED)
 
 declare_in_place(_logical("And", ByChip(f"{_ANY_NAMES} BF16"), None, "Whether self and other are both nonzero."))
 declare_in_place(_logical("Or", REAL_OR_COMPLEX, _OR_OUT, "Whether self or other is nonzero."))
@@ -83,7 +80,7 @@ def _bitwise(word: str, form: str, operands: ByChip) -> None:
 
 
 for _form in ("Tensor", "Scalar"):
-    _bitwise("And", _form, ByChip(f"{_INTEGRAL_NAMES} UINT16"))
-    _bitwise("Xor", _form, ByChip(_INTEGRAL_NAMES, on_950=WIDE_UNSIGNED_NAMES))
-_bitwise("Or", "Tensor", ByChip(f"{_INTEGRAL_NAMES} {WIDE_UNSIGNED_NAMES}"))
-_bitwise("Or", "Scalar", ByChip(f"{_INTEGRAL_NAMES} UINT16", on_950=WIDE_UNSIGNED_NAMES))
+    _bitwise("And", _form, ByChip(f"{INTEGRAL} UINT16"))
+    _bitwise("Xor", _form, ByChip(INTEGRAL, on_950=WIDE_UNSIGNED))
+_bitwise("Or", "Tensor", ByChip(f"{INTEGRAL} {WIDE_UNSIGNED}"))
+_bitwise("Or", "Scalar", ByChip(f"{INTEGRAL} UINT16", on_950=WIDE_UNSIGNED))

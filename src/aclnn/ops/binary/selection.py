@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import NUMBERS
 from aclnn.core.dtypes import DType, is_integer, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.status import AclnnError
@@ -12,7 +13,6 @@ from aclnn.ir.formulas import maximum, minimum, where
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import promotion
 from aclnn.ops.binary.elementwise import (
-    NUMBER_NAMES,
     ORDINARY,
     REAL,
     Computation,
@@ -35,7 +35,7 @@ from aclnn.ops.declaration import (
     tensor,
 )
 
-_NUMBERS = ByChip(NUMBER_NAMES, from_a2="BF16")
+_NUMBERS = ByChip(NUMBERS, from_a2="BF16")
 
 Choice = Callable[[Array, Array], Array]
 

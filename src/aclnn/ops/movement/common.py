@@ -12,10 +12,6 @@ from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 
 BASIC = "FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8 BOOL"
-WIDE_UNSIGNED = "UINT16 UINT32 UINT64"
-COMPLEX = "COMPLEX64 COMPLEX128"
-FP8 = "HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN"
-FP4 = "FLOAT4_E2M1 FLOAT4_E1M2"
 
 Span = tuple[int, int, int]
 """Start, stop and step, as in a slice."""

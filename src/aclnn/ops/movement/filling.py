@@ -1,6 +1,7 @@
 """Overwriting a whole tensor: with a number, or with another tensor."""
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.status import invalid
@@ -8,7 +9,7 @@ from aclnn.ir.array import full
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import in_place, no_results, operator, scalar, tensor
-from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, converted, filled
+from aclnn.ops.movement.common import BASIC, converted, filled
 from aclnn.ops.promotion import promote
 
 _COPIED = ByChip(f"{BASIC} DOUBLE BF16 {WIDE_UNSIGNED} {COMPLEX} {FP8} FLOAT8_E8M0")

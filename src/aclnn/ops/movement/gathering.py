@@ -1,6 +1,7 @@
 """Reading at places that a tensor of indices names."""
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, WIDE_UNSIGNED
 from aclnn.core.spec import Shape, resized
 from aclnn.core.status import invalid
 from aclnn.ir import structure
@@ -8,7 +9,7 @@ from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Param, Results, attribute, operator, output, tensor
 from aclnn.ops.movement import indices
-from aclnn.ops.movement.common import BASIC, COMPLEX, WIDE_UNSIGNED, with_an_axis
+from aclnn.ops.movement.common import BASIC, with_an_axis
 from aclnn.ops.movement.indices import INDICES, checked_places
 
 _TAKEN = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT16")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Shape, resized
 from aclnn.core.status import Status, invalid
@@ -12,7 +13,7 @@ from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, attribute, operator, output, tensor_list
 from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, converted
+from aclnn.ops.movement.common import BASIC, converted
 from aclnn.ops.promotion import common_dtype, require_result_fits
 
 _JOINED = ByChip(f"{BASIC} DOUBLE COMPLEX64", from_a2="BF16", on_950=f"{WIDE_UNSIGNED} {FP8} FLOAT8_E8M0 {FP4}")

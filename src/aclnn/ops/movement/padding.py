@@ -1,6 +1,7 @@
 """Borders around a tensor. The amounts come in pairs, before and after, from the last axis backwards."""
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
 from aclnn.core.dtypes import dtypes, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Format, Shape, resized
@@ -10,7 +11,7 @@ from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, int_array, operator, output, scalar, tensor
 from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, COMPLEX, FP4, FP8, WIDE_UNSIGNED, filled
+from aclnn.ops.movement.common import BASIC, filled
 
 _NEVER_CROPPED = f"{FP8} FLOAT8_E8M0 {FP4}"
 _PADDED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16", on_950=_NEVER_CROPPED)

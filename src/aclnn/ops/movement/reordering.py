@@ -3,13 +3,14 @@
 from collections import Counter
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, FP8, WIDE_UNSIGNED
 from aclnn.core.spec import Shape, resized
 from aclnn.core.status import invalid
 from aclnn.level0.composer import Composer, Operand, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import attribute, int_array, like_first, operator, output, tensor
 from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, COMPLEX, FP8, WIDE_UNSIGNED
+from aclnn.ops.movement.common import BASIC
 
 _PERMUTED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX} {FP8}", from_a2="BF16")
 _SLICED = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", from_a2="BF16")

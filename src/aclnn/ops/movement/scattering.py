@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Shape, resized
@@ -24,7 +25,7 @@ from aclnn.ops.declaration import (
     tensor,
 )
 from aclnn.ops.movement import indices
-from aclnn.ops.movement.common import BASIC, COMPLEX, filled, with_an_axis
+from aclnn.ops.movement.common import BASIC, filled, with_an_axis
 from aclnn.ops.movement.indices import INDICES, checked_places
 from aclnn.ops.promotion import is_complex
 

@@ -1,6 +1,7 @@
 """The largest and the smallest elements, and their places. NaN counts as both."""
 
 from aclnn.core.chips import ByChip, Family
+from aclnn.core.dtype_groups import NUMBERS
 from aclnn.core.dtypes import DType
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, is_nan, where
@@ -10,8 +11,7 @@ from aclnn.ops import checks, promotion
 from aclnn.ops.declaration import attribute, int_array, operator, output, tensor
 from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape, require_elements_along
 
-_REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
-_ORDERED = ByChip(f"{_REAL} BOOL", from_a2="BF16")
+_ORDERED = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 _WITH_PLACES = ByChip("FLOAT FLOAT16 INT64 BOOL", from_a2="BF16", on_950="INT32")
 _PLACES = ByChip("INT32 INT64")
 
@@ -131,7 +131,7 @@ _declare_overall("Max", Op.MAXIMUM)
 _declare_overall("Min", Op.MINIMUM)
 _declare_along_axes("Amax", Op.MAXIMUM)
 _declare_along_axes("Amin", Op.MINIMUM)
-_declare_place("ArgMax", Op.MAXIMUM, ByChip(_REAL, from_a2="BF16", on_950="UINT16"))
-_declare_place("ArgMin", Op.MINIMUM, ByChip(_REAL, from_a2="BF16"))
+_declare_place("ArgMax", Op.MAXIMUM, ByChip(NUMBERS, from_a2="BF16", on_950="UINT16"))
+_declare_place("ArgMin", Op.MINIMUM, ByChip(NUMBERS, from_a2="BF16"))
 _declare_value_and_place("MaxDim", Op.MAXIMUM, "aclnn_max_dim.h")
 _declare_value_and_place("MinDim", Op.MINIMUM, "aclnn_min_dim.h")

@@ -1,6 +1,7 @@
 """aclnnCumsum and aclnnCumprod."""
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import NUMBERS
 from aclnn.core.dtypes import DType, Kind
 from aclnn.core.scalar import Scalar
 from aclnn.ir.graph import Op
@@ -9,10 +10,9 @@ from aclnn.ops import checks
 from aclnn.ops.declaration import attribute, dtype_param, in_place, no_results, operator, output, scalar, tensor
 from aclnn.ops.reduction.axes import read_with_an_axis
 
-_REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
-_CASTABLE = ByChip(f"{_REAL} BF16 UINT16 UINT32 UINT64 BOOL COMPLEX64 COMPLEX128")
-_SUMS = ByChip(f"{_REAL} COMPLEX64 COMPLEX128", from_a2="BF16")
-_FACTORS = ByChip(f"{_REAL} BF16 UINT16 UINT32 UINT64")
+_CASTABLE = ByChip(f"{NUMBERS} BF16 UINT16 UINT32 UINT64 BOOL COMPLEX64 COMPLEX128")
+_SUMS = ByChip(f"{NUMBERS} COMPLEX64 COMPLEX128", from_a2="BF16")
+_FACTORS = ByChip(f"{NUMBERS} BF16 UINT16 UINT32 UINT64")
 _AXIS = ByChip("INT32 INT64")
 
 # A running total rounds once for every element before it, so FLOAT would drift on a long axis.

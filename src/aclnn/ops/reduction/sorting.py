@@ -1,6 +1,7 @@
 """aclnnArgsort, aclnnSort and aclnnTopk. Equal elements always keep their order, and NaN counts as the largest."""
 
 from aclnn.core.chips import ByChip, Family
+from aclnn.core.dtype_groups import WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
@@ -12,11 +13,10 @@ from aclnn.ops.declaration import attribute, operator, output, tensor
 from aclnn.ops.reduction.axes import read_with_an_axis
 
 _COMMON = "FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8"
-_UNSIGNED = "UINT16 UINT32 UINT64"
-_KEYS = ByChip(_COMMON, from_a2="BF16", on_950=_UNSIGNED)
-_SORTED = ByChip(f"{_COMMON} BF16 BOOL", on_950=_UNSIGNED)
-_SORTED_OUT = ByChip(f"{_COMMON} BF16 BOOL DOUBLE", on_950=_UNSIGNED, not_on_950="DOUBLE")
-_RANKED = ByChip(f"{_COMMON} DOUBLE", from_a2="BF16", on_950=_UNSIGNED)
+_KEYS = ByChip(_COMMON, from_a2="BF16", on_950=WIDE_UNSIGNED)
+_SORTED = ByChip(f"{_COMMON} BF16 BOOL", on_950=WIDE_UNSIGNED)
+_SORTED_OUT = ByChip(f"{_COMMON} BF16 BOOL DOUBLE", on_950=WIDE_UNSIGNED, not_on_950="DOUBLE")
+_RANKED = ByChip(f"{_COMMON} DOUBLE", from_a2="BF16", on_950=WIDE_UNSIGNED)
 _INDICES = ByChip("INT64")
 
 

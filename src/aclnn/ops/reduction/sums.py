@@ -4,6 +4,7 @@ import math
 from functools import reduce
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import NUMBERS
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
@@ -14,10 +15,9 @@ from aclnn.ops import checks, promotion
 from aclnn.ops.declaration import attribute, dtype_param, int_array, operator, output, tensor, tensor_list
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
-_REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
-_SUMMED = ByChip(f"{_REAL} BOOL COMPLEX64 COMPLEX128", from_a2="BF16")
-_AVERAGED = ByChip(f"{_REAL} COMPLEX64 COMPLEX128", from_a2="BF16")
-_NOT_COMPLEX = ByChip(f"{_REAL} BOOL", from_a2="BF16")
+_SUMMED = ByChip(f"{NUMBERS} BOOL COMPLEX64 COMPLEX128", from_a2="BF16")
+_AVERAGED = ByChip(f"{NUMBERS} COMPLEX64 COMPLEX128", from_a2="BF16")
+_NOT_COMPLEX = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 _ADDENDS = ByChip("FLOAT FLOAT16 INT8 INT32 UINT8")
 
 _ADDENDS_PER_KERNEL = 16

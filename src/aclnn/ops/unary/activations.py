@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import INTEGERS, INTEGRAL
 from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar, make_scalar
 from aclnn.core.status import invalid
@@ -14,7 +15,7 @@ from aclnn.ops import checks
 from aclnn.ops.declaration import attribute, optional, scalar
 from aclnn.ops.promotion import is_floating, require_result_fits, require_scalar_fits
 from aclnn.ops.unary.complex_math import complex_sigmoid
-from aclnn.ops.unary.family import FLOATS, INEXACT, INTEGERS, INTEGRAL, REALS, Rule, unary
+from aclnn.ops.unary.family import FLOATS, INEXACT, REALS, Rule, unary
 from aclnn.ops.unary.real_math import clamp, gelu_by_erf, gelu_by_tanh, sigmoid, silu
 
 _activation = partial(unary, library="nn")

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from aclnn.core.dtype_groups import INTEGRAL
 from aclnn.core.dtypes import DType
 from aclnn.ir.formulas import atan, cos, erf, erfc, exp, expm1, log, log1p, sin, sqrt, tan, tanh
 from aclnn.level0.composer import Composer, Operand
@@ -17,7 +18,7 @@ from aclnn.ops.unary.complex_math import (
     complex_sqrt,
     complex_tan,
 )
-from aclnn.ops.unary.family import FLOATS, INEXACT, INTEGRAL, REALS, Rule, unary
+from aclnn.ops.unary.family import FLOATS, INEXACT, REALS, Rule, unary
 from aclnn.ops.unary.real_math import acos, asin, cosh, logarithm, sinh
 
 _function = partial(unary, promoted=INTEGRAL)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from operator import invert, neg
 
+from aclnn.core.dtype_groups import INTEGERS, INTEGRAL, WIDE_UNSIGNED
 from aclnn.core.dtypes import COMPLEX_PART, DType
 from aclnn.core.status import Status
 from aclnn.ir.array import Array, full
@@ -12,9 +13,7 @@ from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.promotion import is_floating
 from aclnn.ops.unary.complex_math import complex_abs, complex_sign
-from aclnn.ops.unary.family import FLOATS, INEXACT, INTEGERS, INTEGRAL, REALS, Rule, unary
-
-_WIDE_UNSIGNED = "UINT16 UINT32 UINT64"
+from aclnn.ops.unary.family import FLOATS, INEXACT, REALS, Rule, unary
 
 
 def _on_floats(rounding: Callable[[Array], Array]) -> Callable[[Array], Array]:
@@ -61,7 +60,7 @@ unary(
 unary(
     "Floor",
     _on_floats(floor),
-    f"{REALS} {INTEGERS} {_WIDE_UNSIGNED}",
+    f"{REALS} {INTEGERS} {WIDE_UNSIGNED}",
     Rule.SAME_DTYPE | Rule.PLAIN_FORMAT,
     "Rounds each element down to a whole number.",
 )
@@ -112,7 +111,7 @@ unary(
     Rule.SAME_DTYPE | Rule.PLAIN_FORMAT,
     "Flips every bit of each integer, or negates each boolean.",
     from_a2="",
-    on_950=_WIDE_UNSIGNED,
+    on_950=WIDE_UNSIGNED,
     null_status=Status.ACLNN_ERR_INNER_NULLPTR,
     ref=None,
 )

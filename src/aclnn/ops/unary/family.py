@@ -19,8 +19,6 @@ from aclnn.ops.promotion import is_complex, is_integral, require_result_fits
 FLOATS = "FLOAT FLOAT16"
 REALS = f"{FLOATS} DOUBLE"
 INEXACT = f"{REALS} COMPLEX64 COMPLEX128"
-INTEGERS = "INT8 INT16 INT32 INT64 UINT8"
-INTEGRAL = f"{INTEGERS} BOOL"
 
 
 class Rule(Flag):

@@ -3,11 +3,11 @@
 import math
 
 from aclnn.core.dtypes import DType
-from aclnn.ir.array import Array, Operand
+from aclnn.ir.array import Array, ArrayOrNumber
 from aclnn.ir.formulas import atan2, erf, exp, expm1, log, maximum, minimum, sqrt, where
 
 
-def clamp(x: Array, lowest: Operand, highest: Operand) -> Array:
+def clamp(x: Array, lowest: ArrayOrNumber, highest: ArrayOrNumber) -> Array:
     return minimum(maximum(x, lowest), highest)
 
 
