@@ -1,11 +1,9 @@
 """Contexts and their streams: where all device work is queued, and where it is waited for."""
 
-import atexit
 import itertools
 import os
 import threading
 import time
-import weakref
 from collections.abc import Callable
 
 from aclnn.core.status import AclnnError, Status
@@ -17,15 +15,12 @@ from aclnn.runtime.work_queue import WorkQueue
 if SANITIZING:
     from aclnn.runtime.sanitizer import findings, order, sites
 
-_PATIENCE_AT_EXIT = 1.0  # seconds, for a client's function that may never return
-
 contexts: "Handles[Context]" = Handles("aclrtContext", Status.ACL_ERROR_INVALID_PARAM, Status.ACL_ERROR_RT_CONTEXT_NULL)
 streams: "Handles[DeviceStream]" = Handles(
     "aclrtStream", Status.ACL_ERROR_INVALID_PARAM, Status.ACL_ERROR_RT_INVALID_HANDLE
 )
 _default_contexts: "dict[int, Context]" = {}
 _implicit_device: int | None = None
-_queues: "weakref.WeakSet[WorkQueue]" = weakref.WeakSet()  # those of destroyed streams may still be running
 _running_host_functions: list[object] = []
 _stream_ids = itertools.count()
 _lock = threading.RLock()
@@ -34,13 +29,13 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 class DeviceStream:
     def __init__(self, context: "Context") -> None:
-        self.context, self.id, self.queue = context, next(_stream_ids), WorkQueue()
+        self.context, self.id = context, next(_stream_ids)
+        self.queue = WorkQueue(may_be_stuck=lambda: bool(_running_host_functions))  # a client's may never return
         self.has_failure_mode = False
         self.timeline = order.Timeline(f"stream {self.id}") if SANITIZING else None
         with _lock:
             self.handle = streams.add(self)
             context.streams.append(self)
-            _queues.add(self.queue)
 
     def submit(self, job: Callable[[], object], *, is_small: bool = False) -> int:
         """Every launch, asynchronous copy and event passes here. Gives the job's number on this stream."""
@@ -211,16 +206,3 @@ def destroy_context(context: Context) -> None:
         reason = "this is the device's default context, which only aclrtResetDevice destroys"
         raise AclnnError(Status.ACL_ERROR_RT_CONTEXT_NULL, reason)
     context.destroy()
-
-
-@atexit.register
-def finish_queued_work() -> None:
-    """At exit, so that no kernel or copy runs while the process is taken apart."""
-    with _lock:
-        queues = list(_queues)
-    ends = [(queue, queue.submitted) for queue in queues]  # other threads may go on submitting
-    for queue, end in ends:
-        while end and not queue.wait(_PATIENCE_AT_EXIT, until=end):
-            if _running_host_functions:
-                queue.drops_jobs = True
-                break

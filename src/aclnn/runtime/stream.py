@@ -1,15 +1,10 @@
 """The stream of the Python API."""
 
-import atexit
-import weakref
-
 from aclnn.runtime.sanitizing import SANITIZING
 from aclnn.runtime.work_queue import WorkQueue
 
 if SANITIZING:
     from aclnn.runtime.sanitizer.order import Timeline
-
-_in_use: "weakref.WeakSet[WorkQueue]" = weakref.WeakSet()
 
 
 class Stream:
@@ -18,7 +13,6 @@ class Stream:
     def __init__(self) -> None:
         self._queue = WorkQueue()
         self._timeline = Timeline() if SANITIZING else None
-        _in_use.add(self._queue)
 
     def synchronize(self) -> None:
         """Waits for all work so far, and raises the first fault since the last call."""
@@ -35,10 +29,3 @@ class Stream:
         if moment and is_idle:
             moment.reach()
         return is_idle
-
-
-@atexit.register
-def _finish_queued_work() -> None:
-    """An output may be a mapped file, which must not be left half written."""
-    for queue in list(_in_use):
-        queue.wait()

@@ -1,5 +1,6 @@
 """Runs jobs in order on a thread of its own, and keeps the first fault for whoever waits next."""
 
+import atexit
 import os
 import threading
 import weakref
@@ -8,19 +9,29 @@ from collections.abc import Callable
 
 from aclnn.backends.cpu.threads import signals_blocked
 from aclnn.core.status import AclnnError, Status
+from aclnn.runtime.sanitizing import SANITIZING
+
+if SANITIZING:
+    import aclnn.runtime.sanitizer  # noqa: F401 (its exit handler must be older than ours, so that it runs later)
 
 _IDLE_SECONDS = 1.0
+_PATIENCE_AT_EXIT = 1.0  # seconds
+
+# Not a WeakSet, which cannot be listed while another thread adds to it.
+_live: "set[weakref.ref[WorkQueue]]" = set()
 
 on_thread_start: list[Callable[[], object]] = []
 """Called first on each queue's thread."""
 
 
 class WorkQueue:
-    def __init__(self) -> None:
+    def __init__(self, may_be_stuck: Callable[[], bool] = lambda: False) -> None:
+        """While `may_be_stuck`, an exit waits only briefly for this queue."""
+        self._may_be_stuck = may_be_stuck
         self.on_fault: Callable[[AclnnError], None] | None = None  # told before the next job starts
         self.drops_jobs = False  # once set, jobs that have not started count as finished without running
         self._reset()
-        _queues.add(self)
+        _live.add(weakref.ref(self, _live.discard))
 
     def _reset(self) -> None:
         self._lock = threading.Lock()  # entered directly, which is faster than through the condition
@@ -35,10 +46,6 @@ class WorkQueue:
     @property
     def is_idle(self) -> bool:
         return self._finished == self._submitted
-
-    @property
-    def submitted(self) -> int:
-        return self._submitted
 
     @property
     def fault(self) -> AclnnError | None:
@@ -146,11 +153,23 @@ class WorkQueue:
         self._fault, self._submitted, self._finished = fault, submitted, submitted  # events hold job numbers
 
 
-_queues: "weakref.WeakSet[WorkQueue]" = weakref.WeakSet()
+def _live_queues() -> list[WorkQueue]:
+    return [queue for reference in _live.copy() if (queue := reference())]
+
+
+@atexit.register
+def finish_queued_work() -> None:
+    """So that no kernel runs while the process is taken apart, and no mapped file is left half written."""
+    ends = [(queue, queue._submitted) for queue in _live_queues()]  # other threads may go on submitting
+    for queue, end in ends:
+        while end and not queue.wait(_PATIENCE_AT_EXIT, until=end):
+            if queue._may_be_stuck():
+                queue.drops_jobs = True
+                break
 
 
 def _after_fork() -> None:
-    for queue in _queues:
+    for queue in _live_queues():
         queue._forget_parent()
 
 

@@ -13,7 +13,7 @@ from aclnn.backends.cpu import jit
 from aclnn.backends.cpu.target import Target
 from aclnn.core.status import AclnnError, Status
 from aclnn.core.undisturbed import lock as llvm_lock
-from aclnn.runtime import contexts, work_queue
+from aclnn.runtime import work_queue
 
 _CHILD = """
 import pickle, sys
@@ -49,7 +49,7 @@ def begin_exit() -> None:
         with llvm_lock:
             _has_begun.set()
             jit.linker()  # a destructor's first launch could no longer set it up
-        contexts.finish_queued_work()
+        work_queue.finish_queued_work()
 
 
 def stop_compiling() -> None:

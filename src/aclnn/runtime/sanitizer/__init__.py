@@ -4,5 +4,5 @@ import atexit
 
 from aclnn.runtime.sanitizer import verdict
 
-# Handlers run newest first, and this one is older than those that finish the streams' work.
+# Handlers run newest first, and this one is older than the one that finishes the streams' work.
 atexit.register(verdict.conclude_python)
