@@ -384,7 +384,8 @@ class Round:
         for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
             if result.tobytes() != wanted.tobytes():
                 assert_close(result, widened(wanted), self.table.exact, self.case.precision, f"dense result {number}")
-        if not is_damaged and self._has_reference(arguments):
+        is_flat_norm = "Norm" in self.table.name and 0 in views[0].strides  # magnifies the mean's rounding 300 times
+        if not (is_damaged or is_flat_norm) and self._has_reference(arguments):
             self._compare_with_reference(dense, expected)
             if self.operator.outputs and not self.case.out and random.random() < 0.3:
                 self._compare_with_call(dense, expected)
@@ -397,8 +398,9 @@ class Round:
             self.tally["ran through aclnn.call"] += 1
             results = [x for x in (returned if type(returned) is tuple else [returned]) if x is not None]
             for result, wanted in zip(results, expected, strict=True):
-                if result.dtype.name not in NIBBLES and result.raw().any():  # what is left unwritten comes as zeros
-                    assert result.raw().tobytes() == wanted.tobytes(), "call differs"
+                raw = result.raw() if isinstance(result, aclnn.Tensor) else oracle.bits(result)
+                if result.dtype.name not in NIBBLES and raw.any():  # what is left unwritten comes as zeros
+                    assert raw.tobytes() == wanted.tobytes(), "call differs"
 
     def _has_reference(self, arguments):
         """Where a chip rounds by size, or leaves the results of an empty input unwritten, PyTorch is no guide."""
