@@ -4,7 +4,7 @@ A page is one shell session in a new folder, which is also its home and holds a 
 
 - `python` and `sh` blocks must succeed. A `text` block straight after one is its output.
 - In a `console` block, each command follows `$ `, and all that it prints comes after it.
-- In shown output, `...` stands for anything.
+- In shown output, `...` stands for anything. A `py` block is a fragment, and is not run.
 - A block whose first line is a comment with a file's name, as `# model.py` or `// app.c`, is also saved as that file.
 - `<!-- needs a GPU -->` before a block leaves it out, unless ACLNN_TEST_GPU is set.
 """
@@ -32,7 +32,7 @@ SKIPPED = [
     r"\S*python3? examples/(distilgpt2_formats|smollm2)\.py",  # these download a model
 ]
 EXITS_WITH_1_ON_A_REFUSAL = r"aclnn (check|explain) [^&|;]*$"
-ONLY_SHOWN = {"text", "json", "c", "cpp", "cmake", "toml", "yaml", "llvm", "ptx"}
+ONLY_SHOWN = {"text", "py", "json", "c", "cpp", "cmake", "toml", "yaml", "llvm", "ptx"}
 
 BLOCK = re.compile(
     r"(?P<gpu><!-- needs a GPU -->\s*)?^(?P<indent> *)```(?P<language>\w*)\n(?P<body>.*?)^ *```$"
