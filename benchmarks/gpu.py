@@ -86,7 +86,7 @@ def main() -> None:
     print(f"{'':32}{'aclnn µs':>10}{'x PyTorch':>11}{'of copy':>9}")
     for row in rows(1 << options.log2_size, options.device):
         if row.peer:
-            torch.testing.assert_close(row.ours().view(-1).view(torch.uint8), row.peer().view(-1).view(torch.uint8))
+            assert torch.equal(*(way().view(-1).view(torch.uint8) for way in (row.ours, row.peer))), row.name
         source = torch.zeros(row.moved_bytes // 2, dtype=torch.uint8, device=options.device)
         target = torch.empty_like(source)
         ours, copy, *peer = seconds([row.ours, lambda t=target, s=source: t.copy_(s), *filter(None, [row.peer])], wait)

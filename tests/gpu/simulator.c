@@ -1,7 +1,7 @@
 /* A stand-in for libcuda: it hands out the functions that Python registers, and runs a grid of threads.
  *
- * The threads of a block are coroutines. Each runs until its next barrier or shuffle, so one that reads what another
- * should have written first, without a barrier between, reads a stale value. Device addresses carry a tag that makes
+ * The threads of a block are coroutines. Each runs until its next barrier or shuffle, and each warp until its next
+ * barrier, so a read that no barrier orders with a write gives a wrong value. Device addresses carry a tag that makes
  * them fault on the host. Kernels pass each one through sim_access, which checks it as a GPU would, only more strictly.
  */
 #undef _FORTIFY_SOURCE
@@ -11,7 +11,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-enum { BLOCK = 256, STACK = 1 << 17, MOST = 4096 };
+enum { BLOCK = 256, WARP = 32, STACK = 1 << 17, MOST = 4096 };
 #define TAG (1ull << 62)
 
 void* (*sim_find)(const char* name);
@@ -19,7 +19,7 @@ uint64_t sim_ranges[MOST][2], sim_range_count, sim_fault_address;
 const char* sim_fault;
 
 int cuGetProcAddress_v2(const char* name, void** function, int version, uint64_t flags, int* status) {
-    *function = sim_find(name);
+    *function = strcmp(name, "cuGetProcAddress") ? sim_find(name) : (void*)cuGetProcAddress_v2;
     if (status) *status = !*function;
     return 0;
 }
@@ -35,7 +35,7 @@ void* sim_access(uint64_t address, uint64_t size, uint64_t alignment) {
     return nowhere;
 }
 
-static int thread, block, blocks, is_done[BLOCK], turns[BLOCK];
+static int thread, block, blocks, shuffling, is_done[BLOCK], turns[BLOCK];
 static uint32_t passed[2][BLOCK];
 static jmp_buf scheduler, paused[BLOCK];
 static void (*kernel)(const void*);
@@ -53,6 +53,7 @@ void sim_barrier(void) {
 static uint32_t exchange(uint32_t value, int partner) {
     int side = turns[thread] & 1;
     passed[side][thread] = value;
+    shuffling++;
     sim_barrier();
     return passed[side][partner];
 }
@@ -83,18 +84,28 @@ static void start_threads(void) {
     }
 }
 
+static void resume(void) {
+    if (!is_done[thread] && !_setjmp(scheduler)) _longjmp(paused[thread], 1);
+}
+
+static void run_warp(int first) {
+    do {
+        shuffling = 0;
+        for (thread = first; thread < first + WARP; thread++) resume();
+    } while (shuffling == WARP);
+    if (shuffling) sim_fault = "only some threads of a warp came to a shuffle";
+}
+
 void sim_launch(void (*function)(const void*), const void* words, int grid) {
     if (!kernel) start_threads();
     kernel = function, parameters = words, blocks = grid;
     for (block = grid - 1; block >= 0; block--) { /* a GPU promises no order */
         memset(is_done, 0, sizeof is_done);
         memset(turns, 0, sizeof turns);
-        for (volatile int running = BLOCK; running;) {
-            for (thread = 0; thread < BLOCK; thread++) {
-                if (is_done[thread]) continue;
-                if (!_setjmp(scheduler)) _longjmp(paused[thread], 1);
-                running -= is_done[thread];
-            }
+        for (int running = BLOCK; running;) {
+            for (int first = 0; first < BLOCK; first += WARP) run_warp(first);
+            running = 0;
+            for (int each = 0; each < BLOCK; each++) running += !is_done[each];
             if (running % BLOCK) sim_fault = "some threads of a block left while others wait at a barrier";
         }
     }

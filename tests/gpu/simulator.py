@@ -69,6 +69,7 @@ class Simulator:
         self.failing = {}  # a function's name, and the status that it gives
         self.calls, self.launches, self.problems = [], [], []
         self.queues = defaultdict(list)
+        self.capturing = set()  # streams whose queues are graphs, to be replayed
         self.allocations = {}
         self._sources, self._modules, self._functions, self._callbacks = {}, [], [], {}
         self._contexts, self._lock = threading.local(), threading.RLock()
@@ -159,7 +160,11 @@ class Simulator:
     def cuCtxSynchronize(self):
         self.finish()
 
+    def cuStreamIsCapturing(self, stream: c_uint64, status: POINTER(c_int)):
+        _write(status, stream in self.capturing)
+
     def cuStreamSynchronize(self, stream: c_uint64):
+        assert stream not in self.capturing, "this ends the capture with an error"
         self.finish(stream)
 
     def cuModuleLoadData(self, module: POINTER(c_uint64), image: c_char_p):
@@ -228,7 +233,8 @@ class Simulator:
         self.queues[stream].append(lambda: np.copyto(self.bytes_at(target, size), self.bytes_at(source, size)))
 
     def cuMemcpyHtoDAsync(self, target: c_uint64, source: c_uint64, size: c_uint64, stream: c_uint64):
-        staged = np.frombuffer(ctypes.string_at(source, size), np.uint8)
+        staged = np.frombuffer((ctypes.c_char * size).from_address(source), np.uint8)
+        staged = staged if stream in self.capturing else staged.copy()
         self.queues[stream].append(lambda: np.copyto(self.bytes_at(target, size), staged))
 
     def cuMemcpyDtoHAsync(self, target: c_uint64, source: c_uint64, size: c_uint64, stream: c_uint64):

@@ -37,6 +37,7 @@ class ForeignArray:
         return 2, self.device_id
 
     def __dlpack__(self, *, stream=None, max_version=None):
+        self.consumer_stream = stream
         capsule = self.values.__dlpack__(max_version=max_version)
         tensor = dlpack._Versioned.from_address(dlpack._pointer(capsule, b"dltensor_versioned")).tensor
         tensor.data, tensor.device_type, tensor.device_id = self.address, 2, self.device_id

@@ -26,6 +26,7 @@ def libraries(sim, monkeypatch):
     sim.launches.clear()
     yield
     sim.failing.clear()
+    sim.capturing.clear()
     sim.finish()
     stand_ins.take_back_memory()
     eager._prepared.clear()
@@ -92,8 +93,63 @@ def test_cupy_arrays(sim):
         current.stream, x = stream, CupyArray(X)
         result = aclnn.cast(x, "int32")
         assert type(result) is CupyArray and sim.launches[-1] == ("map", stream, 0)
+        assert getattr(x, "consumer_stream", -1) == -1, "else CuPy makes the default stream wait, which ends a capture"
         sim.finish(stream)
         assert_same(result.values, X.astype("i4"))
+
+
+def test_an_executor_waits_for_the_per_thread_stream_of_the_thread_that_called(sim):
+    current.stream, x, out = 2, CupyArray(np.zeros_like(X)), CupyArray(np.zeros(1000, "f2"))
+    sim.queues["stream 2 of this thread"].append(lambda: np.copyto(x.values, X))
+    aclnn.plan("Cast", x, "half", out).run(stream=(stream := aclnn.Stream()))
+    stream.synchronize()
+    assert_same(out.values, X.astype("f2"))
+
+
+def test_a_captured_graph_outlives_the_numbers_that_went_along(sim):
+    current.stream, x = 0x70, torch_on_gpu(torch.from_numpy(X))
+    sim.capturing.add(0x70)
+    results = [aclnn.call("Mul", x, torch.tensor(factor)) for factor in (2.0, 3.0, 4.0)]
+    sim.finish()
+    for factor, result in enumerate(results, 2):
+        assert_same(result.on_host.numpy(), X * factor)
+
+
+def test_a_call_that_waits_leaves_a_capture_unharmed(sim):
+    current.stream, x, mask = 0x70, torch_on_gpu(torch.ones(4, 4)), torch_on_gpu(torch.ones(4, 4).bool())
+    sim.capturing.add(0x70)
+    for call in (
+        lambda: aclnn.embedding(x, torch_on_gpu(torch.arange(3))),
+        lambda: aclnn.masked_select(x, mask),
+        aclnn.plan("Cast", x, "bool", mask).run,
+    ):
+        with refused(200006, "waits for the GPU, so it cannot be captured"):
+            call()
+    assert not sim.queues[0x70]
+
+
+def test_a_result_that_pytorch_does_not_really_allocate(sim, monkeypatch):
+    def failing(*shape, **options):
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    x = torch_on_gpu(torch.ones(3))
+    for empty, status, message in [
+        (lambda shape, **options: x.to("meta"), 161002, "no real memory"),
+        (failing, 507899, "device-side assert"),
+    ]:
+        eager._prepared.clear()
+        monkeypatch.setattr(torch, "empty", empty)
+        with refused(status, message):
+            aclnn.cast(x, "half")
+    assert not sim.launches
+
+
+def test_empty_tensors(sim):
+    x, mask, labels = (torch_on_gpu(torch.zeros(0, 3, dtype=dtype)) for dtype in (torch.float, torch.bool, torch.long))
+    results = aclnn.cast(x, "half"), aclnn.masked_select(x, mask), aclnn.one_hot(labels, 2), aclnn.prod(x, 0)
+    sim.finish()
+    assert [result.shape for result in results] == [(0, 3), (0,), (0, 3, 2), (3,)]
+    assert results[-1].on_host.tolist() == [1, 1, 1]
 
 
 def test_any_other_library_is_waited_for_on_both_sides(sim):

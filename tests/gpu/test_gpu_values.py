@@ -174,6 +174,14 @@ def test_a_product_of_a_view_with_gaps_on_another_chip():
     assert out.read() == x.values.prod(dtype=np.int32)
 
 
+@pytest.mark.parametrize("shape", [(3, 512), (5, 3000)])
+def test_rows_written_in_place(shape):
+    x = np.random.default_rng(4).normal(size=shape).astype("f4")
+    powers, tensor = np.exp(x.astype("f8")), aclnn.Tensor.from_buffer(x, "FLOAT", shape)
+    run_on_gpu("Softmax", tensor, -1, tensor)
+    assert_close(x, powers / powers.sum(-1, keepdims=True))
+
+
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_every_other_operator(table):
     """On its first and its last case. In-place forms share their kernels with the plain ones."""

@@ -27,6 +27,20 @@ def test_work_is_ordered_on_the_current_stream():
             assert (aclnn.cast(x.add_(1), "int32") == step).all()
 
 
+def test_a_cuda_graph_replays_the_calls():
+    x, graph = torch.ones(1 << 20, device="cuda"), torch.cuda.CUDAGraph()
+
+    def work():
+        return aclnn.call("ReduceSum", aclnn.call("Mul", x, torch.tensor(2.0)), [0], False, "FLOAT")
+
+    work()
+    with torch.cuda.graph(graph):
+        total = work()
+    x.fill_(3)
+    graph.replay()
+    assert total == 6 << 20
+
+
 def test_indices_beyond_32_bits():
     x = torch.zeros((1 << 32) + 77, dtype=torch.int8, device="cuda")
     x[-1] = 3

@@ -61,16 +61,18 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 )
 
 
-def read(array: Any) -> tuple[Spec, int, bool, object, int | None]:
+def read(array: Any, *, keeps_stream: bool = False) -> tuple[Spec, int, bool, object, int | None]:
     """The layout, the first element's address, whether it may be written, what keeps it alive, and its GPU.
 
-    The capsule is held and not consumed, so its own destructor releases the memory.
+    The capsule is held and not consumed, so its own destructor releases the memory. Unless the caller
+    `keeps_stream`, the array's library makes CUDA's default stream wait for its own.
     """
+    order = {"stream": -1} if keeps_stream else {}
     try:
         try:
-            capsule = array.__dlpack__(max_version=(1, 1))
+            capsule = array.__dlpack__(max_version=(1, 1), **order)
         except TypeError:
-            capsule = array.__dlpack__()
+            capsule = array.__dlpack__(**order)
     except (BufferError, RuntimeError) as error:
         raise invalid(f"its library cannot share it through DLPack: {error}") from error
     if _has_name(capsule, b"dltensor_versioned"):

@@ -42,7 +42,7 @@ def _as_tensor(given: Any, is_output: bool, may_copy: bool) -> Tensor:
     if is_torch(given):
         return _from_torch(given, may_copy)
     if hasattr(given, "__dlpack__"):
-        spec, first, writable, owner, gpu = dlpack.read(given)
+        spec, first, writable, owner, gpu = dlpack.read(given, keeps_stream=is_cupy(given))
         spec, start, size = _anchored(spec, first)
         if gpu is None:
             return make_tensor(spec, Memory(start, size, writable, owner))

@@ -10,7 +10,7 @@ import numpy as np
 
 from aclnn.core.dtypes import DType, numpy_dtype
 from aclnn.core.spec import Shape, dense_spec
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.core.tensor import Memory, Tensor, TorchMemory, make_tensor
 
 if TYPE_CHECKING:
@@ -99,8 +99,15 @@ def _torch_empty(number: int) -> _Empty:
         try:
             tensor = torch.empty(shape, dtype=dtype, device=device)
         except RuntimeError as error:
-            raise MemoryError(str(error)) from None
-        return tensor, tensor.data_ptr()
+            if "out of memory" in str(error):
+                raise MemoryError from None
+            reason = f"PyTorch cannot allocate a result on cuda:{number}: {error}"
+            raise AclnnError(Status.ACL_ERROR_RT_DRV_INTERNAL_ERROR, reason) from None
+        # A write through the address that these give would fault, and take the caller's context with it.
+        with contextlib.suppress(RuntimeError):
+            if (address := tensor.data_ptr()) or 0 in shape:
+                return tensor, address
+        raise invalid("PyTorch gives no real memory for a result inside torch.func transforms or FakeTensorMode")
 
     return empty
 

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from aclnn.core.status import AclnnError, invalid
+from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.core.tensor import Memory
 from aclnn.core.undisturbed import undisturbed
 from aclnn.runtime.program import Program
 
 if TYPE_CHECKING:
     from aclnn.backends.cuda.driver import Device
+
+_PER_THREAD_STREAM = 2
 
 
 def runner_for(program: Program, memories: Sequence[Memory | None]) -> "Program | GpuRun":
@@ -83,10 +85,15 @@ class GpuRun:
     ) -> int:
         program, device = self._program, self.device
         self._require_aligned(addresses)
+        if waits and stream == _PER_THREAD_STREAM:
+            stream = None  # an executor may run on another thread, where that handle means another stream
         try:
             with device.current(), ExitStack() as copies:
                 if stream is None:
                     device.wait(None)
+                elif (waits or self._launch.waits) and device.is_capturing(stream):
+                    reason = "this call waits for the GPU, so it cannot be captured in a CUDA graph"
+                    raise AclnnError(Status.ACL_ERROR_FEATURE_UNSUPPORTED, reason)
                 addresses = self._with_copies(list(addresses), stream or 0, copies, may_alias)
                 length = self._launch.run(addresses, stream or 0, allocate)
                 indices = self._fetch(program.guarded_slot(~length), addresses, stream or 0) if length < 0 else None

@@ -22,6 +22,7 @@ _CAUSES = {
     "CUDA_ERROR_INVALID_DEVICE": (Status.ACL_ERROR_RT_INVALID_DEVICEID, "there is no such GPU"),
     "CUDA_ERROR_NOT_INITIALIZED": (Status.ACL_ERROR_RT_FAILURE, "CUDA does not survive a fork; spawn instead"),
     "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": (Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "the NVIDIA driver is too old"),
+    "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED": (Status.ACL_ERROR_RT_FAILURE, "a CUDA graph is being captured"),
     "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": (Status.ACL_ERROR_RT_FAILURE, "libcuda and the kernel's driver differ"),
 }
 
@@ -69,6 +70,7 @@ class Device:
         self._context = checked(cuda.cuDevicePrimaryCtxRetain, self._handle)
         self._modules: dict[str, Any] = {}
         self._pool: Any = None
+        self._captured: dict[bytes, bytes] = {}
         self._has_pools = bool(self._attribute("MEMORY_POOLS_SUPPORTED"))
         self._lock = threading.Lock()
 
@@ -144,12 +146,18 @@ class Device:
         checked(self._api.cuMemcpyDtoDAsync, target, source, size, stream)
 
     def upload(self, target: int, content: bytes, stream: int) -> None:
-        """The driver has taken the bytes when this returns, since they are not in pinned memory."""
+        """The driver takes unpinned bytes at once. A graph keeps only their address, and reads it at every replay."""
+        if self.is_capturing(stream):
+            content = self._captured.setdefault(content, content)
         checked(self._api.cuMemcpyHtoDAsync, target, content, len(content), stream)
 
     def download(self, host_address: int, source: int, size: int, stream: int) -> None:
         checked(self._api.cuMemcpyDtoHAsync, host_address, source, size, stream)
         self.wait(stream)
+
+    def is_capturing(self, stream: int) -> bool:
+        """Whether its work goes into a CUDA graph, as that of the default stream cannot."""
+        return bool(stream and int(checked(self._api.cuStreamIsCapturing, stream)))
 
     def wait(self, stream: int | None) -> None:
         """For one stream, or for all."""

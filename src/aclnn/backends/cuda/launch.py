@@ -45,6 +45,7 @@ class Launch:
         )
         compactions = (step for step in plan.steps if isinstance(step, CompactKernel))
         self._shrinking = next((step.accesses[step.target.counter] for step in compactions), None)
+        self.waits = bool(self._guards or self._shrinking)
         self._constants_at, self._constants, self._offsets = _padded(plan.arena_bytes), b"", []
         for own in plan.own_slots:
             self._offsets.append(own if isinstance(own, int) else self._constants_at + len(self._constants))
