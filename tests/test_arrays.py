@@ -217,7 +217,7 @@ def test_a_torch_storage_that_shrank_after_planning_is_refused():
     [
         (lambda: aclnn.plan("Cast", X.astype(">f4"), "FLOAT", X.copy()), "big-endian"),
         (lambda: aclnn.plan("Csat", X, "FLOAT", X.copy()), "Csat.*Cast"),
-        (lambda: aclnn.call("Matmul", X, X), "Matmul"),
+        (lambda: aclnn.call("Frobnicate", X, X), "Frobnicate"),
         (lambda: aclnn.cast(X, "float7"), "float7"),
         (lambda: aclnn.cast(meta("FLOAT", [2]), "half"), "meta"),
         (lambda: aclnn.cast(torch.ones(2, device="meta"), "half"), "meta"),

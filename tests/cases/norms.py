@@ -113,6 +113,10 @@ def layer_norm(x, shape, weight, bias, epsilon, mode=0):
     return tuple(torch.native_layer_norm(x, shape, weight, bias, epsilon))
 
 
+def of_equal_values(x, shape, weight, bias, eps):
+    return torch.zeros_like(x), x[:, :1], torch.full_like(x[:, :1], eps**-0.5)
+
+
 def of_nothing(x, *rest):
     return x, torch.zeros(2, 1), torch.full((2, 1), NAN)
 
@@ -128,6 +132,7 @@ table(
         Case(T(3, 37), [37], T(37, dtype="FLOAT"), None, 1e-5, dtypes="FLOAT16"),
         # A difference of sums would lose all of this variance.
         only_float(T(values=[[2**20 + step for step in (-3, -1, 1, 3)]] * 2), [4], None, None, 1e-5),
+        only_float(T(values=[[3.3] * 37, [-1234.567] * 37]), [37], None, None, 1e-5, reference=of_equal_values),
         only_float(T(4, 1), [1], None, None, 1e-5),
         (T(0, 8), [8], None, None, 1e-5),
         Case(T(2, 0), [0], None, None, 1e-5, reference=of_nothing),

@@ -69,7 +69,7 @@ def test_a_status(cli, word):
     ("line", "message"),
     [
         ("explain 123", "not a status"),
-        ("explain Csat float[2] half", "did you mean Cast"),
+        ("explain Csat float[2] half", "did you mean Cat, Cast"),
         ("explain Cast float[2]", "no value for dtype; the call is Cast self dtype [out]"),
         ("explain Cast float[2] half half[2] 1", "too many"),
         ("explain Cast float[2] half --sco 950", "--sco is not a parameter"),

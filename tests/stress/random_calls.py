@@ -384,8 +384,7 @@ class Round:
         for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
             if result.tobytes() != wanted.tobytes():
                 assert_close(result, widened(wanted), self.table.exact, self.case.precision, f"dense result {number}")
-        is_flat_norm = "Norm" in self.table.name and 0 in views[0].strides  # magnifies the mean's rounding 300 times
-        if not (is_damaged or is_flat_norm) and self._has_reference(arguments):
+        if not is_damaged and self._has_reference(arguments):
             self._compare_with_reference(dense, expected)
             if self.operator.outputs and not self.case.out and random.random() < 0.3:
                 self._compare_with_call(dense, expected)

@@ -145,7 +145,7 @@ def test_c(tmp_path):
 
         ones = (c_int64 * {ARRAY})(*[1] * {ARRAY})
         print(bool(tensor({RANK})), bool(tensor({RANK + 1})))
-        print(*(bool(c("aclCreateIntArray", ones, size)) for size in ({ARRAY}, {ARRAY + 1}, 1 << 27, -1)))
+        print(*(bool(c("aclCreateIntArray", ones, size)) for size in ({ARRAY}, (1 << 28) + 1, 1 << 40, -1)))
         members = c("aclCreateTensorList", (c_void_p * {LIST + 1})(*[tensor(1)] * {LIST + 1}), {LIST + 1})
         size, executor = pointer(c_uint64()), pointer(c_void_p())
         print(c("aclnnCatGetWorkspaceSize", members, 0, tensor(1), size, executor, gives=c_int))

@@ -180,6 +180,8 @@ def _integers(name: str, given: ShapeLike) -> Shape:
         raise TypeError(f"{name} must be a sequence of integers, not {given!r}") from None
     if len(values) > LARGEST_RANK:
         raise invalid(f"{name} has more than {LARGEST_RANK} axes")
+    if any(value.bit_length() > 128 for value in values):  # too long even to print
+        raise invalid(f"{name} has a size beyond 63 bits")
     return values
 
 

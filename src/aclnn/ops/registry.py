@@ -34,6 +34,5 @@ def find_operator(name: str) -> Operator:
         import difflib
 
     close = [by_lower_name[match].name for match in difflib.get_close_matches(wanted, by_lower_name)]
-    raise invalid(
-        f"unknown operator {name!r}; {'did you mean' if close else 'there are'} {', '.join(close or operators)}"
-    )
+    hint = f"did you mean {', '.join(close)}" if close else "`aclnn ops` lists them all"
+    raise invalid(f"unknown operator {name!r}; {hint}")

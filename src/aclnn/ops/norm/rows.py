@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from aclnn.core.spec import Shape
 from aclnn.ir.array import Array
-from aclnn.ir.formulas import sqrt
+from aclnn.ir.formulas import maximum, sqrt
 from aclnn.level0.composer import Operand
 
 
@@ -20,8 +20,10 @@ def standardised(values: Array, row_rank: int, epsilon: float) -> tuple[Array, A
     """With each row's mean and inverse deviation. Centring first keeps a small variance beside a large mean."""
     mean = values.mean(_last(row_rank))
     centred = values - mean
-    scale = inverse_rms(centred, row_rank, epsilon)
-    return centred * scale, mean, scale
+    # The mean's own rounding, which the scale would magnify in a row of nearly equal values.
+    rest = centred.mean(_last(row_rank))
+    scale = 1 / sqrt(maximum((centred * centred).mean(_last(row_rank)) - rest * rest, 0) + epsilon)
+    return (centred - rest) * scale, mean, scale
 
 
 def _last(count: int) -> Iterable[int]:

@@ -10,14 +10,13 @@ from aclnn.core.dtypes import DType, log_name
 from aclnn.core.scalar import NO_SCALAR, Scalar
 from aclnn.core.spec import LARGEST_RANK, Format, Shape, Spec, row_major
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.ops.declaration import MOST_ITEMS
 from aclnn.runtime.handles import Handles
 from aclnn.toolkit.declaration import meta_api
 from aclnn.toolkit.pointers import new_int64_array, read_bytes, store_int32, store_int64, store_pointer, store_uint64
 
 DTYPES = {dtype.value: dtype for dtype in DType}
 _FORMATS = {format.value: format for format in Format}
-_LONGEST_ARRAY = max(MOST_ITEMS.values())  # no operator takes more, and the size may be negative or uninitialised
+_LONGEST_ARRAY = 1 << 28  # a size beyond this is a negative or uninitialised number
 
 
 class TensorDescriptor:
