@@ -30,5 +30,3 @@ jobs:
       - name: Install the tools without which some tests are skipped
         run: sudo apt-get update && sudo apt-get install -y qemu-user binutils-aarch64-linux-gnu cmake pkg-config
       - run: bash .ci/run
-        env:
-          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # spares gigabytes of CUDA libraries
