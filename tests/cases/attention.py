@@ -5,8 +5,10 @@ import math
 import numpy as np
 import torch
 from harness import INVALID, TILING
-from oracle import A2, A950, P310
+from oracle import A2, A3, A910, A950, P310
 from tables import Case, Refused, T, accepted, table
+
+FROM_A2 = (A2, A3, A950)
 
 
 def _rotary(x, cos, sin, mode):
@@ -30,25 +32,33 @@ def rope(shape, angles, mode):
 table(
     "RotaryPositionEmbedding",
     _rotary,
-    accepted("", "FLOAT FLOAT16 BF16"),
+    accepted("", "FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16"),
     [
-        rope((2, 5, 3, 20), (1, 5, 1, 20), 0),
-        rope((2, 5, 3, 22), (1, 5, 1, 22), 1),
+        rope((2, 5, 3, 32), (1, 5, 1, 32), 0),
+        Case(*rope((2, 5, 3, 20), (1, 5, 1, 20), 0), chips=FROM_A2),
+        Case(*rope((2, 5, 3, 22), (1, 5, 1, 22), 1), chips=FROM_A2),
+        Case(*rope((5, 3, 32), (5, 1, 32), 0), dtypes="FLOAT", chips=[P310, A2]),
+        Case(*rope((5, 3, 6), (5, 1, 6), 1), dtypes="FLOAT", chips=[A2]),
+        Case(*rope((2, 2, 3, 8), (1, 2, 3, 8), 0), dtypes="FLOAT", chips=[A950]),
         Case(*rope((2, 3, 5, 12), (2, 1, 5, 12), 2), chips=[A950]),
         Case(*rope((2, 3, 5, 10), (2, 3, 5, 10), 3), chips=[A950]),
-        Case(*rope((1, 1, 3, 2), (1, 1, 1, 2), 0), dtypes="FLOAT"),
+        Case(*rope((1, 1, 3, 2), (1, 1, 1, 2), 0), dtypes="FLOAT", chips=FROM_A2),
         Case(*rope((2, 0, 3, 8), (1, 0, 1, 8), 0), dtypes="FLOAT"),
-        Case(*rope((1, 70, 8, 128), (1, 70, 1, 128), 1), dtypes="FLOAT"),
+        Case(*rope((1, 70, 8, 128), (1, 70, 1, 128), 1), dtypes="FLOAT", chips=FROM_A2),
         Case(*rope((2, 4, 70, 128), (1, 1, 70, 128), 0), dtypes="FLOAT16"),
     ],
     [
-        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 0), chip=P310, match="does not have this operator"),
-        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 2), chip=A2, status=TILING, match="mode is 2"),
-        Refused(*rope((2, 3, 8), (2, 1, 8), 0), status=TILING, match="must have 4 axes"),
+        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 0), chip=A910, match="does not have this operator"),
+        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 0), chip=P310, status=TILING, match="multiple of 32 up to 128"),
+        Refused(*rope((1, 2, 3, 32), (1, 2, 1, 32), 1), chip=P310, status=TILING, match="mode is 1"),
+        Refused(*rope((2, 4097, 128), (2, 1, 128), 0), chip=P310, status=TILING, match="about 2 MiB"),
+        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 4), status=TILING, match="mode is 4"),
+        Refused(*rope((3, 8), (3, 8), 0), status=TILING, match="must have 3 or 4 axes"),
+        Refused(*rope((1, 2, 3, 8), (2, 1, 8), 0), status=TILING, match="must have 4 axes"),
         Refused(*rope((1, 2, 3, 6), (1, 2, 1, 6), 2), status=TILING, match="multiple of 4"),
         Refused(*rope((1, 1, 1, 898), (1, 1, 1, 898), 0), chip=A2, status=TILING, match="up to 896"),
         Refused(*rope((1, 2, 3, 8), (1, 3, 1, 8), 0), status=TILING, match="cos has shape"),
-        Refused(*rope((2, 2, 3, 8), (1, 2, 3, 8), 0), status=TILING, match="first axis of x alone"),
+        Refused(*rope((2, 2, 3, 8), (1, 2, 3, 8), 0), chip=A2, status=TILING, match="first axis of x alone"),
         Refused(*rope((2, 2, 3, 8), (2, 2, 1, 8), 1), chip=A2, status=TILING, match="just one of the first three"),
         Refused(*rope((4, 8, 2, 64), (1, 1, 2, 64), 0), chip=A2, status=TILING, match="so short a sequence"),
         Refused(T(1, 1, 1, 2), T(1, 1, 1, 2, dtype="BF16"), T(1, 1, 1, 2), 0, match="cos is DT_BFLOAT16"),
@@ -153,7 +163,8 @@ table(
         _halves((1, 2, 1100, 32), (1, 2, 2000, 32), mask=TRIANGLE, sparse=3, lse=True),
     ],
     [
-        _refused(QUERY, KEYS, chip=A950, status=INVALID, match="needs an A2 or A3"),
+        _refused(QUERY, KEYS, chip=A950, status=361001, match="needs an A2 or A3"),
+        _refused(QUERY, KEYS, chip=P310, status=INVALID, match="needs an A2 or A3"),
         _refused(QUERY, KEYS, left_out=3, status=INVALID, match=r"quantisation \(quantScale2Optional\) is not impl"),
         _refused(QUERY, KEYS, left_out=7, status=INVALID, match="paged attention"),
         _refused(QUERY, KEYS, left_out=9, status=INVALID, match="left padding"),

@@ -231,6 +231,11 @@ table(
         Case(
             *conv((1, 3, 9), (2, 3, 3), cube=1), dtypes="FLOAT", chips=[P310], precision="FLOAT16", reference=_in_halves
         ),
+        Case(  # BF16 holds these, but FLOAT16 does not
+            *conv(T(values=[[[2.0**20, 2.0**-30]]], format="NCL"), T(values=[[[1.0]]], format="NCL"), cube=2),
+            dtypes="BF16",
+            reference=_in_halves,
+        ),
         Case(
             *conv(_last(1, 3, 4, 5, 4), _last(6, 2, 2, 3, 2), T(6), groups=2),
             dtypes="FLOAT",

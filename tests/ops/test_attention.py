@@ -17,6 +17,15 @@ def test_rotation_may_overwrite_its_input(mode):
     assert np.array_equal(x, expected)
 
 
+@pytest.mark.parametrize("mode", [2, 3])
+def test_other_chips_take_the_modes_of_the_950_for_mode_0(mode):
+    x, cos, sin = np.random.default_rng(0).random((3, 1, 2, 3, 8), "f4")
+    with aclnn.soc(A2):
+        with pytest.warns(Warning, match="computes mode 0 instead"):
+            result = aclnn.call("RotaryPositionEmbedding", x, cos, sin, mode)
+        assert np.array_equal(result, aclnn.call("RotaryPositionEmbedding", x, cos, sin, 0))
+
+
 def test_the_scores_of_a_long_prompt_are_never_held_whole():
     name, inputs = "FusedInferAttentionScoreV2", metas(attention((1, 32, 4096, 128), (1, 8, 4096, 128)), "FLOAT16")
     with aclnn.soc(A2):

@@ -109,6 +109,10 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
 
 
 def _check_dtypes_and_options(call: Composer, given: SimpleNamespace) -> None:
+    if call.chip.is_950:
+        raise AclnnError(
+            Status.ACLNN_ERR_RUNTIME_ERROR, f"{call.chip.name} no longer has this version, which needs an A2 or A3"
+        )
     if given.softmaxLseFlag and given.softmaxLse is None:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "softmaxLse is null, but softmaxLseFlag asks for it")
     checks.require_kernel(call, _VALUES, "an A2 or A3")

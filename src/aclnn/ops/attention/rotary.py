@@ -1,5 +1,6 @@
 """aclnnRotaryPositionEmbedding."""
 
+import math
 from enum import IntEnum
 
 from aclnn.core.chips import ByChip, Chip
@@ -10,7 +11,10 @@ from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import attribute, like_first, operator, output, tensor
 
-_VALUES = ByChip("", from_a2="FLOAT FLOAT16 BF16")
+_VALUES = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
+
+_BLOCK_BITS = 256
+_LONGEST_STRIDE_ON_310P = 65535  # in blocks
 
 
 class Mode(IntEnum):
@@ -34,19 +38,21 @@ class Mode(IntEnum):
 def rotary_position_embedding(call: Composer, x: Operand, cos: Operand, sin: Operand, mode: int, out: Operand) -> None:
     """Rotates pairs of elements along the last axis: `(a, b)` becomes `(a * cos - b * sin, b * cos + a * sin)`.
 
-    `mode` 0 pairs the two halves, and 1 pairs neighbours. Only the 950 has 2, which pairs the quarters of each half,
-    and 3, which reads neighbours and writes halves. `cos` and `sin` have a value for each element of a pair.
+    `mode` 0 pairs the two halves, and 1, which the 310P lacks, pairs neighbours. Only the 950 has 2, which pairs the
+    quarters of each half, and 3, which reads neighbours and writes halves: other chips warn, and compute mode 0.
+    `cos` and `sin` have a value for each element of a pair.
     """
-    checks.require_kernel(call, _VALUES, "an A2 or later")
+    checks.require_kernel(call, _VALUES, "a 310P, or an A2 or later")
     checks.require_one_dtype(call, _VALUES, x, cos, sin, out)
     checks.require_plain_format(x, cos, sin, out)
     with checks.during_tiling():
         checks.require_shape(out, x.shape)
         if x.is_empty:
             return
+        mode = _mode_taken(call, mode)
         _check_shapes(call.chip, x, cos, sin, mode)
         if not call.chip.is_950:
-            _check_a2_layout(call.chip, x, cos, mode)
+            _check_layout_before_950(call.chip, x, cos, mode)
 
     if mode == Mode.INTERLEAVE_HALF:
         a, b = (member.moved(-3, -1) for member in _members(call.read(x), Mode.INTERLEAVE))
@@ -64,34 +70,51 @@ def _members(x: Array, mode: int) -> tuple[Array, Array]:
     return pairs.sliced(-2, 0, 1), pairs.sliced(-2, 1, 2)
 
 
+def _mode_taken(call: Composer, mode: int) -> Mode:
+    if not 0 <= mode < len(Mode):
+        raise invalid(f"mode is {mode}, but must be from 0 to {len(Mode) - 1}")
+    if mode == Mode.INTERLEAVE and call.chip.is_before_a2:
+        raise invalid(f"mode is {mode}, which {call.chip.name} does not have")
+    if mode > Mode.INTERLEAVE and not call.chip.is_950:
+        call.warnings.append(f"mode is {mode}, which only the 950 has: {call.chip.name} computes mode 0 instead")
+        return Mode.HALF
+    return Mode(mode)
+
+
 def _check_shapes(chip: Chip, x: Operand, cos: Operand, sin: Operand, mode: int) -> None:
-    last_mode = Mode.INTERLEAVE_HALF if chip.is_950 else Mode.INTERLEAVE
-    if not 0 <= mode <= last_mode:
-        raise invalid(f"mode is {mode}, but {chip.name} takes 0 to {last_mode.value}")
-    checks.require_rank(x, 4)
-    checks.require_rank(cos, 4)
+    checks.require_rank(x, 3, 4)
+    checks.require_rank(cos, x.rank)
     checks.require_shape(sin, cos.shape)
-    size, step = x.shape[-1], 4 if mode == Mode.QUARTER else 2
-    most = 896 if mode == Mode.HALF and not chip.is_950 else 1024
+    size, step, most = x.shape[-1], 4 if mode == Mode.QUARTER else 2, 1024
+    if chip.is_before_a2:
+        step, most = 32, 128
+    elif mode == Mode.HALF and not chip.is_950:
+        most = 896
     if size % step or size > most:
-        raise invalid(f"the last axis of x has size {size}, but mode {mode} needs a multiple of {step} up to {most}")
+        wanted = f"a multiple of {step} up to {most}"
+        raise invalid(f"the last axis of x has size {size}, but mode {mode} on {chip.name} needs {wanted}")
     if cos.shape[-1] != size or any(own not in (1, full) for own, full in zip(cos.shape, x.shape, strict=True)):
         raise invalid(f"cos has shape {list(cos.shape)}, but must have that of x, {list(x.shape)}, or 1 for B, S or N")
-    if cos.shape[0] < x.shape[0] and min(cos.shape[1:3]) > 1:
-        raise invalid(f"cos has shape {list(cos.shape)}, but cannot be broadcast along the first axis of x alone")
 
 
-def _check_a2_layout(chip: Chip, x: Operand, cos: Operand, mode: int) -> None:
+def _check_layout_before_950(chip: Chip, x: Operand, cos: Operand, mode: int) -> None:
     given = f"x has shape {list(x.shape)} and cos {list(cos.shape)}"
+    whole, angles = ((1, *each.shape)[-4:-1] for each in (x, cos))  # three axes count as a batch of one
     if mode == Mode.INTERLEAVE:
-        if not any(cos.shape[axis] == x.shape[axis] == cos.size // cos.shape[-1] for axis in range(3)):
+        if not any(own == full == math.prod(angles) for own, full in zip(angles, whole, strict=True)):
             raise invalid(f"{given}, but in mode 1 on {chip.name} cos must follow just one of the first three axes")
         return
-    batch, heads, length, size = x.shape
-    if cos.shape[:2] == (1, 1) and min(batch, heads, cos.shape[2]) > 1:
-        if size // 2 * x.dtype.bits % 256 == 0:
+    (batch, heads, length), row_bits = whole, x.shape[-1] * x.dtype.bits
+    if angles[0] < batch and min(angles[1:]) > 1:
+        raise invalid(f"{given}, but {chip.name} cannot broadcast cos along the first axis of x alone")
+    if angles[:2] == (1, 1) and min(batch, heads, angles[2]) > 1:
+        if row_bits // 2 % _BLOCK_BITS == 0:
             is_declined = batch * heads > 8 * length
         else:
-            is_declined = size < 80 and 2 * batch * heads > -(-length // chip.vector_cores)
+            is_declined = x.shape[-1] < 80 and 2 * batch * heads > -(-length // chip.vector_cores)
         if is_declined:
             raise invalid(f"{given}: in mode 0, {chip.name} declines a BNSD layout with so short a sequence for B * N")
+    if chip.is_before_a2 and angles[2] == 1 and max(angles) > 1:
+        rows = length if angles[1] > 1 else heads * length
+        if (rows - 1) * row_bits // _BLOCK_BITS > _LONGEST_STRIDE_ON_310P:
+            raise invalid(f"{given}, but on {chip.name} the rows of x that share one of cos must fit in about 2 MiB")

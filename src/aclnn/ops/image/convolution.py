@@ -131,7 +131,7 @@ def convolution(
 
     The format is NCL, NCHW or NCDHW, and arrays count as such; chips before the 950 take NDHWC too. For two axes, and
     for one unless `transposed`, `padding` may give each axis two values: before, then after. `cubeMathType`
-    rounds the operands as it does for Mm.
+    rounds the operands as it does for Mm, except that 2 rounds BF16 to FLOAT16 too.
 
     Not implemented, and refused: 8-bit floats, a FRACTAL_Z weight, and windows of over 2^48 elements in all.
     """
@@ -149,12 +149,14 @@ def convolution(
     checks.require_shape(out, geometry.shape)
     _check_empty(call.chip, x, weight, out, is_transposed)
     dtype = cube_dtype(call, cube_math_type, x, weight)
+    if cube_math_type == CubeMath.USE_FP16:
+        dtype = DType.FLOAT16
     if out.is_empty:
         return
     if is_transposed and not call.chip.is_950:
         _check_reach(call.chip, geometry.windows)
 
-    values, filters = cube_operands(call, cube_math_type, x, weight)
+    values, filters = cube_operands(call, cube_math_type, dtype, x, weight)
     values, filters = values.permute(_channels_first(x)), filters.permute(_channels_first(weight))
     compute = correlation.transposed if is_transposed else correlation.correlated
     result = compute(values, filters, groups, geometry.windows, geometry.lengths)

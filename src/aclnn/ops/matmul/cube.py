@@ -41,9 +41,8 @@ def cube_dtype(call: Composer, cube_math_type: int, *operands: Operand) -> DType
     return DType.FLOAT16 if mode is CubeMath.USE_FP16 else DType.FLOAT
 
 
-def cube_operands(call: Composer, cube_math_type: int, *operands: Operand) -> list[Array]:
-    """Checks `cubeMathType`, and gives each operand in FLOAT, with the values that the chip would multiply."""
-    dtype = cube_dtype(call, cube_math_type, *operands)
+def cube_operands(call: Composer, cube_math_type: int, dtype: DType, *operands: Operand) -> list[Array]:
+    """Each operand in FLOAT, with the values that the chip would multiply in `dtype`."""
     arrays = [call.read(x, dtype) for x in operands]
     if dtype is not DType.FLOAT or cube_math_type not in _DOWN_TO_HF32:
         return arrays

@@ -52,7 +52,8 @@ def cube_product(call: Composer, cube_math_type: int, left: Operand, right: Oper
     else:
         checks.require_plain_format(right)
     stored = strips_of(call, right) if is_blocked(right) else without_copy(right)
-    a, b = cube_operands(call, cube_math_type, without_copy(left), stored)
+    dtype = cube_dtype(call, cube_math_type, left, right)
+    a, b = cube_operands(call, cube_math_type, dtype, without_copy(left), stored)
     a = a.unsqueezed(0) if left.rank == 1 else a
     if is_blocked(right):
         return times_strips(a, b, right.spec)
