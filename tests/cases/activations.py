@@ -114,7 +114,7 @@ unary_table(
     in_place=False,
 )
 unary_table("Hardsigmoid", hardsigmoid, f"{FLOATS} INT32", refusals=[OTHER_DTYPE, OTHER_FORMAT])
-unary_table("Hardswish", F.hardswish, FLOATS, refusals=[UNLISTED], any_rank=True)
+unary_table("Hardswish", lambda x: F.hardswish(x).where(x != -inf, 0), FLOATS, refusals=[UNLISTED], any_rank=True)
 unary_table(
     "Softplus",
     F.softplus,

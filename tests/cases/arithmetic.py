@@ -96,6 +96,10 @@ MUL = table(
     [
         (T(3, 37), T(3, 1)),
         on("FLOAT", *SPECIAL_PAIRS),
+        on("FLOAT FLOAT16", T(9), T(dtype="DOUBLE")),
+        on("INT8", T(dtype="INT64"), T(9)),
+        on("INT32", T(9), T(dtype="DOUBLE"), gives="DOUBLE"),
+        on("FLOAT", T(), T(dtype="DOUBLE"), gives="DOUBLE"),
         on("FLOAT", T(values=[1.5, -2.5]), T(values=[3, 3]), out="INT32", chips=[A950]),
     ],
     [Refused(T(2), T(2), out=[T(2, dtype="INT32")], chip=A2, match="cannot be cast")],
@@ -107,6 +111,7 @@ MULS = table(
     [
         on(f"{ONE_OF_EACH_KIND} BOOL", T(37), True),
         on("FLOAT16 BF16 INT8", T(37), -0.3),
+        on("FLOAT16", T(values=[60000, -30000]), 2e-8, chips=[A950]),
         on("FLOAT", T(*[1] * 8, 3), 2),
         on("INT32", T(values=[3, -3]), 0.5, out="INT32", chips=[A2]),
     ],

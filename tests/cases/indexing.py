@@ -39,7 +39,6 @@ _BAD_TAKES = [
     Refused(T(3), 1, _these([0]), match="dim is 1"),
     Refused(T(3), 0, T(2), match="index is DT_FLOAT"),
     Refused(T(3, 2), 0, _these([0]), out=[T(2)], match="must have shape"),
-    Refused(T(), 0, _these([0, 0]), status=STEP_FAILED, match="must have one"),
 ]
 
 table(
@@ -49,6 +48,7 @@ table(
     [
         *_TAKES,
         (T(2, 5, 3), 1, _any(4, 2, low=-5, below=5)),
+        Case(T(), 0, _these([0, -1]), dtypes="FLOAT"),
         Case(T(50, 257), 0, _any(300, below=50, dtype="INT32"), dtypes="FLOAT"),
     ],
     _BAD_TAKES,
@@ -60,7 +60,11 @@ table(
     _taken,
     accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", "BF16"),
     _TAKES,
-    [*_BAD_TAKES, Refused(T(3), 0, _these([[0]]), match="0 or 1 axes")],
+    [
+        *_BAD_TAKES,
+        Refused(T(3), 0, _these([[0]]), match="0 or 1 axes"),
+        Refused(T(), 0, _these([0, 0]), status=STEP_FAILED, match="must have one"),
+    ],
     exact=True,
 )
 

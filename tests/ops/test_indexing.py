@@ -107,6 +107,12 @@ def test_of_two_rows_for_one_place_the_last_stays():
     assert x.tolist() == [[0, 0, 0], [3, 4, 5]]
 
 
+@pytest.mark.parametrize("name", ["GatherV2", "IndexSelect"])
+def test_picking_from_an_empty_axis_warns_that_nothing_is_written(name):
+    with pytest.warns(aclnn.AclnnWarning, match="a card sets none, as self is empty"):
+        aclnn.call(name, np.zeros((3, 0), "f4"), 1, np.array([0]))
+
+
 def test_the_output_of_arange_decides_its_length():
     short, long = np.zeros((2, 2), "i4"), np.zeros(8, "i4")
     run("Arange", 0, 6, 1, short)

@@ -129,6 +129,8 @@ def muls(call: Composer, x: Operand, y: Scalar, out: Operand) -> Computation:
     dtype = _scalar_dtype(call, x, out, y)
     if call.chip.is_950:
         promotion.require_result_fits(dtype, out)
+        if dtype in _HALVES and promotion.is_floating(y.dtype):  # even a tiny one, which the sums would round
+            dtype = DType.FLOAT
     elif dtype is x.dtype is DType.BF16 or (x.dtype is DType.BOOL and y.dtype is DType.DOUBLE):
         dtype = DType.FLOAT
     return Computation(dtype, _product, (x, y))

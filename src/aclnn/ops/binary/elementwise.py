@@ -42,8 +42,13 @@ class Stage(Enum):
 
 
 def usual_dtype(*values: Value | None) -> DType:
-    """As in PyTorch."""
-    common = promotion.promote(*(x.dtype for x in values if isinstance(x, Operand)))
+    """As in PyTorch: beside tensors with axes, one without counts only by its category, and so does a scalar."""
+    tensors = _tensors(values)
+    common = promotion.promote(*(x.dtype for x in tensors))
+    leaders = [x.dtype for x in tensors if x.rank]
+    if leaders and common is not DType.DT_UNDEFINED:
+        narrow = promotion.promote_by_category(promotion.promote(*leaders), common)
+        common = common if narrow is DType.COMPLEX32 else narrow
     return reduce(promotion.promote_with_scalar, (x.dtype for x in values if isinstance(x, Scalar)), common)
 
 

@@ -31,18 +31,23 @@ def _taken_results(x: Operand, dim: int, index: Operand) -> Results:
 
 
 def _take(call: Composer, x: Operand, dim: int, index: Operand, out: Operand, *, from_end: bool) -> None:
-    if not x.rank and index.size != 1:
-        raise step_failed(f"index has {index.size} elements, but must have one, as self has no axes")
     axis = checks.axis_of("dim", dim, x)
     places = checked_places(call, index, x, axis, from_end=from_end)
-    call.write(out, structure.take(with_an_axis(call, x), axis, places))
+    call.write(out, structure.take(call.view(x), axis, places) if x.rank else call.view(x))
+
+
+def _warn_if_unwritten(call: Composer, x: Operand, index: Operand, out: Operand) -> None:
+    if not out.is_empty:
+        empty = x if x.is_empty else index
+        call.warnings.append(f"out has {out.size} elements, but a card sets none, as {empty.name} is empty")
 
 
 @operator("GatherV2", *_params(_TAKEN), header="aclnn_gather_v2.h", library="nn", results=_taken_results)
 def gather_v2(call: Composer, x: Operand, dim: int, index: Operand, out: Operand) -> None:
     """The slices along the axis `dim` that `index` names. The axes of `index` take that axis's place.
 
-    A negative index counts from the end. An `index` without axes counts as having shape [1].
+    A negative index counts from the end. An `index` without axes counts as having shape [1]. A `self` without axes is
+    copied, however many indices name it.
     """
     checks.require_one_dtype(call, _TAKEN, x, out)
     checks.require_supported(call, INDICES, index)
@@ -50,6 +55,8 @@ def gather_v2(call: Composer, x: Operand, dim: int, index: Operand, out: Operand
     checks.require_shape(out, _taken_shape(x, dim, index))
     if not (x.is_empty or index.is_empty):
         _take(call, x, dim, index, out, from_end=True)
+    else:
+        _warn_if_unwritten(call, x, index, out)
 
 
 @operator("IndexSelect", *_params(_SELECTED), header="aclnn_index_select.h", library="nn", results=_taken_results)
@@ -65,7 +72,11 @@ def index_select(call: Composer, x: Operand, dim: int, index: Operand, out: Oper
     if has_work or not x.rank:
         checks.require_shape(out, shape)
     if has_work:
+        if not x.rank and index.size != 1:
+            raise step_failed(f"index has {index.size} elements, but must have one, as self has no axes")
         _take(call, x, dim, index, out, from_end=False)
+    else:
+        _warn_if_unwritten(call, x, index, out)
 
 
 @operator(

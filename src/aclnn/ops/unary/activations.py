@@ -174,10 +174,10 @@ _activation(
 )
 _activation(
     "Hardswish",
-    lambda x: x * _hardsigmoid(x),
+    lambda x: maximum(x, -3) * _hardsigmoid(x),
     FLOATS,
     Rule.LISTED | Rule.ANY_RANK,
-    "`x * hardsigmoid(x)` of each element.",
+    "`x * hardsigmoid(x)` of each element.\n\nUnlike in PyTorch, -inf gives 0.",
     tensors=("const self", "const out"),
     ref="const self",
 )
