@@ -9,8 +9,8 @@ import mpmath
 import numpy as np
 import pytest
 
-from aclnn.backends.builder import I64, PTR, VOID, Module, floating
 from aclnn.backends import codegen
+from aclnn.backends.builder import I64, PTR, VOID, Module, floating
 from aclnn.backends.cpu import jit
 from aclnn.backends.cpu.target import Target, host_target
 from aclnn.backends.elementary import BINARY, UNARY

@@ -104,7 +104,9 @@ def test_a_new_operator_needs_no_code_here(cli, monkeypatch):
         return [(aclnn.DType.INT64 if wide else aclnn.DType.INT32, x.shape)]
 
     params = tensor("x"), Param("wide", ParamKind.BOOL), output("y")
-    monkeypatch.setitem(all_operators(), "Whole", Operator("Whole", "", "", "whole.h", "math", params, results, compose))
+    monkeypatch.setitem(
+        all_operators(), "Whole", Operator("Whole", "", "", "whole.h", "math", params, results, compose)
+    )
     assert "const aclTensor* x, bool wide, aclTensor* y" in cli("ops whole").out
     assert cli("explain Whole float[2] true").code == 0
     assert cli("run Whole [1.5,2.5] wide=true").out == "y: int64[2]\n[1, 2]\n"
