@@ -42,3 +42,16 @@ def test_the_checker(tmp_path, file, source, complaint):
     (tmp_path / file).write_text(source)
     done = python(CHECKER, tmp_path)
     assert done.returncode == bool(complaint) and (complaint or "points down") in done.stdout
+
+
+def test_a_first_product_leaves_the_environment_and_a_foreign_signal_handler_alone():
+    code = """
+        import ctypes, os, signal
+        os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
+        libc, before = ctypes.CDLL(None), dict(os.environ)
+        libc.signal(signal.SIGINT, ctypes.c_void_p(1))  # ignored, which Python does not know
+        x = np.ones((200, 200), np.float16)
+        aclnn.call("Mm", x, x, 0)
+        print(os.environ == before, libc.signal(signal.SIGINT, None))
+    """
+    assert output_of(code) == "True 1"

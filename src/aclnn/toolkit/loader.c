@@ -119,7 +119,10 @@ static int start_python(void) {
     struct sigaction on_interrupt; /* the first import of _signal takes over Ctrl-C, even when told not to */
     sigaction(SIGINT, NULL, &on_interrupt);
     Py_InitializeEx(0);
-    Py_DecRef(PyImport_ImportModule("_signal"));
+    void *signals = PyImport_ImportModule("_signal");
+    if (signals) Py_DecRef(PyObject_CallMethod(signals, "signal", "ii", SIGINT, 0)); /* nor is it ever given back */
+    Py_DecRef(signals);
+    PyErr_Clear();
     sigaction(SIGINT, &on_interrupt, NULL);
     PyEval_SaveThread();
     return 1;

@@ -1,5 +1,6 @@
 """The steps that NumPy does: large matrix products, sorting and triangular solves."""
 
+import os
 import threading
 from collections.abc import Callable
 from functools import cache, partial
@@ -15,6 +16,7 @@ from aclnn.ir.graph import Routine
 from aclnn.ir.kernels import LibraryCall
 
 _SOLVED_AT_ONCE = 32
+_SET_ON_IMPORT = "KMP_DUPLICATE_LIB_OK"  # by threadpoolctl, in an environment that is the program's
 
 
 class LibraryLaunch:
@@ -36,8 +38,11 @@ class LibraryLaunch:
 @cache
 def _blas_libraries() -> list[Any]:
     with undisturbed():
+        was_set = _SET_ON_IMPORT in os.environ
         from threadpoolctl import ThreadpoolController
 
+        if not was_set:
+            os.environ.pop(_SET_ON_IMPORT, None)
         return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
