@@ -75,6 +75,9 @@ class _EmulatedLaunch:
     def __init__(self, kernel):
         self._kernel = kernel
 
+    def simplified(self):
+        return self
+
     def __call__(self, addresses):
         kernel, firsts = self._kernel, memoryview(addresses).cast("Q")
         _, stages, scratch_bytes = launch._SCHEDULERS[type(kernel)](kernel, TARGET)

@@ -17,6 +17,7 @@ from aclnn.backends.elementary import BINARY, UNARY
 from aclnn.backends.machine import Machine
 
 FUNCTIONS = UNARY | BINARY
+AS_IN_C = [name for name in FUNCTIONS if name != "normal_cdf"]
 FLOATS = {32: np.float32, 64: np.float64}
 WIDER = {32: np.float64, 64: np.longdouble}
 COUNT = 1 << 14
@@ -149,7 +150,7 @@ def assert_same_bits(got, wanted):
 
 @pytest.mark.parametrize("machine", ["plain", "host"])
 @pytest.mark.parametrize("bits", FLOATS)
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", AS_IN_C)
 def test_accuracy(name, bits, machine):
     if np.finfo(WIDER[bits]).nmant <= np.finfo(FLOATS[bits]).nmant:
         pytest.skip("long double is no wider than double here")
@@ -226,3 +227,13 @@ TARGETS = {
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_no_library_is_called(target, bits):
     assert not re.findall(r"^\s+(?:call|bl\s).*", codegen.assembly(source(target, bits, 2), target), re.MULTILINE)
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize(("bits", "limit"), [(32, 5e-7), (64, 1e-15)])
+def test_the_normal_distribution_is_right_in_absolute_terms(machine, bits, limit):
+    x = np.concatenate([np.linspace(-9, 9, 20001), specials(bits)], dtype=FLOATS[bits])
+    wanted = np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()])
+    actual = apply("normal_cdf", [x], machine)
+    np.testing.assert_allclose(actual, wanted, rtol=0, atol=limit)
+    assert not actual[x < -100].any()

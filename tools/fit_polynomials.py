@@ -99,6 +99,13 @@ FITS = [
         {32: (6, 1, 4)},
     ),
     Fit(
+        "LOG2_TAIL",
+        "ncdf(-x) = 2^P(x), more closely where that is large",
+        lambda x: log(mp.ncdf(-x), 2),
+        lambda x: log(2) * sqrt(mp.ncdf(-x)),
+        {32: (8, 0, 6)},
+    ),
+    Fit(
         "ERFC",
         "erfc(x) = exp(-x^2) P(x / (x + 3) - 1 / 2) / (1 + 2 x)",
         scaled_erfc,

@@ -38,6 +38,7 @@ class _Prepared:
             (slot, gpu_allocator(model, gpu, spec.dtype) if gpu else allocator_like(model, spec.dtype), spec)
             for slot, spec in fresh
         ]
+        self._fresh_slots = [slot for slot, _ in fresh]
         self.changed = next((place for place, param in enumerate(operator.inputs) if param.is_in_place), None)
         """The place of the input that is written."""
         self._is_single = len(operator.outputs) == 1
@@ -68,7 +69,7 @@ class _Prepared:
             addresses.insert(slot, address)
             results.append(result)
         if SANITIZING and order.busy:
-            python_work.check_array_call(program, addresses, [slot for slot, _, _ in self._fresh])
+            python_work.check_array_call(program, addresses, self._fresh_slots)
         self._runner.run_unaliased(addresses)
         if self._is_single:
             return result

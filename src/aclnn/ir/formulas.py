@@ -18,7 +18,7 @@ def _binary(op: Op) -> Callable[[ArrayOrNumber, ArrayOrNumber], Array]:
 
 
 sqrt, exp, expm1, log, log1p = map(_unary, (Op.SQRT, Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P))
-erf, erfc, tanh = map(_unary, (Op.ERF, Op.ERFC, Op.TANH))
+erf, erfc, normal_cdf, tanh = map(_unary, (Op.ERF, Op.ERFC, Op.NORMAL_CDF, Op.TANH))
 sin, cos, tan, atan = map(_unary, (Op.SIN, Op.COS, Op.TAN, Op.ATAN))
 floor, ceil, trunc, round_to_even = map(_unary, (Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND))
 maximum, minimum, fmod, atan2, from_parts = map(_binary, (Op.MAXIMUM, Op.MINIMUM, Op.FMOD, Op.ATAN2, Op.COMPLEX))

@@ -51,6 +51,7 @@ class Op(Enum):
     LOG1P = auto()
     ERF = auto()
     ERFC = auto()
+    NORMAL_CDF = auto()  # for GELU: in FLOAT its error is absolute, and it is 0 below -6
     TANH = auto()
     SIN = auto()
     COS = auto()

@@ -68,6 +68,15 @@ class _KernelLaunch:
         if any(tasks != 1 for _, _, tasks in stages):
             native_code()  # now, so that running needs no LLVM
 
+    def simplified(self) -> Callable[[bytes], int]:
+        """The quickest way to call it. Most kernels are one stage, and every layer shows in a small call."""
+        if len(self._stages) > 1 or self._scratch_bytes:
+            return self
+        ((address, function, params, tasks),) = self._stages
+        if tasks == 1:
+            return lambda addresses: function(addresses, params, None, None)
+        return lambda addresses: run_tasks(address, addresses, params, None, tasks)
+
     def __call__(self, addresses: bytes, between: Callable[[int], bytes] | None = None) -> int:
         """Gives what the first stage counted. `between` is told that, and gives the addresses for the others."""
         scratch = (ctypes.c_char * (1 << self._scratch_bytes.bit_length()))() if self._scratch_bytes else None
@@ -86,9 +95,9 @@ class _KernelLaunch:
 
 class Launch:
     def __init__(self, plan: Plan, tensors: int) -> None:
-        self._guards = [_KernelLaunch(guard) for guard in plan.guards]
+        self._guards = [_KernelLaunch(guard).simplified() for guard in plan.guards]
         self._steps: list[Callable[..., int]] = [
-            LibraryLaunch(step) if isinstance(step, LibraryCall) else _KernelLaunch(step)  # type: ignore[arg-type]
+            LibraryLaunch(step) if isinstance(step, LibraryCall) else _KernelLaunch(step).simplified()  # type: ignore[arg-type]
             for step in plan.steps
         ]
         self._pack = struct.Struct(f"{tensors + len(plan.own_slots)}Q").pack

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from aclnn.backends.builder import I64, PTR, Module, Value
 from aclnn.backends.cpu.target import Target
 from aclnn.ir.expressions import Apply, Element, Expr, Lookup, Parameter, Position, subexpressions
+from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Access, Axis, Nest
 
 SPECIALISE_FROM = 1 << 16
@@ -22,6 +23,8 @@ STREAM_FROM_BYTES = 16 << 20
 _THREADS_FROM_BYTES = 384 << 10
 _TASK_BYTES = 192 << 10
 MOST_TASKS = 512
+
+_POLYNOMIALS = (Op.EXP, Op.LOG, Op.ERF, Op.NORMAL_CDF, Op.TANH, Op.SIN, Op.COS)
 
 Steps = tuple[int | None, ...]
 """How far each counter moves from lane to lane. None: known only at run time."""
@@ -193,4 +196,6 @@ def lanes_for(target: Target, steps: Steps, *exprs: Expr) -> int:
     widths = [max(part.bits, 8) if isinstance(part, Element) else 32 for part in moving] or [32]
     widest = max(*widths, 32 if any(isinstance(part, Apply) for part in parts) else 8)
     lanes = max(2, min(target.register_bits // min(widths), 4 * target.register_bits // widest))
+    if any(isinstance(part, Apply) and part.op in _POLYNOMIALS for part in parts):
+        lanes = max(lanes, 2 * target.register_bits // widest)  # to hide their latency
     return min(lanes, 8) if any(steps[part.counter] is None for part in moving) else lanes

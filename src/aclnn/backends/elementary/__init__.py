@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from aclnn.backends.builder import Value
 from aclnn.backends.elementary.arctangent import atan, atan2
-from aclnn.backends.elementary.error_function import erf, erfc
+from aclnn.backends.elementary.error_function import erf, erfc, normal_cdf
 from aclnn.backends.elementary.exponential import exp, expm1, tanh
 from aclnn.backends.elementary.logarithm import log, log1p
 from aclnn.backends.elementary.powers import power
@@ -24,6 +24,7 @@ UNARY: dict[str, Callable[[Value, Machine], Value]] = {
     "log1p": log1p,
     "erf": erf,
     "erfc": erfc,
+    "normal_cdf": normal_cdf,
     "tanh": tanh,
     "sin": sin,
     "cos": cos,

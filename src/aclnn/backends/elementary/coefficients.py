@@ -87,6 +87,14 @@ LOG2_ERFC: dict[int, tuple[float, ...]] = {
     ),
 }
 
+# ncdf(-x) = 2^P(x), more closely where that is large
+LOG2_TAIL: dict[int, tuple[float, ...]] = {
+    32: (  # error 4.0e-07
+        -0.9999992251396179, -1.1511411666870117, -0.458948016166687, -0.05318698287010193,
+        0.007935602217912674, -0.0007185024442151189, 2.3568270989926532e-05, 7.838683018235315e-07,
+    ),
+}
+
 # erfc(x) = exp(-x^2) P(x / (x + 3) - 1 / 2) / (1 + 2 x)
 ERFC: dict[int, tuple[float, ...]] = {
     32: (  # error 4.0e-08

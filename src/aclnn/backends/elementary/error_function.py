@@ -1,7 +1,7 @@
 """The error function and its complement."""
 
 from aclnn.backends.builder import Value
-from aclnn.backends.elementary.coefficients import ERF, ERFC, EXP2, LOG2_ERFC
+from aclnn.backends.elementary.coefficients import ERF, ERFC, EXP2, LOG2_ERFC, LOG2_TAIL
 from aclnn.backends.elementary.exponential import exp_near_zero, reduced
 from aclnn.backends.elementary.reals import (
     at_most,
@@ -17,6 +17,7 @@ from aclnn.backends.machine import Machine
 
 _ERF_IS_ONE = {32: 4.0, 64: 6.0}
 _ERFC_IS_ZERO = {32: 10.5, 64: 27.5}
+_TAIL_IS_ZERO = 6.0
 
 
 def erf(x: Value, machine: Machine) -> Value:
@@ -32,17 +33,30 @@ def erfc(x: Value, machine: Machine) -> Value:
     return (magnitude(x) < 0.5).select(x.like(1) - _erf_up_to_one(x, machine), far)
 
 
+def normal_cdf(x: Value, machine: Machine) -> Value:
+    if x.type.bits == 64:
+        return erfc(x * -(0.5**0.5), machine) * 0.5
+    size = at_most(magnitude(x), _TAIL_IS_ZERO)
+    mantissa, scale = _rough_power_of_two(polynomial(size, LOG2_TAIL[32], machine), machine)
+    lower = (x < -_TAIL_IS_ZERO).select(0, mantissa * scale)
+    return (x > 0).select(x.like(1) - lower, lower)
+
+
 def _erf_up_to_one(x: Value, machine: Machine) -> Value:
     return machine.multiply_add(polynomial(x * x, ERF[x.type.bits], machine), x, x)
 
 
 def _float_erf_from_one(x: Value, machine: Machine) -> Value:
     """The complement is small beside one, so a rough power of two will do for it."""
-    exponent = polynomial(x, LOG2_ERFC[32], machine)
-    shifter = layout_of(x).shifter + layout_of(x).bias
+    mantissa, scale = _rough_power_of_two(polynomial(x, LOG2_ERFC[32], machine), machine)
+    return machine.multiply_add(-mantissa, scale, 1)
+
+
+def _rough_power_of_two(exponent: Value, machine: Machine) -> tuple[Value, Value]:
+    """Two factors, for a result in the normal range."""
+    shifter = layout_of(exponent).shifter + layout_of(exponent).bias
     shifted = exponent + shifter
-    mantissa = polynomial(exponent - (shifted - shifter), (1, *EXP2[32]), machine)
-    return machine.multiply_add(-mantissa, power_of_two(shifted.as_bits()), 1)
+    return polynomial(exponent - (shifted - shifter), (1, *EXP2[32]), machine), power_of_two(shifted.as_bits())
 
 
 def _positive_erfc(x: Value, machine: Machine) -> Value:

@@ -4,7 +4,7 @@ import math
 
 from aclnn.core.dtypes import DType
 from aclnn.ir.array import Array, ArrayOrNumber
-from aclnn.ir.formulas import atan2, erf, exp, expm1, log, maximum, minimum, sqrt, where
+from aclnn.ir.formulas import atan2, exp, expm1, log, maximum, minimum, normal_cdf, sqrt, where
 
 
 def clamp(x: Array, lowest: ArrayOrNumber, highest: ArrayOrNumber) -> Array:
@@ -53,7 +53,7 @@ def silu(x: Array) -> Array:
 
 
 def gelu_by_erf(x: Array) -> Array:
-    return x * (0.5 + 0.5 * erf(x * math.sqrt(0.5)))
+    return x * normal_cdf(x)
 
 
 def gelu_by_tanh(x: Array) -> Array:
