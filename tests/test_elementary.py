@@ -75,6 +75,7 @@ def apply(name, arguments, machine="host", lanes=8):
     return out[:count]
 
 
+@np.errstate(over="ignore")
 def specials(bits):
     info = np.finfo(FLOATS[bits])
     whole = 2.0**info.nmant

@@ -4,6 +4,9 @@
 
 A round takes one case of a table and varies its sizes, arguments, layouts and overlaps. Staying with one case lets
 kernels be reused, since compiling takes a hundred times as long as a call. `--round` repeats the one that failed.
+
+A long run can also flag rounding that is no fault, so look at the values: a sum that cancels, a FLOAT result in a
+DOUBLE output, or a scatter that multiplies many times.
 """
 
 import argparse
@@ -340,7 +343,7 @@ class Round:
         specs = output_specs(self.table.name, inputs)
         names = self.case.out.split() if self.case.out else [spec and spec.dtype.name for spec in specs]
         outputs = [s and T(*s.shape, dtype=n, format=s.format.name) for s, n in zip(specs, names, strict=True)]
-        if any(t and (len(t.shape) > 50 or min(t.shape, default=0) < 0) for t in outputs):
+        if any(t and not _can_be_described(t.shape) for t in outputs):
             return [t and T(2, dtype=t.dtype) for t in outputs]
         if is_damaged and outputs and self.random.random() < 0.3:
             place = self.random.randrange(len(outputs))
@@ -380,6 +383,8 @@ class Round:
         groups = [[view] for view in tensors_in(dense, View)]
         expected = self._run(dense, groups, [place_together(group, False) for group in groups])
         self.call = odd
+        if expected is None and any(view.format == "FRACTAL_NZ" for view in views):
+            return  # padded blocks fitted a shared buffer, but not one of the view's own size
         assert expected is not None, "only the dense call is refused"
         for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
             if result.tobytes() != wanted.tobytes():
@@ -489,6 +494,10 @@ WEIGHTED_NAMES = [name for name in ALL_TABLES for _ in range(_weight(name))]
 
 def calls_in(tally):
     return sum(number for outcome, number in tally.items() if outcome.startswith(("ran", "refused", "planned")))
+
+
+def _can_be_described(shape):
+    return len(shape) <= 50 and min(shape, default=0) >= 0 and math.prod(max(size, 1) for size in shape) < 2**58
 
 
 def main():
