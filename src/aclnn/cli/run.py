@@ -63,7 +63,7 @@ def run(
 
 
 def _with_memory(param: Param, value: Tensor) -> Tensor:
-    if param.is_in_place or not param.is_output:
+    if param.is_input:
         if value._memory is None:
             raise InputError(f"{param.name}: it has no values; give a file, such as x.npy or x.bin:{_label(value)}")
         return copy.deepcopy(value) if param.is_in_place else value  # its file stays as it is

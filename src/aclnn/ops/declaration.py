@@ -55,6 +55,10 @@ class Param:
     null_status: Status = Status.ACLNN_ERR_PARAM_NULLPTR
 
     @property
+    def is_input(self) -> bool:
+        return self.is_in_place or not self.is_output
+
+    @property
     def c_declaration(self) -> str:
         return f"{'const ' * self.is_const}{self.kind.value} {self.name}"
 
@@ -137,7 +141,7 @@ class Operator:
 
     @lazy
     def inputs(self) -> tuple[Param, ...]:
-        return tuple(param for param in self.params if param.is_in_place or not param.is_output)
+        return tuple(param for param in self.params if param.is_input)
 
     @lazy
     def outputs(self) -> tuple[Param, ...]:
@@ -192,7 +196,7 @@ def operator(
     return declare
 
 
-def declare_in_place(base: Operator, name: str = "", ref: str = "selfRef", *, const: bool = False) -> Operator:
+def declare_in_place(base: Operator, *, ref: str = "selfRef", const: bool = False) -> Operator:
     """`aclnnInplace<base>`: `base` with its first tensor as its one output too."""
     first, *others = base.inputs
     place = base.params.index(base.outputs[0])
@@ -201,7 +205,7 @@ def declare_in_place(base: Operator, name: str = "", ref: str = "selfRef", *, co
         base.compose(call, *arguments[:place], arguments[0], *arguments[place:])
 
     return operator(
-        name or f"Inplace{base.name}",
+        f"Inplace{base.name}",
         in_place(ref, first.dtypes, const=const),
         *others,
         header=base.header,

@@ -2,13 +2,14 @@
 
 from functools import reduce
 
+from aclnn.core.dtype_groups import WIDE_UNSIGNED
 from aclnn.core.dtypes import COMPLEX_PART, DType, Kind, dtypes, is_integer, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.status import invalid
 from aclnn.level0.composer import Operand
 
 _ORDINARY = dtypes("BOOL UINT8 INT8 INT16 INT32 INT64 FLOAT16 BF16 FLOAT DOUBLE COMPLEX32 COMPLEX64 COMPLEX128")
-_WIDE_UNSIGNED = dtypes("UINT16 UINT32 UINT64")
+_WIDE_UNSIGNED = dtypes(WIDE_UNSIGNED)
 _CATEGORY = {Kind.BOOL: 0, Kind.UNSIGNED: 1, Kind.SIGNED: 1, Kind.FLOAT: 2, Kind.COMPLEX: 3, Kind.OPAQUE: -1}
 _COMPLEX_OF = {part: whole for whole, part in COMPLEX_PART.items()} | {DType.BF16: DType.COMPLEX64}
 
@@ -76,9 +77,13 @@ def can_cast(source: DType, target: DType) -> bool:
 
 
 def common_dtype(*operands: Operand) -> DType:
-    dtype = promote(*(x.dtype for x in operands))
+    return defined(promote(*(x.dtype for x in operands)), *operands)
+
+
+def defined(dtype: DType, *values: Operand | Scalar, scalar_name: str = "the scalar") -> DType:
+    """`dtype`, to which the values were promoted, unless that failed."""
     if dtype is DType.DT_UNDEFINED:
-        given = " and ".join(f"{x.name} is {log_name(x.dtype)}" for x in operands)
+        given = " and ".join(f"{getattr(x, 'name', scalar_name)} is {log_name(x.dtype)}" for x in values)
         raise invalid(f"{given}, which have no common dtype")
     return dtype
 

@@ -14,7 +14,6 @@ from aclnn.ops.binary.elementwise import (
     Computation,
     Stage,
     Value,
-    defined,
     elementwise,
     promoted,
     promoted_by_rank,
@@ -53,7 +52,7 @@ ScalarRule = Callable[[Operand, Scalar], DType]
 def _for_inequality(x: Operand, y: Scalar) -> DType:
     if promotion.is_complex(x.dtype):
         return x.dtype
-    return defined(promotion.promote_with_scalar_before_950(x.dtype, y.dtype), x, y)
+    return promotion.defined(promotion.promote_with_scalar_before_950(x.dtype, y.dtype), x, y)
 
 
 def _for_equality(x: Operand, y: Scalar) -> DType:
@@ -64,7 +63,7 @@ def _for_equality(x: Operand, y: Scalar) -> DType:
 def _for_less(x: Operand, y: Scalar) -> DType:
     if promotion.is_floating(x.dtype):
         return x.dtype
-    return defined(promotion.promote(x.dtype, DType.FLOAT if y.dtype is DType.DOUBLE else y.dtype), x, y)
+    return promotion.defined(promotion.promote(x.dtype, DType.FLOAT if y.dtype is DType.DOUBLE else y.dtype), x, y)
 
 
 def _for_less_or_equal(x: Operand, y: Scalar) -> DType:

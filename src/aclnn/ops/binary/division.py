@@ -15,7 +15,6 @@ from aclnn.ops.binary.elementwise import (
     REAL_OR_COMPLEX,
     Computation,
     Value,
-    defined,
     elementwise,
     floating,
     floating_dtype,
@@ -101,7 +100,7 @@ def _floor_divide(call: Composer, x: Operand, y: Value, out: Operand) -> Computa
 
 def _scalar_dtype(x: Operand, y: Scalar) -> DType:
     """Unlike elsewhere, the 950 too lets a DOUBLE keep its precision."""
-    return defined(promotion.promote_by_category(x.dtype, y.dtype), x, y)
+    return promotion.defined(promotion.promote_by_category(x.dtype, y.dtype), x, y)
 
 
 def _fmod(call: Composer, x: Operand, y: Value, out: Operand) -> Computation:

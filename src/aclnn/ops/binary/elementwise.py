@@ -9,7 +9,7 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
-from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.core.status import AclnnError, Status
 from aclnn.ir.array import Array, computed_in
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.composer import Composer, Operand
@@ -89,7 +89,7 @@ def elementwise(
             given = list(zip(params, arguments, strict=True))
             _require_one_optional(given)
             out = next(value for param, value in given if param.is_output)
-            inputs = _tensors([value for param, value in given if param.is_in_place or not param.is_output])
+            inputs = _tensors([value for param, value in given if param.is_input])
             is_empty = any(x.is_empty for x in inputs)
             skipped = empty_skips if is_empty else None
             if skipped is Stage.DTYPES:
@@ -156,31 +156,23 @@ def _read(call: Composer, x: Value, dtype: DType) -> Array:
     return constant(x, dtype)
 
 
-def defined(dtype: DType, *values: Value) -> DType:
-    """`dtype`, to which the values were promoted, unless that failed."""
-    if dtype is DType.DT_UNDEFINED:
-        given = " and ".join(f"{getattr(x, 'name', 'the scalar')} is {log_name(x.dtype)}" for x in values)
-        raise invalid(f"{given}, which have no common dtype")
-    return dtype
-
-
 def promoted(*values: Value) -> DType:
     """With scalars counting as much as tensors."""
-    return defined(promotion.promote(*(x.dtype for x in values)), *values)
+    return promotion.defined(promotion.promote(*(x.dtype for x in values)), *values)
 
 
 def promoted_by_rank(call: Composer, x: Operand, y: Operand) -> DType:
     """On the 950, some operators let a tensor without axes count only by its category, as PyTorch does."""
     if call.chip.is_950 and bool(x.rank) != bool(y.rank):
         leader, follower = (x, y) if x.rank else (y, x)
-        return defined(promotion.promote_by_category(leader.dtype, follower.dtype), x, y)
+        return promotion.defined(promotion.promote_by_category(leader.dtype, follower.dtype), x, y)
     return promoted(x, y)
 
 
 def promoted_with_scalar(call: Composer, x: Operand, number: Scalar) -> DType:
     """By each chip's most common rule."""
     rule = promotion.promote_with_scalar if call.chip.is_950 else promotion.promote_with_scalar_before_950
-    return defined(rule(x.dtype, number.dtype), x, number)
+    return promotion.defined(rule(x.dtype, number.dtype), x, number)
 
 
 def require_computable(call: Composer, dtype: DType, supported: ByChip) -> None:

@@ -14,7 +14,6 @@ from aclnn.ops.binary.elementwise import (
     REAL_OR_COMPLEX,
     Computation,
     Value,
-    defined,
     elementwise,
     promoted,
     promoted_with_scalar,
@@ -56,7 +55,7 @@ def _scalar_dtype(call: Composer, word: str, x: Operand, y: Scalar) -> DType:
     if call.chip.is_950:
         return promoted_with_scalar(call, x, y)
     is_narrowed = word != "And" and y.dtype is DType.INT64 and -(2**31) <= y.value < 2**31
-    return defined(promotion.promote(x.dtype, DType.INT32 if is_narrowed else y.dtype), x, y)
+    return promotion.defined(promotion.promote(x.dtype, DType.INT32 if is_narrowed else y.dtype), x, y)
 
 
 def _bitwise(word: str, form: str, operands: ByChip) -> None:

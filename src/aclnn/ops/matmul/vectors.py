@@ -1,14 +1,15 @@
 """The products of two vectors: aclnnDot and aclnnGer."""
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks, promotion
 from aclnn.ops.declaration import operator, output, tensor
 
 _DOT = ByChip("FLOAT FLOAT16 INT8 UINT8 INT32", from_a2="BF16")
-_ORDINARY = "FLOAT FLOAT16 DOUBLE INT8 UINT8 INT16 INT32 INT64 BOOL COMPLEX64 COMPLEX128"
-_GER, _GER_RESULTS = ByChip(_ORDINARY, on_950="BF16"), ByChip(f"{_ORDINARY} UINT16 UINT32 UINT64", from_a2="BF16")
+_ORDINARY = f"{NUMBERS} BOOL {COMPLEX}"
+_GER, _GER_RESULTS = ByChip(_ORDINARY, on_950="BF16"), ByChip(f"{_ORDINARY} {WIDE_UNSIGNED}", from_a2="BF16")
 
 
 @operator(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from aclnn.core.dtype_groups import INTEGRAL
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Shape
@@ -11,7 +12,7 @@ from aclnn.level0.cast import core_of_cast
 from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 
-BASIC = "FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8 BOOL"
+BASIC = f"FLOAT FLOAT16 {INTEGRAL}"
 
 Span = tuple[int, int, int]
 """Start, stop and step, as in a slice."""

@@ -2,7 +2,7 @@
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
-from aclnn.core.dtypes import DType, log_name
+from aclnn.core.dtypes import log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.status import invalid
 from aclnn.ir.array import full
@@ -10,7 +10,7 @@ from aclnn.level0.composer import Composer, Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import in_place, no_results, operator, scalar, tensor
 from aclnn.ops.movement.common import BASIC, converted, filled
-from aclnn.ops.promotion import promote
+from aclnn.ops.promotion import defined, promote
 
 _COPIED = ByChip(f"{BASIC} DOUBLE BF16 {WIDE_UNSIGNED} {COMPLEX} {FP8} FLOAT8_E8M0")
 _FROM_SCALAR = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2=f"BF16 {WIDE_UNSIGNED}")
@@ -51,9 +51,7 @@ def fill_scalar(call: Composer, x: Operand, value: Scalar) -> None:
     As a BOOL, a floating `value` is true only from a magnitude of 2^-23 on, or 2^-52 for a DOUBLE.
     """
     checks.require_supported(call, _FROM_SCALAR, x)
-    if promote(x.dtype, value.dtype) is DType.DT_UNDEFINED:
-        given = f"selfRef is {log_name(x.dtype)} and value is {log_name(value.dtype)}"
-        raise invalid(f"{given}, which have no common dtype")
+    defined(promote(x.dtype, value.dtype), x, value, scalar_name="value")
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     call.write(x, filled(x.shape, value, x.dtype))
 

@@ -3,7 +3,7 @@
 import math
 
 from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import INTEGRAL
+from aclnn.core.dtype_groups import COMPLEX, INTEGRAL, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array
@@ -13,7 +13,7 @@ from aclnn.ops import checks, promotion
 from aclnn.ops.declaration import Results, attribute, int_array, operator, output, scalar, tensor
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
-_CAST_TO_FLOAT = f"DOUBLE {INTEGRAL} UINT16 UINT32 UINT64 COMPLEX64 COMPLEX128"
+_CAST_TO_FLOAT = f"DOUBLE {INTEGRAL} {WIDE_UNSIGNED} {COMPLEX}"
 _MEASURED = ByChip(f"FLOAT FLOAT16 BF16 {_CAST_TO_FLOAT}", not_on_950=_CAST_TO_FLOAT)
 _EXPONENTS = ByChip(f"FLOAT FLOAT16 {INTEGRAL}", from_a2="BF16")
 _FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")

@@ -1,7 +1,7 @@
 """aclnnCumsum and aclnnCumprod."""
 
 from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import NUMBERS
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, Kind
 from aclnn.core.scalar import Scalar
 from aclnn.ir.graph import Op
@@ -10,9 +10,9 @@ from aclnn.ops import checks
 from aclnn.ops.declaration import attribute, dtype_param, in_place, no_results, operator, output, scalar, tensor
 from aclnn.ops.reduction.axes import read_with_an_axis
 
-_CASTABLE = ByChip(f"{NUMBERS} BF16 UINT16 UINT32 UINT64 BOOL COMPLEX64 COMPLEX128")
-_SUMS = ByChip(f"{NUMBERS} COMPLEX64 COMPLEX128", from_a2="BF16")
-_FACTORS = ByChip(f"{NUMBERS} BF16 UINT16 UINT32 UINT64")
+_CASTABLE = ByChip(f"{NUMBERS} BF16 {WIDE_UNSIGNED} BOOL {COMPLEX}")
+_SUMS = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")
+_FACTORS = ByChip(f"{NUMBERS} BF16 {WIDE_UNSIGNED}")
 _AXIS = ByChip("INT32 INT64")
 
 # A running total rounds once for every element before it, so FLOAT would drift on a long axis.

@@ -4,7 +4,7 @@ import math
 from functools import reduce
 
 from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import NUMBERS
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
@@ -15,8 +15,8 @@ from aclnn.ops import checks, promotion
 from aclnn.ops.declaration import attribute, dtype_param, int_array, operator, output, tensor, tensor_list
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
-_SUMMED = ByChip(f"{NUMBERS} BOOL COMPLEX64 COMPLEX128", from_a2="BF16")
-_AVERAGED = ByChip(f"{NUMBERS} COMPLEX64 COMPLEX128", from_a2="BF16")
+_SUMMED = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")
+_AVERAGED = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")
 _NOT_COMPLEX = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 _ADDENDS = ByChip("FLOAT FLOAT16 INT8 INT32 UINT8")
 
