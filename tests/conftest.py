@@ -16,7 +16,9 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     config.addinivalue_line("markers", "values: checks computed values, and runs again with fewer CPU features")
     os.environ.pop("ACLNN_SOC", None)
-    if not hasattr(config, "workerinput"):  # xdist's workers inherit the folder, and share its kernels
+    if kept := os.environ.get("ACLNN_TEST_CACHE_DIR"):  # kernels that outlive a run, for quicker ones
+        os.environ["ACLNN_CACHE_DIR"] = kept
+    elif not hasattr(config, "workerinput"):  # xdist's workers inherit the folder, and share its kernels
         folder = os.environ["ACLNN_CACHE_DIR"] = tempfile.mkdtemp(prefix="aclnn-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 

@@ -10,7 +10,7 @@ from unittest import mock
 
 import aclnn
 from aclnn.backends import codegen
-from aclnn.backends.cpu import launch
+from aclnn.backends.cpu import compiled
 from aclnn.backends.cpu.target import Target
 
 TARGET = Target("aarch64-unknown-linux-gnu", "generic", "")
@@ -67,8 +67,8 @@ def run(name, *arguments):
     """A runner for `run_case`. The steps that NumPy does stay in this process."""
     executor = aclnn.plan(name, *arguments)
     addresses = executor._addresses()
-    with mock.patch.object(launch, "_KernelLaunch", _EmulatedLaunch):
-        assert launch.Launch(executor._program.plan, len(addresses)).run(addresses) >= 0
+    with mock.patch.object(compiled, "_KernelLaunch", _EmulatedLaunch):
+        assert compiled.CompiledProgram(executor._plan.program, len(addresses)).run(addresses) >= 0
 
 
 class _EmulatedLaunch:
@@ -80,7 +80,7 @@ class _EmulatedLaunch:
 
     def __call__(self, addresses):
         kernel, firsts = self._kernel, memoryview(addresses).cast("Q")
-        _, stages, scratch_bytes = launch._SCHEDULERS[type(kernel)](kernel, TARGET)
+        _, stages, scratch_bytes = compiled._SCHEDULERS[type(kernel)](kernel, TARGET)
         image = bytearray(8 + len(addresses))
 
         def place(content, phase=0):
@@ -105,7 +105,7 @@ class _EmulatedLaunch:
             for number, (function, params, tasks) in enumerate(stages)
         ]
         driver = PROGRAM.format(stages="".join(calls), size=len(image))
-        after = _emulate(codegen.object_code(launch.kernel_source(kernel, TARGET), TARGET), driver, image)
+        after = _emulate(codegen.object_code(compiled.kernel_source(kernel, TARGET), TARGET), driver, image)
         for start, offset, size in copies:
             if after[offset : offset + size] != image[offset : offset + size]:
                 ctypes.memmove(start, after[offset : offset + size], size)

@@ -10,8 +10,9 @@ from table_runs import run_case
 from tables import TABLES
 
 from aclnn.functions.binding import bind
-from aclnn.ops.declaration import ParamKind, map_tensors
+from aclnn.ops.kinds import ParamKind
 from aclnn.ops.registry import find_operator
+from aclnn.ops.signature import map_tensors
 
 
 def first_run(name):
@@ -43,7 +44,7 @@ class Remote:
         operator = find_operator(name)
         bound = bind(operator, operator.params, arguments, may_copy=False)
         plain = map_tensors(operator.params, bound, lambda param, tensor: _described(tensor))
-        pairs = [(param.kind.value, _plain(param.kind, x)) for param, x in zip(operator.params, plain, strict=True)]
+        pairs = [(param.kind.c_type, _plain(param.kind, x)) for param, x in zip(operator.params, plain, strict=True)]
         pickle.dump((name, pairs), self.process.stdin)
         self.process.stdin.flush()
         self.reply = pickle.load(self.process.stdout)

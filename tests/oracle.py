@@ -7,7 +7,9 @@ import en_dtypes
 import ml_dtypes
 import numpy as np
 
-CHIPS = P310, A910, A2, A3, A950 = "Ascend310P3", "Ascend910A", "Ascend910B3", "Ascend910_9391", "Ascend950PR"
+BEFORE_A2 = B310, P310, A910 = "Ascend310B4", "Ascend310P3", "Ascend910A"
+A2, A3, A950 = "Ascend910B3", "Ascend910_9391", "Ascend950PR"
+CHIPS = (*BEFORE_A2, A2, A3, A950)
 INTEGERS = ["INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64"]
 ORDINARY = ["FLOAT", "FLOAT16", "DOUBLE", *INTEGERS, "BOOL", "COMPLEX64", "COMPLEX128"]
 FP8, FP4 = ["HIFLOAT8", "FLOAT8_E5M2", "FLOAT8_E4M3FN"], ["FLOAT4_E2M1", "FLOAT4_E1M2"]
@@ -29,7 +31,7 @@ ALL_DTYPES = [*NUMPY, "FLOAT8_E8M0", "FLOAT6_E3M2", "FLOAT6_E2M3", "UINT1", "STR
 
 
 def by_chip(chip, everywhere, from_a2=(), on_950=()):
-    return {*everywhere, *(from_a2 if chip not in (P310, A910) else ()), *(on_950 if chip == A950 else ())}
+    return {*everywhere, *(from_a2 if chip not in BEFORE_A2 else ()), *(on_950 if chip == A950 else ())}
 
 
 def sample(name, shape, seed=0):
@@ -84,7 +86,7 @@ def _cast(x, source, target, chip):
     x = x.astype(np.float32)
     if target in FP4:
         x = np.where(np.isnan(x), np.float32(0), x.astype(NUMPY["BF16"]).astype(np.float32))
-    if target == "FLOAT16" and source in ("FLOAT", "INT32", "INT64") and chip in (P310, A910):
+    if target == "FLOAT16" and source in ("FLOAT", "INT32", "INT64") and chip in BEFORE_A2:
         x = np.clip(np.nan_to_num(x, nan=0), -65504, 65504)
     return x.astype(wanted)
 

@@ -5,15 +5,15 @@ import zlib
 import numpy as np
 import torch
 from buffers import DENSE, Layout, Placed
-from oracle import NAMES, NUMPY, PART
+from oracle import BEFORE_A2, NAMES, NUMPY, PART
 from tables import SWEPT, T
 
 import aclnn
 from aclnn.functions.binding import bind, specs_of
 from aclnn.ops.registry import find_operator
-from aclnn.runtime.operands import with_results
+from aclnn.plans.operands import with_results
 
-TOLERANCE = {"FLOAT16": 2.0**-10, "BF16": 2.0**-7, "FLOAT": 2.0**-13, "DOUBLE": 1e-10}
+TOLERANCE = {"FLOAT16": 2.0**-10, "BF16": 2.0**-7, "FLOAT": 2.0**-19, "DOUBLE": 1e-10}
 TOLERANCE |= {whole: TOLERANCE[part] for whole, part in PART.items()}
 
 
@@ -57,6 +57,18 @@ def with_meta_outputs(name, inputs):
     specs = output_specs(name, inputs)
     outputs = [spec and aclnn.Tensor.meta(spec.dtype, spec.shape, format=spec.format.name) for spec in specs]
     return in_c_order(name, inputs, outputs)
+
+
+def refused_arguments(name, refusal):
+    inputs = metas(refusal.arguments, refusal.dtype)
+    if refusal.out is None:
+        return with_meta_outputs(name, inputs)
+    return in_c_order(name, inputs, metas(refusal.out, refusal.dtype))
+
+
+def saturated(expected):
+    """What an AI Core in saturation mode stores as FLOAT16."""
+    return np.clip(np.nan_to_num(expected, nan=0), -65504, 65504)
 
 
 def widened(values):
@@ -125,7 +137,10 @@ def run_case(table, case, chip, swept, *, odd, runner=None):
         assert NAMES[results[0].dtype] == (case.gives or (table.gives or _usual(expected[0]))(swept))
     for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
         if wanted is not None:
-            assert_close(result, wanted.resolve_conj().numpy(), table.exact, case.precision, f"result {number}")
+            wanted = wanted.resolve_conj().numpy()
+            if chip in BEFORE_A2 and result.dtype == np.float16 and case.saturates(table):
+                wanted = saturated(wanted)
+            assert_close(result, wanted, table.exact, case.precision, f"result {number}")
 
 
 def _plan_and_run(name, *arguments):

@@ -4,16 +4,17 @@ Each table runs on a swept dtype, which every `T` without a dtype of its own tak
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from harness import INVALID
-from oracle import A910, A950, CHIPS, NUMPY, P310, by_chip
+from oracle import A910, A950, B310, CHIPS, NUMPY, P310, by_chip
 
 SWEPT = object()
 """As an argument, the swept dtype's name."""
 
 TABLES = {}
+REFUSALS = {}
 
 
 class T:
@@ -42,14 +43,28 @@ class Case:
 
     `out` names dtypes for the outputs other than those that `aclnn.call` chooses. `precision` is the dtype whose
     tolerance holds, where the operator rounds to something coarser than its result. `reference` replaces the table's.
-    `dense` keeps every layout plain, the outputs' too.
+    `dense` keeps every layout plain, the outputs' too. `rounds` says whether an AI Core rounds the result, so that
+    FLOAT16 saturates before A2; by default it does unless the table is exact.
     """
 
     def __init__(
-        self, *arguments, dtypes="", chips=CHIPS, gives=None, out=None, precision=None, reference=None, dense=False
+        self,
+        *arguments,
+        dtypes="",
+        chips=CHIPS,
+        gives=None,
+        out=None,
+        precision=None,
+        reference=None,
+        dense=False,
+        rounds=None,
     ):
         self.arguments, self.dtypes, self.chips, self.dense = arguments, dtypes.split(), chips, dense
         self.gives, self.out, self.precision, self.reference = gives, out, precision, reference
+        self.rounds = rounds
+
+    def saturates(self, table):
+        return not table.exact if self.rounds is None else self.rounds
 
 
 class Refused:
@@ -60,10 +75,11 @@ class Refused:
         self.out = out
 
 
-def accepted(everywhere, from_a2="", on_950="", on_310p="", on_910="", not_on_950=""):
+def accepted(everywhere, from_a2="", on_950="", on_310p="", on_910="", not_on_950="", on_310b="", not_on_310b=""):
     """The swept dtypes with which the first case is accepted, by chip. Any other must be refused."""
-    extra = {P310: on_310p.split(), A910: on_910.split()}
+    extra = {B310: on_310b.split(), P310: on_310p.split(), A910: on_910.split()}
     takes = {chip: by_chip(chip, everywhere.split(), from_a2.split(), on_950.split()) for chip in CHIPS}
+    takes[B310] -= set(not_on_310b.split())
     takes[A950] -= set(not_on_950.split())
     return {chip: names | set(extra.get(chip, ())) for chip, names in takes.items()}
 
@@ -74,7 +90,6 @@ class Table:
     reference: Callable
     dtypes: dict
     cases: list
-    refusals: list = field(default_factory=list)
     exact: bool = False
     gives: Callable | None = None
 
@@ -89,8 +104,15 @@ def table(name, reference, dtypes, cases, refusals=(), *, exact=False, gives=Non
     """
     assert name not in TABLES, f"{name} has two tables"
     cases = [case if isinstance(case, Case) else Case(*case) for case in cases]
-    TABLES[name] = Table(name, reference, dtypes, cases, list(refusals), exact, gives)
+    TABLES[name] = Table(name, reference, dtypes, cases, exact, gives)
+    refuses(name, refusals)
     return TABLES[name]
+
+
+def refuses(name, refusals):
+    """Also for an operator whose values are tested without a table."""
+    if refusals:
+        REFUSALS.setdefault(name, []).extend(refusals)
 
 
 def in_place_table(base, name=None, *, dtypes=None, cases=None, refusals=()):

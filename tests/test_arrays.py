@@ -216,8 +216,6 @@ def test_a_torch_storage_that_shrank_after_planning_is_refused():
     ("call", "match"),
     [
         (lambda: aclnn.plan("Cast", X.astype(">f4"), "FLOAT", X.copy()), "big-endian"),
-        (lambda: aclnn.plan("Csat", X, "FLOAT", X.copy()), "Csat.*Cast"),
-        (lambda: aclnn.call("Frobnicate", X, X), "Frobnicate"),
         (lambda: aclnn.cast(X, "float7"), "float7"),
         (lambda: aclnn.cast(meta("FLOAT", [2]), "half"), "meta"),
         (lambda: aclnn.cast(torch.ones(2, device="meta"), "half"), "meta"),
@@ -236,6 +234,14 @@ def test_a_torch_storage_that_shrank_after_planning_is_refused():
 def test_bad_values(call, match):
     with refused(match=match):
         call()
+
+
+@pytest.mark.parametrize("function", [aclnn.plan, aclnn.call])
+@pytest.mark.parametrize(("name", "match"), [("Csat", "Csat.*did you mean .*Cast"), ("Frobnicate", "limit is aclnn's")])
+def test_an_operator_that_we_lack_is_not_the_chips_refusal(function, name, match):
+    with pytest.raises(aclnn.Unsupported, match=match) as caught:
+        function(name, X)
+    assert caught.value.status == 207000 and isinstance(caught.value, aclnn.AclnnError)
 
 
 @pytest.mark.parametrize(

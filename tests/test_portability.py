@@ -12,7 +12,7 @@ from table_runs import with_meta_outputs
 
 import aclnn
 from aclnn.backends import codegen
-from aclnn.backends.cpu import launch, pool_code
+from aclnn.backends.cpu import compiled, pool_code
 from aclnn.backends.cpu.target import Target
 
 X86 = "x86_64-unknown-linux-gnu"
@@ -58,8 +58,8 @@ def calls_of_other_kinds():
 
 
 def kernels_of(calls):
-    programs = [aclnn.plan(*call)._program for call in calls]
-    return [kernel for program in programs for kernel in (*program.plan.guards, *program.fused)]
+    plans = [aclnn.plan(*call)._plan for call in calls]
+    return [kernel for plan in plans for kernel in (*plan.program.guards, *plan.fused)]
 
 
 def other_kernels():
@@ -72,15 +72,15 @@ def functions_called(source, target):
 
 def test_the_calls_reach_every_kind_of_kernel():
     kernels = other_kernels()
-    forms = {type(launch._SCHEDULERS[type(k)](k, emulated_arm.TARGET).form).__name__ for k in kernels}
+    forms = {type(compiled._SCHEDULERS[type(k)](k, emulated_arm.TARGET).form).__name__ for k in kernels}
     assert {"DotForm", "StripForm"} <= forms
-    assert {type(kernel) for kernel in kernels + kernels_of(calls())} == set(launch._SCHEDULERS)
+    assert {type(kernel) for kernel in kernels + kernels_of(calls())} == set(compiled._SCHEDULERS)
 
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_kernels_call_only_memcpy(target):
     kernels = kernels_of(calls()) + other_kernels()
-    called = [functions_called(launch.kernel_source(kernel, target), target) for kernel in kernels]
+    called = [functions_called(compiled.kernel_source(kernel, target), target) for kernel in kernels]
     assert set().union(*called) == {"memcpy"}
 
 

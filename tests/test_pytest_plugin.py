@@ -4,7 +4,8 @@ import pytest
 
 pytest_plugins = ["pytester"]
 
-CHIPS = P310, A910, A2, A3, A950 = "Ascend310P3", "Ascend910A", "Ascend910B3", "Ascend910_9391", "Ascend950PR_9579"
+P310, A2, A950 = "Ascend310P3", "Ascend910B3", "Ascend950PR_9579"
+CHIPS = "Ascend310B4", P310, "Ascend910A", A2, "Ascend910_9391", A950
 SUITE = """
     import os, subprocess, threading
     import pytest
@@ -68,7 +69,7 @@ def test_a_refusal_fails_only_its_chips(run):
             aclnn.plan("Cast", aclnn.Tensor.meta("BF16", 2), "FLOAT", aclnn.Tensor.meta("FLOAT", 2))
     """
     failed = run(source).reprec.getfailures()
-    assert [report.head_line for report in failed] == ["test_bf16[Ascend310P3]", "test_bf16[Ascend910A]"]
+    assert [report.head_line for report in failed] == [f"test_bf16[{chip}]" for chip in CHIPS[:3]]
 
 
 @pytest.mark.parametrize(

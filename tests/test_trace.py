@@ -12,11 +12,12 @@ import pytest
 import aclnn
 from aclnn.core.chips import DEFAULT_CHIP
 from aclnn.core.spec import make_spec, raw_spec
-from aclnn.ops.declaration import ParamKind
+from aclnn.observers import trace_reader
+from aclnn.observers.trace import Recorder
+from aclnn.observers.trace_format import CODECS, TraceError
+from aclnn.ops.kinds import ParamKind
 from aclnn.ops.registry import find_operator
-from aclnn.runtime import program, trace_reader
-from aclnn.runtime.trace import Recorder
-from aclnn.runtime.trace_format import CODECS, TraceError
+from aclnn.plans import plan as plans
 
 # Version 1 is a stored format: never change this file.
 VERSION_1 = (Path(__file__).parent / "data" / "trace-v1.jsonl").read_text()
@@ -45,9 +46,9 @@ def read(data):
 
 @pytest.fixture
 def trace(tmp_path):
-    program.observers.append(Recorder(str(tmp_path / "calls.jsonl")))
+    plans.observers.append(Recorder(str(tmp_path / "calls.jsonl")))
     yield tmp_path / "calls.jsonl"
-    program.observers.pop()
+    plans.observers.pop()
 
 
 def test_every_kind_of_parameter_has_a_codec():
@@ -182,11 +183,11 @@ def test_descriptors_that_only_c_can_make_are_recorded_and_read_back(
     tmp_path, monkeypatch, shape, strides, storage, status
 ):
     path = tmp_path / "trace"
-    monkeypatch.setattr(program, "observers", [Recorder(str(path))])
+    monkeypatch.setattr(plans, "observers", [Recorder(str(path))])
     x = raw_spec(aclnn.DType.FLOAT, shape, strides, 0, "ND", storage)
     arguments = x, aclnn.DType.FLOAT, x.densified()
     with contextlib.suppress(aclnn.AclnnError):
-        program.plan_program(find_operator("Cast"), DEFAULT_CHIP, arguments)
+        plans.plan_call(find_operator("Cast"), DEFAULT_CHIP, arguments)
     assert json.loads(path.read_text())["status"] == status
     assert [call.arguments for call in read(path.read_bytes())[0]] == [arguments]
 

@@ -12,10 +12,12 @@ MAY_IMPORT = {
     "level0": "core ir",
     "ops": "core ir level0",
     "backends": "core ir",
-    "runtime": "core ir level0 ops backends",
-    "functions": "core ir level0 ops backends runtime",
-    "toolkit": "core ir level0 ops backends runtime functions",
-    "cli": "core ir level0 ops backends runtime functions toolkit",
+    "plans": "core ir level0 ops backends",
+    "device": "core ir level0 ops backends plans observers",
+    "observers": "core ir level0 ops backends plans device",
+    "functions": "core ir level0 ops backends plans device observers",
+    "toolkit": "core ir level0 ops backends plans device observers functions",
+    "cli": "core ir level0 ops backends plans device observers functions toolkit",
 }
 # The top `__init__` re-exports this layer, so importing it or one of its names counts as importing the layer.
 PUBLIC_SURFACE = "functions"

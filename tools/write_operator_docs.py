@@ -9,8 +9,9 @@ from typing import TypeVar
 
 from aclnn.core.chips import REPRESENTATIVES, ByChip
 from aclnn.core.dtypes import DType
-from aclnn.ops.declaration import Operator, Param
+from aclnn.ops.declaration import Operator
 from aclnn.ops.registry import all_operators
+from aclnn.ops.signature import Param
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "operators.md"
 
@@ -26,12 +27,12 @@ FAMILIES = {
     "image": "Convolution, pooling and resizing",
     "movement": "Filling, moving and indexing",
 }
-CHIP_NAMES = ("310P", "910A", "A2", "A3", "950")  # in the order of REPRESENTATIVES
+CHIP_NAMES = ("310B", "310P", "910A", "A2", "A3", "950")  # in the order of REPRESENTATIVES
 CHIP_RANGES = {
     CHIP_NAMES: "",
-    CHIP_NAMES[2:]: "from A2 on",
+    CHIP_NAMES[3:]: "from A2 on",
     CHIP_NAMES[:-1]: "before the 950",
-    ("310P", *CHIP_NAMES[2:]): "on all but 910A",
+    (*CHIP_NAMES[:2], *CHIP_NAMES[3:]): "on all but 910A",
 }
 SHORTHANDS = {
     "ints": "INT8 INT16 INT32 INT64 UINT8",

@@ -5,13 +5,13 @@ Only the names in `__all__` are public. Everything in the subpackages may change
 
 from aclnn.backends.cpu.threads import get_num_threads, set_num_threads
 from aclnn.core.dtypes import DType
-from aclnn.core.status import AclnnError, AclnnWarning
+from aclnn.core.status import AclnnError, AclnnWarning, Unsupported
 from aclnn.core.tensor import Tensor
+from aclnn.device.stream import Stream
 from aclnn.functions.arrays import cast, embedding, masked_select, one_hot, prod
+from aclnn.functions.executor import Executor
 from aclnn.functions.generic import call, plan
 from aclnn.functions.portable import soc
-from aclnn.runtime.executor import Executor
-from aclnn.runtime.stream import Stream
 
 __version__ = "0.1.0"
 
@@ -22,6 +22,7 @@ __all__ = [
     "Executor",
     "Stream",
     "Tensor",
+    "Unsupported",
     "call",
     "cast",
     "embedding",

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from aclnn.cli import tally
-from aclnn.runtime import trace_reader
+from aclnn.observers import trace_reader
 
 TRACE = Path(__file__).parents[1] / "data" / "trace-v1.jsonl"
 

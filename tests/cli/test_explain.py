@@ -8,8 +8,9 @@ import pytest
 
 import aclnn
 from aclnn.cli.main import COMMANDS
-from aclnn.ops.declaration import Operator, Param, ParamKind, output, tensor
+from aclnn.ops.declaration import Operator
 from aclnn.ops.registry import all_operators
+from aclnn.ops.signature import parse_signature
 
 LINES = (Path(__file__).parents[1] / "data" / "trace-v1.jsonl").read_text().splitlines()
 
@@ -103,7 +104,7 @@ def test_a_new_operator_needs_no_code_here(cli, monkeypatch):
     def results(x, wide):
         return [(aclnn.DType.INT64 if wide else aclnn.DType.INT32, x.shape)]
 
-    params = tensor("x"), Param("wide", ParamKind.BOOL), output("y")
+    _, params = parse_signature("Whole(Tensor x, bool wide, out Tensor y)", {})
     monkeypatch.setitem(
         all_operators(), "Whole", Operator("Whole", "", "", "whole.h", "math", params, results, compose)
     )

@@ -15,7 +15,7 @@ from stand_ins import CudaTensor, CupyArray, ForeignArray, current, torch_on_gpu
 import aclnn
 from aclnn.backends.cuda import driver
 from aclnn.functions import eager
-from aclnn.runtime import program
+from aclnn.plans import plan as plans
 
 X = np.linspace(-3, 3, 1000, dtype=np.float32)
 
@@ -39,7 +39,7 @@ def fresh_driver(sim, monkeypatch):
     def forget():
         driver._forget()
         eager._prepared.clear()
-        program._cached_program.cache_clear()
+        plans._cached_plan.cache_clear()
 
     forget()
     yield lambda **facts: [monkeypatch.setattr(sim, name, value) for name, value in facts.items()]
@@ -241,7 +241,7 @@ def test_every_driver_call_is_checked(sim, fresh_driver):
     used = set(sim.calls) - {"cuMemFree"}  # that one is left to the garbage collector
     assert len(used) >= 20
     for name in used:
-        driver._forget(), eager._prepared.clear(), program._cached_program.cache_clear()
+        driver._forget(), eager._prepared.clear(), plans._cached_plan.cache_clear()
         sim.failing = {name: 999}
         with refused(507899, f"{name} gave CUDA_ERROR_UNKNOWN"):
             work()

@@ -54,8 +54,8 @@ CALLS = {
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_it_assembles_without_spills(call, capability, tmp_path):
-    plan = aclnn.plan(*call)._program.gpu_plan
-    for step in (*plan.guards, *plan.steps):
+    plan = aclnn.plan(*call)._plan.gpu_program
+    for step in (*plan.guards, *plan.passes):
         for form in {ptx.schedule(step, aligned).form for aligned in (True, False)}:
             (tmp_path / "kernel.ptx").write_text(ptx.form_ptx(form, GPUS[capability]))
             command = [PTXAS, "-v", f"-arch=sm_{capability}", "kernel.ptx"]

@@ -29,6 +29,6 @@ def test_other_chips_take_the_modes_of_the_950_for_mode_0(mode):
 def test_the_scores_of_a_long_prompt_are_never_held_whole():
     name, inputs = "FusedInferAttentionScoreV2", metas(attention((1, 32, 4096, 128), (1, 8, 4096, 128)), "FLOAT16")
     with aclnn.soc(A2):
-        plan = aclnn.plan(name, *with_meta_outputs(name, inputs))._program.plan
+        plan = aclnn.plan(name, *with_meta_outputs(name, inputs))._plan.program
     assert plan.arena_bytes < 80 << 20  # of 2 GiB
-    assert len(plan.steps) < 1000
+    assert len(plan.passes) < 1000

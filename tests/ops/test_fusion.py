@@ -26,7 +26,7 @@ ROW_WISE = {
 
 
 def kinds_of_steps(name, arguments):
-    return [type(step) for step in plan(A2, name, *arguments)._program.plan.steps]
+    return [type(step) for step in plan(A2, name, *arguments)._plan.program.passes]
 
 
 @pytest.mark.parametrize("dtype", ["FLOAT", "FLOAT16", "BF16"])

@@ -71,7 +71,7 @@ def test_moves_keep_nan_payloads_and_need_no_temporary(name, dtype, signalling):
     out = np.zeros(expected.shape, dtype)
     planned = run(name, *arguments(codes.view(dtype)), out)
     assert_same(out.view(codes.dtype), expected)
-    assert planned._program.plan.arena_bytes == 0
+    assert planned._plan.program.arena_bytes == 0
 
 
 @pytest.mark.parametrize("name", ["Cat", "ConstantPadNd", "ReflectionPad1d", "Gather"])
@@ -98,7 +98,7 @@ def test_a_copy_reads_its_source_before_overwriting_it():
 
 def test_rows_are_replaced_in_place_without_a_pass_over_the_others():
     planned = plan(A2, "InplaceIndexCopy", meta("FLOAT", (4096, 64)), 0, meta("INT64", (2,)), meta("FLOAT", (2, 64)))
-    assert len(planned._program.plan.steps) == 1
+    assert len(planned._plan.program.passes) == 1
 
 
 def test_of_two_rows_for_one_place_the_last_stays():

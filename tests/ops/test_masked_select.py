@@ -8,7 +8,7 @@ from buffers import DENSE, TRANSPOSED, Layout, Placed, layouts, shapes
 from harness import INVALID, NULL, accepted_dtypes, assert_refused, meta, plan, refused
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import A910, A950, CHIPS, P310, assert_same, by_chip, sample
+from oracle import A950, BEFORE_A2, CHIPS, P310, assert_same, by_chip, sample
 
 import aclnn
 
@@ -66,7 +66,7 @@ def test_the_first_failed_check_decides(x, mask, out, code, match):
 @pytest.mark.parametrize("mask_shape", [(2, 3), (3,)])
 def test_steps_and_kernels(chip, mask_shape):
     executor = plan(chip, "MaskedSelect", meta("FLOAT", (2, 3)), meta("BOOL", mask_shape), meta("FLOAT16", [6]))
-    kernel = ("MaskedSelect", "AICPU") if chip in (P310, A910) else ("MaskedSelectV3", "AICORE")
+    kernel = ("MaskedSelect", "AICPU") if chip in BEFORE_A2 else ("MaskedSelectV3", "AICORE")
     broadcasts = ["BroadcastTo"] * 2 * (mask_shape == (3,) and kernel[1] == "AICORE")
     assert executor.steps == ["Contiguous", "Contiguous", "Cast", "Cast", *broadcasts, kernel[0]]
     assert executor.kernels == [("Cast", "AICORE"), kernel]

@@ -78,7 +78,7 @@ def test_two_vectors_are_not_rounded():
 def test_float_operands_are_read_in_place():
     a, b = meta("FLOAT", (256, 128)), meta("FLOAT", (128, 64), (1, 128))
     executor = plan(A2, "Mm", a, b, meta("FLOAT", (256, 64)), 0)
-    assert executor.workspace_size == 0 and len(executor._program.plan.steps) == 1
+    assert executor.workspace_size == 0 and len(executor._plan.program.passes) == 1
 
 
 def blocks_of(matrix, padding=0):
@@ -137,7 +137,7 @@ def test_blocked_weights_are_read_without_their_padding(name, x_shape, shape, is
 def test_a_blocked_weight_is_not_copied_for_few_rows():
     weight = meta("FLOAT16", (1000, 2000), (1, 1000), format="FRACTAL_NZ")
     executor = plan(A2, "Mm", meta("FLOAT", (1, 1000)), weight, meta("FLOAT", (1, 2000)), 2)
-    assert executor._program.plan.arena_bytes < 50_000
+    assert executor._plan.program.arena_bytes < 50_000
 
 
 def test_a_buffer_too_small_for_the_blocks_is_refused():

@@ -4,14 +4,14 @@ import json
 
 import cases  # noqa: F401
 import pytest
-from harness import INVALID, plan, refused, status
+from harness import INVALID, UNSUPPORTED, plan, refused, status
 from oracle import ALL_DTYPES, CHIPS
-from table_runs import in_c_order, metas, run_case, with_meta_outputs
-from tables import TABLES
+from table_runs import metas, refused_arguments, run_case, with_meta_outputs
+from tables import REFUSALS, TABLES
 
 from aclnn.functions.binding import bind, specs_of
+from aclnn.observers.trace_format import Call, decode_call, encode_call, fields_of
 from aclnn.ops.registry import all_operators, find_operator
-from aclnn.runtime.trace_format import Call, decode_call, encode_call, fields_of
 
 each_table = pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 
@@ -50,19 +50,14 @@ def test_only_the_declared_dtypes_are_accepted(table):
             arguments = with_meta_outputs(table.name, metas(table.cases[0].arguments, dtype))
             statuses[dtype] = status(chip, table.name, *arguments)
         assert {dtype for dtype, code in statuses.items() if code == 0} == table.dtypes[chip], chip
-        assert set(statuses.values()) - {0} <= {INVALID, 561002, 561003, 561103, 361001}
+        assert set(statuses.values()) - {0} <= {INVALID, UNSUPPORTED, 561002, 561003, 561103, 361001}
 
 
-@pytest.mark.parametrize("table", [each for each in TABLES.values() if each.refusals], ids=lambda table: table.name)
-def test_refusals(table):
-    for refusal in table.refusals:
-        inputs = metas(refusal.arguments, refusal.dtype)
-        if refusal.out is None:
-            arguments = with_meta_outputs(table.name, inputs)
-        else:
-            arguments = in_c_order(table.name, inputs, metas(refusal.out, refusal.dtype))
-        with refused(refusal.status, f"aclnn{table.name}: .*{refusal.match}"):
-            plan(refusal.chip, table.name, *arguments)
+@pytest.mark.parametrize("name", REFUSALS)
+def test_refusals(name):
+    for refusal in REFUSALS[name]:
+        with refused(refusal.status, f"aclnn{name}: .*{refusal.match}"):
+            plan(refusal.chip, name, *refused_arguments(name, refusal))
 
 
 @each_table

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aclnn.core.spec import make_spec
-from aclnn.runtime.sanitizer import accesses, order, written
-from aclnn.runtime.sanitizer.accesses import Accesses, Use
-from aclnn.runtime.sanitizer.buffers import buffer_owner
-from aclnn.runtime.sanitizer.footprints import rows_footprint, share_bytes, view_footprint
-from aclnn.runtime.sanitizer.written import Written
+from aclnn.observers.sanitizer import accesses, order, written
+from aclnn.observers.sanitizer.accesses import Accesses, Use
+from aclnn.observers.sanitizer.buffers import buffer_owner
+from aclnn.observers.sanitizer.footprints import rows_footprint, share_bytes, view_footprint
+from aclnn.observers.sanitizer.written import Written
 
 SIZE = 256
 CALL = ("aclnnCast", 0)

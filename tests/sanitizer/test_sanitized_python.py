@@ -87,7 +87,7 @@ def test_a_pytorch_storage_that_moved_is_forgotten():
     pytest.importorskip("torch")
     script = """
 import aclnn, torch
-from aclnn.runtime.sanitizer import order
+from aclnn.observers.sanitizer import order
 out = torch.ones(8)
 aclnn.plan("Cast", torch.ones(8), "FLOAT", out).run(stream=aclnn.Stream())
 aclnn.prod(out)

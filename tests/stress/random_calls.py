@@ -33,7 +33,7 @@ from table_runs import assert_close, in_c_order, metas, output_specs, substitute
 from tables import SWEPT, TABLES, Case, T, Table, accepted
 
 import aclnn
-from aclnn.ops.declaration import ParamKind
+from aclnn.ops.kinds import ParamKind
 from aclnn.ops.registry import find_operator
 
 SIZES = [1, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 130]
@@ -326,7 +326,7 @@ class Round:
         most = max(8 * self.least, HUGE + 1 if not is_damaged else 4 * LARGE)
         if (
             max(sizes, default=0) > most
-            or executor._program.plan.arena_bytes > 32 * most
+            or executor._plan.program.arena_bytes > 32 * most
             or _work(executor) > 64 * most
         ):
             self.tally["planned only: too large"] += 1
@@ -427,7 +427,7 @@ class Round:
         except aclnn.AclnnError as error:
             self._refused(error)
         else:
-            self.tally["ran kernels" if executor._program.plan.steps else "ran, with nothing to do"] += 1
+            self.tally["ran kernels" if executor._plan.program.passes else "ran, with nothing to do"] += 1
             is_shrunk = self.table.name == "MaskedSelect" and len(written[0].shape) == 1
             results = {view: view.read(view.tensor.shape if is_shrunk else None) for view in written}
         for group, (pages, start), wanted in zip(groups, buffers, before, strict=True):
@@ -477,7 +477,7 @@ def _dense_twin(view):
 
 
 def _work(executor):
-    return sum(math.prod(axis.size for axis in kernel.loops) for kernel in executor._program.fused)
+    return sum(math.prod(axis.size for axis in kernel.loops) for kernel in executor._plan.fused)
 
 
 def _weight(name):

@@ -6,13 +6,13 @@ import json
 import cases  # noqa: F401
 import numpy as np
 import pytest
-from harness import INVALID, meta, output_of, refused
+from harness import INVALID, UNSUPPORTED, meta, output_of, refused
 from table_runs import metas
 from tables import TABLES
 
 import aclnn
 from aclnn.cli.main import execute
-from aclnn.ops.declaration import ParamKind
+from aclnn.ops.kinds import ParamKind
 from aclnn.ops.registry import find_operator
 
 RANK, OPERATOR_RANK, BYTES, ARRAY, LIST, LINE = 64, 8, 2**63 - 1, 2**20, 2**14, 2**20 - 1
@@ -45,13 +45,13 @@ def test_bytes():
 def test_array_length():
     assert aclnn.call("IndexFillTensor", X, 1, [1] * ARRAY, 9).tolist() == [[0, 9, 2], [3, 9, 5]]
     for index in ([1] * (ARRAY + 1), range(10**12), itertools.count()):
-        with refused(INVALID, "aclnnIndexFillTensor: index.* more than 1,048,576 entries"):
+        with refused(UNSUPPORTED, "aclnnIndexFillTensor: index.* more than 1,048,576 entries"):
             aclnn.call("IndexFillTensor", X, 1, index, 9)
 
 
 def test_list_length():
-    assert aclnn.plan("Cat", [meta("FLOAT", [1])] * LIST, 0, meta("FLOAT", [LIST])).steps == ["Cat"]
-    with refused(INVALID, "aclnnCat: tensors has more than 16,384 entries"):
+    assert aclnn.plan("Cat", [meta("FLOAT", [1])] * LIST, 0, meta("FLOAT", [LIST])).steps.count("Contiguous") == LIST
+    with refused(UNSUPPORTED, "aclnnCat: tensors with more than 16,384 entries"):
         aclnn.call("Cat", [X] * (LIST + 1), 0)
 
 

@@ -22,9 +22,9 @@ from aclnn.cli.main import execute
 from aclnn.cli.verdicts import judge
 from aclnn.core.chips import find_chip
 from aclnn.functions.binding import bind, specs_of
+from aclnn.observers.trace_format import Call, TraceError, compact_json, encode_call
+from aclnn.observers.trace_reader import TraceReader
 from aclnn.ops.registry import find_operator
-from aclnn.runtime.trace_format import Call, TraceError, compact_json, encode_call
-from aclnn.runtime.trace_reader import TraceReader
 
 ODD_VALUES = [
     *(None, True, 0, -1, 2, 2**31, 2**63 - 1, -(2**63), 2**63, 10**400, 1.5, 1e999, math.nan, "", "-", "nan", "\ud800"),

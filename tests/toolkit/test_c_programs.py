@@ -147,7 +147,7 @@ def test_ctrl_c_reaches_a_python_that_waits_in_the_library(kit):
 
 def test_a_defect_of_ours_is_a_status_and_not_a_traceback(kit):
     code = """
-        from aclnn.runtime import contexts
+        from aclnn.device import contexts
         contexts.set_device = None
         rt.aclGetRecentErrMsg.restype = ctypes.c_char_p
         print(rt.aclrtSetDevice(0), b"aclrtSetDevice: stopped by TypeError" in rt.aclGetRecentErrMsg())

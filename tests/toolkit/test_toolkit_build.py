@@ -86,7 +86,7 @@ def test_a_toolkit_outlives_its_environment_with_a_clear_message(kit, tmp_path):
     (site,) = home.glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(str(Path(numpy.__file__).parents[1]))
     package = shutil.copytree(Path(aclnn.__file__).parent, site / "aclnn")
-    renamed = (package / "ops/cast.py").read_text().replace('"Cast",', '"Recast",').replace('"math"', '"cv"')
+    renamed = (package / "ops/cast.py").read_text().replace('"Cast(', '"Recast(').replace('"math/', '"cv/')
     (package / "ops/recast.py").write_text(renamed)
     subprocess.run([home / "bin/python", *COMMAND, tmp_path / "the kit"], check=True)
     libraries = tmp_path / "the kit/lib64"

@@ -12,9 +12,11 @@ from aclnn.cli.tensor_files import SUFFIXES, read_tensor, tensor_of_values
 from aclnn.core.dtypes import as_dtype
 from aclnn.core.tensor import Tensor, make_tensor
 from aclnn.functions.binding import specs_of
-from aclnn.ops.declaration import Operator, Param, ParamKind
-from aclnn.runtime.operands import with_results
-from aclnn.runtime.trace_format import compact_json, decode_argument
+from aclnn.observers.trace_format import compact_json, decode_argument
+from aclnn.ops.declaration import Operator
+from aclnn.ops.kinds import ParamKind
+from aclnn.ops.signature import Param
+from aclnn.plans.operands import with_results
 
 _NAMED = re.compile(r"(--)?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _DESCRIBED = re.compile(r"([A-Za-z]\w*) *(?::? *[\[(]([^\])]*)[\])]|:([-\dxX*, ]*)(?=:|$))?((?::[^:]+)*)")

@@ -15,7 +15,7 @@ from aclnn.cli.errors import REFUSED, InputError, note, plain, reading
 from aclnn.cli.tally import Row, Tally
 from aclnn.cli.verdicts import SCOPE, AsJson, Socs, Verdict, chips_named, on_ai_cpu
 from aclnn.core.chips import REPRESENTATIVES
-from aclnn.runtime.trace_reader import TraceReader
+from aclnn.observers.trace_reader import TraceReader
 
 MOST_ROWS = 100
 _OUTCOMES = ("accepted", "aicpu", "refused")

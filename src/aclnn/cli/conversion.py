@@ -14,8 +14,8 @@ from aclnn.core.dtypes import DType
 from aclnn.core.formats import BinaryFormat, Specials
 from aclnn.core.spec import dense_spec
 from aclnn.core.tensor import Tensor
+from aclnn.observers.trace_format import Call
 from aclnn.ops.registry import find_operator
-from aclnn.runtime.trace_format import Call
 
 
 @dataclass

@@ -14,10 +14,10 @@ from aclnn.cli.statuses import MEANINGS, NAMES, statuses_for
 from aclnn.cli.verdicts import AsJson, Socs, Verdict, chips_named, judge, on_ai_cpu
 from aclnn.core.chips import REPRESENTATIVES, Chip, current_chip, find_chip
 from aclnn.core.status import log_code
-from aclnn.ops.declaration import map_tensors
+from aclnn.observers.trace_format import Call, decode_call, encode_call, fields_of
+from aclnn.observers.trace_reader import LONGEST_LINE
 from aclnn.ops.registry import find_operator
-from aclnn.runtime.trace_format import Call, decode_call, encode_call, fields_of
-from aclnn.runtime.trace_reader import LONGEST_LINE
+from aclnn.ops.signature import map_tensors
 
 
 def explain(

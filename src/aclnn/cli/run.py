@@ -16,8 +16,8 @@ from aclnn.cli.files import Force, require_replaceable, whole_file
 from aclnn.cli.tensor_files import require_storable, write_tensor
 from aclnn.core.chips import current_chip, find_chip
 from aclnn.core.tensor import Tensor, make_tensor, memory_of
-from aclnn.ops.declaration import Param, map_tensors
 from aclnn.ops.registry import find_operator
+from aclnn.ops.signature import Param, map_tensors
 
 
 def run(

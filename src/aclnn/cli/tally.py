@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from aclnn.cli.verdicts import Verdict, judge
 from aclnn.core.chips import Chip
 from aclnn.core.dtypes import DType
-from aclnn.runtime.trace_format import Call, compact_json, encode_call
+from aclnn.observers.trace_format import Call, compact_json, encode_call
 
 _MOST_PENDING = 100_000
 

@@ -15,8 +15,8 @@ from aclnn.cli.files import open_input
 from aclnn.core.dtypes import DType, Kind, as_dtype, numpy_dtype
 from aclnn.core.spec import Spec, make_spec
 from aclnn.core.tensor import Tensor, make_tensor, memory_of
-from aclnn.ops.declaration import ParamKind
-from aclnn.runtime.trace_format import CODECS
+from aclnn.observers.trace_format import CODECS
+from aclnn.ops.kinds import ParamKind
 
 SUFFIXES = (".npy", ".safetensors", ".bin")
 

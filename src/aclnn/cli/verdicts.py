@@ -7,9 +7,9 @@ import typer
 from aclnn.cli.errors import reading
 from aclnn.core.chips import REPRESENTATIVES, Chip, find_chip
 from aclnn.core.status import AclnnError
-from aclnn.level0.composer import Core
-from aclnn.runtime.program import Program
-from aclnn.runtime.trace_format import Call
+from aclnn.level0.steps import Core
+from aclnn.observers.trace_format import Call
+from aclnn.plans.plan import Plan
 
 SCOPE = "This models the host's checks in phase 1, not tiling or missing kernels."
 
@@ -35,16 +35,16 @@ def chips_named(options: list[str] | None) -> list[Chip]:
 
 def judge(call: Call, chip: Chip) -> Verdict:
     try:
-        program = Program(call.operator, chip, call.arguments)
+        plan = Plan(call.operator, chip, call.arguments)
     except AclnnError as error:
         return {"verdict": "refused", "status": error.status, "reason": error.reason}
     return {
-        "verdict": "aicpu" if any(core is Core.AICPU for _, core in program.kernels) else "accepted",
+        "verdict": "aicpu" if any(core is Core.AICPU for _, core in plan.kernels) else "accepted",
         "status": 0,
-        "l0": program.steps,
-        "kernels": [f"{name}:{core.value}" for name, core in program.kernels],
-        "workspace_size": program.workspace_size,
-        "warnings": program.warnings,
+        "l0": plan.steps,
+        "kernels": [f"{name}:{core.value}" for name, core in plan.kernels],
+        "workspace_size": plan.workspace_size,
+        "warnings": plan.warnings,
     }
 
 

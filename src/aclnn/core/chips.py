@@ -5,18 +5,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache
 from itertools import count
 
 from aclnn.core.dtypes import DType, dtypes
+from aclnn.core.lazy import lazy
 from aclnn.core.status import AclnnError, invalid
 
 
 class Family(Enum):
     """Chips that take the same branches in CANN's host code. The value names the member that stands for all."""
 
+    ASCEND310B = "Ascend310B4"
     ASCEND310P = "Ascend310P3"
     ASCEND910 = "Ascend910A"
     A2 = "Ascend910B3"
@@ -26,12 +28,16 @@ class Family(Enum):
     __hash__ = object.__hash__  # Enum's own is slow
 
 
+_BEFORE_A2 = (Family.ASCEND310B, Family.ASCEND310P, Family.ASCEND910)
+
+
 @dataclass(frozen=True, eq=False)
 class Chip:
     name: str
     family: Family
     vector_cores: int
     memory_gib: int
+    saturates: bool  # its AI Core turns an infinite FLOAT16 result into the largest finite one, and NaN into 0
 
     @property
     def is_950(self) -> bool:
@@ -39,11 +45,17 @@ class Chip:
 
     @property
     def is_before_a2(self) -> bool:
-        return self.family in (Family.ASCEND310P, Family.ASCEND910)
+        return self.family in _BEFORE_A2
+
+    @lazy
+    def in_saturation_mode(self) -> "Chip":
+        """A2 and A3 can be switched to it. The earlier chips have no other mode, and the 950 lacks this one."""
+        return replace(self, saturates=True) if self.family in (Family.A2, Family.A3) and not self.saturates else self
 
 
 # Family, prefix of the name, vector cores, then each member's suffix and memory in GiB.
 _MEMBERS: tuple[tuple[Family, str, int, dict[str, int]], ...] = (
+    (Family.ASCEND310B, "310B", 1, {"1": 32, "2": 32, "3": 32, "4": 32}),  # CANN gives the memory of the first only
     (Family.ASCEND310P, "310P", 8, {"1": 22}),
     (Family.ASCEND310P, "310P", 7, {"3": 22, "5": 22, "7": 22}),
     (Family.ASCEND910, "910", 0, {"A": 32, "ProA": 32, "ProB": 32, "PremiumA": 32}),
@@ -62,7 +74,7 @@ _MEMBERS: tuple[tuple[Family, str, int, dict[str, int]], ...] = (
     (Family.ASCEND950, "950DT_95", 72, {"91": 144, "92": 96, "95": 96, "96": 64, "A1": 144, "A2": 96}),
 )
 CHIPS = {
-    f"Ascend{prefix}{suffix}": Chip(f"Ascend{prefix}{suffix}", family, cores, memory)
+    f"Ascend{prefix}{suffix}": Chip(f"Ascend{prefix}{suffix}", family, cores, memory, family in _BEFORE_A2)
     for family, prefix, cores, members in _MEMBERS
     for suffix, memory in members.items()
 }
@@ -71,9 +83,9 @@ DEFAULT_CHIP = CHIPS[Family.ASCEND950.value]
 
 _BY_TYPED_NAME = {
     **{name.lower().removeprefix("ascend"): chip for name, chip in CHIPS.items()},
+    "310b": CHIPS[Family.ASCEND310B.value],
     "310p": CHIPS[Family.ASCEND310P.value],
     "910": CHIPS[Family.ASCEND910.value],
-    # CANN has a first-generation chip named plain Ascend910B, but everyone who types that means the A2 card.
     **dict.fromkeys(("910b", "a2"), CHIPS[Family.A2.value]),
     **dict.fromkeys(("910_93", "910c", "a3"), CHIPS[Family.A3.value]),
     **dict.fromkeys(("950", "950pr"), DEFAULT_CHIP),
@@ -90,12 +102,15 @@ class ByChip:
         *,
         from_a2: str = "",
         on_950: str = "",
+        on_310b: str = "",
         on_310p: str = "",
         on_910: str = "",
+        not_on_310b: str = "",
         not_on_950: str = "",
     ) -> None:
         first, a2 = dtypes(everywhere), dtypes(f"{everywhere} {from_a2}")
         self._by_family = {
+            Family.ASCEND310B: (first | dtypes(on_310b)) - dtypes(not_on_310b),
             Family.ASCEND310P: first | dtypes(on_310p),
             Family.ASCEND910: first | dtypes(on_910),
             Family.A2: a2,
@@ -110,10 +125,16 @@ class ByChip:
 def find_chip(name: str) -> Chip:
     if not isinstance(name, str):
         raise TypeError(f"expected a chip's name, such as 'Ascend910B3', not {type(name).__name__}")
+    if name.strip().lower() == "ascend910b":
+        raise invalid(
+            f"the chip {name!r} is ambiguous: a card that reports this name is a first-generation 910, but people "
+            "write it for the Atlas A2. Use Ascend910A for the first, or A2 for the second"
+        )
     chip = _BY_TYPED_NAME.get(name.strip().lower().removeprefix("ascend").lstrip(" _-"))
     if chip is None:
         known = ", ".join(chip.name for chip in REPRESENTATIVES)
-        raise invalid(f"unknown chip {name!r}; use {known}, one of their siblings, or 310p, 910a, 910b, A2, A3, 950")
+        short = "310b, 310p, 910a, 910b, A2, A3, 950"
+        raise invalid(f"unknown chip {name!r}; use {known}, one of their siblings, or {short}")
     return chip
 
 

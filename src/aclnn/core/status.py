@@ -63,13 +63,16 @@ class AclnnError(Exception):
         self.status = int(status)
         self.reason = reason
 
+    def reworded(self, reason: str) -> "AclnnError":
+        return type(self)(self.status, reason)
+
     def __str__(self) -> str:
         names = [status.name for status in Status if status == self.status]
         return f"{self.reason} [{', '.join([f'status {self.status}', *names, log_code(self.status)])}]"
 
 
-class NotImplementedHere(AclnnError):
-    """A refusal that is ours, and says nothing about a card."""
+class Unsupported(AclnnError):
+    """The limit is ours: aclnn lacks an operator or an option. It says nothing about what a card would do."""
 
 
 class AclnnWarning(UserWarning):
@@ -92,3 +95,9 @@ def shown(number: object) -> str:
 
 def invalid(reason: str) -> AclnnError:
     return AclnnError(Status.ACLNN_ERR_PARAM_INVALID, reason)
+
+
+def unsupported(what: str) -> Unsupported:
+    """Raise it only after every check that a card is known to make."""
+    reason = f"{what} is not implemented here; the limit is aclnn's, and a card may accept the call"
+    return Unsupported(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, reason)

@@ -16,8 +16,8 @@ from aclnn.functions.eager import invoke
 from aclnn.functions.exchange import as_tensor
 from aclnn.functions.portable import portable
 from aclnn.ops.cast import cast as _CAST
-from aclnn.ops.declaration import ParamKind
 from aclnn.ops.embedding import embedding as _EMBEDDING
+from aclnn.ops.kinds import ParamKind
 from aclnn.ops.masked_select import masked_select as _MASKED_SELECT
 from aclnn.ops.one_hot import one_hot as _ONE_HOT
 from aclnn.ops.prod import prod as _PROD

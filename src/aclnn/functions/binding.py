@@ -16,48 +16,53 @@ from aclnn.core.spec import CHANNELS_FIRST, Format
 from aclnn.core.status import AclnnError, AclnnWarning, invalid, shown
 from aclnn.core.tensor import Tensor
 from aclnn.functions.exchange import as_tensor, is_torch
-from aclnn.ops.declaration import INTEGER_BITS, MOST_ITEMS, Operator, Param, ParamKind, map_tensors
-from aclnn.runtime.operands import require_length
-from aclnn.runtime.program import Program
+from aclnn.ops.declaration import Operator
+from aclnn.ops.kinds import Item, ParamKind
+from aclnn.ops.signature import Param, map_tensors
+from aclnn.plans.operands import require_length
+from aclnn.plans.plan import Plan
 
 
 def bind(operator: Operator, params: Sequence[Param], given: Sequence[Any], *, may_copy: bool) -> list[Any]:
     """A `Tensor` for each tensor, None for each null pointer, and a plain value for each other argument."""
-    if len(given) != len(params):
-        names = ", ".join(param.name for param in params)
-        raise TypeError(f"aclnn{operator.name} takes {len(params)} arguments here ({names}), but got {len(given)}")
+    given = given if len(given) == len(params) else operator.complete(params, given, {})
     pairs = zip(params, given, strict=True)
-    return [_bound(param, param.kind, value, f"aclnn{operator.name}: {param.name}", may_copy) for param, value in pairs]
+    return [_bound(param, value, f"aclnn{operator.name}: {param.name}", may_copy) for param, value in pairs]
 
 
 def specs_of(params: Sequence[Param], bound: Sequence[Any]) -> list[Any]:
     return map_tensors(params, bound, lambda param, tensor: tensor._spec)
 
 
-def _bound(param: Param, kind: ParamKind, value: Any, where: str, may_copy: bool) -> Any:
-    if value is None and kind.is_pointer:
+def _bound(param: Param, value: Any, where: str, may_copy: bool) -> Any:
+    if value is None and param.kind.is_pointer:
         return None
-    if kind is ParamKind.TENSOR:
-        tensor = as_tensor(value, where, is_output=param.is_output, may_copy=may_copy)
-        if param.is_image and tensor is not value:  # an array, which has no format of its own
-            tensor._spec = tensor._spec._replace(format=CHANNELS_FIRST.get(tensor._spec.rank, Format.ND))
-        return tensor
-    if kind is ParamKind.TENSOR_LIST:
-        if not isinstance(value, list | tuple):
-            raise TypeError(f"{where}: expected a list of arrays, not {type(value).__name__}")
-        require_length(where, kind, len(value))
-        return tuple(_bound(param, ParamKind.TENSOR, x, f"{where}[{i}]", may_copy) for i, x in enumerate(value))
-    return attribute(kind, value, where)
+    if param.kind.item is not Item.TENSOR:
+        return attribute(param.kind, value, where)
+    if not param.kind.is_sequence:
+        return _tensor(param, value, where, may_copy)
+    if not isinstance(value, list | tuple):
+        raise TypeError(f"{where}: expected a list of arrays, not {type(value).__name__}")
+    require_length(where, param.kind, len(value))
+    return tuple(None if x is None else _tensor(param, x, f"{where}[{i}]", may_copy) for i, x in enumerate(value))
+
+
+def _tensor(param: Param, value: Any, where: str, may_copy: bool) -> Tensor:
+    tensor = as_tensor(value, where, is_output=param.is_output, may_copy=may_copy)
+    if param.is_image and tensor is not value:  # an array, which has no format of its own
+        tensor._spec = tensor._spec._replace(format=CHANNELS_FIRST.get(tensor._spec.rank, Format.ND))
+    return tensor
 
 
 def attribute(kind: ParamKind, value: Any, where: str) -> Any:
+    """An argument that holds no tensor."""
     try:
-        return _READERS[kind](value)
+        return _sequence(kind, value) if kind.is_sequence else _READERS[kind.item](kind, value)
     except AclnnError as error:
-        raise invalid(f"{where}: {error.reason}.") from None
+        raise error.reworded(f"{where}: {error.reason}.") from None
     except OverflowError as error:
-        verb = "holds" if kind is ParamKind.INT_ARRAY else "is"
-        raise invalid(f"{where} {verb} {error}, which does not fit its C type, {kind.value}.") from None
+        verb = "holds" if kind.is_sequence else "is"
+        raise invalid(f"{where} {verb} {error}, which does not fit its C type, {kind.c_type}.") from None
     except TypeError as error:
         raise TypeError(f"{where}: {error}") from None
 
@@ -66,28 +71,28 @@ def _expected(wanted: str, value: Any) -> TypeError:
     return TypeError(f"expected {wanted}, not {type(value).__name__}")
 
 
-def _boolean(value: Any) -> bool:
+def _boolean(kind: ParamKind, value: Any) -> bool:
     if not isinstance(value, int | np.bool_ | np.integer):
         raise _expected("True or False", value)
     return bool(value)
 
 
-def _integer(bits: int, value: Any) -> int:
+def _integer(kind: ParamKind, value: Any) -> int:
     try:
         number = builtin.index(value)
     except TypeError:
         raise _expected("an integer", value) from None
-    if not -(1 << bits - 1) <= number < 1 << bits - 1:
+    if number not in kind.integers:
         raise OverflowError(shown(number))
     return number
 
 
-def _integers(value: Any) -> tuple[int, ...]:
+def _sequence(kind: ParamKind, value: Any) -> tuple[Any, ...]:
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
-        raise _expected("a sequence of integers", value)
-    items = tuple(islice(value, MOST_ITEMS[ParamKind.INT_ARRAY] + 1))  # it may have no end
-    require_length("it", ParamKind.INT_ARRAY, len(items))
-    return tuple(_integer(64, item) for item in items)
+        raise _expected(f"a sequence of {'integers' if kind.item is Item.INTEGER else 'numbers'}", value)
+    items = tuple(islice(value, kind.most_items + 1))  # it may have no end
+    require_length("an array", kind, len(items))
+    return tuple(map(partial(_READERS[kind.item], kind), items))
 
 
 def _scalar(value: Any) -> Scalar:
@@ -106,48 +111,46 @@ def _scalar(value: Any) -> Scalar:
     raise _expected("a number", value)
 
 
-def _real(dtype: DType, value: Any) -> float:
+def _real(kind: ParamKind, value: Any) -> float:
     number = _scalar(value).value
     if isinstance(number, complex):
         raise _expected("a real number", value)
-    return float(make_scalar(number, dtype).value)
+    return float(make_scalar(number, DType.FLOAT if kind.bits == 32 else DType.DOUBLE).value)
 
 
-def _string(value: Any) -> str:
+def _string(kind: ParamKind, value: Any) -> str:
     if not isinstance(value, str):
         raise _expected("a string", value)
     return value
 
 
-_READERS: dict[ParamKind, Callable[[Any], Any]] = {
-    ParamKind.SCALAR: _scalar,
-    ParamKind.INT_ARRAY: _integers,
-    ParamKind.STRING: _string,
-    ParamKind.DTYPE: as_dtype,
-    ParamKind.BOOL: _boolean,
-    ParamKind.FLOAT: partial(_real, DType.FLOAT),
-    ParamKind.DOUBLE: partial(_real, DType.DOUBLE),
-    **{kind: partial(_integer, bits) for kind, bits in INTEGER_BITS.items()},
+_READERS: dict[Item, Callable[[ParamKind, Any], Any]] = {
+    Item.SCALAR: lambda kind, value: _scalar(value),
+    Item.DTYPE: lambda kind, value: as_dtype(value),
+    Item.TEXT: _string,
+    Item.TRUTH: _boolean,
+    Item.INTEGER: _integer,
+    Item.REAL: _real,
 }
 
 
-def fit_tensors(program: Program, tensors: Sequence[Tensor | None]) -> None:
+def fit_tensors(plan: Plan, tensors: Sequence[Tensor | None]) -> None:
     """Checks the buffers that the program uses beyond their tensors' views, and makes its changes to descriptors."""
-    for slot, (param, tensor) in enumerate(zip(program.params, tensors, strict=True)):
-        if tensor and tensor._memory and (param.is_written_densely or slot in program.reinterpreted_slots):
+    for slot, (param, tensor) in enumerate(zip(plan.params, tensors, strict=True)):
+        if tensor and tensor._memory and (param.is_written_densely or slot in plan.reinterpreted_slots):
             try:
-                tensor._memory.require_holds(program.specs[slot])
+                tensor._memory.require_holds(plan.specs[slot])
             except AclnnError as error:
                 use = "written densely" if param.is_written_densely else "stored in whole blocks"
-                raise invalid(f"{program.name}: {program.names[slot]} is {use}, and {error.reason}.") from None
-    for slot, spec in program.relabelled.items():
+                raise invalid(f"{plan.name}: {plan.names[slot]} is {use}, and {error.reason}.") from None
+    for slot, spec in plan.relabelled.items():
         if tensor := tensors[slot]:
             tensor._spec = spec
 
 
-def warn_caller(program: Program) -> None:
+def warn_caller(plan: Plan) -> None:
     """Issues the program's warnings from the nearest line outside this package."""
-    for message in program.warnings:
+    for message in plan.warnings:
         frame, level = sys._getframe(), 1
         while frame.f_back and frame.f_globals.get("__name__", "").startswith("aclnn."):
             frame, level = frame.f_back, level + 1

@@ -15,25 +15,26 @@ from aclnn.functions.exchange import as_tensor, is_torch
 from aclnn.functions.gpu_arrays import gpu_allocator
 from aclnn.functions.repeats import GLANCES, is_writable, learn_types
 from aclnn.functions.results import DATA_FIELD, allocator_like, in_library_of, word_at
-from aclnn.ops.declaration import Operator, ParamKind
-from aclnn.runtime.gpu import runner_for
-from aclnn.runtime.operands import with_results
-from aclnn.runtime.program import CACHED_PLANS, Program, observers, plan_program
-from aclnn.runtime.sanitizing import SANITIZING
+from aclnn.observers.sanitizing import SANITIZING
+from aclnn.ops.declaration import Operator
+from aclnn.ops.kinds import ParamKind
+from aclnn.plans.gpu import runner_for
+from aclnn.plans.operands import with_results
+from aclnn.plans.plan import CACHED_PLANS, Plan, observers, plan_call
 
 if SANITIZING:
-    from aclnn.runtime.sanitizer import order, python_work
+    from aclnn.observers.sanitizer import order, python_work
 
 
 class _Prepared:
     """A program, and how to make its results."""
 
-    def __init__(self, program: Program, model: object, memories: list[Memory | None]) -> None:
+    def __init__(self, plan: Plan, model: object, memories: list[Memory | None]) -> None:
         """`memories` has None in the slot of each fresh result."""
-        self.program, self._runner = program, runner_for(program, memories)
-        operator = program.operator
+        self.plan, self._runner = plan, runner_for(plan, memories)
+        operator = plan.operator
         gpu = next((memory for memory in memories if memory and memory.device is not None), None)
-        fresh = [(slot, program.specs[slot]) for slot, memory in enumerate(memories) if memory is None]
+        fresh = [(slot, plan.specs[slot]) for slot, memory in enumerate(memories) if memory is None]
         self._fresh = [
             (slot, gpu_allocator(model, gpu, spec.dtype) if gpu else allocator_like(model, spec.dtype), spec)
             for slot, spec in fresh
@@ -45,36 +46,36 @@ class _Prepared:
 
     def run(self, addresses: list[int], out: Any) -> Any:
         """`addresses` lacks those of the fresh results. `out` is the argument that is written, if any."""
-        program = self.program
+        plan = self.plan
         if not self._fresh:
             if SANITIZING and order.busy:
-                python_work.check_array_call(program, addresses)
+                python_work.check_array_call(plan, addresses)
             length = self._runner.run(addresses)
             if type(out) is Tensor:
                 out._require_memory().note_written()
             elif type(out) is not _NDARRAY and is_torch(out):
                 note_torch_write(out)
-            return out if program.shrinking_slot is None else _front(out, length)
+            return out if plan.shrinking_slot is None else _front(out, length)
         results = []
         for slot, allocate, spec in self._fresh:
             try:
-                if slot == program.shrinking_slot:
+                if slot == plan.shrinking_slot:
                     return self._run_shrinking(addresses)
                 result, address = allocate(spec.shape)
             except (MemoryError, ValueError):
-                reason = f"{program.name}: there is no memory for a {spec.dtype} result of shape {list(spec.shape)}."
+                reason = f"{plan.name}: there is no memory for a {spec.dtype} result of shape {list(spec.shape)}."
                 raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
-            if slot not in program.written_slots:
+            if slot not in plan.written_slots:
                 self._runner.clear(address, spec.byte_reach[1])  # a card leaves it unwritten
             addresses.insert(slot, address)
             results.append(result)
         if SANITIZING and order.busy:
-            python_work.check_array_call(program, addresses, self._fresh_slots)
+            python_work.check_array_call(plan, addresses, self._fresh_slots)
         self._runner.run_unaliased(addresses)
         if self._is_single:
             return result
-        by_param = {program.params[slot]: result for (slot, _, _), result in zip(self._fresh, results, strict=True)}
-        return tuple(by_param.get(param) for param in program.operator.outputs)
+        by_param = {plan.params[slot]: result for (slot, _, _), result in zip(self._fresh, results, strict=True)}
+        return tuple(by_param.get(param) for param in plan.operator.outputs)
 
     def _run_shrinking(self, addresses: list[int]) -> Any:
         """The result is allocated once its length is known."""
@@ -85,7 +86,7 @@ class _Prepared:
             return allocated[0][1]
 
         if SANITIZING and order.busy:
-            python_work.check_array_call(self.program, [*addresses, 0], [len(addresses)])
+            python_work.check_array_call(self.plan, [*addresses, 0], [len(addresses)])
         self._runner.run_unaliased([*addresses, 0], place)
         return allocated[0][0]
 
@@ -124,8 +125,8 @@ def invoke(operator: Operator, inputs: Sequence[Any], out: Any = None, shape: Sh
 
     learn_types((*inputs, out))
     prepared, model, tensors = _prepare(operator, inputs, out, shape)
-    program, bound = prepared.program, [tensor._first_address() for tensor in tensors]
-    if key and bound == addresses and not (program.warnings or program.reinterpreted_slots):  # nothing was converted
+    plan, bound = prepared.plan, [tensor._first_address() for tensor in tensors]
+    if key and bound == addresses and not (plan.warnings or plan.reinterpreted_slots):  # nothing was converted
         if len(_prepared) >= CACHED_PLANS:
             _prepared.clear()
         _prepared[tuple(key)] = prepared
@@ -139,6 +140,7 @@ def invoke(operator: Operator, inputs: Sequence[Any], out: Any = None, shape: Sh
 def _prepare(
     operator: Operator, inputs: Sequence[Any], out: Any, shape: Shape | None
 ) -> tuple[_Prepared, Any, list[Tensor]]:
+    inputs = operator.complete(operator.inputs, inputs, {})
     bound = bind(operator, operator.inputs, inputs, may_copy=True)
     if out is not None:
         bound += bind(operator, operator.outputs, [out], may_copy=False)
@@ -147,23 +149,23 @@ def _prepare(
         arguments = with_results(operator, specs_of(operator.inputs, bound))
     if out is None and shape is not None:
         arguments = (*arguments[:-1], dense_spec(arguments[-1].dtype, shape))
-    program = plan_program(operator, current_chip(), arguments)
+    plan = plan_call(operator, current_chip(), arguments)
     given = dict(zip(operator.inputs + operator.outputs, bound, strict=False))
     tensors = []
     for param, name, tensor in operator.tensors_in([given.get(param) for param in operator.params]):
         if tensor._memory is None:
-            raise invalid(f"{program.name}: {name} is a meta tensor, which has no values; only plan takes those.")
+            raise invalid(f"{plan.name}: {name} is a meta tensor, which has no values; only plan takes those.")
         if param.is_output and views.overlaps_itself(spec := tensor._spec):
             layout = f"shape {list(spec.shape)} and strides {list(spec.strides)}"
-            raise invalid(f"{program.name}: {name} overlaps itself, with {layout}.")
+            raise invalid(f"{plan.name}: {name} overlaps itself, with {layout}.")
         tensors.append(tensor)
     supplied = iter(tensors)
-    by_slot = [next(supplied) if param in given else None for param in program.params]
-    if program.reinterpreted_slots:
-        fit_tensors(program, by_slot)
-    warn_caller(program)
+    by_slot = [next(supplied) if param in given else None for param in plan.params]
+    if plan.reinterpreted_slots:
+        fit_tensors(plan, by_slot)
+    warn_caller(plan)
     model = _first_array(operator, inputs)
-    return _Prepared(program, model, [tensor and tensor._memory for tensor in by_slot]), model, tensors
+    return _Prepared(plan, model, [tensor and tensor._memory for tensor in by_slot]), model, tensors
 
 
 def _first_array(operator: Operator, inputs: Sequence[Any]) -> Any:

@@ -23,7 +23,7 @@ def as_tensor(given: Any, where: str, *, is_output: bool, may_copy: bool) -> Ten
     try:
         tensor = _as_tensor(given, is_output, may_copy and not is_output)
     except AclnnError as error:
-        raise AclnnError(error.status, f"{where}: {error.reason}.") from None
+        raise error.reworded(f"{where}: {error.reason}.") from None
     except MemoryError:
         raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, f"{where}: there is no memory to convert it.") from None
     except TypeError as error:

@@ -5,29 +5,30 @@ from typing import Any
 from aclnn.core.chips import current_chip
 from aclnn.functions.binding import bind, fit_tensors, warn_caller
 from aclnn.functions.eager import invoke
+from aclnn.functions.executor import Executor
 from aclnn.functions.portable import portable
-from aclnn.ops.declaration import map_tensors
 from aclnn.ops.registry import find_operator
-from aclnn.runtime.executor import Executor
-from aclnn.runtime.program import plan_program
+from aclnn.ops.signature import map_tensors
+from aclnn.plans.plan import plan_call
 
 
-def plan(name: str, /, *arguments: Any) -> Executor:
-    """Phase 1: checks a call as the current chip would. Takes the C arguments in order; None is a null pointer."""
+def plan(name: str, /, *arguments: Any, **named: Any) -> Executor:
+    """Phase 1: checks a call as the current chip would. Takes the C arguments; None is a null pointer."""
     operator = find_operator(name)
-    bound = bind(operator, operator.params, arguments, may_copy=False)
+    bound = bind(operator, operator.params, operator.complete(operator.params, arguments, named), may_copy=False)
     specs = map_tensors(operator.params, bound, lambda param, tensor: param.as_on_a_card(tensor._spec))
-    program = plan_program(operator, current_chip(), tuple(specs))
+    plan = plan_call(operator, current_chip(), tuple(specs))
     tensors = [tensor for _, _, tensor in operator.tensors_in(bound)]
-    fit_tensors(program, tensors)
-    warn_caller(program)
-    return Executor(program, tensors)
+    fit_tensors(plan, tensors)
+    warn_caller(plan)
+    return Executor(plan, tensors)
 
 
 @portable
-def call(name: str, /, *arguments: Any) -> Any:
+def call(name: str, /, *arguments: Any, **named: Any) -> Any:
     """Runs an operator on its C arguments without the outputs, which it allocates and returns.
 
     Several come as a tuple. An in-place operator returns the argument that it changed.
     """
-    return invoke(find_operator(name), arguments)
+    operator = find_operator(name)
+    return invoke(operator, operator.complete(operator.inputs, arguments, named) if named else arguments)

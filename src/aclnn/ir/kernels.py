@@ -30,19 +30,19 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
+class Pass:
     accesses: tuple[Access | None, ...]  # by counter; None for one that only counts
 
 
 @dataclass(frozen=True)
-class LibraryCall(Step):
+class LibraryCall(Pass):
     """The accesses are the operands, and then the dense result."""
 
     routine: Routine
 
 
 @dataclass(frozen=True)
-class Kernel(Step):
+class Kernel(Pass):
     scalars: tuple[int, ...]
     nest: Nest
 

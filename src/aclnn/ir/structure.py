@@ -65,6 +65,11 @@ def scatter(background: Array, axis: int, indices: Array, values: Array, op: Op 
     return Array(graph.Scatter(background.dtype, background.shape, background.node, axis % len(shape), where, what, op))
 
 
+def compacted(values: Array, keep: Array) -> Array:
+    """The values where `keep` holds, in row-major order. The shape is the longest that it can be."""
+    return Array(graph.Compact(values.dtype, (values.size,), values.node, keep.node))
+
+
 def contract(left: Array, right: Array, axes: Sequence[int]) -> Array:
     """The sum of `left * right` over `axes`, which keep size 1. Both have one rank, and are FLOAT or DOUBLE.
 

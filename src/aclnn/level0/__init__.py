@@ -1,1 +1,1 @@
-"""CANN's building blocks. Each records what a card would launch, and adds primitives to the graph."""
+"""What operators are written with: CANN's level-0 steps, and the record of what a card would launch."""

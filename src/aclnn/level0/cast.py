@@ -1,12 +1,11 @@
-"""The Cast step, and which core runs each pair of dtypes."""
+"""Which core runs the Cast step for each pair of dtypes."""
 
 from aclnn.core.chips import ByChip, Chip, Family
 from aclnn.core.dtype_groups import FP4, FP8
 from aclnn.core.dtypes import DType, dtypes, log_name, log_names
+from aclnn.core.spec import Shape
 from aclnn.core.status import AclnnError, Status
-from aclnn.level0.composer import Composer, Core, Operand, step_failed
-from aclnn.level0.conversion import cast_value
-from aclnn.level0.launches import compute
+from aclnn.level0.steps import Core, step_failed
 
 _SMALL_INTEGERS = "INT8 INT16 UINT8 UINT16 UINT32"
 
@@ -45,8 +44,10 @@ def _core(chip: Chip, source: DType, target: DType) -> Core | None:
     return Core.AICPU if source in _AI_CPU_DTYPES and target in _AI_CPU_DTYPES else None
 
 
-def core_of_cast(chip: Chip, name: str, source: DType, target: DType) -> Core:
-    """Fails as the Cast step does, where no kernel takes the pair."""
+def core_of_cast(chip: Chip, name: str, source: DType, target: DType, shape: Shape) -> Core | None:
+    """None where there is nothing to do. Fails as the Cast step does."""
+    if source is target:
+        return None
     core = _core(chip, source, target)
     if core is None:
         reachable = log_names(frozenset(other for other in DType if other is not source and _core(chip, source, other)))
@@ -54,19 +55,9 @@ def core_of_cast(chip: Chip, name: str, source: DType, target: DType) -> Core:
             f"{chip.name} has no kernel that casts {name} from {log_name(source)} to {log_name(target)}; "
             f"it casts {log_name(source)} to {reachable}"
         )
-    return core
-
-
-def cast(call: Composer, x: Operand, target: DType, *, kernel_reads: DType | None = None) -> Operand:
-    """`kernel_reads` relabels the source for the choice of a kernel, where that cannot change a value."""
-    call.steps.append("Cast")
-    source = kernel_reads or x.dtype
-    if source is target:
-        return x
-    core = core_of_cast(call.chip, x.name, source, target)
-    if target is DType.INT4 and (x.rank == 0 or x.shape[-1] % 2):
+    if target is DType.INT4 and (not shape or shape[-1] % 2):
         raise AclnnError(
             Status.ACLNN_ERR_INNER_TILING_ERROR,
-            f"{x.name} has shape {list(x.shape)}; a cast to DT_INT4 needs a last axis of even size",
+            f"{name} has shape {list(shape)}; a cast to DT_INT4 needs a last axis of even size",
         )
-    return compute(call, "Cast", core, cast_value(x.node, target, call.chip), x, format=x.spec.format)
+    return core

@@ -1,138 +1,146 @@
-"""The record of one phase 1: what a card would do, and the graph that we compute instead."""
+"""One phase 1 in the making: the graph that we compute, beside the ledger of what a card would do instead."""
 
 import math
-from dataclasses import dataclass
-from enum import Enum
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from aclnn.core.chips import Chip
-from aclnn.core.dtypes import DType, log_name
-from aclnn.core.spec import Shape, Spec, dense_spec, describe_view, reach
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.dtypes import DType, dtypes, log_name
+from aclnn.core.spec import Format, Shape, Spec, dense_spec, describe_view, reach
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, computed_in
-from aclnn.level0.conversion import cast_value
+from aclnn.level0.cast import core_of_cast
+from aclnn.level0.conversion import cast_value, saturated
 from aclnn.level0.layouts import is_dense_permutation
-from aclnn.level0.workspace import Intermediate, Workspace
+from aclnn.level0.ledger import Held, Ledger
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step, step_failed
 
-
-class Core(Enum):
-    AICORE = "AICORE"
-    AICPU = "AICPU"
-    UNKNOWN = "UNKNOWN"  # the operator does not follow upstream's steps
-
-
-@dataclass(frozen=True)
-class Operand:
-    """An argument or an intermediate. `spec` is how a card would hold it, and `node` how we compute it."""
-
-    name: str
-    spec: Spec
-    node: graph.Node
-    memory: Intermediate | None = None  # None: the caller's
-
-    @property
-    def dtype(self) -> DType:
-        return self.spec.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.spec.shape
-
-    @property
-    def rank(self) -> int:
-        return self.spec.rank
-
-    @property
-    def size(self) -> int:
-        return self.spec.size
-
-    @property
-    def is_empty(self) -> bool:
-        return 0 in self.spec.shape
-
-    @property
-    def input(self) -> graph.Strided:
-        """The caller's tensor that this is, or is a plain copy of."""
-        assert isinstance(self.node, graph.Strided)
-        return self.node
-
-    @property
-    def slot(self) -> int:
-        slot = self.input.base
-        assert isinstance(slot, int)
-        return slot
+_NO_STRIDED_COPY = dtypes("COMPLEX32 FLOAT4_E2M1 FLOAT4_E1M2 INT4")
 
 
 class Picking(NamedTuple):
     """Indices that name places along one axis of a tensor."""
 
     check: graph.IndexCheck
-    table: Operand
+    table_name: str
+    table_slot: int
     axis: int
     core: Core  # decides the status of a bad index
 
 
 class Composer:
-    """Operators `read` their arguments and `write` their results. Replayed ones use this package's steps instead."""
+    """An operator reads its arguments, takes its steps and writes its results.
 
-    def __init__(self, chip: Chip) -> None:
+    Reading records Contiguous, and Cast where a dtype is named. Writing records Cast where a dtype is named, and
+    ViewCopy. An operator that takes no `step` itself is given the one of its declaration.
+    """
+
+    def __init__(self, chip: Chip, own_step: Step | None) -> None:
         self.chip = chip
-        self.steps: list[str] = []
-        self.kernels: list[tuple[str, Core]] = []
+        self.ledger = Ledger(chip)
         self.warnings: list[str] = []
-        self.workspace = Workspace()
+        self.departures: list[str] = []  # how the values differ from those that the caller asked for
         self.stores: list[graph.Store] = []
         self.pickings: list[Picking] = []
         self.reinterpreted: dict[int, Spec] = {}  # by slot: the memory that is touched, where the view does not say
         self.relabelled: dict[int, Spec] = {}  # by slot: what phase 1 turns the caller's descriptor into
-        self._copies: dict[tuple[int, DType], int] = {}  # by slot and dtype: the size of what a card would make
-        self.copies_between_arguments = False  # by a memory copy, which CANN cannot repeat
+        self._own_step = own_step
+        self._held: dict[graph.Node, Held] = {}  # the values that a card has in memory too
+        self._unread: dict[graph.Node, Held] = {}  # of those, what the next step reads
+        self._first_dtype: DType | None = None  # of what was read first, which decides the own step's core
+        self._latest: tuple[int, Core] | None = None  # the launch and the core of the latest step that computed
+        self._last_steps: dict[int, Callable[[], None]] = {}  # by output; they wait until all has been read
 
-    def view(self, x: Operand) -> Array:
-        """The elements as they are stored, for moving."""
-        if not x.spec.is_contiguous:
-            require_inside_storage(x)
-            self._copies[x.slot, x.dtype] = x.size
-        return Array(x.node)
+    def view(self, x: Operand, dtype: DType | None = None) -> Array:
+        """The elements as they are stored, for moving; with `dtype`, after the chip's Cast."""
+        if x.node not in self._held:
+            if not x.spec.is_contiguous:
+                require_inside_storage(x)
+            self._keep(x.node, self.ledger.contiguous(x.spec))
+        self._first_dtype = self._first_dtype or dtype or x.dtype
+        return self.cast(Array(x.node), dtype, x.name) if dtype else Array(x.node)
 
     def read(self, x: Operand, dtype: DType | None = None) -> Array:
-        """The values after the chip's cast to `dtype`, for arithmetic: narrow floats are then widened to FLOAT."""
-        values, dtype = self.view(x), dtype or x.dtype
-        if dtype is not x.dtype:
-            self._copies[x.slot, dtype] = x.size
-        elif dtype is DType.BOOL:
-            values = values.to(DType.UINT8)  # any byte but 0 is true
-        return self.cast(values, dtype).to(computed_in(dtype))
+        """As `view`, for arithmetic: narrow floats are widened to FLOAT, and any byte but 0 is true."""
+        values = self.view(x, dtype)
+        if x.dtype is values.dtype is DType.BOOL:
+            return values.to(DType.UINT8).to(DType.BOOL)
+        return values.to(computed_in(values.dtype))
 
-    def cast(self, values: Array, dtype: DType) -> Array:
-        """By this chip's rules."""
-        return Array(cast_value(values.node, dtype, self.chip))
+    def cast(
+        self, values: Array, dtype: DType, name: str = "the result", *, kernel_reads: DType | None = None
+    ) -> Array:
+        """The Cast step. `kernel_reads` relabels the source for the choice of a kernel."""
+        core = core_of_cast(self.chip, name, kernel_reads or values.dtype, dtype, values.shape)
+        held = self.ledger.cast(self._take(values), dtype, values.size, core)
+        return self._keep(cast_value(values.node, dtype, self.chip), held)
+
+    def broadcast(self, values: Array, shape: Shape) -> Array:
+        """The BroadcastTo step."""
+        self.ledger.steps.append("BroadcastTo")
+        held = self.ledger.launch(values.dtype, math.prod(shape), self._take(values))
+        return self._keep(views.broadcast(values.node, shape), held)
+
+    def step(self, step: Step, values: Array, dtype: DType | None = None, *, by: DType | None = None) -> Array:
+        """A kernel that reads all that is still unread, and gives `values` rounded to `dtype`, as they are stored.
+
+        Its core goes `by` that dtype, or else by the result's. Further results of the same kernel are simply written.
+        """
+        dtype = dtype or values.dtype
+        launch = self._launch(step, by or dtype)
+        return self._keep(self.round(values, dtype).node, self.ledger.workspace.result(dtype, values.size, launch))
+
+    def skip(self, name: str) -> None:
+        """A step that launches nothing."""
+        self.ledger.steps.append(name)
+
+    def round(self, values: Array, dtype: DType) -> Array:
+        """As the current step's kernel stores a result: in saturation mode, an AI Core keeps FLOAT16 finite."""
+        if dtype is DType.FLOAT16 and values.dtype is not dtype and self.saturates:
+            values = Array(saturated(values.to(DType.FLOAT).node))
+        return values.to(dtype)
+
+    @property
+    def saturates(self) -> bool:
+        """Whether the current step does. One whose core is not known is taken to run on the AI Core, as most do."""
+        if not self.chip.saturates:
+            return False
+        if self._latest or not (self._own_step and self._first_dtype):
+            return not self._latest or self._latest[1] is not Core.AICPU
+        return self._own_step.core(self.chip, self._first_dtype) is not Core.AICPU
 
     def write(self, out: Operand, values: Array, dtype: DType | None = None) -> None:
-        """Rounds to `dtype`, by default the output's, and casts that to the output.
+        """Rounds to the output's dtype; or to `dtype`, which the chip's Cast then converts.
 
         The values have the output's size, in any shape, or broadcast to it.
         """
         if out.is_empty:
             return
-        if out.spec.stored_bits < 8:
+        result, stored = values, self.round(values, dtype or out.dtype)
+        core = core_of_cast(self.chip, "the result", stored.dtype, out.dtype, out.shape)
+        if out.dtype in _NO_STRIDED_COPY and not out.spec.unpacked:
             require_no_gaps(out)
-        dtype = dtype or out.dtype
-        if dtype is not out.dtype or not out.spec.is_contiguous:
-            self._copies[~out.slot, dtype] = out.size
-        values = self.cast(values.to(dtype), out.dtype)
+        self._last_steps[out.slot] = partial(self._copy_out, out, result, dtype, core)
+        values = Array(cast_value(stored.node, out.dtype, self.chip))
         if values.size != out.size:
             values = values.broadcast_to(out.shape)
-        if target := views.reshaped_in_place(out.input, values.shape):
+        if target := views.reshaped_in_place(out.node, values.shape):
             self.stores.append(graph.Store(target, values.node))
         else:
-            self.stores.append(graph.Store(out.input, values.reshape(out.shape).node))
+            self.stores.append(graph.Store(out.node, values.reshape(out.shape).node))
 
-    def write_part(self, part: Array, values: Array) -> None:
+    def write_part(self, out: Operand, part: Array, values: Array) -> None:
         """For an output that is made in blocks. `part` is a view of `Array(out.node)`, of the values' shape."""
         assert isinstance(part.node, graph.Strided) and part.shape == values.shape
-        self.stores.append(graph.Store(part.node, values.to(part.dtype).node))
+        self._last_steps[out.slot] = partial(self._copy_out, out, values, None, None)
+        self.stores.append(graph.Store(part.node, self.round(values, part.dtype).node))
+
+    def write_directly(self, out: Operand, step: Step, values: Array) -> None:
+        """A step whose kernel writes the caller's output itself."""
+        self._launch(step, values.dtype)
+        self.stores.append(graph.Store(out.node, values.node))
 
     def check_indices(
         self, indices: Operand, table: Operand, axis: int, *, from_end: bool = False, core: Core = Core.UNKNOWN
@@ -143,8 +151,13 @@ class Composer:
         """
         size = table.shape[axis] if table.rank else 1
         if not indices.is_empty:
-            check = graph.IndexCheck(indices.input, -size if from_end else 0, size - 1)
-            self.pickings.append(Picking(check, table, axis, core))
+            check = graph.IndexCheck(indices.node, -size if from_end else 0, size - 1)
+            self.pickings.append(Picking(check, table.name, table.slot, axis, core))
+
+    def depart(self, reason: str) -> None:
+        """The chip accepts the call, and computes something other than what it asks for."""
+        self.warnings.append(reason)
+        self.departures.append(reason)
 
     def reinterpret(self, x: Operand, dtype: DType, shape: Shape) -> Operand:
         """The memory from the first element of `x` on, as a dense tensor: for formats that strides do not describe.
@@ -153,15 +166,40 @@ class Composer:
         """
         offset = x.spec.offset * x.spec.stored_bits // dtype.bits
         spec = self.reinterpreted[x.slot] = dense_spec(dtype, shape)._replace(offset=offset)
-        return Operand(x.name, spec, graph.argument(x.slot, spec))
+        return Operand(x.name, spec, x.slot)
 
-    def finish(self, name: str) -> None:
-        """An operator that took no level-0 steps counts as one, with workspace for what a card would have to copy."""
-        if self.stores and not self.steps:
-            self.steps.append(name)
-            self.kernels.append((name, Core.UNKNOWN))
-            for (_, dtype), size in self._copies.items():
-                self.workspace.result(-(-size * dtype.bits // 8))
+    def finish(self) -> None:
+        for record in self._last_steps.values():
+            record()
+
+    def _copy_out(self, out: Operand, result: Array, dtype: DType | None, core: Core | None) -> None:
+        held = self._take(result, dtype or out.dtype, out.size, is_last=True)
+        self.ledger.view_copy(self.ledger.cast(held, out.dtype, out.size, core) if dtype else held, out.spec)
+
+    def _keep(self, node: graph.Node, held: Held) -> Array:
+        self._held[node] = self._unread[node] = held
+        return Array(node)
+
+    def _take(self, values: Array, dtype: DType | None = None, size: int = 0, *, is_last: bool = False) -> Held:
+        """Where a card has these values. What no step has given yet is a result of the latest, or of the own one."""
+        if not self._latest and self._own_step and (is_last or values.node not in self._held):
+            launch = self._launch(self._own_step, self._first_dtype or dtype or values.dtype)
+        elif values.node in self._held and not (is_last and self._latest and self._held[values.node] is None):
+            self._unread.pop(values.node, None)
+            return self._held[values.node]
+        elif self._latest:
+            launch = self._latest[0]
+        else:  # a view of what was read last
+            return next(reversed(self._held.values()), None)
+        return self.ledger.workspace.result(dtype or values.dtype, size or values.size, launch)
+
+    def _launch(self, step: Step, dtype: DType) -> int:
+        core = step.core(self.chip, dtype)
+        self.ledger.steps.append(step.name)
+        self.ledger.kernels.append((step.kernel or step.name, core))
+        self._latest = self.ledger.workspace.launch(*self._unread.values()), core
+        self._unread.clear()
+        return self._latest[0]
 
 
 def require_inside_storage(x: Operand) -> None:
@@ -183,6 +221,11 @@ def require_no_gaps(out: Operand) -> None:
         )
 
 
-def step_failed(reason: str) -> AclnnError:
-    """What the caller sees when a building block returns null."""
-    return AclnnError(Status.ACLNN_ERR_INNER_NULLPTR, reason)
+def require_copyable(values: Array, out: Operand, format: Format = Format.ND) -> None:
+    """ViewCopy's own checks, where the operator has made none. `format` is that of the result."""
+    if values.dtype is not out.dtype:
+        raise step_failed(f"{out.name} is {log_name(out.dtype)}, but the result is {log_name(values.dtype)}")
+    if format not in (Format.ND, out.spec.format):
+        raise step_failed(f"{out.name} has format {out.spec.format.name}, but the result has {format.name}")
+    if values.shape != out.shape and not values.size == out.size == 1:
+        raise step_failed(f"{out.name} has shape {list(out.shape)}, but the result has shape {list(values.shape)}")

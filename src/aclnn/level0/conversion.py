@@ -5,7 +5,7 @@ from aclnn.core.chips import Chip
 from aclnn.core.dtypes import COMPLEX_PART, DType, Kind, dtypes, is_integer
 from aclnn.ir.graph import Node, Op, apply, constant_like, convert
 
-_SATURATED_TO_FLOAT16 = dtypes("FLOAT INT32 INT64")
+_SATURATED_TO_FLOAT16 = dtypes("FLOAT BF16 INT32 INT64")  # the sources that an AI Core casts, and that can overflow
 
 
 def cast_value(node: Node, target: DType, chip: Chip) -> Node:
@@ -43,8 +43,8 @@ def _real_value(node: Node, source: DType, target: DType, chip: Chip) -> Node:
     node = convert(node, DType.FLOAT)
     if target.bits == 4 and source is not DType.BF16:
         node = convert(node, DType.BF16, DType.FLOAT)
-    if target is DType.FLOAT16 and source in _SATURATED_TO_FLOAT16 and chip.is_before_a2:
-        node = _saturated(node, formats.HALF.largest)
+    if target is DType.FLOAT16 and source in _SATURATED_TO_FLOAT16 and chip.saturates:
+        node = saturated(node)
     return convert(node, target)
 
 
@@ -59,7 +59,9 @@ def _clamp_type(source: DType, target: DType, chip: Chip) -> DType:
     return DType.INT32
 
 
-def _saturated(node: Node, largest: float) -> Node:
+def saturated(node: Node) -> Node:
+    """FLOAT values within the range of FLOAT16, and 0 for NaN."""
+    largest = formats.HALF.largest
     low, high = constant_like(node, -largest), constant_like(node, largest)
     clamped = apply(Op.SELECT, apply(Op.LESS, node, low), low, node)
     clamped = apply(Op.SELECT, apply(Op.LESS, high, clamped), high, clamped)

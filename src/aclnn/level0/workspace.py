@@ -1,6 +1,9 @@
 """The workspace that a card would ask for, by CANN's rule for placing intermediates."""
 
 from dataclasses import dataclass
+from heapq import heappop, heappush
+
+from aclnn.core.dtypes import DType
 
 
 @dataclass(eq=False)
@@ -18,28 +21,31 @@ class Workspace:
         self._launches = 0
         self._intermediates: list[Intermediate] = []
 
-    def launch(self, *inputs: Intermediate | None) -> None:
-        """Records a kernel. None stands for an input that is the caller's."""
+    def launch(self, *inputs: Intermediate | None) -> int:
+        """Records a kernel, and gives its number. None stands for an input that is the caller's."""
         self._launches += 1
         for intermediate in filter(None, inputs):
             intermediate.last_read = self._launches
+        return self._launches
 
-    def result(self, size: int) -> Intermediate:
-        """Memory for the result of the latest kernel."""
-        self._intermediates.append(Intermediate(size, self._launches, self._launches))
+    def result(self, dtype: DType, size: int, launch: int) -> Intermediate:
+        """Memory for `size` elements that this launch writes."""
+        self._intermediates.append(Intermediate(-(-size * dtype.bits // 8), launch, launch))
         return self._intermediates[-1]
 
     def total(self) -> int:
         """Each intermediate joins the newest slot that is free, whatever its size; a slot fits its largest tenant."""
-        slots: list[list[Intermediate]] = []
-        for intermediate in self._intermediates:
-            if intermediate.in_workspace:
-                free = [slot for slot in slots if slot[-1].last_read < intermediate.born]
-                if free:
-                    free[-1].append(intermediate)
-                else:
-                    slots.append([intermediate])
-        return sum(_padded(max(tenant.size for tenant in slot)) for slot in slots)
+        sizes: list[int] = []  # by slot
+        busy: list[tuple[int, int]] = []  # a heap of the last read and the slot
+        free: list[int] = []  # a heap of negated slots
+        for each in sorted(self._intermediates, key=lambda each: each.born):
+            while busy and busy[0][0] < each.born:
+                heappush(free, -heappop(busy)[1])
+            if each.in_workspace:
+                slot = -heappop(free) if free else len(sizes)
+                sizes[slot : slot + 1] = [max([each.size, *sizes[slot : slot + 1]])]
+                heappush(busy, (each.last_read, slot))
+        return sum(map(_padded, sizes))
 
 
 def _padded(size: int) -> int:

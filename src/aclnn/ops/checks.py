@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name, log_names
 from aclnn.core.spec import Format, Shape, broadcast_shapes
-from aclnn.core.status import AclnnError, NotImplementedHere, Status, invalid
-from aclnn.level0.composer import Composer, Operand
+from aclnn.core.status import AclnnError, Status, Unsupported, invalid
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 
 MOST_AXES = 8
 
@@ -116,15 +117,10 @@ def tiling_failed(reason: str) -> AclnnError:
 
 @contextmanager
 def during_tiling() -> Iterator[None]:
-    """Any refusal inside becomes 561002."""
+    """Any refusal inside that is the chip's becomes 561002."""
     try:
         yield
+    except Unsupported:
+        raise
     except AclnnError as error:
         raise tiling_failed(error.reason) from None
-
-
-def not_implemented(option: str) -> AclnnError:
-    """For what a card would accept. The operator's notes must mention it."""
-    return NotImplementedHere(
-        Status.ACLNN_ERR_PARAM_INVALID, f"{option} is not implemented here, though a card may accept it"
-    )

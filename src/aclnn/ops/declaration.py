@@ -1,115 +1,23 @@
 """How an operator is declared. Its Python and C entry points and its documentation all derive from this."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 from typing import Any
 
-from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.lazy import lazy
-from aclnn.core.spec import Shape, Spec
-from aclnn.core.status import Status
+from aclnn.core.spec import Shape
+from aclnn.level0.steps import Step
+from aclnn.ops.kinds import Item
+from aclnn.ops.signature import REQUIRED, Param, Takes, parse_param, parse_signature
 
+Result = tuple[DType, Shape]
+Results = Sequence[Result | list[Result] | None]
+"""For each output: its dtype and shape, a list of those for a list, or None to leave an optional one out."""
 
-class ParamKind(Enum):
-    """The value is the C type."""
-
-    TENSOR = "aclTensor*"
-    TENSOR_LIST = "aclTensorList*"
-    SCALAR = "aclScalar*"
-    INT_ARRAY = "aclIntArray*"
-    STRING = "char*"
-    DTYPE = "aclDataType"
-    BOOL = "bool"
-    INT8 = "int8_t"
-    INT32 = "int"
-    INT64 = "int64_t"
-    FLOAT = "float"
-    DOUBLE = "double"
-
-    __hash__ = object.__hash__  # Enum's own is slow
-
-    @property
-    def is_pointer(self) -> bool:
-        return self.value.endswith("*")
-
-
-INTEGER_BITS = {ParamKind.INT8: 8, ParamKind.INT32: 32, ParamKind.INT64: 64}
-MOST_ITEMS = {ParamKind.INT_ARRAY: 1 << 20, ParamKind.TENSOR_LIST: 1 << 14}
-"""Ours, not CANN's: phase 1 takes seconds at these lengths."""
-
-
-@dataclass(frozen=True)
-class Param:
-    name: str
-    kind: ParamKind
-    dtypes: ByChip | None = None  # None: the operator has no list of its own for this parameter
-    is_output: bool = False
-    is_const: bool = False  # in the C prototype
-    is_written_densely: bool = False  # a card ignores this output's strides
-    is_optional: bool = False  # it may be null
-    is_in_place: bool = False  # an output that the caller must supply, because it is an input too
-    is_image: bool = False  # CANN refuses ND here: plain arrays count as NCL, NCHW or NCDHW, and results follow
-    null_status: Status = Status.ACLNN_ERR_PARAM_NULLPTR
-
-    @property
-    def is_input(self) -> bool:
-        return self.is_in_place or not self.is_output
-
-    @property
-    def c_declaration(self) -> str:
-        return f"{'const ' * self.is_const}{self.kind.value} {self.name}"
-
-    def as_on_a_card(self, spec: Spec) -> Spec:
-        """The view that a card uses when it is given this one."""
-        return spec.densified() if self.is_written_densely else spec
-
-
-def tensor(name: str, dtypes: ByChip | None = None, *, const: bool = True) -> Param:
-    return Param(name, ParamKind.TENSOR, dtypes, is_const=const)
-
-
-def output(name: str, dtypes: ByChip | None = None, *, const: bool = False, dense: bool = False) -> Param:
-    return Param(name, ParamKind.TENSOR, dtypes, is_output=True, is_const=const, is_written_densely=dense)
-
-
-def in_place(name: str, dtypes: ByChip | None = None, *, const: bool = False) -> Param:
-    return Param(name, ParamKind.TENSOR, dtypes, is_output=True, is_const=const, is_in_place=True)
-
-
-def tensor_list(name: str, dtypes: ByChip | None = None) -> Param:
-    return Param(name, ParamKind.TENSOR_LIST, dtypes, is_const=True)
-
-
-def scalar(name: str, dtypes: ByChip | None = None) -> Param:
-    return Param(name, ParamKind.SCALAR, dtypes, is_const=True)
-
-
-def int_array(name: str) -> Param:
-    return Param(name, ParamKind.INT_ARRAY, is_const=True)
-
-
-def dtype_param(name: str, dtypes: ByChip | None = None, *, const: bool = True) -> Param:
-    return Param(name, ParamKind.DTYPE, dtypes, is_const=const)
-
-
-def attribute(declaration: str) -> Param:
-    """A plain C value, as its prototype has it: "const int64_t dim"."""
-    c_type, _, name = declaration.removeprefix("const ").rpartition(" ")
-    return Param(name, ParamKind(c_type), is_const=declaration.startswith("const "))
-
-
-def optional(param: Param) -> Param:
-    return replace(param, is_optional=True)
-
-
-def image(param: Param) -> Param:
-    return replace(param, is_image=True)
-
-
-Results = Sequence[tuple[DType, Shape] | None]
+NAMESAKE = Step("")
+"""Stands for a step with the operator's name, whose core is not known."""
 
 
 def like_first(x: Any, *others: object) -> Results:
@@ -125,8 +33,7 @@ class Operator:
     """
     `compose` takes a `Composer` and the C arguments: an `Operand` for a tensor, a `Scalar`, a tuple for an array or a
     list, and None for an optional null. It checks them in CANN's order and writes the outputs. `results` takes the same
-    arguments without the outputs, and gives the dtype and shape of each, or None to leave an optional one out. It may
-    fail on bad arguments, since `compose` is then asked to name the fault.
+    arguments without the outputs. It may fail on bad ones, since `compose` is then asked to name the fault.
     """
 
     name: str
@@ -137,6 +44,7 @@ class Operator:
     params: tuple[Param, ...]
     results: Callable[..., Results]
     compose: Callable[..., None]
+    step: Step | None = None  # what computes the results, unless `compose` takes steps of its own
     is_replayed: bool = False  # its verdicts were compared with those of upstream's own host code
 
     @lazy
@@ -146,70 +54,78 @@ class Operator:
     @lazy
     def outputs(self) -> tuple[Param, ...]:
         """Those that `results` describes."""
-        return tuple(param for param in self.params if param not in self.inputs)
+        return tuple(param for param in self.params if not param.is_input)
 
     def tensors_in(self, arguments: Sequence[Any]) -> Iterator[tuple[Param, str, Any]]:
         """Each tensor that is not null, with its parameter and its name. Its place here is its slot."""
         for param, value in zip(self.params, arguments, strict=True):
-            if param.kind is ParamKind.TENSOR and value is not None:
+            if param.kind.item is not Item.TENSOR or value is None:
+                continue
+            if param.kind.is_sequence:
+                yield from ((param, f"{param.name}[{i}]", x) for i, x in enumerate(value) if x is not None)
+            else:
                 yield param, param.name, value
-            elif param.kind is ParamKind.TENSOR_LIST:
-                members = enumerate(value or ())
-                yield from ((param, f"{param.name}[{i}]", member) for i, member in members if member is not None)
 
-
-def map_tensors(params: Sequence[Param], arguments: Sequence[Any], change: Callable[[Param, Any], Any]) -> list[Any]:
-    """The arguments, with `change` applied to each tensor in the order of their slots."""
-    changed = []
-    for param, value in zip(params, arguments, strict=True):
-        if param.kind is ParamKind.TENSOR and value is not None:
-            value = change(param, value)
-        elif param.kind is ParamKind.TENSOR_LIST and value is not None:
-            value = tuple(None if member is None else change(param, member) for member in value)
-        changed.append(value)
-    return changed
+    def complete(self, params: Sequence[Param], given: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """A value for each of `params`: by place, by name, or its default."""
+        rest = params[len(given) :]
+        values = [*given, *(named.get(param.name, param.default) for param in rest)]
+        problem = f"it got {len(given)}" if len(given) > len(params) else ""
+        if missing := [param.name for param, value in zip(params, values, strict=False) if value is REQUIRED]:
+            problem = f"it got no {', '.join(missing)}"
+        for name in named.keys() - {param.name for param in rest}:
+            problem = f"it got {name} twice" if any(param.name == name for param in params) else f"it has no {name}"
+        if problem:
+            names = ", ".join(param.name for param in params)
+            raise TypeError(f"aclnn{self.name} takes {len(params)} arguments here ({names}), but {problem}")
+        return values
 
 
 DECLARED: dict[str, Operator] = {}
 
 
 def operator(
-    name: str,
-    *params: Param,
-    header: str,
-    library: str,
-    results: Callable[..., Results],
+    signature: str,
+    source: str,
+    takes: Takes = {},  # noqa: B006 (never changed)
+    *,
+    results: Callable[..., Results] = like_first,
+    step: Step | None = NAMESAKE,
     doc: str = "",
     replayed: bool = False,
 ) -> Callable[[Callable[..., None]], Operator]:
-    """Declares the decorated function as `aclnn<name>`.
+    """Declares the decorated function. `source` is "math/one_hot" for ops-math's `aclnn_one_hot.h`.
 
-    The first paragraph of `doc`, or else of the docstring, is the summary. The rest are notes for the reference page.
+    `step` is None where CANN only copies and casts. The first paragraph of `doc`, or else of the docstring, is the
+    summary. The rest are notes for the reference page.
     """
+    name, params = parse_signature(signature, takes)
+    library, _, stem = source.partition("/")
+    results = results if any(not param.is_input for param in params) else no_results
 
     def declare(compose: Callable[..., None]) -> Operator:
         summary, _, notes = inspect.cleandoc(doc or compose.__doc__ or "").partition("\n\n")
-        summary = " ".join(summary.split())
-        DECLARED[name] = Operator(name, summary, notes, header, library, params, results, compose, replayed)
-        return DECLARED[name]
+        own, header = Step(name) if step is NAMESAKE else step, f"aclnn_{stem}.h"
+        declared = Operator(name, " ".join(summary.split()), notes, header, library, params, results, compose, own)
+        return _registered(replace(declared, is_replayed=replayed))
 
     return declare
 
 
-def declare_in_place(base: Operator, *, ref: str = "selfRef", const: bool = False) -> Operator:
-    """`aclnnInplace<base>`: `base` with its first tensor as its one output too."""
-    first, *others = base.inputs
+def declare_in_place(base: Operator, first: str = "Tensor selfRef", takes: Takes | None = None) -> Operator:
+    """`aclnnInplace<base>`: `base` with its first tensor as its one output too, as `first` declares that."""
+    original, *others = base.inputs
     place = base.params.index(base.outputs[0])
+    ref = parse_param(f"inout {first}", takes or original.dtypes or {})
 
     def compose(call: Any, *arguments: Any) -> None:
         base.compose(call, *arguments[:place], arguments[0], *arguments[place:])
 
-    return operator(
-        f"Inplace{base.name}",
-        in_place(ref, first.dtypes, const=const),
-        *others,
-        header=base.header,
-        library=base.library,
-        results=no_results,
-        doc=f"{base.name}, written back to `{ref}`.",
-    )(compose)
+    changes: dict[str, Any] = {"summary": f"{base.name}, written back to `{ref.name}`.", "notes": ""}
+    changes |= {"params": (ref, *others), "results": no_results, "compose": compose, "is_replayed": False}
+    return _registered(replace(base, name=f"Inplace{base.name}", **changes))
+
+
+def _registered(declared: Operator) -> Operator:
+    DECLARED[declared.name] = declared
+    return declared

@@ -3,23 +3,26 @@
 from aclnn.core.chips import ByChip, Chip, Family
 from aclnn.core.dtypes import DType
 from aclnn.core.status import invalid
-from aclnn.level0 import indexing
-from aclnn.level0.composer import Composer, Operand, step_failed
-from aclnn.level0.movement import contiguous, view_copy
+from aclnn.ir.array import Array
+from aclnn.ir.structure import take
+from aclnn.level0.composer import Composer, require_copyable
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import operator, output, tensor
+from aclnn.ops.declaration import operator
 
 _WEIGHTS = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL COMPLEX64 COMPLEX128", from_a2="BF16")
 _INDICES = ByChip("INT32 INT64")
+_GATHERED = "FLOAT FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
+_GATHER = Step("GatherV2", ByChip(_GATHERED, from_a2="BF16", on_950="DOUBLE COMPLEX64"))
+_GATHER_AGAIN = _GATHER._replace(name="GatherV2WithImplMode", kernel="GatherV2")
+_EMBEDDING = Step("Embedding", Core.AICORE)
 
 
 @operator(
-    "Embedding",
-    tensor("weight", _WEIGHTS),
-    tensor("indices", _INDICES),
-    output("out", _WEIGHTS, const=True),
-    header="aclnn_embedding.h",
-    library="nn",
+    "Embedding(Tensor weight, Tensor indices, out const Tensor out)",
+    "nn/embedding",
+    {"weight out": _WEIGHTS, "indices": _INDICES},
     results=lambda weight, indices: [(weight.dtype, indices.shape + (weight.shape[-1:] or (1,)))],
     replayed=True,
 )
@@ -41,14 +44,15 @@ def embedding(call: Composer, weight: Operand, indices: Operand, out: Operand) -
         raise step_failed(f"weight has shape {list(weight.shape)}, but must have two axes: rows and their width")
 
     if _reads_views_in_place(call.chip, weight, indices, out):
-        rows = indexing.embedding(call, weight, indices)
+        step, table, lookups = _EMBEDDING, Array(weight.node), Array(indices.node)
     else:
-        table, lookups = contiguous(call, weight), contiguous(call, indices)
-        if _suits_embedding_kernel(call.chip, weight, indices):
-            rows = indexing.embedding(call, table, lookups)
-        else:
-            rows = indexing.gather_v2(call, table, lookups, high_performance=_rereads_rows(call.chip, weight, indices))
-    view_copy(call, rows, out)
+        step = _GATHER_AGAIN if _rereads_rows(call.chip, weight, indices) else _GATHER
+        step = _EMBEDDING if _suits_embedding_kernel(call.chip, weight, indices) else step
+        table, lookups = call.view(weight), call.view(indices)
+    call.check_indices(indices, weight, 0, core=step.core(call.chip, weight.dtype))
+    rows = call.step(step, take(table, 0, lookups))
+    require_copyable(rows, out)
+    call.write(out, rows)
 
 
 def _bytes(x: Operand, count: int) -> int:

@@ -5,12 +5,12 @@ import math
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Format, broadcast_shapes
-from aclnn.level0 import indexing
-from aclnn.level0.cast import cast
-from aclnn.level0.composer import Composer, Core, Operand
-from aclnn.level0.movement import broadcast_to, contiguous
+from aclnn.ir.structure import compacted
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step
 from aclnn.ops import checks
-from aclnn.ops.declaration import operator, output, tensor
+from aclnn.ops.declaration import operator
 
 _VALUES = ByChip(
     "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL", from_a2="BF16", on_950="UINT16 UINT32 UINT64"
@@ -19,12 +19,9 @@ _MASKS = ByChip("UINT8 BOOL")
 
 
 @operator(
-    "MaskedSelect",
-    tensor("self", _VALUES),
-    tensor("mask", _MASKS),
-    output("out", _VALUES, dense=True),
-    header="aclnn_masked_select.h",
-    library="math",
+    "MaskedSelect(Tensor self, Tensor mask, out dense Tensor out)",
+    "math/masked_select",
+    {"self out": _VALUES, "mask": _MASKS},
     results=lambda x, mask: [(x.dtype, (math.prod(broadcast_shapes(x.shape, mask.shape) or ()),))],
     replayed=True,
 )
@@ -44,10 +41,9 @@ def masked_select(call: Composer, x: Operand, mask: Operand, out: Operand) -> No
     if out.is_empty:
         return
 
-    values, keep = contiguous(call, x), contiguous(call, mask)
-    keep = cast(call, keep, DType.BOOL)
-    values = cast(call, values, out.dtype)
-    core = Core.AICPU if call.chip.is_before_a2 else Core.AICORE
-    if core is Core.AICORE and x.shape != mask.shape:
-        values, keep = broadcast_to(call, values, shape), broadcast_to(call, keep, shape)
-    indexing.masked_select(call, values, keep, shape, out, core)
+    values, keep = call.view(x), call.view(mask, DType.BOOL)
+    values = call.cast(values, out.dtype, x.name)
+    step = Step("MaskedSelect", Core.AICPU) if call.chip.is_before_a2 else Step("MaskedSelectV3", Core.AICORE)
+    if not call.chip.is_before_a2 and x.shape != mask.shape:
+        values, keep = call.broadcast(values, shape), call.broadcast(keep, shape)
+    call.write_directly(out, step, compacted(values.broadcast_to(shape), keep.broadcast_to(shape)))

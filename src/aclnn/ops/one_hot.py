@@ -1,13 +1,17 @@
 """aclnnOneHot."""
 
 from aclnn.core.chips import ByChip
-from aclnn.core.spec import Format, Shape
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
-from aclnn.level0 import indexing
-from aclnn.level0.composer import Composer, Operand
-from aclnn.level0.movement import contiguous, reformat, view_copy
+from aclnn.ir import views
+from aclnn.ir.array import Array
+from aclnn.ir.formulas import iota, where
+from aclnn.level0.composer import Composer, require_copyable
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, operator, output, tensor
+from aclnn.ops.declaration import operator
 
 _LABELS = ByChip("INT32 INT64", on_950="UINT8")
 _VALUES = ByChip("FLOAT FLOAT16 INT32 INT64", on_950="INT8 UINT8")
@@ -19,15 +23,9 @@ def _with_classes(shape: Shape, classes: int, axis: int) -> Shape:
 
 
 @operator(
-    "OneHot",
-    tensor("self", _LABELS),
-    attribute("int numClasses"),
-    tensor("onValue", _VALUES),
-    tensor("offValue", _VALUES),
-    attribute("int64_t axis"),
-    output("out", _VALUES),
-    header="aclnn_one_hot.h",
-    library="math",
+    "OneHot(Tensor self, int numClasses, Tensor onValue, Tensor offValue, int64_t axis = -1, out Tensor out)",
+    "math/one_hot",
+    {"self": _LABELS, "onValue offValue out": _VALUES},
     results=lambda labels, classes, on, off, axis: [(on.dtype, _with_classes(labels.shape, classes, axis))],
     replayed=True,
 )
@@ -45,6 +43,24 @@ def one_hot(call: Composer, labels: Operand, classes: int, on: Operand, off: Ope
         raise invalid(f"numClasses is {classes}, but must not be negative")
     checks.require_in_range("axis", axis, -1, labels.rank, labels)
     checks.require_shape(out, _with_classes(labels.shape, classes, axis))
-    if not out.is_empty:
-        labels = reformat(call, contiguous(call, labels), Format.ND)
-        view_copy(call, indexing.one_hot(call, labels, out.shape, axis % out.rank, on, off), out)
+    if out.is_empty:
+        return
+    wanted = call.view(labels)
+    call.skip("ReFormat")
+    for value in (on, off):
+        if value.is_empty:
+            raise step_failed(f"{value.name} has shape {list(value.shape)}; it needs at least one element")
+    axis %= out.rank
+    # Narrow lanes compare faster, and along the last axis narrowing costs only one step for each row.
+    wanted = _as_class(wanted) if axis == out.rank - 1 or labels.dtype is not DType.INT64 else wanted
+    is_hot = wanted.unsqueezed(axis).equals(iota(out.shape, axis).to(wanted.dtype))
+    choices = (Array(views.first_element(value.node, out.shape)) for value in (on, off))
+    hot = call.step(Step("OneHot", Core.AICORE), where(is_hot, *choices))
+    require_copyable(hot, out, on.spec.format)
+    call.write(out, hot)
+
+
+def _as_class(labels: Array) -> Array:
+    """As INT32, which holds every class. A label that does not fit becomes -1, which is none."""
+    narrow = labels.to(DType.INT32)
+    return where(narrow.to(labels.dtype).equals(labels), narrow, -1) if labels.dtype is DType.INT64 else narrow

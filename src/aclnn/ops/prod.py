@@ -2,17 +2,20 @@
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
-from aclnn.level0.cast import cast
-from aclnn.level0.composer import Composer, Operand
-from aclnn.level0.movement import contiguous, view_copy
-from aclnn.level0.reduction import fill, reduce_prod
+from aclnn.core.spec import Format, Shape
+from aclnn.ir.array import Array, computed_in, full
+from aclnn.ir.graph import Op
+from aclnn.level0.composer import Composer, require_copyable
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, dtype_param, operator, output, tensor
+from aclnn.ops.declaration import operator
 
 _REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL"
 _FACTORS = ByChip(f"{_REAL} COMPLEX64 COMPLEX128", from_a2="BF16")
 _FILLABLE = ByChip(f"{_REAL} BF16")
+_PRODUCT = Step("ReduceProd", ByChip("FLOAT FLOAT16 BF16 INT8 UINT8 INT64", from_a2="INT32", on_950="BOOL"))
+_FILL = Step("Fill", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16"))
 
 
 def _reduced_shape(shape: Shape, dim: int, keep_dim: bool) -> Shape:
@@ -23,12 +26,10 @@ def _reduced_shape(shape: Shape, dim: int, keep_dim: bool) -> Shape:
 
 
 @operator(
-    "Prod",
-    tensor("self", _FACTORS),
-    dtype_param("dtype"),
-    output("out"),
-    header="aclnn_prod.h",
-    library="math",
+    "Prod(Tensor self, DataType dtype, out Tensor out)",
+    "math/prod",
+    {"self": _FACTORS},
+    step=None,
     results=lambda x, dtype: [(dtype, ())],
     replayed=True,
 )
@@ -39,14 +40,10 @@ def prod(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:
 
 
 @operator(
-    "ProdDim",
-    tensor("self", _FACTORS),
-    attribute("int64_t dim"),
-    attribute("bool keepDim"),
-    dtype_param("dtype"),
-    output("out"),
-    header="aclnn_prod.h",
-    library="math",
+    "ProdDim(Tensor self, int64_t dim, bool keepDim = false, DataType dtype, out Tensor out)",
+    "math/prod",
+    {"self": _FACTORS},
+    step=None,
     results=lambda x, dim, keep_dim, dtype: [(dtype, _reduced_shape(x.shape, dim, keep_dim))],
     replayed=True,
 )
@@ -66,20 +63,34 @@ def _multiply(call: Composer, x: Operand, axes: tuple[int, ...], keep_axes: bool
     if x.is_empty:
         checks.require_dtype_in(call, "self is empty and out", out.dtype, _FILLABLE)
         if not out.is_empty:
-            view_copy(call, fill(call, out.dtype, out.shape, 1), out)
+            call.write(out, call.step(_FILL, full(out.shape, 1, out.dtype)))
         return
-    product = reduce_prod(call, _factors(call, contiguous(call, x), out.dtype), axes, keep_axes)
+    product = _product(call, _factors(call, x, out.dtype), axes, keep_axes)
     if not product.size == out.size == 1:
         checks.require_shape(out, product.shape)
-    view_copy(call, cast(call, product, out.dtype), out)
+    product = call.cast(product, out.dtype)
+    require_copyable(product, out, Format.ND if x.rank else x.spec.format)
+    call.write(out, product)
 
 
-def _factors(call: Composer, x: Operand, dtype: DType) -> Operand:
+def _factors(call: Composer, x: Operand, dtype: DType) -> Array:
     """The input, in the dtype in which this chip multiplies it."""
     if x.dtype is dtype is DType.FLOAT16 or (dtype is DType.BOOL and not call.chip.is_950):
-        return cast(call, x, DType.FLOAT)
+        return call.view(x, DType.FLOAT)
     if call.chip.is_950 and x.dtype in (DType.FLOAT16, DType.BF16) and dtype is DType.FLOAT:
-        return x
+        return call.view(x)
     if x.dtype is DType.UINT8 and dtype is DType.BOOL:
-        return cast(call, x, dtype, kernel_reads=DType.INT8)
-    return cast(call, x, dtype)
+        return call.cast(call.view(x), dtype, x.name, kernel_reads=DType.INT8)
+    return call.view(x, dtype)
+
+
+def _product(call: Composer, x: Array, axes: tuple[int, ...], keep_axes: bool) -> Array:
+    if x.rank == 0:
+        call.skip(_PRODUCT.name)
+        return x
+    if x.dtype is DType.BOOL:
+        product = x.to(DType.UINT8).to(DType.BOOL).to(DType.UINT8).reduce(Op.AND, axes)
+    else:  # low bits do not depend on high ones, and CPUs multiply nothing narrower than 16 bits
+        wide = computed_in(x.dtype)
+        product = x.to(DType.INT16 if wide.bits < 16 else wide).reduce(Op.MULTIPLY, axes)
+    return call.step(_PRODUCT, product if keep_axes else product.squeezed(axes), x.dtype)

@@ -6,7 +6,7 @@ from aclnn.core.dtype_groups import WIDE_UNSIGNED
 from aclnn.core.dtypes import COMPLEX_PART, DType, Kind, dtypes, is_integer, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.status import invalid
-from aclnn.level0.composer import Operand
+from aclnn.level0.operand import Operand
 
 _ORDINARY = dtypes("BOOL UINT8 INT8 INT16 INT32 INT64 FLOAT16 BF16 FLOAT DOUBLE COMPLEX32 COMPLEX64 COMPLEX128")
 _WIDE_UNSIGNED = dtypes(WIDE_UNSIGNED)

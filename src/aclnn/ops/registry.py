@@ -5,7 +5,7 @@ import pkgutil
 from functools import cache
 
 import aclnn.ops
-from aclnn.core.status import invalid
+from aclnn.core.status import Status, Unsupported
 from aclnn.core.undisturbed import undisturbed
 from aclnn.ops.declaration import DECLARED, Operator
 
@@ -35,4 +35,5 @@ def find_operator(name: str) -> Operator:
 
     close = [by_lower_name[match].name for match in difflib.get_close_matches(wanted, by_lower_name)]
     hint = f"did you mean {', '.join(close)}" if close else "`aclnn ops` lists them all"
-    raise invalid(f"unknown operator {name!r}; {hint}")
+    reason = f"aclnn has no operator {name!r}; the limit is aclnn's, and a card may have it; {hint}"
+    raise Unsupported(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, reason)

@@ -5,8 +5,8 @@ from functools import cache
 from typing import Any
 
 from aclnn.core.status import AclnnError, Status
+from aclnn.observers.sanitizing import SANITIZING
 from aclnn.ops.registry import all_operators
-from aclnn.runtime.sanitizing import SANITIZING
 from aclnn.toolkit import messages
 from aclnn.toolkit.api import operators
 from aclnn.toolkit.declaration import DECLARED, CFunction, parse

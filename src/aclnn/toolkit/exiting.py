@@ -13,7 +13,7 @@ from aclnn.backends.cpu import jit
 from aclnn.backends.cpu.target import Target
 from aclnn.core.status import AclnnError, Status
 from aclnn.core.undisturbed import lock as llvm_lock
-from aclnn.runtime import work_queue
+from aclnn.device import work_queue
 
 _CHILD = """
 import pickle, sys
@@ -59,7 +59,7 @@ def stop_compiling() -> None:
 
 def conclude_sanitizing() -> int:
     """After the client's last destructor. Gives the exit code that is to replace 0."""
-    from aclnn.runtime.sanitizer.verdict import conclude
+    from aclnn.observers.sanitizer.verdict import conclude
 
     return conclude()
 

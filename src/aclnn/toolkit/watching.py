@@ -4,10 +4,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from aclnn.runtime.sanitizer import blocks, verdict
-from aclnn.runtime.sanitizer.findings import Kind
-from aclnn.runtime.sanitizer.lifetimes import History
-from aclnn.runtime.sanitizer.sites import is_in_libffi, python_site, thread
+from aclnn.observers.sanitizer import blocks, verdict
+from aclnn.observers.sanitizer.findings import Kind
+from aclnn.observers.sanitizer.lifetimes import History
+from aclnn.observers.sanitizer.sites import is_in_libffi, python_site, thread
 from aclnn.toolkit.api import descriptors
 from aclnn.toolkit.api.executors import executors
 

@@ -11,7 +11,9 @@ NUMBERS = {
     "bool": ctypes.c_bool,
     "int8_t": ctypes.c_int8,
     "int": ctypes.c_int,
+    "int32_t": ctypes.c_int32,
     "int64_t": c_int64,
+    "uint64_t": c_uint64,
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }

@@ -19,7 +19,7 @@ _SOLVED_AT_ONCE = 32
 _SET_ON_IMPORT = "KMP_DUPLICATE_LIB_OK"  # by threadpoolctl, in an environment that is the program's
 
 
-class LibraryLaunch:
+class LibraryPass:
     def __init__(self, call: LibraryCall) -> None:
         self._routine = _ROUTINES[call.routine]
         self._accesses = [access for access in call.accesses if access]

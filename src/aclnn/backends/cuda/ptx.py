@@ -13,7 +13,7 @@ from aclnn.backends.cuda.scan_loops import schedule_scan
 from aclnn.backends.cuda.target import DEFAULT_GPU, Gpu
 from aclnn.core.status import AclnnError, Status
 from aclnn.ir import kernels
-from aclnn.ir.kernels import LibraryCall, Step
+from aclnn.ir.kernels import LibraryCall, Pass
 
 _SCHEDULERS: dict[type, Callable[[Any, bool], Schedule]] = {
     kernels.GuardKernel: map_loops.schedule_guard,
@@ -27,7 +27,7 @@ _SCHEDULERS: dict[type, Callable[[Any, bool], Schedule]] = {
 }
 
 
-def schedule(step: Step, aligned: bool = True) -> Schedule:
+def schedule(step: Pass, aligned: bool = True) -> Schedule:
     """Unless `aligned`, it assumes no more of an address than that it suits one element."""
     if isinstance(step, LibraryCall):
         reason = f"it needs the library routine {step.routine.name.lower()}, which only the CPU back end has"

@@ -5,14 +5,16 @@ from typing import Any
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, dtypes, log_name
-from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.core.status import AclnnError, Status, invalid, unsupported
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 from aclnn.ops.attention import masks
 from aclnn.ops.attention.layouts import LAYOUTS, Sizes, grouped, sizes_of
 from aclnn.ops.attention.softmax_attention import Attention, Band
-from aclnn.ops.declaration import Results, attribute, int_array, operator, optional, output, tensor, tensor_list
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, int_array, operator, optional, output, tensor, tensor_list
 
 _VALUES = ByChip("", from_a2="FLOAT16 BF16", not_on_950="FLOAT16 BF16")
 _MASKS = ByChip("", from_a2="BOOL INT8 UINT8", not_on_950="BOOL INT8 UINT8")
@@ -105,7 +107,7 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
         for target, layout, values in zip((out, lse), (out_layout, "BNSD"), attention.of(block), strict=True):
             if target is not None:
                 part = block.of(grouped(Array(target.node), layout, query.heads, key_heads))
-                call.write_part(part, values)
+                call.write_part(target, part, values)
 
 
 def _check_dtypes_and_options(call: Composer, given: SimpleNamespace) -> None:
@@ -118,13 +120,13 @@ def _check_dtypes_and_options(call: Composer, given: SimpleNamespace) -> None:
     checks.require_kernel(call, _VALUES, "an A2 or A3")
     for name, option in _LEFT_OUT.items():
         if getattr(given, name) is not None:
-            raise checks.not_implemented(f"{option} ({name}Optional)")
+            raise unsupported(f"{option} ({name}Optional)")
     if given.inputLayout not in LAYOUTS and any(name in given.inputLayout for name in ("TND", "NTD", "NBSD")):
-        raise checks.not_implemented(f"inputLayout {given.inputLayout}")
+        raise unsupported(f"inputLayout {given.inputLayout}")
     same = [given.query, *given.key, *given.value, given.attentionOut, *filter(None, [given.pseShift])]
     for x in same:
         if x.dtype in _QUANTISED and x is not given.pseShift:
-            raise checks.not_implemented(f"quantisation ({x.name} is {log_name(x.dtype)})")
+            raise unsupported(f"quantisation ({x.name} is {log_name(x.dtype)})")
         checks.require_supported(call, _VALUES, x)
         checks.require_same_dtype(x, "query", given.query.dtype)
     checks.require_plain_format(*same)

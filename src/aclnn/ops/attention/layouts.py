@@ -5,7 +5,7 @@ from typing import NamedTuple
 from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Operand
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 
 LAYOUTS = {"BSH": ("BSH", "BSH"), "BSND": ("BSND", "BSND"), "BNSD": ("BNSD", "BNSD"), "BNSD_BSND": ("BNSD", "BSND")}

@@ -7,9 +7,11 @@ from aclnn.core.chips import ByChip, Chip
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.structure import concatenate
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, like_first, operator, output, tensor
+from aclnn.ops.declaration import like_first
+from aclnn.ops.first_declarations import attribute, operator, output, tensor
 
 _VALUES = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
 
@@ -60,7 +62,7 @@ def rotary_position_embedding(call: Composer, x: Operand, cos: Operand, sin: Ope
         a, b = _members(call.read(x), mode)
     (cos_a, cos_b), (sin_a, sin_b) = (_members(call.read(angles), mode) for angles in (cos, sin))
     rotated = a * cos_a - b * sin_a, b * cos_b + a * sin_b
-    call.write(out, concatenate([call.cast(member, out.dtype) for member in rotated], -2))
+    call.write(out, concatenate([call.round(member, out.dtype) for member in rotated], -2))
 
 
 def _members(x: Array, mode: int) -> tuple[Array, Array]:
@@ -76,7 +78,7 @@ def _mode_taken(call: Composer, mode: int) -> Mode:
     if mode == Mode.INTERLEAVE and call.chip.is_before_a2:
         raise invalid(f"mode is {mode}, which {call.chip.name} does not have")
     if mode > Mode.INTERLEAVE and not call.chip.is_950:
-        call.warnings.append(f"mode is {mode}, which only the 950 has: {call.chip.name} computes mode 0 instead")
+        call.depart(f"mode is {mode}, which only the 950 has: {call.chip.name} computes mode 0 instead")
         return Mode.HALF
     return Mode(mode)
 

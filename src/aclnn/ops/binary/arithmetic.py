@@ -7,7 +7,8 @@ from aclnn.core.dtype_groups import COMPLEX, NUMBERS
 from aclnn.core.dtypes import DType, dtypes
 from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array, computed_in
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import promotion
 from aclnn.ops.binary.elementwise import (
     REAL_OR_COMPLEX,
@@ -20,7 +21,9 @@ from aclnn.ops.binary.elementwise import (
     usual_dtype,
 )
 from aclnn.ops.binary.scalars import constant, survives_rounding
-from aclnn.ops.declaration import Operator, Param, declare_in_place, output, scalar, tensor
+from aclnn.ops.declaration import Operator
+from aclnn.ops.first_declarations import declare_in_place, output, scalar, tensor
+from aclnn.ops.signature import Param
 
 _HALVES = dtypes("FLOAT16 BF16")
 _NOT_BOOL = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")

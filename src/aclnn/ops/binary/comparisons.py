@@ -7,7 +7,8 @@ from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import promotion
 from aclnn.ops.binary.elementwise import (
     ORDINARY,
@@ -22,7 +23,7 @@ from aclnn.ops.binary.elementwise import (
     truth_dtype,
 )
 from aclnn.ops.binary.scalars import survives_rounding
-from aclnn.ops.declaration import declare_in_place, output, scalar, tensor
+from aclnn.ops.first_declarations import declare_in_place, output, scalar, tensor
 
 _REAL = f"{NUMBERS} BOOL"
 _ANY_OUT = f"{COMPLEX} {WIDE_UNSIGNED}"

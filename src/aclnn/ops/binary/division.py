@@ -8,7 +8,8 @@ from aclnn.core.scalar import Scalar
 from aclnn.ir import formulas
 from aclnn.ir.array import Array, computed_in
 from aclnn.ir.formulas import floor, fmod, where
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks, promotion
 from aclnn.ops.binary.elementwise import (
     REAL,
@@ -22,7 +23,7 @@ from aclnn.ops.binary.elementwise import (
     promoted_with_scalar,
     require_computable,
 )
-from aclnn.ops.declaration import declare_in_place, output, scalar, tensor
+from aclnn.ops.first_declarations import declare_in_place, output, scalar, tensor
 
 _FMOD = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT32 INT64 UINT8", from_a2="BF16")
 _REMAINDER = ByChip("FLOAT FLOAT16 DOUBLE INT32 INT64", from_a2="BF16")

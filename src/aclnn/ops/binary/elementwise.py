@@ -9,13 +9,16 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.status import AclnnError, Status, unsupported
 from aclnn.ir.array import Array, computed_in
-from aclnn.level0.cast import core_of_cast
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks, promotion
 from aclnn.ops.binary.scalars import constant
-from aclnn.ops.declaration import Operator, Param, ParamKind, Results, operator
+from aclnn.ops.declaration import Operator, Results
+from aclnn.ops.first_declarations import operator
+from aclnn.ops.kinds import ParamKind
+from aclnn.ops.signature import Param
 
 REAL = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 REAL_OR_COMPLEX = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")
@@ -141,10 +144,8 @@ def _compute(call: Composer, computation: Computation, out: Operand) -> None:
     masks = [_read(call, mask, DType.BOOL)] if mask else []
     values = formula(*masks, *(_read(call, x, dtype) for x in operands))
     result = dtype if values.dtype is computed_in(dtype) else values.dtype
-    if result is not out.dtype:
-        core_of_cast(call.chip, "the result", result, out.dtype)
     if out.dtype.bits < 8:
-        raise checks.not_implemented(f"{out.name} of {log_name(out.dtype)}")
+        raise unsupported(f"{out.name} of {log_name(out.dtype)}")
     call.write(out, values, result)
 
 
@@ -152,7 +153,7 @@ def _read(call: Composer, x: Value, dtype: DType) -> Array:
     if isinstance(x, Operand):
         return call.read(x, dtype)
     if x.dtype.kind is Kind.OPAQUE:
-        raise checks.not_implemented(f"a scalar of {log_name(x.dtype)}")
+        raise unsupported(f"a scalar of {log_name(x.dtype)}")
     return constant(x, dtype)
 
 

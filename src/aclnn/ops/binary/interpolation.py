@@ -2,9 +2,10 @@
 
 from aclnn.core.chips import ByChip
 from aclnn.ir.formulas import where
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import declare_in_place, operator, output, tensor
+from aclnn.ops.first_declarations import declare_in_place, operator, output, tensor
 
 _VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
 

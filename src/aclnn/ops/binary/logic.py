@@ -8,7 +8,8 @@ from aclnn.core.dtype_groups import COMPLEX, INTEGRAL, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks, promotion
 from aclnn.ops.binary.elementwise import (
     REAL_OR_COMPLEX,
@@ -19,7 +20,8 @@ from aclnn.ops.binary.elementwise import (
     promoted_with_scalar,
     truth_dtype,
 )
-from aclnn.ops.declaration import Operator, declare_in_place, output, scalar, tensor
+from aclnn.ops.declaration import Operator
+from aclnn.ops.first_declarations import declare_in_place, output, scalar, tensor
 
 _FORMULAS: dict[str, Callable[[Array, Array], Array]] = {"And": and_, "Or": or_, "Xor": xor}
 _ANY_NAMES = f"{NUMBERS} BOOL {COMPLEX}"

@@ -9,7 +9,8 @@ from aclnn.core.status import invalid
 from aclnn.ir.array import Array, full, identity
 from aclnn.ir.formulas import sqrt, where
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import promotion
 from aclnn.ops.binary.elementwise import (
     REAL_OR_COMPLEX,
@@ -20,7 +21,7 @@ from aclnn.ops.binary.elementwise import (
     promoted_with_scalar,
 )
 from aclnn.ops.binary.scalars import value_in
-from aclnn.ops.declaration import declare_in_place, output, scalar, tensor
+from aclnn.ops.first_declarations import declare_in_place, output, scalar, tensor
 from aclnn.ops.unary.complex_math import complex_exp, complex_log
 
 _Shortcuts = dict[complex, Callable[[Array], Array]]

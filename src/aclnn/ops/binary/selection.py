@@ -10,7 +10,9 @@ from aclnn.core.scalar import Scalar
 from aclnn.core.status import AclnnError
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, minimum, where
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import promotion
 from aclnn.ops.binary.elementwise import (
     ORDINARY,
@@ -23,17 +25,10 @@ from aclnn.ops.binary.elementwise import (
     require_computable,
     usual_dtype,
 )
-from aclnn.ops.declaration import (
-    Operator,
-    Param,
-    ParamKind,
-    declare_in_place,
-    in_place,
-    optional,
-    output,
-    scalar,
-    tensor,
-)
+from aclnn.ops.declaration import Operator
+from aclnn.ops.first_declarations import declare_in_place, in_place, optional, output, scalar, tensor
+from aclnn.ops.kinds import ParamKind
+from aclnn.ops.signature import Param
 
 _NUMBERS = ByChip(NUMBERS, from_a2="BF16")
 

@@ -5,11 +5,13 @@ from typing import Any
 from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtypes import DType, dtypes, log_name
 from aclnn.core.spec import CHANNELS_FIRST, Format, Shape
-from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.core.status import AclnnError, Status, invalid, unsupported
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, attribute, image, int_array, operator, optional, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, image, int_array, operator, optional, output, tensor
 from aclnn.ops.image import correlation
 from aclnn.ops.image.windows import Window, require_values
 from aclnn.ops.matmul.cube import CubeMath, cube_dtype, cube_operands
@@ -140,7 +142,7 @@ def convolution(
     if bias is not None:
         checks.require_supported(call, _BIASES, bias)
     if call.chip.is_950 and x.dtype in _EIGHT_BIT:
-        raise checks.not_implemented(f"an input of {log_name(x.dtype)}")
+        raise unsupported(f"an input of {log_name(x.dtype)}")
     checks.require_supported(call, _VALUES, x, weight, out)
     _check_formats(call.chip, x, weight, bias, out, is_transposed)
     geometry = _Geometry(x, weight, stride, padding, dilation, is_transposed, output_padding or (), groups)
@@ -180,7 +182,7 @@ def _check_formats(
     formats = [CHANNELS_FIRST[x.rank], *([Format.NDHWC] if x.rank == 5 and not chip.is_950 else [])]
     checks.require_format(x, *formats)
     if weight.spec.format is Format.FRACTAL_Z and x.rank == 4 and not (is_transposed or chip.is_950):
-        raise checks.not_implemented("a weight in the format FRACTAL_Z")
+        raise unsupported("a weight in the format FRACTAL_Z")
     checks.require_format(weight, *formats)
     checks.require_format(out, x.spec.format)
     if bias is not None:

@@ -5,9 +5,10 @@ import math
 from aclnn.core.chips import ByChip
 from aclnn.core.spec import Shape
 from aclnn.level0.cast import core_of_cast
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import int_array, operator, output, tensor
+from aclnn.ops.first_declarations import int_array, operator, output, tensor
 from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
 
 _VALUES = ByChip(
@@ -50,7 +51,7 @@ def im2col(
     if x.is_empty:
         return
     if out.dtype is not x.dtype:
-        core_of_cast(call.chip, x.name, x.dtype, out.dtype)
+        core_of_cast(call.chip, x.name, x.dtype, out.dtype, out.shape)
     windows, height = _windows(kernel, dilation, padding, stride), x.rank - 2
     patches = slide(call.view(x), height, windows, counts_over(x, windows))
     call.write(out, patches.moved(height, -1).moved(height, -1), x.dtype)

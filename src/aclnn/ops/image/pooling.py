@@ -5,13 +5,15 @@ from functools import reduce
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import CHANNELS_FIRST, Format, Shape
-from aclnn.core.status import invalid
+from aclnn.core.status import invalid, unsupported
 from aclnn.ir.array import Array, apply, identity
 from aclnn.ir.formulas import iota, maximum, minimum
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, attribute, image, int_array, operator, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, image, int_array, operator, output, tensor
 from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
 from aclnn.ops.matmul.cube import CubeMath, cube_dtype
 
@@ -104,7 +106,7 @@ def max_pool(
     if x.is_empty:
         return
     if x.spec.format is Format.NHWC and x.rank == 4:
-        raise checks.not_implemented("the format NHWC")
+        raise unsupported("the format NHWC")
     call.write(out, _pooled(Op.MAXIMUM, call.read(x), windows, counts))
 
 

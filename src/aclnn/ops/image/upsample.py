@@ -7,9 +7,10 @@ from aclnn.core.status import invalid
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota
 from aclnn.ir.structure import take
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import image, int_array, operator, output, tensor
+from aclnn.ops.first_declarations import image, int_array, operator, output, tensor
 from aclnn.ops.image.windows import require_values
 
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE UINT8", from_a2="BF16")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aclnn.core.spec import Shape
-from aclnn.core.status import invalid
+from aclnn.core.status import invalid, unsupported
 from aclnn.ir.array import Array
 from aclnn.ir.structure import padded
-from aclnn.level0.composer import Operand
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 
 _MOST_ELEMENTS = 1 << 48
@@ -67,7 +67,7 @@ def slide(x: Array, axis: int, windows: Sequence[Window], counts: Shape, fill: f
 
 def require_manageable(elements: int) -> None:
     if elements > _MOST_ELEMENTS:
-        raise checks.not_implemented(f"work on {elements} elements, padding included,")
+        raise unsupported(f"work on {elements} elements, padding included,")
 
 
 def require_values(name: str, values: tuple[int, ...], lengths: Sequence[int], least: int) -> None:

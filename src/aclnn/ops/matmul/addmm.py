@@ -7,9 +7,11 @@ from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Shape, broadcast_shapes
 from aclnn.core.status import invalid
 from aclnn.ir.array import full
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Operator, Results, attribute, declare_in_place, operator, output, scalar, tensor
+from aclnn.ops.declaration import Operator, Results
+from aclnn.ops.first_declarations import attribute, declare_in_place, operator, output, scalar, tensor
 from aclnn.ops.matmul.cube import CubeMath, product_dtype
 from aclnn.ops.matmul.products import FLOATS, cube_product, product_shape, require_cube_dtypes
 from aclnn.ops.promotion import promote

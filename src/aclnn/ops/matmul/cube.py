@@ -7,7 +7,8 @@ from aclnn.core.dtypes import DType
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 
 
 class CubeMath(IntEnum):

@@ -4,14 +4,13 @@ FRACTAL_NZ cuts a matrix into strips of 32 bytes' width, and stores one after an
 16 rows, and the last to its full width.
 """
 
-from dataclasses import replace
-
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Format, Shape, Spec, describe_view
 from aclnn.core.status import invalid
 from aclnn.ir import structure
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 
 BLOCK_ROWS = 16
 
@@ -33,7 +32,7 @@ def is_transposed(spec: Spec) -> bool:
 
 def without_copy(x: Operand) -> Operand:
     """A transposed operand takes no workspace, and is not checked against its storage shape."""
-    return replace(x, spec=x.spec.densified()) if is_transposed(x.spec) else x
+    return x.described_as(x.spec.densified()) if is_transposed(x.spec) else x
 
 
 def strips_shape(shape: Shape, dtype: DType) -> Shape:

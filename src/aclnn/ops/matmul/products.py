@@ -6,12 +6,15 @@ from collections.abc import Callable
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Shape, broadcast_shapes
-from aclnn.core.status import invalid
+from aclnn.core.status import invalid, unsupported
 from aclnn.ir import structure
 from aclnn.ir.array import Array, full
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Operator, Results, attribute, operator, output, tensor
+from aclnn.ops.declaration import Operator, Results
+from aclnn.ops.first_declarations import attribute, operator, output, tensor
 from aclnn.ops.matmul.cube import cube_dtype, cube_operands, product_dtype
 from aclnn.ops.matmul.layouts import is_blocked, strips_of, times_strips, without_copy
 from aclnn.ops.promotion import promote
@@ -64,7 +67,7 @@ def _require_blocked_weight(left: Operand, right: Operand) -> None:
     if right.rank < 2:
         raise invalid(f"{right.name} has shape {list(right.shape)}, but FRACTAL_NZ needs at least 2 axes")
     if right.dtype is DType.FLOAT:
-        raise checks.not_implemented(f"a FLOAT {right.name} in FRACTAL_NZ")
+        raise unsupported(f"a FLOAT {right.name} in FRACTAL_NZ")
     if left.dtype not in (DType.FLOAT, right.dtype):
         raise invalid(
             f"{left.name} is {log_name(left.dtype)}, but {right.name} is {log_name(right.dtype)} in FRACTAL_NZ"

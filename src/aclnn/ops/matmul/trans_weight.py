@@ -4,9 +4,11 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Format
 from aclnn.ir import structure
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import in_place, no_results, operator
+from aclnn.ops.declaration import no_results
+from aclnn.ops.first_declarations import in_place, operator
 from aclnn.ops.matmul.layouts import BLOCK_ROWS, strips_shape
 
 HEADER = "aclnn_trans_matmul_weight.h"

@@ -8,10 +8,13 @@ from aclnn.core.spec import Shape, broadcast_shapes
 from aclnn.core.status import Status, invalid
 from aclnn.ir import structure
 from aclnn.ir.formulas import from_parts, iota, where
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Param, Results, attribute, operator, optional, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, operator, optional, output, tensor
 from aclnn.ops.promotion import is_complex
+from aclnn.ops.signature import Param
 
 _VALUES = ByChip("FLOAT DOUBLE COMPLEX64 COMPLEX128")
 

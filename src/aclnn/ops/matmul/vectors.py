@@ -3,9 +3,10 @@
 from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks, promotion
-from aclnn.ops.declaration import operator, output, tensor
+from aclnn.ops.first_declarations import operator, output, tensor
 
 _DOT = ByChip("FLOAT FLOAT16 INT8 UINT8 INT32", from_a2="BF16")
 _ORDINARY = f"{NUMBERS} BOOL {COMPLEX}"

@@ -1,15 +1,15 @@
 """aclnnWeightQuantBatchMatmulV2."""
 
-from dataclasses import replace
-
 from aclnn.core.chips import ByChip, Family
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Format, describe_view
-from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.core.status import AclnnError, Status, invalid, unsupported
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, attribute, operator, optional, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, operator, optional, output, tensor
 from aclnn.ops.matmul import layouts
 from aclnn.ops.matmul.layouts import is_blocked, is_transposed, swapped, without_copy
 from aclnn.ops.matmul.products import product_shape
@@ -114,14 +114,14 @@ def _unpacked_shape(weight: Operand) -> Operand:
         return weight
     rows, columns = weight.shape
     shape = (8 * rows, columns) if is_transposed(weight.spec) else (rows, 8 * columns)
-    return replace(weight, spec=weight.spec._replace(shape=shape).densified())
+    return weight.described_as(weight.spec._replace(shape=shape).densified())
 
 
 def _turned(x: Operand) -> Operand:
     """For its shape and strides alone, the transpose."""
     if x.rank < 2:
         return x
-    return replace(x, spec=x.spec._replace(shape=swapped(x.shape), strides=swapped(x.spec.strides)))
+    return x.described_as(x.spec._replace(shape=swapped(x.shape), strides=swapped(x.spec.strides)))
 
 
 def _require_implemented(
@@ -140,14 +140,14 @@ def _require_implemented(
     if chip.is_950 and weight.spec.format is not Format.ND:
         raise invalid(f"weight has format {weight.spec.format.name}, but {chip.name} takes only ND")
     if quant_scale:
-        raise checks.not_implemented("quantScaleOptional")
+        raise unsupported("quantScaleOptional")
     if quant_offset:
         raise invalid("quantOffsetOptional is given, but quantScaleOptional is null")
     for operand, others in ((weight, _OTHER_WEIGHTS), (scale, _OTHER_SCALES)):
         if operand.dtype in others[chip]:
-            raise checks.not_implemented(f"{operand.name} of {log_name(operand.dtype)}")
+            raise unsupported(f"{operand.name} of {log_name(operand.dtype)}")
     if is_blocked(weight) and (group or weight.dtype in (DType.INT4, DType.INT32)):
-        raise checks.not_implemented("a FRACTAL_NZ weight of 4 bits or with groups")
+        raise unsupported("a FRACTAL_NZ weight of 4 bits or with groups")
 
 
 def _require_layouts(call: Composer, x: Operand, weight: Operand, factors: list[Operand], dense: list[Operand]) -> None:
@@ -205,6 +205,6 @@ def _require_shapes(
     elif scale.shape not in ((1,), (1, 1), (1, columns)):
         checks.require_shape(scale, (columns,))
     if bias and bias.rank > 2 and chip.is_before_a2:
-        raise checks.not_implemented("a bias with a batch")
+        raise unsupported("a bias with a batch")
     if bias and bias.shape not in ((0,), (1, columns)):
         checks.require_shape(bias, (columns,))

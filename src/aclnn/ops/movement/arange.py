@@ -8,9 +8,11 @@ from aclnn.core.dtypes import DType, is_integer, log_name
 from aclnn.core.scalar import Scalar, make_scalar
 from aclnn.core.status import invalid
 from aclnn.ir.formulas import iota
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator, output, scalar
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import operator, output, scalar
 from aclnn.ops.movement.common import BASIC
 from aclnn.ops.promotion import is_integral
 

@@ -6,11 +6,11 @@ from aclnn.core.dtype_groups import INTEGRAL
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Shape
+from aclnn.core.status import unsupported
 from aclnn.ir.array import Array, full
 from aclnn.ir.structure import concatenate
-from aclnn.level0.cast import core_of_cast
-from aclnn.level0.composer import Composer, Operand
-from aclnn.ops import checks
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 
 BASIC = f"FLOAT FLOAT16 {INTEGRAL}"
 
@@ -20,7 +20,7 @@ Span = tuple[int, int, int]
 
 def require_whole_bytes(x: Operand) -> None:
     if x.dtype.bits < 8:
-        raise checks.not_implemented(f"{x.name} of {log_name(x.dtype)}")
+        raise unsupported(f"{x.name} of {log_name(x.dtype)}")
 
 
 def with_an_axis(call: Composer, x: Operand) -> Array:
@@ -32,8 +32,7 @@ def converted(call: Composer, x: Operand, *dtypes: DType) -> Array:
     values = call.view(x)
     for dtype in dtypes:
         if dtype is not values.dtype:
-            core_of_cast(call.chip, x.name, values.dtype, dtype)
-            values = call.cast(values, dtype)
+            values = call.cast(values, dtype, x.name)
     return values
 
 
@@ -42,7 +41,7 @@ def filled(shape: Shape, value: Scalar, dtype: DType) -> Array:
     number = value.value
     if dtype is DType.FLOAT8_E8M0:
         if number != 0:
-            raise checks.not_implemented(f"a value other than 0 for {log_name(dtype)}")
+            raise unsupported(f"a value other than 0 for {log_name(dtype)}")
         return full(shape, 0, DType.UINT8).reinterpreted(dtype)
     if dtype is DType.BOOL and value.dtype.kind is Kind.FLOAT:
         number = abs(number) >= (2.0**-52 if value.dtype is DType.DOUBLE else 2.0**-23)

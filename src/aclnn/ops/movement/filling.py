@@ -4,11 +4,13 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
 from aclnn.core.dtypes import log_name
 from aclnn.core.scalar import Scalar
-from aclnn.core.status import invalid
+from aclnn.core.status import invalid, unsupported
 from aclnn.ir.array import full
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import in_place, no_results, operator, scalar, tensor
+from aclnn.ops.declaration import no_results
+from aclnn.ops.first_declarations import in_place, operator, scalar, tensor
 from aclnn.ops.movement.common import BASIC, converted, filled
 from aclnn.ops.promotion import defined, promote
 
@@ -82,7 +84,7 @@ def zero(call: Composer, x: Operand) -> None:
     """
     checks.require_supported(call, _ZEROS, x)
     if x.dtype.bits < 8 and not (x.is_empty or x.spec.is_contiguous):
-        raise checks.not_implemented(f"a strided selfRef of {log_name(x.dtype)}")
+        raise unsupported(f"a strided selfRef of {log_name(x.dtype)}")
     call.write(x, full(x.shape, 0, x.dtype))
 
 

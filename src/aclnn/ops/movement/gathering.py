@@ -5,12 +5,16 @@ from aclnn.core.dtype_groups import COMPLEX, WIDE_UNSIGNED
 from aclnn.core.spec import Shape, resized
 from aclnn.core.status import invalid
 from aclnn.ir import structure
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Param, Results, attribute, operator, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, operator, output, tensor
 from aclnn.ops.movement import indices
 from aclnn.ops.movement.common import BASIC, with_an_axis
 from aclnn.ops.movement.indices import INDICES, checked_places
+from aclnn.ops.signature import Param
 
 _TAKEN = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT16")
 _SELECTED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")

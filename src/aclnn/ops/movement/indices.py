@@ -6,7 +6,8 @@ from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops.movement.common import with_an_axis
 
 INDICES = ByChip("INT32 INT64")

@@ -9,9 +9,12 @@ from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Shape, resized
 from aclnn.core.status import Status, invalid
 from aclnn.ir.structure import concatenate
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, attribute, operator, output, tensor_list
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, operator, output, tensor_list
 from aclnn.ops.movement import common
 from aclnn.ops.movement.common import BASIC, converted
 from aclnn.ops.promotion import common_dtype, require_result_fits

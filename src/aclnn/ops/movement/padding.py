@@ -5,11 +5,13 @@ from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
 from aclnn.core.dtypes import dtypes, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Format, Shape, resized
-from aclnn.core.status import invalid
+from aclnn.core.status import invalid, unsupported
 from aclnn.ir.structure import concatenate
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, int_array, operator, output, scalar, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import int_array, operator, output, scalar, tensor
 from aclnn.ops.movement import common
 from aclnn.ops.movement.common import BASIC, filled
 
@@ -103,7 +105,7 @@ def _declare_reflection(axes: int, summary: str) -> None:
         if x.is_empty:
             return
         if min(padding) < 0:
-            raise checks.not_implemented("negative padding")
+            raise unsupported("negative padding")
         cuts = [
             (axis, [(before, 0, -1), (0, x.shape[axis], 1), (-2, -2 - after, -1)]) for axis, before, after in borders
         ]

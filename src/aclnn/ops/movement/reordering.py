@@ -6,9 +6,12 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, FP8, WIDE_UNSIGNED
 from aclnn.core.spec import Shape, resized
 from aclnn.core.status import invalid
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, int_array, like_first, operator, output, tensor
+from aclnn.ops.declaration import like_first
+from aclnn.ops.first_declarations import attribute, int_array, operator, output, tensor
 from aclnn.ops.movement import common
 from aclnn.ops.movement.common import BASIC
 

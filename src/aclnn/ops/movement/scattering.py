@@ -7,27 +7,21 @@ from aclnn.core.dtype_groups import COMPLEX
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Shape, resized
-from aclnn.core.status import invalid
+from aclnn.core.status import invalid, unsupported
 from aclnn.ir import structure
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import (
-    Param,
-    attribute,
-    declare_in_place,
-    int_array,
-    like_first,
-    operator,
-    output,
-    scalar,
-    tensor,
-)
+from aclnn.ops.declaration import like_first
+from aclnn.ops.first_declarations import attribute, declare_in_place, int_array, operator, output, scalar, tensor
 from aclnn.ops.movement import indices
 from aclnn.ops.movement.common import BASIC, filled, with_an_axis
 from aclnn.ops.movement.indices import INDICES, checked_places
 from aclnn.ops.promotion import is_complex
+from aclnn.ops.signature import Param
 
 _COPIED = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT32 UINT64")
 _FILLED = ByChip("FLOAT FLOAT16 INT32 INT64 BOOL", from_a2="BF16", on_950="DOUBLE INT8 INT16 UINT8")
@@ -104,7 +98,7 @@ def index_fill(call: Composer, x: Operand, dim: int, index: Shape, value: Scalar
             raise invalid(f"index[{place}] is {entry}, but must be from {-size} to {size - 1} for axis {axis}")
     places = structure.integers(sorted({entry % size for entry in index}))
     values = filled(resized(background.shape, axis, 1), value, x.dtype if call.chip.is_950 else DType.FLOAT)
-    call.write(out, _with_slices(background, axis, places, call.cast(values, x.dtype)))
+    call.write(out, _with_slices(background, axis, places, values.to(x.dtype)))
 
 
 def _scatter_params(source: Param) -> tuple[Param, ...]:
@@ -130,7 +124,7 @@ def _scatter(
     placed = values(index.shape or (1,))
     checks.require_result_shape(out, x.shape, step_failed)
     if (reduce == _MEAN and x.dtype.kind is not Kind.FLOAT) or (reduce in (3, 4) and is_complex(x.dtype)):
-        raise checks.not_implemented(f"reduce {reduce} for {log_name(x.dtype)}")
+        raise unsupported(f"reduce {reduce} for {log_name(x.dtype)}")
     places = checked_places(call, index, x, axis, from_end=True)
     call.write(out, _combined(with_an_axis(call, x), axis, places, placed, reduce))
 

@@ -5,9 +5,11 @@ from aclnn.core.dtype_groups import WIDE_UNSIGNED
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, where
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, declare_in_place, like_first, operator, output, tensor
+from aclnn.ops.declaration import like_first
+from aclnn.ops.first_declarations import attribute, declare_in_place, operator, output, tensor
 from aclnn.ops.movement.common import BASIC
 
 _VALUES = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED}", from_a2="BF16", on_950="COMPLEX32 COMPLEX64")

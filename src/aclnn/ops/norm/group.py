@@ -4,9 +4,11 @@ import math
 
 from aclnn.core.chips import ByChip
 from aclnn.core.status import invalid
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, attribute, operator, optional, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, operator, optional, output, tensor
 from aclnn.ops.norm.rows import standardised
 from aclnn.ops.reduction.axes import fill
 

@@ -6,9 +6,12 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, attribute, int_array, operator, optional, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, int_array, operator, optional, output, tensor
 from aclnn.ops.norm.rows import standardised, statistic_shape
 from aclnn.ops.reduction.axes import fill
 

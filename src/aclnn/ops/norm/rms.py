@@ -5,9 +5,12 @@ import math
 from aclnn.core.chips import ByChip, Family
 from aclnn.core.dtypes import DType
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, attribute, operator, optional, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, operator, optional, output, tensor
 from aclnn.ops.norm.rows import inverse_rms, statistic_shape
 
 _VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from aclnn.core.spec import Shape
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, sqrt
-from aclnn.level0.composer import Operand
+from aclnn.level0.operand import Operand
 
 
 def statistic_shape(x: Operand, row_rank: int) -> Shape:

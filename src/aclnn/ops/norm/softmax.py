@@ -2,9 +2,12 @@
 
 from aclnn.core.chips import ByChip
 from aclnn.ir.formulas import exp, log
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, like_first, operator, output, tensor
+from aclnn.ops.declaration import like_first
+from aclnn.ops.first_declarations import attribute, operator, output, tensor
 from aclnn.ops.reduction.axes import read_with_an_axis
 
 _SCORES = ByChip("FLOAT FLOAT16 DOUBLE", from_a2="BF16")

@@ -6,7 +6,8 @@ from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array, full
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 
 Axes = tuple[int, ...]

@@ -6,9 +6,10 @@ from aclnn.core.dtypes import DType
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, is_nan, where
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks, promotion
-from aclnn.ops.declaration import attribute, int_array, operator, output, tensor
+from aclnn.ops.first_declarations import attribute, int_array, operator, output, tensor
 from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape, require_elements_along
 
 _ORDERED = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")

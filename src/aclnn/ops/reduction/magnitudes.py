@@ -8,9 +8,11 @@ from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import exp, log, sqrt, where
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks, promotion
-from aclnn.ops.declaration import Results, attribute, int_array, operator, output, scalar, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, int_array, operator, output, scalar, tensor
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
 _CAST_TO_FLOAT = f"DOUBLE {INTEGRAL} {WIDE_UNSIGNED} {COMPLEX}"

@@ -5,9 +5,11 @@ from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, Kind
 from aclnn.core.scalar import Scalar
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, dtype_param, in_place, no_results, operator, output, scalar, tensor
+from aclnn.ops.declaration import no_results
+from aclnn.ops.first_declarations import attribute, dtype_param, in_place, operator, output, scalar, tensor
 from aclnn.ops.reduction.axes import read_with_an_axis
 
 _CASTABLE = ByChip(f"{NUMBERS} BF16 {WIDE_UNSIGNED} BOOL {COMPLEX}")

@@ -7,9 +7,10 @@ from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
 from aclnn.ir import structure
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, operator, output, tensor
+from aclnn.ops.first_declarations import attribute, operator, output, tensor
 from aclnn.ops.reduction.axes import read_with_an_axis
 
 _COMMON = "FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8"

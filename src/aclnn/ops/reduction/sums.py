@@ -10,9 +10,11 @@ from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import from_parts
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks, promotion
-from aclnn.ops.declaration import attribute, dtype_param, int_array, operator, output, tensor, tensor_list
+from aclnn.ops.first_declarations import attribute, dtype_param, int_array, operator, output, tensor, tensor_list
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
 _SUMMED = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")

@@ -5,9 +5,10 @@ from functools import partial
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, int_array, operator, output, tensor
+from aclnn.ops.first_declarations import attribute, int_array, operator, output, tensor
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL", from_a2="BF16")

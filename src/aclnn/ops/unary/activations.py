@@ -10,9 +10,10 @@ from aclnn.core.scalar import Scalar, make_scalar
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.formulas import exp, expm1, log1p, maximum, minimum, where
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import attribute, optional, scalar
+from aclnn.ops.first_declarations import attribute, optional, scalar
 from aclnn.ops.promotion import is_floating, require_result_fits, require_scalar_fits
 from aclnn.ops.unary.complex_math import complex_sigmoid
 from aclnn.ops.unary.family import FLOATS, INEXACT, REALS, Rule, unary

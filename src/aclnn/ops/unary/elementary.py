@@ -5,7 +5,8 @@ from functools import partial
 from aclnn.core.dtype_groups import INTEGRAL
 from aclnn.core.dtypes import DType
 from aclnn.ir.formulas import atan, cos, erf, erfc, exp, expm1, log, log1p, sin, sqrt, tan, tanh
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 from aclnn.ops.unary.complex_math import (
     complex_cos,

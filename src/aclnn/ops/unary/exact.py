@@ -9,7 +9,8 @@ from aclnn.core.dtypes import COMPLEX_PART, DType
 from aclnn.core.status import Status
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import ceil, floor, round_to_even, trunc
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 from aclnn.ops.promotion import is_floating
 from aclnn.ops.unary.complex_math import complex_abs, complex_sign

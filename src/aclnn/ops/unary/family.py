@@ -10,11 +10,13 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.status import Status
 from aclnn.ir.array import Array
-from aclnn.level0.cast import core_of_cast
-from aclnn.level0.composer import Composer, Operand
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import Param, Results, declare_in_place, operator, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import declare_in_place, operator, output, tensor
 from aclnn.ops.promotion import is_complex, is_integral, require_result_fits
+from aclnn.ops.signature import Param
 
 FLOATS = "FLOAT FLOAT16"
 REALS = f"{FLOATS} DOUBLE"
@@ -78,8 +80,6 @@ def unary(
         numbers = prepare(call, x, out, *values)
         if x.is_empty:
             return
-        if gives(dtype) is not out.dtype:
-            core_of_cast(call.chip, "the result", gives(dtype), out.dtype)
         function = on_complex if on_complex and is_complex(dtype) else formula
         call.write(out, function(call.read(x, dtype), *numbers), gives(dtype))
 

@@ -6,9 +6,12 @@ from aclnn.core.chips import ByChip, Family
 from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer, Operand, step_failed
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results, attribute, operator, output, tensor
+from aclnn.ops.declaration import Results
+from aclnn.ops.first_declarations import attribute, operator, output, tensor
 from aclnn.ops.unary.family import FLOATS
 from aclnn.ops.unary.real_math import gelu_by_erf, gelu_by_tanh, silu
 

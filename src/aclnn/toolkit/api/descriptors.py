@@ -10,7 +10,7 @@ from aclnn.core.dtypes import DType, log_name
 from aclnn.core.scalar import NO_SCALAR, Scalar
 from aclnn.core.spec import LARGEST_RANK, Format, Shape, Spec, row_major
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.runtime.handles import Handles
+from aclnn.device.handles import Handles
 from aclnn.toolkit.declaration import meta_api
 from aclnn.toolkit.pointers import new_int64_array, read_bytes, store_int32, store_int64, store_pointer, store_uint64
 

@@ -4,14 +4,14 @@ import ctypes
 from functools import cache
 
 from aclnn.core.status import AclnnError, Status
-from aclnn.runtime import contexts, devices
-from aclnn.runtime.sanitizing import SANITIZING
+from aclnn.device import contexts, devices
+from aclnn.observers.sanitizing import SANITIZING
 from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import base_api, runtime_api
 from aclnn.toolkit.pointers import store_int32, store_pointer
 
 if SANITIZING:
-    from aclnn.runtime.sanitizer.device_work import note_peer_access
+    from aclnn.observers.sanitizer.device_work import note_peer_access
 
 
 @base_api("const char* aclrtGetSocName(void)")

@@ -1,8 +1,8 @@
 """Executors: what phase 1 hands to phase 2, and how one is kept and pointed at new memory."""
 
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.runtime.handles import Handles
-from aclnn.runtime.program import Program
+from aclnn.device.handles import Handles
+from aclnn.plans.plan import Plan
 from aclnn.toolkit.api.descriptors import tensor_lists, tensors
 from aclnn.toolkit.declaration import meta_api
 
@@ -10,16 +10,16 @@ from aclnn.toolkit.declaration import meta_api
 class PlannedCall:
     """It refers to the caller's descriptors, and reads their addresses anew in each phase 2."""
 
-    __slots__ = ("is_repeatable", "program", "tensor_handles")
+    __slots__ = ("is_repeatable", "plan", "tensor_handles")
 
-    def __init__(self, program: Program, tensor_handles: list[int]) -> None:
-        self.program, self.tensor_handles, self.is_repeatable = program, tensor_handles, False
+    def __init__(self, plan: Plan, tensor_handles: list[int]) -> None:
+        self.plan, self.tensor_handles, self.is_repeatable = plan, tensor_handles, False
 
     def addresses(self) -> list[int]:
         try:
             return [tensors[handle].address for handle in self.tensor_handles]
         except AclnnError as error:
-            named = zip(self.program.names, self.tensor_handles, strict=True)
+            named = zip(self.plan.names, self.tensor_handles, strict=True)
             name = next(name for name, handle in named if handle not in tensors)
             raise invalid(f"{name}: {error.reason}; descriptors must last until phase 2 returns") from None
 
@@ -36,18 +36,18 @@ executors: Handles[PlannedCall] = Handles(
 def set_repeatable(handle: int) -> None:
     call = executors[_not_null("executor", handle)]
     if obstacle := _obstacle_to_repeating(call):
-        raise AclnnError(Status.ACLNN_ERR_INNER, f"this {call.program.name} can run only once, because {obstacle}")
+        raise AclnnError(Status.ACLNN_ERR_INNER, f"this {call.plan.name} can run only once, because {obstacle}")
     call.is_repeatable = True
 
 
 def _obstacle_to_repeating(call: PlannedCall) -> str | None:
-    program = call.program
-    if program.shrinking_slot is not None:
+    plan = call.plan
+    if plan.shrinking_slot is not None:
         return "the shape of its output depends on the data"
-    if program.copies_between_arguments:
+    if plan.copies_between_arguments:
         return "a card does it with a memory copy"
-    firsts = [base + spec.offset_bytes for base, spec in zip(call.addresses(), program.specs, strict=True)]
-    if not program.kernels and any(firsts[slot] and firsts.count(firsts[slot]) > 1 for slot in program.written_slots):
+    firsts = [base + spec.offset_bytes for base, spec in zip(call.addresses(), plan.specs, strict=True)]
+    if not plan.kernels and any(firsts[slot] and firsts.count(firsts[slot]) > 1 for slot in plan.written_slots):
         return "it copies a tensor onto itself"
     return None
 

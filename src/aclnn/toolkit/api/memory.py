@@ -2,16 +2,16 @@
 
 from aclnn.core.chips import Family
 from aclnn.core.status import AclnnError, Status
-from aclnn.runtime import memory
-from aclnn.runtime.contexts import current_context, own_stream
-from aclnn.runtime.sanitizing import SANITIZING
-from aclnn.runtime.transfers import Copy, Fill
+from aclnn.device import memory
+from aclnn.device.contexts import current_context, own_stream
+from aclnn.device.transfers import Copy, Fill
+from aclnn.observers.sanitizing import SANITIZING
 from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import runtime_api
 from aclnn.toolkit.pointers import store_pointer, store_uint64
 
 if SANITIZING:
-    from aclnn.runtime.sanitizer import blocks, device_work
+    from aclnn.observers.sanitizer import blocks, device_work
 
 _KINDS = ENUMS["aclrtMemcpyKind"]
 _KINDS_IN_2D = range(_KINDS["ACL_MEMCPY_HOST_TO_DEVICE"], _KINDS["ACL_MEMCPY_DEFAULT"] + 1)

@@ -10,7 +10,7 @@ from typing import Any
 from aclnn.core.dtypes import DType
 from aclnn.core.formats import BinaryFormat, Specials
 from aclnn.core.status import AclnnError, Status
-from aclnn.runtime import contexts, devices
+from aclnn.device import contexts, devices
 from aclnn.toolkit import messages
 from aclnn.toolkit.declaration import aclnn_api, base_api, runtime_api
 from aclnn.toolkit.pointers import store_uint64

@@ -4,8 +4,8 @@ import ctypes
 from functools import partial
 
 from aclnn.core.status import AclnnError, Status
-from aclnn.runtime.contexts import DeviceStream, current_context, find_stream, own_stream
-from aclnn.runtime.events import Event, events, milliseconds_between
+from aclnn.device.contexts import DeviceStream, current_context, find_stream, own_stream
+from aclnn.device.events import Event, events, milliseconds_between
 from aclnn.toolkit.c_types import FLAGS
 from aclnn.toolkit.declaration import runtime_api
 from aclnn.toolkit.pointers import store_float, store_int32, store_pointer

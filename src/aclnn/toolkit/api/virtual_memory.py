@@ -8,17 +8,17 @@ import threading
 from dataclasses import dataclass
 
 from aclnn.core.status import AclnnError, Status
-from aclnn.runtime import memory
-from aclnn.runtime.contexts import current_context
-from aclnn.runtime.devices import Device, find_device
-from aclnn.runtime.handles import Handles
-from aclnn.runtime.sanitizing import SANITIZING
+from aclnn.device import memory
+from aclnn.device.contexts import current_context
+from aclnn.device.devices import Device, find_device
+from aclnn.device.handles import Handles
+from aclnn.observers.sanitizing import SANITIZING
 from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import runtime_api
 from aclnn.toolkit.pointers import read_bytes, store_pointer, store_uint64
 
 if SANITIZING:
-    from aclnn.runtime.sanitizer import blocks
+    from aclnn.observers.sanitizer import blocks
 
 _PAGE = 2 << 20
 _PROPERTIES = struct.Struct("iiiIi")

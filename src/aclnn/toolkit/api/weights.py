@@ -6,9 +6,9 @@ from aclnn.core.chips import Family
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.device.devices import process_chip
 from aclnn.ops.matmul.layouts import strips_shape
 from aclnn.ops.matmul.trans_weight import HEADER
-from aclnn.runtime.devices import process_chip
 from aclnn.toolkit.api.descriptors import DTYPES, int_arrays
 from aclnn.toolkit.declaration import operator_api
 from aclnn.toolkit.pointers import store_uint64

@@ -1,0 +1,1 @@
+"""The simulated card: contexts, memory, streams of commands, and events."""

@@ -1,0 +1,137 @@
+"""Device and pinned allocations: the one place where they are made, found and freed."""
+
+import os
+import threading
+from collections import Counter
+
+from aclnn.core.status import AclnnError, Status
+from aclnn.device.arena import Arena
+from aclnn.device.devices import Device
+
+_arena = Arena()
+_lock = threading.Lock()
+_used: Counter[Device | None] = Counter()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class Allocation:
+    """Its bytes go to no one else while anything refers to it, so queued work holds the allocations that it uses."""
+
+    __slots__ = ("address", "device", "mapped", "reserved", "size")
+
+    def __init__(self, address: int, size: int, reserved: int, device: Device | None) -> None:
+        self.address, self.size, self.reserved = address, size, reserved
+        self.device = device  # None for pinned host memory
+        self.mapped: tuple[tuple[int, int], ...] | None = None  # for a reservation: its usable ranges, in order
+
+    def is_mapped(self, start: int, end: int) -> bool:
+        for low, high in self.mapped or ():
+            if low <= start < high:
+                start = high
+        return start >= end
+
+    def __del__(self, arena: Arena = _arena) -> None:  # bound early, because globals go first at exit
+        arena.give_back(self.address)
+
+    def __str__(self) -> str:
+        if self.mapped is not None:
+            count = sum(high - low for low, high in self.mapped)
+            return f"the reservation of {self.size} bytes at {self.address:#x} ({count} mapped)"
+        return f"the {'device' if self.device else 'pinned'} allocation of {self.size} bytes at {self.address:#x}"
+
+
+live: dict[int, Allocation] = {}
+
+
+def allocate(size: int, device: Device | None, *, padded: bool = False) -> Allocation:
+    reserved = size + -size % 32 + 32 * padded
+    with _lock:
+        if device:
+            _require_room(device, size, reserved)
+        address = _take(size)
+        _used[device] += reserved
+        allocation = live[address] = Allocation(address, size, reserved, device)
+    return allocation
+
+
+def reserve(size: int, device: Device) -> Allocation:
+    """Addresses that cost the device nothing, and cannot be used until they are mapped."""
+    with _lock:
+        reservation = Allocation(_take(size), size, 0, device)
+        reservation.mapped = ()
+        live[reservation.address] = reservation
+    return reservation
+
+
+def charge(device: Device, size: int) -> None:
+    """Counts memory that has no address against a device. A negative size gives it back."""
+    with _lock:
+        _require_room(device, size, size)
+        _used[device] += size
+
+
+def _require_room(device: Device, size: int, reserved: int) -> None:
+    if reserved > free_bytes(device):
+        raise _out_of_memory(size, f"device {device.id} ({device.chip.name}) has {free_bytes(device)} bytes free")
+
+
+def _take(size: int) -> int:
+    try:
+        return _arena.take(size + 1)  # with a gap, so that one past the end is never a neighbour's start
+    except (OSError, OverflowError):
+        raise _out_of_memory(size, "this machine's own memory has run out") from None
+
+
+def free(address: int, *, on_device: bool) -> None:
+    with _lock:
+        allocation = live.get(address)
+        if allocation is None:
+            raise _bad_address(f"no live allocation starts at {address:#x}: it is {whereabouts(address)}")
+        if on_device != bool(allocation.device):
+            raise _bad_address(f"{allocation} must go to {'aclrtFree' if allocation.device else 'aclrtFreeHost'}")
+        del live[address]
+        _used[allocation.device] -= allocation.reserved
+
+
+def free_bytes(device: Device) -> int:
+    return device.memory_size - _used[device]
+
+
+def holding(start: int, end: int) -> Allocation | None:
+    """The live allocation that holds all of these bytes."""
+    allocation = live.get(_arena.block_at(start))
+    if allocation is None or end > allocation.address + allocation.size:
+        return None
+    return allocation if allocation.mapped is None or allocation.is_mapped(start, end) else None
+
+
+def block_at(address: int) -> int:
+    """Where the allocation around an address starts, or started. 0 if the address is not ours."""
+    return _arena.block_at(address)
+
+
+def is_ours(address: int) -> bool:
+    """Whether this is, or once was, device or pinned memory."""
+    return bool(_arena.block_at(address))
+
+
+def whereabouts(address: int) -> str:
+    block = _arena.block_at(address)
+    if allocation := live.get(block):
+        return f"{address - block} bytes into {allocation}"
+    return "in memory that has been freed" if block else "not in memory from aclrtMalloc or aclrtMallocHost"
+
+
+def describe_stray(name: str, start: int, end: int) -> str:
+    return (
+        f"{name} needs {end - start} bytes from {start:#x}, which no live allocation holds: "
+        f"that address is {whereabouts(start)}"
+    )
+
+
+def _out_of_memory(size: int, why: str) -> AclnnError:
+    return AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, f"out of memory: {size} bytes were asked for, but {why}")
+
+
+def _bad_address(reason: str) -> AclnnError:
+    return AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, reason)

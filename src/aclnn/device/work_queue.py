@@ -1,0 +1,176 @@
+"""Runs jobs in order on a thread of its own, and keeps the first fault for whoever waits next."""
+
+import atexit
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+
+from aclnn.backends.cpu.threads import signals_blocked
+from aclnn.core.status import AclnnError, Status
+from aclnn.observers.sanitizing import SANITIZING
+
+if SANITIZING:
+    import aclnn.observers.sanitizer  # noqa: F401 (its exit handler must be older than ours, so that it runs later)
+
+_IDLE_SECONDS = 1.0
+_PATIENCE_AT_EXIT = 1.0  # seconds
+
+# Not a WeakSet, which cannot be listed while another thread adds to it.
+_live: "set[weakref.ref[WorkQueue]]" = set()
+
+on_thread_start: list[Callable[[], object]] = []
+"""Called first on each queue's thread."""
+
+
+class WorkQueue:
+    def __init__(self, may_be_stuck: Callable[[], bool] = lambda: False) -> None:
+        """While `may_be_stuck`, an exit waits only briefly for this queue."""
+        self._may_be_stuck = may_be_stuck
+        self.on_fault: Callable[[AclnnError], None] | None = None  # told before the next job starts
+        self.drops_jobs = False  # once set, jobs that have not started count as finished without running
+        self._reset()
+        _live.add(weakref.ref(self, _live.discard))
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()  # entered directly, which is faster than through the condition
+        self._changed = threading.Condition(self._lock)
+        self._jobs: deque[tuple[Callable[[], object], int]] = deque()
+        self._submitted = self._finished = 0
+        self._server: threading.Thread | None = None
+        self._is_running = False
+        self._fault: AclnnError | None = None
+        self._faulty_job = 0
+
+    @property
+    def is_idle(self) -> bool:
+        return self._finished == self._submitted
+
+    @property
+    def fault(self) -> AclnnError | None:
+        return self._fault
+
+    def fault_up_to(self, number: int) -> AclnnError | None:
+        return self._fault if self._faulty_job <= number else None
+
+    def has_finished(self, number: int) -> bool:
+        return self._finished >= number
+
+    def submit(self, job: Callable[[], object], *, may_run_inline: bool = False) -> int:
+        """Gives the job's number, counted from 1."""
+        inline = 0
+        try:
+            with self._lock:
+                if not (may_run_inline and self._finished == self._submitted):
+                    return self._enqueue(job)
+                # No call comes between these lines, so neither does Ctrl-C.
+                inline = self._submitted = self._submitted + 1
+                self._is_running = True
+            self._run(job, inline)
+            return inline
+        finally:
+            if self._finished < inline:  # interrupted on the way into or out of the job
+                self._finish(inline, None)
+
+    def _enqueue(self, job: Callable[[], object]) -> int:
+        if self._server is None:
+            server = threading.Thread(target=self._serve, name="aclnn-stream", daemon=True)
+            with signals_blocked():
+                server.start()
+            self._server = server
+        self._submitted += 1
+        self._jobs.append((job, self._submitted))
+        self._changed.notify_all()
+        return self._submitted
+
+    def wait(self, timeout: float | None = None, until: int | None = None) -> bool:
+        """Waits for the job numbered `until`, or else for all submitted so far. False if the time ran out."""
+        with self._lock:
+            last = until or self._submitted
+            if (
+                self._finished < last
+                and timeout is None
+                and self._server
+                and self._server.ident == threading.get_ident()
+            ):
+                raise AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, "a stream's own job cannot wait for that stream")
+            return self._changed.wait_for(lambda: self._finished >= last, timeout)
+
+    def raise_fault(self) -> None:
+        """Reporting a fault clears it, as on a card."""
+        with self._lock:
+            fault, self._fault = self._fault, None
+        if fault:
+            raise fault
+
+    def _serve(self) -> None:
+        for prepare in on_thread_start:
+            prepare()
+        while self._serve_one():
+            pass
+
+    def _serve_one(self) -> bool:
+        with self._lock:
+            while not self._changed.wait_for(lambda: self._jobs and not self._is_running, _IDLE_SECONDS):
+                if not self._jobs:
+                    self._server = None
+                    return False
+            job, number = self._jobs.popleft()
+            self._is_running = True
+        self._run(job, number)
+        return True
+
+    def _run(self, job: Callable[[], object], number: int) -> None:
+        fault = None
+        try:
+            if not self.drops_jobs:
+                job()
+        except AclnnError as error:
+            fault = type(error)(error.status, f"{error.reason} (launch {number} on this stream)")
+        except Exception as error:
+            fault = AclnnError(Status.ACLNN_ERR_INNER, f"launch {number} on this stream failed: {error!r}")
+        finally:
+            self._finish(number, fault)
+
+    def _finish(self, number: int, fault: AclnnError | None) -> None:
+        if fault and self.on_fault:
+            self.on_fault(fault)
+        with self._lock:
+            self._changed.notify_all()  # first: if that is interrupted, `submit` sees the job unfinished and retries
+            if fault and not self._fault:
+                self._fault, self._faulty_job = fault, number
+            self._finished, self._is_running = number, False
+
+    def _forget_parent(self) -> None:
+        fault = self._fault
+        if not self.is_idle:
+            fault = AclnnError(
+                Status.ACLNN_ERR_INNER, "work queued on this stream before the fork ran only in the parent"
+            )
+        submitted = self._submitted
+        self._reset()
+        self._fault, self._submitted, self._finished = fault, submitted, submitted  # events hold job numbers
+
+
+def _live_queues() -> list[WorkQueue]:
+    return [queue for reference in _live.copy() if (queue := reference())]
+
+
+@atexit.register
+def finish_queued_work() -> None:
+    """So that no kernel runs while the process is taken apart, and no mapped file is left half written."""
+    ends = [(queue, queue._submitted) for queue in _live_queues()]  # other threads may go on submitting
+    for queue, end in ends:
+        while end and not queue.wait(_PATIENCE_AT_EXIT, until=end):
+            if queue._may_be_stuck():
+                queue.drops_jobs = True
+                break
+
+
+def _after_fork() -> None:
+    for queue in _live_queues():
+        queue._forget_parent()
+
+
+os.register_at_fork(after_in_child=_after_fork)

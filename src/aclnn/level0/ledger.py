@@ -1,0 +1,62 @@
+"""What a card would do for one call: its steps, its compute kernels, and the memory between them."""
+
+import math
+
+from aclnn.core.chips import Chip, Family
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Spec
+from aclnn.level0 import layouts
+from aclnn.level0.steps import Core
+from aclnn.level0.workspace import Intermediate, Workspace
+
+Held = Intermediate | None
+"""Where a card has a value. None is the caller's memory."""
+
+
+class Ledger:
+    def __init__(self, chip: Chip) -> None:
+        self.steps: list[str] = []
+        self.kernels: list[tuple[str, Core]] = []
+        self.workspace = Workspace()
+        self.copies_between_arguments = False  # by a memory copy, which CANN cannot repeat
+        self._chip = chip
+
+    def launch(self, dtype: DType, size: int, *inputs: Held, kernel: tuple[str, Core] | None = None) -> Intermediate:
+        """A kernel that leaves `size` elements in a new intermediate. Without a name it only moves them."""
+        self.kernels += [kernel] if kernel else []
+        return self.workspace.result(dtype, size, self.workspace.launch(*inputs))
+
+    def contiguous(self, spec: Spec) -> Held:
+        self.steps.append("Contiguous")
+        if spec.is_contiguous:
+            return None
+        dtype, copies = spec.dtype, layouts.copies_before_broadcast(spec)
+        if copies is None:
+            return self.launch(dtype, spec.size)
+        distinct = math.prod(size for size, stride in zip(spec.shape, spec.strides, strict=True) if stride)
+        held = None
+        for _ in range(copies):
+            held = self.launch(dtype, distinct, held)
+        if 0 not in spec.strides:
+            return held
+        if dtype is not DType.BOOL:
+            return self.launch(dtype, spec.size, held)
+        held = self.launch(DType.INT32, distinct, held, kernel=("Cast", Core.AICORE))
+        return self.launch(dtype, spec.size, self.launch(DType.INT32, spec.size, held), kernel=("Cast", Core.AICORE))
+
+    def cast(self, held: Held, target: DType, size: int, core: Core | None) -> Held:
+        """Without a core, the dtype is the target already."""
+        self.steps.append("Cast")
+        return self.launch(target, size, held, kernel=("Cast", core)) if core else held
+
+    def view_copy(self, held: Held, out: Spec) -> None:
+        self.steps.append("ViewCopy")
+        # The older chips write whole 32-byte blocks, so a kernel may write in place only at the end of a storage.
+        may_overrun = self._chip.family in (Family.ASCEND310P, Family.ASCEND910)
+        if held and out.is_contiguous and not (may_overrun and math.prod(out.storage_shape) != out.offset + out.size):
+            held.in_workspace = False
+            return
+        self.workspace.launch(held)
+        by_memcpy = {Family.ASCEND310P: 31, Family.ASCEND910: 800_000}.get(self._chip.family, 400_000)
+        if out.is_contiguous and (held or out.size * out.dtype.bits // 8 <= by_memcpy):
+            self.copies_between_arguments = True

@@ -1,0 +1,180 @@
+"""Checks the launches, copies and fills of the C API as they are submitted."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from aclnn.device import memory
+from aclnn.device.contexts import DeviceStream
+from aclnn.device.device_launch import DeviceLaunch, extents_of
+from aclnn.device.transfers import Copy, Fill
+from aclnn.observers.sanitizer import blocks, order
+from aclnn.observers.sanitizer.accesses import Touch, Use
+from aclnn.observers.sanitizer.blocks import Block
+from aclnn.observers.sanitizer.findings import Kind, lock, report
+from aclnn.observers.sanitizer.footprints import rows_footprint
+from aclnn.observers.sanitizer.launches import attributed, claim_workspace, report_short_workspace, tensor_uses
+from aclnn.observers.sanitizer.sites import Call, thread
+from aclnn.observers.sanitizer.unwritten import check_input
+from aclnn.ops.declaration import Operator
+from aclnn.plans.plan import Plan
+
+_peers: set[tuple[int, int]] = set()  # a device, and one whose memory it may use
+
+
+def note_peer_access(device: int, peer: int, *, is_enabled: bool) -> None:
+    (_peers.add if is_enabled else _peers.discard)((device, peer))
+
+
+def check_phase_two(plan: Plan, operator: Operator, workspace: int, workspace_size: int) -> None:
+    """The mistakes for which the call is refused."""
+    if plan.operator is not operator:
+        report(Kind.EXECUTOR, thread.call, "maker", lambda: f"the executor was made by {plan.name}GetWorkspaceSize")
+    elif plan.workspace_size and (not workspace or workspace_size < min(plan.workspace_size, 2**64 - 1)):
+        report_short_workspace(thread.call, plan, workspace, workspace_size)
+    elif workspace_size and not workspace:
+        report(Kind.WORKSPACE, thread.call, "size", lambda: f"the workspace is null, but its size is {workspace_size}")
+
+
+def check_launch(
+    launch: DeviceLaunch, bases: Sequence[int], workspace: int, stream: DeviceStream
+) -> Callable[[], None]:
+    """Gives the job to submit in place of the launch's own."""
+    call, plan, addresses = thread.call, launch.plan, launch.addresses
+    if launch.problem:
+        _report_strays(plan, (*bases, workspace))
+        _note_targets(plan, bases)  # one mistake, one finding
+        return launch.run
+    device = stream.context.device.id
+    touches: list[Touch] = []
+    later = []
+    depends_on_data = plan.shrinking_slot is not None or bool(plan.pickings)
+    with lock:
+        for tensor in tensor_uses(plan):
+            use, slot, low, _ = tensor
+            start = addresses[slot] + low
+            base = bases[slot]
+            block = blocks.live.get(base) or _block_behind(base, start, launch)
+            if block is None:  # another thread has just freed it
+                _report_strays(plan, (*bases, workspace))
+                continue
+            if not 0 <= start - block.address < block.size:  # its offset has carried it into another allocation
+                blocks.report_stray(use.name, base, start, start + use.footprint.span)
+                continue
+            if block.device != device:
+                _check_device(call, use, start, block, stream)
+            touches.append((use, start, None))
+            if block.written.is_complete:
+                continue
+            if not use.writes:
+                if check := check_input(call, plan, addresses, tensor, block):
+                    later.append(check)
+            elif slot != plan.shrinking_slot:
+                block.written.add(use.footprint, start - block.address)
+        if plan.workspace_size:
+            use = claim_workspace(call, plan, workspace, touches)
+            touches.append((use, workspace, None))
+            if block := blocks.live.get(memory.block_at(workspace)):
+                _check_device(call, use, workspace, block, stream)
+        if not plan.written_slots or plan.shrinking_slot is not None:
+            _note_targets(plan, bases)
+        assert stream.timeline
+        stream.timeline.queue(call, touches)
+    return attributed(call, partial(_run_with_checks, launch, later)) if depends_on_data else launch.run
+
+
+def _block_behind(base: int, start: int, launch: DeviceLaunch) -> Block | None:
+    for allocation in launch.allocations:  # quicker than asking the arena
+        if 0 <= base - allocation.address < allocation.size:
+            return blocks.live.get(allocation.address)
+    return blocks.live.get(memory.block_at(base)) or blocks.live.get(memory.block_at(start))
+
+
+def _run_with_checks(launch: DeviceLaunch, checks: list[Callable[[], None]]) -> None:
+    for check in checks:
+        check()
+    launch.run()
+    slot = launch.plan.shrinking_slot
+    if slot is not None and launch.length:  # only the front has been written
+        start, size = launch.addresses[slot], launch.length * launch.plan.specs[slot].stored_bits // 8
+        with lock:
+            if block := blocks.live.get(memory.block_at(start)):
+                block.written.add(rows_footprint(size), start - block.address)
+
+
+def _note_targets(plan: Plan, bases: Sequence[int]) -> None:
+    """An output that a launch may leave unwritten can still be copied back."""
+    for param, base in zip(plan.params, bases, strict=True):
+        if param.is_output and (block := blocks.live.get(memory.block_at(base))):
+            block.was_target = True
+
+
+def _report_strays(plan: Plan, bases: Sequence[int]) -> None:
+    extents, problem = extents_of(plan)
+    if problem:
+        report(Kind.OUT_OF_BOUNDS, thread.call, "size", lambda: problem)
+        return
+    for base, (name, offset, low, high) in zip(bases, extents, strict=True):
+        if low < high and not memory.holding(base + offset + low, base + offset + high):
+            blocks.report_stray(name, base, base + offset + low, base + offset + high)
+
+
+def _is_in_reach(block: Block, stream: DeviceStream) -> bool:
+    device = stream.context.device.id
+    return block.device in (None, device) or (device, block.device) in _peers
+
+
+def _check_device(call: Call, use: Use, start: int, block: Block, stream: DeviceStream) -> None:
+    if not _is_in_reach(block, stream):
+        mismatch = f"on stream {stream.id} of device {stream.context.device.id}, but device {block.device} holds"
+        report(Kind.WRONG_DEVICE, call, use.name, lambda: f"it {use.describe(start)}, {mismatch} {block}")
+
+
+def check_transfer(transfer: Copy | Fill, stream: DeviceStream | None) -> None:
+    """Without a stream, the host does it at once."""
+    call = thread.call
+    if isinstance(transfer, Fill):
+        sides = [(Use("devPtr", rows_footprint(transfer.count), True), transfer.address, transfer.allocation)]
+    else:
+        sides = [
+            (
+                Use(name, rows_footprint(transfer.width, transfer.height, rows.pitch), writes),
+                rows.address,
+                rows.allocation,
+            )
+            for name, rows, writes in (("src", transfer.source, False), ("dst", transfer.target, True))
+        ]
+    with lock:
+        held = [(use, start, allocation and blocks.live.get(allocation.address)) for use, start, allocation in sides]
+        touches: list[Touch] = [(use, start, None) for use, start, block in held if block]
+        on_device = [(use, start, block) for use, start, block in held if block and block.device is not None]
+        if stream is None:
+            order.check(call, touches)
+        elif on_device or isinstance(transfer, Fill):  # else it is refused
+            if on_device and not any(_is_in_reach(block, stream) for _, _, block in on_device):
+                _check_device(call, *on_device[0], stream)
+            assert stream.timeline
+            stream.timeline.queue(call, touches)
+        if len(on_device) == 2:
+            _carry_written(*on_device[0], *on_device[1])
+        elif on_device:
+            use, start, block = on_device[0]
+            if use.writes:
+                block.written.add(use.footprint, start - block.address)
+            else:
+                _check_copy_to_host(call, use, start, block)
+
+
+def _carry_written(read: Use, source_start: int, source: Block, write: Use, start: int, target: Block) -> None:
+    """Copying unwritten bytes is no mistake, but they stay unwritten, whatever they replace."""
+    target.was_target |= source.was_target or not target.written.is_empty  # it is not wholly untouched
+    target.written.copy(
+        write.footprint, start - target.address, source.written, read.footprint, source_start - source.address
+    )
+
+
+def _check_copy_to_host(call: Call, use: Use, start: int, block: Block) -> None:
+    """Padding may come along unwritten, so only an allocation that is wholly untouched is suspect."""
+    if block.written.is_empty and not block.was_target:
+        report(
+            Kind.UNINITIALIZED_READ, call, use.name, lambda: f"it {use.describe(start)}, but nothing wrote to {block}"
+        )

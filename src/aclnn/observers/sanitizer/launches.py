@@ -1,0 +1,90 @@
+"""What a launch reads and writes, and the checks that C and Python share."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from aclnn.ir.expressions import elements
+from aclnn.ir.kernels import CompactKernel, MapKernel, Pass
+from aclnn.observers.sanitizer.accesses import WORKSPACE, Touch, Use
+from aclnn.observers.sanitizer.findings import Kind, report
+from aclnn.observers.sanitizer.footprints import rows_footprint, share_bytes, view_footprint
+from aclnn.observers.sanitizer.sites import Call, thread
+from aclnn.plans.plan import CACHED_PLANS, Plan
+
+
+class Selection(NamedTuple):
+    """The data decides which elements matter."""
+
+    slot: int | None  # of the indices or the mask; None where we cannot tell what is picked
+    axis: int | None  # along which the indices name whole rows; None for a mask
+
+
+class TensorUse(NamedTuple):
+    use: Use
+    slot: int
+    low: int  # from the first element to the lowest byte
+    selection: Selection | None
+
+
+@lru_cache(maxsize=CACHED_PLANS)
+def tensor_uses(plan: Plan) -> tuple[TensorUse, ...]:
+    """Reads before writes. What no step touches is left out."""
+    uses = {}
+    for step in (*plan.program.guards, *plan.program.passes):
+        for counter, access in enumerate(step.accesses):
+            if access and access.slot < len(plan.specs) and access.view.size:
+                slot, view, writes, _ = access
+                footprint, low = view_footprint(view), view.offset_bytes + view.byte_reach[0]
+                use = Use(plan.names[slot], footprint, writes)
+                uses[slot, footprint, low, writes] = TensorUse(use, slot, low, _selection(plan, step, counter))
+    return tuple(sorted(uses.values(), key=lambda each: (each.use.writes, each.slot)))
+
+
+def _selection(plan: Plan, step: Pass, counter: int) -> Selection | None:
+    access = step.accesses[counter]
+    if not access or access.writes:
+        return None
+    if isinstance(step, CompactKernel):
+        mask = step.accesses[elements(step.keep)[0].counter]
+        return Selection(mask.slot, None) if mask and mask is not access else None
+    if not access.is_picked:
+        return None
+    picking = next((each for each in plan.pickings if each.table_slot == access.slot), None)
+    if picking and isinstance(step, MapKernel) and isinstance(slot := picking.check.indices.base, int):
+        others = [number for number, other in enumerate(step.accesses) if other and other.slot == slot]
+        if not any(axis.strides[counter] and axis.strides[other] for axis in step.nest for other in others):
+            return Selection(slot, picking.axis)
+    return Selection(None, None)
+
+
+def claim_workspace(call: Call, plan: Plan, start: int, tensors: Sequence[Touch]) -> Use:
+    """A card's kernels write all over it, though ours never do."""
+    workspace = Use(WORKSPACE, rows_footprint(plan.workspace_size), True)
+    for use, tensor_start, _ in tensors:
+        if share_bytes(workspace.footprint, start, use.footprint, tensor_start):
+            _report_overlap(call, workspace, start, use, tensor_start)
+    return workspace
+
+
+def _report_overlap(call: Call, workspace: Use, start: int, use: Use, tensor_start: int) -> None:
+    mine, theirs = workspace.footprint.describe(start), use.footprint.describe(tensor_start)
+    report(Kind.WORKSPACE, call, use.name, lambda: f"the workspace, {mine}, overlaps {use.name}, {theirs}")
+
+
+def report_short_workspace(call: Call, plan: Plan, start: int, size: int) -> None:
+    given = f"has {size} bytes at {start:#x}" if start else "is null"
+    report(Kind.WORKSPACE, call, "size", lambda: f"the workspace {given}, but needs {plan.workspace_size} bytes")
+
+
+def attributed(call: Call, job: Callable[[], object]) -> Callable[[], None]:
+    """The job, such that a fault in its data is laid at this call's door on whichever thread it runs."""
+
+    def run() -> None:
+        thread.launch = call
+        try:
+            job()
+        finally:
+            thread.launch = None
+
+    return run

@@ -1,0 +1,141 @@
+"""The order that streams, events and synchronises guarantee, as vector clocks. Timing plays no part.
+
+The host is one party, because the locks and joins between a client's threads cannot be seen from here.
+"""
+
+import itertools
+import os
+from collections.abc import Sequence
+
+from aclnn.observers.sanitizer.accesses import Access, Accesses, Touch, Use
+from aclnn.observers.sanitizer.findings import Kind, lock, report_as
+from aclnn.observers.sanitizer.footprints import rows_footprint
+from aclnn.observers.sanitizer.sites import Call, describe_call
+
+_MOST_BUSY = 256  # Python can drop any number of streams without synchronising them
+
+busy: "dict[Timeline, None]" = {}
+"""The streams with work that the host has not waited for, the longest-waiting first."""
+
+_python_streams = itertools.count(1)
+
+
+class Moment(dict["Timeline", int]):
+    """For each stream, the tick up to which its work comes before some point."""
+
+    def reach(self) -> None:
+        """The host has learnt that this point has passed."""
+        with lock:
+            for timeline, tick in self.items():
+                timeline.settle(tick)
+
+
+class Timeline:
+    """One stream's work. Each launch or copy is a tick."""
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name or f"Python stream {next(_python_streams)}"
+        self.tick = 0
+        self.settled = 0  # the host has waited for the work up to here
+        self.follows: dict[Timeline, int] = {}  # through events
+        self.reads, self.writes = Accesses(), Accesses()
+
+    def now(self) -> Moment:
+        """To be taken before a wait begins, since other threads may queue more meanwhile."""
+        moment = Moment(self.follows)  # needs no lock, because that is only ever replaced whole
+        moment[self] = self.tick
+        return moment
+
+    def follow(self, moment: Moment) -> None:
+        with lock:
+            merged = {other: max(tick, self.follows.get(other, 0)) for other, tick in moment.items()}
+            self.follows = {other: tick for other, tick in (self.follows | merged).items() if tick > other.settled}
+
+    def queue(self, call: Call, touches: Sequence[Touch]) -> None:
+        with lock:
+            if self not in busy:
+                if len(busy) >= _MOST_BUSY:
+                    next(iter(busy)).abandon()
+                busy[self] = None
+            if len(busy) > 1 and conflicts(touches, self):
+                check(call, touches, self)
+            self.tick = tick = self.tick + 1
+            for use, start, owner in touches:
+                (self.writes if use.writes else self.reads).note(use, start, owner, call, tick)
+
+    def settle(self, tick: int) -> None:
+        if tick <= self.settled:
+            return
+        self.settled = tick
+        if tick == self.tick:
+            self.reads.clear()
+            self.writes.clear()
+            busy.pop(self, None)
+        else:
+            self.reads.drop_until(tick)
+            self.writes.drop_until(tick)
+
+    def abandon(self) -> None:
+        """For work that nobody can wait for any more."""
+        with lock:
+            self.settle(self.tick)
+
+
+def check(call: Call, touches: Sequence[Touch], stream: Timeline | None = None) -> None:
+    """Reports queued work that these touches, by a stream or else by the host, are not ordered after."""
+    with lock:
+        for other, use, start, access in conflicts(touches, stream):
+            _report_conflict(call, use, start, stream, access, other)
+
+
+def conflicts(touches: Sequence[Touch], stream: Timeline | None = None) -> list[tuple[Timeline, Use, int, Access]]:
+    """At most one for each touch and other stream. The caller holds the lock."""
+    found = []
+    for other in busy:
+        after = stream.follows.get(other, 0) if stream else 0
+        if other is stream or after >= other.tick:
+            continue
+        reads, writes = other.reads, other.writes
+        for use, start, _ in touches:
+            footprint = use.footprint
+            end = start + footprint.span
+            met = writes.meeting(footprint, start, after) if start < writes.high and writes.low < end else None
+            if not met and use.writes and start < reads.high and reads.low < end:
+                met = reads.meeting(footprint, start, after)
+            if met:
+                found.append((other, use, start, met[0]))
+    return found
+
+
+def take_queued(start: int, size: int) -> list[tuple[Timeline, Access]]:
+    """Forgets the queued accesses to memory that is being freed, and gives them. The caller holds the lock."""
+    whole = rows_footprint(size)
+    return [
+        (timeline, access)
+        for timeline in busy
+        for accesses in (timeline.writes, timeline.reads)
+        for access in accesses.take_within(whole, start)
+    ]
+
+
+def describe_queued(access: Access, stream: Timeline) -> str:
+    return f"{describe_call(access.call)} {access.use.describe(access.start)}, on {stream.name}"
+
+
+def _report_conflict(call: Call, use: Use, start: int, stream: Timeline | None, met: Access, other: Timeline) -> None:
+    def explain() -> str:
+        if stream is None:
+            return f"it {use.describe(start)}, but {describe_queued(met, other)}, which has not been synchronised"
+        return f"it {use.describe(start)}, on {stream.name}, and {describe_queued(met, other)}, with no event between"
+
+    pair = frozenset([(call, use.name), (met.call, met.use.name)])  # in a loop, each of the two meets the other
+    report_as(Kind.STREAM_RACE if stream else Kind.MISSING_SYNC, pair, call, explain)
+
+
+def _abandon_parents_work() -> None:
+    for timeline in list(busy):
+        timeline.abandon()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_parents_work)

@@ -1,0 +1,218 @@
+"""A call as one JSON object. This is a stored format: every later release must read version 1."""
+
+import json
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+from aclnn.core.dtypes import DType, Kind, as_dtype, numpy_dtype
+from aclnn.core.scalar import NO_SCALAR, Scalar, make_scalar
+from aclnn.core.spec import LARGEST_RANK, Format, Shape, Spec, raw_spec, row_major
+from aclnn.core.status import AclnnError
+from aclnn.ops.declaration import Operator
+from aclnn.ops.kinds import Item, ParamKind
+from aclnn.ops.registry import find_operator
+from aclnn.ops.signature import Param
+
+VERSION = 1
+RECORD_START = '{"version":'
+CUT_OFF_END = "\t\n"
+"""Ends a line that a recorder found unfinished. It is white space, so it does no harm to a whole record."""
+
+_TENSOR_KEYS = ("dtype", "shape", "strides", "offset", "format", "storage_shape")
+_IGNORED_TENSOR_KEYS = ("range", "special")  # the values to test with, in conformance tables
+
+compact_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class TraceError(ValueError):
+    """Text that should describe a call does not."""
+
+
+class Call(NamedTuple):
+    operator: Operator
+    arguments: tuple[Any, ...]
+
+
+class Codec(NamedTuple):
+    """Between an argument and its JSON value."""
+
+    encode: Callable[[Any], Any]
+    decode: Callable[[Any], Any]
+
+
+def _unexpected(wanted: str, value: Any) -> TraceError:
+    shown = compact_json(value)
+    return TraceError(f"expected {wanted}, not {shown if len(shown) <= 40 else shown[:40] + '...'}")
+
+
+def _exactly(kind: type, wanted: str, value: Any) -> Any:
+    if type(value) is not kind:
+        raise _unexpected(wanted, value)
+    return value
+
+
+def _integer(bits: int, value: Any) -> int:
+    if type(value) is not int or not -(1 << bits - 1) <= value < 1 << bits - 1:
+        raise _unexpected(f"an integer of {bits} bits", value)
+    return value
+
+
+def _integers(name: str, value: Any) -> Shape | None:
+    if value is not None and (
+        type(value) is not list or not set(map(type, value)) <= {int} or len(value) > LARGEST_RANK
+    ):
+        raise _unexpected(f"a list of at most {LARGEST_RANK} integers as {name}", value)
+    return None if value is None else tuple(value)
+
+
+def _dtype(value: Any) -> DType:
+    return as_dtype(_exactly(str, "a dtype's name", value).strip())
+
+
+def fields_of(value: Any, wanted: str = "a JSON object") -> dict[str, Any]:
+    """An object's members, by their names in lower case."""
+    return {key.lower(): member for key, member in _exactly(dict, wanted, value).items()}
+
+
+def _encode_tensor(spec: Spec | None) -> dict[str, Any] | None:
+    if spec is None:
+        return None
+    fields: dict[str, Any] = {"dtype": spec.dtype.name, "shape": spec.shape}
+    usual_storage = spec.shape
+    if spec.offset or spec.strides != row_major(spec.shape):
+        fields.update(strides=spec.strides, offset=spec.offset)
+        usual_storage = raw_spec(spec.dtype, spec.shape, spec.strides, spec.offset, spec.format, None).storage_shape
+    if spec.format is not Format.ND:
+        fields["format"] = spec.format.name
+    if spec.storage_shape != usual_storage:
+        fields["storage_shape"] = spec.storage_shape
+    return fields
+
+
+def _decode_tensor(value: Any) -> Spec | None:
+    if value is None:
+        return None
+    fields = fields_of(value, "a tensor or null")
+    for key in fields:
+        if key not in _TENSOR_KEYS and key not in _IGNORED_TENSOR_KEYS:
+            raise TraceError(f"a tensor has no {key!r}; it has {', '.join(_TENSOR_KEYS)}")
+    shape, strides, storage = (_integers(key, fields.get(key)) for key in ("shape", "strides", "storage_shape"))
+    if shape is None or "dtype" not in fields:
+        raise TraceError("a tensor needs a dtype and a shape")
+    for size in shape:
+        _integer(64, size)
+    offset, layout = _integer(64, fields.get("offset", 0)), _exactly(str, "a format's name", fields.get("format", "ND"))
+    return raw_spec(_dtype(fields["dtype"]), shape, strides, offset, layout, storage)
+
+
+def _encode_real(number: float) -> float | str:
+    """JSON has no infinity and no NaN."""
+    return number if math.isfinite(number) else str(number)
+
+
+def _real(value: Any) -> float:
+    if type(value) is str and value.lower().lstrip("+-") in ("inf", "infinity", "nan") and value[1] not in "+-":
+        return float(value)
+    if type(value) not in (int, float) or (type(value) is int and value.bit_length() > 1023):
+        raise _unexpected('a number, "inf", "-inf" or "nan"', value)
+    return float(value)
+
+
+def _encode_scalar(scalar: Scalar | None) -> dict[str, Any] | None:
+    if scalar is None:
+        return None
+    if numpy_dtype(scalar.dtype) is None or scalar.dtype.kind is Kind.OPAQUE:
+        return {"dtype": scalar.dtype.name, "code": scalar.content[0]}
+    value = scalar.value
+    if isinstance(value, complex):
+        value = [_encode_real(value.real), _encode_real(value.imag)]
+    return {"dtype": scalar.dtype.name, "value": _encode_real(value) if isinstance(value, float) else value}
+
+
+def _decode_scalar(value: Any) -> Scalar | None:
+    """A bare number has the dtype that it would have in Python."""
+    if value is None:
+        return None
+    fields = fields_of(value) if type(value) is dict else {"value": value}
+    dtype = _dtype(fields["dtype"]) if "dtype" in fields else None
+    if fields.keys() == {"dtype", "code"} and dtype and dtype.bits <= 8 and dtype not in NO_SCALAR:
+        return Scalar(dtype, bytes([_integer(9, fields["code"]) % 256]))
+    if fields.keys() - {"dtype"} != {"value"}:
+        raise TraceError("a scalar has a value, and perhaps a dtype")
+    number = fields["value"]
+    if type(number) is list and len(number) == 2:
+        if dtype and dtype.kind is not Kind.COMPLEX:
+            raise _unexpected(f"one number as a value of {dtype.name}", number)
+        return make_scalar(complex(*map(_real, number)), dtype)
+    number = number if type(number) in (bool, int) else _real(number)
+    scalar = make_scalar(number, dtype)
+    if isinstance(scalar.value, int) and scalar.value != number:
+        raise _unexpected(f"a value that {scalar.dtype.name} can hold", number)
+    return scalar
+
+
+def _list_of(wanted: str, item: Callable[[Any], Any], value: Any) -> tuple[Any, ...]:
+    return tuple(map(item, _exactly(list, wanted, value)))
+
+
+def _in_range(kind: ParamKind, value: Any) -> int:
+    if type(value) is not int or value not in kind.integers:
+        raise _unexpected(f"an {'unsigned ' * (kind.integers.start == 0)}integer of {kind.bits} bits", value)
+    return value
+
+
+def _codec(kind: ParamKind) -> Codec:
+    precision = DType.FLOAT if kind.bits == 32 else DType.DOUBLE
+    plural, encode, decode = {
+        Item.TENSOR: ("tensors", _encode_tensor, _decode_tensor),
+        Item.SCALAR: ("scalars", _encode_scalar, _decode_scalar),
+        Item.TEXT: ("strings", str, partial(_exactly, str, "a string")),
+        Item.DTYPE: ("dtypes", str, _dtype),
+        Item.TRUTH: ("booleans", bool, partial(_exactly, bool, "true or false")),
+        Item.INTEGER: ("integers", int, partial(_in_range, kind)),
+        Item.REAL: ("numbers", _encode_real, lambda value: make_scalar(_real(value), precision).value),
+    }[kind.item]
+    one = Codec(cast(Any, encode), cast(Any, decode))
+    if not kind.is_sequence:
+        return one
+    return Codec(lambda items: list(map(one.encode, items)), partial(_list_of, f"a list of {plural}", one.decode))
+
+
+CODECS = {kind: _codec(kind) for kind in ParamKind}
+
+
+def encode_call(call: Call) -> dict[str, Any]:
+    pairs = zip(call.operator.params, call.arguments, strict=True)
+    encoded = {param.name: None if value is None else CODECS[param.kind].encode(value) for param, value in pairs}
+    return {"op": call.operator.name, "args": encoded}
+
+
+def decode_argument(param: Param, value: Any) -> Any:
+    try:
+        return None if value is None and param.kind.is_pointer else CODECS[param.kind].decode(value)
+    except (TraceError, AclnnError) as error:
+        raise TraceError(f"{param.name}: {error.args[-1]}") from None
+
+
+def require_known_version(fields: dict[str, Any]) -> None:
+    version = _exactly(int, "an integer as version", fields.get("version", 1))  # conformance tables have none
+    if not 1 <= version <= VERSION:
+        raise TraceError(f"the format version is {version}, but this release of aclnn reads up to {VERSION}")
+
+
+def decode_call(fields: dict[str, Any]) -> Call:
+    """From `fields_of` a line. The recorded chip and verdict are no part of the call."""
+    require_known_version(fields)
+    if "op" not in fields or "args" not in fields:
+        raise TraceError('a call needs "op" and "args"')
+    try:
+        operator = find_operator(_exactly(str, "an operator's name", fields["op"]).strip())
+    except AclnnError as error:
+        raise TraceError(error.reason) from None
+    given = fields_of(fields["args"], "the arguments by name")
+    if given.keys() != {param.name.lower() for param in operator.params}:
+        names = ", ".join(param.name for param in operator.params)
+        raise TraceError(f"{operator.name} takes {names}, but the call has {', '.join(fields['args']) or 'nothing'}")
+    return Call(operator, tuple(decode_argument(param, given[param.name.lower()]) for param in operator.params))

@@ -1,0 +1,47 @@
+"""Words for the faults that only the data can show."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from aclnn.core import views
+from aclnn.core.chips import Chip
+from aclnn.core.spec import Spec
+from aclnn.core.status import AclnnError, Status
+from aclnn.level0.composer import Picking
+from aclnn.level0.steps import Core
+
+index_observers: list[Callable[[str, str, Spec, int], None]] = []
+"""Told of each bad index: the operator and argument, the problem, and the indices with their address."""
+
+_SEARCH_BLOCK = 1 << 16
+
+
+def core_exception(chip: Chip, core: Core) -> Status:
+    """The status with which a card reports a kernel's bad access."""
+    if core is Core.AICPU:
+        return Status.ACL_ERROR_RT_AICPU_EXCEPTION
+    return Status.ACL_ERROR_RT_AICORE_EXCEPTION if chip.is_before_a2 else Status.ACL_ERROR_RT_VECTOR_CORE_EXCEPTION
+
+
+class IndexFault(AclnnError):
+    """An index lay outside its table."""
+
+
+def index_fault(where: str, indices: Spec, address: int, picking: Picking, chip: Chip) -> AclnnError:
+    _, lowest, highest = picking.check
+    values = views.values(indices, address)
+    found = " holds a value"  # stands if another thread has mended it since
+    for start in range(0, values.size, _SEARCH_BLOCK):
+        block = values.flat[start : start + _SEARCH_BLOCK].astype(np.int64)
+        bad = np.flatnonzero((block < lowest) | (block > highest))
+        if bad.size:
+            position = ", ".join(map(str, np.unravel_index(start + bad[0], values.shape)))
+            found = f"[{position or '()'}] is {block[bad[0]]},"
+            break
+    is_table = picking.core is not Core.UNKNOWN
+    places = "the table's rows" if is_table else f"axis {picking.axis} of {picking.table_name}"
+    problem = f"{found} outside the range [{lowest}, {highest + 1}) of {places}"
+    for observer in index_observers:
+        observer(where, problem, indices, address)
+    return IndexFault(core_exception(chip, picking.core), f"{where}{problem}. Nothing was written.")

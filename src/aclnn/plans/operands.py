@@ -1,0 +1,98 @@
+"""Hands a call's arguments to its operator: for the contract, and for the shapes of its results."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from aclnn.core.chips import Chip
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Spec, dense_spec, require_addressable
+from aclnn.core.status import AclnnError, Status, invalid, unsupported
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.ops.declaration import Operator, Result
+from aclnn.ops.kinds import Item, ParamKind
+from aclnn.ops.signature import Param
+
+Arguments = tuple[Any, ...]
+"""The C arguments in order: a `Spec` for a tensor, a tuple for a list or an array, None for null, else the value."""
+
+_ONE = {Item.TENSOR: "a tensor", Item.SCALAR: "a scalar", Item.TEXT: "a string"}
+_SEVERAL = {Item.TENSOR: "a list of tensors", Item.SCALAR: "a list of scalars"}
+
+
+def compose(operator: Operator, chip: Chip, arguments: Arguments) -> Composer:
+    call = Composer(chip, operator.step)
+    operator.compose(call, *_operands(operator.params, arguments))
+    call.finish()
+    return call
+
+
+def with_results(operator: Operator, inputs: Sequence[Any]) -> Arguments:
+    """All the arguments, with a dense tensor for each output. Bad inputs get any outputs, for planning to refuse."""
+    first = next((x for value in inputs for x in _members(value) if isinstance(x, Spec)), None)
+    try:
+        results = operator.results(*_operands(operator.inputs, inputs))
+    except (AclnnError, ArithmeticError, LookupError, ValueError):
+        any_result = (first.dtype, first.shape) if first else (DType.FLOAT, ())
+        results = [[any_result] if param.kind.is_sequence else any_result for param in operator.outputs]
+    given = dict(zip(operator.inputs, inputs, strict=True))
+    for param, result in zip(operator.outputs, results, strict=True):
+        if isinstance(result, list):
+            given[param] = tuple(_result_spec(operator, param, member, first) for member in result)
+        else:
+            given[param] = result and _result_spec(operator, param, result, first)
+    return tuple(given[param] for param in operator.params)
+
+
+def require_length(name: str, kind: ParamKind, length: int) -> None:
+    if length > kind.most_items:
+        raise unsupported(f"{name} with more than {kind.most_items:,} entries")
+
+
+def _members(value: Any) -> Sequence[Any]:
+    return value if type(value) is tuple else (value,)
+
+
+def _result_spec(operator: Operator, param: Param, result: Result, first: Spec | None) -> Spec:
+    spec = dense_spec(result[0], tuple(result[1]))
+    try:
+        require_addressable(spec)
+    except AclnnError:
+        named = f"a {spec.dtype} result of shape {list(spec.shape)}"
+        raise invalid(f"aclnn{operator.name}: {named} has a size beyond 63 bits.") from None
+    # An operator that keeps the shape keeps the format too, and its final copy insists on it.
+    return spec._replace(format=first.format) if first and (param.is_image or spec.shape == first.shape) else spec
+
+
+def _operands(params: Sequence[Param], arguments: Sequence[Any]) -> list[Any]:
+    slots = count()
+
+    def operand(name: str, spec: Spec) -> Operand:
+        if spec.shape and min(spec.shape) < 0:
+            raise invalid(f"{name} has the shape {list(spec.shape)}, with a negative size")
+        return Operand(name, spec, next(slots))
+
+    def item(param: Param, name: str, value: Any) -> Any:
+        if value is None:
+            raise _null(param, name, _ONE[param.kind.item])
+        return operand(name, value) if param.kind.item is Item.TENSOR else value
+
+    operands = []
+    for param, value in zip(params, arguments, strict=True):
+        kind = param.kind
+        if value is None and not param.is_optional:
+            raise _null(param, param.name, _SEVERAL.get(kind.item, "an array") if kind.is_sequence else _ONE[kind.item])
+        if value is not None and kind.is_sequence:
+            require_length(param.name, kind, len(value))
+            if kind.item in _SEVERAL:
+                value = tuple(item(param, f"{param.name}[{place}]", member) for place, member in enumerate(value))
+        elif value is not None:
+            value = item(param, param.name, value)
+        operands.append(value)
+    return operands
+
+
+def _null(param: Param, name: str, needed: str) -> AclnnError:
+    status = param.null_status if name == param.name else Status.ACLNN_ERR_PARAM_NULLPTR
+    return AclnnError(status, f"{name} is null, but {needed} is required")

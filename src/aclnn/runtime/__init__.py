@@ -1,1 +1,0 @@
-"""Planned calls, their cache, executors and streams."""

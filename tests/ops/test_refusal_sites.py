@@ -1,0 +1,61 @@
+"""Every place in `ops/` that can refuse a call does so for some refusal or dtype of the tables."""
+
+import ast
+import re
+import traceback
+from pathlib import Path
+
+import cases  # noqa: F401
+from oracle import ALL_DTYPES, CHIPS
+from table_runs import metas, refused_arguments, with_meta_outputs
+from tables import REFUSALS, TABLES
+
+import aclnn.ops
+from aclnn.core.chips import find_chip
+from aclnn.functions.binding import bind, specs_of
+from aclnn.ops.registry import find_operator
+from aclnn.plans.operands import compose
+
+OPS = Path(aclnn.ops.__file__).parent
+NO_CONTRACTS = {"declaration.py", "registry.py", "signature.py"}
+CHECK = re.compile(r"_?require_\w+|axis_of|axes_of|broadcast_shape|common_dtype|defined")
+
+
+def sites():
+    """Each `raise`, and each call of a check, as its file and lines. Those in a `results` function only predict."""
+    for path in sorted(OPS.rglob("*.py")):
+        pending = [] if path.name in NO_CONTRACTS else [ast.parse(path.read_text())]
+        while pending:
+            node = pending.pop()
+            if (getattr(node, "arg", None) or getattr(node, "name", None) or "").endswith("results"):
+                continue
+            is_check = isinstance(node, ast.Call) and CHECK.fullmatch(ast.unparse(node.func).rpartition(".")[2])
+            if is_check or (isinstance(node, ast.Raise) and node.exc):
+                yield str(path), range(node.lineno, node.end_lineno + 1)
+            pending += ast.iter_child_nodes(node)
+
+
+def calls():
+    for name, refusals in REFUSALS.items():
+        yield from ((name, [refusal.chip], refused_arguments(name, refusal)) for refusal in refusals)
+    for name, table in TABLES.items():
+        yield from ((name, CHIPS, with_meta_outputs(name, metas(table.cases[0].arguments, t))) for t in ALL_DTYPES)
+
+
+def lines_that_refused():
+    for name, chips, arguments in calls():
+        operator = find_operator(name)
+        specs = tuple(specs_of(operator.params, bind(operator, operator.params, arguments, may_copy=False)))
+        for chip in chips:
+            try:
+                compose(operator, find_chip(chip), specs)
+            except aclnn.AclnnError as error:
+                for cause in filter(None, (error, error.__context__)):
+                    frames = traceback.walk_tb(cause.__traceback__)
+                    yield from ((frame.f_code.co_filename, line) for frame, line in frames)
+
+
+def test_every_refusal_fires():
+    fired = set(lines_that_refused())
+    silent = sorted((path, lines[0]) for path, lines in sites() if not any((path, line) in fired for line in lines))
+    assert not silent, "no table makes these refuse:\n" + "\n".join(f"{path}:{line}" for path, line in silent)
