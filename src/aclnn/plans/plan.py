@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from aclnn.core.chips import REPRESENTATIVES, Chip
 from aclnn.core.lazy import lazy
@@ -51,6 +51,7 @@ class Plan:
         self.shrinking_slot = next((slot for slot, value in slots.items() if isinstance(value, graph.Compact)), None)
         self._stores, self._checks = call.stores, [picking.check for picking in call.pickings]
         self.gpu_compiled: dict[int, GpuProgram] = {}  # by device
+        self.derived: dict[object, Any] = {}  # what the layers above work out once for each plan, by who does
 
     @lazy
     def in_saturation_mode(self) -> "Plan":
