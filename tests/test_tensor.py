@@ -133,3 +133,49 @@ def test_a_buffer_cannot_shrink_under_its_tensor():
     with pytest.raises(BufferError):
         buffer.clear()
     assert tensor.numpy().tolist() == [0] * 4
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize("library", [np, torch])
+@pytest.mark.parametrize(("strides", "offset"), [((3, 1), 0), ((1, 2), 0), ((0, -1), 4)])
+def test_dlpack_copies_on_request(library, strides, offset):
+    source = np.arange(6, dtype="f4")
+    expected = [[offset + row * strides[0] + column * strides[1] for column in range(3)] for row in range(2)]
+    source.flags.writeable = False
+    copy = library.from_dlpack(Tensor.from_buffer(source, "FLOAT", (2, 3), strides, offset), copy=True)
+    assert copy.tolist() == expected
+    copy[0] = -1
+    assert (copy[1].tolist(), source.tolist()) == (expected[1], [0, 1, 2, 3, 4, 5])
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3)])
+def test_dlpack_copies_a_scalar_and_an_empty_tensor(shape):
+    assert_same(np.from_dlpack(Tensor.from_buffer(np.ones(1), "DOUBLE", shape), copy=True), np.ones(shape))
+
+
+def test_packed_float4_comes_from_pytorch_through_dlpack():
+    packed = torch.tensor([[0xF1, 0], [0x25, 0]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    assert np.asarray(aclnn.cast(OnlyDLPack(packed[:, :1]), "FLOAT")).tolist() == [[0.5, -6], [3, 1]]
+    with refused(match="contiguous along its last axis"):
+        aclnn.cast(OnlyDLPack(packed.T), "FLOAT")
+
+
+@pytest.mark.parametrize("copy", [None, True])
+def test_packed_float4_goes_to_pytorch_through_dlpack(copy):
+    source = np.arange(6, dtype="u1")
+    shared = torch.from_dlpack(Tensor.from_buffer(source, "FLOAT4_E2M1", (2, 4), (6, 1)), copy=copy)
+    assert (shared.dtype, shared.view(torch.uint8).tolist()) == (torch.float4_e2m1fn_x2, [[0, 1], [3, 4]])
+    assert (shared.data_ptr() == source.ctypes.data) == (not copy)
+
+
+@pytest.mark.parametrize(
+    ("shape", "strides", "expected"),
+    [((3,), (1,), [0.5, -6, 3]), ((2, 2), (1, 2), [[0.5, 3], [-6, 1]]), ((), (), 0.5)],
+)
+def test_float4_views_that_are_not_whole_pairs_pass_through_dlpack(shape, strides, expected):
+    tensor = Tensor.from_buffer(bytes([0xF1, 0x25]), "FLOAT4_E2M1", shape, strides)
+    assert np.asarray(aclnn.cast(OnlyDLPack(tensor), "FLOAT")).tolist() == expected

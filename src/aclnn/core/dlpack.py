@@ -1,13 +1,15 @@
 """Reads and makes DLPack capsules. NumPy alone refuses GPUs, BF16 and the 8- and 4-bit floats."""
 
 import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 from aclnn.core.dtypes import DType
-from aclnn.core.spec import Spec, make_spec
+from aclnn.core.spec import Spec, make_spec, row_major
 from aclnn.core.status import invalid
 from aclnn.core.views import element_view
 
+CPU = (1, 0)
 _HOST_DEVICES = (1, 3)  # ordinary and pinned memory
 _CUDA_DEVICES = (2, 13)  # ordinary and managed
 _READ_ONLY, _COPIED, _PADDED = 1, 2, 4
@@ -87,34 +89,66 @@ def read(array: Any, *, keeps_stream: bool = False) -> tuple[Spec, int, bool, ob
         raise TypeError(f"{type(array).__name__}.__dlpack__ gave no unused DLPack capsule")
     if tensor.device_type not in _HOST_DEVICES + _CUDA_DEVICES:
         raise invalid(f"it is on a device of DLPack type {tensor.device_type}; move it to the CPU or an NVIDIA GPU")
-    if tensor.lanes != 1 or (tensor.code, tensor.bits) not in _DTYPES:
+    is_paired = (tensor.bits, tensor.lanes) == (4, 2)
+    if not (tensor.lanes == 1 or is_paired) or (tensor.code, tensor.bits) not in _DTYPES:
         raise invalid(f"its DLPack type (code {tensor.code}, {tensor.lanes} x {tensor.bits} bits) is not a CANN dtype")
     dtype, shape = _DTYPES[tensor.code, tensor.bits], tensor.shape[: tensor.ndim]
     strides = tensor.strides[: tensor.ndim] if tensor.strides else None
-    spec = make_spec(dtype, shape, strides, unpacked=dtype.bits < 8 and bool(flags & _PADDED))
+    if is_paired:
+        spec = spec_of_pairs(dtype, shape, row_major(tuple(shape)) if strides is None else strides)
+    else:
+        spec = make_spec(dtype, shape, strides, unpacked=dtype.bits < 8 and bool(flags & _PADDED))
     if spec.size and not tensor.data:
         raise invalid("it has no memory")
     gpu = tensor.device_id if tensor.device_type in _CUDA_DEVICES else None
     return spec, (tensor.data or 0) + tensor.byte_offset, not flags & (_READ_ONLY | _COPIED), capsule, gpu
 
 
-def export(spec: Spec, first: int, memory: Any, device: tuple[int, int], max_version: tuple[int, int] | None) -> Any:
+def spec_of_pairs(dtype: DType, shape: Sequence[int], strides: Sequence[int]) -> Spec:
+    """For an array whose every element is a byte of two 4-bit values, as PyTorch has them."""
+    shape, strides = shape or [1], strides or [1]
+    if strides[-1] != 1 and shape[-1] > 1:
+        raise invalid("a packed 4-bit tensor must be contiguous along its last axis")
+    return make_spec(dtype, [*shape[:-1], 2 * shape[-1]], [*(2 * stride for stride in strides[:-1]), 1])
+
+
+def _as_pairs(spec: Spec) -> Spec | None:
+    """The bytes of a packed FP4 view whose rows are whole bytes. PyTorch takes FP4 in no other form."""
+    if spec.dtype is not DType.FLOAT4_E2M1 or spec.unpacked or not spec.rank or spec.shape[-1] % 2:
+        return None
+    outer = list(zip(spec.shape[:-1], spec.strides[:-1], strict=True))
+    if spec.size and (spec.strides[-1] != 1 or any(size > 1 and stride % 2 for size, stride in outer)):
+        return None
+    strides = [*(stride // 2 for _, stride in outer), 1]
+    return make_spec(DType.UINT8, [*spec.shape[:-1], spec.shape[-1] // 2], strides)
+
+
+def export(
+    spec: Spec, first: int, memory: Any, device: tuple[int, int], max_version: tuple[int, int] | None, *, is_copy: bool
+) -> Any:
     """NumPy makes the capsule, and its deleter, for an array that is never read. Then the type and place are set."""
     code = next((code for (code, _), dtype in _DTYPES.items() if dtype is spec.dtype), None)
-    if code is None or spec.dtype.bits < 8:
+    if code is None:
         raise BufferError(f"DLPack cannot describe {spec.dtype}; raw() gives its bytes")
-    stand_in = element_view(spec, first, memory, memory.writable).view(
-        f"u{spec.dtype.bits // 8}" if spec.dtype.bits < 128 else "c16"
+    pairs = _as_pairs(spec)
+    layout = pairs or spec._replace(unpacked=spec.dtype.bits < 8)
+    stand_in = element_view(layout, first, memory, memory.writable).view(
+        f"u{layout.stored_bits // 8}" if layout.stored_bits < 128 else "c16"
     )
     try:
         capsule = stand_in.__dlpack__(max_version=max_version)
     except TypeError:  # NumPy 2.0 knows only the first protocol
         capsule = stand_in.__dlpack__()
     if _has_name(capsule, b"dltensor_versioned"):
-        tensor = _Versioned.from_address(_pointer(capsule, b"dltensor_versioned")).tensor
+        versioned = _Versioned.from_address(_pointer(capsule, b"dltensor_versioned"))
+        versioned.flags |= _COPIED * is_copy | _PADDED * spec.unpacked
+        tensor = versioned.tensor
+    elif spec.unpacked:
+        raise BufferError(f"DLPack before version 1.1 cannot describe {spec.dtype} stored one to a byte")
     else:
         tensor = _Tensor.from_address(_pointer(capsule, b"dltensor"))
-    tensor.code, (tensor.device_type, tensor.device_id) = code, device
+    tensor.code, tensor.bits, tensor.lanes = code, spec.dtype.bits, 2 if pairs else 1
+    tensor.device_type, tensor.device_id = device
     return capsule
 
 

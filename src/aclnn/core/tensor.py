@@ -185,17 +185,21 @@ class Tensor:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         device = self._require_memory().device
-        return (1, 0) if device is None else (2, device)
+        return dlpack.CPU if device is None else (2, device)
 
     def __dlpack__(
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
     ) -> Any:
-        if copy or dl_device not in (None, self.__dlpack_device__()):
-            raise BufferError("an aclnn.Tensor is shared only where it is, without a copy")
-        memory = self._require_memory()
+        here = self.__dlpack_device__()
+        wanted = here if dl_device is None else tuple(dl_device)
+        is_copy = bool(copy) or wanted != here
+        if is_copy and (wanted != dlpack.CPU or copy is False):
+            raise BufferError("an aclnn.Tensor is shared where it is, or as a copy on the CPU")
+        shared = self._copied() if is_copy else self
+        memory = shared._require_memory()
         if stream != -1:
             memory.finish_work()
-        return dlpack.export(self._spec, self._first_address(), memory, self.__dlpack_device__(), max_version)
+        return dlpack.export(shared._spec, shared._first_address(), memory, wanted, max_version, is_copy=is_copy)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False and (numpy_dtype(self.dtype) is None or self.device != "cpu"):
@@ -206,9 +210,7 @@ class Tensor:
         # By value: an address means nothing in another process.
         if self._memory is None:
             return make_tensor, (self._spec, None)
-        elements_before = -self._spec.byte_reach[0] * 8 // self._spec.stored_bits
-        spec = make_spec(self.dtype, self.shape, self.strides, elements_before, self.format, None, self._spec.unpacked)
-        return _unpickle, (spec, self.raw().copy())
+        return _unpickle, (self._spec_of_raw(), self.raw().copy())
 
     def __repr__(self) -> str:
         facts = f"dtype={self.dtype}, shape={self.shape}"
@@ -223,6 +225,18 @@ class Tensor:
         _held, first = self._on_host()
         facts += "" if self.device == "cpu" else f", device={self.device}"
         return f"Tensor({views.printed(self._spec, first, indent=len('Tensor('))}, {facts})"
+
+    def _copied(self) -> "Tensor":
+        """A writable copy on the host: dense, unless two elements share a byte."""
+        if self._spec.stored_bits < 8:
+            return make_tensor(self._spec_of_raw(), memory_of(self.raw().copy()))
+        _held, first = self._on_host()
+        spec = make_spec(self.dtype, self.shape, unpacked=self._spec.unpacked)
+        return make_tensor(spec, memory_of(views.element_view(self._spec, first).flatten()))
+
+    def _spec_of_raw(self) -> Spec:
+        elements_before = -self._spec.byte_reach[0] * 8 // self._spec.stored_bits
+        return make_spec(self.dtype, self.shape, self.strides, elements_before, self.format, None, self._spec.unpacked)
 
     def _on_host(self) -> tuple[Memory, int]:
         """The bytes of the view, and the address of its first element among them."""

@@ -101,13 +101,11 @@ def _from_torch(tensor: Any, may_copy: bool) -> Tensor:
         tensor = tensor.detach().resolve_conj().resolve_neg()
     dtype, shape, strides = as_dtype(tensor.dtype), list(tensor.shape), list(tensor.stride())
     if dtype.bits == 4 and str(tensor.dtype).endswith("_x2"):  # each of its elements is two of ours
-        shape, strides = shape or [1], strides or [1]
-        if strides[-1] != 1 and shape[-1] > 1:
-            raise invalid("a packed float4 tensor must be contiguous along its last axis")
-        shape, strides = [*shape[:-1], 2 * shape[-1]], [*(2 * stride for stride in strides[:-1]), 1]
+        spec = dlpack.spec_of_pairs(dtype, shape, strides)
     elif dtype.bits < 8:
         raise invalid(f"{tensor.dtype} has no defined layout; describe its bytes with Tensor.from_buffer")
-    spec = make_spec(dtype, shape, strides)
+    else:
+        spec = make_spec(dtype, shape, strides)
     if tensor.is_meta:
         return make_tensor(spec, None)
     try:
