@@ -15,15 +15,12 @@ from aclnn.functions.exchange import as_tensor, is_torch
 from aclnn.functions.gpu_arrays import gpu_allocator
 from aclnn.functions.repeats import GLANCES, is_writable, learn_types
 from aclnn.functions.results import DATA_FIELD, allocator_like, in_library_of, word_at
-from aclnn.observers.sanitizing import SANITIZING
+from aclnn.observers.sanitizing import busy, check_array_call
 from aclnn.ops.declaration import Operator
 from aclnn.ops.kinds import ParamKind
 from aclnn.plans.gpu import runner_for
 from aclnn.plans.operands import with_results
 from aclnn.plans.plan import CACHED_PLANS, Plan, observers, plan_call
-
-if SANITIZING:
-    from aclnn.observers.sanitizer import order, python_work
 
 
 class _Prepared:
@@ -48,8 +45,8 @@ class _Prepared:
         """`addresses` lacks those of the fresh results. `out` is the argument that is written, if any."""
         plan = self.plan
         if not self._fresh:
-            if SANITIZING and order.busy:
-                python_work.check_array_call(plan, addresses)
+            if busy:
+                check_array_call(plan, addresses)
             length = self._runner.run(addresses)
             if type(out) is Tensor:
                 out._require_memory().note_written()
@@ -69,8 +66,8 @@ class _Prepared:
                 self._runner.clear(address, spec.byte_reach[1])  # a card leaves it unwritten
             addresses.insert(slot, address)
             results.append(result)
-        if SANITIZING and order.busy:
-            python_work.check_array_call(plan, addresses, self._fresh_slots)
+        if busy:
+            check_array_call(plan, addresses, self._fresh_slots)
         self._runner.run_unaliased(addresses)
         if self._is_single:
             return result
@@ -85,8 +82,8 @@ class _Prepared:
             allocated.append(self._fresh[0][1]((length,)))
             return allocated[0][1]
 
-        if SANITIZING and order.busy:
-            python_work.check_array_call(self.plan, [*addresses, 0], [len(addresses)])
+        if busy:
+            check_array_call(self.plan, [*addresses, 0], [len(addresses)])
         self._runner.run_unaliased([*addresses, 0], place)
         return allocated[0][0]
 

@@ -11,11 +11,9 @@ from aclnn.observers.sanitizer.accesses import Access, Accesses, Touch, Use
 from aclnn.observers.sanitizer.findings import Kind, lock, report_as
 from aclnn.observers.sanitizer.footprints import rows_footprint
 from aclnn.observers.sanitizer.sites import Call, describe_call
+from aclnn.observers.sanitizing import busy
 
 _MOST_BUSY = 256  # Python can drop any number of streams without synchronising them
-
-busy: "dict[Timeline, None]" = {}
-"""The streams with work that the host has not waited for, the longest-waiting first."""
 
 _python_streams = itertools.count(1)
 

@@ -18,6 +18,7 @@ from aclnn.observers.sanitizer.findings import Kind, lock, report
 from aclnn.observers.sanitizer.footprints import view_footprint
 from aclnn.observers.sanitizer.launches import attributed, claim_workspace, report_short_workspace, tensor_uses
 from aclnn.observers.sanitizer.sites import python_site
+from aclnn.observers.sanitizing import busy
 from aclnn.plans.plan import CACHED_PLANS, Plan
 
 
@@ -39,7 +40,7 @@ class WatchedRuns:
         """Gives the job to run in place of the executor's own."""
         plan = self._plan
         uses_workspace = workspace and plan.workspace_size
-        if not (stream or uses_workspace or order.busy) or not all(tensor._memory for tensor in self._tensors):
+        if not (stream or uses_workspace or busy) or not all(tensor._memory for tensor in self._tensors):
             return job
         call, touches = (plan.name, python_site()), self._touches or self._find_touches()
         if workspace and uses_workspace:
@@ -108,7 +109,7 @@ def _as_host_read(method: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
     @wraps(method)
     def checked(tensor: Tensor) -> Any:
         # `memory_of` wants only the address, of a tensor that serves as a buffer.
-        if order.busy and tensor._memory and tensor._spec.size and sys._getframe(1).f_code is not memory_of.__code__:
+        if busy and tensor._memory and tensor._spec.size and sys._getframe(1).f_code is not memory_of.__code__:
             use, offset = _reading(tensor._spec)
             _check_host(method.__qualname__, [(use, tensor._memory.address + offset, None)])
         return method(tensor)
