@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import torch
-from harness import INVALID, TILING
-from oracle import A2, A3, A910, A950, P310
+from harness import INVALID, NULL, TILING, UNSUPPORTED
+from oracle import A2, A3, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, table
 
 FROM_A2 = (A2, A3, A950)
@@ -46,8 +46,20 @@ table(
         Case(*rope((2, 0, 3, 8), (1, 0, 1, 8), 0), dtypes="FLOAT"),
         Case(*rope((1, 70, 8, 128), (1, 70, 1, 128), 1), dtypes="FLOAT", chips=FROM_A2),
         Case(*rope((2, 4, 70, 128), (1, 1, 70, 128), 0), dtypes="FLOAT16"),
+        Case(*rope((1, 1, 1, 896), (1, 1, 1, 896), 0), dtypes="FLOAT", chips=[A2]),
+        Case(*rope((1, 1, 1, 1024), (1, 1, 1, 1024), 1), dtypes="FLOAT", chips=[A2]),
+        Case(*rope((2, 8, 2, 64), (1, 1, 2, 64), 0), dtypes="FLOAT", chips=[A2]),
+        Case(*[T(values=np.full((1, 1, 1, 32), 200.0))] * 3, 0, dtypes="FLOAT16", chips=[P310, A2]),
     ],
     [
+        Refused(*rope((1, 2, 3, 32), (1, 2, 1, 32), 0), chip=B310, match="does not have this operator"),
+        Refused(*rope((1, 1, 1, 1026), (1, 1, 1, 1026), 1), status=TILING, match="up to 1024"),
+        Refused(*rope((1, 1, 1, 160), (1, 1, 1, 160), 0), chip=P310, status=TILING, match="up to 128"),
+        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), -1), status=TILING, match="mode is -1"),
+        Refused(*rope((2, 2, 2, 20), (1, 1, 2, 20), 0), chip=A2, status=TILING, match="so short a sequence"),
+        Refused(*rope((1, 2, 8), (1, 2, 8), 0), out=[T(2, 8)], status=TILING, match="out has shape"),
+        Refused(T(1, 2, 8), T(1, 2, 8), T(1, 1, 8), 0, status=TILING, match="sin has shape"),
+        Refused(T(1, 2, 8, format="FRACTAL_NZ"), T(1, 2, 8), T(1, 2, 8), 0, match="x has format FRACTAL_NZ"),
         Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 0), chip=A910, match="does not have this operator"),
         Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 0), chip=P310, status=TILING, match="multiple of 32 up to 128"),
         Refused(*rope((1, 2, 3, 32), (1, 2, 1, 32), 1), chip=P310, status=TILING, match="mode is 1"),
@@ -83,14 +95,18 @@ def attention(
     sparse=0,
     precise=0,
     lse=False,
-    left_out=None,
+    values=None,
+    left_out=(),
+    block_size=0,
 ):
-    """The C arguments. `keys` is a shape or a tensor, or a list of them; `left_out` is a place among the refused."""
+    """The C arguments. `keys` is a shape or a tensor, or a list of them; `left_out` has places among the options."""
     members = [each if isinstance(each, T) else T(*each) for each in (keys if isinstance(keys, list) else [keys])]
     heads = heads or (query[layout.index("N")], members[0].shape[layout.index("N")])
-    unused = [T(1) if place == left_out else None for place in range(17)]
-    numbers = heads[0], 0.1, *tokens, layout, heads[1], sparse, precise, 0, 0, lse, 0, 0
-    return T(*query), members, members, shift, mask, lengths, key_lengths, *unused, *numbers
+    options = left_out if isinstance(left_out, dict) else dict.fromkeys(left_out, T(2, 1))
+    unused = [options.get(place) for place in range(17)]
+    numbers = heads[0], 0.1, *tokens, layout, heads[1], sparse, precise, block_size, 0, lse, 0, 0
+    query = query if isinstance(query, T) else T(*query)
+    return query, members, [values] if values else members, shift, mask, lengths, key_lengths, *unused, *numbers
 
 
 def _as_bnsd(x, layout, heads):
@@ -121,18 +137,23 @@ def _attention(query, keys, values, shift, mask, lengths, key_lengths, *rest):
             is_outside = ahead > 0 if sparse in (2, 3) else (ahead > after) | (ahead < -before)
             scores = scores.masked_fill(is_outside, -math.inf)
         is_blind = (scores == -math.inf).all(-1, keepdim=True)
-        out[b, :, :rows] = scores.softmax(-1).masked_fill(is_blind, 0) @ v
+        weights = scores.softmax(-1).masked_fill(is_blind, 0)
+        out[b, :, :rows] = weights @ v if v.isfinite().all() else _sum_of_the_seen(weights, v)
         lse[b, :, :rows] = scores.logsumexp(-1, keepdim=True).masked_fill(is_blind, math.inf)
     out = out if layout == "BNSD" else out.transpose(1, 2)
     return out.flatten(2) if layout == "BSH" else out, lse if has_lse else None
+
+
+def _sum_of_the_seen(weights, values):
+    return (weights[..., None] * values[:, None]).masked_fill(weights[..., None] == 0, 0).sum(-2)
 
 
 def _halves(*arguments, **options):
     return Case(*attention(*arguments, **options), dtypes="FLOAT16")
 
 
-def _refused(*arguments, match, status=TILING, chip=A2, **options):
-    return Refused(*attention(*arguments, **options), match=match, status=status, chip=chip, dtype="FLOAT16")
+def _refused(*arguments, match, status=TILING, chip=A2, out=None, **options):
+    return Refused(*attention(*arguments, **options), match=match, status=status, chip=chip, dtype="FLOAT16", out=out)
 
 
 QUERY, KEYS, ONE_QUERY = (2, 4, 5, 16), (2, 2, 7, 16), (2, 4, 1, 16)
@@ -141,6 +162,13 @@ CAUSAL_SHIFT = T(values=np.triu(np.full((1, 4, 5, 7), -np.inf)))  # which leaves
 NAN_BEYOND_THE_END = T(
     values=np.where(np.arange(7)[:, None] < [[[[3]]], [[[6]]]], np.sin(np.arange(448)).reshape(KEYS), np.nan)
 )
+WIDE_QUERY, WIDE_KEYS = (2, 4, 5, 32), (2, 2, 7, 32)
+_SPOILT = np.random.default_rng(0).choice([np.inf, -np.inf, np.nan, *np.linspace(-2, 2, 12)], WIDE_KEYS)
+SPOILT_VALUES = T(values=_SPOILT)
+SPOILT_LAST_KEYS = T(values=np.where(np.arange(7)[:, None] < 5, np.nan_to_num(_SPOILT, False, 0, 1, -1), _SPOILT))
+ONE_BATCH_HIDDEN = T(values=[[0, 1, 0, 0, 1, 1, 0], [1] * 7], dtype="BOOL")
+PAGED = {"left_out": [7], "key_lengths": [7], "block_size": 128}
+INT8_KEYS, INT8_QUERY = T(*KEYS, dtype="INT8"), T(*QUERY, dtype="INT8")
 
 table(
     "FusedInferAttentionScoreV2",
@@ -161,16 +189,62 @@ table(
         _halves((0, 4, 5, 16), (0, 2, 7, 16)),
         _halves((2, 4, 1, 20), (2, 1, 37, 20), mask=T(2, 40, dtype="INT8", low=0, high=1), shift=T(1, 4, 1, 37)),
         _halves((1, 2, 1100, 32), (1, 2, 2000, 32), mask=TRIANGLE, sparse=3, lse=True),
+        _halves(WIDE_QUERY, SPOILT_LAST_KEYS, values=SPOILT_VALUES, mask=TRIANGLE, sparse=2),
+        _halves(WIDE_QUERY, WIDE_KEYS, values=SPOILT_VALUES, mask=TRIANGLE, sparse=4, tokens=(1, 1), lengths=[4, 5]),
+        _halves(WIDE_QUERY, WIDE_KEYS, values=SPOILT_VALUES, mask=ONE_ROW_HIDDEN, tokens=(2, 2), key_lengths=[7, 4]),
+        _halves(WIDE_QUERY, WIDE_KEYS, values=SPOILT_VALUES, mask=ONE_ROW_HIDDEN, sparse=1, precise=2),
+        _halves((2, 4, 1, 32), WIDE_KEYS, values=SPOILT_VALUES, mask=ONE_BATCH_HIDDEN, precise=1),
+        _halves(ONE_QUERY, KEYS, mask=TRIANGLE, sparse=3),
+        _halves((1, 256, 1, 2), (1, 4, 3, 2)),
+        _halves((1, 1, 2, 512), (1, 1, 3, 512)),
     ],
     [
         _refused(QUERY, KEYS, chip=A950, status=361001, match="needs an A2 or A3"),
         _refused(QUERY, KEYS, chip=P310, status=INVALID, match="needs an A2 or A3"),
-        _refused(QUERY, KEYS, left_out=3, status=INVALID, match=r"quantisation \(quantScale2Optional\) is not impl"),
-        _refused(QUERY, KEYS, left_out=7, status=INVALID, match="paged attention"),
-        _refused(QUERY, KEYS, left_out=9, status=INVALID, match="left padding"),
-        _refused(QUERY, KEYS, left_out=15, status=INVALID, match="a shared prefix"),
-        _refused(QUERY, T(*KEYS, dtype="INT8"), status=INVALID, match=r"quantisation \(key\[0\] is DT_INT8"),
-        _refused((5, 4, 16), (7, 4, 16), "TND", status=INVALID, match="TND is not implemented"),
+        _refused(QUERY, KEYS, chip=B310, status=INVALID, match="needs an A2 or A3"),
+        _refused(QUERY, KEYS, left_out=[3], out=[INT8_QUERY, None], status=UNSUPPORTED, match=r"\(quantScale2Opt"),
+        _refused(QUERY, KEYS, left_out=[3], match="only then"),
+        _refused(QUERY, KEYS, out=[INT8_QUERY, None], match="quantScale2Optional must be given"),
+        _refused(INT8_QUERY, INT8_KEYS, heads=(4, 2), left_out=[0, 1, 3], match="needs deqScale1Optional"),
+        _refused(INT8_QUERY, INT8_KEYS, heads=(4, 2), left_out=range(4), status=UNSUPPORTED, match="quantisation"),
+        _refused(QUERY, (9, 128, 32), heads=(4, 2), **PAGED, status=UNSUPPORTED, match="paged attention"),
+        _refused(QUERY, (9, 128, 32), heads=(4, 3), **PAGED, match="must divide numHeads"),
+        _refused(QUERY, KEYS, **PAGED | {"key_lengths": None}, match="needs actualSeqLengthsKvOptional"),
+        _refused(QUERY, KEYS, **PAGED | {"block_size": 0}, match="a blockSize"),
+        _refused(QUERY, KEYS, **PAGED | {"left_out": {7: T(2)}}, match="blockTableOptional has shape"),
+        _refused(QUERY, KEYS, left_out=[9], status=UNSUPPORTED, match="left padding"),
+        _refused(QUERY, KEYS, left_out=[9], sparse=5, match="sparseMode is 5"),
+        _refused(QUERY, KEYS, left_out=[14, 15], status=UNSUPPORTED, match="a shared prefix"),
+        _refused(QUERY, KEYS, left_out=[15], match="must be given together"),
+        _refused(QUERY, INT8_KEYS, match="key holds integers"),
+        _refused(QUERY, INT8_KEYS, left_out=[5], status=UNSUPPORTED, match=r"quantisation \(antiquantScale"),
+        _refused(QUERY, T(2, 2, 7, 2, dtype="INT32"), left_out=[10], status=UNSUPPORTED, match="quantisation"),
+        _refused(QUERY, INT8_KEYS, values=T(*KEYS), status=INVALID, match=r"value\[0\] is DT_FLOAT16"),
+        _refused(QUERY, T(*KEYS, dtype="BF16"), left_out=[9], status=INVALID, match="must match query"),
+        _refused((5, 4, 16), (7, 4, 16), "TND", status=UNSUPPORTED, match="TND is not implemented"),
+        _refused((5, 4, 16), (7, 4, 16), "TNDX", match="inputLayout is 'TNDX'"),
+        _refused((1, 1, 2, 192), (1, 1, 2, 192), out=[T(1, 1, 2, 128), None], status=UNSUPPORTED, match="head size"),
+        _refused(QUERY, KEYS, out=[T(2, 4, 5, 32), None], match="attentionOut has shape"),
+        _refused(QUERY, KEYS, lse=True, out=[T(*QUERY), None], status=NULL, match="softmaxLse is null"),
+        _refused(QUERY, KEYS, lse=True, out=[T(*QUERY), T(2, 4, 5, 1)], status=INVALID, match="softmaxLse is DT_"),
+        _refused(QUERY, KEYS, lse=True, out=[T(*QUERY), T(2, 4, 5, dtype="FLOAT")], match="softmaxLse has shape"),
+        _refused(QUERY, T(*KEYS, format="FRACTAL_NZ"), status=INVALID, match="has format FRACTAL_NZ"),
+        _refused(QUERY, KEYS, mask=T(5, 7), status=INVALID, match="attenMaskOptional is DT_FLOAT16"),
+        _refused((2, 4, 5), KEYS, match="query has shape .* 4 axes"),
+        _refused((1, 257, 1, 2), (1, 257, 1, 2), match="from 1 to 256"),
+        _refused((1, 65, 1, 2), (1, 1, 1, 2), match="at most 64 times"),
+        _refused((1, 1, 1, 513), (1, 1, 1, 513), match="513 for D"),
+        _refused((65537, 1, 1, 2), (65537, 1, 1, 2), match="65537 for B"),
+        _refused(ONE_QUERY, (2, 2, 20 * 2**20 + 1, 16), match="20971521 for S"),
+        _refused(ONE_QUERY, KEYS, "BNSD_BSND", match="more than a single query"),
+        _refused(QUERY, [(1, 2, 7, 16)] * 3, match="key holds 3 tensors"),
+        _refused(QUERY, KEYS, precise=4, match="innerPrecise is 4"),
+        _refused((3, 4, 5, 16), (3, 2, 7, 16), lengths=[1, 2], match="has 2 values"),
+        _refused(QUERY, KEYS, shift=T(4, 5, 7), match="must have 4 axes"),
+        _refused(ONE_QUERY, KEYS, mask=T(7, dtype="BOOL"), match="must have 2 or 3 or 4 axes"),
+        _refused(QUERY, KEYS, mask=T(7, dtype="BOOL"), match="must have 2 or 3 or 4 axes"),
+        _refused(QUERY, KEYS, mask=T(5, 6, dtype="BOOL"), match="attenMaskOptional .* must cover the scores"),
+        _refused(QUERY, KEYS, mask=ONE_ROW_HIDDEN, tokens=(9, -5), match="leave none of the 7 keys"),
         _refused(QUERY, KEYS, "BNS", match="inputLayout is 'BNS'"),
         _refused(QUERY, KEYS, heads=(2, 2), match="does not have numHeads"),
         _refused(QUERY, (2, 3, 7, 16), match="must divide numHeads"),

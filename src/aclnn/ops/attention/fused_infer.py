@@ -4,57 +4,45 @@ from types import SimpleNamespace
 from typing import Any
 
 from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType, dtypes, log_name
+from aclnn.core.dtypes import DType, dtypes
 from aclnn.core.status import AclnnError, Status, invalid, unsupported
 from aclnn.ir.array import Array
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
 from aclnn.ops.attention import masks
 from aclnn.ops.attention.layouts import LAYOUTS, Sizes, grouped, sizes_of
 from aclnn.ops.attention.softmax_attention import Attention, Band
-from aclnn.ops.declaration import Results
-from aclnn.ops.first_declarations import attribute, int_array, operator, optional, output, tensor, tensor_list
+from aclnn.ops.declaration import Results, operator
 
 _VALUES = ByChip("", from_a2="FLOAT16 BF16", not_on_950="FLOAT16 BF16")
 _MASKS = ByChip("", from_a2="BOOL INT8 UINT8", not_on_950="BOOL INT8 UINT8")
 _LSE = ByChip("", from_a2="FLOAT", not_on_950="FLOAT")
-_QUANTISED = dtypes("INT8 INT4 INT32")
-
+_QUANTISED_KEYS = dtypes("INT8 INT4 INT32")
+_OTHER_LAYOUTS = ("NSD", "TND", "TND_NTD", "NTD_TND", "BSH_NBSD", "BSND_NBSD", "BNSD_NBSD")
 _LEFT_OUT = {
-    **dict.fromkeys(("deqScale1", "quantScale1", "deqScale2", "quantScale2", "quantOffset2"), "quantisation"),
-    **dict.fromkeys(("antiquantScale", "antiquantOffset"), "quantisation"),
+    "deqScale1 quantScale1 deqScale2 quantScale2 quantOffset2 antiquantScale antiquantOffset": "quantisation",
     "blockTable": "paged attention",
-    **dict.fromkeys(("queryPaddingSize", "kvPaddingSize"), "left padding"),
-    **dict.fromkeys(("keyAntiquantScale", "keyAntiquantOffset"), "quantisation"),
-    **dict.fromkeys(("valueAntiquantScale", "valueAntiquantOffset"), "quantisation"),
-    **dict.fromkeys(("keySharedPrefix", "valueSharedPrefix"), "a shared prefix"),
+    "queryPaddingSize kvPaddingSize": "left padding",
+    "keyAntiquantScale keyAntiquantOffset valueAntiquantScale valueAntiquantOffset": "quantisation",
+    "keySharedPrefix valueSharedPrefix": "a shared prefix",
 }
-_ATTRIBUTES = (
-    "int64_t numHeads, double scaleValue, int64_t preTokens, int64_t nextTokens, char* inputLayout, "
-    "int64_t numKeyValueHeads, int64_t sparseMode, int64_t innerPrecise, int64_t blockSize, int64_t antiquantMode, "
-    "bool softmaxLseFlag, int64_t keyAntiquantMode, int64_t valueAntiquantMode"
-)
-_PARAMS = (
-    tensor("query", _VALUES),
-    tensor_list("key", _VALUES),
-    tensor_list("value", _VALUES),
-    optional(tensor("pseShiftOptional", _VALUES)),
-    optional(tensor("attenMaskOptional", _MASKS)),
-    optional(int_array("actualSeqLengthsOptional")),
-    optional(int_array("actualSeqLengthsKvOptional")),
-    *(optional(tensor(f"{name}Optional")) for name in _LEFT_OUT),
-    optional(int_array("actualSharedPrefixLenOptional")),
-    *map(attribute, _ATTRIBUTES.split(", ")),
-    output("attentionOut", _VALUES, const=True),
-    optional(output("softmaxLse", _LSE, const=True)),
-)
+_SIGNATURE = f"""FusedInferAttentionScoreV2(
+    Tensor query, TensorList key, TensorList value, Tensor? pseShiftOptional, Tensor? attenMaskOptional,
+    IntArray? actualSeqLengthsOptional, IntArray? actualSeqLengthsKvOptional,
+    {"".join(f"Tensor? {name}Optional, " for name in " ".join(_LEFT_OUT).split())}
+    IntArray? actualSharedPrefixLenOptional, int64_t numHeads = 1, double scaleValue = 1.0,
+    int64_t preTokens = 2147483647, int64_t nextTokens = 2147483647, mut char* inputLayout = "BSH",
+    int64_t numKeyValueHeads = 0, int64_t sparseMode = 0, int64_t innerPrecise = 0, int64_t blockSize = 0,
+    int64_t antiquantMode = 0, bool softmaxLseFlag = false, int64_t keyAntiquantMode = 0,
+    int64_t valueAntiquantMode = 0, out const Tensor attentionOut, out const Tensor? softmaxLse)"""
 
 
 def _by_name(arguments: tuple[Any, ...]) -> SimpleNamespace:
     """Without "Optional" in the names. An optional input that is empty counts as null."""
     given = SimpleNamespace()
-    for param, value in zip(_PARAMS, arguments, strict=False):
+    for param, value in zip(fused_infer_attention_score.params, arguments, strict=False):
         is_absent = param.name.endswith("Optional") and isinstance(value, Operand) and value.is_empty
         setattr(given, param.name.removesuffix("Optional"), None if is_absent else value)
     return given
@@ -68,10 +56,10 @@ def _results(*arguments: Any) -> Results:
 
 
 @operator(
-    "FusedInferAttentionScoreV2",
-    *_PARAMS,
-    header="aclnn_fused_infer_attention_score_v2.h",
-    library="transformer",
+    _SIGNATURE,
+    "transformer/fused_infer_attention_score_v2",
+    {"query key value pseShiftOptional attentionOut": _VALUES, "attenMaskOptional": _MASKS, "softmaxLse": _LSE},
+    step=Step("FusedInferAttentionScore"),
     results=_results,
 )
 def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
@@ -86,22 +74,31 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
     A query that its band or the actual lengths leave without keys gives zeros, and infinity in `softmaxLse`. One whose
     keys are all hidden by `attenMask` does so only with `innerPrecise` 2 or 3; otherwise it gives the values' mean.
 
-    Not implemented, and refused: quantisation, paged attention, left padding, shared prefixes, and the TND, NTD
-    and NBSD layouts.
+    A key or value that is hidden from a query does not reach its result, even if infinite or NaN.
+
+    Not implemented: quantisation, paged attention, left padding, shared prefixes, values of 128 with keys of 192, and
+    the NSD, TND, NTD and NBSD layouts.
     """
     given = _by_name(arguments)
-    _check_dtypes_and_options(call, given)
+    _check_dtypes(call, given)
     out, lse = given.attentionOut, given.softmaxLse if given.softmaxLseFlag else None
     if given.query.is_empty and out.is_empty:
         return
     with checks.during_tiling():
+        _check_options(given)
+        if given.inputLayout in _OTHER_LAYOUTS:
+            raise unsupported(f"inputLayout {given.inputLayout}")
         query = _query_sizes(given)
-        out_layout = LAYOUTS[given.inputLayout][1]
-        checks.require_shape(out, query.shape_in(out_layout))
+        key_heads, out_layout = _check_limits(given, query), LAYOUTS[given.inputLayout][1]
         if lse is not None:
             checks.require_shape(lse, (*query[:3], 1))
-        key_heads = _check_limits(given, query)
+        if out_layout == "BNSD" and query.head_size == 192 and out.shape == (*query[:3], 128):
+            raise unsupported("a head size of 128 for the values and 192 for the keys")
+        checks.require_shape(out, query.shape_in(out_layout))
+        if given.blockTable or any(x.dtype is DType.INT32 for x in given.key):  # the keys then have other shapes
+            _require_implemented(given)
         attention = _attention(call, given, query, key_heads)
+    _require_implemented(given)
 
     for block in attention.blocks():
         for target, layout, values in zip((out, lse), (out_layout, "BNSD"), attention.of(block), strict=True):
@@ -110,7 +107,7 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
                 call.write_part(target, part, values)
 
 
-def _check_dtypes_and_options(call: Composer, given: SimpleNamespace) -> None:
+def _check_dtypes(call: Composer, given: SimpleNamespace) -> None:
     if call.chip.is_950:
         raise AclnnError(
             Status.ACLNN_ERR_RUNTIME_ERROR, f"{call.chip.name} no longer has this version, which needs an A2 or A3"
@@ -118,22 +115,41 @@ def _check_dtypes_and_options(call: Composer, given: SimpleNamespace) -> None:
     if given.softmaxLseFlag and given.softmaxLse is None:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "softmaxLse is null, but softmaxLseFlag asks for it")
     checks.require_kernel(call, _VALUES, "an A2 or A3")
-    for name, option in _LEFT_OUT.items():
-        if getattr(given, name) is not None:
-            raise unsupported(f"{option} ({name}Optional)")
-    if given.inputLayout not in LAYOUTS and any(name in given.inputLayout for name in ("TND", "NTD", "NBSD")):
-        raise unsupported(f"inputLayout {given.inputLayout}")
-    same = [given.query, *given.key, *given.value, given.attentionOut, *filter(None, [given.pseShift])]
-    for x in same:
-        if x.dtype in _QUANTISED and x is not given.pseShift:
-            raise unsupported(f"quantisation ({x.name} is {log_name(x.dtype)})")
-        checks.require_supported(call, _VALUES, x)
-        checks.require_same_dtype(x, "query", given.query.dtype)
-    checks.require_plain_format(*same)
+    query, stored = given.query, [*given.key, *given.value]
+    plain = [x for x in (query, given.attentionOut) if x.dtype is not DType.INT8]
+    plain += [x for x in stored if x.dtype not in _QUANTISED_KEYS] + ([given.pseShift] if given.pseShift else [])
+    if plain:
+        checks.require_one_dtype(call, _VALUES, *plain)
+    for x in stored:
+        checks.require_same_dtype(x, stored[0].name, stored[0].dtype)
+    checks.require_plain_format(query, given.attentionOut, *stored, *plain)
     if given.attenMask is not None:
         checks.require_supported(call, _MASKS, given.attenMask)
     if given.softmaxLseFlag:
         checks.require_supported(call, _LSE, given.softmaxLse)
+
+
+def _check_options(given: SimpleNamespace) -> None:
+    """What a card asks of the options that we lack."""
+    if (given.attentionOut.dtype is DType.INT8) != bool(given.quantScale2):
+        raise invalid("quantScale2Optional must be given if attentionOut is DT_INT8, and only then")
+    if given.query.dtype is DType.INT8:
+        if not (given.deqScale1 and given.quantScale1 and given.deqScale2):
+            raise invalid("query is DT_INT8, which needs deqScale1Optional, quantScale1Optional and deqScale2Optional")
+    elif any(x.dtype in _QUANTISED_KEYS for x in given.key) and not (given.antiquantScale or given.keyAntiquantScale):
+        raise invalid("key holds integers, which need antiquantScaleOptional or keyAntiquantScaleOptional")
+    if bool(given.keySharedPrefix) != bool(given.valueSharedPrefix):
+        raise invalid("keySharedPrefixOptional and valueSharedPrefixOptional must be given together")
+    if given.blockTable:
+        checks.require_rank(given.blockTable, 2)
+        if not given.actualSeqLengthsKv or len(given.key) != 1 or given.blockSize < 1:
+            raise invalid("blockTableOptional needs actualSeqLengthsKvOptional, a blockSize and one tensor in key")
+
+
+def _require_implemented(given: SimpleNamespace) -> None:
+    for names, option in _LEFT_OUT.items():
+        for x in filter(None, (getattr(given, name) for name in names.split())):
+            raise unsupported(f"{option} ({x.name})")
 
 
 def _query_sizes(given: SimpleNamespace) -> Sizes:

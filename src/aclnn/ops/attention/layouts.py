@@ -19,8 +19,7 @@ class Sizes(NamedTuple):
     head_size: int
 
     def shape_in(self, layout: str) -> Shape:
-        named = dict(zip("BNSD", self, strict=True)) | {"H": self.heads * self.head_size}
-        return tuple(named[letter] for letter in layout)
+        return tuple((*self, self.heads * self.head_size)["BNSDH".index(letter)] for letter in layout)
 
 
 def sizes_of(x: Operand, layout: str, heads_name: str, heads: int) -> Sizes:

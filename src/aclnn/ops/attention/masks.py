@@ -54,9 +54,16 @@ def decoding_mask(call: Composer, mask: Operand | None, mode: int, query: Sizes,
     if mask.shape[0] != query.batches or mask.shape[-1] < keys:
         wanted = f"{query.batches} batches first and at least {keys} keys last"
         raise invalid(f"{mask.name} has shape {list(mask.shape)}, but for a single query must have {wanted}")
-    # A card takes the rows to lie one after another, whatever the axes between say.
-    rows = call.read(mask, DType.BOOL).reshape((mask.size // mask.shape[-1], 1, 1, 1, mask.shape[-1]))
-    return rows.sliced(0, 0, query.batches)
+    rows = mask.size // mask.shape[-1]
+    if rows > query.batches > 1:
+        call.depart(
+            f"{mask.name} has several rows for each batch, but a single query's batch b reads row b of them all"
+        )
+    return _truths(call, mask).reshape((rows, 1, 1, 1, mask.shape[-1])).sliced(0, 0, query.batches)
+
+
+def _truths(call: Composer, mask: Operand) -> Array:
+    return call.read(mask).to(DType.BOOL)
 
 
 def prompt_mask(call: Composer, mask: Operand | None, mode: int, query: Sizes, keys: int) -> Array | None:
@@ -77,7 +84,7 @@ def prompt_mask(call: Composer, mask: Operand | None, mode: int, query: Sizes, k
     if batches not in (1, query.batches) or heads != 1 or rows < query.length or columns < keys:
         wanted = f"[{query.batches} or 1, 1, {query.length}, {keys}]"
         raise invalid(f"{mask.name} has shape {list(mask.shape)}, but must cover the scores, {wanted}")
-    return call.read(mask, DType.BOOL).reshape((batches, 1, 1, rows, columns))
+    return _truths(call, mask).reshape((batches, 1, 1, rows, columns))
 
 
 def band_of(mode: int, before: int, after: int, queries: int, keys: int) -> Band:
@@ -86,9 +93,8 @@ def band_of(mode: int, before: int, after: int, queries: int, keys: int) -> Band
         return Band()
     if mode in (Sparse.LEFT_UP_CAUSAL, Sparse.RIGHT_DOWN_CAUSAL):
         return Band(None, 0, mode == Sparse.RIGHT_DOWN_CAUSAL)
-    given = f"preTokens is {before} and nextTokens is {after}"
     if before + after < 0:
-        raise invalid(f"{given}, but their sum must not be negative")
+        raise invalid(f"preTokens is {before} and nextTokens is {after}, but their sum must not be negative")
     if mode == Sparse.DEFAULT and (after <= min(-queries, -1) or before <= min(-keys, -1)):
-        raise invalid(f"{given}, which leaves none of the {keys} keys to any of {queries} queries")
+        raise invalid(f"preTokens {before} and nextTokens {after} leave none of the {keys} keys to {queries} queries")
     return Band(before, after, mode == Sparse.BAND)

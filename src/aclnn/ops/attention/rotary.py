@@ -4,14 +4,13 @@ import math
 from enum import IntEnum
 
 from aclnn.core.chips import ByChip, Chip
-from aclnn.core.status import invalid
+from aclnn.core.status import AclnnError, invalid
 from aclnn.ir.array import Array
 from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.ops import checks
-from aclnn.ops.declaration import like_first
-from aclnn.ops.first_declarations import attribute, operator, output, tensor
+from aclnn.ops.declaration import operator
 
 _VALUES = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
 
@@ -27,22 +26,16 @@ class Mode(IntEnum):
 
 
 @operator(
-    "RotaryPositionEmbedding",
-    tensor("x", _VALUES),
-    tensor("cos", _VALUES),
-    tensor("sin", _VALUES),
-    attribute("int64_t mode"),
-    output("out", _VALUES),
-    header="aclnn_rotary_position_embedding.h",
-    library="transformer",
-    results=like_first,
+    "RotaryPositionEmbedding(Tensor x, Tensor cos, Tensor sin, int64_t mode = 0, out Tensor out)",
+    "transformer/rotary_position_embedding",
+    _VALUES,
 )
 def rotary_position_embedding(call: Composer, x: Operand, cos: Operand, sin: Operand, mode: int, out: Operand) -> None:
     """Rotates pairs of elements along the last axis: `(a, b)` becomes `(a * cos - b * sin, b * cos + a * sin)`.
 
     `mode` 0 pairs the two halves, and 1, which the 310P lacks, pairs neighbours. Only the 950 has 2, which pairs the
-    quarters of each half, and 3, which reads neighbours and writes halves: other chips warn, and compute mode 0.
-    `cos` and `sin` have a value for each element of a pair.
+    quarters of each half, and 3, which reads neighbours and writes halves: other chips accept these and compute
+    mode 0, which `aclnn check` reports. `cos` and `sin` have a value for each element of a pair.
     """
     checks.require_kernel(call, _VALUES, "a 310P, or an A2 or later")
     checks.require_one_dtype(call, _VALUES, x, cos, sin, out)
@@ -67,7 +60,7 @@ def rotary_position_embedding(call: Composer, x: Operand, cos: Operand, sin: Ope
 
 def _members(x: Array, mode: int) -> tuple[Array, Array]:
     """The first and the second element of each pair, with the last axis as (runs, 1, length of a run)."""
-    runs = {Mode.INTERLEAVE: x.shape[-1] // 2, Mode.QUARTER: 2}.get(Mode(mode), 1)
+    runs = x.shape[-1] // 2 if mode == Mode.INTERLEAVE else 2 if mode == Mode.QUARTER else 1
     pairs = x.split(-1, (runs, 2, x.shape[-1] // (2 * runs)))
     return pairs.sliced(-2, 0, 1), pairs.sliced(-2, 1, 2)
 
@@ -100,23 +93,25 @@ def _check_shapes(chip: Chip, x: Operand, cos: Operand, sin: Operand, mode: int)
 
 
 def _check_layout_before_950(chip: Chip, x: Operand, cos: Operand, mode: int) -> None:
-    given = f"x has shape {list(x.shape)} and cos {list(cos.shape)}"
+    def refusal(reason: str) -> AclnnError:
+        return invalid(f"x has shape {list(x.shape)} and cos {list(cos.shape)}, but {chip.name} {reason}")
+
     whole, angles = ((1, *each.shape)[-4:-1] for each in (x, cos))  # three axes count as a batch of one
     if mode == Mode.INTERLEAVE:
         if not any(own == full == math.prod(angles) for own, full in zip(angles, whole, strict=True)):
-            raise invalid(f"{given}, but in mode 1 on {chip.name} cos must follow just one of the first three axes")
+            raise refusal("needs cos to follow just one of the first three axes in mode 1")
         return
     (batch, heads, length), row_bits = whole, x.shape[-1] * x.dtype.bits
     if angles[0] < batch and min(angles[1:]) > 1:
-        raise invalid(f"{given}, but {chip.name} cannot broadcast cos along the first axis of x alone")
+        raise refusal("cannot broadcast cos along the first axis of x alone")
     if angles[:2] == (1, 1) and min(batch, heads, angles[2]) > 1:
         if row_bits // 2 % _BLOCK_BITS == 0:
             is_declined = batch * heads > 8 * length
         else:
             is_declined = x.shape[-1] < 80 and 2 * batch * heads > -(-length // chip.vector_cores)
         if is_declined:
-            raise invalid(f"{given}: in mode 0, {chip.name} declines a BNSD layout with so short a sequence for B * N")
+            raise refusal("declines a BNSD layout with so short a sequence for B * N in mode 0")
     if chip.is_before_a2 and angles[2] == 1 and max(angles) > 1:
         rows = length if angles[1] > 1 else heads * length
         if (rows - 1) * row_bits // _BLOCK_BITS > _LONGEST_STRIDE_ON_310P:
-            raise invalid(f"{given}, but on {chip.name} the rows of x that share one of cos must fit in about 2 MiB")
+            raise refusal("needs the rows of x that share one of cos to fit in about 2 MiB")

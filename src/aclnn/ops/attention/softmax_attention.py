@@ -6,13 +6,15 @@ Every array here has the axes (batch, key head, query head of that group, positi
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
 from aclnn.core.dtypes import DType
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import exp, iota, log, maximum, where
-from aclnn.ir.structure import contract, integers
+from aclnn.ir.graph import Op
+from aclnn.ir.structure import integers, matmul
 
 _BLOCK_SCORES = 1 << 21
 _MOST_BLOCKS = 64
@@ -78,23 +80,26 @@ class Attention:
             return full(query.shape, 0, query.dtype), full((*query.shape[:_LAST], 1), math.inf, query.dtype)
         member = block.batches.start if len(self.keys) > 1 else 0
         keys, values = (block._replace(rows=columns).of(arrays[member]) for arrays in (self.keys, self.values))
-        scores = contract(query.unsqueezed(-2), keys.unsqueezed(-3), [-1]).squeezed(-1).stored() * self.scale
+        scores = matmul(query, keys.moved(_LAST, _ROW)).stored() * self.scale
         if self.shift is not None:
             scores += block.of(self.shift).sliced(_LAST, columns.start, columns.stop)
+        outside = list(self._outside(block, columns))
+        hidden = outside.copy()
         if self.mask is not None:
             mask = block.of(self.mask).sliced(_LAST, columns.start, columns.stop)
             scores = where(mask, -math.inf if self.zeroes_masked_rows else _LOWEST, scores)
-        for is_hidden in self._hidden(block, columns):
-            scores = where(is_hidden, -math.inf, scores)
-        if min(lengths := _of_batches(self.key_lengths, block)) < columns.stop:
-            # What lies beyond a sequence's end may be NaN, which a weight of 0 would not silence.
-            values = where(_positions(columns, _ROW) < _by_batch(lengths), values, 0)
+            is_all_masked = reduce(Array.__or__, outside, mask).to(DType.UINT8).min(_LAST).to(DType.BOOL)
+            hidden.append(mask if self.zeroes_masked_rows else mask & ~is_all_masked.stored())
+        if min(lengths := _of_batches(self.query_lengths, block)) < block.rows.stop:
+            outside.append(_positions(block.rows, _ROW) >= _by_batch(lengths))
+        for is_outside in outside:
+            scores = where(is_outside, -math.inf, scores)
 
         peak = maximum(scores.max(_LAST), _LOWEST)
         weights = exp(scores - peak).stored()
         total = weights.sum(_LAST).stored()
         is_blind = total.equals(0)
-        weighted = contract(weights.unsqueezed(-1), values.unsqueezed(-3), [-2]).squeezed(-2)
+        weighted = _weighted(weights, values, reduce(Array.__or__, hidden) if hidden else None)
         result = where(is_blind, 0, weighted * where(is_blind, 0, 1 / total).stored())
         return result, where(is_blind, math.inf, peak + log(total))
 
@@ -115,20 +120,41 @@ class Attention:
             stop = min(stop, block.rows.stop + max(offsets) + after)
         return range(start, stop)
 
-    def _hidden(self, block: Block, columns: range) -> Iterator[Array]:
-        """Each condition that hides anything in this block."""
+    def _outside(self, block: Block, columns: range) -> Iterator[Array]:
+        """Each side of the band, and the keys' end, that hides anything in this block."""
         row, column = _positions(block.rows, _ROW), _positions(columns, _LAST)
         (before, after, _), offsets = self.band, self._offsets(block)
         if before is not None and columns.start < block.rows[-1] + max(offsets) - before:
             yield column < row + _by_batch([offset - before for offset in offsets])
         if after is not None and columns[-1] > block.rows.start + min(offsets) + after:
             yield column > row + _by_batch([offset + after for offset in offsets])
-        for position, stop, lengths in (
-            (row, block.rows.stop, self.query_lengths),
-            (column, columns.stop, self.key_lengths),
-        ):
-            if min(own := _of_batches(lengths, block)) < stop:
-                yield position >= _by_batch(own)
+        if min(lengths := _of_batches(self.key_lengths, block)) < columns.stop:
+            yield column >= _by_batch(lengths)
+
+
+def _weighted(weights: Array, values: Array, is_hidden: Array | None) -> Array:
+    """`weights @ values`. A hidden value may be infinite or NaN, which its weight of 0 would not silence."""
+    if is_hidden is None:
+        return matmul(weights, values)
+    if is_hidden.shape[_ROW] == 1:
+        return matmul(weights, where(is_hidden.moved(_LAST, _ROW), 0, values))
+    return matmul(weights, where(abs(values) < math.inf, values, 0)) + _infinities_seen(values, is_hidden)
+
+
+def _infinities_seen(values: Array, is_hidden: Array) -> Array:
+    """For each query, the sum of those values that it sees and that are not finite.
+
+    Each value is two bits, for infinity and its negative, and NaN is both. With 16 to a word, this costs a small part
+    of a second product.
+    """
+    lanes = math.gcd(values.shape[_LAST], 16)
+    shifts = iota((lanes,), 0).to(DType.INT32) * 2
+    bits = (~(values < math.inf)).to(DType.INT32) + (~(values > -math.inf)).to(DType.INT32) * 2
+    words = (bits.split(_LAST, (values.shape[_LAST] // lanes, lanes)) << shifts).reduce(Op.OR, -1)
+    words = words.moved(_ROW, -1).moved(_ROW, _LAST).stored()  # 1 for the queries, then words and keys
+    seen = (words & (is_hidden.to(DType.INT32) - 1).stored().unsqueezed(_LAST)).reduce(Op.OR, -1).stored() >> shifts
+    sums = where((seen & 2).equals(0), 0, full((), -math.inf, DType.FLOAT))
+    return where((seen & 1).equals(0), sums, sums + math.inf).reshape((*seen.shape[:_LAST], values.shape[_LAST]))
 
 
 def _of_batches(lengths: tuple[int, ...], block: Block) -> list[int]:
