@@ -6,18 +6,17 @@ from functools import partial
 from typing import NamedTuple
 
 from aclnn.core.chips import Chip
-from aclnn.core.dtypes import DType, dtypes, log_name
-from aclnn.core.spec import Format, Shape, Spec, dense_spec, describe_view, reach
+from aclnn.core.dtypes import DType, log_name
+from aclnn.core.spec import Format, Shape, Spec, dense_spec
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, computed_in
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.conversion import cast_value, saturated
-from aclnn.level0.layouts import is_dense_permutation
+from aclnn.level0.layouts import require_readable, require_writable
 from aclnn.level0.ledger import Held, Ledger
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step, step_failed
-
-_NO_STRIDED_COPY = dtypes("COMPLEX32 FLOAT4_E2M1 FLOAT4_E1M2 INT4")
+from aclnn.level0.workspace import byte_size
 
 
 class Picking(NamedTuple):
@@ -47,20 +46,24 @@ class Composer:
         self.reinterpreted: dict[int, Spec] = {}  # by slot: the memory that is touched, where the view does not say
         self.relabelled: dict[int, Spec] = {}  # by slot: what phase 1 turns the caller's descriptor into
         self._own_step = own_step
-        self._held: dict[graph.Node, Held] = {}  # the values that a card has in memory too
-        self._unread: dict[graph.Node, Held] = {}  # of those, what the next step reads
+        self._contiguous: dict[int, Held] = {}  # by slot
+        self._held: dict[object, Held] = {}  # by node, and by a strided node's base: the values that a card has too
+        self._unread: set[Held] = set()  # of those, what the next step reads
         self._first_dtype: DType | None = None  # of what was read first, which decides the own step's core
-        self._latest: tuple[int, Core] | None = None  # the launch and the core of the latest step that computed
+        self._launches: list[tuple[int, Core]] = []  # the number and the core of each step that computed
         self._last_steps: dict[int, Callable[[], None]] = {}  # by output; they wait until all has been read
 
     def view(self, x: Operand, dtype: DType | None = None) -> Array:
         """The elements as they are stored, for moving; with `dtype`, after the chip's Cast."""
-        if x.node not in self._held:
-            if not x.spec.is_contiguous:
-                require_inside_storage(x)
-            self._keep(x.node, self.ledger.contiguous(x.spec))
+        if x.slot not in self._contiguous:
+            require_readable(self.chip, x)
+            self._contiguous[x.slot] = self.ledger.contiguous(x.spec)
         self._first_dtype = self._first_dtype or dtype or x.dtype
-        return self.cast(Array(x.node), dtype, x.name) if dtype else Array(x.node)
+        held = self._contiguous[x.slot]
+        if dtype is None:
+            return self._keep(x.node, held)
+        core = core_of_cast(self.chip, x.name, x.dtype, dtype, x.shape)
+        return self._keep(cast_value(x.node, dtype, self.chip), self.ledger.cast(held, dtype, x.size, core))
 
     def read(self, x: Operand, dtype: DType | None = None) -> Array:
         """As `view`, for arithmetic: narrow floats are widened to FLOAT, and any byte but 0 is true."""
@@ -107,9 +110,10 @@ class Composer:
         """Whether the current step does. One whose core is not known is taken to run on the AI Core, as most do."""
         if not self.chip.saturates:
             return False
-        if self._latest or not (self._own_step and self._first_dtype):
-            return not self._latest or self._latest[1] is not Core.AICPU
-        return self._own_step.core(self.chip, self._first_dtype) is not Core.AICPU
+        if self._launches:
+            return self._launches[-1][1] is not Core.AICPU
+        step, dtype = self._own_step, self._first_dtype
+        return not (step and dtype and step.core(self.chip, dtype) is Core.AICPU)
 
     def write(self, out: Operand, values: Array, dtype: DType | None = None) -> None:
         """Rounds to the output's dtype; or to `dtype`, which the chip's Cast then converts.
@@ -120,8 +124,7 @@ class Composer:
             return
         result, stored = values, self.round(values, dtype or out.dtype)
         core = core_of_cast(self.chip, "the result", stored.dtype, out.dtype, out.shape)
-        if out.dtype in _NO_STRIDED_COPY and not out.spec.unpacked:
-            require_no_gaps(out)
+        require_writable(self.chip, out)
         self._last_steps[out.slot] = partial(self._copy_out, out, result, dtype, core)
         values = Array(cast_value(stored.node, out.dtype, self.chip))
         if values.size != out.size:
@@ -134,6 +137,7 @@ class Composer:
     def write_part(self, out: Operand, part: Array, values: Array) -> None:
         """For an output that is made in blocks. `part` is a view of `Array(out.node)`, of the values' shape."""
         assert isinstance(part.node, graph.Strided) and part.shape == values.shape
+        require_writable(self.chip, out)
         self._last_steps[out.slot] = partial(self._copy_out, out, values, None, None)
         self.stores.append(graph.Store(part.node, self.round(values, part.dtype).node))
 
@@ -173,52 +177,61 @@ class Composer:
             record()
 
     def _copy_out(self, out: Operand, result: Array, dtype: DType | None, core: Core | None) -> None:
-        held = self._take(result, dtype or out.dtype, out.size, is_last=True)
+        held = self._written(result, dtype or out.dtype, out.size)
         self.ledger.view_copy(self.ledger.cast(held, out.dtype, out.size, core) if dtype else held, out.spec)
 
     def _keep(self, node: graph.Node, held: Held) -> Array:
-        self._held[node] = self._unread[node] = held
+        self._held[node] = self._held[getattr(node, "base", node)] = held
+        self._unread.add(held)
         return Array(node)
 
-    def _take(self, values: Array, dtype: DType | None = None, size: int = 0, *, is_last: bool = False) -> Held:
-        """Where a card has these values. What no step has given yet is a result of the latest, or of the own one."""
-        if not self._latest and self._own_step and (is_last or values.node not in self._held):
-            launch = self._launch(self._own_step, self._first_dtype or dtype or values.dtype)
-        elif values.node in self._held and not (is_last and self._latest and self._held[values.node] is None):
-            self._unread.pop(values.node, None)
-            return self._held[values.node]
-        elif self._latest:
-            launch = self._latest[0]
-        else:  # a view of what was read last
-            return next(reversed(self._held.values()), None)
-        return self.ledger.workspace.result(dtype or values.dtype, size or values.size, launch)
+    def _origin(self, node: graph.Node) -> object:
+        """What these values are held under, if they only view or convert something that is held."""
+        while node not in self._held:
+            if isinstance(node, graph.View):
+                node = node.source
+            elif isinstance(node, graph.Map) and node.op is graph.Op.CONVERT:
+                node = node.operands[0]
+            elif isinstance(node, graph.Strided) and node.base in self._held:
+                return node.base
+            elif isinstance(node, graph.Strided) and isinstance(node.base, graph.Temporary):
+                node = node.base.value
+            else:
+                return None
+        return node
+
+    def _take(self, values: Array) -> Held:
+        """Where a card has these values, which the next step then does not read."""
+        if (origin := self._origin(values.node)) is None:
+            return self._result(values.dtype, values.size)
+        self._unread.discard(self._held[origin])
+        return self._held[origin]
+
+    def _written(self, values: Array, dtype: DType, size: int) -> Held:
+        """Where a card has the values of an output. Only an operator without steps copies what it has read."""
+        origin = self._origin(values.node)
+        held = self._held.get(origin)
+        if held is None:
+            is_copy = origin is not None and not (self._launches or self._own_step)
+            return None if is_copy else self._result(dtype, size)
+        is_final = held.born >= self._launches[0][0] if self._launches else not self._own_step
+        return held if is_final and held.size == byte_size(dtype, size) else self._result(dtype, size)
+
+    def _result(self, dtype: DType, size: int) -> Held:
+        """What no step has given yet is a result of the latest, or of the own one."""
+        if self._own_step and not self._launches:
+            self._launch(self._own_step, self._first_dtype or dtype)
+        if self._launches:
+            return self.ledger.workspace.result(dtype, size, self._launches[-1][0])
+        return self.ledger.launch(dtype, size, *self._unread)
 
     def _launch(self, step: Step, dtype: DType) -> int:
         core = step.core(self.chip, dtype)
         self.ledger.steps.append(step.name)
         self.ledger.kernels.append((step.kernel or step.name, core))
-        self._latest = self.ledger.workspace.launch(*self._unread.values()), core
+        self._launches.append((self.ledger.workspace.launch(*self._unread), core))
         self._unread.clear()
-        return self._latest[0]
-
-
-def require_inside_storage(x: Operand) -> None:
-    spec = x.spec
-    low, high = (spec.offset + bound for bound in reach(spec.shape, spec.strides))
-    if low < 0 or high >= math.prod(spec.storage_shape):
-        raise step_failed(
-            f"{x.name} is {describe_view(spec)}, which reaches elements {low} to {high}, "
-            f"outside its storage of shape {list(spec.storage_shape)}"
-        )
-
-
-def require_no_gaps(out: Operand) -> None:
-    """For the dtypes that no kernel, a card's or ours, stores with strides."""
-    if not (out.spec.is_contiguous or is_dense_permutation(out.spec)):
-        raise step_failed(
-            f"{out.name} has strides {list(out.spec.strides)}; "
-            f"a {log_name(out.dtype)} output must be contiguous, or a transposition of a contiguous tensor"
-        )
+        return self._launches[-1][0]
 
 
 def require_copyable(values: Array, out: Operand, format: Format = Format.ND) -> None:

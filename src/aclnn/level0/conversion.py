@@ -1,11 +1,12 @@
 """The value of a cast on each chip, as a chain of single conversions."""
 
 from aclnn.core import formats
-from aclnn.core.chips import Chip
-from aclnn.core.dtypes import COMPLEX_PART, DType, Kind, dtypes, is_integer
+from aclnn.core.chips import ByChip, Chip
+from aclnn.core.dtypes import COMPLEX_PART, DType, Kind, is_integer
 from aclnn.ir.graph import Node, Op, apply, constant_like, convert
 
-_SATURATED_TO_FLOAT16 = dtypes("FLOAT BF16 INT32 INT64")  # the sources that an AI Core casts, and that can overflow
+# The sources that an AI Core casts, and that can overflow.
+_SATURATED_TO_FLOAT16 = ByChip("FLOAT INT32 INT64", from_a2="BF16")
 
 
 def cast_value(node: Node, target: DType, chip: Chip) -> Node:
@@ -43,7 +44,7 @@ def _real_value(node: Node, source: DType, target: DType, chip: Chip) -> Node:
     node = convert(node, DType.FLOAT)
     if target.bits == 4 and source is not DType.BF16:
         node = convert(node, DType.BF16, DType.FLOAT)
-    if target is DType.FLOAT16 and source in _SATURATED_TO_FLOAT16 and chip.saturates:
+    if target is DType.FLOAT16 and source in _SATURATED_TO_FLOAT16[chip] and chip.saturates:
         node = saturated(node)
     return convert(node, target)
 

@@ -7,10 +7,12 @@ from aclnn.core.dtypes import DType
 from aclnn.core.spec import Spec
 from aclnn.level0 import layouts
 from aclnn.level0.steps import Core
-from aclnn.level0.workspace import Intermediate, Workspace
+from aclnn.level0.workspace import Intermediate, Workspace, byte_size
 
 Held = Intermediate | None
 """Where a card has a value. None is the caller's memory."""
+
+_MOST_BYTES_BY_MEMCPY = {Family.ASCEND310B: 0, Family.ASCEND310P: 31, Family.ASCEND910: 800_000}
 
 
 class Ledger:
@@ -51,12 +53,13 @@ class Ledger:
 
     def view_copy(self, held: Held, out: Spec) -> None:
         self.steps.append("ViewCopy")
-        # The older chips write whole 32-byte blocks, so a kernel may write in place only at the end of a storage.
+        held = held if held and held.in_workspace else None  # what lies in one output is the caller's to the next
+        # Two older chips write whole 32-byte blocks, so a kernel may write in place only at the end of a storage.
         may_overrun = self._chip.family in (Family.ASCEND310P, Family.ASCEND910)
         if held and out.is_contiguous and not (may_overrun and math.prod(out.storage_shape) != out.offset + out.size):
             held.in_workspace = False
             return
         self.workspace.launch(held)
-        by_memcpy = {Family.ASCEND310P: 31, Family.ASCEND910: 800_000}.get(self._chip.family, 400_000)
-        if out.is_contiguous and (held or out.size * out.dtype.bits // 8 <= by_memcpy):
+        most = _MOST_BYTES_BY_MEMCPY.get(self._chip.family, 400_000)
+        if out.is_contiguous and (held or byte_size(out.dtype, out.size) <= most):
             self.copies_between_arguments = True

@@ -30,7 +30,7 @@ class Workspace:
 
     def result(self, dtype: DType, size: int, launch: int) -> Intermediate:
         """Memory for `size` elements that this launch writes."""
-        self._intermediates.append(Intermediate(-(-size * dtype.bits // 8), launch, launch))
+        self._intermediates.append(Intermediate(byte_size(dtype, size), launch, launch))
         return self._intermediates[-1]
 
     def total(self) -> int:
@@ -46,6 +46,10 @@ class Workspace:
                 sizes[slot : slot + 1] = [max([each.size, *sizes[slot : slot + 1]])]
                 heappush(busy, (each.last_read, slot))
         return sum(map(_padded, sizes))
+
+
+def byte_size(dtype: DType, size: int) -> int:
+    return -(-size * dtype.bits // 8)
 
 
 def _padded(size: int) -> int:
