@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 import torch
-from oracle import A2, A3, A910, A950, P310
-from tables import SWEPT, Case, Refused, T, accepted, in_place_table, table
+from harness import NULL, STEP_FAILED, UNSUPPORTED
+from oracle import A2, A3, A910, A950, B310, BEFORE_A2, P310
+from tables import SWEPT, Case, Refused, T, accepted, in_place_table, refuses, table
 
 INF, NAN = math.inf, math.nan
 INTEGERS = "INT8 INT16 INT32 INT64 UINT8"
@@ -14,10 +15,17 @@ UNSIGNED = "UINT16 UINT32 UINT64"
 COMPLEX = "COMPLEX64 COMPLEX128"
 
 SPECIAL = T(values=[[1, NAN, 3, NAN], [-INF, -INF, -INF, -INF], [2, INF, -INF, INF], [5, 0, 5, 0]])
+LARGE = T(values=[[60000, 60000], [-60000, -60000], [INF, -INF], [1, 2]])
+EIGHT_AXES, NINE_AXES = T(2, *[1] * 6, 3), T(*[1] * 9)
 
 
 def only_float(*arguments, **options):
     return Case(*arguments, dtypes="FLOAT", **options)
+
+
+def overflowing(*arguments, **options):
+    """In saturation mode, and in the other."""
+    return [Case(*arguments, dtypes="FLOAT16", chips=chips, **options) for chips in (BEFORE_A2, [A2, A950])]
 
 
 def same(swept):
@@ -33,13 +41,13 @@ def bad_axes(*before, after=()):
         Refused(T(2, 3), *before, [0, 2], False, *after, match=r"\[1\] is 2"),
         Refused(T(2, 3), *before, [1, -1], False, *after, match="no axis twice"),
         Refused(T(2, 3), *before, [1], False, *after, out=[T(2, 1)], match="out has shape"),
-        Refused(T(*[1] * 9), *before, [0], False, *after, match="9 axes"),
+        Refused(NINE_AXES, *before, [0], False, *after, match="9 axes"),
     ]
 
 
 def reduce_sum(x, dims, keep, dtype):
-    total = (x.long() if dtype.startswith("INT") else x).sum(every(x, dims), keep)
-    return total != 0 if dtype == "BOOL" else total
+    as_dtype = torch.bool if dtype == "BOOL" else torch.int64 if dtype.startswith("INT") else None
+    return x.sum(every(x, dims), keep, dtype=as_dtype)
 
 
 table(
@@ -54,11 +62,16 @@ table(
         only_float(T(), [0], True, SWEPT),
         only_float(T(2, 0), [1], False, SWEPT),
         Case(T(5, 7), [0, 1], True, "INT64", dtypes="INT32 BOOL FLOAT", gives="INT64"),
+        Case(T(values=[[1, -1], [0, 0], [0, 2]]), [1], False, "BOOL", dtypes="INT32", gives="BOOL"),
+        only_float(EIGHT_AXES, [-8], False, SWEPT),
+        *overflowing(LARGE, [1], False, SWEPT),
+        *overflowing(T(values=INF), [], False, SWEPT, rounds=False),
     ],
     [
         *bad_axes(after=["FLOAT"]),
         Refused(T(2), [0], False, "FLOAT16", out=[T()], match="must match dtype"),
         Refused(T(0), [0], False, "COMPLEX64", match="self is empty"),
+        Refused(T(), [], False, "FLOAT", out=[T(2)], match="out has shape", status=STEP_FAILED),
     ],
     gives=same,
 )
@@ -79,19 +92,37 @@ table(
         only_float(T(), [], False, SWEPT),
         only_float(T(2, 0), [1], False, SWEPT),
         Case(T(5, 7), [0], False, "FLOAT", dtypes="INT32", gives="FLOAT"),
+        only_float(T(5, 7), [0], False, SWEPT, out="DOUBLE", precision="FLOAT"),
+        *overflowing(LARGE, [1], False, SWEPT),
+        *overflowing(T(values=-INF), [], False, SWEPT, rounds=False),
     ],
-    [*bad_axes(after=["FLOAT"]), Refused(T(2), [0], False, "INT32", match="cannot be cast to dtype")],
+    [
+        *bad_axes(after=["FLOAT"]),
+        Refused(T(2), [0], False, "INT32", match="cannot be cast to dtype"),
+        Refused(T(2), [0], False, "BOOL", out=[T()], match="dtype is DT_BOOL"),
+        Refused(T(2), [0], False, "FLOAT", out=[T(dtype="INT32")], match="cannot be cast to out"),
+    ],
 )
 
 table(
     "Sum",
     sum,
     accepted("FLOAT FLOAT16 INT8 INT32 UINT8"),
-    [([T(3, 37), T(37), T(3, 1)],), only_float([T()]), only_float([T(0, 2), T(2)]), only_float([T(5)] * 18)],
+    [
+        ([T(3, 37), T(37), T(3, 1)],),
+        only_float([T()]),
+        only_float([T(0, 2), T(2)]),
+        only_float([T(5)] * 18),
+        Case([T(5), T(5, dtype="INT8")], dtypes="FLOAT16"),
+        *overflowing([LARGE, T(values=[60000, -9])]),
+    ],
     [
         Refused([], match="at least one"),
         Refused([T(2), T(3)], match="do not broadcast"),
-        Refused([T(2), T(2, dtype="INT32")], match=r"tensors\[1\] is DT_INT32"),
+        Refused([T(2), T(2, dtype="INT32")], match=r"tensors\[1\] is DT_INT32", status=STEP_FAILED),
+        Refused([T(2)], dtype="FLOAT16", out=[T(2, dtype="FLOAT")], match="out is DT_FLOAT", status=STEP_FAILED),
+        Refused([NINE_AXES], match="9 axes"),
+        Refused([T(2), T(1)], out=[T(1, 2)], match="out has shape"),
     ],
 )
 
@@ -111,8 +142,16 @@ for name, fold in (("All", torch.all), ("Any", torch.any)):
             Refused(T(2, 3), [2], False, out=[T(2, dtype="BOOL")], match="is 2"),
             Refused(T(2, 3), [1], False, out=[T(2)], match="out is DT_FLOAT"),
             Refused(T(2, 3), [1], False, out=[T(3, dtype="BOOL")], match="out has shape"),
+            Refused(NINE_AXES, [1], False, match="9 axes"),
         ],
     )
+refuses(
+    "All",
+    [
+        Refused(T(2, 3), [1, 1], False, match="no axis twice"),
+        Refused(T(2, 3, format="FRACTAL_NZ"), [1], False, match="FRACTAL_NZ"),
+    ],
+)
 
 table(
     "Norm",
@@ -125,8 +164,20 @@ table(
         *(only_float(SPECIAL, p, [1], False) for p in (0, INF, -INF)),
         only_float(T(), 2.0, [], False),
         only_float(T(2, 0), 2.0, [1], False),
+        only_float(T(3, 9, low=1e11, high=1e12), 3, [1], False),
+        *(
+            only_float(T(9), p, [0], False, chips=[P310, A2], reference=lambda x, *rest, fold=fold: fold(x.abs()))
+            for p, fold in ((2**31 - 1, torch.max), (-(2**31), torch.min))
+        ),
+        Case(T(3, 9), 2.0, [1], False, dtypes="FLOAT16", chips=[P310, A2], out="FLOAT"),
+        *overflowing(LARGE, 2.0, [1], False),
     ],
-    bad_axes(2.0),
+    [
+        *bad_axes(2.0),
+        Refused(T(2), 2.0, [], False, dtype="UINT16", out=[T(dtype="FLOAT")], chip=A2, match="no common dtype"),
+        Refused(T(2), 2.0, [], False, dtype="HIFLOAT8", chip=P310, match="no kernel that casts", status=STEP_FAILED),
+        Refused(T(2), 2.0, [], False, dtype="HIFLOAT8", chip=A2, match="not implemented", status=UNSUPPORTED),
+    ],
     gives=lambda swept: "FLOAT" if swept in f"{INTEGERS} BOOL".split() else swept,
 )
 
@@ -140,8 +191,13 @@ table(
         only_float(T(3, 4, 5), [], False),
         only_float(T(), [0], False),
         only_float(T(2, 0), [1], False),
+        *overflowing(LARGE, [1], False),
     ],
-    bad_axes(),
+    [
+        *bad_axes(),
+        Refused(T(2), [], False, out=[T(dtype="DOUBLE")], match="out is DT_DOUBLE"),
+        Refused(T(2, 3, format="FRACTAL_NZ"), [1], False, match="FRACTAL_NZ"),
+    ],
 )
 
 for word, overall, along, place in (
@@ -152,8 +208,8 @@ for word, overall, along, place in (
         word.title(),
         overall,
         accepted(f"{REAL} BOOL", "BF16"),
-        [(T(3, 37, low=-100, high=100),), only_float(SPECIAL), only_float(T())],
-        [Refused(T(2, 3), out=[T(2)], match="out has shape")],
+        [(T(3, 37, low=-100, high=100),), only_float(SPECIAL), only_float(T()), *overflowing(LARGE)],
+        [Refused(T(2, 3), out=[T(2)], match="out has shape"), Refused(NINE_AXES, match="9 axes")],
         exact=True,
     )
     table(
@@ -166,6 +222,7 @@ for word, overall, along, place in (
             only_float(T(3, 4, 5), [0, 2], False),
             only_float(T(), [], False),
             only_float(T(0, 2), [1], False),
+            *overflowing(SPECIAL, [1], False),
         ],
         [*bad_axes(), Refused(T(2, 0), [1], False, match="must not be empty")],
         exact=True,
@@ -173,7 +230,7 @@ for word, overall, along, place in (
     table(
         f"Arg{word.title()}",
         place,
-        accepted(REAL, "BF16", "UINT16" if word == "max" else ""),
+        accepted(REAL, "BF16", "UINT16" if word == "max" else "", on_310b="BF16"),
         [
             (T(3, 37), -1, False),
             only_float(SPECIAL, 1, True, out="INT32"),
@@ -185,6 +242,7 @@ for word, overall, along, place in (
             Refused(T(2, 3), 2, False, out=[T(2, dtype="INT64")], match="dim is 2"),
             Refused(T(2, 3), 1, False, out=[T(2)], match="out is DT_FLOAT"),
             Refused(T(2, 3), 1, False, out=[T(3, dtype="INT64")], match="out has shape"),
+            Refused(NINE_AXES, 1, False, match="9 axes"),
         ],
         gives=lambda swept: "INT64",
     )
@@ -200,17 +258,30 @@ for word, overall, along, place in (
                 0,
                 False,
                 dtypes="INT64",
-                chips=[P310],
+                chips=[B310, P310],
                 reference=lambda x, *rest: (torch.tensor(2**24), torch.tensor(0)),
             ),
+            Case(T(values=[2**24 + 1]), 0, False, dtypes="INT64", chips=[A910, A2]),
             only_float(T(0, 2), 1, False),
+            only_float(T(3, 9), 1, False, chips=[P310, A2], out="FLOAT INT16"),
+            *overflowing(SPECIAL, 1, False),
         ],
         [
+            Refused(NINE_AXES, 1, False, match="9 axes"),
+            Refused(T(2, 3), 1, False, out=[T(2), T(2, dtype="INT16")], match="indices is DT_INT16"),
             Refused(T(2, 3), -3, False, match="dim is -3"),
             Refused(T(2, 3), 1, False, out=[T(2), T(3, dtype="INT32")], match="indices has shape"),
         ],
         exact=True,
     )
+refuses(
+    "ArgMin",
+    [
+        Refused(T(2, 0), 1, False, match="must not be empty"),
+        Refused(T(2, 3, format="FRACTAL_NZ"), 1, False, match="FRACTAL_NZ"),
+        Refused(T(), 0, False, out=[T(2, dtype="INT64")], match="out has shape", status=STEP_FAILED),
+    ],
+)
 
 table(
     "Cumsum",
@@ -224,8 +295,12 @@ table(
         only_float(T(), 0, SWEPT),
         only_float(T(2, 0), 0, SWEPT),
         Case(T(2, 300), 1, "INT64", dtypes="BOOL UINT16", gives="INT64"),
+        Case(T(9), 0, "FLOAT", dtypes="FLOAT8_E5M2", chips=[A950], gives="FLOAT"),
+        *overflowing(LARGE, 1, SWEPT),
     ],
     [
+        Refused(T(9), 0, "FLOAT", dtype="FLOAT8_E5M2", chip=A2, match="no kernel that casts", status=STEP_FAILED),
+        Refused(NINE_AXES, 0, "FLOAT", match="9 axes"),
         Refused(T(2, 3), 2, "FLOAT", match="dim is 2"),
         Refused(T(2, 3), 0, "FLOAT16", out=[T(2, 3)], match="must match dtype"),
         Refused(T(2, 3), 0, "FLOAT", out=[T(6)], match="out has shape"),
@@ -243,14 +318,17 @@ cumprod = table(
         only_float(SPECIAL, 1, SWEPT),
         only_float(T(), 0, SWEPT),
         Case(T(2, 9, low=2), 1, "INT64", dtypes="INT8", gives="INT64"),
+        *overflowing(LARGE, 1, SWEPT, rounds=False),
     ],
     [Refused(T(2, 3), 2, "FLOAT", match="dim is 2"), Refused(T(2, 3), 1.0, "FLOAT", match="dim is DT_DOUBLE")],
 )
-in_place_table(cumprod, cases=[(T(3, 7, low=1, high=3), -1), only_float(T(5, 21), 0)])
+in_place_table(
+    cumprod, cases=[(T(3, 7, low=1, high=3), -1), only_float(T(5, 21), 0), *overflowing(LARGE, 1, rounds=False)]
+)
 
 # Many ties, in values that every dtype holds.
 TIED = T(values=np.random.default_rng(0).integers(0, 9, (3, 37)))
-UNROUNDED = P310, A2, A3, A950
+UNROUNDED = B310, P310, A2, A3, A950
 
 
 def sort(x, stable, dim, descending):
@@ -259,6 +337,10 @@ def sort(x, stable, dim, descending):
 
 def topk(x, k, dim, largest, in_order):
     return tuple(each.narrow(dim, 0, k) if x.dim() else each for each in sort(x, True, dim, largest))
+
+
+def saturated_sort(x, *rest):
+    return sort(x.clamp(max=65504), *rest)
 
 
 def in_float16(reference):
@@ -281,6 +363,10 @@ table(
         Refused(T(2, 3), 2, False, match="dim is 2"),
         Refused(T(2, 3), 0, False, out=[T(2, 3, dtype="INT32")], match="out is DT_INT32"),
         Refused(T(2, 1), 1, False, dtype="BF16", chip=A2, match="1 element along dim"),
+        Refused(T(2**31), 0, False, match="fewer than 2"),
+        Refused(T(2, 3, format="FRACTAL_NZ"), 0, False, match="FRACTAL_NZ"),
+        Refused(NINE_AXES, 0, False, match="9 axes"),
+        Refused(T(2, 3), 0, False, out=[T(6, dtype="INT64")], match="out has shape"),
     ],
     gives=lambda swept: "INT64",
 )
@@ -297,8 +383,16 @@ table(
         only_float(T(), True, 0, False, chips=UNROUNDED),
         only_float(T(*[1] * 38, 5, 2), True, -2, True, chips=UNROUNDED),
         only_float(T(2, 0), True, 0, False),
+        only_float(T(3, 1), True, 1, False),
+        only_float(T(), True, 0, False, out="FLOAT16 INT64"),
+        Case(T(values=[3, 1e5]), True, 0, False, dtypes="BF16", chips=[A910], reference=saturated_sort),
+        *overflowing(SPECIAL, True, 1, False),
     ],
     [
+        Refused(T(1), True, 0, False, out=[T(1, dtype="BF16"), T(1, dtype="INT64")], match="must match", status=NULL),
+        Refused(T(2), True, 0, False, out=[T(2, dtype="DOUBLE"), T(2, dtype="INT64")], match="valuesOut is DT_DOUBLE"),
+        Refused(T(2), True, 0, False, out=[T(3), T(2, dtype="INT64")], match="valuesOut has shape"),
+        Refused(T(2), True, 0, False, out=[T(2), T(3, dtype="INT64")], match="indicesOut has shape"),
         Refused(T(2, 3), True, 2, False, match="dim is 2"),
         Refused(T(2, 3), True, 0, False, out=[T(2, 3), T(2, 3, dtype="INT32")], match="indicesOut is DT_INT32"),
     ],
@@ -316,10 +410,18 @@ table(
         only_float(T(40), 3, 0, False, True, chips=[A910], reference=in_float16(topk)),
         only_float(T(), 1, 0, True, True, chips=UNROUNDED),
         only_float(T(2, 3), 0, 1, True, True),
+        only_float(T(32768), 7, 0, True, True, chips=[A910], reference=in_float16(topk)),
+        only_float(T(32769), 8, 0, True, True, chips=[A910], reference=in_float16(topk)),
+        only_float(T(32769), 7, 0, True, True, chips=[A910]),
+        *overflowing(SPECIAL, 4, 1, True, True),
     ],
     [
+        Refused(NINE_AXES, 1, 1, True, True, match="9 axes"),
+        Refused(T(3), 2, 0, True, True, out=[T(2), T(2, dtype="INT32")], match="indicesOut is DT_INT32"),
+        Refused(T(3), 2, 0, True, True, out=[T(2), T(3, dtype="INT64")], match="indicesOut has shape"),
         Refused(T(2, 3), 4, 1, True, True, match="k is 4"),
         Refused(T(2, 3), -1, 1, True, True, match="k is -1"),
+        Refused(T(2, 3), 1, 2, True, True, match="dim is 2"),
         Refused(T(2, 3), 2, 1, True, True, out=[T(2, 3), T(2, 2, dtype="INT64")], match="valuesOut has shape"),
     ],
     exact=True,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array, full
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
 
 Axes = tuple[int, ...]
@@ -27,11 +27,6 @@ def reduced_shape(x: Operand, dims: Sequence[int], keep: bool) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape) if keep or axis not in axes)
 
 
-def require_elements_along(x: Operand, axes: Sequence[int]) -> None:
-    for axis in axes:
-        if x.rank and x.shape[axis] == 0:
-            raise invalid(f"{x.name} has shape {list(x.shape)}, but axis {axis}, which is reduced, must not be empty")
-
-
 def fill(call: Composer, out: Operand, value: float) -> None:
-    call.write(out, full(out.shape, value, out.dtype))
+    if not out.is_empty:
+        call.write(out, call.step(Step("Fill"), full(out.shape, value, out.dtype)))

@@ -2,121 +2,38 @@
 
 from aclnn.core.chips import ByChip, Family
 from aclnn.core.dtype_groups import NUMBERS
-from aclnn.core.dtypes import DType
+from aclnn.core.dtypes import DType, is_integer
+from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, is_nan, where
 from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks, promotion
-from aclnn.ops.first_declarations import attribute, int_array, operator, output, tensor
-from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape, require_elements_along
+from aclnn.ops.declaration import operator
+from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
 
 _ORDERED = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
+_FOR_ARG_MAX = ByChip(NUMBERS, from_a2="BF16", on_310b="BF16", on_950="UINT16")
+_FOR_ARG_MIN = ByChip(NUMBERS, from_a2="BF16", on_310b="BF16")
 _WITH_PLACES = ByChip("FLOAT FLOAT16 INT64 BOOL", from_a2="BF16", on_950="INT32")
 _PLACES = ByChip("INT32 INT64")
 
-_WORD = {Op.MAXIMUM: "largest", Op.MINIMUM: "smallest"}
+
+def _require_elements_along(x: Operand, axes: Axes) -> None:
+    for axis in axes:
+        if x.rank and x.shape[axis] == 0:
+            raise invalid(f"{x.name} has shape {list(x.shape)}, but axis {axis}, which is reduced, must not be empty")
 
 
-def _declare_overall(name: str, op: Op) -> None:
-    @operator(
-        name,
-        tensor("self", _ORDERED),
-        output("out", _ORDERED),
-        header=f"aclnn_{name.lower()}.h",
-        library="math",
-        results=lambda x: [(x.dtype, ())],
-        doc=f"The {_WORD[op]} of all elements.\n\nIf there are none, `out` is left as it is.",
-    )
-    def compose(call: Composer, x: Operand, out: Operand) -> None:
-        checks.require_supported(call, _ORDERED, x, out)
-        checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
-        if not (x.is_empty or out.is_empty):
-            checks.require_result_shape(out, ())
-            call.write(out, call.read(x).reduce(op, range(x.rank)), x.dtype)
+def _compared_as(x: Operand) -> DType:
+    return DType.FLOAT if x.dtype is DType.BOOL else x.dtype
 
 
-def _declare_along_axes(name: str, op: Op) -> None:
-    @operator(
-        name,
-        tensor("self", _ORDERED),
-        int_array("dim"),
-        attribute("bool keepDim"),
-        output("out", _ORDERED),
-        header=f"aclnn_{name.lower()}.h",
-        library="math",
-        results=lambda x, dims, keep: [(x.dtype, reduced_shape(x, dims, keep))],
-        doc=f"The {_WORD[op]} elements along `dim`, or of all if that is empty.",
-    )
-    def compose(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -> None:
-        checks.require_same_dtype(out, "self", x.dtype)
-        checks.require_supported(call, _ORDERED, x)
-        axes = reduced_axes("dim", dims, x)
-        require_elements_along(x, axes if dims else ())
-        checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
-        checks.require_shape(out, reduced_shape(x, dims, keep))
-        if not x.is_empty:
-            call.write(out, read_with_an_axis(call, x).reduce(op, axes))
-
-
-def _declare_place(name: str, op: Op, supported: ByChip) -> None:
-    @operator(
-        name,
-        tensor("self", supported),
-        attribute("int64_t dim"),
-        attribute("bool keepdim"),
-        output("out", _PLACES),
-        header=f"aclnn_{name.lower()}.h",
-        library="math",
-        results=lambda x, dim, keep: [(DType.INT64, reduced_shape(x, [dim], keep))],
-        doc=f"The index of the first {_WORD[op]} element along `dim`, or of the first NaN.",
-    )
-    def compose(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> None:
-        checks.require_supported(call, supported, x)
-        checks.require_supported(call, _PLACES, out)
-        checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
-        axis = checks.axis_of("dim", dim, x)
-        if op is Op.MINIMUM:  # CANN checks more for ArgMin than for ArgMax
-            checks.require_plain_format(x, out)
-            require_elements_along(x, [axis])
-        elif out.is_empty:
-            return
-        if not x.is_empty:
-            checks.require_result_shape(out, reduced_shape(x, [dim], keep))
-            values = read_with_an_axis(call, x)
-            call.write(out, _first_place(values, values.reduce(op, axis), axis))
-
-
-def _declare_value_and_place(name: str, op: Op, header: str) -> None:
-    @operator(
-        name,
-        tensor("self", _WITH_PLACES),
-        attribute("int64_t dim"),
-        attribute("bool keepdim"),
-        output("out", _WITH_PLACES),
-        output("indices", _PLACES),
-        header=header,
-        library="math",
-        results=lambda x, dim, keep: [(dtype, reduced_shape(x, [dim], keep)) for dtype in (x.dtype, DType.INT64)],
-        doc=f"The {_WORD[op]} element along `dim`, and the index at which it first stands.\n\n"
-        "The 310P rounds INT64 elements to FLOAT first.",
-    )
-    def compose(call: Composer, x: Operand, dim: int, keep: bool, out: Operand, indices: Operand) -> None:
-        checks.require_supported(call, _WITH_PLACES, x)
-        checks.require_same_dtype(out, "self", x.dtype)
-        checks.require_rank_at_most(call, checks.MOST_AXES, x, out, indices)
-        axis = checks.axis_of("dim", dim, x)
-        if x.is_empty:
-            return
-        checks.require_supported(call, _PLACES, indices)
-        for result in (indices, out):
-            checks.require_result_shape(result, reduced_shape(x, [dim], keep))
-        dtype = DType.FLOAT if x.dtype is DType.INT64 and call.chip.family is Family.ASCEND310P else x.dtype
-        values = read_with_an_axis(call, x, dtype)
-        extreme = values.reduce(op, axis)
-        call.write(indices, _first_place(values, extreme, axis))
-        call.write(out, extreme, dtype)
+def _write_extreme(call: Composer, out: Operand, extreme: Array, dtype: DType) -> None:
+    """It is one of the elements, so narrowing it again rounds nothing, and no chip saturates it."""
+    call.write(out, extreme.to(dtype), dtype)
 
 
 def _first_place(values: Array, extreme: Array, axis: int) -> Array:
@@ -128,11 +45,112 @@ def _first_place(values: Array, extreme: Array, axis: int) -> Array:
     return where(is_extreme, places, length).min(axis)
 
 
-_declare_overall("Max", Op.MAXIMUM)
-_declare_overall("Min", Op.MINIMUM)
-_declare_along_axes("Amax", Op.MAXIMUM)
-_declare_along_axes("Amin", Op.MINIMUM)
-_declare_place("ArgMax", Op.MAXIMUM, ByChip(NUMBERS, from_a2="BF16", on_950="UINT16"))
-_declare_place("ArgMin", Op.MINIMUM, ByChip(NUMBERS, from_a2="BF16"))
-_declare_value_and_place("MaxDim", Op.MAXIMUM, "aclnn_max_dim.h")
-_declare_value_and_place("MinDim", Op.MINIMUM, "aclnn_min_dim.h")
+def _place_dtype(call: Composer, out: Operand) -> DType:
+    """What the kernel gives. Before the 950, a Cast turns that into any dtype."""
+    if call.chip.is_950:
+        checks.require_supported(call, _PLACES, out)
+    return out.dtype if call.chip.is_950 else DType.INT32
+
+
+def _declare(name: str, op: Op, word: str) -> None:
+    @operator(
+        f"{name}(Tensor self, out Tensor out)",
+        f"math/{name.lower()}",
+        _ORDERED,
+        results=lambda x: [(x.dtype, ())],
+        step=Step(f"Reduce{name}"),
+        doc=f"The {word} of all elements.\n\nIf there are none, `out` is left as it is.",
+    )
+    def overall(call: Composer, x: Operand, out: Operand) -> None:
+        checks.require_supported(call, _ORDERED, x, out)
+        checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
+        if not (x.is_empty or out.is_empty):
+            checks.require_result_shape(out, ())
+            _write_extreme(call, out, call.read(x, _compared_as(x)).reduce(op, range(x.rank)), _compared_as(x))
+
+    @operator(
+        f"A{name.lower()}(Tensor self, IntArray dim = [], bool keepDim = false, out Tensor out)",
+        f"math/a{name.lower()}",
+        _ORDERED,
+        results=lambda x, dims, keep: [(x.dtype, reduced_shape(x, dims, keep))],
+        step=Step(f"Reduce{name}"),
+        doc=f"The {word} elements along `dim`, or of all if that is empty.",
+    )
+    def along_axes(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -> None:
+        checks.require_one_dtype(call, _ORDERED, x, out)
+        axes = reduced_axes("dim", dims, x)
+        _require_elements_along(x, axes if dims else ())
+        checks.require_rank_at_most(call, checks.MOST_AXES, x)
+        checks.require_shape(out, reduced_shape(x, dims, keep))
+        if not x.is_empty:
+            _write_extreme(call, out, read_with_an_axis(call, x, _compared_as(x)).reduce(op, axes), _compared_as(x))
+
+    @operator(
+        f"{name}Dim(Tensor self, int64_t dim, bool keepdim = false, out Tensor out, out Tensor indices)",
+        f"math/{name.lower()}_dim",
+        {"self out": _WITH_PLACES, "indices": _PLACES},
+        results=lambda x, dim, keep: [(dtype, reduced_shape(x, [dim], keep)) for dtype in (x.dtype, DType.INT64)],
+        step=Step(f"Arg{name}WithValue"),
+        doc=f"The {word} element along `dim`, and the index at which it first stands.\n\n"
+        "The 310B and 310P round INT64 elements to FLOAT first.",
+    )
+    def with_place(call: Composer, x: Operand, dim: int, keep: bool, out: Operand, indices: Operand) -> None:
+        checks.require_one_dtype(call, _WITH_PLACES, x, out)
+        checks.require_rank_at_most(call, checks.MOST_AXES, x, out, indices)
+        axis = checks.axis_of("dim", dim, x)
+        if x.is_empty:
+            return
+        for result in (indices, out):
+            checks.require_result_shape(result, reduced_shape(x, [dim], keep))
+        lacks_kernel = x.dtype is DType.INT64 and call.chip.family in (Family.ASCEND310B, Family.ASCEND310P)
+        dtype = DType.FLOAT if lacks_kernel else _compared_as(x)
+        values = read_with_an_axis(call, x, dtype)
+        extreme = values.reduce(op, axis)
+        call.write(indices, _first_place(values, extreme, axis), _place_dtype(call, indices))
+        _write_extreme(call, out, extreme, dtype)
+
+
+_declare("Max", Op.MAXIMUM, "largest")
+_declare("Min", Op.MINIMUM, "smallest")
+
+
+@operator(
+    "ArgMax(Tensor self, int64_t dim, bool keepdim = false, out Tensor out)",
+    "math/argmax",
+    {"self": _FOR_ARG_MAX, "out": _PLACES},
+    results=lambda x, dim, keep: [(DType.INT64, reduced_shape(x, [dim], keep))],
+    step=Step("ArgMaxV2"),
+)
+def arg_max(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> None:
+    """The index of the first largest element along `dim`, or of the first NaN."""
+    checks.require_supported(call, _FOR_ARG_MAX, x)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
+    axis = checks.axis_of("dim", dim, x)
+    if not (x.is_empty or out.is_empty):
+        checks.require_result_shape(out, reduced_shape(x, [dim], keep))
+        values = read_with_an_axis(call, x)
+        call.write(out, _first_place(values, values.max(axis), axis), _place_dtype(call, out))
+
+
+@operator(
+    "ArgMin(Tensor self, int64_t dim, bool keepdim = false, out Tensor out)",
+    "math/argmin",
+    {"self": _FOR_ARG_MIN, "out": _PLACES},
+    results=arg_max.results,
+)
+def arg_min(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> None:
+    """The index of the first smallest element along `dim`, or of the first NaN."""
+    axis = checks.axis_of("dim", dim, x)
+    checks.require_supported(call, _FOR_ARG_MIN, x)
+    checks.require_supported(call, _PLACES, out)
+    checks.require_plain_format(x, out)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
+    _require_elements_along(x, (axis,))
+    if x.is_empty:
+        return
+    checks.require_result_shape(out, reduced_shape(x, [dim], keep), invalid if x.rank else step_failed)
+    if not x.rank:
+        return fill(call, out, 0)
+    call.view(x, DType.INT64 if is_integer(x.dtype) else None)  # a card's Cast, which changes no order
+    values, dtype = call.read(x), DType.INT32 if call.chip.family is Family.ASCEND310P else out.dtype
+    call.write(out, _first_place(values, values.min(axis), axis), dtype)

@@ -1,40 +1,50 @@
 """aclnnArgsort, aclnnSort and aclnnTopk. Equal elements always keep their order, and NaN counts as the largest."""
 
-from aclnn.core.chips import ByChip, Family
-from aclnn.core.dtype_groups import WIDE_UNSIGNED
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
-from aclnn.core.status import invalid
+from aclnn.core.chips import ByChip, Chip, Family
+from aclnn.core.dtype_groups import INTEGERS, WIDE_UNSIGNED
+from aclnn.core.dtypes import DType, log_name
+from aclnn.core.spec import Shape, resized
+from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.ir import structure
-from aclnn.ir.array import Array
+from aclnn.ir.array import Array, computed_in
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step
 from aclnn.ops import checks
-from aclnn.ops.first_declarations import attribute, operator, output, tensor
-from aclnn.ops.reduction.axes import read_with_an_axis
+from aclnn.ops.declaration import operator
+from aclnn.ops.reduction.axes import fill
 
-_COMMON = "FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8"
+_COMMON = f"FLOAT FLOAT16 {INTEGERS}"
 _KEYS = ByChip(_COMMON, from_a2="BF16", on_950=WIDE_UNSIGNED)
 _SORTED = ByChip(f"{_COMMON} BF16 BOOL", on_950=WIDE_UNSIGNED)
 _SORTED_OUT = ByChip(f"{_COMMON} BF16 BOOL DOUBLE", on_950=WIDE_UNSIGNED, not_on_950="DOUBLE")
 _RANKED = ByChip(f"{_COMMON} DOUBLE", from_a2="BF16", on_950=WIDE_UNSIGNED)
 _INDICES = ByChip("INT64")
+_SORT = Step(
+    "Sort",
+    ByChip("FLOAT16", on_310b="FLOAT", on_310p="FLOAT", from_a2="FLOAT BF16", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"),
+)
+
+
+def _sort_step(chip: Chip, length: int, *, is_stable_ascending: bool) -> Step:
+    if chip.family is Family.ASCEND310B:
+        lacks_kernel = is_stable_ascending or length > 100_000
+    else:
+        lacks_kernel = length == 1 and not chip.is_950
+    return _SORT._replace(on_ai_core=Core.AICPU) if lacks_kernel else _SORT
 
 
 @operator(
-    "Argsort",
-    tensor("self", _KEYS),
-    attribute("int64_t dim"),
-    attribute("bool descending"),
-    output("out", _INDICES),
-    header="aclnn_argsort.h",
-    library="math",
+    "Argsort(Tensor self, int64_t dim = -1, bool descending = false, out Tensor out)",
+    "math/argsort",
+    {"self": _KEYS, "out": _INDICES},
     results=lambda x, dim, descending: [(DType.INT64, x.shape)],
+    step=None,
 )
 def argsort(call: Composer, x: Operand, dim: int, descending: bool, out: Operand) -> None:
     """The indices that would sort the elements along `dim`.
 
-    Equal elements keep their order here, which a card does not promise.
+    Equal elements keep their order here, which a card does not promise. Before the 950, integers go to the AI CPU.
     """
     axis = checks.axis_of("dim", dim, x)
     length = _length(x, axis)
@@ -45,30 +55,30 @@ def argsort(call: Composer, x: Operand, dim: int, descending: bool, out: Operand
     checks.require_supported(call, _KEYS, x)
     checks.require_supported(call, _INDICES, out)
     checks.require_plain_format(x, out)
-    checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
     checks.require_shape(out, x.shape)
-    if not x.is_empty:
-        call.write(out, _order(read_with_an_axis(call, x), axis, descending))
+    if x.is_empty or not x.rank:
+        return fill(call, out, 0)
+    step = _sort_step(call.chip, length, is_stable_ascending=False)
+    call.write(out, call.step(step, _order(call.view(x), axis, descending), DType.INT32, by=x.dtype), DType.INT32)
 
 
 @operator(
-    "Sort",
-    tensor("self", _SORTED),
-    attribute("bool stable"),
-    attribute("int64_t dim"),
-    attribute("bool descending"),
-    output("valuesOut", _SORTED_OUT),
-    output("indicesOut", _INDICES),
-    header="aclnn_sort.h",
-    library="math",
+    "Sort(Tensor self, bool stable = false, int64_t dim = -1, bool descending = false, "
+    "out Tensor valuesOut, out Tensor indicesOut)",
+    "math/sort",
+    {"self": _SORTED, "valuesOut": _SORTED_OUT, "indicesOut": _INDICES},
     results=lambda x, stable, dim, descending: [(x.dtype, x.shape), (DType.INT64, x.shape)],
+    step=None,
 )
 def sort(
     call: Composer, x: Operand, stable: bool, dim: int, descending: bool, values: Operand, indices: Operand
 ) -> None:
     """Sorts the elements along `dim`, and gives the index that each had.
 
-    Equal elements keep their order here even without `stable`. The 910A rounds FLOAT elements to FLOAT16 first.
+    Equal elements keep their order here even without `stable`. The 910A rounds FLOAT and BF16 elements to FLOAT16
+    first. Before the 950, integers go to the AI CPU; on the 310B, so do a stable ascending sort and an axis beyond
+    100,000.
     """
     checks.require_supported(call, _SORTED, x)
     checks.require_supported(call, _SORTED_OUT, values)
@@ -76,9 +86,20 @@ def sort(
     axis = checks.axis_of("dim", dim, x)
     checks.require_shape(values, x.shape)
     checks.require_shape(indices, x.shape)
+    if x.is_empty:
+        return
     length = _length(x, axis)
-    dtype = _sorted_as(call, x) if length > 1 else x.dtype
-    _write_first(call, x, dtype, length, axis, descending, values, indices)
+    if length == 1:
+        if x.rank and values.dtype is not x.dtype:  # CANN copies without a Cast, and takes the failure for a null
+            reason = f"valuesOut is {log_name(values.dtype)}, but must match self when dim has one element"
+            raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
+        call.write(values, call.view(x, values.dtype))
+        return fill(call, indices, 0)
+    keys = call.view(x, DType.UINT8 if x.dtype is DType.BOOL else None)
+    if x.dtype is DType.BF16 and not call.chip.is_950:
+        keys = call.cast(keys, DType.FLOAT, x.name)
+    step = _sort_step(call.chip, length, is_stable_ascending=stable and not descending)
+    _write_first(call, step, _narrowed_on_910(call, keys), length, axis, descending, values, indices)
 
 
 def _length(x: Operand, axis: int) -> int:
@@ -89,21 +110,16 @@ def _top_shape(x: Operand, k: int, dim: int) -> Shape:
     axis = checks.axis_of("dim", dim, x)
     if not 0 <= k <= _length(x, axis):
         raise invalid(f"k is {k}, but must be from 0 to {_length(x, axis)}, the size of self along dim")
-    return tuple(k if other == axis else size for other, size in enumerate(x.shape)) or (() if k else (0,))
+    return resized(x.shape, axis, k) if x.rank or not k else ()
 
 
 @operator(
-    "Topk",
-    tensor("self", _RANKED),
-    attribute("int64_t k"),
-    attribute("int64_t dim"),
-    attribute("bool largest"),
-    attribute("bool sorted"),
-    output("valuesOut", _RANKED),
-    output("indicesOut", _INDICES),
-    header="aclnn_topk.h",
-    library="nn",
+    "Topk(Tensor self, int64_t k, int64_t dim = -1, bool largest = true, bool sorted = true, "
+    "out Tensor valuesOut, out Tensor indicesOut)",
+    "nn/topk",
+    {"self valuesOut": _RANKED, "indicesOut": _INDICES},
     results=lambda x, k, dim, *flags: [(dtype, _top_shape(x, k, dim)) for dtype in (x.dtype, DType.INT64)],
+    step=None,
 )
 def topk(
     call: Composer, x: Operand, k: int, dim: int, largest: bool, in_order: bool, values: Operand, indices: Operand
@@ -113,37 +129,34 @@ def topk(
     They come in order here even without `sorted`, and the first of equal ones first. The 910A rounds FLOAT elements to
     FLOAT16 beforehand, unless `self` has more than 32,768 and `k` is below 8.
     """
-    shape, axis = _top_shape(x, k, dim), checks.axis_of("dim", dim, x)
-    checks.require_supported(call, _RANKED, x)
-    checks.require_same_dtype(values, "self", x.dtype)
+    shape, axis = _top_shape(x, k, dim), dim % max(x.rank, 1)
+    checks.require_one_dtype(call, _RANKED, x, values)
     checks.require_supported(call, _INDICES, indices)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     if x.is_empty or values.is_empty or indices.is_empty:
         return
     checks.require_result_shape(values, shape)
     checks.require_result_shape(indices, shape)
-    dtype = _sorted_as(call, x) if x.size <= 32768 or k >= 8 else x.dtype
-    _write_first(call, x, dtype, k, axis, largest, values, indices)
+    keys = _narrowed_on_910(call, call.view(x)) if x.size <= 32768 or k >= 8 else call.view(x)
+    _write_first(call, Step("Topk"), keys.reshape(x.shape or (1,)), k, axis, largest, values, indices)
 
 
-def _sorted_as(call: Composer, x: Operand) -> DType:
-    return DType.FLOAT16 if x.dtype is DType.FLOAT and call.chip.family is Family.ASCEND910 else x.dtype
+def _narrowed_on_910(call: Composer, keys: Array) -> Array:
+    is_narrowed = keys.dtype is DType.FLOAT and call.chip.family is Family.ASCEND910
+    return call.cast(keys, DType.FLOAT16, "self") if is_narrowed else keys
 
 
 def _write_first(
-    call: Composer, x: Operand, dtype: DType, count: int, axis: int, descending: bool, values: Operand, indices: Operand
+    call: Composer, step: Step, keys: Array, count: int, axis: int, descending: bool, values: Operand, indices: Operand
 ) -> None:
-    if x.is_empty:
-        return
-    keys = read_with_an_axis(call, x, dtype)
     order = _order(keys, axis, descending).sliced(axis, 0, count)
     # The values go first: they leave the order in memory, where the indices find it without a second sort.
-    call.write(values, call.cast(structure.gather(call.view(x).reshape(keys.shape), axis, order), dtype), dtype)
-    call.write(indices, order)
+    call.write(values, call.step(step, structure.gather(keys, axis, order)), keys.dtype)
+    call.write(indices, order, None if call.chip.is_950 else DType.INT32)
 
 
 def _order(keys: Array, axis: int, descending: bool) -> Array:
-    whole = keys.moved(axis, -1)
+    whole = keys.to(computed_in(keys.dtype)).moved(axis, -1)
     rows = whole.squeezed(other for other, size in enumerate(whole.shape[:-1]) if size == 1)  # NumPy sorts 32 axes
     if descending:  # reversing before as well as after leaves equal elements in their order
         order = rows.shape[-1] - 1 - structure.argsort(rows.flipped(-1)).flipped(-1)

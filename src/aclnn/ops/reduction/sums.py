@@ -1,6 +1,7 @@
 """aclnnReduceSum, aclnnMean and aclnnSum."""
 
 import math
+from collections import deque
 from functools import reduce
 
 from aclnn.core.chips import ByChip
@@ -12,29 +13,24 @@ from aclnn.ir.formulas import from_parts
 from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
+from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks, promotion
-from aclnn.ops.first_declarations import attribute, dtype_param, int_array, operator, output, tensor, tensor_list
-from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
+from aclnn.ops.declaration import operator
+from aclnn.ops.reduction.axes import Axes, fill, reduced_axes, reduced_shape
 
 _SUMMED = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")
 _AVERAGED = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")
 _NOT_COMPLEX = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 _ADDENDS = ByChip("FLOAT FLOAT16 INT8 INT32 UINT8")
-
 _ADDENDS_PER_KERNEL = 16
 
 
 @operator(
-    "ReduceSum",
-    tensor("self", _SUMMED),
-    int_array("dims"),
-    attribute("bool keepDims"),
-    dtype_param("dtype", _SUMMED, const=False),
-    output("out", _SUMMED),
-    header="aclnn_reduce_sum.h",
-    library="math",
+    "ReduceSum(Tensor self, IntArray dims = [], bool keepDims = false, DataType dtype, out Tensor out)",
+    "math/reduce_sum",
+    {"self dtype out": _SUMMED},
     results=lambda x, dims, keep, dtype: [(dtype, reduced_shape(x, dims, keep))],
+    step=None,
 )
 def reduce_sum(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType, out: Operand) -> None:
     """Adds the elements along `dims`, or all if that is empty, after converting them to `dtype`."""
@@ -45,19 +41,20 @@ def reduce_sum(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType,
     if x.is_empty:
         return _fill_for_empty(call, out, 0)
     checks.require_result_shape(out, reduced_shape(x, dims, keep), invalid if x.rank else step_failed)
-    call.write(out, read_with_an_axis(call, x, dtype).reduce(Op.OR if dtype is DType.BOOL else Op.ADD, axes))
+    if not x.rank:
+        return call.write(out, call.view(x, dtype))
+    if x.dtype is DType.BOOL and dtype is DType.INT64 and x.size // out.size < 2**24:
+        dtype = DType.FLOAT  # which counts that far exactly
+    step, op = (Step("ReduceAny"), Op.OR) if dtype is DType.BOOL else (Step("ReduceSumOp", kernel="ReduceSum"), Op.ADD)
+    call.write(out, call.step(step, call.read(x, dtype).reduce(op, axes), dtype), dtype)
 
 
 @operator(
-    "Mean",
-    tensor("self", _AVERAGED),
-    int_array("dim"),
-    attribute("bool keepDim"),
-    dtype_param("dtype", _AVERAGED, const=False),
-    output("out", _AVERAGED),
-    header="aclnn_mean.h",
-    library="math",
-    results=lambda x, dims, keep, dtype: [(dtype, reduced_shape(x, dims, keep))],
+    "Mean(Tensor self, IntArray dim = [], bool keepDim = false, DataType dtype, out Tensor out)",
+    "math/mean",
+    {"self dtype out": _AVERAGED},
+    results=reduce_sum.results,
+    step=None,
 )
 def mean(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType, out: Operand) -> None:
     """Averages the elements along `dim`, or all if that is empty, after converting them to `dtype`.
@@ -74,12 +71,12 @@ def mean(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType, out: 
     if x.is_empty:
         return _fill_for_empty(call, out, math.nan)
     checks.require_result_shape(out, reduced_shape(x, dims, keep))
-    values = read_with_an_axis(call, x, dtype)
-    if promotion.is_complex(dtype):
-        total, count = values.sum(axes), x.size // out.size
-        call.write(out, from_parts(total.real / count, total.imag / count), dtype)
-    else:
-        call.write(out, (values.to(DType.INT64) if promotion.is_integral(dtype) else values).mean(axes), dtype)
+    if not x.rank:
+        return call.write(out, call.view(x, dtype), dtype)
+    values = call.read(x, dtype)
+    total, count = (values.to(DType.INT64) if promotion.is_integral(dtype) else values).sum(axes), x.size // out.size
+    result = from_parts(total.real / count, total.imag / count) if promotion.is_complex(dtype) else total / count
+    call.write(out, call.step(Step("ReduceMean"), result, dtype), dtype)
 
 
 def _fill_for_empty(call: Composer, out: Operand, value: float) -> None:
@@ -88,26 +85,32 @@ def _fill_for_empty(call: Composer, out: Operand, value: float) -> None:
 
 
 @operator(
-    "Sum",
-    tensor_list("tensors", _ADDENDS),
-    output("out", _ADDENDS),
-    header="aclnn_sum.h",
-    library="math",
+    "Sum(TensorList tensors, out Tensor out)",
+    "math/sum",
+    _ADDENDS,
     results=lambda tensors: [(tensors[0].dtype, checks.broadcast_shape(*tensors))],
+    step=None,
 )
 def sum_of_tensors(call: Composer, tensors: tuple[Operand, ...], out: Operand) -> None:
-    """Adds the tensors of a list, which broadcast."""
+    """Adds the tensors of a list, which broadcast.
+
+    If the first is FLOAT16, all are converted to FLOAT, so only then may their dtypes differ.
+    """
     if not tensors:
         raise invalid("tensors is empty, but must hold at least one tensor")
     checks.require_supported(call, _ADDENDS, *tensors, out)
-    checks.require_rank_at_most(call, checks.MOST_AXES, *tensors, out)
+    checks.require_rank_at_most(call, checks.MOST_AXES, *tensors)
     checks.require_shape(out, checks.broadcast_shape(*tensors))
     if out.is_empty:
         return
-    for x in tensors:
-        checks.require_same_dtype(x, "out", out.dtype)
-    terms = [call.read(x) for x in tensors]
-    while len(terms) > _ADDENDS_PER_KERNEL:
-        groups = (terms[start : start + _ADDENDS_PER_KERNEL] for start in range(0, len(terms), _ADDENDS_PER_KERNEL))
-        terms = [reduce(Array.__add__, group).stored() for group in groups]
-    call.write(out, reduce(Array.__add__, terms))
+    dtype = tensors[0].dtype
+    cast = DType.FLOAT if dtype is DType.FLOAT16 else None
+    for x in (out,) if cast else (*tensors, out):
+        if x.dtype is not dtype:
+            raise step_failed(f"{x.name} is {log_name(x.dtype)}, but must match tensors[0], {log_name(dtype)}")
+    terms = deque(call.read(x, cast) for x in tensors)
+    while len(terms) > 1:
+        group = [terms.popleft() for _ in range(min(len(terms), _ADDENDS_PER_KERNEL))]
+        total = call.step(Step("AccumulateNV2"), reduce(Array.__add__, group))
+        terms.append(total.stored() if terms else total)
+    call.write(out, terms[0], cast)

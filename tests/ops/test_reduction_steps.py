@@ -1,0 +1,82 @@
+"""Which kernels a card runs for a fold or a sort, and on which core."""
+
+import numpy as np
+import pytest
+from harness import meta, plan
+from oracle import A2, A3, A910, A950, B310, CHIPS, P310
+
+import aclnn
+
+AICORE, AICPU = "AICORE", "AICPU"
+
+
+def kernels(chip, name, *arguments):
+    return [(kernel, getattr(core, "name", core)) for kernel, core in plan(chip, name, *arguments).kernels]
+
+
+def sort_core(chip, dtype, length=9, *, stable=False, descending=False):
+    x = meta(dtype, (2, length))
+    return dict(kernels(chip, "Sort", x, stable, -1, descending, x, meta("INT64", x.shape))).get("Sort")
+
+
+def argsort_core(chip, dtype, length=9):
+    x = meta(dtype, (length, 2))
+    return dict(kernels(chip, "Argsort", x, 0, False, meta("INT64", x.shape)))["Sort"]
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_only_the_950_sorts_integers_on_the_ai_core(chip):
+    for dtype in ("INT8", "INT16", "INT32", "INT64", "UINT8"):
+        assert sort_core(chip, dtype) == argsort_core(chip, dtype) == (AICORE if chip == A950 else AICPU)
+    assert sort_core(chip, "BOOL") == (AICORE if chip == A950 else AICPU)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_floats_are_sorted_on_the_ai_core(chip):
+    assert {sort_core(chip, dtype) for dtype in ("FLOAT", "FLOAT16", "BF16")} == {AICORE}
+    assert argsort_core(chip, "FLOAT16") == AICORE
+    assert argsort_core(chip, "FLOAT") == (AICPU if chip == A910 else AICORE)  # only Sort narrows FLOAT first
+
+
+def test_the_310b_has_limits_of_its_own():
+    assert [sort_core(B310, "FLOAT", length) for length in (100_000, 100_001)] == [AICORE, AICPU]
+    assert [sort_core(B310, "FLOAT", stable=True, descending=down) for down in (True, False)] == [AICORE, AICPU]
+    assert sort_core(P310, "FLOAT", 100_001, stable=True) == AICORE
+
+
+def test_one_element_along_the_axis():
+    assert [argsort_core(chip, "FLOAT16", 1) for chip in (B310, P310, A3, A950)] == [AICORE, AICPU, AICPU, AICORE]
+    assert sort_core(A2, "INT32", 1) is None
+
+
+@pytest.mark.parametrize(
+    ("chip", "name", "inputs", "outputs", "expected"),
+    [
+        (A2, "Sort", ["BF16", False, 0, False], ["BF16", "INT64"], "Cast Sort Cast Cast"),
+        (A950, "Sort", ["BF16", False, 0, False], ["BF16", "INT64"], "Sort"),
+        (A950, "Argsort", ["FLOAT", 0, False], ["INT64"], "Sort Cast"),
+        (A2, "Cumprod", ["FLOAT", 0, "FLOAT"], ["FLOAT"], "Cumprod"),
+        (A2, "ReduceSum", ["BOOL", [1], True, "INT64"], ["INT64"], "Cast ReduceSum Cast"),
+        (A2, "ReduceSum", ["INT32", [1], True, "BOOL"], ["BOOL"], "Cast ReduceAny"),
+        (A2, "Amax", ["BOOL", [1], True], ["BOOL"], "Cast ReduceMax Cast"),
+        (A2, "ArgMax", ["INT32", 1, True], ["INT64"], "ArgMaxV2 Cast"),
+        (A950, "ArgMax", ["INT32", 1, True], ["INT64"], "ArgMaxV2"),
+        (A2, "ArgMin", ["INT32", 1, True], ["INT64"], "Cast ArgMin"),
+        (P310, "ArgMin", ["FLOAT", 1, True], ["INT64"], "ArgMin Cast"),
+        (A2, "Norm", ["FLOAT16", 2.0, [1], True], ["FLOAT"], "LpNormV2"),
+        (A2, "Norm", ["FLOAT", 2.0, [1], True], ["FLOAT16"], "LpNormV2 Cast"),
+        (A950, "Norm", ["FLOAT", 2.0, [1], True], ["FLOAT16"], "LpNormV2"),
+        (P310, "Norm", ["FLOAT16", 2.0, [1], True], ["FLOAT16"], "Cast LpNormReduceV2 LpNormUpdateV2 Cast"),
+        (A950, "All", ["FLOAT", [1], True], ["BOOL"], "ReduceAll"),
+        (A950, "Any", ["FLOAT", [1], True], ["UINT8"], "Cast ReduceAny Cast"),
+    ],
+)
+def test_casts_stand_where_cann_has_them(chip, name, inputs, outputs, expected):
+    dtype, *attributes = inputs
+    launched = kernels(chip, name, meta(dtype, (5, 1)), *attributes, *(meta(each, (5, 1)) for each in outputs))
+    assert [kernel for kernel, _ in launched] == expected.split()
+
+
+def test_truths_are_counted_in_integers_where_a_float_would_stall():
+    with aclnn.soc(A2):
+        assert aclnn.call("ReduceSum", np.ones(2**24 + 1, bool), dtype="INT64") == 2**24 + 1
