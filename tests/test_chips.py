@@ -17,6 +17,8 @@ def current():
 @pytest.mark.parametrize(
     ("chip", "names"),
     [
+        ("Ascend310B4", ["Ascend310B4", "Ascend310B", "310b", "310B4"]),
+        ("Ascend310B1", ["Ascend310B1", "310b1"]),
         (P310, [P310, "310p"]),
         (A910, [A910, "910a"]),
         (A2, [A2, "910b", "910B", "A2"]),
@@ -36,6 +38,15 @@ def test_bad_names():
         aclnn.soc("H100")
     with pytest.raises(TypeError):
         aclnn.soc(950)
+
+
+@pytest.mark.parametrize("name", ["Ascend910B", "ascend910b", " ASCEND910B "])
+def test_the_name_that_two_generations_share_is_refused_with_both(monkeypatch, name):
+    with refused(match="ambiguous.*Ascend910A.*A2"):
+        aclnn.soc(name)
+    monkeypatch.setenv("ACLNN_SOC", name)
+    with refused(match="ACLNN_SOC.*ambiguous.*Ascend910A.*A2"):
+        current()
 
 
 def test_blocks_nest_and_unwind():

@@ -1,7 +1,10 @@
 import sys
 
 import pytest
+from disks import disk_full_at
 from harness import output_of
+
+from aclnn.backends.disk_cache import cached
 
 CODE = "x = np.float32([1.5, -2]); print(aclnn.cast(x, 'int8'), aclnn.cast(x, 'float64'))"
 
@@ -86,3 +89,17 @@ def test_loading_an_entry_takes_little_memory(tmp_path):
     """
     _, warm = (int(output_of(code, ACLNN_CACHE_DIR=str(tmp_path))) for _ in range(2))
     assert warm < 1 << 20
+
+
+@pytest.mark.parametrize("size", [100, 20_000])
+def test_a_disk_that_fills_anywhere_in_an_entry_leaves_none(tmp_path, monkeypatch, size):
+    monkeypatch.setenv("ACLNN_CACHE_DIR", str(tmp_path))
+    code = b"k" * size
+    assert cached(b"identity", lambda: code) == cached(b"identity", bytes) == code
+    (entry,) = tmp_path.iterdir()
+    length = entry.stat().st_size
+    entry.unlink()
+    for limit in range(length - 1, -1, -(size // 100)):
+        with disk_full_at(limit):
+            made = cached(b"identity", lambda: code)
+        assert made == code and not entries(tmp_path)

@@ -53,6 +53,7 @@ def run(pytester, monkeypatch):
         (["--aclnn-soc=310p,950", "--aclnn-soc", "950"], [P310, A950], [A950]),
         (["--aclnn-soc=910B1"], ["Ascend910B1"], ["Ascend910B1"]),
         (["--aclnn-soc=310p"], [P310], []),
+        (["--aclnn-soc=310b"], ["Ascend310B4"], []),
     ],
 )
 def test_which_chips_run(run, options, everywhere, marked):
@@ -84,6 +85,14 @@ def test_a_bad_marker(run, arguments, complaint):
 def test_a_bad_option(run):
     result = run("def test_a(): pass", "--aclnn-soc=h100")
     assert result.ret == pytest.ExitCode.USAGE_ERROR and "--aclnn-soc: unknown chip 'h100'" in result.stderr.str()
+
+
+def test_an_ambiguous_chip(run):
+    message = "*ambiguous*Ascend910A*A2*"
+    run("def test_a(): pass", "--aclnn-soc=Ascend910B").stderr.fnmatch_lines([message])
+    run("import pytest\n@pytest.mark.aclnn_soc('Ascend910B')\ndef test_a(aclnn_soc): pass").stdout.fnmatch_lines(
+        [message]
+    )
 
 
 def test_it_is_installed_and_costs_other_suites_nothing(pytester, monkeypatch):

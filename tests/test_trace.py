@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+import math
 import os
 import subprocess
 import sys
@@ -8,13 +9,14 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from disks import disk_full_at
 
 import aclnn
 from aclnn.core.chips import DEFAULT_CHIP
 from aclnn.core.spec import make_spec, raw_spec
 from aclnn.observers import trace_reader
 from aclnn.observers.trace import Recorder
-from aclnn.observers.trace_format import CODECS, TraceError
+from aclnn.observers.trace_format import CODECS, TraceError, compact_json, encode_call
 from aclnn.ops.kinds import ParamKind
 from aclnn.ops.registry import find_operator
 from aclnn.plans import plan as plans
@@ -22,6 +24,7 @@ from aclnn.plans import plan as plans
 # Version 1 is a stored format: never change this file.
 VERSION_1 = (Path(__file__).parent / "data" / "trace-v1.jsonl").read_text()
 FIRST, SECOND, THIRD = VERSION_1.splitlines(keepends=True)
+KINDS = (Path(__file__).parent / "data" / "trace-v1-kinds.jsonl").read_text()  # as release 0.1.0 recorded it
 meta = aclnn.Tensor.meta
 
 PLAN = """
@@ -60,6 +63,53 @@ def test_version_1_is_read():
     assert cast.arguments == (make_spec("bf16", (2, 3)), aclnn.DType.FLOAT16, make_spec("half", (2, 3)))
     assert prod.arguments[:3] == (make_spec("double", (2, 3), (1, 2), 4, "NCHW", (4, 4)), -1, True)
     assert (one_hot.operator.name, one_hot.arguments[1], one_hot.arguments[3]) == ("OneHot", 3, None)
+
+
+def test_every_kind_that_version_1_had_is_read():
+    calls, cut_off = read(KINDS)
+    recorded = [json.loads(line)["args"] for line in KINDS.splitlines()]
+    assert [json.loads(compact_json(encode_call(call)))["args"] for call in calls] == recorded and not cut_off
+    scalars = [call.arguments[1].value for call in calls[:7]]
+    assert scalars == [1.5, 2**63 - 1, 2**64 - 1, True, 1638 / 2**14, -math.inf, 1 - 2j]
+
+
+def test_an_unknown_operator_stops_nothing():
+    first, unknown, third = read(VERSION_1.replace("ProdDim", "ProdDims"))[0]
+    assert [first, third] == read(FIRST + THIRD)[0]
+    assert encode_call(unknown) == {"op": "ProdDims", "args": json.loads(SECOND)["args"]}
+
+
+def test_numbers_keep_their_digits():
+    line = KINDS.splitlines(keepends=True)[1]
+    calls, _ = read("".join(line.replace(str(2**63 - 1), f"{2**53 + n}.0") for n in range(2)))
+    assert [call.arguments[1].value for call in calls] == [2**53, 2**53 + 1]
+    with pytest.raises(TraceError, match="FLOAT16 cannot hold 1e6"):
+        read(line.replace(str(2**63 - 1), "1e6").replace("INT64", "FLOAT16"))
+
+
+def test_the_sign_of_a_zero_is_recorded(trace):
+    for eps in (0.0, -0.0):
+        with pytest.raises(aclnn.AclnnError):
+            aclnn.plan("RmsNorm", None, None, eps, None, None)
+    assert [repr(call.arguments[2]) for call in read(trace.read_bytes())[0]] == ["0.0", "-0.0"]
+
+
+def test_a_disk_that_fills_anywhere_in_a_line_is_reported_and_loses_no_other(tmp_path, monkeypatch, capsys):
+    def record(limit=1 << 20):
+        monkeypatch.setattr(plans, "observers", [Recorder(str(path))])
+        with disk_full_at(limit):
+            aclnn.plan("Muls", meta("float", 2), 1e-30, meta("float", 2))
+
+    path = tmp_path / "t"
+    record()
+    line, (call,) = path.read_bytes(), read(path.read_bytes())[0]
+    for kept in range(len(line)):
+        path.write_bytes(line)
+        record(len(line) + kept)
+        assert capsys.readouterr().err.count("recording has stopped") == 1
+        record()
+        is_whole = kept == len(line) - 1
+        assert read(path.read_bytes()) == ([call] * (2 + is_whole), [2] if kept and not is_whole else []), kept
 
 
 def test_version_1_is_written(trace):
@@ -137,9 +187,10 @@ def test_other_spellings_are_the_same_calls(data):
     assert read(data) == read(VERSION_1)
 
 
-def test_a_last_line_may_be_cut_anywhere():
-    for kept in range(1, len(SECOND) - 1):
-        assert read(FIRST + SECOND[:kept]) == (read(FIRST)[0], [2])
+@pytest.mark.parametrize("line", [SECOND, '{"op":"Any","args":{"a":[-1.5e-05,1e+22,false,null,"\\u00e9\\n"]}}\n'])
+def test_a_last_line_may_be_cut_anywhere(line):
+    for kept in range(1, len(line) - 1):
+        assert read(FIRST + line[:kept]) == (read(FIRST)[0], [2])
 
 
 @pytest.mark.parametrize(
@@ -151,7 +202,7 @@ def test_a_last_line_may_be_cut_anywhere():
         (SECOND, "[" * 100_000 + "\n", "nested too deeply"),
         (SECOND, " " * 2**20 + "\n", "too many"),
         ('"version":1', '"version":2', "version is 2"),
-        ("ProdDim", "ProdDims", "did you mean ProdDim"),
+        ("ProdDim", "Prod Dim", "expected an operator's name"),
         ('"op"', '"name"', 'needs "op"'),
         ('"dim":-1,', "", "ProdDim takes self, dim"),
         ('"dim":-1', '"dim":true', "dim: expected an integer"),

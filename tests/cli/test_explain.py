@@ -70,7 +70,7 @@ def test_a_status(cli, word):
     ("line", "message"),
     [
         ("explain 123", "not a status"),
-        ("explain Csat float[2] half", "did you mean Cat, Cast"),
+        ("explain float[2] half", "not an operator's name"),
         ("explain Cast float[2]", "no value for dtype; the call is Cast self dtype [out]"),
         ("explain Cast float[2] half half[2] 1", "too many"),
         ("explain Cast float[2] half --sco 950", "--sco is not a parameter"),
@@ -81,11 +81,39 @@ def test_a_status(cli, word):
         ("explain Cast float[2] half --soc 123", "unknown chip"),
         ("explain ProdDim float[2] x true half", "dim: expected an integer"),
         ("explain {", "not JSON"),
-        ("ops Softmaks", "unknown operator"),
     ],
 )
 def test_mistakes(cli, line, message):
     assert cli(line).is_one_line_error(message)
+
+
+def test_a_misspelt_operator_is_not_known_and_gets_a_hint(cli):
+    code, out, _ = cli("explain Csat float[2] half")
+    assert code == 3 and "did you mean Cat, Cast" in out
+    assert cli("ops Softmaks").is_one_line_error("did you mean Softmax", code=3)
+
+
+@pytest.mark.parametrize(
+    ("word", "cause"),
+    [
+        *((word, "is missing or is for another chip") for word in ("561000", "561003", "561112", "EZ1013")),
+        ("561107", "ASCEND_OPP_PATH is not set"),
+        ("207000", "The limit is aclnn's"),
+    ],
+)
+def test_a_status_names_its_usual_cause(cli, word, cause):
+    assert cause in json.loads(cli(f"explain {word} --json").out)[0]["meaning"]
+
+
+@pytest.mark.parametrize(
+    "line", ["explain Neg float[2]", "run Neg [1]", "ops Neg", "check t", "cast x --to half -o y", "info"]
+)
+def test_the_ambiguous_chip_name_is_refused_with_both_meanings(cli, monkeypatch, line):
+    if line != "info":
+        assert cli(f"{line} --soc Ascend910B").is_one_line_error("ambiguous", "Ascend910A", "A2")
+    if line.startswith(("explain", "run", "info")):
+        monkeypatch.setenv("ACLNN_SOC", "Ascend910B")
+        assert cli(line).is_one_line_error("ACLNN_SOC", "ambiguous", "Ascend910A", "A2")
 
 
 def test_ops_shows_every_declaration(cli):

@@ -71,7 +71,7 @@ def test_an_input_is_replaced_only_when_asked(cli, name):
     assert cli(f"run Cast x.npy half -o {name}").is_one_line_error("--force")
     assert np.load("x.npy").dtype == np.float32
     cli(f"run Cast x.npy half -o {name} --force")
-    np.testing.assert_array_equal(np.load("x.npy"), X.astype(np.float16), strict=True)
+    np.testing.assert_array_equal(np.load(name), X.astype(np.float16), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -123,3 +123,53 @@ def test_a_npy_file_of_float8_e5m2(cli):
     np.save("f8.npy", X.T.astype(ml_dtypes.float8_e5m2))
     assert cli("run Cast f8.npy:float8_e5m2 float32 -o y.npy").code == 0
     np.testing.assert_array_equal(np.load("y.npy"), X.T.astype(ml_dtypes.float8_e5m2).astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("word", "expected"),
+    [
+        ("[9007199254740993,1.0]:int64", [2**53 + 1, 1]),
+        ("[9007199254740993.0,9.007199254740995e15]:int64", [2**53 + 1, 2**53 + 3]),
+        ("[18446744073709551615,1]", [2**64 - 1, 1]),
+        ("[18446744073709551615,1.0,true]:uint64", [2**64 - 1, 1, 1]),
+        ("[-9223372036854775807,0.0]:int64", [1 - 2**63, 0]),
+        ("[1e30,1000000000000000000000000000000]:double", [1e30, 1e30]),
+        # Each is just above a tie, and would fall on it in a wider float.
+        (f"[{2**60 + 2**36 + 1}]:float32", [2**60 + 2**37]),
+        ("[1.00048828125000000001,1.00048828125]:float16", [1 + 2**-10, 1]),
+        ("[1.00390625001]:bfloat16", [1 + 2**-7]),
+        ("[65519.9,3e-8,2e-8,1e-99999999999]:float16", [65504, 2**-24, 0, 0]),
+        ("[inf,-Infinity]:float16", [np.inf, -np.inf]),
+    ],
+)
+def test_written_values_are_rounded_once_or_not_at_all(cli, word, expected):
+    assert cli(f"run Flip {word} [] -o y.npy").code == 0
+    assert np.load("y.npy").tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "9223372036854775808:int64",
+        "1.0000000000000000001:int32",
+        "1e-400:int32",
+        "-1:uint64",
+        "2:bool",
+        "nan:int8",
+        "65520:float16",
+        "1e39:float32",
+        "1e39:complex64",
+        "1e400:double",
+        "1e99999999999:double",
+        "500:float8_e4m3fn",
+        "inf:float8_e4m3fn",
+        "3:float8_e8m0",
+    ],
+)
+def test_a_value_that_would_change_is_refused_in_a_tensor_and_in_a_scalar(cli, value):
+    assert cli(f"run Abs {value}").is_one_line_error("self: ", "cannot hold")
+    assert cli(f"run Muls [1.0] {value}").is_one_line_error("other: ", "cannot hold")
+
+
+def test_a_scalar_keeps_its_digits(cli):
+    assert cli("run Adds [0] 9007199254740993.0:int64 1").out.endswith("[9007199254740993]\n")

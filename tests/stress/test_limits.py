@@ -107,7 +107,7 @@ def cli(capsys):
     [
         (["explain", "Neg", f"float32{[1] * (RANK + 1)}"], 2, "at most 64 integers"),
         (["explain", "Neg", f"float32[{BYTES}]"], 2, "63 bits"),
-        (["explain", "Cat", "+".join(["float32[1]"] * (LIST + 1)), 0], 1, "more than 16,384 entries"),
+        (["explain", "Cat", "+".join(["float32[1]"] * (LIST + 1)), 0], 3, "more than 16,384 entries"),
         (["run", "Arange", 0, 2**59, 1], 2, "there is no memory"),
     ],
     ids=range(4),
@@ -151,4 +151,4 @@ def test_c(tmp_path):
         print(c("aclnnCatGetWorkspaceSize", members, 0, tensor(1), size, executor, gives=c_int))
         print(b"more than 16,384 entries" in c("aclGetRecentErrMsg", gives=c_char_p))
     """
-    assert output_of(program).splitlines() == ["True False", "True False False False", str(INVALID), "True"]
+    assert output_of(program).splitlines() == ["True False", "True False False False", str(UNSUPPORTED), "True"]

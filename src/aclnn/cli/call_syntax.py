@@ -1,53 +1,66 @@
 """A call as words on the command line: `Cast float32[2,3] float16`. It derives from the operator's declaration."""
 
-import json
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 from aclnn.cli.errors import InputError, reading
 from aclnn.cli.tensor_files import SUFFIXES, read_tensor, tensor_of_values
 from aclnn.core.dtypes import as_dtype
+from aclnn.core.status import AclnnError
 from aclnn.core.tensor import Tensor, make_tensor
-from aclnn.functions.binding import specs_of
-from aclnn.observers.trace_format import compact_json, decode_argument
+from aclnn.functions.binding import attribute, specs_of
+from aclnn.observers.trace_format import TraceError, compact_json, decode_argument, decode_tensor, fields_of
+from aclnn.observers.written_numbers import NOT_FINITE, Written, parse_json
 from aclnn.ops.declaration import Operator
-from aclnn.ops.kinds import ParamKind
-from aclnn.ops.signature import Param
+from aclnn.ops.kinds import Item
+from aclnn.ops.registry import all_operators
+from aclnn.ops.signature import REQUIRED, Param, map_tensors
 from aclnn.plans.operands import with_results
 
 _NAMED = re.compile(r"(--)?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _DESCRIBED = re.compile(r"([A-Za-z]\w*) *(?::? *[\[(]([^\])]*)[\])]|:([-\dxX*, ]*)(?=:|$))?((?::[^:]+)*)")
 _FILE = re.compile(f"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?::(.*))?", re.IGNORECASE | re.DOTALL)
-_VALUES = re.compile(r"(\[.*\]|[-+.\d][-+.\deE]*|true|false)(?::(\w+))?", re.IGNORECASE | re.DOTALL)
+_VALUES = re.compile(rf"(\[.*\]|[-+.\d][-+.\deE]*|true|false|{NOT_FINITE.pattern})(?::(\w+))?", re.I | re.DOTALL)
+_BARE_NOT_FINITE = re.compile(rf'(?<![\w"+-]){NOT_FINITE.pattern}(?![\w"])')
+_MEMBER = re.compile(r"(?:\{[^{}]*\}|\[[^][]*\]|[^,])+")
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _LIST_SEPARATOR = re.compile(r"(?<![\d.][eE])\+(?![^\[]*\])")
+_NULL = ("null", "none", "nullptr")
 _TENSOR_FORMS = "write a tensor as float16[2,3], x.npy, x.safetensors:NAME, x.bin:float16[2,3] or [1,2,3]:int32"
 
 
 def usage(operator: Operator) -> str:
-    return " ".join([operator.name, *(f"[{p.name}]" if _may_be_left_out(p) else p.name for p in operator.params)])
+    return " ".join([operator.name, *map(_usage_of, operator.params)])
+
+
+def _usage_of(param: Param) -> str:
+    if param.default is not REQUIRED and param.default is not None:
+        return f"[{param.name}={_unquoted(param.default)}]"
+    return f"[{param.name}]" if _may_be_left_out(param) else param.name
 
 
 def _may_be_left_out(param: Param) -> bool:
-    return param.is_optional or (param.is_output and not param.is_in_place)
+    return param.default is not REQUIRED or param.is_optional or not param.is_input
 
 
 def parse_arguments(operator: Operator, words: Sequence[str]) -> tuple[list[Any], list[str]]:
     """The C arguments, with a `Tensor` or None for each tensor, and the files read.
 
-    Outputs may be left out, and so may optional arguments, which are then null.
+    Outputs may be left out, and so may arguments with a default, and optional ones, which are then null.
     """
     given = _words_by_param(operator, words)
     files: list[str] = []
     values = {param: _parse(param, word, files) for param, word in given.items()}
+    for param in operator.inputs:
+        if param not in values and param.default is not REQUIRED and param.default is not None:
+            values[param] = attribute(param.kind, param.default, param.name)
     if any(param not in values for param in operator.outputs):
         inputs = specs_of(operator.inputs, [values.get(param) for param in operator.inputs])
         with reading():
-            defaults = dict(zip(operator.params, with_results(operator, inputs), strict=True))
-        values = {param: (spec := defaults[param]) and make_tensor(spec, None) for param in operator.outputs} | values
+            usual = map_tensors(operator.params, with_results(operator, inputs), lambda _, x: make_tensor(x, None))
+        values = {param: x for param, x in zip(operator.params, usual, strict=True) if not param.is_input} | values
     return [values.get(param) for param in operator.params], files
 
 
@@ -71,35 +84,50 @@ def _words_by_param(operator: Operator, words: Sequence[str]) -> dict[Param, str
     free = [param for param in operator.params if param not in given]
     if len(unnamed) < len(free):
         free.sort(key=lambda param: param in operator.outputs)
-    if len(unnamed) < sum(param in operator.inputs for param in free):
-        free.sort(key=_may_be_left_out)
+    if (too_few := sum(param.is_input for param in free) - len(unnamed)) > 0:
+        left_out = [param for param in free if param.is_input and _may_be_left_out(param)][-too_few:]
+        free = [param for param in free if param not in left_out]
     if len(unnamed) > len(free):
         raise InputError(f"there are too many arguments; the call is {usage(operator)}")
     given.update(zip(free, unnamed, strict=False))
-    if missing := [param.name for param in operator.inputs if param not in given and not param.is_optional]:
+    if missing := [param.name for param in operator.inputs if param not in given and not _may_be_left_out(param)]:
         raise InputError(f"no value for {', '.join(missing)}; the call is {usage(operator)}")
     return given
 
 
 def _parse(param: Param, word: str, files: list[str]) -> Any:
     """Most words are their JSON value in a trace, without the quotes."""
-    if word.lower() in ("null", "none", "nullptr") and param.kind.is_pointer:
+    if word.lower() in _NULL and param.kind.is_pointer:
         return None
-    if param.kind is ParamKind.TENSOR:
-        return _parse_tensor(param, word, files)
-    if param.kind is ParamKind.TENSOR_LIST:
-        member = replace(param, kind=ParamKind.TENSOR)
+    item = param.kind.item
+    if item is Item.TENSOR and param.kind.is_sequence:
         parts = [] if word == "[]" else [word] if os.path.isfile(word) else _LIST_SEPARATOR.split(word)
-        return tuple(_parse(member, part.strip(), files) for part in parts if part.strip())
-    value = word if param.kind is ParamKind.STRING else _json_or_text(word)
+        members = filter(None, map(str.strip, parts))
+        return tuple(None if member.lower() in _NULL else _parse_tensor(param, member, files) for member in members)
+    if item is Item.TENSOR:
+        return _parse_tensor(param, word, files)
     with reading(param.name):
-        if param.kind is ParamKind.INT_ARRAY:
-            value = _integers(word)
-        elif param.kind is ParamKind.SCALAR and ":" in word and not isinstance(value, dict):
-            number, _, dtype = word.rpartition(":")
-            value = {"dtype": dtype, "value": _json_or_text(number)}
+        if not param.kind.is_sequence:
+            value = _item(item, word)
+        else:
+            value = _integers(word) if item is Item.INTEGER else [_item(item, member) for member in _members(word)]
     with reading():
-        return decode_argument(param, bool(value) if param.kind is ParamKind.BOOL and value in (0, 1) else value)
+        return decode_argument(param, value)
+
+
+def _members(word: str) -> list[str]:
+    inner = (word[1:-1] if word[:1] + word[-1:] in ("[]", "()") else word).strip().removesuffix(",")
+    if ",".join(members := _MEMBER.findall(inner)) != inner:
+        raise InputError(f"expected values with one comma between them, not {word!r}")
+    return [member.strip() for member in members]
+
+
+def _item(item: Item, word: str) -> Any:
+    value = word if item is Item.TEXT else _json_or_text(word)
+    if item is Item.SCALAR and ":" in word and not isinstance(value, dict):
+        number, _, dtype = word.rpartition(":")
+        return {"dtype": dtype, "value": _json_or_text(number)}
+    return bool(value) if item is Item.TRUTH and type(value) is int and value in (0, 1) else value
 
 
 def _parse_tensor(param: Param, word: str, files: list[str]) -> Tensor:
@@ -113,15 +141,16 @@ def _parse_tensor(param: Param, word: str, files: list[str]) -> Tensor:
         if values := _VALUES.fullmatch(word):
             return tensor_of_values(_json_or_text(values[1]), values[2])
         fields = _json_or_text(word) if word.startswith("{") else _described(word)
-    with reading():
-        return make_tensor(decode_argument(param, fields), None)
+        spec = decode_tensor(fields)
+    assert spec
+    return make_tensor(spec, None)
 
 
 def _json_or_text(word: str) -> Any:
     try:
         if _NUMBER.fullmatch(word):  # JSON lacks .5, 2. and +2
-            return int(word) if word.lstrip("+-").isdigit() else float(word)
-        return json.loads(word.lower())
+            return int(word) if word.lstrip("+-").isdigit() else Written(word)
+        return parse_json(_BARE_NOT_FINITE.sub(r'"\g<0>"', word.lower()))
     except (ValueError, RecursionError):
         return word
 
@@ -151,7 +180,10 @@ def _integers(text: str) -> list[int]:
 
 def spell_call(call: dict[str, Any]) -> str:
     """A trace's call, in the words that `parse_arguments` reads."""
-    return " ".join([call["op"], *_spelled_arguments(call["args"])])
+    arguments = call["args"]
+    if operator := all_operators().get(call["op"]):
+        return " ".join([operator.name, *(_spelled(param, arguments[param.name]) for param in operator.params)])
+    return " ".join([call["op"], *(_spelled_without_a_kind(name, value) for name, value in arguments.items())])
 
 
 def spell_tensor(fields: dict[str, Any]) -> str:
@@ -163,17 +195,31 @@ def spell_tensor(fields: dict[str, Any]) -> str:
     return "".join([as_dtype(fields["dtype"]).numpy_name, compact_json(fields["shape"]), *options])
 
 
-def _spelled_arguments(arguments: dict[str, Any]) -> Iterator[str]:
-    for name, value in arguments.items():
-        if isinstance(value, dict) and "shape" in value:
-            yield spell_tensor(value)
-        elif isinstance(value, dict) and "value" in value:
-            yield f"{name}={_unquoted(value['value'])}:{as_dtype(value['dtype']).numpy_name}"
-        elif isinstance(value, list) and any(not isinstance(member, int) for member in value):
-            members = "+".join(spell_tensor(member) if member else "null" for member in value)
-            yield members + "+" * (members == "null")  # which alone would be no list at all
-        else:
-            yield f"{name}={_unquoted(value)}"
+def _spelled(param: Param, value: Any) -> str:
+    item = param.kind.item
+    if value is None:
+        return f"{param.name}=null"
+    if not param.kind.is_sequence:
+        return f"{param.name}=" * (item is not Item.TENSOR) + _spelled_item(item, value)
+    members = [_spelled_item(item, member) for member in value]
+    if item is Item.TENSOR and members:
+        return "+".join(members) + "+" * (members == ["null"])  # which alone would be no list at all
+    return f"{param.name}=[{','.join(members)}]"
+
+
+def _spelled_item(item: Item, value: Any) -> str:
+    if item is Item.TENSOR and value:
+        return spell_tensor(value)
+    if item is Item.SCALAR and value and "value" in value:
+        return f"{_unquoted(value['value'])}:{as_dtype(value['dtype']).numpy_name}"
+    return _unquoted(value)
+
+
+def _spelled_without_a_kind(name: str, value: Any) -> str:
+    try:
+        return spell_tensor(fields_of(value)) if decode_tensor(value) else f"{name}=null"
+    except (TraceError, AclnnError):
+        return f"{name}={_unquoted(value)}"
 
 
 def _unquoted(value: Any) -> str:

@@ -14,7 +14,7 @@ from aclnn.cli.checkpoint import CODES, DTYPES, Entry, header_bytes, read_header
 from aclnn.cli.conversion import Conversion, Loss
 from aclnn.cli.display import Cell, counted, print_table
 from aclnn.cli.errors import InputError, note, plain, reading
-from aclnn.cli.files import Force, open_input, require_replaceable, whole_file
+from aclnn.cli.files import Force, open_input, require_replaceable, whole_files
 from aclnn.cli.verdicts import AsJson
 from aclnn.core.chips import Chip, find_chip
 from aclnn.core.dtypes import DType, Kind, as_dtype
@@ -51,7 +51,8 @@ def cast(
         # The widest elements go first, so that every tensor is aligned.
         order = sorted(entries, key=lambda entry: -planned[entry.name].length // max(entry.size, 1))
         losses = {}
-        with whole_file(output) as file, _progress(sum(entry.length for entry in entries)) as advance:
+        total = sum(entry.length for entry in entries)
+        with whole_files() as create, create(output) as file, _progress(total) as advance:
             file.write(header_bytes([planned[entry.name] for entry in order], metadata))
             for entry in order:
                 is_kept = planned[entry.name] is entry

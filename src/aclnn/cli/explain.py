@@ -9,13 +9,25 @@ import typer
 
 from aclnn.cli.call_syntax import parse_arguments, spell_call
 from aclnn.cli.display import print_facts
-from aclnn.cli.errors import REFUSED, InputError, reading
+from aclnn.cli.errors import InputError, plain, reading
 from aclnn.cli.statuses import MEANINGS, NAMES, statuses_for
-from aclnn.cli.verdicts import AsJson, Socs, Verdict, chips_named, judge, on_ai_cpu
+from aclnn.cli.verdicts import (
+    AsJson,
+    Socs,
+    Verdict,
+    chips_named,
+    drawbacks,
+    exit_status,
+    judge,
+    kernels_on,
+    other_warnings,
+)
 from aclnn.core.chips import REPRESENTATIVES, Chip, current_chip, find_chip
-from aclnn.core.status import log_code
-from aclnn.observers.trace_format import Call, decode_call, encode_call, fields_of
+from aclnn.core.status import Unsupported, log_code
+from aclnn.level0.steps import Core
+from aclnn.observers.trace_format import Call, UnknownCall, decode_call, encode_call, fields_of
 from aclnn.observers.trace_reader import LONGEST_LINE
+from aclnn.observers.written_numbers import parse_json
 from aclnn.ops.registry import find_operator
 from aclnn.ops.signature import map_tensors
 
@@ -50,39 +62,61 @@ def explain(
     if as_json:
         print(json.dumps({**encode_call(call), "chips": {chip.name: verdict for chip, verdict in verdicts.items()}}))
     else:
-        print(spell_call(encode_call(call)))
+        print(plain(spell_call(encode_call(call))))
         for chip, verdict in verdicts.items():
             _print_verdict(call, chip, verdict)
-    if any(verdict["status"] for verdict in verdicts.values()):
-        raise typer.Exit(REFUSED)
+    raise typer.Exit(exit_status({verdict["verdict"] for verdict in verdicts.values()}))
 
 
-def _read_line(line: str) -> tuple[Call, object]:
+def _read_line(line: str) -> tuple[Call | UnknownCall, object]:
     try:
-        fields = fields_of(json.loads(line.lstrip("\ufeff")))
+        fields = fields_of(parse_json(line.lstrip("\ufeff")))
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"the line is not JSON: {error}") from None
     return decode_call(fields), fields.get("soc")
 
 
-def _read_words(name: str, words: list[str]) -> Call:
-    operator = find_operator(name)
+def _read_words(name: str, words: list[str]) -> Call | UnknownCall:
+    try:
+        operator = find_operator(name)
+    except Unsupported as error:
+        if not name.isidentifier():
+            raise InputError(f"{name!r} is not an operator's name, a status or a line of a trace") from None
+        return UnknownCall(name, {}, error)
     given = parse_arguments(operator, words)[0]
     return Call(operator, tuple(map_tensors(operator.params, given, lambda param, x: param.as_on_a_card(x._spec))))
 
 
-def _print_verdict(call: Call, chip: Chip, verdict: Verdict) -> None:
+def _print_verdict(call: Call | UnknownCall, chip: Chip, verdict: Verdict) -> None:
+    if verdict["verdict"] == "not_known":
+        print(f"\n{chip.name}: not known")
+        return print_facts([("reason", verdict["reason"])], "  ")
     if status := verdict["status"]:
         print(f"\n{chip.name}: refused with {status} ({NAMES.get(status)}, {log_code(status)})")
-        others = [other.name for other in REPRESENTATIVES if not judge(call, other)["status"]]
-        return print_facts([("reason", verdict["reason"]), ("accepted by", ", ".join(others) or "no chip")], "  ")
-    print(f"\n{chip.name}: accepted" + (f", but {on_ai_cpu(verdict)}" if verdict["verdict"] == "aicpu" else ""))
+        return print_facts([("reason", verdict["reason"]), *_other_chips(call)], "  ")
+    print(f"\n{chip.name}: accepted" + (f", but {but}" if (but := ", and ".join(drawbacks(verdict))) else ""))
     facts = [
         ("steps", " -> ".join(verdict["l0"]) or "none"),
         ("kernels", ", ".join(kernel.replace(":", " (") + ")" for kernel in verdict["kernels"]) or "none"),
         ("workspace", f"{verdict['workspace_size']} bytes"),
     ]
-    print_facts(facts + [("warning", warning) for warning in verdict["warnings"]], "  ")
+    if unknown := kernels_on(Core.UNKNOWN, verdict):
+        facts.append(("AI CPU", f"not known for {unknown}"))
+    print_facts(facts + [("warning", warning) for warning in other_warnings(verdict)], "  ")
+
+
+def _other_chips(call: Call | UnknownCall) -> list[tuple[str, str]]:
+    labels = {
+        "accepted": "accepted by",
+        "aicpu": "accepted by",
+        "other_values": "differs on",
+        "not_known": "not known on",
+    }
+    names: dict[str, list[str]] = {}
+    for chip in REPRESENTATIVES:
+        if label := labels.get(judge(call, chip)["verdict"]):
+            names.setdefault(label, []).append(chip.name)
+    return [(label, ", ".join(chips)) for label, chips in sorted(names.items())] or [("accepted by", "no chip")]
 
 
 def _explain_statuses(statuses: list[int], as_json: bool) -> None:

@@ -1,11 +1,11 @@
 """The `aclnn` command. Each subcommand is a function in the module of its name, loaded only when it is needed."""
 
 import importlib
-import io
 import os
 import signal
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -46,18 +46,35 @@ def _app(commands: Iterable[str]) -> typer.Typer:
     return app
 
 
+def _app_for(words: list[str]) -> typer.Typer:
+    return _app(words[:1] if words and words[0] in COMMANDS else COMMANDS)
+
+
 def execute(words: list[str]) -> None:
     """Ends by raising SystemExit."""
     with errors_as_one_line():
-        _app(words[:1] if words and words[0] in COMMANDS else COMMANDS)(words, prog_name="aclnn")
+        _app_for(words)(words, prog_name="aclnn")
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a tensor's name may not fit the locale
-    if sys.stdin is None:  # closed, which reads as empty
-        sys.stdin = open(os.devnull)  # noqa: SIM115
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) is signal.SIG_DFL:  # nohup stays in force
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # removes an unfinished output
-    execute(sys.argv[1:])
+    _open_streams()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Click would exit with 1, which here says that a chip refuses
+    _app_for(sys.argv[1:])  # its imports come before the handlers, since an exception can get lost in one
+    endings = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is not signal.SIG_IGN]
+    for ending in endings:
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))  # removes an unfinished output
+    try:
+        execute(sys.argv[1:])
+    finally:
+        for ending in endings:
+            signal.signal(ending, signal.SIG_DFL)
+        with suppress(OSError):  # or Python would try again to write what did not fit
+            sys.stdout.close()
+
+
+def _open_streams() -> None:
+    """stdout gets a buffer even under PYTHONUNBUFFERED, where Python drops the rest of a short write unnoticed."""
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115 (closed, which reads as empty)
+    stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    # A tensor's name may not fit the locale.
+    sys.stdout = open(os.dup(stdout.fileno()), "w", encoding=stdout.encoding, errors="backslashreplace")  # noqa: SIM115

@@ -7,7 +7,7 @@ import typer
 from aclnn.cli.call_syntax import usage
 from aclnn.cli.display import print_facts, print_table
 from aclnn.cli.errors import reading
-from aclnn.cli.verdicts import Socs, chips_named
+from aclnn.cli.verdicts import Socs, chip_heading, chips_named
 from aclnn.core.chips import REPRESENTATIVES, ByChip, Chip
 from aclnn.core.dtypes import DType
 from aclnn.ops.declaration import Operator
@@ -53,4 +53,4 @@ def _print_dtypes(title: str, supported: ByChip, chips: list[Chip]) -> None:
         if "yes" in marks:
             names_by_marks.setdefault(marks, []).append(dtype.name)
     rows = ([*marks, " ".join(names)] for marks, names in sorted(names_by_marks.items(), reverse=True))
-    print_table([*(chip.name.removeprefix("Ascend") for chip in chips), title], rows, wraps=title, figures=())
+    print_table([*map(chip_heading, chips), title], rows, wraps=title, figures=())

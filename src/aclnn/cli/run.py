@@ -1,9 +1,7 @@
 """`aclnn run`: any operator, from files to files."""
 
 import copy
-import os
 import warnings
-from contextlib import ExitStack
 from typing import Annotated
 
 import numpy as np
@@ -12,7 +10,7 @@ import typer
 import aclnn
 from aclnn.cli.call_syntax import parse_arguments, spell_tensor
 from aclnn.cli.errors import InputError, note, plain, reading
-from aclnn.cli.files import Force, require_replaceable, whole_file
+from aclnn.cli.files import Force, place_of, require_replaceable, whole_files
 from aclnn.cli.tensor_files import require_storable, write_tensor
 from aclnn.core.chips import current_chip, find_chip
 from aclnn.core.tensor import Tensor, make_tensor, memory_of
@@ -39,10 +37,10 @@ def run(
     with reading():
         declared, chip = find_operator(operator), find_chip(soc) if soc else current_chip()
     values, inputs = parse_arguments(declared, arguments or [])
-    outputs = [param for param, _, _ in declared.tensors_in(values) if param.is_output]
+    outputs = [name for param, name, _ in declared.tensors_in(values) if param.is_output]
     paths = output or []
-    if paths and not len(paths) == len({os.path.realpath(path) for path in paths}) == len(outputs):
-        raise InputError(f"give one -o for each output of {declared.name}: {', '.join(p.name for p in outputs)}")
+    if paths and not len(paths) == len({place_of(path) for path in paths}) == len(outputs):
+        raise InputError(f"give one -o for each output of {declared.name}: {', '.join(outputs)}")
 
     with aclnn.soc(chip.name), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -55,7 +53,7 @@ def run(
         require_replaceable(path, inputs, force)
     executor.run()
 
-    results = dict(zip((param.name for param in outputs), executor.outputs, strict=True))
+    results = dict(zip(outputs, executor.outputs, strict=True))
     if paths:
         return _write(paths, results)
     for name, tensor in results.items():
@@ -82,9 +80,10 @@ def _label(tensor: Tensor) -> str:
 
 def _write(paths: list[str], results: dict[str, Tensor]) -> None:
     lines = []
-    with ExitStack() as unfinished:  # no file gets its name until all are written
+    with whole_files() as create:
         for path, (name, tensor) in zip(paths, results.items(), strict=True):
-            stored = write_tensor(unfinished.enter_context(whole_file(path)), path, name, tensor)
+            with create(path) as file:
+                stored = write_tensor(file, path, name, tensor)
             widened = f", widened exactly to {stored.numpy_name} (.bin keeps the bytes)" * (stored is not tensor.dtype)
             lines.append(plain(f"{path}: {_label(tensor)}{widened}"))
     print(*lines, sep="\n")

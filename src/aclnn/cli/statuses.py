@@ -7,6 +7,11 @@ _IN_A_KERNEL = (
     "causes are an index outside its table, a view larger than its allocation, memory freed before the "
     "synchronise, and too small a workspace."
 )
+_NO_KERNELS = (
+    "The usual cause is that the kernel package, which is installed apart from the toolkit, is missing or is for "
+    "another chip. Install the one for this chip and this CANN release, and check that ASCEND_OPP_PATH leads to it."
+)
+_OTHER_RELEASE = "Check that the library and the kernel package are of one release."
 _TIMED_OUT = "ran past its time limit. Look for a very large tensor, or for a wait that nothing ends."
 
 MEANINGS = {
@@ -32,7 +37,10 @@ MEANINGS = {
     200001: "This function is not supported on this chip or in this release.",
     200002: "The device is not valid.",
     200006: "This feature is not supported on this chip or in this release.",
-    207000: "The runtime does not support this here, such as an asynchronous copy from host to host.",
+    207000: "From an operator of this package, it means that aclnn lacks that operator or one of its options. The "
+    "limit is aclnn's, and says nothing about a card: `aclnn check` shows such a call as not known, and Python raises "
+    "aclnn.Unsupported. From a runtime function, here as on a card, it means that the chip or its driver lacks the "
+    "feature, such as an asynchronous copy from host to host. aclGetRecentErrMsg tells which.",
     207001: "The device is out of memory. Look for a very large tensor or workspace, or for memory never freed.",
     207004: "No device is available. Look at the driver and at ASCEND_RT_VISIBLE_DEVICES.",
     361001: "A runtime call inside the operator failed. Look at the stream, the context and any earlier fault.",
@@ -51,27 +59,39 @@ MEANINGS = {
     507046: "The stream did not finish within the timeout of the synchronise. Its work is still queued.",
     507047: "The event was not reached within the timeout of the synchronise.",
     507899: "An internal error in the driver. The device's logs have the detail.",
-    561000: "An internal error in the operator library. aclSetAclOpExecutorRepeatable gives it for a plan that "
-    "cannot be repeated; that executor is still good for one run.",
+    561000: f"An internal error in the operator library. {_NO_KERNELS} The log then says that the operator's JSON "
+    "configuration file cannot be found (EZ1013). A kernel file that cannot be read gives it too. So does "
+    "aclSetAclOpExecutorRepeatable, for a plan that cannot be repeated; that executor is still good for one run.",
     561001: "A kernel could not infer its output's shape. The arguments' shapes probably do not fit together.",
     561002: "Tiling failed: the host's checks passed, but the kernel cannot take this shape, dtype or attribute. "
-    "A cast to DT_INT4 with an odd last axis is one case.",
-    561003: "No kernel binary matches these dtypes and formats. Check that this chip's kernel package is installed.",
+    "A cast to DT_INT4 with an odd last axis is one case. If every call fails so, the operator's tiling function "
+    "or its kernel may be missing from the installed package.",
+    561003: f"No kernel binary matches these dtypes and formats. {_NO_KERNELS}",
     561101: "The executor could not be created, usually for lack of host memory.",
     561102: "Phase 1 did not hand over its executor. That is a mistake in the operator's own host code.",
     561103: "A step inside the operator returned null. Despite the name, it is rarely a null pointer of yours: the "
     "arguments passed the first checks, and then a building block refused them. The usual causes are a pair of "
     "dtypes with no Cast kernel, a strided view that reaches outside its storage shape, and formats that differ. "
-    "Setting an address on a null executor gives it too. `aclnn explain` with the call names the cause.",
+    "Setting an address on a null executor gives it too. `aclnn explain` with the call names the cause. If that "
+    "accepts the call, suspect the card's kernel package: a step that fails with 561000 in phase 1 returns null too.",
     **dict.fromkeys(
         range(561104, 561120), "An operator package, or one of its JSON files, is missing or damaged. Reinstall it."
     ),
+    561104: "The operator was given another number of attributes than its kernel has.",
+    561105: "Two kernel binaries have the same key. Look for an operator that two installed packages define.",
+    561106: "The operator's implementation mode is not valid.",
+    561107: "ASCEND_OPP_PATH is not set, so no kernel can be found. Source the toolkit's set_env.sh.",
+    561112: f"The operator's kernel binaries were not loaded. {_NO_KERNELS}",
+    561114: f"The operator was given more attributes than its JSON file lists. {_OTHER_RELEASE}",
+    561115: f"The operator was given fewer attributes than its JSON file lists. {_OTHER_RELEASE}",
+    561116: "The operator's JSON file lists more than 32 inputs.",
 }
 NAMES = {0: "ACL_SUCCESS", **{code: name for name, code in reversed(STATUS_CODES.items())}}
 
 # A log code stands for several statuses.
 _BY_WORD = {
     "EZ1001": [161001, 161002, 561103],
+    "EZ1013": [561000],
     "EZ9903": [361001],
     "EZ9999": [561000, 561001, 561002, 561003],
     "ACLNN_SUCCESS": [0],

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from aclnn.cli.verdicts import Verdict, judge
 from aclnn.core.chips import Chip
 from aclnn.core.dtypes import DType
-from aclnn.observers.trace_format import Call, compact_json, encode_call
+from aclnn.observers.trace_format import Call, UnknownCall, compact_json, encode_call
 
 _MOST_PENDING = 100_000
+_RANKS = {"refused": 0, "other_values": 0, "not_known": 1, "aicpu": 2, "accepted": 3}
 
 
 class Row(NamedTuple):
@@ -26,6 +27,7 @@ class Tally:
     def __init__(self, chips: Sequence[Chip]) -> None:
         self.chips, self.calls, self.distinct = chips, 0, 0
         self.outcomes: Counter[tuple[Chip, str]] = Counter()  # of the distinct calls
+        self.on_ai_cpu: Counter[tuple[Chip, bool | None]] = Counter()  # of the accepted ones; None is not known
         self._database = sqlite3.connect("")
         self._database.execute(
             "CREATE TABLE calls (line INTEGER PRIMARY KEY, call TEXT UNIQUE, count INTEGER, kind TEXT, verdicts TEXT)"
@@ -34,14 +36,17 @@ class Tally:
     def close(self) -> None:
         self._database.close()
 
-    def register(self, call: Call, line: int) -> int:
+    def register(self, call: Call | UnknownCall, line: int) -> int:
         """Judges a call if it is new. Gives the line where it first appeared."""
         text = compact_json(encode_call(call))
         if known := self._database.execute("SELECT line FROM calls WHERE call = ?", (text,)).fetchone():
             return int(known[0])
         verdicts = [judge(call, chip) for chip in self.chips]
         self.distinct += 1
-        self.outcomes.update(zip(self.chips, (verdict["verdict"] for verdict in verdicts), strict=True))
+        for chip, verdict in zip(self.chips, verdicts, strict=True):
+            self.outcomes[chip, verdict["verdict"]] += 1
+            if not verdict["status"]:
+                self.on_ai_cpu[chip, verdict["on_ai_cpu"]] += 1
         row = line, text, _kind(call, verdicts), compact_json(verdicts)
         self._database.execute("INSERT INTO calls VALUES (?, ?, 0, ?, ?)", row)
         return line
@@ -77,9 +82,11 @@ class Tally:
             yield Row(line, calls, distinct, json.loads(call), json.loads(verdicts))
 
 
-def _kind(call: Call, verdicts: list[Verdict]) -> str:
+def _kind(call: Call | UnknownCall, verdicts: list[Verdict]) -> str:
     """Equal for calls with the same operator, dtypes and outcomes. The first character ranks them."""
     outcomes = [verdict["status"] or verdict["verdict"] for verdict in verdicts]
-    rank = 0 if any(verdict["status"] for verdict in verdicts) else 1 if "aicpu" in outcomes else 2
+    rank = min(_RANKS[verdict["verdict"]] for verdict in verdicts)
+    if isinstance(call, UnknownCall):
+        return f"{rank}{call.name}"
     dtypes = [dtype.value for value in call.arguments if isinstance(dtype := getattr(value, "dtype", value), DType)]
     return f"{rank}{call.operator.name}{dtypes}{outcomes}"

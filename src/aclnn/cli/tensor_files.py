@@ -15,8 +15,8 @@ from aclnn.cli.files import open_input
 from aclnn.core.dtypes import DType, Kind, as_dtype, numpy_dtype
 from aclnn.core.spec import Spec, make_spec
 from aclnn.core.tensor import Tensor, make_tensor, memory_of
-from aclnn.observers.trace_format import CODECS
-from aclnn.ops.kinds import ParamKind
+from aclnn.observers.trace_format import decode_number, decode_tensor
+from aclnn.observers.written_numbers import is_number
 
 SUFFIXES = (".npy", ".safetensors", ".bin")
 
@@ -45,7 +45,8 @@ def _mapped(file: BinaryIO, start: int, length: int) -> NDArray[np.uint8]:
 
 def _read_raw(file: BinaryIO, fields: dict[str, Any]) -> Tensor:
     length, bits = os.fstat(file.fileno()).st_size, as_dtype(fields["dtype"]).bits
-    spec = CODECS[ParamKind.TENSOR].decode({"shape": [length * 8 // bits], **fields})
+    spec = decode_tensor({"shape": [length * 8 // bits], **fields})
+    assert spec
     needed = spec.byte_reach[1]
     if not fields.keys() & {"strides", "offset", "storage_shape"} and needed != length:
         raise InputError(f"it has {length:,} bytes, but {spec.dtype} of shape {list(spec.shape)} takes {needed:,}")
@@ -82,6 +83,8 @@ def _read_npy(path: str, named_dtype: str | None) -> Tensor:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             array = _mapped_npy(path)
+    except OSError:  # such as no memory to map it, which is no fault of the file
+        raise
     except Exception as error:  # a damaged header fails in many ways, as far down as Python's tokenizer
         raise InputError(f"it is damaged, cut off, or not a .npy file of numbers: {error}") from None
     if array.dtype.kind not in "biufcV" or array.dtype.names:
@@ -100,17 +103,24 @@ def _read_npy(path: str, named_dtype: str | None) -> Tensor:
 
 def tensor_of_values(values: Any, named_dtype: str | None) -> Tensor:
     """From a JSON number or nested lists. Without a dtype, they are int64, float32 or bool, as in PyTorch."""
-    given = np.array(values)
-    if given.dtype.kind not in "biuf":
-        raise InputError("expected numbers, such as 1.5 or [[1,2],[3,4]]")
-    dtype = as_dtype(named_dtype or (np.float32 if given.dtype.kind == "f" else given.dtype))
+    given = np.array(values, object)  # any one dtype would change some of them
+    numbers = given.ravel().tolist()
+    if not all(map(is_number, numbers)):
+        raise InputError("expected numbers in rows of one length, such as 1.5 or [[1,2],[3,4]]")
+    dtype = as_dtype(named_dtype) if named_dtype else _usual_dtype(numbers)
     if (stored := numpy_dtype(dtype)) is None:
         raise InputError(f"{dtype} values can only come from a file")
-    with np.errstate(all="ignore"):
-        array = given.astype(stored)
-    if dtype.kind not in (Kind.FLOAT, Kind.COMPLEX) and not np.array_equal(array, given):
-        raise InputError(f"{dtype} cannot hold these values")
+    array = np.array([decode_number(dtype, number) for number in numbers], stored).reshape(given.shape)
     return _over(array, make_spec(dtype, array.shape))
+
+
+def _usual_dtype(numbers: list[Any]) -> DType:
+    kinds = set(map(type, numbers))
+    if kinds == {bool}:
+        return DType.BOOL
+    if int in kinds and kinds <= {bool, int}:
+        return DType.INT64 if max(numbers) < 2**63 else DType.UINT64
+    return DType.FLOAT
 
 
 def require_storable(path: str, spec: Spec) -> None:
@@ -120,6 +130,8 @@ def require_storable(path: str, spec: Spec) -> None:
         spec.dtype not in checkpoint.CODES or spec.size * spec.dtype.bits % 8
     ):
         raise InputError(f"{path}: safetensors cannot hold {spec.dtype} of shape {list(spec.shape)}; use .bin or .npy")
+    if not path.lower().endswith(".npy") and spec.dtype.bits < 8 and (spec.unpacked or not spec.is_contiguous):
+        raise InputError(f"{path}: a {spec.dtype} result that is not packed in order can only go to a .npy file")
 
 
 def write_tensor(file: BinaryIO, path: str, name: str, tensor: Tensor) -> DType:
@@ -127,9 +139,12 @@ def write_tensor(file: BinaryIO, path: str, name: str, tensor: Tensor) -> DType:
     if path.lower().endswith(".npy"):
         values = tensor.numpy()
         values = values if values.dtype.isbuiltin == 1 else values.astype(np.float32)
-        np.save(file, values, allow_pickle=False)
+        # Not np.save, which writes through a C stream of its own and ignores a failure when it closes that.
+        header = {"descr": values.dtype.str, "fortran_order": False, "shape": values.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(values.ravel().view(np.uint8).data)
         return as_dtype(values.dtype)
-    raw = tensor.raw()
+    raw = (tensor if tensor._spec.is_contiguous else tensor._copied()).raw()  # in place, it may be a view
     if path.lower().endswith(".safetensors"):
         entry = checkpoint.Entry(name, checkpoint.CODES[tensor.dtype], tensor.shape, raw.size)
         file.write(checkpoint.header_bytes([entry], None))

@@ -1,17 +1,21 @@
 """What each chip says to a call. Asking is no phase 1 of a program, so it is never traced."""
 
+from collections.abc import Collection, Iterator
 from typing import Annotated, Any
 
 import typer
 
-from aclnn.cli.errors import reading
+from aclnn.cli.errors import NOT_KNOWN, REFUSED, reading
 from aclnn.core.chips import REPRESENTATIVES, Chip, find_chip
-from aclnn.core.status import AclnnError
+from aclnn.core.status import AclnnError, Unsupported
 from aclnn.level0.steps import Core
-from aclnn.observers.trace_format import Call
+from aclnn.observers.trace_format import Call, UnknownCall
 from aclnn.plans.plan import Plan
 
 SCOPE = "This models the host's checks in phase 1, not tiling or missing kernels."
+
+OUTCOMES = ("accepted", "aicpu", "other_values", "refused", "not_known")
+"""A call has one of these on a chip. The first three are kinds of acceptance."""
 
 Verdict = dict[str, Any]
 """As `--json` prints it."""
@@ -33,21 +37,55 @@ def chips_named(options: list[str] | None) -> list[Chip]:
     return list(dict.fromkeys(chips))
 
 
-def judge(call: Call, chip: Chip) -> Verdict:
+def chip_heading(chip: Chip) -> str:
+    """Short, so that a column for each family fits a terminal. `--soc` takes it."""
+    short = (name for name in ("310B", "310P", "A2", "A3", "950") if find_chip(name) is chip)
+    return next(short, chip.name.removeprefix("Ascend"))
+
+
+def judge(call: Call | UnknownCall, chip: Chip) -> Verdict:
+    if isinstance(call, UnknownCall):
+        return _failure(call.error)
     try:
         plan = Plan(call.operator, chip, call.arguments)
     except AclnnError as error:
-        return {"verdict": "refused", "status": error.status, "reason": error.reason}
+        return _failure(error)
+    cores = {core for _, core in plan.kernels}
     return {
-        "verdict": "aicpu" if any(core is Core.AICPU for _, core in plan.kernels) else "accepted",
+        "verdict": "other_values" if plan.departures else "aicpu" if Core.AICPU in cores else "accepted",
         "status": 0,
         "l0": plan.steps,
         "kernels": [f"{name}:{core.value}" for name, core in plan.kernels],
+        "on_ai_cpu": True if Core.AICPU in cores else None if Core.UNKNOWN in cores else False,
         "workspace_size": plan.workspace_size,
         "warnings": plan.warnings,
+        "departures": plan.departures,
     }
 
 
-def on_ai_cpu(verdict: Verdict) -> str:
-    names = dict.fromkeys(kernel.partition(":")[0] for kernel in verdict["kernels"] if kernel.endswith(":AICPU"))
-    return f"the slow AI CPU runs {', '.join(names)}"
+def _failure(error: AclnnError) -> Verdict:
+    outcome = "not_known" if isinstance(error, Unsupported) else "refused"
+    return {"verdict": outcome, "status": error.status, "reason": error.reason}
+
+
+def exit_status(outcomes: Collection[str]) -> int:
+    if "refused" in outcomes or "other_values" in outcomes:
+        return REFUSED
+    return NOT_KNOWN if "not_known" in outcomes else 0
+
+
+def kernels_on(core: Core, verdict: Verdict) -> str:
+    kernels = (kernel.rpartition(":") for kernel in verdict["kernels"])
+    return ", ".join(dict.fromkeys(name for name, _, where in kernels if where == core.value))
+
+
+def drawbacks(verdict: Verdict) -> Iterator[str]:
+    """Of an accepted call."""
+    yield from (f"it gives other values: {departure}" for departure in verdict["departures"])
+    if verdict["on_ai_cpu"]:
+        yield f"the slow AI CPU runs {kernels_on(Core.AICPU, verdict)}"
+
+
+def other_warnings(verdict: Verdict) -> list[str]:
+    """A departure is a warning too, but has a line of its own."""
+    return [warning for warning in verdict["warnings"] if not warning.endswith(tuple(verdict["departures"]))]

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from aclnn.core.chips import Chip
@@ -77,7 +76,6 @@ def _ends_within_a_line(path: str) -> bool:
     return False
 
 
-@lru_cache(maxsize=1024)
 def _line(call: Call, chip: Chip, verdict: "Plan | int") -> bytes:
     record = {"version": VERSION, "soc": chip.name, **encode_call(call)}
     if isinstance(verdict, int):

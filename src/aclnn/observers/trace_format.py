@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, cast
 from aclnn.core.dtypes import DType, Kind, as_dtype, numpy_dtype
 from aclnn.core.scalar import NO_SCALAR, Scalar, make_scalar
 from aclnn.core.spec import LARGEST_RANK, Format, Shape, Spec, raw_spec, row_major
-from aclnn.core.status import AclnnError
+from aclnn.core.status import AclnnError, Unsupported
+from aclnn.observers.written_numbers import held_by, is_number
 from aclnn.ops.declaration import Operator
 from aclnn.ops.kinds import Item, ParamKind
 from aclnn.ops.registry import find_operator
@@ -35,6 +36,14 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]
 
 
+class UnknownCall(NamedTuple):
+    """Of an operator that we lack, so its arguments stay JSON."""
+
+    name: str
+    arguments: dict[str, Any]
+    error: Unsupported
+
+
 class Codec(NamedTuple):
     """Between an argument and its JSON value."""
 
@@ -42,9 +51,13 @@ class Codec(NamedTuple):
     decode: Callable[[Any], Any]
 
 
+def _shown(value: Any) -> str:
+    text = repr(value) if isinstance(value, float) else compact_json(value)
+    return text if len(text) <= 40 else text[:40] + "..."
+
+
 def _unexpected(wanted: str, value: Any) -> TraceError:
-    shown = compact_json(value)
-    return TraceError(f"expected {wanted}, not {shown if len(shown) <= 40 else shown[:40] + '...'}")
+    return TraceError(f"expected {wanted}, not {_shown(value)}")
 
 
 def _exactly(kind: type, wanted: str, value: Any) -> Any:
@@ -91,7 +104,7 @@ def _encode_tensor(spec: Spec | None) -> dict[str, Any] | None:
     return fields
 
 
-def _decode_tensor(value: Any) -> Spec | None:
+def decode_tensor(value: Any) -> Spec | None:
     if value is None:
         return None
     fields = fields_of(value, "a tensor or null")
@@ -112,12 +125,18 @@ def _encode_real(number: float) -> float | str:
     return number if math.isfinite(number) else str(number)
 
 
-def _real(value: Any) -> float:
-    if type(value) is str and value.lower().lstrip("+-") in ("inf", "infinity", "nan") and value[1] not in "+-":
-        return float(value)
-    if type(value) not in (int, float) or (type(value) is int and value.bit_length() > 1023):
+def decode_number(dtype: DType, value: Any) -> int | float:
+    if not is_number(value):
         raise _unexpected('a number, "inf", "-inf" or "nan"', value)
-    return float(value)
+    if (held := held_by(dtype, value)) is None:
+        raise TraceError(f"{dtype.name} cannot hold {_shown(value)}")
+    return held
+
+
+def _real(dtype: DType, value: Any) -> float:
+    if type(value) is bool:
+        raise _unexpected("a number", value)
+    return decode_number(dtype, value)
 
 
 def _encode_scalar(scalar: Scalar | None) -> dict[str, Any] | None:
@@ -142,15 +161,16 @@ def _decode_scalar(value: Any) -> Scalar | None:
     if fields.keys() - {"dtype"} != {"value"}:
         raise TraceError("a scalar has a value, and perhaps a dtype")
     number = fields["value"]
+    if dtype and (numpy_dtype(dtype) is None or dtype in NO_SCALAR):
+        raise TraceError(f"a scalar of {dtype.name} cannot be made from a number")
     if type(number) is list and len(number) == 2:
-        if dtype and dtype.kind is not Kind.COMPLEX:
+        dtype = dtype or DType.COMPLEX128
+        if dtype.kind is not Kind.COMPLEX:
             raise _unexpected(f"one number as a value of {dtype.name}", number)
-        return make_scalar(complex(*map(_real, number)), dtype)
-    number = number if type(number) in (bool, int) else _real(number)
-    scalar = make_scalar(number, dtype)
-    if isinstance(scalar.value, int) and scalar.value != number:
-        raise _unexpected(f"a value that {scalar.dtype.name} can hold", number)
-    return scalar
+        return make_scalar(complex(_real(dtype, number[0]), _real(dtype, number[1])), dtype)
+    if not dtype and isinstance(number, int):
+        return make_scalar(number)
+    return make_scalar(decode_number(dtype or DType.DOUBLE, number), dtype or DType.DOUBLE)
 
 
 def _list_of(wanted: str, item: Callable[[Any], Any], value: Any) -> tuple[Any, ...]:
@@ -166,13 +186,13 @@ def _in_range(kind: ParamKind, value: Any) -> int:
 def _codec(kind: ParamKind) -> Codec:
     precision = DType.FLOAT if kind.bits == 32 else DType.DOUBLE
     plural, encode, decode = {
-        Item.TENSOR: ("tensors", _encode_tensor, _decode_tensor),
+        Item.TENSOR: ("tensors", _encode_tensor, decode_tensor),
         Item.SCALAR: ("scalars", _encode_scalar, _decode_scalar),
         Item.TEXT: ("strings", str, partial(_exactly, str, "a string")),
         Item.DTYPE: ("dtypes", str, _dtype),
         Item.TRUTH: ("booleans", bool, partial(_exactly, bool, "true or false")),
         Item.INTEGER: ("integers", int, partial(_in_range, kind)),
-        Item.REAL: ("numbers", _encode_real, lambda value: make_scalar(_real(value), precision).value),
+        Item.REAL: ("numbers", _encode_real, partial(_real, precision)),
     }[kind.item]
     one = Codec(cast(Any, encode), cast(Any, decode))
     if not kind.is_sequence:
@@ -183,7 +203,9 @@ def _codec(kind: ParamKind) -> Codec:
 CODECS = {kind: _codec(kind) for kind in ParamKind}
 
 
-def encode_call(call: Call) -> dict[str, Any]:
+def encode_call(call: Call | UnknownCall) -> dict[str, Any]:
+    if isinstance(call, UnknownCall):
+        return {"op": call.name, "args": call.arguments}
     pairs = zip(call.operator.params, call.arguments, strict=True)
     encoded = {param.name: None if value is None else CODECS[param.kind].encode(value) for param, value in pairs}
     return {"op": call.operator.name, "args": encoded}
@@ -202,16 +224,19 @@ def require_known_version(fields: dict[str, Any]) -> None:
         raise TraceError(f"the format version is {version}, but this release of aclnn reads up to {VERSION}")
 
 
-def decode_call(fields: dict[str, Any]) -> Call:
+def decode_call(fields: dict[str, Any]) -> Call | UnknownCall:
     """From `fields_of` a line. The recorded chip and verdict are no part of the call."""
     require_known_version(fields)
     if "op" not in fields or "args" not in fields:
         raise TraceError('a call needs "op" and "args"')
-    try:
-        operator = find_operator(_exactly(str, "an operator's name", fields["op"]).strip())
-    except AclnnError as error:
-        raise TraceError(error.reason) from None
+    name = _exactly(str, "an operator's name", fields["op"]).strip()
+    if not name.isidentifier():
+        raise _unexpected("an operator's name", name)
     given = fields_of(fields["args"], "the arguments by name")
+    try:
+        operator = find_operator(name)
+    except Unsupported as error:
+        return UnknownCall(name, fields["args"], error)
     if given.keys() != {param.name.lower() for param in operator.params}:
         names = ", ".join(param.name for param in operator.params)
         raise TraceError(f"{operator.name} takes {names}, but the call has {', '.join(fields['args']) or 'nothing'}")

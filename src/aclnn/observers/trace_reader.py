@@ -11,10 +11,12 @@ from aclnn.observers.trace_format import (
     RECORD_START,
     Call,
     TraceError,
+    UnknownCall,
     decode_call,
     fields_of,
     require_known_version,
 )
+from aclnn.observers.written_numbers import parse_json
 
 LONGEST_LINE = 1 << 20
 MOST_REMEMBERED = 300_000  # in each of two tables, at about 110 bytes an entry
@@ -29,7 +31,9 @@ class TraceReader(Generic[Handle]):
     `on_cut_off` gets the number of each line that a crash left unfinished.
     """
 
-    def __init__(self, register: Callable[[Call, int], Handle], on_cut_off: Callable[[int], None]) -> None:
+    def __init__(
+        self, register: Callable[[Call | UnknownCall, int], Handle], on_cut_off: Callable[[int], None]
+    ) -> None:
         self._register, self._on_cut_off = register, on_cut_off
         self._by_line: dict[bytes, Handle] = {}
         self._by_call: dict[bytes, Handle] = {}  # for lines that differ only in an id, a chip or a verdict
@@ -56,7 +60,7 @@ class TraceReader(Generic[Handle]):
         if not record:
             return None
         try:
-            value = json.loads(record)
+            value = parse_json(record)
         except ValueError as error:
             return self._salvage(line, number, error)
         return _remember(self._by_line, key, self._handle(fields_of(value), number))
@@ -87,13 +91,14 @@ def _fails_at_its_end(error: ValueError) -> bool:
     if not isinstance(error, json.JSONDecodeError) or error.msg == "Extra data":
         return False
     rest = error.doc[error.pos :].partition("\0")[0].removesuffix(CUT_OFF_END.rstrip()).rstrip()
-    is_cut_word = any(word.startswith(rest) for word in ("true", "false", "null", "-", "."))
-    return is_cut_word or error.msg.startswith("Unterminated string")
+    is_cut_word = any(word.startswith(rest) for word in ("true", "false", "null", "-", ".", "e-", "e+"))
+    is_cut_escape = error.msg.startswith("Invalid \\") and len(rest) <= len("u0000")
+    return is_cut_word or is_cut_escape or error.msg.startswith("Unterminated string")
 
 
 def _parsed(text: str) -> dict[str, Any] | None:
     try:
-        return fields_of(json.loads(text))
+        return fields_of(parse_json(text))
     except ValueError:
         return None
 
