@@ -1,12 +1,14 @@
 """Operators that read or write at the places that indices name."""
 
+import math
+
 import numpy as np
 import torch
-from harness import STEP_FAILED
-from oracle import A2, A950
+from harness import STEP_FAILED, UNSUPPORTED
+from oracle import A2, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, in_place_table, table
 
-from cases.creation import BASIC, COMPLEX, WIDE_UNSIGNED, first_case
+from cases.creation import BASIC, COMPLEX, EXTREMES, NINE_AXES, WIDE_UNSIGNED, first_case, on_old_chips
 
 
 def _any(*shape, below, low=0, dtype="INT64"):
@@ -34,8 +36,10 @@ _TAKES = [
     (T(4, 3), 0, _any(below=4)),
     (T(), 0, _these([0])),
     (T(4, 3), 0, _any(0, below=4)),
+    *on_old_chips(EXTREMES, 0, _these([1, 0])),
 ]
 _BAD_TAKES = [
+    Refused(NINE_AXES, 0, _these([0]), match="9 axes"),
     Refused(T(3), 1, _these([0]), match="dim is 1"),
     Refused(T(3), 0, T(2), match="index is DT_FLOAT"),
     Refused(T(3, 2), 0, _these([0]), out=[T(2)], match="must have shape"),
@@ -62,6 +66,7 @@ table(
     _TAKES,
     [
         *_BAD_TAKES,
+        Refused(T(2, 3, format="FRACTAL_NZ"), 0, _these([0]), match="FRACTAL_NZ"),
         Refused(T(3), 0, _these([[0]]), match="0 or 1 axes"),
         Refused(T(), 0, _these([0, 0]), status=STEP_FAILED, match="must have one"),
     ],
@@ -81,6 +86,10 @@ table(
         (T(2, 2), 0, _any(0, 5, below=1)),
     ],
     [
+        Refused(T(3), 0, T(2), match="index is DT_FLOAT"),
+        Refused(NINE_AXES, 0, _any(*[1] * 9, below=1), match="9 axes"),
+        Refused(T(3), 0, _these([0]), out=[T(2)], match="out has shape"),
+        Refused(T(3), 1, _these([0]), match="dim is 1"),
         Refused(T(2, 3), 0, _these([0]), match="index has 1 axes"),
         Refused(T(2, 3), 0, _any(1, 4, below=1), match="larger on axis 1"),
         Refused(T(0, 3), 0, _any(1, 3, below=1), match="nothing along axis 0"),
@@ -98,9 +107,13 @@ _index_copy = table(
         (T(3, 5), 1, _these([4, 2, 0]), T(3, 3)),
         (T(4), 0, _these(2), T()),
         (T(), 0, _these([0]), T(1)),
-        (T(3, 2), 0, _these([]), T(0, 2)),
     ],
     [
+        Refused(T(3), 0, T(1), T(1), match="index is DT_FLOAT"),
+        Refused(NINE_AXES, 0, _these([0]), NINE_AXES, match="9 axes"),
+        Refused(T(3), 0, _these([0]), T(1), out=[T(2)], match="outRef has shape"),
+        Refused(T(3), -2, _these([0]), T(1), match="dim is -2"),
+        Refused(T(1, 1, 1), 0, _these([0]), T(1, 1, 1), out=[T(1, 1, 1, format="NCL")], match="format NCL"),
         Refused(T(3, 2), 0, _these([0]), T(2, 2), match=r"source has shape \[2, 2\]"),
         Refused(T(3, 2), 0, _these([0]), T(2), match="source has 1 axes"),
         Refused(T(3), 0, _these([[0]]), T(1), match="0 or 1 axes"),
@@ -108,7 +121,7 @@ _index_copy = table(
     ],
     exact=True,
 )
-in_place_table(_index_copy)
+in_place_table(_index_copy, cases=[*_index_copy.cases, (T(3, 2), 0, _these([]), T(0, 2))])
 
 _index_fill = table(
     "IndexFillTensor",
@@ -120,10 +133,20 @@ _index_fill = table(
         (T(), 0, [-1], 2),
         (T(3), 0, [], 2),
         (T(0, 2), 1, [1], 2),
+        (T(3, 2), 0, [-3, 2], 2),
+        *on_old_chips(T(3), 0, [1], -math.inf, rounds=True),
+        *on_old_chips(EXTREMES, 0, [1], 2),
         Case(T(2), 0, [1], 2**24 + 1, dtypes="INT32", chips=[A950]),
         Case(T(1), 0, [0], 2**24 + 1, dtypes="INT32", chips=[A2], reference=lambda *_: torch.tensor([2**24])),
     ],
-    [Refused(T(3), 0, [0, 3], 1, match=r"index\[1\] is 3"), Refused(T(3), 0, [0], 1j, match="must be real")],
+    [
+        Refused(T(3), 0, [-4], 1, match="is -4"),
+        Refused(T(3), 0, [0], 1, out=[T(2)], match="out has shape"),
+        Refused(NINE_AXES, 0, [0], 1, match="9 axes"),
+        Refused(T(3), 1, [0], 1, match="dim is 1"),
+        Refused(T(3), 0, [0, 3], 1, match=r"index\[1\] is 3"),
+        Refused(T(3), 0, [0], 1j, match="must be real"),
+    ],
     exact=True,
 )
 in_place_table(_index_fill)
@@ -156,15 +179,46 @@ def _reducing_scatters(source):
         *(Case(x, 1, along, source, mode, dtypes=f"{ordered} COMPLEX64") for mode in (1, 2)),
         *(Case(x, 0, across, source, mode, dtypes="FLOAT INT32") for mode in (1, 2)),
         *(Case(x, 0, across, source, mode, dtypes="FLOAT16 INT8 BOOL") for mode in (3, 4)),
-        Case(x, 1, _these([[4, 4, -1, 4], [0, 18, 1, 2]]), source, 5, dtypes="FLOAT FLOAT16"),
+        Case(x, 1, _these([[4, 4, -1, 4], [0, 18, 1, 2]]), source, 5, dtypes="FLOAT FLOAT16 INT32"),
+        Case(
+            T(values=[-8, 7]),
+            0,
+            _these([0, 1]),
+            T(values=[3, 3]) if isinstance(source, T) else source,
+            5,
+            dtypes="INT8",
+        ),
         Case(T(5), 0, _these([1, 3]), T(2) if isinstance(source, T) else source, 6),
     ]
 
 
+def _overflowing_scatters(source):
+    """Only a sum that the AI Core makes saturates, and only at the places that the indices name."""
+
+    def saturated_sums(x, dim, index, *rest):
+        result = _scattered(x, dim, index, *rest)
+        return result.scatter(dim, index, result.gather(dim, index).clamp(-65504, 65504))
+
+    def case(chip, rows, reduce, reference=None):
+        return Case(
+            EXTREMES, 1, _these([[0]] * rows), source, reduce, dtypes="FLOAT16", chips=[chip], reference=reference
+        )
+
+    on_ai_core = [case(chip, 3, 1, saturated_sums) for chip in (P310, A910)]
+    return [*on_ai_core, case(P310, 2, 1), case(P310, 3, 2), case(B310, 3, 1), case(A910, 3, 3), case(A2, 3, 1)]
+
+
 def _bad_scatters(source):
     return [
-        Refused(T(3), 0, _these([0]), source, 5, dtype="INT32", match="reduce 5 for DT_INT32 is not implemented"),
-        Refused(T(3), 0, _these([0]), source, 3, dtype="COMPLEX64", match="reduce 3 for DT_COMPLEX64 is not"),
+        Refused(T(3), 0, _these([0]), source, 5, dtype="BOOL", status=UNSUPPORTED, match="reduce 5 for DT_BOOL"),
+        Refused(
+            T(3), 0, _these([0]), source, 3, dtype="COMPLEX64", status=UNSUPPORTED, match="reduce 3 for DT_COMPLEX64"
+        ),
+        Refused(T(3), 0, T(1), source, 0, match="index is DT_FLOAT"),
+        Refused(NINE_AXES, 0, _any(*[1] * 9, below=1), source, 0, match="9 axes"),
+        Refused(T(3), 0, _these([0]), source, 0, out=[T(2)], match="out has shape"),
+        Refused(T(3), 0, _these([0]), source, 0, out=[T()], status=STEP_FAILED, match="out has shape"),
+        Refused(T(3), 0, _these([]), source, 0, out=[T(2)], status=STEP_FAILED, match="out has shape"),
         Refused(T(3), 1, _these([0]), source, 0, match="dim is 1"),
         Refused(T(3, 1), 0, _these([[0, 0]]), source, 0, match="larger on axis 1"),
         Refused(T(3), 0, _these(0), source, 0, chip=A2, match="index has 0 axes"),
@@ -175,8 +229,14 @@ _scatter = table(
     "Scatter",
     _scattered,
     _SCATTERED,
-    [(*case, 0) for case in _SCATTERS] + _reducing_scatters(T(values=np.arange(76).reshape(4, 19) % 7 / 2)),
-    [*_bad_scatters(T(1)), Refused(T(3), 0, _these([0, 1]), T(1), 0, match="larger on axis 0 than src's")],
+    [(*case, 0) for case in _SCATTERS]
+    + _reducing_scatters(T(values=np.arange(76).reshape(4, 19) % 7 / 2))
+    + _overflowing_scatters(T(values=[[60000]] * 3)),
+    [
+        *_bad_scatters(T(1)),
+        Refused(T(3), 0, _these([0]), T(1, 1), 0, match="src has 2 axes"),
+        Refused(T(3), 0, _these([0, 1]), T(1), 0, match="larger on axis 0 than src's"),
+    ],
     exact=True,
 )
 in_place_table(_scatter)
@@ -185,7 +245,7 @@ _scatter_value = table(
     "ScatterValue",
     _scattered,
     _SCATTERED,
-    [(*case[:3], 3, 0) for case in _SCATTERS] + _reducing_scatters(3),
+    [(*case[:3], 3, 0) for case in _SCATTERS] + _reducing_scatters(3) + _overflowing_scatters(60000),
     [*_bad_scatters(1), Refused(T(3), 0, _these([0]), 1j, 0, match="must be real")],
     exact=True,
 )

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from harness import STEP_FAILED, meta, plan, refused
-from oracle import A2, A950, assert_same
+from oracle import A2, A950, B310, P310, assert_same
 
 import aclnn
 from aclnn.core.status import Status
@@ -126,3 +126,38 @@ def test_stack_gives_an_inner_status_for_a_null_argument():
         plan(A2, "Stack", None, 0, meta("FLOAT", [1, 2]))
     with refused(STEP_FAILED, "out is null"):
         plan(A2, "Stack", [meta("FLOAT", [2])], 0, None)
+
+
+@pytest.mark.parametrize(("value", "code"), [(1, 127), (2.0**-126, 1), (2.0**127, 254)])
+def test_scales_are_padded_with_a_power_of_two(value, code):
+    padded = aclnn.call("ConstantPadNd", np.ones(1, ml_dtypes.float8_e8m0fnu), [1, 0], value)
+    assert padded.view("u1").tolist() == [code, 127]
+
+
+def test_an_empty_index_copy_is_marked_because_a_card_copies_nothing():
+    x, out = np.ones((3, 2), "f4"), np.zeros((3, 2), "f4")
+    with pytest.warns(aclnn.AclnnWarning, match="a card leaves outRef unwritten"):
+        planned = run("IndexCopy", x, 0, np.zeros(0, "i8"), x[:0], out)
+    assert planned._plan.departures and (out == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("chip", "name", "arguments", "expected"),
+    [
+        (B310, "Arange", (0, 4, 1, meta("INT64", [4])), [("Range", "AICPU")]),
+        (P310, "Arange", (0, 4, 1, meta("INT64", [4])), [("Range", "AICORE")]),
+        (A2, "InplaceZero", (meta("INT16", [4]),), [("ZerosLike", "AICPU")]),
+        (A2, "InplaceCopy", (meta("FLOAT", [4]), meta("FLOAT", [4])), []),
+        (A2, "InplaceCopy", (meta("FLOAT", [4]), meta("DOUBLE", [1])), [("Cast", "AICPU")]),
+        (A2, "Cat", ([meta("INT8", [4])], 0, meta("FLOAT", [4])), [("Cast", "AICORE")]),
+        (A2, "Cat", ([meta("INT8", [2])] * 2, 0, meta("FLOAT", [4])), [("ConcatD", "UNKNOWN"), ("Cast", "AICORE")]),
+    ],
+)
+def test_the_kernels_of_a_card(chip, name, arguments, expected):
+    assert [(kernel, getattr(core, "name", core)) for kernel, core in plan(chip, name, *arguments).kernels] == expected
+
+
+@pytest.mark.parametrize(("name", "reference"), [("Cat", np.concatenate), ("Stack", np.stack), ("Sum", sum)])
+def test_a_list_of_a_thousand_tensors(name, reference):
+    tensors = list(np.arange(3000, dtype="i4").reshape(1000, 3))
+    assert_same(aclnn.call(name, tensors), reference(tensors))

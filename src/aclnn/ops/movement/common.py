@@ -1,7 +1,9 @@
 """What the operators that move elements share."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
+from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import INTEGRAL
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
@@ -11,38 +13,63 @@ from aclnn.ir.array import Array, full
 from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
+from aclnn.ops import checks
+from aclnn.ops.declaration import Operator, Results, operator
+from aclnn.ops.signature import Takes
 
+INDICES = ByChip("INT32 INT64")
 BASIC = f"FLOAT FLOAT16 {INTEGRAL}"
 
-Span = tuple[int, int, int]
+Span = tuple[int, int | None, int]
 """Start, stop and step, as in a slice."""
 
 
-def require_whole_bytes(x: Operand) -> None:
-    if x.dtype.bits < 8:
-        raise unsupported(f"{x.name} of {log_name(x.dtype)}")
+def mover(
+    signature: str,
+    source: str,
+    values: ByChip,
+    shape: Callable[..., Shape] | None = None,
+    step: str = "",
+    doc: str = "",
+) -> Callable[[Callable[..., None]], Operator]:
+    """Declares an operator whose one result has the dtype of its first tensor, which it checks before all else.
+
+    `shape` takes the inputs; without it the result has the first tensor's. Without a `step`, it takes its own.
+    """
+    takes: Takes = {"index": INDICES, "self out": values} if "Tensor index" in signature else values
+
+    def results(x: Operand, *others: object) -> Results:
+        return [(x.dtype, shape(x, *others) if shape else x.shape)]
+
+    def declare(move: Callable[..., None]) -> Operator:
+        def compose(call: Composer, x: Operand, *others: Operand) -> None:
+            checks.require_one_dtype(call, values, x, others[-1])
+            move(call, x, *others)
+
+        own, text = Step(step) if step else None, doc or move.__doc__ or ""
+        return operator(signature, source, takes, results=results, step=own, doc=text)(compose)
+
+    return declare
 
 
 def with_an_axis(call: Composer, x: Operand) -> Array:
     return call.view(x).reshape(x.shape or (1,))
 
 
-def converted(call: Composer, x: Operand, *dtypes: DType) -> Array:
-    """Cast to each dtype in turn, which the chip must have kernels for. Where it has them already, its bits."""
-    values = call.view(x)
-    for dtype in dtypes:
-        if dtype is not values.dtype:
-            values = call.cast(values, dtype, x.name)
-    return values
+def in_whole_bytes(values: Array) -> Array:
+    """For joining: pieces that share a byte cannot be stored apart. Narrowing the result again is exact."""
+    return values.to(DType.FLOAT) if values.dtype.bits < 8 else values
 
 
 def filled(shape: Shape, value: Scalar, dtype: DType) -> Array:
     """A scalar is converted on the host, not by the chip's Cast."""
     number = value.value
     if dtype is DType.FLOAT8_E8M0:
-        if number != 0:
-            raise unsupported(f"a value other than 0 for {log_name(dtype)}")
-        return full(shape, 0, DType.UINT8).reinterpreted(dtype)
+        fraction, exponent = math.frexp(number.real)
+        if number != 0 and not (fraction == 0.5 and -126 < exponent <= 128):
+            raise unsupported(f"a value other than 0 or a power of two for {log_name(dtype)}")
+        return full(shape, exponent + 126 if number else 0, DType.UINT8).reinterpreted(dtype)
     if dtype is DType.BOOL and value.dtype.kind is Kind.FLOAT:
         number = abs(number) >= (2.0**-52 if value.dtype is DType.DOUBLE else 2.0**-23)
     return full(shape, number, dtype)

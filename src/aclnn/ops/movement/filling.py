@@ -4,14 +4,14 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
 from aclnn.core.dtypes import log_name
 from aclnn.core.scalar import Scalar
-from aclnn.core.status import invalid, unsupported
+from aclnn.core.status import invalid
 from aclnn.ir.array import full
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import no_results
-from aclnn.ops.first_declarations import in_place, operator, scalar, tensor
-from aclnn.ops.movement.common import BASIC, converted, filled
+from aclnn.ops.declaration import operator
+from aclnn.ops.movement.common import BASIC, filled
 from aclnn.ops.promotion import defined, promote
 
 _COPIED = ByChip(f"{BASIC} DOUBLE BF16 {WIDE_UNSIGNED} {COMPLEX} {FP8} FLOAT8_E8M0")
@@ -19,16 +19,11 @@ _FROM_SCALAR = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2=f"BF16 {WIDE_UNSIGNED
 _FROM_TENSOR = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16")
 _ZEROS = ByChip(f"{BASIC} DOUBLE BF16 UINT16 {COMPLEX}", on_950=f"{FP8} {FP4}")
 _ONES = ByChip(f"{BASIC} DOUBLE", from_a2="BF16")
+_FILL = Step("Fill")
+_ZERO = Step("ZerosLike", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", from_a2="BF16", on_950=f"{FP8} {FP4}"))
 
 
-@operator(
-    "InplaceCopy",
-    in_place("selfRef", _COPIED),
-    tensor("src", _COPIED),
-    header="aclnn_copy.h",
-    library="math",
-    results=no_results,
-)
+@operator("InplaceCopy(inout Tensor selfRef, Tensor src)", "math/copy", _COPIED, step=None)
 def copy(call: Composer, x: Operand, source: Operand) -> None:
     """Copies `src` into `selfRef`, casting and broadcasting it."""
     checks.require_supported(call, _COPIED, x, source)
@@ -36,17 +31,11 @@ def copy(call: Composer, x: Operand, source: Operand) -> None:
     if checks.broadcast_shape(x, source) != x.shape:
         raise invalid(f"src has shape {list(source.shape)}, which does not broadcast to selfRef's, {list(x.shape)}")
     if not x.is_empty:
-        call.write(x, converted(call, source, x.dtype).broadcast_to(x.shape))
+        values = call.view(source, None if source.dtype is x.dtype else x.dtype)
+        call.write(x, values if source.shape == x.shape else call.broadcast(values, x.shape))
 
 
-@operator(
-    "InplaceFillScalar",
-    in_place("selfRef", _FROM_SCALAR),
-    scalar("value"),
-    header="aclnn_fill_scalar.h",
-    library="math",
-    results=no_results,
-)
+@operator("InplaceFillScalar(inout Tensor selfRef, Scalar value)", "math/fill_scalar", _FROM_SCALAR, step=_FILL)
 def fill_scalar(call: Composer, x: Operand, value: Scalar) -> None:
     """Sets every element of `selfRef` to `value`.
 
@@ -59,12 +48,7 @@ def fill_scalar(call: Composer, x: Operand, value: Scalar) -> None:
 
 
 @operator(
-    "InplaceFillTensor",
-    in_place("selfRef", _FROM_TENSOR),
-    tensor("value"),
-    header="aclnn_fill_tensor.h",
-    library="math",
-    results=no_results,
+    "InplaceFillTensor(inout Tensor selfRef, Tensor value)", "math/fill_tensor", {"selfRef": _FROM_TENSOR}, step=_FILL
 )
 def fill_tensor(call: Composer, x: Operand, value: Operand) -> None:
     """Sets every element of `selfRef` to the one element of `value`."""
@@ -73,26 +57,24 @@ def fill_tensor(call: Composer, x: Operand, value: Operand) -> None:
     if value.shape not in ((), (1,)):
         raise invalid(f"value has shape {list(value.shape)}, but must have shape [] or [1]")
     if not x.is_empty:
-        call.write(x, converted(call, value, x.dtype))
+        call.write(x, call.view(value, x.dtype))
 
 
-@operator("InplaceZero", in_place("selfRef", _ZEROS), header="aclnn_zero.h", library="math", results=no_results)
+@operator("InplaceZero(inout Tensor selfRef)", "math/zero", _ZEROS, step=_ZERO)
 def zero(call: Composer, x: Operand) -> None:
-    """Sets every element of `selfRef` to 0.
-
-    Not implemented, and refused: a strided tensor of 4 bits.
-    """
+    """Sets every element of `selfRef` to 0."""
     checks.require_supported(call, _ZEROS, x)
-    if x.dtype.bits < 8 and not (x.is_empty or x.spec.is_contiguous):
-        raise unsupported(f"a strided selfRef of {log_name(x.dtype)}")
-    call.write(x, full(x.shape, 0, x.dtype))
+    if x.is_empty:
+        return
+    if x.rank > checks.MOST_AXES and _ZERO.core(call.chip, x.dtype) is Core.AICPU:
+        raise step_failed(f"selfRef has {x.rank} axes; the AI CPU, which clears {log_name(x.dtype)}, takes at most 8")
+    call.write(x, full(call.view(x).shape, 0, x.dtype))
 
 
-@operator(
-    "InplaceOne", in_place("selfRef", _ONES, const=True), header="aclnn_ones.h", library="math", results=no_results
-)
+@operator("InplaceOne(inout const Tensor selfRef)", "math/ones", _ONES, step=Step("OnesLike"))
 def one(call: Composer, x: Operand) -> None:
     """Sets every element of `selfRef` to 1."""
     checks.require_supported(call, _ONES, x)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
-    call.write(x, full(x.shape, 1, x.dtype))
+    if not x.is_empty:
+        call.write(x, full(call.view(x).shape, 1, x.dtype))

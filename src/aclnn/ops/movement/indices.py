@@ -1,6 +1,5 @@
 """Tensors of indices, as the operators that pick and place take them."""
 
-from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
@@ -9,8 +8,6 @@ from aclnn.ir.formulas import where
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.ops.movement.common import with_an_axis
-
-INDICES = ByChip("INT32 INT64")
 
 
 def checked_places(call: Composer, index: Operand, x: Operand, axis: int, *, from_end: bool) -> Array:

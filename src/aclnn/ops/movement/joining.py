@@ -1,25 +1,24 @@
 """Joining a list of tensors: along an axis that they have, or a new one."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Shape, resized
-from aclnn.core.status import Status, invalid
+from aclnn.core.status import invalid
 from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
+from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results
-from aclnn.ops.first_declarations import attribute, operator, output, tensor_list
-from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, converted
+from aclnn.ops.declaration import Results, operator
+from aclnn.ops.movement.common import BASIC, in_whole_bytes
 from aclnn.ops.promotion import common_dtype, require_result_fits
 
-_JOINED = ByChip(f"{BASIC} DOUBLE COMPLEX64", from_a2="BF16", on_950=f"{WIDE_UNSIGNED} {FP8} FLOAT8_E8M0 {FP4}")
+_NEWER = f"{WIDE_UNSIGNED} {FP8} FLOAT8_E8M0 {FP4}"
+_JOINED = ByChip(f"{BASIC} DOUBLE COMPLEX64", from_a2="BF16", on_310b="BF16", on_950=_NEWER)
 _STACKED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")
 
 
@@ -46,18 +45,12 @@ def _cat_results(tensors: Sequence[Operand], dim: int) -> Results:
 
 
 @operator(
-    "Cat",
-    tensor_list("tensors", _JOINED),
-    attribute("int64_t dim"),
-    output("out", _JOINED),
-    header="aclnn_cat.h",
-    library="math",
-    results=_cat_results,
+    "Cat(TensorList tensors, int64_t dim = 0, out Tensor out)", "math/cat", _JOINED, results=_cat_results, step=None
 )
 def cat(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) -> None:
     """Joins the tensors along the axis `dim`, in their common dtype.
 
-    Tensors of shape [0] are passed over. The 4-bit dtypes are not implemented.
+    Tensors of shape [0] are passed over. One of 4 bits must have an even number of elements from `dim` on.
     """
     tensors = _counted(tensors)
     if not tensors:
@@ -75,12 +68,15 @@ def cat(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) -> N
     parts = [x for x in tensors if not x.is_empty]
     if not parts:
         return
-    is_alone = len(parts) == 1  # then it is only cast and copied
-    checks.require_result_shape(out, shape, step_failed if is_alone else invalid)
-    for x in (*parts, out):
-        common.require_whole_bytes(x)
-    dtypes = (out.dtype,) if is_alone else (dtype, out.dtype)
-    call.write(out, concatenate([converted(call, x, *dtypes) for x in parts], axis))
+    is_copy = len(parts) == 1 and dtype.bits >= 8
+    for x in parts:
+        if dtype.bits < 8 and math.prod(x.shape[axis:]) % 2:
+            raise step_failed(f"{x.name} has shape {list(x.shape)}, but must fill whole bytes from axis {axis} on")
+    checks.require_result_shape(out, shape, step_failed if is_copy else invalid)
+    if is_copy:
+        return call.write(out, call.view(parts[0], out.dtype))
+    joined = concatenate([in_whole_bytes(call.view(x, dtype)) for x in parts], axis)
+    call.write(out, call.step(Step("ConcatD"), joined, dtype), dtype)
 
 
 def _stack_layout(tensors: Sequence[Operand], dim: int) -> tuple[int, Shape]:
@@ -93,13 +89,11 @@ def _stack_layout(tensors: Sequence[Operand], dim: int) -> tuple[int, Shape]:
 
 
 @operator(
-    "Stack",
-    replace(tensor_list("tensors", _STACKED), null_status=Status.ACLNN_ERR_INNER_NULLPTR),
-    attribute("int64_t dim"),
-    replace(output("out", _STACKED), null_status=Status.ACLNN_ERR_INNER_NULLPTR),
-    header="aclnn_stack.h",
-    library="math",
+    "Stack(unchecked TensorList tensors, int64_t dim = 0, unchecked out Tensor out)",
+    "math/stack",
+    _STACKED,
     results=lambda tensors, dim: [(common_dtype(tensors[0], *tensors[1:]), _stack_layout(tensors, dim)[1])],
+    step=Step("Pack"),
 )
 def stack(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) -> None:
     """Joins tensors of one shape along a new axis `dim`, in their common dtype."""
@@ -112,4 +106,4 @@ def stack(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) ->
     axis, shape = _stack_layout(tensors, dim)
     if not tensors[0].is_empty:
         checks.require_result_shape(out, shape)
-        call.write(out, concatenate([converted(call, x, dtype, out.dtype).unsqueezed(axis) for x in tensors], axis))
+        call.write(out, concatenate([call.view(x, dtype).unsqueezed(axis) for x in tensors], axis), dtype)

@@ -1,18 +1,18 @@
 """Repeating a tensor, or each of its elements. Each is a broadcast, written with the repeats as axes of their own."""
 
+from functools import partial
 from itertools import chain
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, FP8, WIDE_UNSIGNED
+from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape, broadcast_shapes, resized
-from aclnn.core.status import invalid
+from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
+from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results
-from aclnn.ops.first_declarations import attribute, int_array, operator, output, tensor
-from aclnn.ops.movement.common import BASIC
+from aclnn.ops.movement.common import BASIC, mover
 
 _TILED = ByChip(f"{BASIC} DOUBLE BF16 UINT32 UINT64 {COMPLEX}", on_310p="UINT16", from_a2="UINT16", on_950=FP8)
 _INTERLEAVED = ByChip(BASIC, from_a2="BF16", on_950=WIDE_UNSIGNED)
@@ -33,88 +33,70 @@ def _tiled_shape(x: Operand, repeats: Shape) -> Shape:
     return tuple(count * size for count, size in _tiles(x, repeats))
 
 
-@operator(
-    "Repeat",
-    tensor("self", _TILED),
-    int_array("repeats"),
-    output("out", _TILED),
-    header="aclnn_repeat.h",
-    library="math",
-    results=lambda x, repeats: [(x.dtype, _tiled_shape(x, repeats))],
-)
+@mover("Repeat(Tensor self, IntArray repeats, out Tensor out)", "math/repeat", _TILED, _tiled_shape, "Tile")
 def repeat(call: Composer, x: Operand, repeats: Shape, out: Operand) -> None:
     """Tiles `self`, `repeats[i]` times along axis `i`. Extra entries at the front add axes."""
-    checks.require_one_dtype(call, _TILED, x, out)
     tiles, shape = _tiles(x, repeats), _tiled_shape(x, repeats)
     if 0 in shape or out.is_empty:
         return
     if repeats:
         checks.require_shape(out, shape)
+        if x.dtype is DType.BF16 and call.chip.is_before_a2:  # CANN ignores the failed lookup until phase 2
+            raise AclnnError(
+                Status.ACLNN_ERR_INNER, f"self is DT_BFLOAT16, for which {call.chip.name} has no Tile kernel"
+            )
     checks.require_result_shape(out, shape, step_failed)
     one_tile = call.view(x).reshape(chain.from_iterable((1, size) for _, size in tiles))
     call.write(out, one_tile.broadcast_to(chain.from_iterable(tiles)))
 
 
-def _check_interleaving(call: Composer, x: Operand, repeats: int, out: Operand) -> None:
-    checks.require_one_dtype(call, _INTERLEAVED, x, out)
+def _interleaved_shape(x: Operand, repeats: int, *others: int) -> Shape:
+    """`others` is outputSize, with any dim before it."""
     if repeats < 0:
         raise invalid(f"repeats is {repeats}, but must not be negative")
+    if len(others) == 1:
+        return (x.size * repeats,)
+    if not x.rank:
+        raise invalid("self has no axes, but must have one to be repeated along")
+    axis = checks.axis_of("dim", others[0], x)
+    return resized(x.shape, axis, x.shape[axis] * repeats)
+
+
+def _interleave(call: Composer, x: Operand, repeats: int, dim: Shape, output_size: int, out: Operand) -> None:
+    """Without a `dim`, `x` is flattened."""
+    shape = _interleaved_shape(x, repeats, *dim, output_size)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
-
-
-def _require_interleaved(out: Operand, shape: Shape, axis: int, repeats: int, output_size: int) -> None:
+    if x.is_empty or (output_size == 0 if dim else out.is_empty):
+        return
     if repeats == 1:  # a plain copy, which never looks at outputSize
         checks.require_result_shape(out, shape, step_failed)
-        return
-    if output_size != shape[axis] * repeats:
-        raise invalid(f"outputSize is {output_size}, but {shape[axis]} times {repeats} is {shape[axis] * repeats}")
-    checks.require_shape(out, resized(shape, axis, output_size))
+        return call.write(out, call.view(x))
+    if output_size != (length := shape[dim[0] if dim else 0]):
+        raise invalid(f"outputSize is {output_size}, but repeating {repeats} times gives {length}")
+    checks.require_shape(out, shape)
+    after = dim[0] % x.rank + 1 if dim else x.rank
+    spread = call.view(x).unsqueezed(after).broadcast_to((*x.shape[:after], repeats, *x.shape[after:]))
+    call.write(out, call.step(Step("RepeatInterleave"), spread))
 
 
-@operator(
-    "RepeatInterleaveInt",
-    tensor("self", _INTERLEAVED),
-    attribute("int64_t repeats"),
-    attribute("int64_t outputSize"),
-    output("out", _INTERLEAVED),
-    header="aclnn_repeat_interleave.h",
-    library="nn",
-    results=lambda x, repeats, output_size: [(x.dtype, (x.size * max(repeats, 0),))],
-)
+_interleaver = partial(mover, source="nn/repeat_interleave", values=_INTERLEAVED, shape=_interleaved_shape)
+
+
+@_interleaver("RepeatInterleaveInt(Tensor self, int64_t repeats, int64_t outputSize, out Tensor out)")
 def repeat_interleave(call: Composer, x: Operand, repeats: int, output_size: int, out: Operand) -> None:
     """Flattens `self`, and repeats each element `repeats` times. `outputSize` is the length of the result."""
-    _check_interleaving(call, x, repeats, out)
-    if not (x.is_empty or out.is_empty):
-        _require_interleaved(out, (x.size,), 0, repeats, output_size)
-        call.write(out, call.view(x).unsqueezed(-1).broadcast_to((*x.shape, repeats)))
+    _interleave(call, x, repeats, (), output_size, out)
 
 
-def _interleaved_results(x: Operand, repeats: int, dim: int, output_size: int) -> Results:
-    axis = checks.axis_of("dim", dim, x)
-    return [(x.dtype, resized(x.shape, axis, x.shape[axis] * max(repeats, 0)))]
-
-
-@operator(
-    "RepeatInterleaveIntWithDim",
-    tensor("self", _INTERLEAVED),
-    *(attribute(f"int64_t {name}") for name in ("repeats", "dim", "outputSize")),
-    output("out", _INTERLEAVED),
-    header="aclnn_repeat_interleave.h",
-    library="nn",
-    results=_interleaved_results,
+@_interleaver(
+    "RepeatInterleaveIntWithDim(Tensor self, int64_t repeats, int64_t dim, int64_t outputSize, out Tensor out)"
 )
 def repeat_interleave_along(call: Composer, x: Operand, repeats: int, dim: int, output_size: int, out: Operand) -> None:
     """Repeats each slice along the axis `dim` `repeats` times. `outputSize` is that axis's new size.
 
     With an `outputSize` of 0, nothing is written.
     """
-    _check_interleaving(call, x, repeats, out)
-    if not x.rank:
-        raise invalid("self has no axes, but must have one to be repeated along")
-    axis = checks.axis_of("dim", dim, x)
-    if not x.is_empty and output_size != 0:
-        _require_interleaved(out, x.shape, axis, repeats, output_size)
-        call.write(out, call.view(x).unsqueezed(axis + 1).broadcast_to(resized(x.shape, axis, x.shape[axis], repeats)))
+    _interleave(call, x, repeats, (dim,), output_size, out)
 
 
 def _expanded_shape(x: Operand, size: Shape) -> Shape:
@@ -123,22 +105,13 @@ def _expanded_shape(x: Operand, size: Shape) -> Shape:
     return size
 
 
-@operator(
-    "Expand",
-    tensor("self", _EXPANDED),
-    int_array("size"),
-    output("out", _EXPANDED),
-    header="aclnn_expand.h",
-    library="math",
-    results=lambda x, size: [(x.dtype, _expanded_shape(x, size))],
-)
+@mover("Expand(Tensor self, IntArray size, out Tensor out)", "math/expand", _EXPANDED, _expanded_shape, "Expand")
 def expand(call: Composer, x: Operand, size: Shape, out: Operand) -> None:
     """Copies `self`, broadcast to the shape `size`.
 
     Unlike PyTorch, it does not take -1 for an axis that keeps its size.
     """
-    checks.require_one_dtype(call, _EXPANDED, x, out)
     checks.require_shape(out, _expanded_shape(x, size))
-    checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
+    checks.require_rank_at_most(call, checks.MOST_AXES, out)
     if not out.is_empty:
         call.write(out, call.view(x).broadcast_to(size))

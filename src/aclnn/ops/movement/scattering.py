@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from aclnn.core.chips import ByChip
+from aclnn.core.chips import ByChip, Chip, Family
 from aclnn.core.dtype_groups import COMPLEX
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
@@ -13,19 +13,18 @@ from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
+from aclnn.level0.steps import Core, Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import like_first
-from aclnn.ops.first_declarations import attribute, declare_in_place, int_array, operator, output, scalar, tensor
+from aclnn.ops.declaration import declare_in_place, operator
 from aclnn.ops.movement import indices
-from aclnn.ops.movement.common import BASIC, filled, with_an_axis
-from aclnn.ops.movement.indices import INDICES, checked_places
+from aclnn.ops.movement.common import BASIC, INDICES, filled, mover, with_an_axis
+from aclnn.ops.movement.indices import checked_places
 from aclnn.ops.promotion import is_complex
-from aclnn.ops.signature import Param
 
 _COPIED = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT32 UINT64")
 _FILLED = ByChip("FLOAT FLOAT16 INT32 INT64 BOOL", from_a2="BF16", on_950="DOUBLE INT8 INT16 UINT8")
 _SCATTERED = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16")
+_SCATTERED_BY_ROWS = ByChip("FLOAT FLOAT16 INT8 INT32 UINT8")
 _MEAN = 5
 _REDUCTIONS = {1: Op.ADD, 2: Op.MULTIPLY, 3: Op.MAXIMUM, 4: Op.MINIMUM, _MEAN: Op.ADD}
 _ON_TRUTHS = {Op.ADD: Op.OR, Op.MULTIPLY: Op.AND, Op.MAXIMUM: Op.OR, Op.MINIMUM: Op.AND}
@@ -37,21 +36,16 @@ def _with_slices(background: Array, axis: int, places: Array, slices: Array) -> 
 
 
 @operator(
-    "IndexCopy",
-    tensor("selfRef", _COPIED, const=False),
-    attribute("int64_t dim"),
-    tensor("index", INDICES),
-    tensor("source", _COPIED),
-    output("outRef", _COPIED),
-    header="aclnn_index_copy.h",
-    library="nn",
-    results=like_first,
+    "IndexCopy(mut Tensor selfRef, int64_t dim, Tensor index, Tensor source, out Tensor outRef)",
+    "nn/index_copy",
+    {"selfRef source outRef": _COPIED, "index": INDICES},
+    step=Step("ScatterUpdate"),
 )
 def index_copy(call: Composer, x: Operand, dim: int, index: Operand, source: Operand, out: Operand) -> None:
     """`selfRef`, with the slices along the axis `dim` that the vector `index` names replaced by those of `source`.
 
-    Where an index repeats, the last slice stays; CANN promises no order. With an empty `index`, `selfRef` is still
-    copied to `outRef`, which CANN's host code leaves unwritten.
+    Where an index repeats, the last slice stays; CANN promises no order. With an empty `index`, a card leaves `outRef`
+    unwritten; here it is a copy of `selfRef`, with a warning.
     """
     checks.require_one_dtype(call, _COPIED, x, source, out)
     checks.require_supported(call, INDICES, index)
@@ -62,28 +56,24 @@ def index_copy(call: Composer, x: Operand, dim: int, index: Operand, source: Ope
     indices.require_rank_of(x, source)
     checks.require_result_shape(source, resized(x.shape, axis, index.size))
     checks.require_same_format(out, x)
-    if not x.is_empty:
-        places = checked_places(call, index, x, axis, from_end=False)
-        call.write(out, _with_slices(with_an_axis(call, x), axis, places, with_an_axis(call, source)))
+    if x.is_empty or (index.is_empty and out is x):
+        return
+    if index.is_empty:
+        call.depart("index is empty, so a card leaves outRef unwritten instead of copying selfRef")
+    places = checked_places(call, index, x, axis, from_end=False)
+    call.write(out, _with_slices(with_an_axis(call, x), axis, places, with_an_axis(call, source)))
 
 
-@operator(
-    "IndexFillTensor",
-    tensor("self", _FILLED),
-    attribute("int64_t dim"),
-    int_array("index"),
-    scalar("value"),
-    output("out", _FILLED),
-    header="aclnn_index_fill_tensor.h",
-    library="nn",
-    results=like_first,
+@mover(
+    "IndexFillTensor(Tensor self, int64_t dim, IntArray index, Scalar value, out Tensor out)",
+    "nn/index_fill_tensor",
+    _FILLED,
 )
 def index_fill(call: Composer, x: Operand, dim: int, index: Shape, value: Scalar, out: Operand) -> None:
     """`self`, with the slices along the axis `dim` that `index` names set to `value`.
 
-    A negative index counts from the end. Before the 950, `value` is rounded to FLOAT first.
+    A negative index counts from the end. Before the 950, `value` is rounded to FLOAT, and then cast by the chip.
     """
-    checks.require_one_dtype(call, _FILLED, x, out)
     if is_complex(value.dtype):
         raise invalid(f"value is {log_name(value.dtype)}, but must be real")
     if x.is_empty:
@@ -93,17 +83,25 @@ def index_fill(call: Composer, x: Operand, dim: int, index: Shape, value: Scalar
     axis = checks.axis_of("dim", dim, x)
     background = with_an_axis(call, x)
     size = background.shape[axis]
-    for place, entry in enumerate(index):
-        if not -size <= entry < size:
-            raise invalid(f"index[{place}] is {entry}, but must be from {-size} to {size - 1} for axis {axis}")
+    if not index:
+        return call.write(out, background)
+    if min(index) < -size or max(index) >= size:
+        place = next(place for place, entry in enumerate(index) if not -size <= entry < size)
+        raise invalid(f"index[{place}] is {index[place]}, but must be from {-size} to {size - 1} for axis {axis}")
     places = structure.integers(sorted({entry % size for entry in index}))
-    values = filled(resized(background.shape, axis, 1), value, x.dtype if call.chip.is_950 else DType.FLOAT)
-    call.write(out, _with_slices(background, axis, places, values.to(x.dtype)))
+    if call.chip.is_950:
+        step, values = Step("IndexFill"), filled(background.shape, value, x.dtype)
+    else:
+        step, values = Step("IndexFillD"), call.cast(filled(background.shape, value, DType.FLOAT), x.dtype, "value")
+    call.write(out, call.step(step, _with_slices(background, axis, places, values.sliced(axis, 0, 1))))
 
 
-def _scatter_params(source: Param) -> tuple[Param, ...]:
-    first = tensor("self", _SCATTERED), attribute("int64_t dim"), tensor("index", INDICES)
-    return *first, source, attribute("int64_t reduce"), output("out", _SCATTERED)
+def _scatter_step(chip: Chip, x: Operand, axis: int, index: Operand, reduce: int) -> Step:
+    """The 310B has no kernel for its AI Core, and the 310P one for the rows of a matrix."""
+    core = Core.AICPU if chip.family in (Family.ASCEND310B, Family.ASCEND310P) else Core.UNKNOWN
+    if chip.family is Family.ASCEND310P and x.rank == 2 and axis == 1 and x.shape[1] < 48000 and index.shape[0] >= 3:
+        return Step("ScatterElements", core if 2 <= reduce <= _MEAN else _SCATTERED_BY_ROWS)
+    return Step("ScatterElements", core)
 
 
 def _scatter(
@@ -112,8 +110,7 @@ def _scatter(
     """`values` gives what is to be placed, in the shape that it is asked for."""
     if index.is_empty:
         checks.require_result_shape(out, x.shape, step_failed)
-        call.write(out, call.view(x))
-        return
+        return call.write(out, call.view(x))
     checks.require_supported(call, INDICES, index)
     indices.require_rank_of(x, index, scalar_is_vector=call.chip.is_950)
     if out.rank:
@@ -123,10 +120,15 @@ def _scatter(
     indices.require_within(index, x, axis)
     placed = values(index.shape or (1,))
     checks.require_result_shape(out, x.shape, step_failed)
-    if (reduce == _MEAN and x.dtype.kind is not Kind.FLOAT) or (reduce in (3, 4) and is_complex(x.dtype)):
+    if (reduce == _MEAN and x.dtype is DType.BOOL) or (reduce in (3, 4, _MEAN) and is_complex(x.dtype)):
         raise unsupported(f"reduce {reduce} for {log_name(x.dtype)}")
-    places = checked_places(call, index, x, axis, from_end=True)
-    call.write(out, _combined(with_an_axis(call, x), axis, places, placed, reduce))
+    background, places = with_an_axis(call, x), checked_places(call, index, x, axis, from_end=True)
+    step = _scatter_step(call.chip, x, axis, index, reduce)
+    result = call.step(step, _combined(background, axis, places, placed, reduce), x.dtype)
+    if x.dtype is DType.FLOAT16 and call.saturates and reduce in (1, 2, _MEAN):  # only where an index points
+        changed = structure.gather(indices.front(result, places.shape, axis), axis, places)
+        result = structure.scatter(background, axis, places, changed)
+    call.write(out, result, x.dtype)
 
 
 def _combined(background: Array, axis: int, places: Array, placed: Array, reduce: int) -> Array:
@@ -138,27 +140,30 @@ def _combined(background: Array, axis: int, places: Array, placed: Array, reduce
     wide = computed_in(background.dtype)
     result = structure.scatter(background.to(wide), axis, places, placed.to(wide), op)
     if reduce != _MEAN:
-        return result
+        return result.to(background.dtype) if op in (Op.MAXIMUM, Op.MINIMUM) else result  # a choice never saturates
     own, hits = (full(x.shape, 1, DType.INT64) for x in (background, placed))
-    return result / structure.scatter(own, axis, places, hits, Op.ADD).to(wide)
+    counts = structure.scatter(own, axis, places, hits, Op.ADD)
+    if wide.kind is Kind.FLOAT:
+        return result / counts.to(wide)
+    total = result.to(DType.INT64)
+    return total / counts - (total < total / counts * counts).to(DType.INT64)  # rounded down
 
 
-_SCATTER_NOTES = (
+_NOTES = (
     "A negative index counts from the end. `reduce` 1 adds to what is there and 2 multiplies it, for the narrow floats "
     "in FLOAT. CANN's code also has, as experiments, 3 for the maximum, 4 for the minimum and 5 for the mean, all with "
-    "`self`'s element; 3 and 4 are implemented only for real numbers, and 5 only for real floats. "
-    "Any other value replaces."
+    "`self`'s element; a mean of integers is rounded down. Those three are not implemented for complex numbers, nor "
+    "5 for BOOL. Any other value replaces."
 )
 
 
 @operator(
-    "Scatter",
-    *_scatter_params(tensor("src", _SCATTERED)),
-    header="aclnn_scatter.h",
-    library="nn",
-    results=like_first,
+    "Scatter(Tensor self, int64_t dim, Tensor index, Tensor src, int64_t reduce = 0, out Tensor out)",
+    "nn/scatter",
+    {"self src out": _SCATTERED, "index": INDICES},
+    step=None,
     doc="`self`, with each element of `src` at its own position, but at its index's place along the axis `dim`."
-    f"\n\n{_SCATTER_NOTES}",
+    f"\n\n{_NOTES}",
 )
 def scatter(call: Composer, x: Operand, dim: int, index: Operand, source: Operand, reduce: int, out: Operand) -> None:
     def values(shape: Shape) -> Array:
@@ -170,21 +175,17 @@ def scatter(call: Composer, x: Operand, dim: int, index: Operand, source: Operan
     _scatter(call, x, dim, index, values, reduce, out)
 
 
-@operator(
-    "ScatterValue",
-    *_scatter_params(scalar("value")),
-    header="aclnn_scatter.h",
-    library="nn",
-    results=like_first,
-    doc="`self`, with `value` at each index's own position, but at that place along the axis `dim`."
-    f"\n\n{_SCATTER_NOTES}",
+@mover(
+    "ScatterValue(Tensor self, int64_t dim, Tensor index, Scalar value, int64_t reduce = 0, out Tensor out)",
+    "nn/scatter",
+    _SCATTERED,
+    doc=f"`self`, with `value` at each index's own position, but at that place along the axis `dim`.\n\n{_NOTES}",
 )
 def scatter_value(
     call: Composer, x: Operand, dim: int, index: Operand, value: Scalar, reduce: int, out: Operand
 ) -> None:
     if is_complex(value.dtype) and not is_complex(x.dtype):
         raise invalid(f"value is {log_name(value.dtype)}, but must be real, as {x.name} is {log_name(x.dtype)}")
-    checks.require_one_dtype(call, _SCATTERED, x, out)
     _scatter(call, x, dim, index, lambda shape: filled(shape, value, x.dtype), reduce, out)
 
 
