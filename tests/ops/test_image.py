@@ -1,7 +1,12 @@
 """What the tables of the image operators cannot say."""
 
 import numpy as np
+import pytest
 import torch
+from cases.image import CUBE, LIMITS, NONE, POINT, conv
+from harness import status
+from oracle import A2, A950
+from table_runs import metas, with_meta_outputs
 
 import aclnn
 
@@ -14,3 +19,23 @@ def test_plain_arrays_take_the_format_of_their_rank():
     image, out = torch.arange(4.0).reshape(1, 1, 2, 2), torch.empty(1, 1, 2, 4)
     aclnn.plan("UpsampleNearest2d", image, [2, 4], out).run()
     assert out.tolist() == [[[[0, 0, 1, 1], [2, 2, 3, 3]]]]
+
+
+@pytest.mark.parametrize(
+    ("chip", "arguments"),
+    [
+        *((chip, call(most)) for chip, _, most, call in LIMITS),
+        (A2, conv(CUBE, CUBE, stride=[64] * 3)),  # one matrix product
+        (A2, conv((1, 1, 4, 4), (1, 1, 1, 1), stride=[64, 64], dilation=[256, 256])),
+        (A950, conv(CUBE, POINT, stride=[64] * 3, dilation=[256] * 3, extra=NONE)),
+        (A950, conv((1, 1, 10**6 + 1), (1, 1, 1), padding=[256])),
+    ],
+)
+def test_convolutions_within_a_chips_limits_are_accepted(chip, arguments):
+    assert status(chip, "Convolution", *with_meta_outputs("Convolution", metas(arguments, "FLOAT16"))) == 0
+
+
+def test_an_infinity_reaches_only_its_own_window_of_a_transposed_convolution():
+    x, weight = np.array([[[1, np.inf, 2, 3]]], "f4"), np.ones((1, 1, 3), "f4")
+    result = aclnn.call("Convolution", x, weight, None, [2], [0], [1], True, [0], 1, 0)
+    assert result.tolist() == [[[1, 1, np.inf, np.inf, np.inf, 2, 5, 3, 3]]]

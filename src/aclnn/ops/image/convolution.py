@@ -1,24 +1,24 @@
 """aclnnConvolution."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from aclnn.core.chips import ByChip, Chip
+from aclnn.core.chips import ByChip, Chip, Family
 from aclnn.core.dtypes import DType, dtypes, log_name
 from aclnn.core.spec import CHANNELS_FIRST, Format, Shape
 from aclnn.core.status import AclnnError, Status, invalid, unsupported
-from aclnn.ir.array import Array
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results
-from aclnn.ops.first_declarations import attribute, image, int_array, operator, optional, output, tensor
-from aclnn.ops.image import correlation
+from aclnn.ops.declaration import Results, operator
+from aclnn.ops.image.convolution_limits import require_within_limits
+from aclnn.ops.image.correlation import correlated
+from aclnn.ops.image.transposition import transposed
 from aclnn.ops.image.windows import Window, require_values
-from aclnn.ops.matmul.cube import CubeMath, cube_dtype, cube_operands
+from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, cube_dtype, cube_operands, multiplies_only_halves
 
-_VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
 _BIASES = ByChip("FLOAT FLOAT16 BF16")
-_EIGHT_BIT = dtypes("HIFLOAT8 FLOAT8_E4M3FN")
 
 
 def _channels_first(x: Operand) -> list[int]:
@@ -30,43 +30,43 @@ def _sizes(x: Operand) -> Shape:
     return tuple(x.shape[axis] for axis in _channels_first(x))
 
 
-class _Geometry:
-    """The checked shapes of a call, with channels first."""
+class _Attributes(NamedTuple):
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    is_transposed: bool
+    output_padding: Shape | None
+    groups: int
 
-    def __init__(
-        self,
-        x: Operand,
-        weight: Operand,
-        stride: Shape,
-        padding: Shape,
-        dilation: Shape,
-        is_transposed: bool,
-        output_padding: Shape,
-        groups: int,
-    ) -> None:
-        checks.require_rank(x, 3, 4, 5)
-        checks.require_rank(weight, x.rank)
-        rank = x.rank - 2
-        require_values("stride", stride, [rank], 1)
-        require_values("dilation", dilation, [rank], 1)
-        may_be_uneven = rank == 2 or (rank == 1 and not is_transposed)
-        require_values("padding", padding, [rank, 2 * rank] if may_be_uneven else [rank], 0)
-        before, after = (padding, padding) if len(padding) == rank else (padding[::2], padding[1::2])
-        batches, _, *lengths = _sizes(x)
-        self.windows = list(map(Window, _sizes(weight)[2:], stride, before, after, dilation))
-        self.channels = _output_channels(x, weight, is_transposed, groups)
-        if is_transposed:
-            require_values("outputPadding", output_padding, [rank], 0)
-            self.lengths = tuple(map(_transposed_length, self.windows, lengths, output_padding))
-        else:
-            self.lengths = tuple(map(_length, self.windows, lengths, [x.is_empty] * rank))
-        if min(self.lengths) < (0 if x.is_empty or is_transposed else 1):
-            raise invalid(
-                f"input has shape {list(x.shape)} and weight {list(weight.shape)}, which with padding {list(padding)} "
-                f"and dilation {list(dilation)} leaves the output the sizes {list(self.lengths)}"
-            )
-        sizes, order = (batches, self.channels, *self.lengths), _channels_first(x)
-        self.shape = tuple(sizes[order.index(axis)] for axis in range(x.rank))
+
+def _geometry(x: Operand, weight: Operand, given: _Attributes) -> tuple[list[Window], Shape]:
+    """The windows, and the result's shape with channels first."""
+    stride, padding, dilation, is_transposed, output_padding, groups = given
+    checks.require_rank(weight, x.rank)
+    rank = x.rank - 2
+    require_values("stride", stride, [rank], 1)
+    require_values("dilation", dilation, [rank], 1)
+    may_be_uneven = rank == 2 or (rank == 1 and not is_transposed)
+    require_values("padding", padding, [rank, 2 * rank] if may_be_uneven else [rank], 0)
+    before, after = (padding, padding) if len(padding) == rank else (padding[::2], padding[1::2])
+    batches, _, *space = _sizes(x)
+    windows = list(map(Window, _sizes(weight)[2:], stride, before, after, dilation))
+    channels = _output_channels(x, weight, is_transposed, groups)
+    if is_transposed:
+        require_values("outputPadding", output_padding or (), [rank], 0)
+        lengths = list(map(_transposed_length, windows, space, output_padding or ()))
+    else:
+        lengths = list(map(_length, windows, space, [x.is_empty] * rank))
+    if min(lengths) < (0 if x.is_empty or is_transposed else 1):
+        raise invalid(
+            f"input has shape {list(x.shape)} and weight {list(weight.shape)}, which with padding {list(padding)} "
+            f"and dilation {list(dilation)} leaves the output the sizes {lengths}"
+        )
+    return windows, (batches, channels, *lengths)
+
+
+def _in_order_of(x: Operand, sizes: Shape) -> Shape:
+    return tuple(sizes[_channels_first(x).index(axis)] for axis in range(x.rank))
 
 
 def _output_channels(x: Operand, weight: Operand, is_transposed: bool, groups: int) -> int:
@@ -74,8 +74,8 @@ def _output_channels(x: Operand, weight: Operand, is_transposed: bool, groups: i
     if groups < 1 or whole % groups:
         raise invalid(f"groups is {groups}, but must be positive and divide the first axis of weight, {whole}")
     if channels != (wanted := whole if is_transposed else share * groups):
-        given = f"weight has shape {list(weight.shape)} and groups is {groups}"
-        raise invalid(f"input has {channels} channels, but must have {wanted}, as {given}")
+        reason = f"weight has shape {list(weight.shape)} and groups is {groups}"
+        raise invalid(f"input has {channels} channels, but must have {wanted}, as {reason}")
     return share * groups if is_transposed else whole
 
 
@@ -93,86 +93,97 @@ def _transposed_length(window: Window, length: int, extra: int) -> int:
 
 
 def _results(x: Operand, weight: Operand, bias: Operand | None, *attributes: Any) -> Results:
-    stride, padding, dilation, is_transposed, output_padding, groups, _ = attributes
-    geometry = _Geometry(x, weight, stride, padding, dilation, is_transposed, output_padding or (), groups)
-    return [(x.dtype if x.dtype is weight.dtype else DType.FLOAT, geometry.shape)]
+    _, sizes = _geometry(x, weight, _Attributes(*attributes[:-1]))
+    return [(x.dtype if x.dtype is weight.dtype else DType.FLOAT, _in_order_of(x, sizes))]
 
 
 @operator(
-    "Convolution",
-    image(tensor("input", _VALUES)),
-    image(tensor("weight", _VALUES)),
-    optional(tensor("bias", _BIASES)),
-    int_array("stride"),
-    int_array("padding"),
-    int_array("dilation"),
-    attribute("bool transposed"),
-    optional(int_array("outputPadding")),
-    attribute("const int64_t groups"),
-    image(output("output", _VALUES)),
-    attribute("int8_t cubeMathType"),
-    header="aclnn_convolution.h",
-    library="nn",
+    """Convolution(image Tensor input, image Tensor weight, Tensor? bias, IntArray stride, IntArray padding,
+    IntArray dilation, bool transposed = false, IntArray? outputPadding, int64_t groups = 1, out image Tensor output,
+    int8_t cubeMathType = 0)""",
+    "nn/convolution",
+    {"input weight output": CUBE_FLOATS, "bias": _BIASES},
     results=_results,
+    step=None,
 )
-def convolution(
-    call: Composer,
-    x: Operand,
-    weight: Operand,
-    bias: Operand | None,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    is_transposed: bool,
-    output_padding: Shape | None,
-    groups: int,
-    out: Operand,
-    cube_math_type: int,
-) -> None:
+def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | None, *rest: Any) -> None:
     """A convolution over one, two or three axes, or its transpose, with groups, dilation and a bias.
 
     The format is NCL, NCHW or NCDHW, and arrays count as such; chips before the 950 take NDHWC too. For two axes, and
     for one unless `transposed`, `padding` may give each axis two values: before, then after. `cubeMathType`
-    rounds the operands as it does for Mm, except that 2 rounds BF16 to FLOAT16 too.
+    rounds the operands as it does for Mm, except that 2 rounds BF16 to FLOAT16 too. The 310B takes only two axes, and
+    no transpose.
 
-    Not implemented, and refused: 8-bit floats, a FRACTAL_Z weight, and windows of over 2^48 elements in all.
+    Sizes, strides, padding or dilation beyond a chip's documented limits are 361001. Without `transposed`, they are
+    561002 for three axes and on the 950, where a card fails only in phase 2.
+
+    Not implemented: the 950's 8-bit floats, the 310P's FRACTAL_Z weight, and windows of over 2^48 elements in all.
     """
-    if is_transposed and output_padding is None:
+    chip, given, (out, mode) = call.chip, _Attributes(*rest[:-2]), rest[-2:]
+    is_transposed, rank = given.is_transposed, x.rank - 2
+    if is_transposed and given.output_padding is None:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "outputPadding is null, but transposed needs an array")
     if bias is not None:
         checks.require_supported(call, _BIASES, bias)
-    if call.chip.is_950 and x.dtype in _EIGHT_BIT:
-        raise unsupported(f"an input of {log_name(x.dtype)}")
-    checks.require_supported(call, _VALUES, x, weight, out)
-    _check_formats(call.chip, x, weight, bias, out, is_transposed)
-    geometry = _Geometry(x, weight, stride, padding, dilation, is_transposed, output_padding or (), groups)
+    eight_bit = dtypes("HIFLOAT8" + " FLOAT8_E4M3FN" * is_transposed) if chip.is_950 else frozenset()
+    checks.require_supported(call, CUBE_FLOATS, *(each for each in (x, weight, out) if each.dtype not in eight_bit))
+    _check_formats(chip, x, weight, bias, out, is_transposed)
+    windows, sizes = _geometry(x, weight, given)
     if bias is not None:
-        checks.require_shape(bias, (geometry.channels,))
-    checks.require_shape(out, geometry.shape)
-    _check_empty(call.chip, x, weight, out, is_transposed)
-    dtype = cube_dtype(call, cube_math_type, x, weight)
-    if cube_math_type == CubeMath.USE_FP16:
-        dtype = DType.FLOAT16
+        checks.require_shape(bias, sizes[1:2])
+    checks.require_shape(out, _in_order_of(x, sizes))
+    _check_empty(chip, x, weight, out, is_transposed)
+    dtype = cube_dtype(call, mode, x, weight)
+    dtype = DType.FLOAT16 if mode == CubeMath.USE_FP16 else dtype
+    if chip.family is Family.ASCEND310B and (is_transposed or rank != 2):
+        raise invalid(f"{chip.name} convolves only over two axes, and does not transpose")
     if out.is_empty:
         return
-    if is_transposed and not call.chip.is_950:
-        _check_reach(call.chip, geometry.windows)
+    if is_transposed and not chip.is_950:
+        _check_reach(chip, windows, given.padding)
+    is_product = _is_one_product(chip, x, windows, given, bias)
+    if not is_product:
+        _check_kernel(chip, x, weight, out, dtype, is_transposed, mode)
+        require_within_limits(chip, _sizes(x), _sizes(weight), windows, given.groups, is_transposed)
+    for each in (x, weight, out):
+        if each.dtype in eight_bit or each.spec.format is Format.FRACTAL_Z:
+            raise unsupported(f"{each.name} of {log_name(each.dtype)} in the format {each.spec.format.name}")
 
-    values, filters = cube_operands(call, cube_math_type, dtype, x, weight)
+    values, filters = cube_operands(call, mode, dtype, x, weight)
     values, filters = values.permute(_channels_first(x)), filters.permute(_channels_first(weight))
-    compute = correlation.transposed if is_transposed else correlation.correlated
-    result = compute(values, filters, groups, geometry.windows, geometry.lengths)
+    compute = transposed if is_transposed else correlated
+    result = compute(values, filters, given.groups, windows, sizes[2:])
     if bias is not None:
-        result += call.read(bias).reshape((*result.shape[1:3], *(1,) * len(geometry.lengths)))
-    stays_wide = is_transposed and out.dtype is DType.FLOAT and not call.chip.is_before_a2
-    if stays_wide and cube_math_type != CubeMath.USE_FP16:
-        dtype = out.dtype
-    call.write(out, _in_format_of(out, result), dtype)
+        is_widened = (dtype is DType.BF16 and not chip.is_950) or (is_transposed and not chip.is_before_a2)
+        result += call.read(bias, None if is_widened else dtype).reshape((*result.shape[1:3], *(1,) * rank))
+    if out.spec.format is Format.NDHWC:
+        result = result.moved(1, -1).moved(1, -1)  # the group, and the channel of the group
+    step = Step("BatchMatMul" if is_product else f"Conv{max(rank, 2)}d{'Transpose' * is_transposed}")
+    call.write(out, call.step(step, result, dtype), dtype)
 
 
-def _in_format_of(out: Operand, result: Array) -> Array:
-    """The channels are two axes here: group, and channel of the group."""
-    return result.moved(1, -1).moved(1, -1) if out.spec.format is Format.NDHWC else result
+def _is_one_product(chip: Chip, x: Operand, windows: list[Window], given: _Attributes, bias: Operand | None) -> bool:
+    """A card takes a single window for a matrix product, which has none of a convolution's limits."""
+    if chip.is_before_a2 or given.groups > 1 or any(given.padding) or max(given.dilation) > 1:
+        return False
+    if given.is_transposed:
+        is_single = x.shape[2:] == (1,) and given.output_padding == (0,)
+        return chip.is_950 and is_single and (bias is None or windows[0].size == 1)
+    return x.spec.format in (Format.NCHW, Format.NCDHW) and x.shape[2:] == tuple(w.size for w in windows)
+
+
+def _check_kernel(
+    chip: Chip, x: Operand, weight: Operand, out: Operand, dtype: DType, is_transposed: bool, mode: int
+) -> None:
+    """Whether the chip has one for these dtypes and formats."""
+    if weight.spec.format is Format.FRACTAL_Z and (chip.family is not Family.ASCEND310P or x.dtype is not weight.dtype):
+        raise invalid("weight has format FRACTAL_Z, which needs a 310P, and the dtype of input")
+    if not is_transposed and (x.dtype is DType.HIFLOAT8) != (weight.dtype is DType.HIFLOAT8):
+        raise step_failed(f"input is {log_name(x.dtype)} and weight {log_name(weight.dtype)}, which do not go together")
+    widens = is_transposed and out.dtype is DType.FLOAT and dtype in (DType.FLOAT16, DType.BF16)
+    if widens and mode != CubeMath.USE_FP16 and not multiplies_only_halves(chip):
+        reason = f"output is DT_FLOAT, but {chip.name} transposes {log_name(dtype)} only into the same dtype"
+        raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, reason)
 
 
 def _check_formats(
@@ -181,9 +192,8 @@ def _check_formats(
     checks.require_rank(x, 3, 4, 5)
     formats = [CHANNELS_FIRST[x.rank], *([Format.NDHWC] if x.rank == 5 and not chip.is_950 else [])]
     checks.require_format(x, *formats)
-    if weight.spec.format is Format.FRACTAL_Z and x.rank == 4 and not (is_transposed or chip.is_950):
-        raise unsupported("a weight in the format FRACTAL_Z")
-    checks.require_format(weight, *formats)
+    may_be_blocked = x.rank == 4 and not (is_transposed or chip.is_950)
+    checks.require_format(weight, *formats, *[Format.FRACTAL_Z] * may_be_blocked)
     checks.require_format(out, x.spec.format)
     if bias is not None:
         checks.require_format(bias, Format.ND, *CHANNELS_FIRST.values())
@@ -199,10 +209,13 @@ def _check_empty(chip: Chip, x: Operand, weight: Operand, out: Operand, is_trans
         raise invalid(f"input or weight is empty, so output must be too, but it has shape {list(out.shape)}")
 
 
-def _check_reach(chip: Chip, windows: list[Window]) -> None:
-    """These chips transpose by padding the input, and have one byte for that padding along the last two axes."""
-    for window in windows[-2:]:
-        reach, least = window.span - 1 - window.before, 0 if len(windows) == 3 else None
+def _check_reach(chip: Chip, windows: Sequence[Window], padding: Shape) -> None:
+    """These chips transpose by padding the input, and have one byte for that padding along the last two axes.
+
+    Of four values of `padding`, CANN takes the second for the left one here.
+    """
+    for window, pad in list(zip(windows, padding, strict=False))[-2:]:
+        reach, least = window.span - 1 - pad, 0 if len(windows) == 3 else None
         if reach > 255 or (least is not None and reach < least):
             wanted = "at most 255" if least is None else "from 0 to 255"
             raise invalid(f"(kernel size - 1) * dilation - padding is {reach}, but {chip.name} transposes {wanted}")

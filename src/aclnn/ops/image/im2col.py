@@ -3,12 +3,14 @@
 import math
 
 from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.first_declarations import int_array, operator, output, tensor
+from aclnn.ops.declaration import operator
 from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
 
 _VALUES = ByChip(
@@ -31,12 +33,10 @@ def _shape(x: Operand, *arrays: Shape) -> Shape:
 
 
 @operator(
-    "Im2col",
-    tensor("self", _VALUES),
-    *map(int_array, _ARRAYS),
-    output("out", const=True),
-    header="aclnn_im2col.h",
-    library="math",
+    """Im2col(Tensor self, IntArray kernelSize, IntArray dilation = [1, 1], IntArray padding = [0, 0],
+    IntArray stride = [1, 1], out const Tensor out)""",
+    "math/im2col",
+    {"self": _VALUES},
     results=lambda x, *arrays: [(x.dtype, _shape(x, *arrays))],
 )
 def im2col(
@@ -44,14 +44,15 @@ def im2col(
 ) -> None:
     """Copies each window of an image into a column, as `torch.nn.functional.unfold` does.
 
-    Windows of over 2^48 elements in all are not implemented.
+    Before the A2, BF16 passes the checks but has no kernel. Windows of over 2^48 elements in all are not implemented.
     """
     checks.require_supported(call, _VALUES, x)
     checks.require_shape(out, _shape(x, kernel, dilation, padding, stride))
     if x.is_empty:
         return
-    if out.dtype is not x.dtype:
-        core_of_cast(call.chip, x.name, x.dtype, out.dtype, out.shape)
+    if x.dtype is DType.BF16 and call.chip.is_before_a2:
+        raise step_failed(f"self is DT_BFLOAT16, for which {call.chip.name} has no kernel")
+    core_of_cast(call.chip, x.name, x.dtype, out.dtype, out.shape)  # a card's refusal comes before our limit
     windows, height = _windows(kernel, dilation, padding, stride), x.rank - 2
     patches = slide(call.view(x), height, windows, counts_over(x, windows))
     call.write(out, patches.moved(height, -1).moved(height, -1), x.dtype)

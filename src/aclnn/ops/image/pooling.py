@@ -1,8 +1,9 @@
 """aclnnAvgPool2d and aclnnMaxPool."""
 
 from functools import reduce
+from typing import Any
 
-from aclnn.core.chips import ByChip
+from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import CHANNELS_FIRST, Format, Shape
 from aclnn.core.status import invalid, unsupported
@@ -11,15 +12,16 @@ from aclnn.ir.formulas import iota, maximum, minimum
 from aclnn.ir.graph import Op
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results
-from aclnn.ops.first_declarations import attribute, image, int_array, operator, output, tensor
+from aclnn.ops.declaration import Results, operator
 from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
-from aclnn.ops.matmul.cube import CubeMath, cube_dtype
+from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, cube_dtype
 
-_AVERAGED = ByChip("FLOAT FLOAT16", from_a2="BF16")
 _COMPARED = ByChip("FLOAT16", from_a2="FLOAT", on_950="BF16 INT8 UINT8 INT16 UINT16 INT32 INT64")
 _LONGEST_UNROLLED = 7
+_ON_CUBE, _WHOLE, _LARGE = Step("Pooling5Hd"), Step("ReduceMean"), Step("AvgPoolNchw", Core.AICPU, "AvgPoolV2")
+_IN_THREE_AXES, _ON_950 = Step("AvgPool3D"), Step("AvgPoolV2")
 
 
 def _pooled(op: Op, x: Array, windows: list[Window], counts: Shape) -> Array:
@@ -64,113 +66,81 @@ def _max_windows(kernel: Shape, strides: Shape, pads: Shape) -> list[Window]:
 
 
 @operator(
-    "MaxPool",
-    tensor("self", _COMPARED),
-    int_array("kernelShape"),
-    int_array("strides"),
-    attribute("const int64_t autoPad"),
-    int_array("pads"),
-    int_array("dilations"),
-    attribute("const int64_t ceilMode"),
-    image(output("out", _COMPARED)),
-    header="aclnn_max_pool.h",
-    library="nn",
+    """MaxPool(Tensor self, IntArray kernelShape, IntArray strides = [], int64_t autoPad = 0, IntArray pads = [],
+    IntArray dilations = [], int64_t ceilMode = 0, out image Tensor out)""",
+    "nn/max_pool",
+    _COMPARED,
+    step=Step("MaxPoolV3"),
     results=lambda x, kernel, strides, _, pads, __, ceil: _results(x, _max_windows(kernel, strides, pads), ceil),
 )
-def max_pool(
-    call: Composer,
-    x: Operand,
-    kernel: Shape,
-    strides: Shape,
-    auto_pad: int,
-    pads: Shape,
-    dilations: Shape,
-    ceil_mode: int,
-    out: Operand,
-) -> None:
+def max_pool(call: Composer, x: Operand, *rest: Any) -> None:
     """The largest element of each window over the last two axes.
 
     Empty `strides` mean 1, not the kernel's size as in PyTorch. Four `pads` are top, left, bottom and right. CANN takes
     only 0 for `autoPad`, and 1 for `dilations`. Not implemented: the format NHWC, and windows of over 2^48 elements
     in all.
     """
+    kernel, strides, auto_pad, pads, dilations, ceil_mode, out = rest
     checks.require_one_dtype(call, _COMPARED, x, out)
     checks.require_format(out, x.spec.format)
     checks.require_plain_format(x)
     windows = _max_windows(kernel, strides, pads)
     if auto_pad:
         raise invalid(f"autoPad is {auto_pad}, but must be 0")
-    if len(dilations) not in (0, 1, 2, 4) or set(dilations) - {1}:
+    if len(dilations) not in (0, 1, 2, 4) or any(dilation != 1 for dilation in dilations):
         raise invalid(f"dilations is {list(dilations)}, but must have 0, 1, 2 or 4 values, all of them 1")
     counts = _checked_counts(x, windows, bool(ceil_mode), out)
     if x.is_empty:
         return
     if x.spec.format is Format.NHWC and x.rank == 4:
         raise unsupported("the format NHWC")
-    call.write(out, _pooled(Op.MAXIMUM, call.read(x), windows, counts))
+    call.write(out, _pooled(Op.MAXIMUM, call.read(x), windows, counts).to(x.dtype))  # chosen, so never saturated
 
 
 def _average_windows(kernel: Shape, strides: Shape, paddings: Shape) -> list[Window]:
-    require_values("kernelSize", kernel[:2], [1, 2], 1)
+    require_values("kernelSize", kernel, [len(kernel) or 1], 1)  # CANN uses the first two
     require_values("strides", strides, [0, 1, 2], 1)
     require_values("paddings", paddings, [1, 2], 0)
     return list(map(Window, _pair(kernel), _pair(strides or kernel), _pair(paddings), _pair(paddings)))
 
 
 @operator(
-    "AvgPool2d",
-    image(tensor("self", _AVERAGED)),
-    int_array("kernelSize"),
-    int_array("strides"),
-    int_array("paddings"),
-    attribute("const bool ceilMode"),
-    attribute("const bool countIncludePad"),
-    attribute("const int64_t divisorOverride"),
-    attribute("const int8_t cubeMathType"),
-    image(output("out", _AVERAGED)),
-    header="aclnn_avgpool2d.h",
-    library="nn",
+    """AvgPool2d(image Tensor self, IntArray kernelSize, IntArray strides = [], IntArray paddings = [0],
+    bool ceilMode = false, bool countIncludePad = true, int64_t divisorOverride = 0, int8_t cubeMathType = 0,
+    out image Tensor out)""",
+    "nn/avgpool2d",
+    CUBE_FLOATS,
+    step=None,
     results=lambda x, kernel, strides, pads, ceil, *_: _results(x, _average_windows(kernel, strides, pads), ceil),
 )
-def avg_pool_2d(
-    call: Composer,
-    x: Operand,
-    kernel: Shape,
-    strides: Shape,
-    paddings: Shape,
-    ceil_mode: bool,
-    counts_padding: bool,
-    divisor: int,
-    cube_math_type: int,
-    out: Operand,
-) -> None:
+def avg_pool_2d(call: Composer, x: Operand, *rest: Any) -> None:
     """The mean of each window over the last two axes.
 
-    The format is NCHW, or NCL for three axes; arrays count as such. For FLOAT, chips before the A2 need `cubeMathType`
-    1 or 2 and compute in FLOAT16, while the A2 and A3 take only 0 and 2 for most shapes. `divisorOverride` 0 is none.
-    Windows of over 2^48 elements in all are not implemented.
+    The format is NCHW, or NCL for three axes; arrays count as such. For FLOAT, the 310P and 910A need `cubeMathType`
+    1 or 2 and compute in FLOAT16. The 310B takes only 0 and 2, and so do the A2 and A3 for most shapes.
+    `divisorOverride` 0 is none. Windows of over 2^48 elements in all are not implemented.
     """
-    checks.require_supported(call, _AVERAGED, x, out)
-    checks.require_same_dtype(out, x.name, x.dtype)
+    kernel, strides, paddings, ceil_mode, counts_padding, divisor, mode, out = rest
+    checks.require_one_dtype(call, CUBE_FLOATS, x, out)
     require_planes(x)
     for each in (x, out):
         checks.require_format(each, CHANNELS_FIRST[x.rank])
     windows = _average_windows(kernel, strides, paddings)
     counts = _checked_counts(x, windows, ceil_mode, out)
-    dtype = cube_dtype(call, cube_math_type, x)
+    dtype = cube_dtype(call, mode, x)
     if x.is_empty:
         return
-    if not call.chip.is_before_a2 and x.dtype is DType.FLOAT:
-        if call.chip.is_950 or not _heeds_cube_math_type(x, windows, ceil_mode, divisor):
-            dtype = x.dtype
-        elif cube_math_type not in (CubeMath.KEEP_DTYPE, CubeMath.USE_FP16):
-            raise invalid(f"cubeMathType is {cube_math_type}, but {call.chip.name} pools this FLOAT only with 0 or 2")
+    step = _averaging_step(call.chip, x, windows, counts, ceil_mode, divisor)
+    if step in (_ON_950, _IN_THREE_AXES):
+        dtype = x.dtype
+    elif x.dtype is DType.BF16:
+        dtype = DType.FLOAT
+    elif dtype is DType.FLOAT and mode != CubeMath.KEEP_DTYPE:
+        raise invalid(f"cubeMathType is {mode}, but {call.chip.name} pools this FLOAT only with 0 or 2")
     sums = _pooled(Op.ADD, call.read(x, dtype), windows, counts)
-    if divisor:
-        call.write(out, sums / divisor, dtype)
-        return
     height, width = (_covered(*each, counts_padding) for each in zip(windows, x.shape[-2:], counts, strict=True))
-    call.write(out, sums * (1 / (height.unsqueezed(1) * width)).stored(), dtype)
+    means = sums / divisor if divisor else sums * (1 / (height.unsqueezed(1) * width)).stored()
+    call.write(out, call.step(step, means, dtype), dtype)
 
 
 def _covered(window: Window, length: int, count: int, counts_padding: bool) -> Array:
@@ -180,12 +150,14 @@ def _covered(window: Window, length: int, count: int, counts_padding: bool) -> A
     return (minimum(starts + window.size, high) - maximum(starts, low)).to(DType.FLOAT)
 
 
-def _heeds_cube_math_type(x: Operand, windows: list[Window], ceil_mode: bool, divisor: int) -> bool:
-    """The A2 and A3 do for a single window, and for small windows over roughly square images."""
+def _averaging_step(chip: Chip, x: Operand, windows: list[Window], counts: Shape, ceil: bool, divisor: int) -> Step:
     sizes, lengths = tuple(window.size for window in windows), x.shape[-2:]
+    if chip.is_950:
+        return _ON_950
     if sizes == lengths and not any(window.before for window in windows):
-        return True
-    is_small = sizes[0] * sizes[1] <= 255 or max(sizes) <= 20
-    return (
-        is_small and max(lengths) < 2 * min(lengths) and not ceil_mode and abs(divisor) <= 255 and x.shape[-3] < 65536
-    )
+        return _WHOLE
+    is_small, fits = sizes[0] * sizes[1] <= 255 or max(sizes) <= 20, max(*sizes, abs(divisor)) <= 255
+    if chip.is_before_a2:
+        return _ON_CUBE if fits and (is_small or counts[0] == 1 or counts[1] > 1) else _LARGE
+    is_squarish = max(lengths) < 2 * min(lengths)
+    return _ON_CUBE if fits and is_small and is_squarish and not ceil and x.shape[-3] < 65536 else _IN_THREE_AXES

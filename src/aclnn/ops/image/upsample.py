@@ -9,8 +9,9 @@ from aclnn.ir.formulas import iota
 from aclnn.ir.structure import take
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
-from aclnn.ops.first_declarations import image, int_array, operator, output, tensor
+from aclnn.ops.declaration import operator
 from aclnn.ops.image.windows import require_values
 
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE UINT8", from_a2="BF16")
@@ -30,12 +31,10 @@ def _shape(x: Operand, size: Shape) -> Shape:
 
 
 @operator(
-    "UpsampleNearest2d",
-    image(tensor("self", _VALUES)),
-    int_array("outputSize"),
-    image(output("out", _VALUES)),
-    header="aclnn_upsample_nearest_2d.h",
-    library="cv",
+    "UpsampleNearest2d(image Tensor self, IntArray outputSize, out image Tensor out)",
+    "cv/upsample_nearest_2d",
+    _VALUES,
+    step=Step("ResizeNearestNeighborV2"),
     results=lambda x, size: [(x.dtype, _shape(x, size))],
 )
 def upsample_nearest_2d(call: Composer, x: Operand, size: Shape, out: Operand) -> None:

@@ -2,13 +2,15 @@
 
 from enum import IntEnum
 
-from aclnn.core.chips import Chip
+from aclnn.core.chips import ByChip, Chip, Family
 from aclnn.core.dtypes import DType
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+
+CUBE_FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16")
 
 
 class CubeMath(IntEnum):
@@ -23,13 +25,17 @@ _DOWN_TO_FLOAT16 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_FP16)
 _DOWN_TO_HF32 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_HF32)
 
 
+def multiplies_only_halves(chip: Chip) -> bool:
+    return chip.family in (Family.ASCEND310P, Family.ASCEND910)
+
+
 def cube_dtype(call: Composer, cube_math_type: int, *operands: Operand) -> DType:
     """Checks `cubeMathType`, and gives the dtype in which the chip multiplies. HF32 counts as FLOAT."""
     if not 0 <= cube_math_type < len(CubeMath):
         known = ", ".join(f"{mode.value} ({mode.name})" for mode in CubeMath)
         raise invalid(f"cubeMathType is {cube_math_type}, but must be one of {known}")
     mode, given = CubeMath(cube_math_type), {x.dtype for x in operands}
-    if call.chip.is_before_a2:
+    if multiplies_only_halves(call.chip):
         for x in operands:
             if x.dtype is DType.FLOAT and mode not in _DOWN_TO_FLOAT16:
                 raise invalid(
@@ -54,7 +60,7 @@ def cube_operands(call: Composer, cube_math_type: int, dtype: DType, *operands: 
 def product_dtype(call: Composer, cube_math_type: int, left: Operand, right: Operand, out: Operand) -> DType:
     """What the sums are rounded to before their cast to `out`. Even a FLOAT `out` may get FLOAT16's values."""
     dtype = cube_dtype(call, cube_math_type, left, right)
-    is_narrowed = not (left.dtype is right.dtype is dtype or call.chip.is_before_a2)
+    is_narrowed = not (left.dtype is right.dtype is dtype or multiplies_only_halves(call.chip))
     return DType.FLOAT if out.dtype is DType.FLOAT and not is_narrowed else dtype
 
 
