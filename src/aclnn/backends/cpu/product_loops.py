@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from aclnn.backends.arithmetic import folded_lanes
 from aclnn.backends.builder import Module, Value, Variable, floating, vector_of
 from aclnn.backends.cpu import memory
+from aclnn.backends.cpu.folding import Shelf, terms_in_turn
 from aclnn.backends.cpu.rows import Row, point, vectors
 from aclnn.backends.cpu.schedule import (
     SPECIALISE_FROM,
@@ -26,6 +27,7 @@ from aclnn.backends.cpu.schedule import (
 )
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
+from aclnn.backends.folds import Fold, Variables, Words, long_sum
 from aclnn.ir.expressions import Element, Expr, elements
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Axis, Nest, ProductKernel, leading_counter, points_in
@@ -33,6 +35,7 @@ from aclnn.ir.kernels import Axis, Nest, ProductKernel, leading_counter, points_
 _STRIP_BYTES = 24 << 10  # of running sums, when vectors run across the columns
 _DEPTH = 8  # terms that are added to a running sum for each time that it is loaded
 _PANEL_BYTES = 256 << 10  # of the wide side, which stay in a cache while all the rows use them
+_DOT_RUN, _STRIP_RUN = 128, 32  # terms that a running sum takes before it goes into a total
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,8 @@ class _ProductForm:
                 yield walk, starts, block.width, real
 
     @contextmanager
-    def _runs(self, frame: Frame, inner: Walk) -> Iterator[Offsets]:
-        """The start of each run of the innermost summed loop."""
+    def _lines(self, frame: Frame, inner: Walk) -> Iterator[Offsets]:
+        """The start of each turn of the innermost summed loop."""
         with frame.code.count(0, frame.param("inner_stop") // inner.columns // inner.rows) as plane:
             first = inner.offsets_at(plane, 2)
             with frame.code.count(0, inner.rows) as line:
@@ -83,26 +86,51 @@ class _ProductForm:
                 memory.prefetch(ahead.at(start))
 
 
+def _when_run_is_full(taken: Variable, more: Value, run_length: int) -> Iterator[None]:
+    """Runs a `for` body if the running sums have no room for `more` terms, and counts those."""
+    taken.add(more)
+    with more.code.when(taken.get() > run_length):
+        taken.set(more)
+        yield
+
+
 @dataclass(frozen=True)
 class DotForm(_ProductForm):
     width: int  # columns that are worked on together
+    way: type[Fold]
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "product")
         code, inner = frame.code, Walk(frame.table("inner"), len(self.steps))
+        fold, span = self.way(Op.ADD, self.left.dtype), _DOT_RUN * self.lanes
         with self._tiles(frame, frame.param("inner_chunk")) as (walk, starts, columns, real):
             with code.count(0, columns, self.width) as left:
                 count = (columns - left).min(self.width)
                 heads = [moved(starts[0], walk.column_strides, left + (count - 1).min(n)) for n in range(self.width)]
                 sums = [[Variable(self._zero(frame)) for _ in heads] for _ in starts]
-                with self._runs(frame, inner) as run:
-                    self._add_run(frame, walk, inner, run, starts, heads, sums)
-                for number, (start, totals) in enumerate(zip(starts, sums, strict=True)):
+                totals, taken = [Variables(fold.empty_total(code, self.width)) for _ in starts], Variable(code.i64(0))
+                with self._lines(frame, inner) as line:
+                    if self.way is Fold:
+                        self._add_run(frame, walk, inner, line, inner.columns, starts, heads, sums)
+                    else:
+                        with code.count(0, inner.columns, span) as first:
+                            length = (inner.columns - first).min(span)
+                            for _ in _when_run_is_full(taken, (length + (self.lanes - 1)) // self.lanes, _DOT_RUN):
+                                for of_row, total in zip(sums, totals, strict=True):
+                                    self._end_run(fold, of_row, total)
+                            run = moved(line, inner.column_strides, first)
+                            self._add_run(frame, walk, inner, run, length, starts, heads, sums)
+                for number, (start, of_row, total) in enumerate(zip(starts, sums, totals, strict=True)):
                     with code.when(real > number):
-                        dtype = self.left.dtype
-                        lanes = [folded_lanes(Op.ADD, dtype, total.get().as_bits()).lane(0) for total in totals]
-                        self._store(frame, walk, start, left, count, vector_of(lanes))
+                        self._end_run(fold, of_row, total)
+                        self._store(frame, walk, start, left, count, fold.result(total.get()))
         frame.finish()
+
+    def _end_run(self, fold: Fold, sums: list[Variable], total: Variables) -> None:
+        lanes = [folded_lanes(Op.ADD, self.left.dtype, each.get().as_bits()).lane(0) for each in sums]
+        total.set(fold.absorbed(total.get(), (vector_of(lanes),)))
+        for each in sums:
+            each.set(0)
 
     def _add_run(
         self,
@@ -110,6 +138,7 @@ class DotForm(_ProductForm):
         walk: Walk,
         inner: Walk,
         run: Offsets,
+        length: Value,
         starts: list[Offsets],
         heads: list[Offsets],
         sums: list[list[Variable]],
@@ -123,7 +152,7 @@ class DotForm(_ProductForm):
             return value if count is None else memory.first_lanes(count, self.lanes).select(value, 0)
 
         lefts, rights = rows(starts, self.left), rows(heads, self.right)
-        for at, count in vectors(inner.columns, self.lanes):
+        for at, count in vectors(length, self.lanes):
             factors = [load(row, self.left, at, count) for row in lefts]
             for column, row in enumerate(rights):
                 self._prefetch(row, at, walk.column_strides, self.width)
@@ -143,21 +172,36 @@ class StripForm(_ProductForm):
         code, inner, size = frame.code, Walk(frame.table("inner"), len(self.steps)), self.left.dtype.bits // 8
         strip, zero = code.stack_bytes(_STRIP_BYTES), self._zero(frame)
         lines = [strip.at(number * self._pitch) for number in range(self.height)]
+        fold, is_long = long_sum(self.left.dtype)(Op.ADD, self.left.dtype), frame.param("inner_stop") > _STRIP_RUN
+        shelves = [Shelf(frame, fold.total_types, self._pitch // size) for _ in lines]
+        depth = max(2, _DEPTH // self.height)
+
+        def total(line: Value, shelf: Shelf, column: Value) -> Words:
+            return fold.absorbed(shelf.load(column, self.lanes), (line.at(column * size).load(zero.type).as_bits(),))
+
         with self._tiles(frame, self._pitch // size) as (walk, starts, columns, real):
             with code.count(0, columns, self.lanes) as column:
                 for line in lines:
                     line.at(column * size).store(zero)
-            with self._runs(frame, inner) as run:
-                depth = max(2, _DEPTH // self.height)
-                whole = inner.columns - inner.columns % depth
-                with code.count(0, whole, depth) as first:
-                    self._add_terms(
-                        frame, walk, inner, moved(run, inner.column_strides, first), depth, starts, lines, columns
-                    )
-                with code.count(whole, inner.columns) as first:
-                    self._add_terms(
-                        frame, walk, inner, moved(run, inner.column_strides, first), 1, starts, lines, columns
-                    )
+            with code.when(is_long), code.count(0, columns, self.lanes) as column:
+                for shelf in shelves:
+                    shelf.store(column, fold.empty_total(code, self.lanes))
+            taken = Variable(code.i64(0))
+            with self._lines(frame, inner) as offsets, code.count(0, inner.columns, _STRIP_RUN) as first:
+                length = (inner.columns - first).min(_STRIP_RUN)
+                for _ in _when_run_is_full(taken, length, _STRIP_RUN):
+                    with code.count(0, columns, self.lanes) as column:
+                        for line, shelf in zip(lines, shelves, strict=True):
+                            shelf.store(column, total(line, shelf, column))
+                            line.at(column * size).store(zero)
+                whole = first + length - length % depth
+                for begin, end, terms in (first, whole, depth), (whole, first + length, 1):
+                    with code.count(begin, end, terms) as step:
+                        run = moved(offsets, inner.column_strides, step)
+                        self._add_terms(frame, walk, inner, run, terms, starts, lines, columns)
+            with code.when(is_long), code.count(0, columns, self.lanes) as column:
+                for line, shelf in zip(lines, shelves, strict=True):
+                    line.at(column * size).store(fold.result(total(line, shelf, column)))
             for number, (start, line) in enumerate(zip(starts, lines, strict=True)):
                 with code.when(real > number):
                     for column, count in vectors(columns, self.lanes):
@@ -215,9 +259,9 @@ def schedule_product(kernel: ProductKernel, target: Target) -> Schedule:
     shared = kernel.target, kernel.value, kernel.left, kernel.right, steps, column_steps
     form: DotForm | StripForm
     if is_along:
-        form = DotForm(
-            *shared, lanes * (2 if together == 1 and inner[-1].size >= 2 * lanes else 1), together, streamed, 4
-        )
+        lanes *= 2 if together == 1 and inner[-1].size >= 2 * lanes else 1
+        way = long_sum(kernel.left.dtype) if terms_in_turn(inner, lanes) > _DOT_RUN else Fold
+        form = DotForm(*shared, lanes, together, streamed, 4, way)
         chunk, tasks = split(outputs, tasks, grain=16)
     else:
         form = StripForm(

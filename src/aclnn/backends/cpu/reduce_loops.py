@@ -8,24 +8,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from aclnn.backends.arithmetic import folded_lanes, identity, lane_type
-from aclnn.backends.builder import Module, Value, Variable
-from aclnn.backends.cpu import memory
+from aclnn.backends.builder import Module, Value
+from aclnn.backends.cpu.folding import Shelf, inside, vectors_in_runs
 from aclnn.backends.cpu.lookahead import Lookahead
 from aclnn.backends.cpu.rows import Row, point_row, vectors
 from aclnn.backends.cpu.schedule import Frame, Steps
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
-from aclnn.backends.operations import combine
+from aclnn.backends.folds import Fold, Tally, Variables, Words, bytes_of
 from aclnn.ir.expressions import Element, Expr
 from aclnn.ir.graph import Op
 
-_UNFINISHED_BYTES = 32 << 10
+COMBINED_LANES = 8
+"""The last stage loads so many partial results at once, and so needs as much slack after them."""
+
+_RUN_BYTES = 32 << 10
+_TOTAL_BYTES = 64 << 10
 
 
-def column_block(term: Expr) -> int:
+def column_block(fold: Fold) -> int:
     """How many running results one task keeps."""
-    return _UNFINISHED_BYTES * 8 // term.dtype.bits
+    return min(_RUN_BYTES // bytes_of(fold.run_types), _TOTAL_BYTES // bytes_of(fold.total_types)) // 64 * 64
 
 
 @dataclass(frozen=True)
@@ -37,50 +40,39 @@ class _ReduceForm:
     steps: Steps
     lanes: int
     lookahead: Lookahead
-    in_parts: bool  # results go to scratch[part][output] instead of the target
+    way: type[Fold]
+    in_parts: bool  # totals go to scratch[word][part][output] instead of the target
 
-    @property
-    def _partial_bytes(self) -> int:
-        return self.term.dtype.bits // 8
-
-    def _identity(self, frame: Frame, lanes: int) -> Value:
-        return identity(frame.code, self.op, self.term.dtype, lanes)
-
-    def _fold(self, total: Variable, term: Value) -> None:
-        total.set(combine(self.op, self.term.dtype, total.get(), term))
-
-    def _begin(self, module: Module, target: Target, name: str) -> tuple[Frame, Walk]:
+    def _begin(self, module: Module, target: Target, name: str) -> tuple[Frame, Walk, Fold]:
         frame = Frame(module, target, name)
         frame.preload(self.target, self.value, self.term)
-        return frame, Walk(frame.table("nest"), len(self.steps))
+        fold = self.way(self.op, self.term.dtype, target)
+        return frame, Walk(frame.table("nest"), len(self.steps)), fold
 
     def _task(self, frame: Frame) -> tuple[tuple[Value, Value], Value, Value, Value]:
-        """Its range of outputs, the start and stop of its inner range, and its row of the scratch."""
+        """Its range of outputs, the start and stop of its inner range, and its first place among the partials."""
         share, part, start, stop = frame.share_and_part()
-        first_partial = frame.param("first_part") + part * frame.param("points")
-        return share, start, stop, frame.scratch.at(first_partial * self._partial_bytes)
+        return share, start, stop, frame.param("first_part") + part * frame.param("points")
 
-    @contextmanager
-    def _each_output(self, frame: Frame, walk: Walk, share: tuple[Value, Value]) -> Iterator[tuple[Value, Offsets]]:
-        code = frame.code
-        with walk.blocks(*share) as block, code.count(0, block.height) as line, code.count(0, block.width) as column:
-            offsets = moved(moved(block.offsets, walk.row_strides, line), walk.column_strides, column)
-            yield block.position + line * block.width + column, offsets
-
-    def _store_one(self, frame: Frame, offsets: Offsets, total: Value) -> None:
-        row, zero = point_row(frame, offsets), frame.code.i64(0)
-        row.store(self.target, row.at(zero, None, folded=total)(self.value), zero, None)
+    def _partials(self, frame: Frame, fold: Fold) -> Shelf:
+        return Shelf(frame, fold.total_types, frame.param("target_stride"), frame.scratch)
 
     def _emit_combine(self, module: Module, target: Target) -> None:
-        frame, walk = self._begin(module, target, "combine")
-        outputs, parts = frame.param("points"), frame.param("parts")
-        with self._each_output(frame, walk, frame.share()) as (output, offsets):
-            total = Variable(self._identity(frame, 1))
-            with frame.code.count(0, parts) as part:
-                place = frame.scratch.at((part * outputs + output) * self._partial_bytes)
-                self._fold(total, place.load(lane_type(self.term.dtype, 1)))
-            self._store_one(frame, offsets, total.get())
+        frame, walk, fold = self._begin(module, target, "combine")
+        code, partials, lanes = frame.code, self._partials(frame, fold), COMBINED_LANES
+        outputs, parts, steps = frame.param("points"), frame.param("parts"), (None,) * len(self.steps)
+        with walk.blocks(*frame.share()) as block, code.count(0, block.height) as line:
+            results = Row(frame, steps, lanes, moved(block.offsets, walk.row_strides, line), walk.column_strides)
+            with code.count(0, block.width, lanes) as column:
+                output, count = block.position + line * block.width + column, (block.width - column).min(lanes)
+                total = Variables(partials.load(output, lanes))
+                with code.count(1, parts) as part:
+                    total.set(fold.tidied(fold.merged(total.get(), partials.load(part * outputs + output, lanes))))
+                self._store(results, column, count, fold.result(total.get()))
         frame.finish()
+
+    def _store(self, results: Row, column: Value, count: Value | None, folded: Value) -> None:
+        results.store(self.target, results.at(column, count, folded=folded)(self.value), column, count)
 
 
 @dataclass(frozen=True)
@@ -90,35 +82,38 @@ class AlongForm(_ReduceForm):
     is_one_run: bool  # there is one inner loop
 
     def emit(self, module: Module, target: Target) -> None:
-        frame, walk = self._begin(module, target, "reduce")
+        frame, walk, fold = self._begin(module, target, "reduce")
         code, inner = frame.code, Walk(frame.table("inner"), len(self.steps))
-        share, start, stop, partials = self._task(frame)
+        share, start, stop, first_partial = self._task(frame)
         with self._each_output(frame, walk, share) as (output, offsets):
-            total = Variable(self._identity(frame, self.lanes))
+            tally = Tally(code, [fold], self.lanes)
             if self.is_one_run:
-                self._fold_run(frame, total, moved(offsets, inner.column_strides, start), inner, stop - start)
+                self._fold_row(frame, fold, tally, moved(offsets, inner.column_strides, start), inner, stop - start)
             else:
                 with inner.blocks(start, stop) as block, code.count(0, block.height) as line:
                     first = moved(moved(offsets, block.offsets, 1), inner.row_strides, line)
-                    self._fold_run(frame, total, first, inner, block.width)
-            result = folded_lanes(self.op, self.term.dtype, total.get())
+                    self._fold_row(frame, fold, tally, first, inner, block.width)
+            total = fold.across_lanes(*tally.totals())
             if self.in_parts:
-                partials.at(output * self._partial_bytes).store(result)
+                self._partials(frame, fold).store(first_partial + output, total)
             else:
-                self._store_one(frame, offsets, result)
+                self._store(point_row(frame, offsets), code.i64(0), None, fold.result(total))
         frame.finish()
         if self.in_parts:
             self._emit_combine(module, target)
 
-    def _fold_run(self, frame: Frame, total: Variable, offsets: Offsets, inner: Walk, length: Value) -> None:
+    @contextmanager
+    def _each_output(self, frame: Frame, walk: Walk, share: tuple[Value, Value]) -> Iterator[tuple[Value, Offsets]]:
+        code = frame.code
+        with walk.blocks(*share) as block, code.count(0, block.height) as line, code.count(0, block.width) as column:
+            offsets = moved(moved(block.offsets, walk.row_strides, line), walk.column_strides, column)
+            yield block.position + line * block.width + column, offsets
+
+    def _fold_row(self, frame: Frame, fold: Fold, tally: Tally, offsets: Offsets, inner: Walk, length: Value) -> None:
         row = Row(frame, self.steps, self.lanes, offsets, inner.column_strides, [self.term])
-        for column, count in vectors(length, self.lanes):
+        for column, count in vectors_in_runs(tally, length):
             self.lookahead.for_vector(row, column, self.lanes)
-            term = row.at(column, count)(self.term)
-            if count is not None:
-                inside = memory.first_lanes(count, self.lanes, term.type.bits)
-                term = inside.select(term, self._identity(frame, self.lanes))
-            self._fold(total, term)
+            tally.add(inside(fold, row.at(column, count)(self.term), count))
 
 
 @dataclass(frozen=True)
@@ -126,44 +121,70 @@ class AcrossForm(_ReduceForm):
     """Each lane is one result, folded in order over the one inner loop. `steps` are those of the outer columns."""
 
     group: int | None  # the inner loop has this size, and its elements fill the gaps between the lanes
-    rows_at_once: int
+    rows_at_once: int  # it divides the length of a run
 
     def emit(self, module: Module, target: Target) -> None:
-        frame, walk = self._begin(module, target, "reduce")
+        frame, walk, fold = self._begin(module, target, "reduce")
         code, inner = frame.code, Walk(frame.table("inner"), len(self.steps))
-        share, start, stop, partials = self._task(frame)
-        unfinished = code.stack_bytes(_UNFINISHED_BYTES)
-        with walk.blocks(*share, column_block(self.term)) as block, code.count(0, block.height) as line:
+        share, start, stop, first_partial = self._task(frame)
+        unfinished, partials = _Unfinished(frame, fold, self.lanes), self._partials(frame, fold)
+        with walk.blocks(*share, column_block(fold)) as block, code.count(0, block.height) as line:
             offsets = moved(block.offsets, walk.row_strides, line)
             results = Row(frame, self.steps, self.lanes, offsets, walk.column_strides)
             with code.count(start, stop, self.rows_at_once) as first:
                 last = (first + self.rows_at_once).min(stop)
                 for column, count in vectors(block.width, self.lanes):
-                    place, total = (
-                        unfinished.at(column * self._partial_bytes),
-                        Variable(self._identity(frame, self.lanes)),
-                    )
+                    run = Variables(fold.empty_run(code, self.lanes))
                     if self.group:
                         self.lookahead.for_vector(results, column, self.lanes)
                         for phase in range(self.group):
-                            self._fold(total, results.at(column, count, phase=phase)(self.term))
+                            run.set(fold.extended(run.get(), results.at(column, count, phase=phase)(self.term)))
                     else:
-                        with code.when(first > start):
-                            total.set(memory.load_whole(place, total.get().type))
+                        unfinished.resume(column, run, first - start)
                         with code.count(first, last) as step:
                             below = moved(offsets, inner.column_strides, step)
                             row = Row(frame, self.steps, self.lanes, below, walk.column_strides)
                             self.lookahead.for_vector(row, column, self.lanes)
-                            self._fold(total, row.at(column, count)(self.term))
+                            run.set(fold.extended(run.get(), row.at(column, count)(self.term)))
                     for is_done in code.either(last.equals(stop)):
                         if not is_done:
-                            memory.store_run(target, place, total.get(), None)
-                        elif self.in_parts:
-                            output = block.position + line * block.width + column
-                            memory.store_run(target, partials.at(output * self._partial_bytes), total.get(), count)
+                            unfinished.put_aside(column, run.get(), last - start)
+                            continue
+                        total = unfinished.total(column, run.get(), last - start)
+                        if self.in_parts:
+                            partials.store(first_partial + block.position + line * block.width + column, total, count)
                         else:
-                            result = results.at(column, count, folded=total.get())(self.value)
-                            results.store(self.target, result, column, count)
+                            self._store(results, column, count, fold.result(total))
         frame.finish()
         if self.in_parts:
             self._emit_combine(module, target)
+
+
+class _Unfinished:
+    """The runs and totals of a block of columns. `taken` counts the terms that each column has had."""
+
+    def __init__(self, frame: Frame, fold: Fold, lanes: int) -> None:
+        self._code, self._fold, self._lanes = frame.code, fold, lanes
+        self._runs, self._totals = (
+            Shelf(frame, types, column_block(fold)) for types in (fold.run_types, fold.total_types)
+        )
+
+    def resume(self, column: Value, run: Variables, taken: Value) -> None:
+        length = self._fold.run_length
+        with self._code.when((taken % length if length else taken) > 0):
+            run.set(self._runs.load(column, self._lanes))
+
+    def put_aside(self, column: Value, run: Words, taken: Value) -> None:
+        length = self._fold.run_length
+        for ends_run in self._code.either((taken % length).equals(0)) if length else [False]:
+            if ends_run:
+                self._totals.store(column, self.total(column, run, taken))
+            else:
+                self._runs.store(column, run)
+
+    def total(self, column: Value, run: Words, taken: Value) -> Words:
+        earlier = Variables(self._fold.empty_total(self._code, self._lanes))
+        if self._fold.run_length:
+            with self._code.when(taken > self._fold.run_length):
+                earlier.set(self._totals.load(column, self._lanes))
+        return self._fold.absorbed(earlier.get(), run)

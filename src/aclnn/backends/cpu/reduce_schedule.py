@@ -1,7 +1,8 @@
 """Chooses the loops of a reduction, and cuts it into tasks. Nothing that fixes the order looks at the CPU."""
 
+from aclnn.backends.cpu.folding import terms_in_turn
 from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
-from aclnn.backends.cpu.reduce_loops import AcrossForm, AlongForm, column_block
+from aclnn.backends.cpu.reduce_loops import COMBINED_LANES, AcrossForm, AlongForm, column_block
 from aclnn.backends.cpu.schedule import (
     SPECIALISE_FROM,
     STREAM_FROM_BYTES,
@@ -17,7 +18,9 @@ from aclnn.backends.cpu.schedule import (
     task_count,
 )
 from aclnn.backends.cpu.target import Target
+from aclnn.backends.folds import Fold, bytes_of, way_to_fold
 from aclnn.ir.expressions import Element, counters_of, elements
+from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Axis, Nest, ReduceKernel, in_memory_order, leading_counter, points_in
 
 _LARGEST_GROUP = 8
@@ -58,6 +61,10 @@ def _lanes(kernel: ReduceKernel) -> int:
     return min(32, 2048 // kernel.term.dtype.bits)
 
 
+def _way(kernel: ReduceKernel, in_turn: int) -> type[Fold]:
+    return way_to_fold(kernel.op, kernel.term.dtype, points_in(kernel.inner), in_turn, kernel.target.dtype)
+
+
 def _params(kernel: ReduceKernel, output_tasks: int, parts: int, grain: int) -> tuple[Params, int]:
     outputs, length = points_in(kernel.nest), points_in(kernel.inner)
     chunk, output_tasks = split(outputs, output_tasks, grain)
@@ -71,7 +78,10 @@ def _with_combine(kernel: ReduceKernel, form: AlongForm | AcrossForm, stages: li
         return Schedule(form, tuple(stages))
     outputs = points_in(kernel.nest)
     params = Params(padded(kernel.nest, kernel.counters), outputs, outputs, kernel.scalars, parts=parts)
-    return Schedule(form, (*stages, Stage("combine", params, 1)), parts * outputs * kernel.term.dtype.bits // 8)
+    capacity, types = parts * outputs + COMBINED_LANES, form.way(form.op, form.term.dtype).total_types
+    stages = [*stages, Stage("combine", params, 1)]
+    stages = [stage._replace(params=stage.params._replace(target_stride=capacity)) for stage in stages]
+    return Schedule(form, tuple(stages), capacity * bytes_of(types))
 
 
 def _along(kernel: ReduceKernel, tasks: int) -> Schedule:
@@ -81,7 +91,11 @@ def _along(kernel: ReduceKernel, tasks: int) -> Schedule:
     shared = kernel.target, kernel.value, kernel.op, kernel.term
     # Short rows spend most of their time folding the lanes.
     lanes = fitted(_lanes(kernel), ceil_div(points_in(kernel.inner), 3), _points(kernel), least=16)
-    form = AlongForm(*shared, steps, lanes, _lookahead(kernel, steps), params.parts > 1, len(kernel.inner) <= 1)
+    way = _way(kernel, terms_in_turn(kernel.inner, lanes))
+    if way is not Fold and kernel.op is Op.MULTIPLY:  # and the lanes of a total cost more
+        lanes = fitted(lanes, ceil_div(points_in(kernel.inner), 16), _points(kernel), least=8)
+    lookahead = _lookahead(kernel, steps)
+    form = AlongForm(*shared, steps, lanes, lookahead, way, params.parts > 1, len(kernel.inner) <= 1)
     return _with_combine(kernel, form, [Stage("reduce", params, tasks)], params.parts)
 
 
@@ -91,10 +105,13 @@ def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
     counters = counters_of(kernel.term)
     columns, rows = kernel.nest[-1], padded(kernel.inner, kernel.counters)[-1]
     shared, lanes, group = (kernel.target, kernel.value, kernel.op, kernel.term), _lanes(kernel), None
+    way = _way(kernel, length)
+    most_columns = column_block(way(kernel.op, kernel.term.dtype))
     if _points(kernel) >= SPECIALISE_FROM:
         follows_on = all(rows.strides[counter] == columns.size * columns.strides[counter] for counter in counters)
         if outputs == columns.size <= _FOLDED_WIDTH // 2 and follows_on:
-            return _folded(kernel, AcrossForm(*shared, steps, lanes, _lookahead(kernel, steps), True, None, 4), tasks)
+            form = AcrossForm(*shared, steps, lanes, _lookahead(kernel, steps), way, True, None, 4)
+            return _folded(kernel, form, tasks)
         fills_gaps = all((rows.strides[counter], columns.strides[counter]) == (1, length) for counter in counters)
         if fills_gaps and length <= _LARGEST_GROUP and len(counters) == len(elements(kernel.term)):
             steps, lanes, group = _with_step(steps, counters, length), lanes // 2, length
@@ -102,15 +119,15 @@ def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
         lanes = 8
     lanes = fitted(lanes, columns.size, _points(kernel))
     # A task takes whole rows of results where it can, so that it reads one stretch of memory.
-    width = min(columns.size, column_block(kernel.term))
+    width = min(columns.size, most_columns)
     output_tasks = min(tasks, ceil_div(outputs, width))
     parts = min(min(tasks, _MOST_PARTS_ACROSS) // output_tasks, length // 32)
     params, tasks = _params(kernel, output_tasks, parts, grain=width if width == columns.size else 64)
     # Wide rows are read several at a time, which makes enough streams.
-    lookahead = _lookahead(kernel, steps) if group or columns.size <= column_block(kernel.term) else Lookahead()
+    lookahead = _lookahead(kernel, steps) if group or columns.size <= most_columns else Lookahead()
     # More rows at a time spare loads of the running results, but must stay well within the prefetched window.
     rows_at_once = group or (8 if not lookahead.pages else 4 if columns.size <= 512 else 2)
-    form = AcrossForm(*shared, steps, lanes, lookahead, params.parts > 1, group, rows_at_once)
+    form = AcrossForm(*shared, steps, lanes, lookahead, way, params.parts > 1, group, rows_at_once)
     return _with_combine(kernel, form, [Stage("reduce", params, tasks)], params.parts)
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from aclnn.backends.arithmetic import folded_lanes, identity
-from aclnn.backends.builder import Module, Value, Variable
+from aclnn.backends.builder import Module, Value
 from aclnn.backends.cpu import memory
+from aclnn.backends.cpu.folding import inside, terms_in_turn, vectors_in_runs
 from aclnn.backends.cpu.rows import Row, point_row, vectors
 from aclnn.backends.cpu.schedule import (
     STREAM_FROM_BYTES,
@@ -23,7 +23,7 @@ from aclnn.backends.cpu.schedule import (
 )
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
-from aclnn.backends.operations import combine
+from aclnn.backends.folds import Fold, Tally, way_to_fold
 from aclnn.ir.expressions import Element, Expr, Folded, elements, subexpressions
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import RowKernel, points_in
@@ -34,6 +34,7 @@ _LANES = 32
 @dataclass(frozen=True)
 class RowForm:
     folds: tuple[tuple[Op, Expr], ...]
+    ways: tuple[type[Fold], ...]
     stores: tuple[tuple[Element, Expr], ...]
     row_stores: tuple[tuple[Element, Expr], ...]
     steps: Steps
@@ -83,20 +84,16 @@ class RowForm:
     def _fold(
         self, frame: Frame, inner: Walk, offsets: Offsets, known: dict[Expr, Value], numbers: list[int]
     ) -> dict[Expr, Value]:
-        folds = [self.folds[number] for number in numbers]
-        starts = [identity(frame.code, op, term.dtype, self.lanes) for op, term in folds]
-        totals = [Variable(start) for start in starts]
-        with self._runs(frame, inner, offsets, known, [term for _, term in folds]) as (row, width):
-            for column, count in vectors(width, self.lanes):
+        terms = [self.folds[number][1] for number in numbers]
+        folds = [self.ways[n](self.folds[n][0], self.folds[n][1].dtype, frame.target) for n in numbers]
+        tally = Tally(frame.code, folds, self.lanes)
+        with self._runs(frame, inner, offsets, known, terms) as (row, width):
+            for column, count in vectors_in_runs(tally, width):
                 values = row.at(column, count)
-                for (op, term), start, total in zip(folds, starts, totals, strict=True):
-                    value = values(term)
-                    if count is not None:
-                        value = memory.first_lanes(count, self.lanes, value.type.bits).select(value, start)
-                    total.set(combine(op, term.dtype, total.get(), value))
+                tally.add(*(inside(fold, values(term), count) for fold, term in zip(folds, terms, strict=True)))
         return {
-            Folded(term.dtype, number): folded_lanes(op, term.dtype, total.get())
-            for number, (op, term), total in zip(numbers, folds, totals, strict=True)
+            Folded(fold.dtype, number): fold.result(fold.across_lanes(total))
+            for number, fold, total in zip(numbers, folds, tally.totals(), strict=True)
         }
 
     def _store(self, frame: Frame, inner: Walk, offsets: Offsets, known: dict[Expr, Value], to_next: Offsets) -> None:
@@ -123,7 +120,9 @@ def schedule_rows(kernel: RowKernel, target: Target) -> Schedule:
     prefetched = tuple(part for part in moving if steps[part.counter] == 1) if traffic >= STREAM_FROM_BYTES // 8 else ()
     lanes = 8 if any(steps[part.counter] is None for part in elements(*exprs)) else _LANES
     lanes = fitted(lanes, inner[-1].size, rows * length, least=16)
-    form = RowForm(kernel.folds, kernel.stores, kernel.row_stores, steps, lanes, len(kernel.inner) <= 1, prefetched)
+    ways = tuple(way_to_fold(op, term.dtype, length, terms_in_turn(inner, lanes)) for op, term in kernel.folds)
+    stores = kernel.stores, kernel.row_stores
+    form = RowForm(kernel.folds, ways, *stores, steps, lanes, len(kernel.inner) <= 1, prefetched)
     chunk, tasks = split(rows, task_count(traffic * len(kernel.folds)), grain=1)
     params = Params(nest, rows, chunk, kernel.scalars, inner=inner, inner_stop=length)
     return Schedule(form, (Stage("rows", params, tasks),))

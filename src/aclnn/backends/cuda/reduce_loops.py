@@ -5,8 +5,7 @@ each thread has results of its own. Where results are few, each is made in parts
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from aclnn.backends.arithmetic import folded_lanes, identity, lane_type
-from aclnn.backends.builder import Module, Value, Variable
+from aclnn.backends.builder import Module, Value
 from aclnn.backends.cuda.frame import (
     BLOCK,
     Frame,
@@ -19,9 +18,9 @@ from aclnn.backends.cuda.frame import (
     parameters,
 )
 from aclnn.backends.cuda.groups import Group, Pattern, groups, load_aligned, pattern_for, store_aligned
-from aclnn.backends.cuda.teams import fold_team, team_for
+from aclnn.backends.cuda.teams import merge_team, team_for
+from aclnn.backends.folds import Fold, Tally, Variables, Words, bytes_of, way_to_fold
 from aclnn.backends.machine import Machine
-from aclnn.backends.operations import combine
 from aclnn.ir.expressions import Element, Expr, Folded, applied
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import ProductKernel, ReduceKernel, RowKernel, in_memory_order, leading_counter, points_in
@@ -32,17 +31,22 @@ _ENOUGH_THREADS = 1 << 18  # to fill the largest GPUs
 def _fold_along(
     frame: Frame,
     pattern: Pattern,
-    fold: tuple[Op, Expr],
+    fold: Fold,
+    term: Expr,
     span: tuple[Value, Value],
     member: tuple[Value, int],
     base: Offsets,
     known: Mapping[Expr, Value] | None = None,
-) -> Value:
-    op, term = fold
-    total = Variable(identity(frame.code, op, term.dtype, 1))
+) -> Words:
+    tally = Tally(frame.code, [fold], 1)
     for group in groups(frame, frame.nests[1], pattern, span, member, base, known):
-        total.set(combine(op, term.dtype, total.get(), folded_lanes(op, term.dtype, group.value(term))))
-    return fold_team(frame, op, term.dtype, total.get(), member[1])
+        terms = fold.single_terms(group.value(term))
+        at_once = fold.run_length or len(terms)
+        for first in range(0, len(terms), at_once):
+            tally.make_room(min(at_once, len(terms) - first))
+            for single in terms[first : first + at_once]:
+                tally.add(single)
+    return merge_team(frame, fold, tally.totals()[0], member[1])
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class _ReduceForm:
     value: Expr
     op: Op
     term: Expr
+    way: type[Fold]
     combiners: int  # the team that folds a result's parts; 0 if there are none
 
     def _part(self, frame: Frame, item: Value) -> tuple[Value, Value, tuple[Value, Value]]:
@@ -62,8 +67,21 @@ class _ReduceForm:
         part, place = divided(item, divisor)
         return part, place, (part * length, (part * length + length).min(frame.nests[1].points))
 
-    def _partial(self, frame: Frame, part: Value, output: Value) -> Value:
-        return frame.scratch.at((part * frame.nests[0].points + output) * (lane_type(self.term.dtype).bits // 8))
+    def _partial(self, frame: Frame, fold: Fold, part: Value, output: Value) -> list[Value]:
+        """Where its words lie, in scratch[word][part][output]."""
+        types, outputs = fold.total_types, frame.nests[0].points
+        place, capacity = part * outputs + output, frame.numbers[3] * outputs
+        return [
+            frame.scratch.at(capacity * bytes_of(types[:word]) + place * (type.bits // 8))
+            for word, type in enumerate(types)
+        ]
+
+    def _finish(self, frame: Frame, fold: Fold, pattern: Pattern, part: Value, output: Value, total: Words) -> None:
+        if self.combiners:
+            for place, word in zip(self._partial(frame, fold, part, output), total, strict=True):
+                store_aligned(place, word)
+        else:
+            self._store(frame, pattern, output, fold.result(total))
 
     def _store(self, frame: Frame, pattern: Pattern, output: Value, total: Value) -> None:
         group = Group(frame, frame.nests[0], pattern, output, known={Folded(self.term.dtype): total})
@@ -71,13 +89,14 @@ class _ReduceForm:
 
     def _emit_combine(self, module: Module, machine: Machine) -> None:
         frame = Frame(module, machine, "combine", self.signature)
-        code, dtype = frame.code, self.term.dtype
+        code, fold = frame.code, self.way(self.op, self.term.dtype, machine)
         with frame.team_items(frame.nests[0].points, self.combiners) as (output, is_real, member):
-            total = Variable(identity(code, self.op, dtype, 1))
+            total = Variables(fold.empty_total(code, 1))
             with code.count(member, frame.numbers[3], self.combiners) as part:
-                partial = load_aligned(self._partial(frame, part, output), lane_type(dtype, 1))
-                total.set(combine(self.op, dtype, total.get(), partial))
-            result = fold_team(frame, self.op, dtype, total.get(), self.combiners)
+                places = zip(self._partial(frame, fold, part, output), fold.total_types, strict=True)
+                partial = tuple(load_aligned(place, type.times(1)) for place, type in places)
+                total.set(fold.tidied(fold.merged(total.get(), partial)))
+            result = fold.result(merge_team(frame, fold, total.get(), self.combiners))
             with code.when(is_real & member.equals(0)):
                 self._store(frame, self.pattern.for_tail(1), output, result)
         code.returns()
@@ -89,16 +108,13 @@ class AlongForm(_ReduceForm):
 
     def emit(self, module: Module, machine: Machine) -> None:
         frame = Frame(module, machine, "reduce", self.signature)
-        outer = frame.nests[0]
+        outer, fold = frame.nests[0], self.way(self.op, self.term.dtype, machine)
         with frame.team_items(outer.points * frame.numbers[3], self.team) as (item, is_real, member):
             part, output, span = self._part(frame, item)
-            fold = self.op, self.term
-            total = _fold_along(frame, self.pattern, fold, span, (member, self.team), outer.offsets_at(output))
+            base = outer.offsets_at(output)
+            total = _fold_along(frame, self.pattern, fold, self.term, span, (member, self.team), base)
             with frame.code.when(is_real & member.equals(0)):
-                if self.combiners:
-                    store_aligned(self._partial(frame, part, output), total)
-                else:
-                    self._store(frame, self.pattern.for_tail(1), output, total)
+                self._finish(frame, fold, self.pattern.for_tail(1), part, output, total)
         frame.code.returns()
         if self.combiners:
             self._emit_combine(module, machine)
@@ -109,20 +125,21 @@ class AcrossForm(_ReduceForm):
     def emit(self, module: Module, machine: Machine) -> None:
         frame = Frame(module, machine, "reduce", self.signature)
         code, (outer, inner), lanes = frame.code, frame.nests, self.pattern.lanes
-        place, threads = frame.in_grid()
+        (place, threads), fold = frame.in_grid(), self.way(self.op, self.term.dtype, machine)
         with code.count(place, frame.numbers[0] * frame.numbers[3], threads) as item:
             part, group_number, span = self._part(frame, item)
-            output, total = group_number * lanes, Variable(identity(code, self.op, self.term.dtype, lanes))
+            output, tally = group_number * lanes, Tally(code, [fold], lanes)
             with code.count(*span) as point:
-                term = Group(frame, outer, self.pattern, output, inner.offsets_at(point)).value(self.term)
-                total.set(combine(self.op, self.term.dtype, total.get(), term))
-            if self.combiners:
-                store_aligned(self._partial(frame, part, output), total.get())
-            else:
-                self._store(frame, self.pattern, output, total.get())
+                tally.make_room(1)
+                tally.add(Group(frame, outer, self.pattern, output, inner.offsets_at(point)).value(self.term))
+            self._finish(frame, fold, self.pattern, part, output, *tally.totals())
         code.returns()
         if self.combiners:
             self._emit_combine(module, machine)
+
+
+def _in_turn(length: int, pattern: Pattern, team: int) -> int:
+    return -(-length // (pattern.lanes * team))
 
 
 def schedule_reduction(kernel: ReduceKernel, aligned: bool) -> Schedule:
@@ -145,11 +162,13 @@ def schedule_reduction(kernel: ReduceKernel, aligned: bool) -> Schedule:
     parts = -(-length // part_length)
     combiners = 0 if parts == 1 else 1 if outputs >= 64 * BLOCK else team_for(parts, outputs)
     signature, words = parameters(kernel, [outer, inner], *divisor_words(places), parts, part_length)
-    shared = signature, pattern, kernel.target, kernel.value, kernel.op, kernel.term, combiners
+    in_turn = length if is_across else _in_turn(length, pattern, team)
+    way = way_to_fold(kernel.op, kernel.term.dtype, length, in_turn, kernel.target.dtype)
+    shared = signature, pattern, kernel.target, kernel.value, kernel.op, kernel.term, way, combiners
     stages = [("reduce", blocks_for(places * parts * team))] + [("combine", blocks_for(outputs * combiners))] * (
         parts > 1
     )
-    scratch = parts * outputs * lane_type(kernel.term.dtype).bits // 8 if combiners else 0
+    scratch = parts * outputs * bytes_of(way(kernel.op, kernel.term.dtype).total_types) if combiners else 0
     form = AcrossForm(*shared) if is_across else AlongForm(*shared, team)
     return Schedule(form, tuple(stages), words, pattern.alignments(*exprs), scratch)
 
@@ -169,6 +188,7 @@ class RowForm:
     signature: Signature
     pattern: Pattern
     folds: tuple[tuple[Op, Expr], ...]
+    ways: tuple[type[Fold], ...]
     stores: tuple[tuple[Element, Expr], ...]
     row_stores: tuple[tuple[Element, Expr], ...]
     team: int
@@ -178,9 +198,10 @@ class RowForm:
         code, (outer, inner) = frame.code, frame.nests
         with frame.team_items(outer.points, self.team) as (row, is_real, member):
             base, span, known = outer.offsets_at(row), (code.i64(0), inner.points), dict[Expr, Value]()
-            for number, fold in enumerate(self.folds):
-                total = _fold_along(frame, self.pattern, fold, span, (member, self.team), base, known)
-                known[Folded(fold[1].dtype, number)] = total
+            for number, ((op, term), way) in enumerate(zip(self.folds, self.ways, strict=True)):
+                fold = way(op, term.dtype, machine)
+                total = _fold_along(frame, self.pattern, fold, term, span, (member, self.team), base, known)
+                known[Folded(term.dtype, number)] = fold.result(total)
             with code.when(is_real & member.equals(0)):
                 _store_all(Group(frame, outer, self.pattern.for_tail(1), row, known=known), self.row_stores)
             with code.when(is_real):
@@ -199,8 +220,9 @@ def schedule_rows(kernel: RowKernel, aligned: bool) -> Schedule:
     exprs = [*(term for _, term in kernel.folds), *(expr for pair in kernel.stores for expr in pair)]
     pattern = pattern_for(kernel, kernel.inner, kernel.nest, exprs, True)
     pattern = pattern if aligned else pattern.for_tail(pattern.lanes)
-    rows = points_in(kernel.nest)
-    team = team_for(points_in(kernel.inner) // pattern.lanes, rows)
+    rows, length = points_in(kernel.nest), points_in(kernel.inner)
+    team = team_for(length // pattern.lanes, rows)
+    ways = tuple(way_to_fold(op, term.dtype, length, _in_turn(length, pattern, team)) for op, term in kernel.folds)
     signature, words = parameters(kernel, [kernel.nest, kernel.inner])
-    form = RowForm(signature, pattern, kernel.folds, kernel.stores, kernel.row_stores, team)
+    form = RowForm(signature, pattern, kernel.folds, ways, kernel.stores, kernel.row_stores, team)
     return Schedule(form, (("rows", blocks_for(rows * team)),), words, pattern.alignments(*exprs))

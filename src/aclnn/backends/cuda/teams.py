@@ -3,11 +3,10 @@
 Values are vectors of one lane. Every thread of the block must take part.
 """
 
-from aclnn.backends.arithmetic import identity
-from aclnn.backends.builder import I32, VOID, Value, integer, vector_of
+from aclnn.backends.builder import I32, VOID, Value, vector_of
 from aclnn.backends.cuda.frame import BLOCK, WARP, Frame
 from aclnn.backends.cuda.groups import WIDEST_ACCESS, load_aligned, store_aligned
-from aclnn.backends.operations import combine
+from aclnn.backends.folds import Fold, Words
 from aclnn.core.dtypes import DType
 from aclnn.ir.graph import Op
 
@@ -20,26 +19,44 @@ def team_for(groups: int, items: int) -> int:
 
 
 def fold_team(frame: Frame, op: Op, dtype: DType, value: Value, team: int) -> Value:
-    """Every member gets the result."""
-    for level in range(min(team, WARP).bit_length() - 1):
-        value = combine(op, dtype, value, _shuffled(value, "bfly", 1 << level))
-    if team > WARP:
-        value, *others = _of_each_warp(frame, value)
-        for other in others:
-            value = combine(op, dtype, value, other)
-    return value
+    return merge_team(frame, Fold(op, dtype), (value,), team)[0]
 
 
 def scan_block(frame: Frame, op: Op, dtype: DType, value: Value) -> tuple[Value, Value]:
-    """The fold of the values up to and with this thread's, and that of all."""
+    (running,), (total,) = scan_totals(frame, Fold(op, dtype), (value,))
+    return running, total
+
+
+def merge_team(frame: Frame, fold: Fold, total: Words, team: int) -> Words:
+    """Every member gets the result."""
+    for level in range(min(team, WARP).bit_length() - 1):
+        total = fold.merged(total, tuple(_shuffled(word, "bfly", 1 << level) for word in total))
+    if team > WARP:
+        total, *others = _totals_of_warps(frame, fold.tidied(total))
+        for other in others:
+            total = fold.merged(total, other)
+    return fold.tidied(total)
+
+
+def scan_totals(frame: Frame, fold: Fold, own: Words) -> tuple[Words, Words]:
+    """The total of the block's threads up to and with this one, and that of all."""
     for level in range(WARP.bit_length() - 1):
-        with_earlier = combine(op, dtype, _shuffled(value, "up", 1 << level), value)
-        value = (frame.thread % WARP >= 1 << level).select(with_earlier, value)
-    before = total = identity(frame.code, op, dtype, 1)
-    for number, of_warp in enumerate(_of_each_warp(frame, value)):
-        before = (frame.thread // WARP).equals(number).select(total, before)
-        total = combine(op, dtype, total, of_warp)
-    return combine(op, dtype, before, value), total
+        with_earlier = fold.merged(tuple(_shuffled(word, "up", 1 << level) for word in own), own)
+        own = _chosen(frame.thread % WARP >= 1 << level, with_earlier, own)
+    own = fold.tidied(own)
+    before = total = fold.empty_total(frame.code, 1)
+    for number, of_warp in enumerate(_totals_of_warps(frame, own)):
+        before = _chosen((frame.thread // WARP).equals(number), total, before)
+        total = fold.merged(total, of_warp)
+    return fold.merged(before, own), total
+
+
+def _chosen(condition: Value, if_true: Words, if_false: Words) -> Words:
+    return tuple(condition.select(*pair) for pair in zip(if_true, if_false, strict=True))
+
+
+def _totals_of_warps(frame: Frame, total: Words) -> list[Words]:
+    return list(zip(*(_of_each_warp(frame, word) for word in total), strict=True))
 
 
 def _shuffled(value: Value, mode: str, distance: int) -> Value:
@@ -50,7 +67,7 @@ def _shuffled(value: Value, mode: str, distance: int) -> Value:
         code.call(I32, f"llvm.nvvm.shfl.sync.{mode}.i32", everyone, word, code.constant(I32, distance), last)
         for word in words.each_lane()
     ]
-    return vector_of(moved).resized(bits) if bits < 32 else vector_of(moved).bitcast(integer(bits, 1))
+    return vector_of(moved).resized(bits) if bits < 32 else vector_of(moved).bitcast(value.type)
 
 
 def _of_each_warp(frame: Frame, value: Value) -> list[Value]:
