@@ -31,6 +31,7 @@ def test_the_package_keeps_to_its_layers():
         ("backends/cpu/a.py", "def f():\n    from ...ops import cast", "backends may not import aclnn.ops"),
         ("ops/a.py", "if TYPE_CHECKING:\n    from aclnn import backends", "ops may not import aclnn.backends"),
         ("plans/a.py", "from aclnn import Tensor", "plans may not import aclnn.Tensor"),
+        ("device/a.py", "from aclnn.observers import sanitizing", "device may not import aclnn.observers"),
         ("ir/a.py", "import aclnn", "ir may not import aclnn"),
         ("ir/a.py", "importlib.import_module('aclnn.cli')", "ir may not import aclnn.cli"),
         ("utils/a.py", "", "utils is not a layer"),

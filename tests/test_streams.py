@@ -7,13 +7,15 @@ import pytest
 from harness import output_of, refused
 
 import aclnn
+from aclnn.device import observer
+from aclnn.device.commands import HostFunction, Run
 
 
 @contextmanager
 def held(stream):
     """Keeps the stream busy, which no public call can do without relying on time."""
     gate = threading.Event()
-    stream._queue.submit(gate.wait)
+    stream.submit(HostFunction(gate.wait))
     try:
         yield
     finally:
@@ -61,6 +63,38 @@ def test_the_next_synchronize_reports_the_first_fault_once(count):
     copy(np.float32([2]), out).run(stream=stream)
     stream.synchronize()
     assert out[0] == 2
+
+
+def test_an_observer_reads_each_command_and_wait_in_order():
+    seen = []
+
+    class Listener(observer.Observer):
+        def submitting(self, stream, command):
+            seen.append((type(command), command.launch.plan.name, command.launch.addresses[-1]))
+            return running()
+
+        def performing(self, command):
+            seen.append("at once")
+
+        def waiting(self, stream):
+            return lambda: seen.append("waited")
+
+    @contextmanager
+    def running():
+        seen.append(int(out[0]))
+        yield
+        seen.append(int(out[0]))
+
+    stream, out, listener = aclnn.Stream(), np.zeros(1, "i4"), Listener()
+    executor = copy(np.float32([5]), out)
+    observer.observers.append(listener)
+    try:
+        executor.run(stream=stream)
+        stream.synchronize()
+        executor.run()
+    finally:
+        observer.observers.remove(listener)
+    assert seen == [(Run, "aclnnCast", out.ctypes.data), 0, 5, "waited", "at once"]
 
 
 def test_queued_work_finishes_before_the_process_exits(tmp_path):

@@ -13,7 +13,7 @@ MAY_IMPORT = {
     "ops": "core ir level0",
     "backends": "core ir",
     "plans": "core ir level0 ops backends",
-    "device": "core ir level0 ops backends plans observers",
+    "device": "core ir level0 ops backends plans",
     "observers": "core ir level0 ops backends plans device",
     "functions": "core ir level0 ops backends plans device observers",
     "toolkit": "core ir level0 ops backends plans device observers functions",

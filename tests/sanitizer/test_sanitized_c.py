@@ -19,11 +19,17 @@ def toolkit(tmp_path_factory):
     return Kit(tmp_path_factory.mktemp("sanitized"))
 
 
+@pytest.fixture(scope="module", params=["strict", ""])
+def setting(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def reports(toolkit):
+def reports(toolkit, setting):
     """The lines that each twin printed, by its name and "guilty" or "innocent"."""
     (toolkit.root / "include" / "scenarios.h").write_text("".join(f"TWINS({name})\n" for name in SCENARIOS))
-    done = toolkit.run(toolkit.program(str(PROGRAMS / "twins.c"), "-g"), ACLNN_SANITIZE="strict")
+    settings = {"ACLNN_SANITIZE": setting} if setting else {}
+    done = toolkit.run(toolkit.program(str(PROGRAMS / "twins.c"), "-g"), **settings)
     sections = [section.splitlines() for section in done.stderr.split("== ")[1:]]
     return {tuple(title.split()): lines for title, *lines in sections}
 
@@ -39,14 +45,17 @@ def test_the_innocent_twin_is_silent(reports, name):
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_the_guilty_twin_is_named_once(reports, name):
+def test_the_guilty_twin_is_named_once(reports, setting, name):
     found = SCENARIOS[name]
     kind, count, words = found[1], found[2] or 1, found[3].split("; ")
+    if not setting and kind in ("uninitialized-read", "leak"):
+        assert reports[name, "guilty"] == ["exit 0"]
+        return
     finding, summary, ending = reports[name, "guilty"]
     assert finding.startswith(f"aclnn: sanitizer: {kind} in acl")
     assert [word for word in words if word not in finding] == []
     assert summary.startswith("aclnn: sanitizer summary:") and f"({count} {kind})" in summary
-    assert ending == "exit 66"
+    assert ending == ("exit 66" if setting else "exit 0")
     if shutil.which("addr2line"):
         lines = enumerate(found[0].splitlines(), SOURCE.count("\n", 0, found.start()) + 1)
         for number in (number for number, line in lines if "/* here */" in line):
@@ -54,17 +63,18 @@ def test_the_guilty_twin_is_named_once(reports, name):
 
 
 @pytest.mark.parametrize(
-    ("setting", "habit", "own_code", "code", "is_reported"),
+    ("level", "habit", "own_code", "code", "is_reported"),
     [
         ("strict", "tidy", 0, 0, False),
         ("strict", "leak", 0, 66, True),
         ("strict", "leak", 3, 3, True),
         ("1", "leak", 0, 0, True),
+        ("", "leak", 0, 0, False),
         ("0", "leak", 0, 0, False),
     ],
 )
-def test_the_verdict_comes_after_static_destructors(toolkit, setting, habit, own_code, code, is_reported):
-    done = toolkit.run(toolkit.program(str(PROGRAMS / "exits.cpp")), habit, own_code, ACLNN_SANITIZE=setting)
+def test_the_verdict_comes_after_static_destructors(toolkit, level, habit, own_code, code, is_reported):
+    done = toolkit.run(toolkit.program(str(PROGRAMS / "exits.cpp")), habit, own_code, ACLNN_SANITIZE=level)
     assert (done.returncode, done.stdout) == (code, "in main and after")
     assert done.stderr.startswith("aclnn: sanitizer: leak in aclrtMalloc") if is_reported else not done.stderr
     if is_reported and shutil.which("addr2line"):  # built without -g

@@ -33,20 +33,25 @@ def expectation(name):
 
 
 @cache
-def reports(twin):
-    done = run("1", TWINS, twin, *SCENARIOS)
+def reports(twin, setting="1"):
+    done = run(setting, TWINS, twin, *SCENARIOS)
     assert done.returncode == 0, done.stderr
     return {name: lines for name, *lines in map(str.splitlines, done.stderr.split("== ")[1:])}
 
 
+@pytest.mark.parametrize("setting", ["1", ""])
 @pytest.mark.parametrize("name", [*SCENARIOS, "end"])
-def test_the_innocent_twin_is_silent(name):
-    assert reports("innocent")[name] == []
+def test_the_innocent_twin_is_silent(name, setting):
+    assert reports("innocent", setting)[name] == []
 
 
+@pytest.mark.parametrize("setting", ["1", ""])
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_the_guilty_twin_is_named_once(name):
-    (finding,) = reports("guilty")[name]
+def test_the_guilty_twin_is_named_once(name, setting):
+    if not setting and "Stream()" not in ast.unparse(SCENARIOS[name]):
+        assert reports("guilty", setting)[name] == []
+        return
+    (finding,) = reports("guilty", setting)[name]
     kind, _, words = expectation(name)
     assert finding.startswith(f"aclnn: sanitizer: {kind} in ")
     lines = range(SCENARIOS[name].lineno, SCENARIOS[name].end_lineno + 1)
@@ -79,8 +84,21 @@ def test_strict_replaces_only_success(ending, code):
 
 def test_nothing_is_imported_when_it_is_off():
     script = "import sys, aclnn.toolkit.dispatch; print([name for name in sys.modules if 'sanitizer' in name])"
-    done = run("", "-c", f"{PRELUDE}aclnn.prod(out)\n{script if sys.platform == 'linux' else 'print([])'}")
+    done = run("0", "-c", f"{PRELUDE}aclnn.prod(out)\n{script if sys.platform == 'linux' else 'print([])'}")
     assert (done.stdout, done.stderr) == ("[]\n", "")
+
+
+def test_by_default_it_is_loaded_with_the_first_stream():
+    script = """
+import sys, aclnn, numpy as np
+x = np.ones(2, np.float32)
+aclnn.prod(x), aclnn.plan("Cast", x, "FLOAT", x.copy()).run()
+print("aclnn.observers.sanitizer" in sys.modules)
+aclnn.Stream()
+print("aclnn.observers.sanitizer" in sys.modules)
+"""
+    done = run("", "-c", script)
+    assert (done.stdout, done.stderr) == ("False\nTrue\n", "")
 
 
 def test_a_pytorch_storage_that_moved_is_forgotten():

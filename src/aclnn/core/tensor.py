@@ -12,6 +12,12 @@ from aclnn.core.dtypes import DType, DTypeLike, Kind, as_dtype, numpy_dtype
 from aclnn.core.spec import Shape, ShapeLike, Spec, describe_view, make_spec
 from aclnn.core.status import invalid
 
+read_observers: list[Callable[[str, "Tensor"], None]] = []
+"""Told of each method that hands a tensor's values to the host."""
+
+bounds_observers: list[Callable[[str, str], None]] = []
+"""Told of each view that is refused for leaving its buffer: the function that refused it, and why."""
+
 
 class Memory:
     """A range of bytes that stays valid as long as `owner` lives."""
@@ -39,9 +45,10 @@ class Memory:
     def require_holds(self, spec: Spec) -> None:
         low, high = (spec.offset_bytes + bound for bound in spec.byte_reach)
         if spec.size and (low < 0 or high > self.size):
-            raise invalid(
-                f"{describe_view(spec)} reaches bytes {low} to {high - 1}, outside its buffer of {self.size} bytes"
-            )
+            reason = f"{describe_view(spec)} reaches bytes {low} to {high - 1}, outside its buffer of {self.size} bytes"
+            for observer in bounds_observers:
+                observer(sys._getframe(1).f_code.co_name, f"{reason} at {self.address:#x}")
+            raise invalid(reason)
 
 
 class TorchMemory(Memory):
@@ -79,7 +86,7 @@ def memory_of(buffer: Any) -> Memory:
     if isinstance(buffer, Tensor) and buffer.device != "cpu":
         raise invalid(f"a buffer must be on the CPU, and this is on {buffer.device}")
     if isinstance(buffer, Tensor):
-        buffer = buffer.raw()
+        buffer = buffer._bytes()  # only for the address: nothing is read
     elif hasattr(buffer, "untyped_storage"):
         is_plain = buffer.layout is sys.modules["torch"].strided and not (buffer.is_conj() or buffer.is_neg())
         if not (is_plain and buffer.is_cpu and buffer.is_contiguous()):
@@ -175,11 +182,18 @@ class Tensor:
 
         Of a tensor on a GPU, this and `raw` give a read-only copy.
         """
+        for observer in read_observers:
+            observer("Tensor.numpy", self)
         memory, first = self._on_host()
         return views.values(self._spec, first, memory.owner, memory.writable)
 
     def raw(self) -> NDArray[np.uint8]:
         """A view of the bytes from the lowest element to the highest, as a card would hold them."""
+        for observer in read_observers:
+            observer("Tensor.raw", self)
+        return self._bytes()
+
+    def _bytes(self) -> NDArray[np.uint8]:
         memory, _ = self._on_host()
         return views.byte_view(memory.address, memory.size, memory.owner, memory.writable)
 

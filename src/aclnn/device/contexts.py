@@ -5,65 +5,69 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 
 from aclnn.core.status import AclnnError, Status
+from aclnn.device import memory
+from aclnn.device.commands import Command, Run
 from aclnn.device.devices import Device, find_device
 from aclnn.device.handles import Handles
-from aclnn.device.work_queue import WorkQueue
-from aclnn.observers.sanitizing import SANITIZING
-
-if SANITIZING:
-    from aclnn.observers.sanitizer import findings, order, sites
+from aclnn.device.observer import Misuse, announce_refusal, observers
+from aclnn.device.stream import Stream
 
 contexts: "Handles[Context]" = Handles("aclrtContext", Status.ACL_ERROR_INVALID_PARAM, Status.ACL_ERROR_RT_CONTEXT_NULL)
-streams: "Handles[DeviceStream]" = Handles(
+streams: "Handles[ContextStream]" = Handles(
     "aclrtStream", Status.ACL_ERROR_INVALID_PARAM, Status.ACL_ERROR_RT_INVALID_HANDLE
 )
 _default_contexts: "dict[int, Context]" = {}
 _implicit_device: int | None = None
-_running_host_functions: list[object] = []
+_open_devices: "dict[Device, OpenDevice]" = {}
 _stream_ids = itertools.count()
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
-class DeviceStream:
+Release = Callable[[], object]
+
+
+def _allocations_of(device: Device) -> list[Release]:
+    owned = [each for each in memory.live.copy().values() if each.device == device and each.mapped is None]
+    return [partial(memory.free, each.address, on_device=True) for each in owned]
+
+
+holdings: list[Callable[[Device], list[Release]]] = [_allocations_of]
+"""Each lists one kind of thing that goes with a device's last context."""
+
+
+@dataclass
+class OpenDevice:
+    """What lasts from a device's first context to its last."""
+
+    saturates: bool  # the overflow mode of the streams that are made from now on
+    contexts: "list[Context]" = field(default_factory=list)
+    scarce_events: set[object] = field(default_factory=set)  # those of which the chip has only so many
+    peers: set[int] = field(default_factory=set)  # the devices whose memory it may use
+
+
+class ContextStream(Stream):
     def __init__(self, context: "Context") -> None:
         self.context, self.id = context, next(_stream_ids)
-        self.queue = WorkQueue(may_be_stuck=lambda: bool(_running_host_functions))  # a client's may never return
-        self.has_failure_mode = False
-        self.timeline = order.Timeline(f"stream {self.id}") if SANITIZING else None
+        super().__init__()
+        self.saturates = context.open_device.saturates
+        self.was_set_to_stop = False
+        self.queue.on_fault, self.queue.may_be_held_up = context.note_fault, True
         with _lock:
             self.handle = streams.add(self)
             context.streams.append(self)
 
-    def submit(self, job: Callable[[], object], *, is_small: bool = False) -> int:
-        """Every launch, asynchronous copy and event passes here. Gives the job's number on this stream."""
-        if self.context.stopped_by:
-            self.context.raise_if_stopped()
-        return self.queue.submit(job, may_run_inline=is_small)
-
-    def call_on_host(self, function: Callable[[], object]) -> None:
-        moment = self.timeline.now() if self.timeline else None
-
-        def job() -> None:
-            if moment:  # the function may tell any thread that the stream has come this far
-                moment.reach()
-            _running_host_functions.append(function)
-            try:
-                function()
-            finally:
-                _running_host_functions.remove(function)
-
-        self.submit(job)
-
-    def wait(self, timeout: float | None = None) -> bool:
-        """Every wait and query of the client's passes here. False if the time ran out."""
-        moment = self.timeline.now() if self.timeline else None
-        has_finished = self.queue.wait(timeout)
-        if moment and has_finished:
-            moment.reach()
-        return has_finished
+    def submit(self, command: Command, *, at_once: bool = False) -> int:
+        context = self.context
+        if context.stopped_by:
+            context.raise_if_stopped()
+        # A program that makes no stream for a launch seldom waits for it, and a card is quick enough to forgive that.
+        return super().submit(command, at_once=at_once or (self is context.default_stream and type(command) is Run))
 
     def synchronize(self, timeout: float | None = None) -> None:
         if not self.wait(timeout):
@@ -71,32 +75,34 @@ class DeviceStream:
         self.context.raise_if_stopped()
         self.queue.raise_fault()
 
-    def set_failure_mode(self, *, stops: bool) -> None:
-        if self.has_failure_mode:
-            raise AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, "a stream's failure mode can be set only once")
-        self.has_failure_mode = True
-        self.queue.on_fault = self.context.stop if stops else None
-
     def destroy(self, *, waits: bool = True) -> None:
         if waits:
             self.wait()
-        elif self.timeline:
-            self.timeline.abandon()
+        else:
+            for observer in observers:
+                observer.abandoned(self)
         with _lock:
             streams.remove(self.handle)
             self.context.streams.remove(self)
             self.context.unreported = self.context.unreported or self.queue.fault
-        self.queue.drops_jobs = True
+        self.queue.drops_commands = True
+
+    def _new_name(self) -> str:
+        return f"stream {self.id}"
 
 
 class Context:
     def __init__(self, device: Device) -> None:
         self.device = device
-        self.streams: list[DeviceStream] = []
+        self.streams: list[ContextStream] = []
+        self.stops_on_fault = False  # once any of its streams has been set to
         self.stopped_by: AclnnError | None = None
         self.unreported: AclnnError | None = None  # the fault of a stream that was destroyed before a synchronise
         self.references = 0  # of a default context: calls of aclrtSetDevice that are not yet undone
-        self.default_stream = DeviceStream(self)
+        with _lock:
+            self.open_device = _open_devices.setdefault(device, OpenDevice(device.chip.saturates))
+            self.open_device.contexts.append(self)
+        self.default_stream = ContextStream(self)
         self.handle = contexts.add(self)
 
     def synchronize(self, timeout: float | None = None) -> None:
@@ -116,10 +122,11 @@ class Context:
         if faults:
             raise AclnnError(faults[0].status, "; ".join(fault.reason for fault in faults))
 
-    def stop(self, fault: AclnnError) -> None:
-        self.stopped_by = self.stopped_by or fault
-        for stream in list(self.streams):
-            stream.queue.drops_jobs = True
+    def note_fault(self, fault: AclnnError) -> None:
+        if self.stops_on_fault:
+            self.stopped_by = self.stopped_by or fault
+            for stream in list(self.streams):
+                stream.queue.drops_commands = True
 
     def raise_if_stopped(self) -> None:
         if self.stopped_by:
@@ -129,6 +136,15 @@ class Context:
         contexts.remove(self.handle)
         for stream in list(self.streams):
             stream.destroy()
+        with _lock:  # listed now, before another thread can open the device anew
+            self.open_device.contexts.remove(self)
+            if self.open_device.contexts:
+                return
+            del _open_devices[self.device]
+            releases = [release for held_by in holdings for release in held_by(self.device)]
+        for release in releases:
+            with suppress(AclnnError):  # another thread of the client's came first
+                release()
 
 
 class _Thread(threading.local):
@@ -154,21 +170,20 @@ def make_current(context: Context) -> Context:
     return context
 
 
-def find_stream(handle: int) -> DeviceStream:
+def find_stream(handle: int) -> ContextStream:
     return streams[handle] if handle else current_context().default_stream
 
 
-def own_stream(handle: int) -> DeviceStream:
+def own_stream(handle: int) -> ContextStream:
     """A stream that this thread may queue work on or destroy."""
-    context = current_context()
-    stream = streams[handle] if handle else context.default_stream
+    stream, context = find_stream(handle), current_context()
     if stream.context is not context:
         reason = (
             f"stream {stream.id} belongs to a context on device {stream.context.device.id}, "
             f"but this thread is in another, on device {context.device.id}"
         )
-        if SANITIZING and stream.context.device != context.device:
-            findings.report(findings.Kind.WRONG_DEVICE, sites.thread.call, "stream", lambda: reason)
+        if stream.context.device != context.device:
+            announce_refusal(Misuse.DEVICE, "stream", reason)
         raise AclnnError(Status.ACL_ERROR_RT_STREAM_CONTEXT, reason)
     return stream
 

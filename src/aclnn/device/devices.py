@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cache
 
-from aclnn.core.chips import Chip, environment_chip
+from aclnn.core.chips import Chip, Family, environment_chip
 from aclnn.core.status import AclnnError, Status
 
 DEFAULT_COUNT = 2
@@ -27,6 +27,11 @@ def process_chip() -> Chip:
         return environment_chip()
     except AclnnError as error:
         raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, error.reason) from None
+
+
+def runs_the_program() -> bool:
+    """The 310B's boards run the client on the chip's own CPU, in the chip's own memory. CANN calls that RC mode."""
+    return process_chip().family is Family.ASCEND310B
 
 
 @cache

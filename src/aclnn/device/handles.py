@@ -1,12 +1,10 @@
 """The numbers that stand for objects in C. None is given out twice, and none is a valid address."""
 
 import itertools
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from aclnn.core.status import AclnnError, Status
-
-if TYPE_CHECKING:
-    from aclnn.observers.sanitizer.lifetimes import History
+from aclnn.device.observer import observers
 
 T = TypeVar("T")
 
@@ -20,7 +18,6 @@ class Handles(dict[int, T]):
 
     def __init__(self, kind: str, if_null: Status, if_unknown: Status, ended_by: str = "destroyed") -> None:
         self.kind, self._if_null, self._if_unknown, self._ended_by = kind, if_null, if_unknown, ended_by
-        self.history: History | None = None  # kept for the sanitizer
         tag = 0x560 + len(_tables)
         _tables[tag] = self  # type: ignore[assignment]
         self._numbers = itertools.count(tag << _KIND_SHIFT, _STEP)
@@ -28,8 +25,8 @@ class Handles(dict[int, T]):
     def add(self, item: T) -> int:
         handle = next(self._numbers)
         self[handle] = item
-        if self.history:
-            self.history.note_made(handle)
+        for observer in observers:
+            observer.handle_made(self, handle)
         return handle
 
     def remove(self, handle: int) -> T:
@@ -37,8 +34,8 @@ class Handles(dict[int, T]):
         item = self.pop(handle, None)
         if item is None:
             self.__missing__(handle)
-        if self.history:
-            self.history.note_ended(handle)
+        for observer in observers:
+            observer.handle_ended(self, handle)
         return item
 
     def __missing__(self, handle: int) -> NoReturn:
@@ -49,8 +46,8 @@ class Handles(dict[int, T]):
             truth = "was never given out by this library"
         elif table is self:
             truth = f"has already been {self._ended_by}"
-            if self.history:
-                self.history.report_stale(handle)
+            for observer in observers:
+                observer.handle_stale(self, handle)
         else:
             truth = f"is a handle of another kind, {table.kind}"
         raise AclnnError(self._if_unknown, f"the {self.kind} {handle:#x} {truth}")

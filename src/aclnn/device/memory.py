@@ -7,6 +7,7 @@ from collections import Counter
 from aclnn.core.status import AclnnError, Status
 from aclnn.device.arena import Arena
 from aclnn.device.devices import Device
+from aclnn.device.observer import observers
 
 _arena = Arena()
 _lock = threading.Lock()
@@ -51,7 +52,7 @@ def allocate(size: int, device: Device | None, *, padded: bool = False) -> Alloc
         address = _take(size)
         _used[device] += reserved
         allocation = live[address] = Allocation(address, size, reserved, device)
-    return allocation
+    return _announced(allocation)
 
 
 def reserve(size: int, device: Device) -> Allocation:
@@ -60,7 +61,26 @@ def reserve(size: int, device: Device) -> Allocation:
         reservation = Allocation(_take(size), size, 0, device)
         reservation.mapped = ()
         live[reservation.address] = reservation
-    return reservation
+    return _announced(reservation)
+
+
+def _announced(allocation: Allocation) -> Allocation:
+    for observer in observers:
+        observer.allocated(allocation)
+    return allocation
+
+
+def map_range(reservation: Allocation, address: int, size: int, device: Device) -> None:
+    reservation.device = device
+    reservation.mapped = tuple(sorted([*(reservation.mapped or ()), (address, address + size)]))
+    for observer in observers:
+        observer.mapped(reservation)
+
+
+def unmap_range(reservation: Allocation, address: int, size: int) -> None:
+    for observer in observers:
+        observer.unmapping(reservation, address, size)
+    reservation.mapped = tuple(piece for piece in reservation.mapped or () if piece[0] != address)
 
 
 def charge(device: Device, size: int) -> None:
@@ -83,6 +103,8 @@ def _take(size: int) -> int:
 
 
 def free(address: int, *, on_device: bool) -> None:
+    for observer in observers:
+        observer.freeing(address, on_device=on_device)
     with _lock:
         allocation = live.get(address)
         if allocation is None:

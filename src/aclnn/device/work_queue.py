@@ -1,18 +1,16 @@
-"""Runs jobs in order on a thread of its own, and keeps the first fault for whoever waits next."""
+"""Runs commands in order on a thread of its own, and keeps the first fault for whoever waits next."""
 
 import atexit
 import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from aclnn.backends.cpu.threads import signals_blocked
 from aclnn.core.status import AclnnError, Status
-from aclnn.observers.sanitizing import SANITIZING
-
-if SANITIZING:
-    import aclnn.observers.sanitizer  # noqa: F401 (its exit handler must be older than ours, so that it runs later)
+from aclnn.device.commands import Command, running_host_functions
+from aclnn.device.observer import Watch
 
 _IDLE_SECONDS = 1.0
 _PATIENCE_AT_EXIT = 1.0  # seconds
@@ -25,23 +23,22 @@ on_thread_start: list[Callable[[], object]] = []
 
 
 class WorkQueue:
-    def __init__(self, may_be_stuck: Callable[[], bool] = lambda: False) -> None:
-        """While `may_be_stuck`, an exit waits only briefly for this queue."""
-        self._may_be_stuck = may_be_stuck
-        self.on_fault: Callable[[AclnnError], None] | None = None  # told before the next job starts
-        self.drops_jobs = False  # once set, jobs that have not started count as finished without running
+    def __init__(self) -> None:
+        self.on_fault: Callable[[AclnnError], None] | None = None  # told before the next command starts
+        self.may_be_held_up = False  # by a host function, on this queue or behind an event
+        self.drops_commands = False  # once set, commands that have not started count as finished without running
         self._reset()
         _live.add(weakref.ref(self, _live.discard))
 
     def _reset(self) -> None:
         self._lock = threading.Lock()  # entered directly, which is faster than through the condition
         self._changed = threading.Condition(self._lock)
-        self._jobs: deque[tuple[Callable[[], object], int]] = deque()
+        self._commands: deque[tuple[Command, Sequence[Watch], int]] = deque()
         self._submitted = self._finished = 0
         self._server: threading.Thread | None = None
         self._is_running = False
         self._fault: AclnnError | None = None
-        self._faulty_job = 0
+        self._faulty_command = 0
 
     @property
     def is_idle(self) -> bool:
@@ -52,40 +49,40 @@ class WorkQueue:
         return self._fault
 
     def fault_up_to(self, number: int) -> AclnnError | None:
-        return self._fault if self._faulty_job <= number else None
+        return self._fault if self._faulty_command <= number else None
 
     def has_finished(self, number: int) -> bool:
         return self._finished >= number
 
-    def submit(self, job: Callable[[], object], *, may_run_inline: bool = False) -> int:
-        """Gives the job's number, counted from 1."""
+    def submit(self, command: Command, watches: Sequence[Watch], *, may_run_inline: bool) -> int:
+        """Gives the command's number, counted from 1."""
         inline = 0
         try:
             with self._lock:
                 if not (may_run_inline and self._finished == self._submitted):
-                    return self._enqueue(job)
+                    return self._enqueue(command, watches)
                 # No call comes between these lines, so neither does Ctrl-C.
                 inline = self._submitted = self._submitted + 1
                 self._is_running = True
-            self._run(job, inline)
+            self._run(command, watches, inline)
             return inline
         finally:
-            if self._finished < inline:  # interrupted on the way into or out of the job
+            if self._finished < inline:  # interrupted on the way into or out of the command
                 self._finish(inline, None)
 
-    def _enqueue(self, job: Callable[[], object]) -> int:
+    def _enqueue(self, command: Command, watches: Sequence[Watch]) -> int:
         if self._server is None:
             server = threading.Thread(target=self._serve, name="aclnn-stream", daemon=True)
             with signals_blocked():
                 server.start()
             self._server = server
         self._submitted += 1
-        self._jobs.append((job, self._submitted))
+        self._commands.append((command, watches, self._submitted))
         self._changed.notify_all()
         return self._submitted
 
     def wait(self, timeout: float | None = None, until: int | None = None) -> bool:
-        """Waits for the job numbered `until`, or else for all submitted so far. False if the time ran out."""
+        """Waits for the command numbered `until`, or else for all submitted so far. False if the time ran out."""
         with self._lock:
             last = until or self._submitted
             if (
@@ -94,7 +91,7 @@ class WorkQueue:
                 and self._server
                 and self._server.ident == threading.get_ident()
             ):
-                raise AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, "a stream's own job cannot wait for that stream")
+                raise AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, "a stream's own work cannot wait for that stream")
             return self._changed.wait_for(lambda: self._finished >= last, timeout)
 
     def raise_fault(self) -> None:
@@ -112,20 +109,20 @@ class WorkQueue:
 
     def _serve_one(self) -> bool:
         with self._lock:
-            while not self._changed.wait_for(lambda: self._jobs and not self._is_running, _IDLE_SECONDS):
-                if not self._jobs:
+            while not self._changed.wait_for(lambda: self._commands and not self._is_running, _IDLE_SECONDS):
+                if not self._commands:
                     self._server = None
                     return False
-            job, number = self._jobs.popleft()
+            command, watches, number = self._commands.popleft()
             self._is_running = True
-        self._run(job, number)
+        self._run(command, watches, number)
         return True
 
-    def _run(self, job: Callable[[], object], number: int) -> None:
+    def _run(self, command: Command, watches: Sequence[Watch], number: int) -> None:
         fault = None
         try:
-            if not self.drops_jobs:
-                job()
+            if not self.drops_commands:
+                _run_watched(command, watches)
         except AclnnError as error:
             fault = type(error)(error.status, f"{error.reason} (launch {number} on this stream)")
         except Exception as error:
@@ -137,9 +134,9 @@ class WorkQueue:
         if fault and self.on_fault:
             self.on_fault(fault)
         with self._lock:
-            self._changed.notify_all()  # first: if that is interrupted, `submit` sees the job unfinished and retries
+            self._changed.notify_all()  # first: if that is interrupted, `submit` sees it unfinished and retries
             if fault and not self._fault:
-                self._fault, self._faulty_job = fault, number
+                self._fault, self._faulty_command = fault, number
             self._finished, self._is_running = number, False
 
     def _forget_parent(self) -> None:
@@ -150,7 +147,14 @@ class WorkQueue:
             )
         submitted = self._submitted
         self._reset()
-        self._fault, self._submitted, self._finished = fault, submitted, submitted  # events hold job numbers
+        self._fault, self._submitted, self._finished = fault, submitted, submitted  # events hold command numbers
+
+
+def _run_watched(command: Command, watches: Sequence[Watch]) -> None:
+    if not watches:
+        return command.run()
+    with watches[0]:
+        _run_watched(command, watches[1:])
 
 
 def _live_queues() -> list[WorkQueue]:
@@ -163,8 +167,8 @@ def finish_queued_work() -> None:
     ends = [(queue, queue._submitted) for queue in _live_queues()]  # other threads may go on submitting
     for queue, end in ends:
         while end and not queue.wait(_PATIENCE_AT_EXIT, until=end):
-            if queue._may_be_stuck():
-                queue.drops_jobs = True
+            if queue.may_be_held_up and running_host_functions:
+                queue.drops_commands = True
                 break
 
 

@@ -1,21 +1,26 @@
 """A planned call, bound to its tensors."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from aclnn.core.status import AclnnError, invalid
 from aclnn.core.tensor import Memory, Tensor, memory_of
-from aclnn.device.stream import Stream
+from aclnn.device.commands import Run
+from aclnn.device.stream import Stream, perform
 from aclnn.level0.steps import Core
-from aclnn.observers.sanitizing import SANITIZING
+from aclnn.observers.sanitizing import report_short_workspace
 from aclnn.plans.gpu import GpuRun, runner_for
+from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan
 
-if SANITIZING:
-    from aclnn.observers.sanitizer.python_work import WatchedRuns, watch_tensors
 
-    watch_tensors()
+def _workspace_memory(workspace: Any) -> Memory:
+    """No kernel uses it, so it may be on any device."""
+    if getattr(workspace, "is_cuda", False):
+        return Memory(workspace.data_ptr(), workspace.nbytes, True, workspace)
+    if interface := getattr(workspace, "__cuda_array_interface__", None):
+        return Memory(interface["data"][0], workspace.nbytes, True, workspace)
+    return memory_of(workspace)
 
 
 class Executor:
@@ -23,8 +28,9 @@ class Executor:
 
     def __init__(self, plan: Plan, tensors: Sequence[Tensor]) -> None:
         self._plan, self._tensors = plan, tuple(tensors)
-        self._runner = runner_for(plan, [tensor._memory for tensor in self._tensors])
-        self._watched = WatchedRuns(plan, self._tensors) if SANITIZING else None
+        runner = runner_for(plan, [tensor._memory for tensor in self._tensors])
+        self._gpu = runner if isinstance(runner, GpuRun) else None
+        self._launch: Launch | None = None  # made by the first run, since a meta tensor has no address
 
     @property
     def workspace_size(self) -> int:
@@ -58,7 +64,7 @@ class Executor:
         from aclnn.backends.cuda import ptx
         from aclnn.backends.cuda.target import DEFAULT_GPU
 
-        gpu = self._runner.device.gpu if isinstance(self._runner, GpuRun) else DEFAULT_GPU
+        gpu = self._gpu.device.gpu if self._gpu else DEFAULT_GPU
         try:
             return [ptx.form_ptx(ptx.schedule(step).form, gpu) for step in self._plan.gpu_program.passes]
         except AclnnError as error:
@@ -68,46 +74,37 @@ class Executor:
         """Phase 2. Without a stream it returns when done; with one, a fault is raised by the next synchronize."""
         if stream is not None and not isinstance(stream, Stream):
             raise TypeError(f"stream must be an aclnn.Stream, not {type(stream).__name__}")
-        memory = None if workspace is None else self._check_workspace(workspace)
+        room = None if workspace is None else self._check_workspace(workspace, stream)
+        launch = self._launch or self._make_launch()
         for slot in self._plan.written_slots:
-            if written := self._tensors[slot]._memory:
-                written.note_written()
-        # The caller's CUDA stream is the current one of this thread, not of a stream's own.
-        run_now = partial(self._run_now, self._runner.stream()) if isinstance(self._runner, GpuRun) else self._run_now
-        if stream is None:
-            if self._watched:
-                self._watched.check(run_now, memory, None)
-            return run_now()
-        self._addresses()  # what is known to be wrong now is raised now
-        job = self._watched.check(run_now, memory, stream._timeline) if self._watched else run_now
-        stream._queue.submit(job, may_run_inline=self._plan.is_small)
-        if self._plan.shrinking_slot is not None:
-            stream.synchronize()  # as on a card: the length must be known when phase 2 returns
+            launch.memories[slot].note_written()
+        command = Run(launch, room if self._plan.workspace_size else None)
+        try:
+            if stream is None:
+                return perform(command)
+            launch.require_valid()  # what is known to be wrong now is raised now
+            stream.submit(command)
+            if self._plan.shrinking_slot is not None:
+                stream.synchronize()  # as on a card: the length must be known when phase 2 returns
+        finally:  # the fault may be an earlier launch's
+            for slot, length in launch.lengths.items():
+                self._tensors[slot]._spec = self._plan.specs[slot]._replace(shape=(length,), storage_shape=(length,))
 
-    def _run_now(self, cuda_stream: int | None = None) -> None:
-        if isinstance(self._runner, GpuRun):
-            length = self._runner.run_on(cuda_stream, self._addresses(), may_alias=True, waits=True)
-        else:
-            length = self._plan.run(self._addresses())
-        slot = self._plan.shrinking_slot
-        if slot is not None:
-            self._tensors[slot]._spec = self._plan.specs[slot]._replace(shape=(length,), storage_shape=(length,))
-
-    def _addresses(self) -> list[int]:
-        addresses = []
-        for name, tensor, spec in zip(self._plan.names, self._tensors, self._plan.specs, strict=True):
+    def _make_launch(self) -> Launch:
+        plan, memories = self._plan, []
+        for name, tensor in zip(plan.names, self._tensors, strict=True):
             try:
-                addresses.append(tensor._require_memory().address + spec.offset_bytes)
+                memories.append(tensor._require_memory())
             except AclnnError as error:
-                raise invalid(f"{self._plan.name}: {name}: {error.reason}") from None
-        return addresses
+                raise invalid(f"{plan.name}: {name}: {error.reason}") from None
+        addresses = [memory.address + spec.offset_bytes for memory, spec in zip(memories, plan.specs, strict=True)]
+        self._launch = Launch(plan, addresses, self._gpu, memories)
+        return self._launch
 
-    def _check_workspace(self, workspace: Any) -> Memory:
-        is_on_gpu = getattr(workspace, "is_cuda", False) or hasattr(workspace, "__cuda_array_interface__")
-        memory = Memory(0, workspace.nbytes, True, None) if is_on_gpu else memory_of(workspace)  # no kernel uses it
-        if self._watched:
-            self._watched.check_workspace_size(memory)
+    def _check_workspace(self, workspace: Any, stream: Stream | None) -> Memory:
+        memory = _workspace_memory(workspace)
         if memory.size < self.workspace_size:
+            report_short_workspace(self._plan, memory, is_on_stream=stream is not None)
             raise invalid(f"{self._plan.name}: the workspace has {memory.size} bytes, but needs {self.workspace_size}")
         if self.workspace_size and not memory.writable:
             raise invalid(f"{self._plan.name}: the workspace is read-only")

@@ -2,24 +2,47 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
+from aclnn.core.tensor import Memory
+from aclnn.core.undisturbed import undisturbed
+from aclnn.device.observer import before_each_stream
 from aclnn.plans.plan import Plan
 
 if TYPE_CHECKING:
+    from aclnn.observers.sanitizer.observer import Sanitizer
     from aclnn.observers.sanitizer.order import Timeline
 
 _SETTING = os.environ.get("ACLNN_SANITIZE", "").strip().lower()
 
-SANITIZING = _SETTING not in ("", "0", "off", "false", "no")
+SANITIZING = _SETTING not in ("0", "off", "false", "no")
+THOROUGH = SANITIZING and bool(_SETTING)  # also what a card forgives, and what Python raises at once anyway
 STRICT = _SETTING == "strict"
 
 busy: "dict[Timeline, None]" = {}
 """The streams with work that the host has not waited for, the longest-waiting first."""
 
 
+@cache
+def sanitizer() -> "Sanitizer":
+    """It watches from the first call of this on."""
+    with undisturbed():
+        from aclnn.observers.sanitizer.observer import SANITIZER
+    return SANITIZER
+
+
 def check_array_call(plan: Plan, addresses: Sequence[int], fresh: Sequence[int] = ()) -> None:
     """To be called only while `busy`. Nothing can be queued on the results in the `fresh` slots."""
-    from aclnn.observers.sanitizer import python_work
+    sanitizer().array_call(plan, addresses, fresh)
 
-    python_work.check_array_call(plan, addresses, fresh)
+
+def report_short_workspace(plan: Plan, workspace: Memory, *, is_on_stream: bool) -> None:
+    if THOROUGH or (SANITIZING and is_on_stream):
+        sanitizer().short_workspace(plan, workspace)
+
+
+if THOROUGH:
+    sanitizer()
+elif SANITIZING:
+    before_each_stream.append(sanitizer)

@@ -17,6 +17,7 @@ ENUMS = {
     },
     "aclLogLevel": _enum("ACL_", "DEBUG INFO WARNING ERROR"),
     "aclrtRunMode": _enum("ACL_", "DEVICE HOST"),
+    "aclrtFloatOverflowMode": _enum("ACL_RT_OVERFLOW_MODE_", "SATURATION INFNAN UNDEF"),
     "aclrtLastErrLevel": _enum("ACL_RT_", "THREAD_LEVEL"),
     "aclrtMemcpyKind": _enum(
         "ACL_MEMCPY_",

@@ -1,8 +1,8 @@
-"""Every status that CANN names. Programs compare with many that we never return."""
+"""Every status that CANN names. Programs compare with many more than `Status` has."""
 
 from aclnn.core.status import Status
 
-_NEVER_RETURNED = {
+_OTHERS = {
     "ACL_ERROR_": """
         WRITE_FILE=100004 INVALID_FILE_SIZE=100005 FILE_MISSING_ATTR=100007 FILE_ATTR_INVALID=100008
         INVALID_DUMP_CONFIG=100009 INVALID_PROFILING_CONFIG=100010 INVALID_MODEL_ID=100011 DESERIALIZE_MODEL=100012
@@ -69,6 +69,6 @@ _NEVER_RETURNED = {
 
 STATUS_CODES = {status.name: int(status) for status in Status} | {
     prefix + name: int(number)
-    for prefix, entries in _NEVER_RETURNED.items()
+    for prefix, entries in _OTHERS.items()
     for name, number in (entry.split("=") for entry in entries.split())
 }

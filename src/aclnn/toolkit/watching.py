@@ -1,4 +1,4 @@
-"""Puts the C functions under the sanitizer. Imported only when `ACLNN_SANITIZE` is set."""
+"""Puts the C functions under the sanitizer. Not imported with `ACLNN_SANITIZE=0`."""
 
 import sys
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from aclnn.observers.sanitizer import blocks, verdict
 from aclnn.observers.sanitizer.findings import Kind
 from aclnn.observers.sanitizer.lifetimes import History
 from aclnn.observers.sanitizer.sites import is_in_libffi, python_site, thread
+from aclnn.observers.sanitizing import THOROUGH, sanitizer
 from aclnn.toolkit.api import descriptors
 from aclnn.toolkit.api.executors import executors
 
@@ -27,7 +28,8 @@ def with_call_site(name: str, function: Callable[..., Any]) -> Callable[[int, tu
 
 
 def watch_lifetimes() -> None:
-    verdict.leak_checks.append(blocks.report_leaks)
+    histories = sanitizer().histories
     for table in (*descriptors.TABLES, executors):
-        table.history = History(table.kind, Kind.EXECUTOR if table is executors else Kind.USE_AFTER_FREE)
-        verdict.leak_checks.append(table.history.report_leaks)
+        histories[table.kind] = History(table.kind, Kind.EXECUTOR if table is executors else Kind.USE_AFTER_FREE)
+    if THOROUGH:
+        verdict.leak_checks += [blocks.report_leaks, *(history.report_leaks for history in histories.values())]

@@ -157,13 +157,13 @@ static void masked_select_waits(void) {
     GOOD(DOWNLOAD(out, 16)); /* here */
 }
 
-/* use-after-free: aclrtFree */
-static void reset_waits(void) {
+/* use-after-free: aclrtFree; already freed by aclrtResetDevice */
+static void reset_waits_and_frees(void) {
     GOOD(aclrtSetDevice(1));
     void *x = on_device(NULL, 16);
-    GOOD(aclrtMemsetAsync(x, 16, 0, 16, NULL)); /* here */
-    if (!guilty) GOOD(aclrtResetDevice(1));
-    GOOD(aclrtFree(x)); /* here */
+    GOOD(aclrtMemsetAsync(x, 16, 0, 16, NULL));
+    GOOD(aclrtResetDevice(1)); /* here */
+    if (guilty) SAME(aclrtFree(x), 107000); /* here */
 }
 
 /* stream-race: reads self; writes out; no event */

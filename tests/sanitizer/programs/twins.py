@@ -90,6 +90,19 @@ def interleaved_views(guilty):
     copy(floats(4), out[1 + guilty :: 2][:4]).run(stream=aclnn.Stream())  # here
 
 
+def only_what_is_read_counts(guilty):
+    """stream-race: reads self; writes out"""
+    x = floats()
+    aclnn.plan("Slice", x, 0, 0, 4 + guilty, 1, floats(4 + guilty)).run(stream=aclnn.Stream())  # here
+    copy(floats(4), x[4:]).run(stream=aclnn.Stream())  # here
+
+
+def workspace_too_small_on_a_stream(guilty):
+    """workspace: has 511 bytes; needs 512"""
+    with suppress(aclnn.AclnnError):
+        needing_workspace(floats()).run(bytearray(512 - guilty), aclnn.Stream())  # here
+
+
 def workspace_reused(guilty):
     """stream-race: writes the workspace"""
     stream, workspace = aclnn.Stream(), np.empty(512, np.uint8)

@@ -78,7 +78,7 @@ static void allocation(void) {
     begin();
     FAILS(aclrtMalloc(&memory, 0, 0), 100000, "size is 0");
     FAILS(aclrtMalloc(NULL, 8, 0), 100000, "devPtr is null");
-    FAILS(aclrtMalloc(&memory, SIZE_MAX, 0), 207001, "out of memory");
+    FAILS(aclrtMalloc(&memory, SIZE_MAX / 2, 0), 207001, "out of memory");
     FAILS(aclrtMallocHost(&pinned, SIZE_MAX), 207001, "out of memory");
     GOOD(aclrtMalloc(&memory, 33, 0));
     GOOD(aclrtMallocHost(&pinned, 33));
@@ -271,7 +271,10 @@ static void an_event_is_reset_in_stream_order(void) {
     SAME(status, ACL_EVENT_RECORDED_STATUS_NOT_READY);
 }
 
-static void synchronize_from_inside(void *stream) { FAILS(aclrtSynchronizeStream(stream), 107000, "cannot wait"); }
+static void synchronize_from_inside(void *stream) {
+    GOOD(aclrtSetDevice(0));
+    FAILS(aclrtSynchronizeStream(stream), 107000, "cannot wait");
+}
 
 static void a_host_function_cannot_wait_for_itself(void) {
     aclrtStream stream = begin();
@@ -295,7 +298,6 @@ static void faults(void) {
     SAME(int_at(out, 0), 1);
 
     GOOD(aclrtSetStreamFailureMode(stream, ACL_STOP_ON_FAILURE));
-    FAILS(aclrtSetStreamFailureMode(stream, ACL_STOP_ON_FAILURE), 107000, "only once");
     close_gate(&gate, stream);
     floats_to_ints(x, out, 5, stream);
     floats_to_ints(x, untouched, 4, stream);

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from aclnn.observers.sanitizer.footprints import Footprint, share_bytes
 from aclnn.observers.sanitizer.sites import Call
+from aclnn.plans.plan import Plan
 
 MOST_VIEWS = 8192  # beyond this the oldest are forgotten, which can hide a finding but never make one
 _INDEXED_FROM = 5  # fewer are quicker to look through
@@ -24,6 +25,7 @@ class Use:
     name: str
     footprint: Footprint
     writes: bool
+    whole_slot: int | None = None  # set if this stands for a whole argument, of which the plan may touch less
 
     def describe(self, start: int) -> str:
         return f"{'writes' if self.writes else 'reads'} {self.name}, {self.footprint.describe(start)}"
@@ -34,10 +36,11 @@ Touch = tuple[Use, int, Owner]
 
 
 class Access:
-    __slots__ = ("call", "end", "owner", "start", "tick", "use")
+    __slots__ = ("call", "end", "owner", "plan", "start", "tick", "use")
     call: Call
     end: int
     owner: Owner
+    plan: Plan | None
     start: int
     tick: int
     use: Use
@@ -55,7 +58,7 @@ class Accesses:
         self._index: dict[int, tuple[list[int], list[Access]]] = {}
         self.low, self.high = _BEYOND_ALL, 0  # no access lies outside these addresses
 
-    def note(self, use: Use, start: int, owner: Owner, call: Call, tick: int) -> None:
+    def note(self, use: Use, start: int, owner: Owner, call: Call, tick: int, plan: Plan | None = None) -> None:
         views, footprint = self._oldest_first, use.footprint
         key = start, footprint
         access = views.get(key)
@@ -72,7 +75,7 @@ class Accesses:
                 self.high = end
             if self._index:
                 self._add_to_index(access)
-        access.use, access.owner, access.call, access.tick = use, owner, call, tick
+        access.use, access.owner, access.call, access.tick, access.plan = use, owner, call, tick, plan
 
     def meeting(self, footprint: Footprint, start: int, after: int) -> list[Access]:
         """Those later than the tick `after` that share a byte with this view."""

@@ -5,14 +5,16 @@ from collections import OrderedDict, deque
 
 from aclnn.device import memory
 from aclnn.observers.sanitizer import order
-from aclnn.observers.sanitizer.accesses import WORKSPACE, Access
+from aclnn.observers.sanitizer.accesses import WORKSPACE
 from aclnn.observers.sanitizer.findings import Kind, lock, report
 from aclnn.observers.sanitizer.footprints import describe_range
 from aclnn.observers.sanitizer.sites import Call, describe_call, thread
 from aclnn.observers.sanitizer.written import Written
+from aclnn.observers.sanitizing import THOROUGH
 
 _MOST_FREED = 4096
 _QUARANTINED_BELOW = 16 << 10
+_NOT_TRACKED = Written(0, is_complete=True)
 
 
 class Block:
@@ -22,7 +24,7 @@ class Block:
         self.address, self.size, self.made_by = allocation.address, allocation.size, made_by
         self.device = allocation.device.id if allocation.device else None
         # The CPU writes pinned memory without a call, so all of it counts as written.
-        self.written = Written(self.size, is_complete=self.device is None)
+        self.written = Written(self.size, is_complete=self.device is None) if THOROUGH else _NOT_TRACKED
         self.was_target = self.is_inherited = False
 
     def __str__(self) -> str:
@@ -53,8 +55,8 @@ def note_mapped(reservation: memory.Allocation) -> None:
 
 def note_unmapping(reservation: memory.Allocation, address: int, size: int) -> None:
     with lock:
-        for stream, access in order.take_queued(address, size):
-            _report_early_free(thread.call, live[reservation.address], stream, access)
+        for queued in order.take_queued(address, size):
+            _report_early_free(thread.call, live[reservation.address], queued)
 
 
 def note_freeing(address: int, *, on_device: bool) -> None:
@@ -65,8 +67,8 @@ def note_freeing(address: int, *, on_device: bool) -> None:
             if address in _freed:
                 report(Kind.USE_AFTER_FREE, call, "again", lambda: f"it frees {_describe_freed(address)}")
         elif on_device == (block.device is not None):  # else the call is refused
-            for stream, access in order.take_queued(address, block.size):
-                _report_early_free(call, block, stream, access)
+            for queued in order.take_queued(address, block.size):
+                _report_early_free(call, block, queued)
             del live[address]
             _freed[address] = block.size, block.made_by, call
             if len(_freed) > _MOST_FREED:
@@ -75,12 +77,12 @@ def note_freeing(address: int, *, on_device: bool) -> None:
                 _quarantine.append(allocation)
 
 
-def _report_early_free(call: Call, block: Block, stream: order.Timeline, access: Access) -> None:
+def _report_early_free(call: Call, block: Block, queued: order.Queued) -> None:
     report(
-        Kind.WORKSPACE if access.use.name == WORKSPACE else Kind.USE_AFTER_FREE,
+        Kind.WORKSPACE if queued.use.name == WORKSPACE else Kind.USE_AFTER_FREE,
         call,
-        (access.call, access.use.name),
-        lambda: f"it frees {block}, but {order.describe_queued(access, stream)}, which has not been synchronised",
+        (queued.call, queued.use.name),
+        lambda: f"it frees {block}, but {queued}, which has not been synchronised",
     )
 
 
@@ -107,11 +109,6 @@ def report_stray(name: str, pointer: int, start: int, end: int) -> None:
     with lock:
         kind = Kind.USE_AFTER_FREE if address and address not in live else Kind.OUT_OF_BOUNDS
         report(Kind.WORKSPACE if name == WORKSPACE else kind, thread.call, name, explain)
-
-
-def report_overrun(name: str, start: int, count: int, room: int) -> None:
-    needs = f"{name} needs {count} {describe_range(start, start + count)}"
-    report(Kind.OUT_OF_BOUNDS, thread.call, name, lambda: f"{needs}, but is said to have room for {room}")
 
 
 def report_leaks() -> None:

@@ -1,49 +1,34 @@
 """Checks the launches, copies and fills of the C API as they are submitted."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from aclnn.device import memory
-from aclnn.device.contexts import DeviceStream
-from aclnn.device.device_launch import DeviceLaunch, extents_of
-from aclnn.device.transfers import Copy, Fill
+from aclnn.device.addressing import extents_of
+from aclnn.device.commands import Copy, Fill, Run
+from aclnn.device.contexts import ContextStream
+from aclnn.device.observer import Watch
 from aclnn.observers.sanitizer import blocks, order
 from aclnn.observers.sanitizer.accesses import Touch, Use
 from aclnn.observers.sanitizer.blocks import Block
 from aclnn.observers.sanitizer.findings import Kind, lock, report
 from aclnn.observers.sanitizer.footprints import rows_footprint
-from aclnn.observers.sanitizer.launches import attributed, claim_workspace, report_short_workspace, tensor_uses
+from aclnn.observers.sanitizer.launches import attributed, claim_workspace, parts, tensor_uses
 from aclnn.observers.sanitizer.sites import Call, thread
 from aclnn.observers.sanitizer.unwritten import check_input
-from aclnn.ops.declaration import Operator
+from aclnn.observers.sanitizing import THOROUGH
+from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan
 
-_peers: set[tuple[int, int]] = set()  # a device, and one whose memory it may use
 
-
-def note_peer_access(device: int, peer: int, *, is_enabled: bool) -> None:
-    (_peers.add if is_enabled else _peers.discard)((device, peer))
-
-
-def check_phase_two(plan: Plan, operator: Operator, workspace: int, workspace_size: int) -> None:
-    """The mistakes for which the call is refused."""
-    if plan.operator is not operator:
-        report(Kind.EXECUTOR, thread.call, "maker", lambda: f"the executor was made by {plan.name}GetWorkspaceSize")
-    elif plan.workspace_size and (not workspace or workspace_size < min(plan.workspace_size, 2**64 - 1)):
-        report_short_workspace(thread.call, plan, workspace, workspace_size)
-    elif workspace_size and not workspace:
-        report(Kind.WORKSPACE, thread.call, "size", lambda: f"the workspace is null, but its size is {workspace_size}")
-
-
-def check_launch(
-    launch: DeviceLaunch, bases: Sequence[int], workspace: int, stream: DeviceStream
-) -> Callable[[], None]:
-    """Gives the job to submit in place of the launch's own."""
-    call, plan, addresses = thread.call, launch.plan, launch.addresses
-    if launch.problem:
+def check_launch(run: Run, stream: ContextStream, timeline: order.Timeline) -> Watch | None:
+    call, plan, addresses = thread.call, run.launch.plan, run.launch.addresses
+    workspace = run.workspace.address if run.workspace else 0
+    bases = [address - extent[1] for address, extent in zip(addresses, extents_of(plan)[0], strict=False)]
+    if run.problem:
         _report_strays(plan, (*bases, workspace))
         _note_targets(plan, bases)  # one mistake, one finding
-        return launch.run
+        return None
     device = stream.context.device.id
     touches: list[Touch] = []
     later = []
@@ -53,7 +38,7 @@ def check_launch(
             use, slot, low, _ = tensor
             start = addresses[slot] + low
             base = bases[slot]
-            block = blocks.live.get(base) or _block_behind(base, start, launch)
+            block = blocks.live.get(base) or _block_behind(base, start, run)
             if block is None:  # another thread has just freed it
                 _report_strays(plan, (*bases, workspace))
                 continue
@@ -61,7 +46,8 @@ def check_launch(
                 blocks.report_stray(use.name, base, start, start + use.footprint.span)
                 continue
             if block.device != device:
-                _check_device(call, use, start, block, stream)
+                for part in parts(plan, use, start)[:1]:
+                    _check_device(call, *part, block, stream)
             touches.append((use, start, None))
             if block.written.is_complete:
                 continue
@@ -77,27 +63,27 @@ def check_launch(
                 _check_device(call, use, workspace, block, stream)
         if not plan.written_slots or plan.shrinking_slot is not None:
             _note_targets(plan, bases)
-        assert stream.timeline
-        stream.timeline.queue(call, touches)
-    return attributed(call, partial(_run_with_checks, launch, later)) if depends_on_data else launch.run
+        timeline.queue(call, touches, plan)
+    return _watch_data(call, run.launch, later) if depends_on_data else None
 
 
-def _block_behind(base: int, start: int, launch: DeviceLaunch) -> Block | None:
-    for allocation in launch.allocations:  # quicker than asking the arena
+def _block_behind(base: int, start: int, run: Run) -> Block | None:
+    for allocation in run.allocations:  # quicker than asking the arena
         if 0 <= base - allocation.address < allocation.size:
             return blocks.live.get(allocation.address)
     return blocks.live.get(memory.block_at(base)) or blocks.live.get(memory.block_at(start))
 
 
-def _run_with_checks(launch: DeviceLaunch, checks: list[Callable[[], None]]) -> None:
+@contextmanager
+def _watch_data(call: Call, launch: Launch, checks: list[Callable[[], None]]) -> Iterator[None]:
     for check in checks:
         check()
-    launch.run()
-    slot = launch.plan.shrinking_slot
-    if slot is not None and launch.length:  # only the front has been written
-        start, size = launch.addresses[slot], launch.length * launch.plan.specs[slot].stored_bits // 8
+    with attributed(call):
+        yield
+    for slot, length in launch.lengths.items():  # only the front has been written
+        start, size = launch.addresses[slot], length * launch.plan.specs[slot].stored_bits // 8
         with lock:
-            if block := blocks.live.get(memory.block_at(start)):
+            if size and (block := blocks.live.get(memory.block_at(start))):
                 block.written.add(rows_footprint(size), start - block.address)
 
 
@@ -118,20 +104,20 @@ def _report_strays(plan: Plan, bases: Sequence[int]) -> None:
             blocks.report_stray(name, base, base + offset + low, base + offset + high)
 
 
-def _is_in_reach(block: Block, stream: DeviceStream) -> bool:
-    device = stream.context.device.id
-    return block.device in (None, device) or (device, block.device) in _peers
+def _is_in_reach(block: Block, stream: ContextStream) -> bool:
+    return block.device in (None, stream.context.device.id) or block.device in stream.context.open_device.peers
 
 
-def _check_device(call: Call, use: Use, start: int, block: Block, stream: DeviceStream) -> None:
+def _check_device(call: Call, use: Use, start: int, block: Block, stream: ContextStream) -> None:
     if not _is_in_reach(block, stream):
         mismatch = f"on stream {stream.id} of device {stream.context.device.id}, but device {block.device} holds"
         report(Kind.WRONG_DEVICE, call, use.name, lambda: f"it {use.describe(start)}, {mismatch} {block}")
 
 
-def check_transfer(transfer: Copy | Fill, stream: DeviceStream | None) -> None:
+def check_transfer(transfer: Copy | Fill, stream: ContextStream | None, timeline: order.Timeline | None) -> None:
     """Without a stream, the host does it at once."""
     call = thread.call
+    sides: list[tuple[Use, int, memory.Allocation | None]]
     if isinstance(transfer, Fill):
         sides = [(Use("devPtr", rows_footprint(transfer.count), True), transfer.address, transfer.allocation)]
     else:
@@ -147,13 +133,14 @@ def check_transfer(transfer: Copy | Fill, stream: DeviceStream | None) -> None:
         held = [(use, start, allocation and blocks.live.get(allocation.address)) for use, start, allocation in sides]
         touches: list[Touch] = [(use, start, None) for use, start, block in held if block]
         on_device = [(use, start, block) for use, start, block in held if block and block.device is not None]
-        if stream is None:
+        if stream and on_device and not any(_is_in_reach(block, stream) for _, _, block in on_device):
+            _check_device(call, *on_device[0], stream)
+        if timeline:
+            timeline.queue(call, touches)
+        else:
             order.check(call, touches)
-        elif on_device or isinstance(transfer, Fill):  # else it is refused
-            if on_device and not any(_is_in_reach(block, stream) for _, _, block in on_device):
-                _check_device(call, *on_device[0], stream)
-            assert stream.timeline
-            stream.timeline.queue(call, touches)
+        if not THOROUGH:
+            return
         if len(on_device) == 2:
             _carry_written(*on_device[0], *on_device[1])
         elif on_device:

@@ -4,10 +4,13 @@ from aclnn.core.spec import Spec
 from aclnn.observers.sanitizer.findings import Kind, report
 from aclnn.observers.sanitizer.footprints import view_footprint
 from aclnn.observers.sanitizer.sites import python_site, thread
+from aclnn.observers.sanitizing import THOROUGH
 
 
 def report_bad_index(where: str, problem: str, indices: Spec, first: int) -> None:
     """`where` is the operator and the argument, with a colon between them."""
+    if not (thread.launch or THOROUGH):  # the caller is about to get the exception
+        return
     operator, _, name = where.partition(": ")
     held = view_footprint(indices).describe(first + indices.byte_reach[0])
     call = thread.launch or (operator, python_site())

@@ -1,7 +1,7 @@
 """What a launch reads and writes, and the checks that C and Python share."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from aclnn.ir.expressions import elements
@@ -10,7 +10,8 @@ from aclnn.observers.sanitizer.accesses import WORKSPACE, Touch, Use
 from aclnn.observers.sanitizer.findings import Kind, report
 from aclnn.observers.sanitizer.footprints import rows_footprint, share_bytes, view_footprint
 from aclnn.observers.sanitizer.sites import Call, thread
-from aclnn.plans.plan import CACHED_PLANS, Plan
+from aclnn.observers.sanitizing import THOROUGH
+from aclnn.plans.plan import Plan
 
 
 class Selection(NamedTuple):
@@ -27,9 +28,39 @@ class TensorUse(NamedTuple):
     selection: Selection | None
 
 
-@lru_cache(maxsize=CACHED_PLANS)
 def tensor_uses(plan: Plan) -> tuple[TensorUse, ...]:
-    """Reads before writes. What no step touches is left out."""
+    """Reads before writes. By default whole arguments, which need no program; `parts` narrows them for a finding."""
+    return _derived(plan, _exact_uses if THOROUGH else _whole_uses)
+
+
+def parts(plan: Plan | None, use: Use, start: int) -> list[tuple[Use, int]]:
+    """What is really touched, writes first."""
+    if plan is None or use.whole_slot is None:
+        return [(use, start)]
+    first = start - plan.specs[use.whole_slot].byte_reach[0]
+    exact = reversed(_derived(plan, _exact_uses))
+    return [(each.use, first + each.low) for each in exact if each.slot == use.whole_slot]
+
+
+def _derived(plan: Plan, find: Callable[[Plan], tuple[TensorUse, ...]]) -> tuple[TensorUse, ...]:
+    uses: tuple[TensorUse, ...] = plan.derived.get(find) or plan.derived.setdefault(find, find(plan))
+    return uses
+
+
+def _whole_uses(plan: Plan) -> tuple[TensorUse, ...]:
+    if not (plan.written_slots or plan.pickings):  # nothing is launched
+        return ()
+    written = set(plan.written_slots)
+    uses = [
+        TensorUse(Use(plan.names[slot], view_footprint(spec), slot in written, slot), slot, spec.byte_reach[0], None)
+        for slot, spec in enumerate(plan.specs)
+        if spec.size
+    ]
+    return tuple(sorted(uses, key=lambda each: each.use.writes))
+
+
+def _exact_uses(plan: Plan) -> tuple[TensorUse, ...]:
+    """What no pass touches is left out."""
     uses = {}
     for step in (*plan.program.guards, *plan.program.passes):
         for counter, access in enumerate(step.accesses):
@@ -63,7 +94,9 @@ def claim_workspace(call: Call, plan: Plan, start: int, tensors: Sequence[Touch]
     workspace = Use(WORKSPACE, rows_footprint(plan.workspace_size), True)
     for use, tensor_start, _ in tensors:
         if share_bytes(workspace.footprint, start, use.footprint, tensor_start):
-            _report_overlap(call, workspace, start, use, tensor_start)
+            for part, part_start in parts(plan, use, tensor_start):
+                if share_bytes(workspace.footprint, start, part.footprint, part_start):
+                    _report_overlap(call, workspace, start, part, part_start)
     return workspace
 
 
@@ -72,19 +105,11 @@ def _report_overlap(call: Call, workspace: Use, start: int, use: Use, tensor_sta
     report(Kind.WORKSPACE, call, use.name, lambda: f"the workspace, {mine}, overlaps {use.name}, {theirs}")
 
 
-def report_short_workspace(call: Call, plan: Plan, start: int, size: int) -> None:
-    given = f"has {size} bytes at {start:#x}" if start else "is null"
-    report(Kind.WORKSPACE, call, "size", lambda: f"the workspace {given}, but needs {plan.workspace_size} bytes")
-
-
-def attributed(call: Call, job: Callable[[], object]) -> Callable[[], None]:
-    """The job, such that a fault in its data is laid at this call's door on whichever thread it runs."""
-
-    def run() -> None:
-        thread.launch = call
-        try:
-            job()
-        finally:
-            thread.launch = None
-
-    return run
+@contextmanager
+def attributed(call: Call) -> Iterator[None]:
+    """A fault in a launch's data is laid at this call's door, on whichever thread that runs."""
+    thread.launch = call
+    try:
+        yield
+    finally:
+        thread.launch = None

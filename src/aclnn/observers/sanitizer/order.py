@@ -3,19 +3,31 @@
 The host is one party, because the locks and joins between a client's threads cannot be seen from here.
 """
 
-import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from aclnn.observers.sanitizer.accesses import Access, Accesses, Touch, Use
 from aclnn.observers.sanitizer.findings import Kind, lock, report_as
-from aclnn.observers.sanitizer.footprints import rows_footprint
+from aclnn.observers.sanitizer.footprints import rows_footprint, share_bytes
+from aclnn.observers.sanitizer.launches import parts
 from aclnn.observers.sanitizer.sites import Call, describe_call
 from aclnn.observers.sanitizing import busy
+from aclnn.plans.plan import Plan
 
 _MOST_BUSY = 256  # Python can drop any number of streams without synchronising them
 
-_python_streams = itertools.count(1)
+
+class Queued(NamedTuple):
+    """An access that the host has not waited for."""
+
+    stream: "Timeline"
+    call: Call
+    use: Use
+    start: int
+
+    def __str__(self) -> str:
+        return f"{describe_call(self.call)} {self.use.describe(self.start)}, on {self.stream.name}"
 
 
 class Moment(dict["Timeline", int]):
@@ -31,8 +43,8 @@ class Moment(dict["Timeline", int]):
 class Timeline:
     """One stream's work. Each launch or copy is a tick."""
 
-    def __init__(self, name: str = "") -> None:
-        self.name = name or f"Python stream {next(_python_streams)}"
+    def __init__(self, name: str = "a stream") -> None:
+        self.name = name
         self.tick = 0
         self.settled = 0  # the host has waited for the work up to here
         self.follows: dict[Timeline, int] = {}  # through events
@@ -49,17 +61,17 @@ class Timeline:
             merged = {other: max(tick, self.follows.get(other, 0)) for other, tick in moment.items()}
             self.follows = {other: tick for other, tick in (self.follows | merged).items() if tick > other.settled}
 
-    def queue(self, call: Call, touches: Sequence[Touch]) -> None:
+    def queue(self, call: Call, touches: Sequence[Touch], plan: Plan | None = None) -> None:
         with lock:
             if self not in busy:
                 if len(busy) >= _MOST_BUSY:
                     next(iter(busy)).abandon()
                 busy[self] = None
-            if len(busy) > 1 and conflicts(touches, self):
-                check(call, touches, self)
+            if len(busy) > 1:
+                check(call, touches, plan, self)
             self.tick = tick = self.tick + 1
             for use, start, owner in touches:
-                (self.writes if use.writes else self.reads).note(use, start, owner, call, tick)
+                (self.writes if use.writes else self.reads).note(use, start, owner, call, tick, plan)
 
     def settle(self, tick: int) -> None:
         if tick <= self.settled:
@@ -79,14 +91,16 @@ class Timeline:
             self.settle(self.tick)
 
 
-def check(call: Call, touches: Sequence[Touch], stream: Timeline | None = None) -> None:
+def check(call: Call, touches: Sequence[Touch], plan: Plan | None = None, stream: Timeline | None = None) -> None:
     """Reports queued work that these touches, by a stream or else by the host, are not ordered after."""
     with lock:
-        for other, use, start, access in conflicts(touches, stream):
-            _report_conflict(call, use, start, stream, access, other)
+        for use, start, met in conflicts(touches, plan, stream):
+            _report_conflict(call, use, start, stream, met)
 
 
-def conflicts(touches: Sequence[Touch], stream: Timeline | None = None) -> list[tuple[Timeline, Use, int, Access]]:
+def conflicts(
+    touches: Sequence[Touch], plan: Plan | None, stream: Timeline | None = None
+) -> list[tuple[Use, int, Queued]]:
     """At most one for each touch and other stream. The caller holds the lock."""
     found = []
     for other in busy:
@@ -97,34 +111,38 @@ def conflicts(touches: Sequence[Touch], stream: Timeline | None = None) -> list[
         for use, start, _ in touches:
             footprint = use.footprint
             end = start + footprint.span
-            met = writes.meeting(footprint, start, after) if start < writes.high and writes.low < end else None
-            if not met and use.writes and start < reads.high and reads.low < end:
-                met = reads.meeting(footprint, start, after)
-            if met:
-                found.append((other, use, start, met[0]))
+            met = writes.meeting(footprint, start, after) if start < writes.high and writes.low < end else []
+            if use.writes and start < reads.high and reads.low < end:
+                met = met + reads.meeting(footprint, start, after)
+            if met and (conflict := next(_confirmed(parts(plan, use, start), other, met), None)):
+                found.append(conflict)
     return found
 
 
-def take_queued(start: int, size: int) -> list[tuple[Timeline, Access]]:
+def _confirmed(mine: list[tuple[Use, int]], other: Timeline, met: list[Access]) -> Iterator[tuple[Use, int, Queued]]:
+    for access in met:
+        for theirs, at in parts(access.plan, access.use, access.start):
+            for use, start in mine:
+                if (use.writes or theirs.writes) and share_bytes(use.footprint, start, theirs.footprint, at):
+                    yield use, start, Queued(other, access.call, theirs, at)
+
+
+def take_queued(start: int, size: int) -> list[Queued]:
     """Forgets the queued accesses to memory that is being freed, and gives them. The caller holds the lock."""
-    whole = rows_footprint(size)
+    whole = Use("the memory", rows_footprint(size), True)
     return [
-        (timeline, access)
+        queued
         for timeline in busy
         for accesses in (timeline.writes, timeline.reads)
-        for access in accesses.take_within(whole, start)
+        for _, _, queued in _confirmed([(whole, start)], timeline, accesses.take_within(whole.footprint, start))
     ]
 
 
-def describe_queued(access: Access, stream: Timeline) -> str:
-    return f"{describe_call(access.call)} {access.use.describe(access.start)}, on {stream.name}"
-
-
-def _report_conflict(call: Call, use: Use, start: int, stream: Timeline | None, met: Access, other: Timeline) -> None:
+def _report_conflict(call: Call, use: Use, start: int, stream: Timeline | None, met: Queued) -> None:
     def explain() -> str:
         if stream is None:
-            return f"it {use.describe(start)}, but {describe_queued(met, other)}, which has not been synchronised"
-        return f"it {use.describe(start)}, on {stream.name}, and {describe_queued(met, other)}, with no event between"
+            return f"it {use.describe(start)}, but {met}, which has not been synchronised"
+        return f"it {use.describe(start)}, on {stream.name}, and {met}, with no event between"
 
     pair = frozenset([(call, use.name), (met.call, met.use.name)])  # in a loop, each of the two meets the other
     report_as(Kind.STREAM_RACE if stream else Kind.MISSING_SYNC, pair, call, explain)

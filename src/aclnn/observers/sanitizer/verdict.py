@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 
+from aclnn.device.work_queue import finish_queued_work
 from aclnn.observers.sanitizer import findings
 from aclnn.observers.sanitizing import STRICT
 
@@ -36,6 +37,7 @@ def conclude() -> int:
 
 
 def conclude_python() -> None:
+    finish_queued_work()  # it may yet have findings
     if not conclude():
         return
     library = ctypes.CDLL(None) if os.name == "posix" else None

@@ -1,17 +1,18 @@
-"""Devices, contexts and peer access."""
+"""Devices, contexts, the overflow mode and peer access."""
 
 import ctypes
+from contextlib import suppress
 from functools import cache
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.device import contexts, devices
-from aclnn.observers.sanitizing import SANITIZING
+from aclnn.toolkit.api.refusals import require, require_chip, require_value
 from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import base_api, runtime_api
 from aclnn.toolkit.pointers import store_int32, store_pointer
 
-if SANITIZING:
-    from aclnn.observers.sanitizer.device_work import note_peer_access
+_SATURATION, _INF_NAN, _ = ENUMS["aclrtFloatOverflowMode"].values()
+_latest_overflow_mode: int | None = None
 
 
 @base_api("const char* aclrtGetSocName(void)")
@@ -31,7 +32,29 @@ def get_device_count(count: int) -> None:
 
 @runtime_api("aclError aclrtGetRunMode(aclrtRunMode* runMode)", not_null="runMode")
 def get_run_mode(mode: int) -> None:
-    store_int32(mode, ENUMS["aclrtRunMode"]["ACL_HOST"])
+    store_int32(mode, ENUMS["aclrtRunMode"]["ACL_DEVICE" if devices.runs_the_program() else "ACL_HOST"])
+
+
+@runtime_api("aclError aclrtSetDeviceSatMode(aclrtFloatOverflowMode mode)")
+def set_overflow_mode(mode: int) -> None:
+    """It holds for the streams that are made later on this thread's device, so never for that context's default one."""
+    global _latest_overflow_mode
+    require_value(mode in (_SATURATION, _INF_NAN), f"mode is {mode}, but must be saturation (0) or Inf/NaN (1)")
+    chip = devices.process_chip()
+    if mode == _SATURATION:
+        require_chip(chip.in_saturation_mode.saturates, "saturation mode")
+    else:
+        require_chip(not chip.saturates, "Inf/NaN mode")
+    _latest_overflow_mode = mode
+    with suppress(AclnnError):  # without a context a card succeeds too, and switches no device
+        contexts.current_context().open_device.saturates = mode == _SATURATION
+
+
+@runtime_api("aclError aclrtGetDeviceSatMode(aclrtFloatOverflowMode* mode)", not_null="mode")
+def get_overflow_mode(mode: int) -> None:
+    """As in CANN, the mode that was set last, whichever device that was for."""
+    default = _SATURATION if devices.process_chip().saturates else _INF_NAN
+    store_int32(mode, default if _latest_overflow_mode is None else _latest_overflow_mode)
 
 
 @runtime_api("aclError aclrtSetDevice(int32_t deviceId)")
@@ -74,27 +97,27 @@ def get_current_context(context: int) -> None:
     store_pointer(context, contexts.current_context().handle)
 
 
-@runtime_api(
-    "aclError aclrtDeviceCanAccessPeer(int32_t* canAccessPeer, int32_t deviceId, int32_t peerDeviceId)",
-    not_null="canAccessPeer",
-)
+@runtime_api("aclError aclrtDeviceCanAccessPeer(int32_t* canAccessPeer, int32_t deviceId, int32_t peerDeviceId)")
 def can_access_peer(answer: int, device_id: int, peer_id: int) -> None:
     _require_peers(device_id, peer_id)
+    require_value(answer != 0, "canAccessPeer is null")
+    require_chip(not devices.runs_the_program(), "peer access")
     store_int32(answer, 1)
 
 
 @runtime_api("aclError aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t flags)")
 @runtime_api("aclError aclrtDeviceDisablePeerAccess(int32_t peerDeviceId)")
 def switch_peer_access(peer_id: int, flags: int | None = None) -> None:
-    """All devices share this machine's memory, so there is only the checking to do."""
-    if flags:
-        raise AclnnError(Status.ACL_ERROR_FEATURE_UNSUPPORTED, f"flags is {flags}, but is reserved and must be 0")
-    device_id = contexts.current_context().device.id
-    _require_peers(device_id, peer_id)
-    if SANITIZING:
-        note_peer_access(device_id, peer_id, is_enabled=flags is not None)
+    """All devices share this machine's memory, so only the sanitizer minds."""
+    require(not flags, f"flags is {flags}, but is reserved and must be 0", Status.ACL_ERROR_FEATURE_UNSUPPORTED)
+    context = contexts.current_context()
+    _require_peers(context.device.id, peer_id)
+    require_chip(not devices.runs_the_program(), "peer access")
+    peers = context.open_device.peers
+    (peers.discard if flags is None else peers.add)(peer_id)
 
 
 def _require_peers(device_id: int, peer_id: int) -> None:
-    if devices.find_device(device_id) == devices.find_device(peer_id):
-        raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, f"device {device_id} cannot be its own peer")
+    require(device_id != peer_id, f"device {device_id} cannot be its own peer")
+    devices.find_device(peer_id)
+    devices.find_device(device_id)

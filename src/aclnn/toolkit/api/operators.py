@@ -7,22 +7,20 @@ from typing import Any
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.device.contexts import DeviceStream, own_stream
-from aclnn.device.device_launch import DeviceLaunch
+from aclnn.device.addressing import checked_run
+from aclnn.device.contexts import ContextStream, own_stream
 from aclnn.device.devices import process_chip
-from aclnn.observers.sanitizing import SANITIZING
+from aclnn.device.observer import Misuse, announce_refusal
 from aclnn.ops.declaration import Operator
 from aclnn.ops.kinds import Item
 from aclnn.ops.signature import Param
+from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan, plan_call
 from aclnn.toolkit.api.descriptors import DTYPES, TABLES, scalars, tensors
 from aclnn.toolkit.api.executors import PlannedCall, executors
 from aclnn.toolkit.declaration import CFunction, operator_api
 from aclnn.toolkit.messages import Level, log, log_level
 from aclnn.toolkit.pointers import store_pointer, store_uint64
-
-if SANITIZING:
-    from aclnn.observers.sanitizer import device_work
 
 _LARGEST_WORKSPACE = 2**64 - 1
 
@@ -103,41 +101,47 @@ def _log_plan(plan: Plan) -> None:
 def _run(operator: Operator, workspace: int, workspace_size: int, executor: int, stream_handle: int) -> None:
     call = executors[executor]
     plan = call.plan
-    if SANITIZING:
-        device_work.check_phase_two(plan, operator, workspace, workspace_size)
     lacks_workspace = workspace_size and not workspace
     if lacks_workspace or not call.is_repeatable:
         executors.remove(executor)
     if lacks_workspace:
-        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, f"workspace is null, but workspaceSize is {workspace_size}")
+        reason = f"the workspace is null, but workspaceSize is {workspace_size}"
+        announce_refusal(Misuse.WORKSPACE, "size", reason)
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
     if plan.operator is not operator:
-        raise invalid(f"the executor was made by {plan.name}GetWorkspaceSize")
+        reason = f"the executor was made by {plan.name}GetWorkspaceSize"
+        announce_refusal(Misuse.EXECUTOR, "maker", reason)
+        raise invalid(reason)
     if workspace_size < plan.workspace_size and workspace_size != _LARGEST_WORKSPACE:
-        raise invalid(f"the workspace has {workspace_size} bytes, but needs {plan.workspace_size}")
+        reason = f"the workspace has {workspace_size} bytes, but needs {plan.workspace_size}"
+        announce_refusal(Misuse.WORKSPACE, "size", reason)
+        raise invalid(reason)
     bases = call.addresses()
-    launch = DeviceLaunch(plan, bases, workspace)
     try:
         stream = own_stream(stream_handle)
-        job = device_work.check_launch(launch, bases, workspace, stream) if SANITIZING else launch.run
-        # ggml never waits for its weights' conversion, which a card is quick enough to have finished.
-        stream.submit(job, is_small=plan.is_small or bool(plan.relabelled))
+    except AclnnError as error:
+        raise _runtime_error(error) from None
+    run = checked_run(plan.in_saturation_mode if stream.saturates else plan, bases, workspace)
+    try:
+        stream.submit(run)
     except AclnnError as error:
         raise _runtime_error(error) from None
     if plan.shrinking_slot is not None:
-        _shrink_output(call, plan.shrinking_slot, launch, stream)
+        _shrink_outputs(call, run.launch, stream)
 
 
-def _shrink_output(call: PlannedCall, slot: int, launch: DeviceLaunch, stream: DeviceStream) -> None:
-    """As on a card, phase 2 waits, so that the descriptor has its length when it returns."""
+def _shrink_outputs(call: PlannedCall, launch: Launch, stream: ContextStream) -> None:
+    """As on a card, phase 2 waits, so that the descriptors have their lengths when it returns."""
     on_ai_cpu = call.plan.chip.is_before_a2
     try:
         stream.synchronize()
     except AclnnError as error:
         raise _runtime_error(error) if on_ai_cpu else error from None
-    if launch.length is None:
+    if not launch.lengths:
         raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, "the launch was dropped, or another thread took its fault")
-    out, shape = tensors[call.tensor_handles[slot]], (launch.length,)
-    out.spec = out.spec._replace(shape=shape, storage_shape=shape, strides=out.spec.strides if on_ai_cpu else (1,))
+    for slot, length in launch.lengths.items():
+        out, shape = tensors[call.tensor_handles[slot]], (length,)
+        out.spec = out.spec._replace(shape=shape, storage_shape=shape, strides=out.spec.strides if on_ai_cpu else (1,))
 
 
 def _runtime_error(error: AclnnError) -> AclnnError:

@@ -1,6 +1,6 @@
-"""Features that a card may lack too. Clients link them, and fall back when they are refused."""
+"""Features that we lack. Clients link them, and fall back when they are refused."""
 
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.status import unsupported
 from aclnn.toolkit.declaration import meta_api, model_api
 
 
@@ -9,7 +9,7 @@ from aclnn.toolkit.declaration import meta_api, model_api
 @model_api("aclError aclmdlRIExecuteAsync(aclmdlRI modelRI, aclrtStream stream)")
 @model_api("aclError aclmdlRIDestroy(aclmdlRI modelRI)")
 def graph_capture(*arguments: int) -> None:
-    raise AclnnError(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "graph capture is not supported; launch each operator")
+    raise unsupported("graph capture")
 
 
 @meta_api(

@@ -6,24 +6,32 @@ The bytes are those of the reservation. Physical memory only counts against its 
 import struct
 import threading
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.status import AclnnError, Status, unsupported
 from aclnn.device import memory
-from aclnn.device.contexts import current_context
-from aclnn.device.devices import Device, find_device
+from aclnn.device.contexts import Release, holdings
+from aclnn.device.devices import Device, find_device, process_chip, runs_the_program
 from aclnn.device.handles import Handles
-from aclnn.observers.sanitizing import SANITIZING
+from aclnn.toolkit.api.refusals import require, require_chip, require_giant_pages, require_value
 from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import runtime_api
 from aclnn.toolkit.pointers import read_bytes, store_pointer, store_uint64
 
-if SANITIZING:
-    from aclnn.observers.sanitizer import blocks
-
 _PAGE = 2 << 20
 _PROPERTIES = struct.Struct("iiiIi")
 _ATTRIBUTES = {number: name for name, number in ENUMS["aclrtMemAttr"].items()}
-_REFUSED, _UNSUPPORTED = Status.ACL_ERROR_RT_PARAM_INVALID, Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT
+_PLACES = {number: name.partition("TYPE_")[2] for name, number in ENUMS["aclrtMemLocationType"].items()}
+_REFUSED = Status.ACL_ERROR_RT_PARAM_INVALID
+
+
+class _Properties(NamedTuple):
+    handle_type: int
+    allocation_type: int
+    attribute: int
+    device_id: int
+    place: int
 
 
 @dataclass
@@ -52,8 +60,8 @@ _lock = threading.Lock()
     not_null="prop granularity",
 )
 def get_granularity(properties: int, option: int, granularity: int) -> None:
-    _require(option in (0, 1), f"option is {option}, but must be 0 (minimum) or 1 (recommended)", _REFUSED)
-    _device_in(properties)
+    _device_in(_read(properties))
+    require_value(option in (0, 1), f"option is {option}, but must be 0 (minimum) or 1 (recommended)")
     store_uint64(granularity, _PAGE)
 
 
@@ -62,12 +70,13 @@ def get_granularity(properties: int, option: int, granularity: int) -> None:
     not_null="virPtr",
 )
 def reserve(pointer: int, size: int, alignment: int, expected: int, flags: int) -> None:
-    _require(size > 0, "size is 0")
-    _require(flags in (0, 1), f"flags is {flags}, but must be 0 or 1")
-    _require(not expected, "expectPtr is not supported; pass null", _UNSUPPORTED)
-    reservation = memory.reserve(size + -size % _PAGE, current_context().device)
-    if SANITIZING:
-        blocks.note_allocated(reservation)
+    require(size > 0, "size is 0")
+    require(flags in (0, 1), f"flags is {flags}, but must be 0 or 1")
+    require_chip(not runs_the_program(), "virtual memory")
+    if expected:
+        require_chip(not process_chip().is_950, "expectPtr")
+        raise unsupported("an expectPtr other than null")
+    reservation = memory.reserve(size + -size % _PAGE, find_device(0))  # it belongs to no device until it is mapped
     store_pointer(pointer, reservation.address)
 
 
@@ -75,10 +84,8 @@ def reserve(pointer: int, size: int, alignment: int, expected: int, flags: int) 
 def release(address: int) -> None:
     with _lock:
         reservation = _reservation_around(address)
-        _require(address == reservation.address, f"virPtr is {memory.whereabouts(address)}", _REFUSED)
-        _require(not reservation.mapped, f"part of {reservation} is still mapped", _REFUSED)
-        if SANITIZING:
-            blocks.note_freeing(address, on_device=True)
+        require_value(address == reservation.address, f"virPtr is {memory.whereabouts(address)}")
+        require_value(not reservation.mapped, f"part of {reservation} is still mapped")
         memory.free(address, on_device=True)
 
 
@@ -88,9 +95,14 @@ def release(address: int) -> None:
     not_null="handle prop",
 )
 def malloc_physical(handle: int, size: int, properties: int, flags: int) -> None:
-    _require(size > 0, "size is 0")
-    _require(flags == 0, f"flags is {flags}, but must be 0")
-    physical = _Physical(_device_in(properties), size + -size % _PAGE)
+    require(size > 0, "size is 0")
+    require(flags == 0, f"flags is {flags}, but must be 0")
+    given = _read(properties)
+    require(not given.handle_type, f"prop's handleType is {given.handle_type}, but must be ACL_MEM_HANDLE_TYPE_NONE")
+    require(not given.allocation_type, f"prop's allocationType is {given.allocation_type}, but must be pinned")
+    place = _PLACES.get(given.place)
+    require(place not in ("UNREGISTERED", "MANAGED"), f"prop's location is {place}, which has no physical memory")
+    physical = _Physical(_device_in(given), size + -size % _PAGE)
     memory.charge(physical.device, physical.size)
     store_pointer(handle, _handles.add(physical))
 
@@ -106,48 +118,63 @@ def free_physical(handle: int) -> None:
     not_null="virPtr",
 )
 def map_memory(address: int, size: int, offset: int, handle: int, flags: int) -> None:
-    _require(size > 0, "size is 0")
-    _require(flags == 0, f"flags is {flags}, but must be 0")
+    require(size > 0, "size is 0")
+    require(flags == 0, f"flags is {flags}, but must be 0")
     with _lock:
         physical, reservation, end = _handles[handle], _reservation_around(address), address + size
-        _require(offset == 0, f"offset is {offset}, but must be 0", _REFUSED)
-        _require(size == physical.size, f"size is {size}, but the physical memory has {physical.size} bytes", _REFUSED)
-        _require(address % _PAGE == 0, f"virPtr {address:#x} is no multiple of the granularity, {_PAGE}", _REFUSED)
-        _require(end <= reservation.address + reservation.size, f"{size} bytes leave {reservation}", _REFUSED)
+        require_value(offset == 0, f"offset is {offset}, but must be 0")
+        require_value(size == physical.size, f"size is {size}, but the physical memory has {physical.size} bytes")
+        require_value(address % _PAGE == 0, f"virPtr {address:#x} is no multiple of the granularity, {_PAGE}")
+        require_value(end <= reservation.address + reservation.size, f"{size} bytes leave {reservation}")
         pieces = reservation.mapped or ()
         is_free = all(high <= address or end <= low for low, high in pieces)
-        _require(is_free, f"some of the {size} bytes from {address:#x} are already mapped", _REFUSED)
+        require_value(is_free, f"some of the {size} bytes from {address:#x} are already mapped")
         is_same_device = not pieces or physical.device == reservation.device
-        _require(is_same_device, f"{reservation} is mapped to another device's memory", _REFUSED)
-        _require(not physical.was_mapped, "mapping physical memory a second time is not supported", _UNSUPPORTED)
+        require_value(is_same_device, f"{reservation} is mapped to another device's memory")
+        if physical.was_mapped:
+            raise unsupported("mapping physical memory a second time")
         physical.users, physical.was_mapped, _mapped[address] = physical.users + 1, True, physical
-        reservation.device, reservation.mapped = physical.device, tuple(sorted([*pieces, (address, end)]))
-        if SANITIZING:
-            blocks.note_mapped(reservation)
+        memory.map_range(reservation, address, size, physical.device)
 
 
 @runtime_api("aclError aclrtUnmapMem(void* virPtr)", not_null="virPtr")
 def unmap_memory(address: int) -> None:
     with _lock:
         reservation = _reservation_around(address)
-        _require(address in _mapped, f"no mapping starts at {address:#x}", _REFUSED)
-        if SANITIZING:
-            blocks.note_unmapping(reservation, address, _mapped[address].size)
-        reservation.mapped = tuple(piece for piece in reservation.mapped or () if piece[0] != address)
+        require_value(address in _mapped, f"no mapping starts at {address:#x}")
+        memory.unmap_range(reservation, address, _mapped[address].size)
         _mapped.pop(address).drop()
 
 
-def _device_in(properties: int) -> Device:
-    handle_type, allocation_type, attribute, device, place = _PROPERTIES.unpack(
-        read_bytes(properties, _PROPERTIES.size)
-    )
-    _require(handle_type == 0, f"prop's handleType is {handle_type}, but must be ACL_MEM_HANDLE_TYPE_NONE")
-    _require(allocation_type == 0, f"prop's allocationType is {allocation_type}, but must be pinned")
-    _require(attribute in _ATTRIBUTES, f"prop's memAttr {attribute} is not an aclrtMemAttr")
-    is_on_device = place == ENUMS["aclrtMemLocationType"]["ACL_MEM_LOCATION_TYPE_DEVICE"]
-    _require(is_on_device, "physical memory other than a device's is not supported", _UNSUPPORTED)
-    _require("1G" not in _ATTRIBUTES[attribute], "pages of 1 GiB are not supported", _UNSUPPORTED)
-    return find_device(device)
+def _physical_memory_of(device: Device) -> list[Release]:
+    """Reserved addresses are the process's, and outlast the device."""
+    return [
+        *(partial(unmap_memory, address) for address, each in _mapped.copy().items() if each.device == device),
+        *(partial(free_physical, handle) for handle, each in _handles.copy().items() if each.device == device),
+    ]
+
+
+holdings.append(_physical_memory_of)
+
+
+def _read(properties: int) -> _Properties:
+    return _Properties(*_PROPERTIES.unpack(read_bytes(properties, _PROPERTIES.size)))
+
+
+def _device_in(given: _Properties) -> Device:
+    name, place = _ATTRIBUTES.get(given.attribute, str(given.attribute)), _PLACES.get(given.place)
+    advice = "use ACL_HBM_MEM_HUGE, ACL_HBM_MEM_NORMAL or their ACL_MEM_ forms"
+    is_taken = ("HUGE" in name or "NORMAL" in name) and "HBM_MEM_P2P" not in name
+    require(is_taken, f"prop's memAttr {name} is not one for physical memory; {advice}")
+    require(place != "DEVICE" or "DDR" not in name, f"prop's memAttr {name} is only for the host's memory; {advice}")
+    device = find_device(given.device_id) if place == "DEVICE" else None
+    require_chip(not runs_the_program(), "virtual memory")
+    if "1G" in name:
+        require_giant_pages()
+        raise unsupported("physical memory in pages of 1 GiB")
+    if device is None:
+        raise unsupported("physical memory other than a device's")
+    return device
 
 
 def _reservation_around(address: int) -> memory.Allocation:
@@ -155,8 +182,3 @@ def _reservation_around(address: int) -> memory.Allocation:
     if found is None or found.mapped is None:
         raise AclnnError(_REFUSED, f"virPtr must be from aclrtReserveMemAddress, but is {memory.whereabouts(address)}")
     return found
-
-
-def _require(holds: bool, reason: str, status: Status = Status.ACL_ERROR_INVALID_PARAM) -> None:
-    if not holds:
-        raise AclnnError(status, reason)

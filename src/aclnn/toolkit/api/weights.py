@@ -28,11 +28,12 @@ def weight_size(shape: int, size: int) -> None:
 @_api(
     "aclnnStatus aclnnCalculateMatmulWeightSizeV2(const aclIntArray* tensorShape, aclDataType dataType, "
     "uint64_t* weightTensorSize)",
-    not_null="tensorShape weightTensorSize",
 )
 def weight_size_of_dtype(shape: int, dtype: int, size: int) -> None:
-    if (chip := process_chip()).family is Family.ASCEND910:
+    if (chip := process_chip()).family in (Family.ASCEND910, Family.ASCEND310B):
         raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"{chip.name} does not have this function")
+    if not (shape and size):
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "tensorShape or weightTensorSize is null")
     if 0 in int_arrays[shape]:
         raise invalid(f"tensorShape is {list(int_arrays[shape])}, but must not be empty")
     store_uint64(size, _padded_size(int_arrays[shape], DTYPES.get(dtype, DType.DT_UNDEFINED), 6))

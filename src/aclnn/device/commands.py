@@ -1,0 +1,172 @@
+"""What a stream holds. Each command is checked when it is made, and holds its memory until it has run."""
+
+import ctypes
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from aclnn.core import views
+from aclnn.core.status import AclnnError
+from aclnn.core.tensor import Memory
+from aclnn.device.memory import Allocation
+from aclnn.level0.steps import Core
+from aclnn.plans.faults import core_exception
+from aclnn.plans.launch import Launch
+
+if TYPE_CHECKING:
+    from aclnn.device.events import Event
+    from aclnn.device.stream import Stream
+
+_BRIEF_BYTES = 1 << 16
+
+
+class Command:
+    __slots__ = ("__weakref__",)
+
+    @property
+    def is_brief(self) -> bool:
+        """Cheaper to run at once, on an idle stream, than to hand to that stream's thread."""
+        return True
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+
+class Run(Command):
+    """One run of a launch. With a `problem`, it faults and touches nothing."""
+
+    __slots__ = ("allocations", "cuda_stream", "launch", "problem", "workspace")
+
+    def __init__(
+        self,
+        launch: Launch,
+        workspace: Memory | None,
+        allocations: Sequence[Allocation] = (),
+        problem: str = "",
+    ) -> None:
+        self.launch, self.allocations, self.problem = launch, allocations, problem
+        self.workspace = workspace  # a card's kernels write all over it, though ours never do
+        self.cuda_stream = launch.gpu.stream() if launch.gpu else None  # the caller's, not that of a stream's thread
+
+    @property
+    def is_brief(self) -> bool:
+        return self.launch.plan.is_small
+
+    def run(self) -> None:
+        if self.problem:
+            plan = self.launch.plan
+            core = plan.kernels[0][1] if plan.kernels else Core.AICORE
+            reason = f"{plan.name}: {self.problem}. Nothing was read or written."
+            raise AclnnError(core_exception(plan.chip, core), reason)
+        self.launch.run_to_end(self.cuda_stream)
+
+
+class Rows(NamedTuple):
+    """One side of a copy. A plain one is a single row."""
+
+    address: int
+    pitch: int
+    allocation: Allocation | None  # None: the client's own, pageable memory
+
+
+class Copy(Command):
+    __slots__ = ("height", "source", "target", "width")
+
+    def __init__(self, target: Rows, source: Rows, width: int, height: int) -> None:
+        self.target, self.source, self.width, self.height = target, source, width, height
+
+    @property
+    def is_brief(self) -> bool:
+        return self.width * self.height <= _BRIEF_BYTES
+
+    def run(self) -> None:
+        target, source, width, height = self.target, self.source, self.width, self.height
+        if height == 1 or target.pitch == source.pitch == width:
+            ctypes.memmove(target.address, source.address, width * height)
+        else:
+            written = views.raw_view(target.address, 1, (height, width), (target.pitch, 1), writable=True)
+            written[...] = views.raw_view(source.address, 1, (height, width), (source.pitch, 1))
+
+
+class Fill(Command):
+    __slots__ = ("address", "allocation", "byte", "count")
+
+    def __init__(self, address: int, byte: int, count: int, allocation: Allocation) -> None:
+        self.address, self.byte, self.count, self.allocation = address, byte, count, allocation
+
+    @property
+    def is_brief(self) -> bool:
+        return self.count <= _BRIEF_BYTES
+
+    def run(self) -> None:
+        ctypes.memset(self.address, self.byte, self.count)
+
+
+class Record(Command):
+    """One recording of an event. Whoever waits for it is not disturbed when that is recorded again or destroyed."""
+
+    __slots__ = ("number", "stream", "time")
+    number: int  # on its stream, once it has been submitted
+
+    def __init__(self, stream: "Stream") -> None:
+        self.stream = stream
+        self.time: float | None = None
+
+    @property
+    def is_reached(self) -> bool:
+        return self.stream.queue.has_finished(self.number)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return self.stream.queue.wait(timeout, until=self.number)
+
+    def run(self) -> None:
+        self.time = time.perf_counter()
+
+
+class Wait(Command):
+    __slots__ = ("record",)
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    @property
+    def is_brief(self) -> bool:
+        return self.record.is_reached
+
+    def run(self) -> None:
+        self.record.wait()
+
+
+class Reset(Command):
+    """Makes an event forget its recording, unless it has been recorded again by then."""
+
+    __slots__ = ("event", "record")
+
+    def __init__(self, event: "Event") -> None:
+        self.event, self.record = event, event.latest
+
+    def run(self) -> None:
+        if self.event.latest is self.record:
+            self.event.latest = None
+
+
+class HostFunction(Command):
+    __slots__ = ("arguments", "function")
+
+    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
+        self.function, self.arguments = function, arguments
+
+    @property
+    def is_brief(self) -> bool:
+        return False
+
+    def run(self) -> None:
+        running_host_functions.append(self)
+        try:
+            self.function(*self.arguments)
+        finally:
+            running_host_functions.remove(self)
+
+
+running_host_functions: list[HostFunction] = []
+"""A client's may never return."""

@@ -1,0 +1,28 @@
+"""The runtime functions against the checks in CANN's sources, for each family of chips."""
+
+import pytest
+
+CHIPS = ["310b", "310p", "910a", "A2", "950"]  # A3's runtime is A2's
+BY_CHIP = """event_flags event_uses stream_flags failure_modes scarce_things allocations physical_memory copy_directions
+    peers_and_run_mode overflow_modes weight_size""".split()  # noqa: SIM905
+ON_ANY_CHIP = ["waits", "reset_frees", "a_launch_on_the_default_stream_has_run_when_it_returns"]
+INFINITY, LARGEST = "7c00", "7bff"
+
+
+@pytest.mark.parametrize(
+    ("scenario", "chip"), [*((s, chip) for s in BY_CHIP for chip in CHIPS), *((s, "A2") for s in ON_ANY_CHIP)]
+)
+def test_scenario(kit, scenario, chip):
+    assert kit.output(kit.program("arguments.c"), scenario, ACLNN_SOC=chip, ACLNN_SANITIZE="0") == "passed\n"
+
+
+@pytest.mark.parametrize(
+    ("chip", "sums"),
+    [
+        ("A2", [INFINITY, INFINITY, LARGEST, INFINITY, LARGEST, INFINITY]),
+        ("310p", [LARGEST] * 6),
+        ("950", [INFINITY] * 6),
+    ],
+)
+def test_a_stream_keeps_the_overflow_mode_that_its_device_had_when_it_was_made(kit, chip, sums):
+    assert kit.output(kit.program("arguments.c"), "saturation", ACLNN_SOC=chip).split() == [*sums, "passed"]
