@@ -3,15 +3,17 @@
 from math import inf
 
 import torch
-from oracle import A2, A3, A910, A950, P310
+from oracle import A2, A3, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, table
 from torch.nn import functional as F
 
 from cases.unary import (
+    BF16_RESULT,
     BLOCKED,
     FLOATS,
     INEXACT,
     INTEGERS,
+    INTEGERS_AS_BF16,
     INTEGRAL,
     OTHER_DTYPE,
     OTHER_FORMAT,
@@ -55,22 +57,29 @@ unary_table("LeakyRelu", F.leaky_relu, REALS, 0.125, refusals=[refused_output("I
 unary_table(
     "Elu",
     elu,
-    REALS,
+    f"{REALS} BF16",
     1.5,
     0.75,
     2,
-    cases=[Case(VECTOR, 1.5, 2, inf, dtypes="FLOAT")],
-    refusals=[Refused(VECTOR, 1, 1, 1j, match="inputScale is DT_COMPLEX128")],
+    cases=[
+        Case(VECTOR, 1.5, 2, inf, dtypes="FLOAT"),
+        Case(VECTOR, 1.5, 2, 1e39, dtypes="DOUBLE", precision="FLOAT"),
+        Case(T(values=[0, -1, 2]), inf, 2, 1, dtypes="FLOAT", reference=lambda x, *_: (x * 2).where(x > 0, -inf)),
+        Case(T(values=[60000, -9]), 4e4, 2, 1, dtypes="FLOAT16", chips=[P310]),
+    ],
+    refusals=[Refused(VECTOR, 1, 1, 1j, match="inputScale is DT_COMPLEX128"), refused_output("INT32", "cannot be cast", 1, 1, 1)],
 )
 unary_table(
     "Threshold",
-    F.threshold,
+    lambda x, threshold, value: x.where(~(x.double() <= threshold), value),
     f"{FLOATS} {INTEGERS}",
     1,
     7,
     cases=[
         Case(VECTOR, -1.5, 2.5, dtypes="INT32", reference=lambda x, *_: F.threshold(x, -1, 2)),
         Case(T(values=[0.3, 0.31]), 0.3, 0, dtypes="FLOAT16", reference=lambda x, *_: F.threshold(x, 0.305, 0)),
+        Case(VECTOR, 65536, 7, dtypes="INT16", chips=[A2]),
+        Case(VECTOR, 65536, 7, dtypes="INT16", chips=[A950], reference=lambda x, *_: F.threshold(x, 0, 7)),
         Case(VECTOR, 1, 7, dtypes="FLOAT", out="INT32", chips=[A950]),
     ],
     refusals=[refused_output("INT32", "cannot be cast", 1, 7, chip=A2)],
@@ -82,8 +91,18 @@ unary_table(
     f"{REALS} {INTEGERS}",
     1,
     3,
-    cases=[Case(SPECIAL, -inf, 0.5, dtypes="FLOAT")],
-    refusals=[Refused(VECTOR, 2, 1.5, match="must not exceed"), Refused(VECTOR, False, 1, match="clipValueMin is")],
+    cases=[
+        Case(SPECIAL, -inf, 0.5, dtypes="FLOAT"),
+        Case(SPECIAL, 2, inf, dtypes="FLOAT"),
+        Case(VECTOR, 0, -0.5, dtypes="FLOAT", reference=torch.clamp),  # compared as integers, so equal
+    ],
+    refusals=[
+        Refused(VECTOR, 2, 1.5, match="must not exceed"),
+        Refused(VECTOR, 0.0, -0.5, match="must not exceed"),
+        Refused(VECTOR, False, 1, match="clipValueMin is"),
+        Refused(VECTOR, 0, True, match="clipValueMax is"),
+        refused_output("FLOAT16", "must match", 0, 1),
+    ],
     exact=True,
 )
 unary_table(
@@ -100,9 +119,11 @@ unary_table(
     FLOATS,
     0,
     cases=[Case(VECTOR, 1, dtypes="FLOAT"), Case(VECTOR, 2, dtypes="FLOAT")],
+    refusals=[refused_output("FLOAT16", "must match", 0)],
     in_place=False,
+    any_rank=True,
 )
-unary_table("Sigmoid", on_inexact(torch.sigmoid), INEXACT, promoted=INTEGRAL, refusals=[UNLISTED])
+unary_table("Sigmoid", on_inexact(torch.sigmoid), INEXACT, promoted=INTEGRAL, cases=[BF16_RESULT], refusals=[UNLISTED, INTEGERS_AS_BF16])
 unary_table("Silu", F.silu, FLOATS, refusals=[OTHER_DTYPE], in_place=False, any_rank=True)
 unary_table(
     "Swish",
@@ -110,7 +131,7 @@ unary_table(
     FLOATS,
     1.75,
     cases=[Case(VECTOR, None, dtypes="FLOAT")],
-    refusals=[Refused(VECTOR, 1j, match="betaOptional is")],
+    refusals=[Refused(VECTOR, 1j, match="betaOptional is"), refused_output("FLOAT16", "must match", 1)],
     in_place=False,
 )
 unary_table("Hardsigmoid", hardsigmoid, f"{FLOATS} INT32", refusals=[OTHER_DTYPE, OTHER_FORMAT])
@@ -122,7 +143,7 @@ unary_table(
     1.5,
     2,
     cases=[Case(VECTOR, -2, 20, dtypes="FLOAT"), Case(T(37, low=-200, high=200), 1, 1000, dtypes="FLOAT")],
-    refusals=[Refused(VECTOR, 1j, 20, match="beta is")],
+    refusals=[Refused(VECTOR, 1j, 20, match="beta is"), refused_output("INT32", "cannot be cast", 1, 20)],
     in_place=False,
 )
 unary_table("Mish", F.mish, FLOATS, refusals=[OTHER_DTYPE])
@@ -135,6 +156,7 @@ table(
         (T(3, 64), -1),
         Case(T(2, 6, 5), 1, chips=FROM_A2),
         Case(T(0, 4), 1, chips=FROM_A2),
+        Case(T(3, 64, low=300, high=400), -1, dtypes="FLOAT16", chips=[P310]),
     ],
     [
         Refused(T(4, 3), 1, match="must be even", status=TILING),
@@ -144,6 +166,7 @@ table(
         Refused(T(4, 2), 0, out=[T(2, 2, dtype="FLOAT16")], match="must match"),
         Refused(T(4, 16), 1, chip=P310, match="halves of 32 bytes", status=TILING),
         Refused(T(0, 32), 1, chip=P310, match="no empty tensor", status=TILING),
+        *(Refused(T(4, 32), 1, chip=chip, match="no kernel", status=561003) for chip in (B310, A910)),
     ],
 )
 for name, sides in [("GeGlu", [(), ()]), ("GeGluV3", [(True,), (False,)])]:
@@ -151,13 +174,19 @@ for name, sides in [("GeGlu", [(), ()]), ("GeGluV3", [(True,), (False,)])]:
         name,
         ge_glu,
         accepted("", from_a2=f"{FLOATS} BF16", on_310p=FLOATS),
-        [(T(3, 38), -1, 0, *sides[0]), (T(2, 6, 5), 1, 1, *sides[1]), (T(0, 4), 0, 1, *sides[0])],
+        [
+            (T(3, 38), -1, 0, *sides[0]),
+            (T(2, 6, 5), 1, 1, *sides[1]),
+            (T(0, 4), 0, 1, *sides[0]),
+            Case(T(3, 38, low=300, high=400), -1, 0, *sides[0], dtypes="FLOAT16", chips=[P310]),
+        ],
         [
             Refused(T(4, 3), 1, 0, *sides[0], match="must be even"),
             Refused(T(4, 2), -3, 0, *sides[0], match="dim is -3"),
             Refused(T(4, 2), 0, 2, *sides[0], match="approximate is 2"),
             Refused(T(4, 2), 0, 0, *sides[0], out=[T(2, 2), T(4, 2)], match="outGelu has shape"),
             Refused(T(4, 2), 0, 0, *sides[0], out=[T(2, 2), T(2, 2, dtype="BF16")], match="must match"),
-            Refused(T(4, 2), 0, 0, *sides[0], chip=A910, match="no kernel", status=561103),
+            Refused(T(*[2] * 9), 0, 0, *sides[0], match="9 axes"),
+            *(Refused(T(4, 2), 0, 0, *sides[0], chip=chip, match="no kernel", status=561103) for chip in (B310, A910)),
         ],
     )

@@ -1,196 +1,145 @@
 """The activation functions of one tensor."""
 
 import math
-from functools import partial
 
 from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import INTEGERS, INTEGRAL
+from aclnn.core.dtype_groups import INTEGERS
 from aclnn.core.dtypes import DType
-from aclnn.core.scalar import Scalar, make_scalar
 from aclnn.core.status import invalid
-from aclnn.ir.array import Array, computed_in, full
-from aclnn.ir.formulas import exp, expm1, log1p, maximum, minimum, where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
+from aclnn.ir.array import Array, full
+from aclnn.ir.formulas import exp, expm1, maximum, where
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
-from aclnn.ops.first_declarations import attribute, optional, scalar
-from aclnn.ops.promotion import is_floating, require_result_fits, require_scalar_fits
-from aclnn.ops.unary.complex_math import complex_sigmoid
-from aclnn.ops.unary.family import FLOATS, INEXACT, REALS, Rule, unary
-from aclnn.ops.unary.real_math import clamp, gelu_by_erf, gelu_by_tanh, sigmoid, silu
+from aclnn.ops.promotion import is_floating
+from aclnn.ops.unary import real_math
+from aclnn.ops.unary.family import any_rank, castable, plain_format, real_scalars, same_dtype, same_format, unary
+from aclnn.ops.unary.job import FLOATS, REALS, Domain, Job, with_bf16
 
-_activation = partial(unary, library="nn")
-_BOUNDS = ByChip(f"{REALS} {INTEGERS}", from_a2="BF16")
-
-
-def _as_float(value: Scalar) -> float:
-    """Kernels take these attributes as FLOAT, even for a DOUBLE tensor."""
-    return float(make_scalar(float(value.value.real), DType.FLOAT).value)
-
-
-def _real_attribute(name: str, value: Scalar) -> float:
-    require_scalar_fits(name, value, DType.FLOAT)
-    return _as_float(value)
+_FLOATS, _NUMBERS = with_bf16(FLOATS), with_bf16(f"{REALS} {INTEGERS}")
+_FLOAT_OVERFLOW = 2.0**128 - 2.0**103  # the least that rounds to an infinite FLOAT
+_LEAKY_RELU = "LeakyRelu(Tensor self, Scalar negativeSlope = 0.01, out Tensor out)"
+_SWISH = "Swish(Tensor self, Scalar? betaOptional, out Tensor out)"
+_ELU = "Elu(Tensor self, Scalar alpha = 1, Scalar scale = 1, Scalar inputScale = 1, out Tensor out)"
+_THRESHOLD = "Threshold(Tensor self, Scalar threshold, Scalar value, out Tensor out)"
+_HARDTANH = "Hardtanh(Tensor self, Scalar clipValueMin = -1, Scalar clipValueMax = 1, out Tensor out)"
+_HARDSWISH = "Hardswish(Tensor self, out const Tensor out)"
+_SOFTPLUS = "Softplus(Tensor self, Scalar beta = 1, Scalar threshold = 20, out Tensor out)"
 
 
-def _like(x: Operand, *values: Scalar) -> list[Array]:
-    return [full((), value.value, x.dtype).to(computed_in(x.dtype)) for value in values]
+@unary("Relu(Tensor self, out const Tensor out)", "nn/relu", with_bf16(f"{FLOATS} INT8 INT32 INT64 UINT8"), same_dtype)
+def relu(job: Job) -> Array:
+    """Replaces each negative element by zero."""
+    return job.call.view(job.x) if job.x.dtype is DType.UINT8 else job.run("Relu", lambda x: maximum(x, 0), exact=True)
 
 
-def _elu(x: Array, alpha: float, scale: float, input_scale: float) -> Array:
-    if not (math.isfinite(alpha) and math.isfinite(input_scale)):
-        return where(x <= 0, -alpha, x) * scale
-    return where(x > 0, x * scale, expm1(x * input_scale) * (alpha * scale))
+@unary(_LEAKY_RELU, "nn/leaky_relu", with_bf16(REALS), castable)
+def leaky_relu(job: Job) -> Array:
+    """Multiplies each negative element by `negativeSlope`."""
+    return job.run("LeakyRelu", lambda x, slope: where(x > 0, x, x * slope))
 
 
-def _softplus(x: Array, beta: float, threshold: float) -> Array:
-    """Unlike `log1p(exp(scaled))`, this cannot overflow below a high threshold."""
-    scaled = x * beta
-    return where(scaled > threshold, x, (maximum(scaled, 0) + log1p(exp(-abs(scaled)))) / beta)
+@unary(_ELU, "nn/elu", Domain(ByChip(f"{REALS} BF16")), real_scalars, castable)
+def elu(job: Job) -> Array:
+    """`scale * x` where `x` is positive, and `scale * alpha * (exp(inputScale * x) - 1)` elsewhere.
+
+    If `alpha` or `inputScale` is not finite, the second is `-scale * alpha`, in FLOAT, as in CANN.
+    """
+    alpha, scale, input_scale = (each.value for each in job.attributes.values())
+    if abs(alpha) < _FLOAT_OVERFLOW and abs(input_scale) < _FLOAT_OVERFLOW:
+        return job.run("Elu", lambda x, alpha, scale, rate: where(x > 0, x * scale, expm1(x * rate) * (alpha * scale)))
+    chosen = job.run("Threshold", lambda x, alpha, *_: where(x <= 0, -alpha, x), DType.FLOAT)
+    return job.call.step(Step("Muls"), chosen * full((), scale, DType.FLOAT))
 
 
-def _mish(x: Array) -> Array:
-    """`tanh(log(1 + e))` is `n / (n + 2)` for `n = e (e + 2)`, and is 1 long before that overflows."""
-    e = exp(minimum(x, 20))
-    n = e * (e + 2)
-    return x * (n / (n + 2))
+def _castable_before_950(job: Job) -> None:
+    if not job.call.chip.is_950:
+        castable(job)
+
+
+@unary(_THRESHOLD, "nn/threshold", with_bf16(f"{FLOATS} {INTEGERS}"), _castable_before_950)
+def threshold(job: Job) -> Array:
+    """Replaces each element that is at most `threshold` by `value`.
+
+    Both are first converted to the tensor's dtype. Before the 950, INT16 is compared as INT32.
+    """
+    cast_to = DType.INT32 if job.x.dtype is DType.INT16 and not job.call.chip.is_950 else None
+    return job.run("Threshold", lambda x, limit, value: where(x <= limit, value, x), cast_to, exact=True)
+
+
+def _ordered_bounds(job: Job) -> None:
+    for name, bound in job.attributes.items():
+        checks.require_dtype_in(job.call, name, bound.dtype, _NUMBERS.takes)
+    lowest, highest = job.attributes.values()
+    is_truncated = not is_floating(lowest.dtype) and is_floating(highest.dtype) and abs(highest.value) < math.inf
+    if lowest.value > (int(highest.value) if is_truncated else highest.value):  # compared as the lower bound's kind
+        raise invalid(f"clipValueMin is {lowest.value}, but must not exceed clipValueMax, which is {highest.value}")
+
+
+@unary(_HARDTANH, "math/hardtanh", _NUMBERS, same_dtype, _ordered_bounds)
+def hardtanh(job: Job) -> Array:
+    """Clamps each element between two bounds.
+
+    The bounds may have any dtype that the tensor may, and are first converted to the tensor's.
+    """
+    return job.run("ClipByValueV2", real_math.clamp, exact=True)
+
+
+@unary("Gelu", "nn/gelu", _FLOATS, same_dtype, plain_format, ref="")
+def gelu(job: Job) -> Array:
+    """GELU of each element, by the tanh approximation.
+
+    PyTorch's default is the exact form, which GeluV2 offers.
+    """
+    return job.run("Gelu", real_math.gelu_by_tanh)
+
+
+@unary("GeluV2(Tensor x, int64_t approximate = 0, out Tensor y)", "nn/gelu_v2", _FLOATS, same_dtype, any_rank, ref="")
+def gelu_v2(job: Job) -> Array:
+    """GELU of each element: by the tanh approximation if `approximate` is 1, and else exactly."""
+    return job.run("GeluV2", lambda x, form: real_math.gelu_by_tanh(x) if form == 1 else real_math.gelu_by_erf(x))
+
+
+@unary("Silu", "nn/silu", _FLOATS, same_dtype, any_rank, ref="")
+def silu(job: Job) -> Array:
+    """`x * sigmoid(x)` of each element."""
+    return job.run("Swish", real_math.silu)
+
+
+@unary(_SWISH, "nn/swish", _FLOATS, same_dtype, real_scalars, ref="")
+def swish(job: Job) -> Array:
+    """`x * sigmoid(beta * x)` of each element, where a null `beta` is 1."""
+    return job.run("Swish", lambda x, beta: real_math.silu(x) if beta is None else x / (1 + exp(x * -beta)))
 
 
 def _hardsigmoid(x: Array) -> Array:
-    return clamp(x + 3, 0, 6) * (1 / 6) if is_floating(x.dtype) else (x >= 3).to(x.dtype)
+    return real_math.clamp(x + 3, 0, 6) * (1 / 6) if is_floating(x.dtype) else (x >= 3).to(x.dtype)
 
 
-def _threshold_and_value(call: Composer, x: Operand, out: Operand, threshold: Scalar, value: Scalar) -> list[Array]:
-    if not call.chip.is_950:
-        require_result_fits(x.dtype, out)
-    return _like(x, threshold, value)
+@unary("Hardsigmoid", "nn/hardsigmoid", with_bf16(f"{FLOATS} INT32"), same_dtype, same_format, ref="const Tensor self")
+def hardsigmoid(job: Job) -> Array:
+    """`x / 6 + 1 / 2` of each element, clamped between 0 and 1.
+
+    An INT32 result is truncated.
+    """
+    return job.run("HardSigmoid", _hardsigmoid)
 
 
-def _bounds(call: Composer, x: Operand, out: Operand, lowest: Scalar, highest: Scalar) -> list[Array]:
-    checks.require_dtype_in(call, "clipValueMin", lowest.dtype, _BOUNDS)
-    checks.require_dtype_in(call, "clipValueMax", highest.dtype, _BOUNDS)
-    limit = highest.value
-    if not is_floating(lowest.dtype) and math.isfinite(limit):
-        limit = int(limit)  # both are compared as the lower bound's kind
-    if lowest.value > limit:
-        raise invalid(f"clipValueMin is {lowest.value}, but must not exceed clipValueMax, which is {highest.value}")
-    return _like(x, lowest, highest)
+@unary(_HARDSWISH, "nn/hardswish", _FLOATS._replace(outs=_FLOATS.takes), any_rank, ref="const Tensor self")
+def hardswish(job: Job) -> Array:
+    """`x * hardsigmoid(x)` of each element.
+
+    Unlike in PyTorch, -inf gives 0.
+    """
+    return job.run("HardSwish", lambda x: maximum(x, -3) * _hardsigmoid(x))
 
 
-_activation(
-    "Relu",
-    lambda x: maximum(x, 0),
-    f"{FLOATS} INT8 INT32 INT64 UINT8",
-    Rule.SAME_DTYPE,
-    "Replaces each negative element by zero.",
-    tensors=("const self", "const out"),
-)
-_activation(
-    "LeakyRelu",
-    lambda x, slope: where(x > 0, x, x * slope),
-    REALS,
-    Rule.CASTABLE,
-    "Multiplies each negative element by `negativeSlope`.",
-    scalar("negativeSlope"),
-    prepare=lambda call, x, out, slope: [_as_float(slope)],
-)
-_activation(
-    "Elu",
-    _elu,
-    REALS,
-    Rule.CASTABLE,
-    """`scale * x` where `x` is positive, and `scale * alpha * (exp(inputScale * x) - 1)` elsewhere.
+@unary(_SOFTPLUS, "nn/softplus", _FLOATS, real_scalars, castable, ref="")
+def softplus(job: Job) -> Array:
+    """`log(1 + exp(beta * x)) / beta` of each element, or `x` itself where `beta * x` exceeds `threshold`."""
+    return job.run("SoftplusV2", real_math.softplus)
 
-    If `alpha` or `inputScale` is not finite, the second is `-scale * alpha`, as in CANN.""",
-    scalar("alpha"),
-    scalar("scale"),
-    scalar("inputScale"),
-    prepare=lambda call, x, out, *values: list(map(_real_attribute, ("alpha", "scale", "inputScale"), values)),
-)
-_activation(
-    "Threshold",
-    lambda x, threshold, value: where(x <= threshold, value, x),
-    f"{FLOATS} {INTEGERS}",
-    Rule(0),
-    "Replaces each element that is at most `threshold` by `value`.\n\nBoth are first converted to the tensor's dtype.",
-    scalar("threshold"),
-    scalar("value"),
-    prepare=_threshold_and_value,
-)
-unary(
-    "Hardtanh",
-    clamp,
-    f"{REALS} {INTEGERS}",
-    Rule.SAME_DTYPE,
-    "Clamps each element between two bounds.\n\nThe bounds are first converted to the tensor's dtype.",
-    scalar("clipValueMin", _BOUNDS),
-    scalar("clipValueMax", _BOUNDS),
-    prepare=_bounds,
-)
-_activation(
-    "Gelu",
-    gelu_by_tanh,
-    FLOATS,
-    Rule.SAME_DTYPE | Rule.PLAIN_FORMAT,
-    "GELU of each element, by the tanh approximation.\n\nPyTorch's default is the exact form, which GeluV2 offers.",
-    ref=None,
-)
-_activation(
-    "GeluV2",
-    lambda x, approximate: gelu_by_tanh(x) if approximate == 1 else gelu_by_erf(x),
-    FLOATS,
-    Rule.SAME_DTYPE,
-    "GELU of each element: by the tanh approximation if `approximate` is 1, and else exactly.",
-    attribute("int64_t approximate"),
-    tensors=("const x", "y"),
-    ref=None,
-)
-_activation(
-    "Sigmoid",
-    sigmoid,
-    INEXACT,
-    Rule.LISTED | Rule.PROMOTES_TO_OUTPUT,
-    "`1 / (1 + exp(-x))` of each element.",
-    on_complex=complex_sigmoid,
-    promoted=INTEGRAL,
-)
-_activation("Silu", silu, FLOATS, Rule.SAME_DTYPE | Rule.ANY_RANK, "`x * sigmoid(x)` of each element.", ref=None)
-_activation(
-    "Swish",
-    lambda x, beta: x / (1 + exp(x * -beta)),
-    FLOATS,
-    Rule.SAME_DTYPE,
-    "`x * sigmoid(beta * x)` of each element, where a null `beta` is 1.",
-    optional(scalar("betaOptional")),
-    prepare=lambda call, x, out, beta: [1.0 if beta is None else _real_attribute("betaOptional", beta)],
-    ref=None,
-)
-_activation(
-    "Hardsigmoid",
-    _hardsigmoid,
-    f"{FLOATS} INT32",
-    Rule.SAME_DTYPE | Rule.SAME_FORMAT,
-    "`x / 6 + 1 / 2` of each element, clamped between 0 and 1.\n\nAn INT32 result is truncated.",
-    ref="const self",
-)
-_activation(
-    "Hardswish",
-    lambda x: maximum(x, -3) * _hardsigmoid(x),
-    FLOATS,
-    Rule.LISTED | Rule.ANY_RANK,
-    "`x * hardsigmoid(x)` of each element.\n\nUnlike in PyTorch, -inf gives 0.",
-    tensors=("const self", "const out"),
-    ref="const self",
-)
-_activation(
-    "Softplus",
-    _softplus,
-    FLOATS,
-    Rule.CASTABLE,
-    "`log(1 + exp(beta * x)) / beta` of each element, or `x` itself where `beta * x` exceeds `threshold`.",
-    scalar("beta"),
-    scalar("threshold"),
-    prepare=lambda call, x, out, *values: list(map(_real_attribute, ("beta", "threshold"), values)),
-    ref=None,
-)
-_activation("Mish", _mish, FLOATS, Rule.SAME_DTYPE, "`x * tanh(softplus(x))` of each element.")
+
+@unary("Mish", "nn/mish", _FLOATS, same_dtype)
+def mish(job: Job) -> Array:
+    """`x * tanh(softplus(x))` of each element."""
+    return job.run("Mish", real_math.mish)

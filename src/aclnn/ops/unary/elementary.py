@@ -1,127 +1,124 @@
-"""Roots, exponentials, logarithms, and the trigonometric, hyperbolic and error functions."""
+"""Roots, exponentials, logarithms, and the trigonometric, hyperbolic and error functions. They take integers too."""
 
+from collections.abc import Callable
 from functools import partial
 
+from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import INTEGRAL
 from aclnn.core.dtypes import DType
-from aclnn.ir.formulas import atan, cos, erf, erfc, exp, expm1, log, log1p, sin, sqrt, tan, tanh
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
+from aclnn.ir import formulas as f
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
-from aclnn.ops.unary.complex_math import (
-    complex_cos,
-    complex_cosh,
-    complex_exp,
-    complex_log,
-    complex_logarithm,
-    complex_sin,
-    complex_sinh,
-    complex_sqrt,
-    complex_tan,
-)
-from aclnn.ops.unary.family import FLOATS, INEXACT, REALS, Rule, unary
-from aclnn.ops.unary.real_math import acos, asin, cosh, logarithm, sinh
-
-_function = partial(unary, promoted=INTEGRAL)
-_function_of_input = partial(_function, tensors=("const input", "out"), ref="inputRef")
-_function_with_few_integers = partial(unary, promoted="INT64 BOOL")
+from aclnn.ops.promotion import is_complex, is_integral
+from aclnn.ops.unary import complex_math as c
+from aclnn.ops.unary import real_math as r
+from aclnn.ops.unary.family import Kernel, Rule, castable, plain_format, same_dtype, same_format, unary
+from aclnn.ops.unary.job import FLOATS, INEXACT, REALS, Domain, Formula, Job
 
 
-def _require_plain_format_on_950(call: Composer, x: Operand, out: Operand) -> tuple[()]:
-    if call.chip.is_950:
-        checks.require_plain_format(x, out)
-    return ()
+def _promoted(dtype: DType) -> DType:
+    return DType.FLOAT if is_integral(dtype) else dtype
 
 
-_function(
-    "Reciprocal",
-    lambda x: 1 / x,
-    INEXACT,
-    Rule.LISTED | Rule.SAME_FORMAT,
-    "One over each element.",
-    ref="const selfRef",
-)
-_function(
-    "Sqrt",
-    sqrt,
-    INEXACT,
-    Rule.CASTABLE,
-    "The square root of each element.",
-    on_complex=complex_sqrt,
-    read_as={DType.INT64: DType.DOUBLE},
-    ref="self",
-)
-_function(
-    "Rsqrt",
-    lambda x: 1 / sqrt(x),
-    INEXACT,
-    Rule.LISTED | Rule.PROMOTES_TO_OUTPUT,
-    "One over the square root of each element.",
-    on_complex=lambda z: 1 / complex_sqrt(z),
-)
+def _promoting(names: str, integers: str = INTEGRAL) -> Domain:
+    takes = ByChip(f"{names} {integers}", from_a2="BF16")
+    return Domain(takes, _promoted, in_place=ByChip(names, from_a2="BF16"))
 
-_function_with_few_integers(
-    "Exp", exp, INEXACT, Rule.CASTABLE, "The exponential of each element.", on_complex=complex_exp
-)
-_function_with_few_integers("Expm1", expm1, FLOATS, Rule.CASTABLE, "`exp(x) - 1` of each element, accurate near zero.")
-_function("Exp2", lambda x: 2**x, REALS, Rule.CASTABLE, "Two to the power of each element.")
 
-_function(
-    "Log", log, INEXACT, Rule.LISTED | Rule.CASTABLE, "The natural logarithm of each element.", on_complex=complex_log
-)
-_function(
-    "Log2",
-    partial(logarithm, base=2),
-    INEXACT,
-    Rule.LISTED | Rule.CASTABLE,
-    "The base-2 logarithm of each element.",
-    on_complex=partial(complex_logarithm, base=2),
-    tensors=("const self", "const out"),
-    ref="const selfRef",
-)
-_function(
-    "Log10",
-    partial(logarithm, base=10),
-    INEXACT,
-    Rule.SAME_DTYPE,
-    "The base-10 logarithm of each element.",
-    on_complex=partial(complex_logarithm, base=10),
-)
-_function(
-    "Log1p", log1p, REALS, Rule.LISTED | Rule.PROMOTES_TO_OUTPUT, "`log(1 + x)` of each element, accurate near zero."
-)
+def _listing(names: str, more_outs: str = "") -> Domain:
+    """The output may have any of these dtypes, whatever the input's."""
+    return _promoting(names)._replace(outs=ByChip(f"{names} {more_outs}", from_a2="BF16"))
 
-_function("Sin", sin, INEXACT, Rule.LISTED, "The sine of each element.", on_complex=complex_sin)
-_function_of_input("Cos", cos, INEXACT, Rule.LISTED, "The cosine of each element.", on_complex=complex_cos)
-_function(
-    "Tan", tan, INEXACT, Rule.CASTABLE, "The tangent of each element.", on_complex=complex_tan, ref="const selfRef"
-)
-_function("Asin", asin, REALS, Rule.LISTED, "The arcsine of each element.")
-_function_of_input("Acos", acos, REALS, Rule.LISTED, "The arccosine of each element.")
-_function_of_input("Atan", atan, REALS, Rule.LISTED, "The arctangent of each element.")
 
-_function(
-    "Sinh",
-    sinh,
-    INEXACT,
-    Rule.LISTED | Rule.PROMOTES_TO_OUTPUT,
-    "The hyperbolic sine of each element.",
-    on_complex=complex_sinh,
-)
-_function(
-    "Cosh",
-    cosh,
-    INEXACT,
-    Rule.LISTED,
-    "The hyperbolic cosine of each element.",
-    on_complex=complex_cosh,
-    prepare=_require_plain_format_on_950,
-)
-_function(
-    "Tanh", tanh, FLOATS, Rule.LISTED | Rule.SAME_FORMAT | Rule.PLAIN_FORMAT, "The hyperbolic tangent of each element."
-)
+# Each names the target of the Cast before a kernel, or None where there is no such step.
+def _integers_to_float(job: Job) -> DType | None:
+    return DType.FLOAT if is_integral(job.x.dtype) else None
 
-_function_with_few_integers("Erf", erf, REALS, Rule.CASTABLE, "The error function of each element.")
-_function_with_few_integers(
-    "Erfc", erfc, REALS, Rule.CASTABLE, "`1 - erf(x)` of each element, accurate for large ones.", ref="const selfRef"
-)
+
+def _all_promoted(job: Job) -> DType:
+    return _promoted(job.x.dtype)
+
+
+def _integers_to_output(job: Job) -> DType:
+    return job.out.dtype if is_integral(job.x.dtype) else job.x.dtype
+
+
+def _bf16_too(job: Job) -> DType | None:
+    return DType.FLOAT if job.x.dtype is DType.BF16 else _integers_to_float(job)
+
+
+def _for_sqrt(job: Job) -> DType | None:
+    return DType.DOUBLE if job.x.dtype is DType.INT64 else _integers_to_float(job)
+
+
+def _for_asin(job: Job) -> DType | None:
+    return _integers_to_float(job) if job.call.chip.is_950 else _bf16_too(job)
+
+
+def _either(on_real: Formula, on_complex: Formula) -> Formula:
+    return lambda x: on_complex(x) if is_complex(x.dtype) else on_real(x)
+
+
+def _kernel(step: str | Step, formula: Formula, cast: Callable[[Job], DType | None] = _integers_to_float) -> Kernel:
+    return lambda job: job.run(step, formula, cast(job))
+
+
+def _log(formula: Formula, on_complex: Formula) -> Kernel:
+    """This kernel reads integers itself."""
+    return _kernel("Log", lambda x: _either(formula, on_complex)(x.to(_promoted(x.dtype))), lambda job: None)
+
+
+def _plain_format_on_950(job: Job) -> None:
+    """Cosh's own list of blocked formats lacks the later variants of FRACTAL_NZ."""
+    if job.call.chip.is_950:
+        checks.require_plain_format(*(x for x in (job.x, job.out) if "NZ_C0" not in x.spec.format.name))
+
+
+def _function(name: str, what: str, domain: Domain, kernel: Kernel, *rules: Rule) -> None:
+    params, ref = _PROTOTYPES.get(name, ("", "Tensor selfRef"))
+    source = f"{'nn' if name == 'Sigmoid' else 'math'}/{name.lower()}"
+    unary(name + params, source, domain, *rules, ref=ref)(kernel, f"{what} of each element.")
+
+
+_PROTOTYPES = {
+    **dict.fromkeys(("Reciprocal", "Tan", "Erfc"), ("", "const Tensor selfRef")),
+    **dict.fromkeys(("Cos", "Acos", "Atan"), ("(Tensor input, out Tensor out)", "Tensor inputRef")),
+    "Log2": ("(Tensor self, out const Tensor out)", "const Tensor selfRef"),
+    "Sqrt": ("", "Tensor self"),
+}
+_SQRT = _kernel(Step("Sqrt", ByChip(FLOATS, from_a2="BF16")), _either(f.sqrt, c.complex_sqrt), _for_sqrt)
+_RSQRT = _kernel("Rsqrt", lambda x: 1 / _either(f.sqrt, c.complex_sqrt)(x), _integers_to_output)
+_SINH = _kernel("Sinh", _either(r.sinh, c.complex_sinh), _integers_to_output)
+_COSH = _kernel("Cosh", _either(r.cosh, c.complex_cosh))
+_SIGMOID = _kernel("Sigmoid", _either(r.sigmoid, c.complex_sigmoid), _integers_to_output)
+_LOG2, _LOG10 = (_log(partial(r.logarithm, base=n), partial(c.complex_logarithm, base=n)) for n in (2, 10))
+_ANY, _FEW = _promoting(INEXACT), "INT64 BOOL"
+_LISTED, _LISTED_OR_BF16 = _listing(INEXACT), _listing(INEXACT, "BF16")
+
+_function("Reciprocal", "The reciprocal", _LISTED, _kernel("Reciprocal", lambda x: 1 / x), same_format)
+_function("Sqrt", "The square root", _ANY._replace(passes=ByChip("", on_310b="BF16", on_310p="BF16")), _SQRT, castable)
+_function("Rsqrt", "One over the square root", _LISTED_OR_BF16, _RSQRT)
+
+_function("Exp", "The exponential", _promoting(INEXACT, _FEW), _kernel("Exp", _either(f.exp, c.complex_exp)), castable)
+_function("Expm1", "`exp(x) - 1`, accurate near zero,", _promoting(FLOATS, _FEW), _kernel("Expm1", f.expm1), castable)
+_function("Exp2", "Two to the power", _promoting(REALS), _kernel("Pow", lambda x: 2**x, _bf16_too), castable)
+_function("Sigmoid", "`1 / (1 + exp(-x))`", _LISTED_OR_BF16, _SIGMOID)
+
+_function("Log", "The natural logarithm", _LISTED, _log(f.log, c.complex_log), castable)
+_function("Log2", "The base-2 logarithm", _LISTED, _LOG2, castable)
+_function("Log10", "The base-10 logarithm", _ANY._replace(passes=ByChip("BF16")), _LOG10, same_dtype)
+_function("Log1p", "`log(1 + x)`, accurate near zero,", _listing(REALS), _kernel("Log1p", f.log1p, _integers_to_output))
+
+_function("Sin", "The sine", _LISTED_OR_BF16, _kernel("Sin", _either(f.sin, c.complex_sin), _all_promoted))
+_function("Cos", "The cosine", _LISTED, _kernel("Cos", _either(f.cos, c.complex_cos)))
+_function("Tan", "The tangent", _ANY, _kernel("Tan", _either(f.tan, c.complex_tan)), castable)
+_function("Asin", "The arcsine", _listing(REALS), _kernel("Asin", r.asin, _for_asin))
+_function("Acos", "The arccosine", _listing(REALS, "BF16"), _kernel("Acos", r.acos, _all_promoted))
+_function("Atan", "The arctangent", _listing(REALS, "BF16"), _kernel("Atan", f.atan))
+
+_function("Sinh", "The hyperbolic sine", _LISTED, _SINH)
+_function("Cosh", "The hyperbolic cosine", _LISTED_OR_BF16, _COSH, _plain_format_on_950)
+_function("Tanh", "The hyperbolic tangent", _listing(FLOATS), _kernel("Tanh", f.tanh), same_format, plain_format)
+
+_function("Erf", "The error function", _promoting(REALS, _FEW), _kernel("Erf", f.erf), castable)
+_function("Erfc", "`1 - erf(x)`, accurate for large `x`,", _promoting(REALS, _FEW), _kernel("Erfc", f.erfc), castable)

@@ -1,118 +1,125 @@
 """Signs, roundings and logic: the unary operators that approximate nothing."""
 
 import math
-from collections.abc import Callable
 from operator import invert, neg
 
+from aclnn.core.chips import ByChip, Family
 from aclnn.core.dtype_groups import INTEGERS, INTEGRAL, WIDE_UNSIGNED
-from aclnn.core.dtypes import COMPLEX_PART, DType
-from aclnn.core.status import Status
+from aclnn.core.dtypes import COMPLEX_PART, DType, log_name
+from aclnn.core.status import unsupported
+from aclnn.ir import formulas
 from aclnn.ir.array import Array, full
-from aclnn.ir.formulas import ceil, floor, round_to_even, trunc
-from aclnn.level0.composer import Composer
+from aclnn.level0.composer import Composer, require_copyable
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
-from aclnn.ops.promotion import is_floating
+from aclnn.ops.declaration import operator
+from aclnn.ops.promotion import is_complex, is_floating
 from aclnn.ops.unary.complex_math import complex_abs, complex_sign
-from aclnn.ops.unary.family import FLOATS, INEXACT, REALS, Rule, unary
+from aclnn.ops.unary.family import any_rank, castable, plain_format, same_dtype, same_format, unary
+from aclnn.ops.unary.job import FLOATS, INEXACT, REALS, Domain, Job, with_bf16
+
+_ABS = ByChip(f"{REALS} {INTEGRAL}", from_a2="BF16 COMPLEX64", on_950="COMPLEX32")
+_SIGN = with_bf16(f"{INEXACT} INT32 INT64 BOOL")
+_ROUND = with_bf16(f"{REALS} INT32 INT64")._replace(passes=ByChip("", on_310b="BF16", on_310p="BF16"))
+_ROUNDING = Step("RoundDecimals", ByChip(f"{FLOATS} INT32", from_a2="BF16"), kernel="Round")
+_TRUTHS = ByChip(f"{REALS} BF16 {INTEGRAL}")
+_FINITE = Domain(ByChip(f"{REALS} {INTEGRAL}", from_a2="BF16"), lambda dtype: DType.BOOL)
+_BITS = Domain(ByChip(INTEGRAL, on_950=WIDE_UNSIGNED))
+_FRAC = "Frac(Tensor input, out Tensor out)"
+_BITWISE_NOT = "BitwiseNot(unchecked Tensor self, out unchecked Tensor out)"
 
 
-def _on_floats(rounding: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    return lambda x: rounding(x) if is_floating(x.dtype) else x
+@unary("Abs", "math/abs", Domain(_ABS, lambda t: COMPLEX_PART.get(t, t)), same_dtype, same_format, plain_format, ref="")
+def absolute(job: Job) -> Array:
+    """The absolute value of each element, which for a complex number is real."""
+    if is_complex(job.x.dtype):
+        return job.run("Abs" if job.call.chip.is_950 else "ComplexAbs", complex_abs)
+    return job.call.view(job.x) if job.x.dtype in (DType.UINT8, DType.BOOL) else job.run("Abs", abs, exact=True)
 
 
-def _sign(x: Array) -> Array:
-    return x if x.dtype is DType.BOOL else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+@unary("Neg", "math/neg", with_bf16(f"{INEXACT} INT8 INT32 INT64"), castable)
+def negate(job: Job) -> Array:
+    """Negates each element."""
+    return job.run("Neg", neg, exact=True)
 
 
-def _is_finite(x: Array) -> Array:
-    return abs(x) < math.inf if is_floating(x.dtype) else full(x.shape, True, DType.BOOL)
+@operator("Sign(Tensor self, out Tensor result)", "math/sign", {"self": _SIGN.takes})
+def sign(call: Composer, x: Operand, out: Operand) -> None:
+    """The sign of each element: -1, 0 or 1.
+
+    NaN gives 0. A complex number is divided by its modulus. The 310B and 310P hand unlisted dtypes other than BF16 to
+    the AI CPU unchecked, which is not implemented here.
+    """
+    is_listed = x.dtype in _SIGN.takes[call.chip]
+    if call.chip.family not in (Family.ASCEND310B, Family.ASCEND310P):
+        checks.require_supported(call, _SIGN.takes, x)
+    if is_listed and x.dtype is not DType.BF16:
+        checks.require_same_dtype(out, x.name, x.dtype)
+    checks.require_shape(out, x.shape)
+    if x.is_empty:
+        return
+    require_copyable(Array(x.node), out)
+    if not is_listed and x.dtype is not DType.BF16:
+        raise unsupported(f"Sign of {log_name(x.dtype)} on the AI CPU")
+    formula = complex_sign if is_complex(x.dtype) else lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+    cast_to = DType.INT32 if x.dtype is DType.BOOL else None
+    call.write(out, Job(call, _SIGN, x, out, {}).run("Sign", formula, cast_to), cast_to)
 
 
-def _limit_rank_if_strided(call: Composer, x: Operand, out: Operand) -> tuple[()]:
-    if not (x.spec.is_contiguous and out.spec.is_contiguous):
-        checks.require_rank_at_most(call, checks.MOST_AXES, x)
-    return ()
+@unary("Floor", "math/floor", with_bf16(f"{REALS} {INTEGERS} {WIDE_UNSIGNED}"), same_dtype, plain_format)
+def floor(job: Job) -> Array:
+    """Rounds each element down to a whole number."""
+    return job.run("Floor", formulas.floor, exact=True) if is_floating(job.x.dtype) else job.call.view(job.x)
 
 
-unary(
-    "Abs",
-    abs,
-    f"{REALS} {INTEGRAL}",
-    Rule.SAME_DTYPE | Rule.SAME_FORMAT | Rule.PLAIN_FORMAT,
-    "The absolute value of each element, which for a complex number is real.",
-    on_complex=complex_abs,
-    from_a2="BF16 COMPLEX64",
-    on_950="COMPLEX32",
-    gives=lambda dtype: COMPLEX_PART.get(dtype, dtype),
-    ref=None,
-)
-unary("Neg", neg, f"{INEXACT} INT8 INT32 INT64", Rule.CASTABLE, "Negates each element.")
-unary(
-    "Sign",
-    _sign,
-    f"{INEXACT} INT32 INT64 BOOL",
-    Rule.SAME_DTYPE | Rule.ANY_RANK,
-    "The sign of each element: -1, 0 or 1.\n\nNaN gives 0. A complex number is divided by its modulus.",
-    on_complex=complex_sign,
-    tensors=("const self", "result"),
-    ref=None,
-)
-unary(
-    "Floor",
-    _on_floats(floor),
-    f"{REALS} {INTEGERS} {WIDE_UNSIGNED}",
-    Rule.SAME_DTYPE | Rule.PLAIN_FORMAT,
-    "Rounds each element down to a whole number.",
-)
-unary("Ceil", ceil, REALS, Rule.SAME_DTYPE, "Rounds each element up to a whole number.")
-unary(
-    "Round",
-    _on_floats(round_to_even),
-    f"{REALS} INT32 INT64",
-    Rule.SAME_DTYPE | Rule.PLAIN_FORMAT,
-    "Rounds each element to the nearest whole number, and ties to the even one.",
-    ref="const selfRef",
-)
-unary(
-    "Trunc", _on_floats(trunc), FLOATS, Rule.SAME_DTYPE, "Rounds each element towards zero.", on_950="INT8 UINT8 INT32"
-)
-unary(
-    "Frac",
-    lambda x: x - _on_floats(trunc)(x),
-    f"{FLOATS} {INTEGERS}",
-    Rule.SAME_DTYPE,
-    "The fractional part of each element, with the element's sign.",
-    tensors=("const input", "out"),
-    ref="inputRef",
-)
-unary(
-    "IsFinite",
-    _is_finite,
-    f"{REALS} {INTEGRAL}",
-    Rule.SAME_DTYPE,
-    "Whether each element is neither infinite nor NaN.",
-    gives=lambda dtype: DType.BOOL,
-    ref=None,
-    header="aclnn_isfinite.h",
-)
-unary(
-    "LogicalNot",
-    lambda x: x.equals(0),
-    f"{REALS} {INTEGRAL}",
-    Rule.LISTED | Rule.ANY_RANK,
-    "Whether each element is zero.",
-    prepare=_limit_rank_if_strided,
-    gives=lambda dtype: DType.BOOL,
-)
-unary(
-    "BitwiseNot",
-    invert,
-    INTEGRAL,
-    Rule.SAME_DTYPE | Rule.PLAIN_FORMAT,
-    "Flips every bit of each integer, or negates each boolean.",
-    from_a2="",
-    on_950=WIDE_UNSIGNED,
-    null_status=Status.ACLNN_ERR_INNER_NULLPTR,
-    ref=None,
-)
+@unary("Ceil", "math/ceil", with_bf16(REALS), same_dtype)
+def ceil(job: Job) -> Array:
+    """Rounds each element up to a whole number."""
+    return job.run("Ceil", formulas.ceil, exact=True)
+
+
+@unary("Round", "math/round", _ROUND, same_dtype, plain_format, ref="const Tensor selfRef")
+def round_to_even(job: Job) -> Array:
+    """Rounds each element to the nearest whole number, and ties to the even one."""
+    return job.run(_ROUNDING, lambda x: formulas.round_to_even(x) if is_floating(x.dtype) else x, exact=True)
+
+
+@unary("Trunc", "math/trunc", Domain(ByChip(FLOATS, from_a2="BF16", on_950="INT8 UINT8 INT32")), same_dtype)
+def trunc(job: Job) -> Array:
+    """Rounds each element towards zero."""
+    return job.run("Trunc", lambda x: formulas.trunc(x) if is_floating(x.dtype) else x, exact=True)
+
+
+@unary(_FRAC, "math/frac", with_bf16(f"{FLOATS} {INTEGERS}"), same_dtype, ref="Tensor inputRef")
+def frac(job: Job) -> Array:
+    """The fractional part of each element, with the element's sign."""
+    if not is_floating(job.x.dtype):
+        return job.run("ZerosLike", lambda x: full(x.shape, 0, x.dtype))
+    whole = trunc(job)
+    return job.run("Sub", lambda x: x - whole.to(x.dtype))
+
+
+@unary("IsFinite", "math/isfinite", _FINITE, same_dtype, ref="")
+def is_finite(job: Job) -> Array:
+    """Whether each element is neither infinite nor NaN."""
+    if is_floating(job.x.dtype):
+        return job.run("IsFinite", lambda x: abs(x) < math.inf)
+    return job.call.step(Step("Fill"), full(job.x.shape, True, DType.BOOL))
+
+
+def _eight_axes_if_strided(job: Job) -> None:
+    if not (job.x.spec.is_contiguous and job.out.spec.is_contiguous):
+        checks.require_rank_at_most(job.call, checks.MOST_AXES, job.x)
+
+
+@unary("LogicalNot", "math/logical_not", Domain(_TRUTHS, _FINITE.gives, _TRUTHS), any_rank, _eight_axes_if_strided)
+def logical_not(job: Job) -> Array:
+    """Whether each element is zero."""
+    return job.run("LogicalNot", invert, DType.BOOL)
+
+
+@unary(_BITWISE_NOT, "math/bitwise_not", _BITS, same_dtype, plain_format, ref="")
+def bitwise_not(job: Job) -> Array:
+    """Flips every bit of each integer, or negates each boolean."""
+    return job.run("LogicalNot" if job.x.dtype is DType.BOOL else "Invert", invert)

@@ -1,22 +1,22 @@
 """Gated linear units: one half of a tensor, activated, times the other half."""
 
 import math
+from collections.abc import Callable
 
 from aclnn.core.chips import ByChip, Family
 from aclnn.core.spec import Shape
-from aclnn.core.status import invalid
+from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.ir.array import Array
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
+from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results
-from aclnn.ops.first_declarations import attribute, operator, output, tensor
-from aclnn.ops.unary.family import FLOATS
+from aclnn.ops.declaration import Operator, Results, operator
+from aclnn.ops.unary.job import FLOATS
 from aclnn.ops.unary.real_math import gelu_by_erf, gelu_by_tanh, silu
 
-_VALUES = ByChip(FLOATS, from_a2="BF16")
-_SWI_GLU_VALUES = ByChip("", on_310p=FLOATS, from_a2=f"{FLOATS} BF16")
+_VALUES = ByChip("", on_310p=FLOATS, from_a2=f"{FLOATS} BF16")
+_CHECKED_BY_HOST = ByChip(FLOATS, from_a2="BF16")
 _BLOCK_BYTES_310P = 64
 
 
@@ -39,20 +39,20 @@ def _halves(call: Composer, x: Operand, axis: int) -> tuple[Array, Array]:
 
 
 @operator(
-    "SwiGlu",
-    tensor("x", _SWI_GLU_VALUES),
-    attribute("int64_t dim"),
-    output("out", _SWI_GLU_VALUES, const=True, dense=True),
-    header="aclnn_swi_glu.h",
-    library="nn",
+    "SwiGlu(Tensor x, int64_t dim = -1, out const dense Tensor out)",
+    "nn/swi_glu",
+    _VALUES,
     results=lambda x, dim: _halved(x, dim, 1),
 )
 def swi_glu(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     """`silu(a) * b`, where `a` and `b` are the first and second halves of `x` along `dim`.
 
-    The 910A has no kernel. On the 310P, `x` must not be empty, and each half from `dim` on is a multiple of 64 bytes.
+    The 310B and 910A have no kernel. On the 310P, `x` must not be empty, and each half from `dim` on is a multiple of
+    64 bytes.
     """
-    checks.require_one_dtype(call, _SWI_GLU_VALUES, x, out)
+    if not _VALUES[call.chip]:
+        raise AclnnError(Status.ACLNN_ERR_INNER_FIND_KERNEL_ERROR, f"{call.chip.name} has no kernel for this operator")
+    checks.require_one_dtype(call, _VALUES, x, out)
     # This entry point is generated, so only the kernel's tiling looks at shapes.
     with checks.during_tiling():
         axis, shape = _axis_and_halved_shape(x, dim)
@@ -71,27 +71,23 @@ def _require_whole_blocks(x: Operand, half_bytes: int) -> None:
         raise invalid(f"{x.name} has halves of {half_bytes} bytes; the 310P needs a multiple of {_BLOCK_BYTES_310P}")
 
 
-@operator(
-    "GeGluV3",
-    tensor("self", _VALUES),
-    attribute("int64_t dim"),
-    attribute("int64_t approximate"),
-    attribute("bool activateLeft"),
-    output("out", _VALUES),
-    output("outGelu", _VALUES),
-    header="aclnn_geglu.h",
-    library="nn",
-    results=lambda x, dim, approximate, activate_left: _halved(x, dim, 2),
-)
+def _ge_glu(name: str, more: str = "") -> Callable[[Callable[..., None]], Operator]:
+    params = f"Tensor self, int64_t dim = -1, int64_t approximate = 1, {more} out Tensor out, out Tensor outGelu"
+    return operator(
+        f"{name}({params})", "nn/geglu", _VALUES, results=lambda x, dim, *_: _halved(x, dim, 2), step=Step("GeGluV2")
+    )
+
+
+@_ge_glu("GeGluV3", "bool activateLeft = false,")
 def ge_glu_v3(
     call: Composer, x: Operand, dim: int, approximate: int, activate_left: bool, out: Operand, out_gelu: Operand
 ) -> None:
     """GELU of one half of a tensor along `dim`, and its product with the other half.
 
     `activateLeft` picks the first half for the GELU. `approximate` is 0 for the exact one, and 1 for the tanh
-    approximation. The 910A has no kernel.
+    approximation. The 310B and 910A have no kernel.
     """
-    checks.require_supported(call, _VALUES, x, out, out_gelu)
+    checks.require_supported(call, _CHECKED_BY_HOST, x, out, out_gelu)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     axis, shape = _axis_and_halved_shape(x, dim)
     for result in (out, out_gelu):
@@ -102,7 +98,7 @@ def ge_glu_v3(
         return
     for result in (out, out_gelu):
         checks.require_same_dtype(result, x.name, x.dtype)
-    if call.chip.family is Family.ASCEND910:
+    if not _VALUES[call.chip]:
         raise step_failed(f"{call.chip.name} has no kernel for this operator")
     left, right = _halves(call, x, axis)
     gate, other = (left, right) if activate_left else (right, left)
@@ -111,13 +107,7 @@ def ge_glu_v3(
     call.write(out_gelu, activated)
 
 
-@operator(
-    "GeGlu",
-    *(param for param in ge_glu_v3.params if param.name != "activateLeft"),
-    header="aclnn_geglu.h",
-    library="nn",
-    results=lambda x, dim, approximate: _halved(x, dim, 2),
-)
+@_ge_glu("GeGlu")
 def ge_glu(call: Composer, x: Operand, dim: int, approximate: int, out: Operand, out_gelu: Operand) -> None:
     """GeGluV3 with the second half activated."""
     ge_glu_v3.compose(call, x, dim, approximate, False, out, out_gelu)

@@ -4,7 +4,7 @@ import math
 
 from aclnn.core.dtypes import DType
 from aclnn.ir.array import Array, ArrayOrNumber
-from aclnn.ir.formulas import atan2, exp, expm1, log, maximum, minimum, normal_cdf, sqrt, where
+from aclnn.ir.formulas import atan2, exp, expm1, log, log1p, maximum, minimum, normal_cdf, sqrt, where
 
 
 def clamp(x: Array, lowest: ArrayOrNumber, highest: ArrayOrNumber) -> Array:
@@ -60,3 +60,16 @@ def gelu_by_tanh(x: Array) -> Array:
     """`(1 + tanh(u)) / 2` is the sigmoid of `2 u`."""
     slope = -math.sqrt(8 / math.pi)
     return x / (1 + exp(x * (slope + slope * 0.044715 * (x * x))))
+
+
+def softplus(x: Array, beta: Array, threshold: Array) -> Array:
+    """Unlike `log1p(exp(scaled))`, this cannot overflow below a high threshold."""
+    scaled = x * beta
+    return where(scaled > threshold, x, (maximum(scaled, 0) + log1p(exp(-abs(scaled)))) / beta)
+
+
+def mish(x: Array) -> Array:
+    """`tanh(log(1 + e))` is `n / (n + 2)` for `n = e (e + 2)`, and is 1 long before that overflows."""
+    e = exp(minimum(x, 20))
+    n = e * (e + 2)
+    return x * (n / (n + 2))
