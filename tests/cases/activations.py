@@ -67,7 +67,10 @@ unary_table(
         Case(T(values=[0, -1, 2]), inf, 2, 1, dtypes="FLOAT", reference=lambda x, *_: (x * 2).where(x > 0, -inf)),
         Case(T(values=[60000, -9]), 4e4, 2, 1, dtypes="FLOAT16", chips=[P310]),
     ],
-    refusals=[Refused(VECTOR, 1, 1, 1j, match="inputScale is DT_COMPLEX128"), refused_output("INT32", "cannot be cast", 1, 1, 1)],
+    refusals=[
+        Refused(VECTOR, 1, 1, 1j, match="inputScale is DT_COMPLEX128"),
+        refused_output("INT32", "cannot be cast", 1, 1, 1),
+    ],
 )
 unary_table(
     "Threshold",
@@ -123,7 +126,14 @@ unary_table(
     in_place=False,
     any_rank=True,
 )
-unary_table("Sigmoid", on_inexact(torch.sigmoid), INEXACT, promoted=INTEGRAL, cases=[BF16_RESULT], refusals=[UNLISTED, INTEGERS_AS_BF16])
+unary_table(
+    "Sigmoid",
+    on_inexact(torch.sigmoid),
+    INEXACT,
+    promoted=INTEGRAL,
+    cases=[BF16_RESULT],
+    refusals=[UNLISTED, INTEGERS_AS_BF16],
+)
 unary_table("Silu", F.silu, FLOATS, refusals=[OTHER_DTYPE], in_place=False, any_rank=True)
 unary_table(
     "Swish",

@@ -1,9 +1,9 @@
 """The refusals of the six operators whose values have test modules of their own."""
 
+from harness import STEP_FAILED, meta
 from oracle import A2, P310
 from tables import Refused, T, refuses
 
-STEP_FAILED = 561103
 NINE_AXES = [1] * 9
 LABELS, ONE, MASK = T(3, dtype="INT32"), T(1), T(3, dtype="BOOL")
 
@@ -15,7 +15,7 @@ refuses(
         Refused(T(*NINE_AXES), "INT8", match="9 axes"),
         Refused(T(3), "INT8", out=[T(4, dtype="INT8")], match="must have shape"),
         Refused(T(3), "INT8", out=[T(3)], match="the result is DT_INT8", status=STEP_FAILED),
-        Refused(T(4, dtype="INT32", strides=[2]), "INT4", match="must be contiguous"),
+        Refused(meta("INT32", [4], [2]), "INT4", match="must be contiguous"),
     ],
 )
 refuses(

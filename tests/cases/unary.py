@@ -3,6 +3,7 @@
 from math import inf, nan
 
 import torch
+from harness import meta
 from oracle import A2, A910, A950, B310, BEFORE_A2, P310, PART
 from tables import Case, Refused, T, accepted, in_place_table, refuses, table
 
@@ -26,13 +27,13 @@ def unary_table(
     """The cases that every unary operator has. `options` are those of `accepted` and `table`."""
     chips = {"from_a2": options.pop("from_a2", "BF16"), "on_950": options.pop("on_950", "")}
     first, rounds = options.pop("first", VECTOR), options.pop("rounds", None)
-    common = [Case(first, *attributes)]
+    common = [Case(first, *attributes, dense=WIDE_UNSIGNED in dtypes)]  # before the 950, few strides suit those
     swept = dtypes.split()[0]
     if swept == "FLOAT":
         common.append(Case(SPECIAL, *attributes, dtypes=swept))
         common.append(Case(SPECIAL, *attributes, dtypes="FLOAT16", chips=BEFORE_A2, rounds=rounds))
     common.append(Case(T(2, 0, 3), *attributes, dtypes=swept))
-    common.append(Case(NINE_AXES if any_rank else EIGHT_AXES, *attributes, dtypes=swept))
+    common.append(Case(NINE_AXES if any_rank else EIGHT_AXES, *attributes, dtypes=swept, dense=True))
     misshapen = T(3, 2, dtype="BOOL" if name == "IsFinite" else None)
     refusals = [*refusals, Refused(T(2, 3), *attributes, dtype=swept, out=[misshapen], match="must have shape")]
     if not any_rank:
@@ -120,7 +121,10 @@ unary_table(
     torch.logical_not,
     f"{REALS} BF16 {INTEGRAL}",
     cases=[Case(VECTOR, dtypes="INT32", out="FLOAT16"), Case(VECTOR, dtypes="BOOL", out="BF16", chips=[A910])],
-    refusals=[refused_output("COMPLEX64", "out is DT_COMPLEX64")],
+    refusals=[
+        refused_output("COMPLEX64", "out is DT_COMPLEX64"),
+        Refused(meta("BOOL", [2] * 9, [1] * 9), match="9 axes"),
+    ],
     any_rank=True,
 )
 unary_table(

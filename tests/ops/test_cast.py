@@ -9,7 +9,24 @@ from buffers import DENSE, TRANSPOSED, Layout, Placed, layouts, shapes
 from harness import INVALID, NULL, STEP_FAILED, TILING, accepted_dtypes, assert_refused, meta, plan, status
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import A2, A910, A950, CHIPS, FP4, FP8, NIBBLES, NUMPY, ORDINARY, P310, assert_same, by_chip, sample
+from oracle import (
+    A2,
+    A3,
+    A910,
+    A950,
+    B310,
+    BEFORE_A2,
+    CHIPS,
+    FP4,
+    FP8,
+    NIBBLES,
+    NUMPY,
+    ORDINARY,
+    P310,
+    assert_same,
+    by_chip,
+    sample,
+)
 
 import aclnn
 
@@ -85,8 +102,8 @@ def test_accepted_oddities():
     ("source", "target", "on_ai_core"),
     [
         ("FLOAT", "FLOAT16", CHIPS),
-        ("FLOAT", "INT8", set(CHIPS) - {A910}),
-        ("FLOAT", "INT64", CHIPS[2:]),
+        ("FLOAT", "INT8", set(CHIPS) - {B310, A910}),
+        ("FLOAT", "INT64", [A2, A3, A950]),
         ("DOUBLE", "FLOAT", [A950]),
         ("UINT64", "FLOAT", []),
     ],
@@ -144,7 +161,7 @@ def test_every_pair_on_every_narrow_code_or_on_random_bits(source, target):
 
 
 @pytest.mark.values
-@pytest.mark.parametrize("chip", CHIPS[:4])
+@pytest.mark.parametrize("chip", [*BEFORE_A2, A2])
 @pytest.mark.parametrize(
     ("source", "target"),
     [*product(["FLOAT", "DOUBLE", "INT32", "INT64", "UINT32", "COMPLEX64"], ["FLOAT16"]), ("FLOAT16", "INT16")],

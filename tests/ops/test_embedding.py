@@ -5,7 +5,7 @@ from buffers import DENSE, TRANSPOSED, Layout, Placed, layouts, shapes
 from harness import INVALID, NULL, STEP_FAILED, accepted_dtypes, assert_refused, meta, plan, refused
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import A2, A3, A910, A950, CHIPS, ORDINARY, P310, assert_same, by_chip, sample
+from oracle import A2, A3, A910, A950, B310, CHIPS, ORDINARY, P310, assert_same, by_chip, sample
 
 import aclnn
 
@@ -71,7 +71,7 @@ def test_the_first_failed_check_decides(weight, indices, out, code, match):
         (A950, meta("COMPLEX128", [9, 2]), meta("INT32", [4]), GATHER),
         # Over 98304 bytes of table, in aligned rows of 128 bytes or more, each read at least 101 times.
         *[(chip, meta("FLOAT", [769, 32]), meta("INT32", [769 * 101]), FAST_GATHER) for chip in (A2, A3)],
-        *[(chip, meta("FLOAT", [769, 32]), meta("INT32", [769 * 101]), GATHER) for chip in (P310, A910)],
+        *[(chip, meta("FLOAT", [769, 32]), meta("INT32", [769 * 101]), GATHER) for chip in (B310, P310, A910)],
         (A2, meta("FLOAT", [769, 32]), meta("INT32", [769 * 101 - 1]), GATHER),
         (A2, meta("FLOAT", [768, 32]), meta("INT32", [10**6]), GATHER),
         (A2, meta("FLOAT", [2000, 24]), meta("INT32", [10**6]), GATHER),

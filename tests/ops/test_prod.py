@@ -8,7 +8,7 @@ from buffers import DENSE, TRANSPOSED, Layout, Placed, layouts, shapes
 from harness import INVALID, NULL, STEP_FAILED, accepted_dtypes, assert_refused, meta, plan, status
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import A2, A910, A950, CHIPS, NUMPY, P310, assert_same, by_chip, sample
+from oracle import A2, A910, A950, B310, CHIPS, NUMPY, P310, assert_same, by_chip, sample
 
 import aclnn
 
@@ -62,6 +62,7 @@ def test_worked_examples():
         (A950, "FLOAT16", [300, 300, 0.125], "FLOAT16", 11248),
         (A950, "FLOAT16", [300, 300], "FLOAT16", inf),
         (P310, "FLOAT16", [300, 300], "FLOAT16", 65504),
+        (B310, "FLOAT", [300, 300], "FLOAT16", 65504),
         (A950, "FLOAT16", [300, 300], "FLOAT", inf),
         (A2, "FLOAT16", [300, 300], "FLOAT", 90000),
         (A950, "BF16", [17, 17], "FLOAT", 288),
@@ -120,6 +121,8 @@ def test_the_first_failed_check_decides(x, dim, dtype, out, code, match):
         (A950, meta("FLOAT", [4]), "FLOAT", "ReduceProd:AICORE"),
         (A950, meta("DOUBLE", [4]), "DOUBLE", "ReduceProd:AICPU"),
         (A910, meta("INT32", [4]), "INT32", "ReduceProd:AICPU"),
+        (B310, meta("INT32", [4]), "INT32", "ReduceProd:AICPU"),
+        (B310, meta("INT64", [4]), "INT64", "ReduceProd:AICORE"),
         (A2, meta("INT32", [4]), "INT32", "ReduceProd:AICORE"),
         (A2, meta("FLOAT16", [4]), "FLOAT16", "Cast:AICORE ReduceProd:AICORE Cast:AICORE"),
         (A2, meta("FLOAT16", [4]), "FLOAT", "Cast:AICORE ReduceProd:AICORE"),

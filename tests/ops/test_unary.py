@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from harness import INVALID, refused
+from torch.nn import functional as F
 
 import aclnn
 
@@ -14,8 +15,8 @@ _COMPLEX = np.array([complex(s * a, t * b) for a in _PARTS for b in _PARTS for s
 
 _OF_REALS = {
     **{name: getattr(torch, name.lower()) for name in ("Sinh", "Cosh", "Asin", "Acos", "Exp2", "Log2", "Sigmoid")},
-    "Silu": torch.nn.functional.silu,
-    "Mish": torch.nn.functional.mish,
+    "Silu": F.silu,
+    "Mish": F.mish,
     "Gelu": lambda x: x * torch.sigmoid((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3)),
 }
 _OF_COMPLEX = {
@@ -49,14 +50,30 @@ def test_powers_of_the_base_are_exact():
     assert (aclnn.call("Log10", (10 ** np.arange(11)).astype(np.float32)) == np.arange(11)).all()
 
 
-@pytest.mark.parametrize(("name", "expected"), [("Sign", 1), ("Silu", 32), ("Hardswish", 32), ("LogicalNot", 0)])
-def test_some_take_more_than_eight_axes(name, expected):
-    assert (aclnn.call(name, np.full((2,) * 9, 32, np.float32)) == expected).all()
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("LeakyRelu", F.leaky_relu),
+        ("Elu", F.elu),
+        ("Hardtanh", F.hardtanh),
+        ("Softplus", F.softplus),
+        ("GeluV2", F.gelu),
+        ("Swish", F.silu),
+        ("SwiGlu", lambda x: F.silu(x[:2]) * x[2:]),
+    ],
+)
+def test_defaults_are_pytorchs(name, reference):
+    x = torch.tensor([-2, -0.5, 0.5, 21])
+    torch.testing.assert_close(aclnn.call(name, x), reference(x))
 
 
-def test_logical_not_limits_the_axes_of_a_strided_tensor():
+def test_logical_not_limits_the_axes_if_only_the_output_is_strided():
     with refused(INVALID, "9 axes"):
-        aclnn.call("LogicalNot", np.ones((2,) * 9, np.float32).T)
+        aclnn.plan("LogicalNot", np.ones((2,) * 9, bool), np.ones((2,) * 9, bool).T)
+
+
+def test_relu_of_bytes_in_place_does_nothing():
+    assert aclnn.plan("InplaceRelu", np.ones(3, np.uint8)).steps == []
 
 
 def test_bitwise_not_has_its_own_status_for_null():

@@ -27,9 +27,11 @@ _SOFTPLUS = "Softplus(Tensor self, Scalar beta = 1, Scalar threshold = 20, out T
 
 
 @unary("Relu(Tensor self, out const Tensor out)", "nn/relu", with_bf16(f"{FLOATS} INT8 INT32 INT64 UINT8"), same_dtype)
-def relu(job: Job) -> Array:
+def relu(job: Job) -> Array | None:
     """Replaces each negative element by zero."""
-    return job.call.view(job.x) if job.x.dtype is DType.UINT8 else job.run("Relu", lambda x: maximum(x, 0), exact=True)
+    if job.x.dtype is DType.UINT8:
+        return None if job.x is job.out else job.call.view(job.x)
+    return job.run("Relu", lambda x: maximum(x, 0), exact=True)
 
 
 @unary(_LEAKY_RELU, "nn/leaky_relu", with_bf16(REALS), castable)

@@ -12,7 +12,7 @@ from aclnn.ops.declaration import Results, declare_in_place, operator
 from aclnn.ops.promotion import require_result_fits, require_scalar_fits
 from aclnn.ops.unary.job import Domain, Job
 
-Kernel = Callable[[Job], Array]
+Kernel = Callable[[Job], Array | None]  # None where there is nothing to do
 Rule = Callable[[Job], None]
 
 
@@ -59,8 +59,7 @@ def unary(signature: str, source: str, domain: Domain, *rules: Rule, ref: str = 
         def compose(call: Composer, x: Operand, *values: Any) -> None:
             job = Job(call, domain, x, values[-1], dict(zip(attributes, values[:-1], strict=True)))
             _require_contract(job, rules)
-            if not x.is_empty:
-                result = kernel(job)
+            if not x.is_empty and (result := kernel(job)) is not None:
                 call.write(job.out, result, None if same_dtype in rules else result.dtype)
 
         base = operator(signature, source, takes, results=results, step=None, doc=doc or kernel.__doc__ or "")(compose)
