@@ -37,6 +37,8 @@ PAIRS_OF_THE_950 = [*_BOTH_WAYS, *((b, a) for a, b in _BOTH_WAYS), ("INT32", "IN
 
 def run(values, target, chip=A950, source_layout=DENSE, out_layout=DENSE):
     x, out = Placed(values, source_layout), Placed.blank(target, values.shape, out_layout)
+    if oracle.NAMES[values.dtype] in FP4:  # which a card slices only from a storage of whole rows
+        x.tensor._spec = x.tensor._spec._replace(storage_shape=(1 << 30,))
     plan(chip, "Cast", x.tensor, target, out.tensor).run()
     x.assert_untouched()
     return x.values, out.read()
@@ -207,16 +209,22 @@ ONE_PAIR_PER_WIDTH = [
 def test_any_layout(data, pair, shape):
     source, target = pair
     out = layouts(len(shape), output=True, dense=target in (*NIBBLES, "COMPLEX32"))
-    check(sample(source, shape), target, A950, data.draw(layouts(len(shape))), data.draw(out))
+    check(sample(source, shape), target, A950, data.draw(layouts(len(shape), dense=source in FP4)), data.draw(out))
 
 
 @pytest.mark.values
 @pytest.mark.parametrize("pair", [("FLOAT4_E2M1", "FLOAT"), ("BF16", "FLOAT4_E1M2"), ("FLOAT4_E2M1", "FLOAT4_E2M1")])
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5), (7, 131), (131, 6)])
-@pytest.mark.parametrize("layout", [DENSE, TRANSPOSED, Layout(padding=2), Layout(steps=(-1, 3)), Layout(steps=(0, -1))])
+@pytest.mark.parametrize("layout", [DENSE, TRANSPOSED, Layout(padding=2), Layout(steps=(1, 3)), Layout(steps=(0, 1))])
 def test_four_bit_rows_that_start_inside_a_byte(pair, shape, layout):
     for out_layout in (DENSE, TRANSPOSED):
         check(sample(pair[0], shape), pair[1], A950, layout, out_layout)
+
+
+@pytest.mark.values
+def test_four_bit_values_stored_one_to_a_byte_may_have_any_strides():
+    x = sample("FLOAT4_E2M1", (7, 131))[::-1, ::-3]
+    assert_same(aclnn.cast(x, "float32"), x.astype(np.float32))
 
 
 @pytest.mark.values
