@@ -3,13 +3,15 @@
 import math
 
 import torch
-from harness import NULL, STEP_FAILED
-from oracle import A2, A3, A910, A950, P310
+from harness import NULL, STEP_FAILED, UNSUPPORTED, meta
+from oracle import A2, A3, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, in_place_table, table
 
 KEPT = accepted("FLOAT16", from_a2="FLOAT BF16")  # with cubeMathType 0
 FROM_A2 = (A2, A3, A950)
 SPECIAL = [[math.inf, 1.0], [math.nan, 2.0], [-0.0, 3.0]]
+NZ = "FRACTAL_NZ"
+LARGE = {"low": 150, "high": 250}
 
 
 def product(a, b, mode):
@@ -21,6 +23,8 @@ def cube_refusals(a, b):
         Refused(a, b, 5, match="cubeMathType is 5"),
         Refused(a, b, -2, match="cubeMathType is -2"),
         Refused(a, b, 0, chip=P310, match="multiplies only in FLOAT16"),
+        Refused(a, b, -1, match="cubeMathType is -1"),
+        Refused(a, b, 0, chip=B310, match="multiplies only in FLOAT16"),
         Refused(a, b, 3, chip=A910, match="multiplies only in FLOAT16"),
     ]
 
@@ -39,15 +43,18 @@ table(
         (T(values=SPECIAL), T(2, 3), 0),
         Case(T(5, 19), T(19, 7, dtype="BF16"), 0, dtypes="FLOAT16", chips=FROM_A2, gives="FLOAT"),
         Case(T(5, 19), T(19, 7), 2, dtypes="FLOAT16", out="FLOAT"),
+        Case(T(5, 19), T(19, 7), -1, dtypes="FLOAT16", chips=[A2, P310], out="FLOAT"),
+        Case(T(2, 5, **LARGE), T(5, 3, **LARGE), 0, dtypes="FLOAT16", chips=[B310, A2]),
+        Case(T(values=SPECIAL), T(2, 3), 0, dtypes="FLOAT16", chips=[A910]),
     ],
     [
         *cube_refusals(T(2, 3), T(3, 4)),
         Refused(T(2, 3), T(4, 3), 0, match="must match the rows"),
         Refused(T(2, 2, 3), T(3, 4), 0, match="must have 2 axes"),
         Refused(T(2, 3), T(3, 4), 0, out=[T(4, 2)], match=r"must have shape \[2, 4\]"),
-        Refused(T(2, 3, format="FRACTAL_NZ"), T(3, 4), 0, match="self has format FRACTAL_NZ"),
-        Refused(T(2, 3), T(3, 4, format="FRACTAL_NZ"), 0, match="FLOAT mat2 in FRACTAL_NZ is not implemented"),
-        Refused(T(2, 3), T(3, 4, dtype="BF16", format="FRACTAL_NZ"), 0, dtype="FLOAT16", match="mat2 is DT_BFLOAT16"),
+        Refused(T(2, 3, format=NZ), T(3, 4), 0, status=UNSUPPORTED, match="self in the format FRACTAL_NZ"),
+        Refused(T(2, 3), T(3, 4), 0, out=[T(2, 4, format="NC1HWC0")], status=UNSUPPORTED, match="out in the format"),
+        Refused(T(2, 3), T(3, 4, format=NZ), 0, status=UNSUPPORTED, match="mat2 in FRACTAL_NZ as"),
     ],
 )
 table(
@@ -63,6 +70,8 @@ table(
     ],
     [
         Refused(T(2, 3), T(1, 3, 4), 0, match="must have 3 axes"),
+        Refused(T(2, 2, 3, format=NZ), T(2, 3, 4), 0, match="self has format FRACTAL_NZ"),
+        Refused(T(2, 2, 3), T(2, 3, 4), 0, out=[T(1, 2, 4)], match="out has shape"),
         Refused(T(2, 2, 3), T(3, 3, 4), 0, match="do not broadcast"),
         Refused(T(2, 2, 3), T(2, 3, 1, format="FRACTAL_NZ"), 0, dtype="FLOAT16", match="more than one row"),
     ],
@@ -80,6 +89,9 @@ table(
         (T(0), T(0), 0),
     ],
     [
+        Refused(T(2, 3), T(3, 4, dtype="BF16", format=NZ), 0, dtype="FLOAT16", match="mat2 is DT_BFLOAT16"),
+        Refused(T(2, 3), T(3, 4), 0, out=[T(2, 4, format=NZ)], match="out has format FRACTAL_NZ"),
+        Refused(T(3), T(3, format=NZ), 0, status=UNSUPPORTED, match="mat2 in the format"),
         Refused(T(), T(3), 0, match="each must have an axis"),
         Refused(T(1, 1, 1, 1, 1, 2, 3), T(3), 0, match="at most 6"),
         Refused(T(2, 3), T(3, 4), 0, out=[T(7)], status=STEP_FAILED, match="cannot hold the product"),
@@ -93,6 +105,10 @@ table(
     [
         *cube_refusals(T(2, 3), T(3)),
         Refused(T(2, 3), T(3, dtype="FLOAT16"), 0, match="must match"),
+        Refused(T(2, 3), T(3), 0, out=[T(2, dtype="BF16")], match="out is DT_BFLOAT16"),
+        Refused(T(2, 3), T(3), 0, out=[T(3)], match="out has shape"),
+        Refused(T(2, 3, dtype="BF16"), T(3), 0, out=[T(2)], match="vec is DT_FLOAT, but must match self"),
+        Refused(T(3), T(3), 0, match="must have 2 axes"),
         Refused(T(2, 3), T(3, 1), 0, match="must have 1 axes"),
     ],
 )
@@ -114,8 +130,25 @@ ADDMM = table(
         (T(), T(5, 19), T(19, 7), 3, 0, 0),
         (T(values=SPECIAL), T(3, 4), T(4, 2), 0, 0, 0),
         (T(values=SPECIAL), T(3, 0), T(0, 2), 0, 1.5, 0),
+        Case(T(values=[-4e4]), T(values=[[300]]), T(values=[[300]]), 1, 1, 0, dtypes="FLOAT16", chips=[P310]),
+        Case(
+            T(1),
+            T(values=[[300]]),
+            T(values=[[300]]),
+            0,
+            0.5,
+            0,
+            dtypes="FLOAT16",
+            chips=[P310],
+            reference=lambda *_: torch.tensor([[65504 / 2]]),
+        ),
     ],
     [
+        Refused(T(4), T(1, 2, 3), T(3, 4), 1, 1, 0, match="must have 2 axes"),
+        Refused(T(1, 1, 4), T(2, 3), T(3, 4), 1, 1, 0, match="at most 2"),
+        Refused(T(2, 4, format=NZ), T(2, 3), T(3, 4), 1, 1, 0, match="self has format FRACTAL_NZ"),
+        Refused(T(4), T(2, 3), T(3, 4), 1, 1, 0, out=[T(2, 4, format=NZ)], status=UNSUPPORTED, match="out in the"),
+        Refused(T(4), T(0, 3), T(3, 4), 1, 1, 4, dtype="FLOAT16", chip=B310, match="USE_FP32_ADD"),
         Refused(T(3), T(2, 3), T(3, 4), 1, 1, 0, match="does not broadcast"),
         Refused(T(4), T(2, 3), T(3, 4), 1, 1, 4, dtype="FLOAT16", chip=P310, match="USE_FP32_ADD"),
     ],
@@ -134,6 +167,9 @@ BADDBMM = table(
         (T(5, 1), T(3, 5, 19), T(1, 19, 7), 1, 1, 0),
     ],
     [
+        Refused(T(4), T(2, 3), T(2, 3, 4), 1, 1, 0, match="must have 3 axes"),
+        Refused(T(3), T(2, 2, 3), T(2, 3, 4), 1, 1, 0, match="does not broadcast"),
+        Refused(T(4), T(2, 2, 3), T(2, 3, 4, format="NCL"), 1, 1, 0, match="batch2 has format NCL"),
         Refused(T(4), T(1, 2, 3), T(2, 3, 4), 1, 1, 0, match="batch1 holds one matrix"),
         Refused(T(4), T(2, 0, 3), T(2, 3, 4), 1, 1, 0, match="must be empty"),
     ],
@@ -144,15 +180,32 @@ table(
     "Dot",
     torch.dot,
     accepted("FLOAT FLOAT16 INT8 UINT8 INT32", from_a2="BF16"),
-    [(T(37), T(37)), (T(70001, low=-1, high=1), T(70001)), (T(0), T(0)), (T(1), T(1))],
-    [Refused(T(3), T(4), match=r"must have shape \[3\]"), Refused(T(3), T(3), out=[T(1)], match=r"shape \[\]")],
+    [
+        (T(37), T(37)),
+        (T(70001, low=-1, high=1), T(70001)),
+        (T(0), T(0)),
+        (T(1), T(1)),
+        Case(T(5, **LARGE), T(5, **LARGE), dtypes="FLOAT16", chips=[P310]),
+    ],
+    [
+        Refused(T(1, 3), T(1, 3), match="must have 1 axes"),
+        Refused(T(3), T(4), match=r"must have shape \[3\]"),
+        Refused(T(3), T(3), out=[T(1)], match=r"shape \[\]"),
+    ],
 )
 table(
     "Ger",
     torch.outer,
     accepted("FLOAT FLOAT16 DOUBLE INT8 UINT8 INT16 INT32 INT64 BOOL COMPLEX64 COMPLEX128", on_950="BF16"),
-    [(T(5), T(19)), (T(0), T(3)), Case(T(5), T(19, dtype="FLOAT16"), dtypes="INT32", gives="FLOAT16")],
     [
+        (T(5), T(19)),
+        (T(0), T(3)),
+        Case(T(5), T(19, dtype="FLOAT16"), dtypes="INT32", gives="FLOAT16"),
+        Case(T(5, low=300, high=400), T(3, **LARGE), dtypes="FLOAT16", chips=[B310]),
+        Case(T(5), T(3), dtypes="FLOAT", chips=[P310], out="BF16"),
+    ],
+    [
+        Refused(T(3), T(4), out=[T(4, 3)], match="out has shape"),
         Refused(T(2, 3), T(4), match="must have 1 axes"),
         Refused(T(3), T(4), out=[T(3, 4, dtype="INT32")], match="cannot be cast"),
     ],
@@ -160,13 +213,18 @@ table(
 
 
 def solved(b, a, upper, transpose, unit):
-    matrix = a.mH if transpose else a
+    matrix = a.mT if transpose else a
     x = torch.linalg.solve_triangular(matrix, b, upper=upper != transpose, unitriangular=unit)
     return x, a.expand(*x.shape[:-1], -1)
 
 
 def well_conditioned(size):
     return T(values=(torch.eye(size) * 2 + torch.arange(size**2).reshape(size, size).sin() / size).numpy())
+
+
+def with_nan_beyond(size, upper):
+    unused = torch.full((size, size), math.nan)
+    return T(values=well_conditioned(size).values + (unused.tril(-1) if upper else unused.triu(1)).numpy())
 
 
 table(
@@ -176,14 +234,23 @@ table(
     [
         (T(2, 5, 3), T(2, 5, 5, low=2, high=3), False, False, False),
         (T(2, 70, 9), well_conditioned(70), True, False, False),
-        (T(5, 3), T(2, 5, 5, low=2, high=3), True, True, False),
-        (T(5, 3), T(2, 5, 5, low=2, high=3), False, True, False),
+        *(
+            Case(T(70, 3), with_nan_beyond(70, upper), upper, transpose, False, dtypes="FLOAT DOUBLE")
+            for upper in (False, True)
+            for transpose in (False, True)
+        ),
+        Case(
+            T(5, 3), T(values=torch.full((5, 5), math.nan).triu().add(0.5).numpy()), False, False, True, dtypes="FLOAT"
+        ),
+        (T(2, 5, 0), T(5, 5), False, False, False),
         Case(T(5, 3), T(5, 5, low=-1, high=1), True, False, True, dtypes="FLOAT"),
         (T(1, 1), T(1, 1, low=2, high=3), True, False, False),
         (T(0, 3), T(0, 0), False, False, False),
     ],
     [
         Refused(T(5, 3), None, False, False, False, out=[T(5, 3), None], status=STEP_FAILED, match="A is null"),
+        Refused(T(*[1] * 9), T(1, 1), False, False, False, match="at most 8"),
+        Refused(T(5, 3), T(5, 5), False, False, False, out=[T(5, 3), T(5, 3)], match="mOut has shape"),
         Refused(T(4, 3), T(5, 5), False, False, False, match="square matrices"),
         Refused(T(2, 5, 3), T(3, 5, 5), False, False, False, match="do not broadcast"),
         Refused(T(5, 3), T(5, 5), False, False, True, dtype="DOUBLE", match="unitriangular needs FLOAT"),
@@ -201,6 +268,7 @@ table(
         Case(T(0, 16), dtypes="FLOAT16"),
     ],
     [
+        Refused(T(*[1] * 9), dtype="FLOAT16", match="at most 8"),
         Refused(T(16), dtype="FLOAT16", match="must have 2 axes"),
         Refused(T(2, 16, 16), dtype="FLOAT16", match="must have 2 axes"),
         Refused(T(16, 16, format="FRACTAL_NZ"), dtype="FLOAT16", match="must have ND"),
@@ -217,17 +285,25 @@ def dequantised_product(x, weight, scale, offset, quant_scale, quant_offset, bia
     return x @ weight + (0 if bias is None else bias)
 
 
-def quantised(x, weight, scale, offset=None, bias=None, group=0, kind=Case, **options):
-    options |= {"dense": True} if kind is Case else {"dtype": "FLOAT16"}
-    return kind(x, weight, scale, offset, None, None, bias, group, **options)
+def quantised(x, weight, scale, offset=None, bias=None, group=0, kind=Case, quant=(None, None), **options):
+    options |= {"dense": True} if kind is Case else {"dtype": options.get("dtype", "FLOAT16")}
+    return kind(x, weight, scale, offset, *quant, bias, group, **options)
 
 
-def int8(*shape):
-    return T(*shape, dtype="INT8", low=-128, high=127)
+def int8(*shape, **options):
+    return T(*shape, dtype="INT8", low=-128, high=127, **options)
 
 
-def int4(*shape):
-    return T(*shape, dtype="INT4", low=-8, high=7)
+def int4(*shape, **options):
+    return T(*shape, dtype="INT4", low=-8, high=7, **options)
+
+
+def _refused(*arguments, chip=A2, **options):
+    return quantised(*arguments, kind=Refused, chip=chip, **options)
+
+
+X, WEIGHT, SCALE = T(3, 8), int8(8, 4), T(4)
+WORDS, BYTES, FP8 = T(4, dtype="UINT64"), [int8(3, 4)], T(8, 4, dtype="HIFLOAT8")
 
 
 table(
@@ -241,6 +317,7 @@ table(
         quantised(T(3, 19), int8(19, 21), T(21), T(21), T(1, 21), dtypes="FLOAT16"),
         quantised(T(3, 19), int8(19, 21), T(1), bias=T(21, dtype="FLOAT"), dtypes="BF16"),
         quantised(T(2, 1, 3, 19), int8(2, 19, 21), T(1, 21), dtypes="FLOAT16", chips=[P310]),
+        quantised(T(2, 8, **LARGE), WEIGHT, T(4, **LARGE), dtypes="FLOAT16", chips=[P310]),
     ],
     [
         quantised(T(3, 32), int8(32, 4), T(1, 4), group=32, kind=Refused, match="antiquantGroupSize is 32"),
@@ -249,7 +326,47 @@ table(
         quantised(T(0, 8), int8(8, 4), T(4), kind=Refused, match="neither may be empty"),
         quantised(T(1, 8), int8(8, 65536), T(1), kind=Refused, chip=A2, match="at most 65535"),
         quantised(T(3, 8), int8(8, 4), T(4), kind=Refused, chip=A910, status=361001, match="does not have"),
-        Refused(T(3, 8), int8(8, 4), T(4), None, T(4), None, None, 0, status=NULL, match="needs it to be null"),
-        Refused(T(3, 8), int8(8, 4), T(4), None, T(4), None, None, 0, chip=A2, match="not implemented"),
+        _refused(X, WEIGHT, SCALE, chip=B310, status=361001, match="does not have"),
+        _refused(X, WEIGHT, SCALE, quant=(WORDS, None), chip=A950, status=NULL, match="needs a null"),
+        _refused(
+            X, WEIGHT, SCALE, quant=(WORDS, None), out=BYTES, status=UNSUPPORTED, match="quantScaleOptional is not"
+        ),
+        _refused(X, WEIGHT, SCALE, quant=(WORDS, None), match="must match a quantised result"),
+        _refused(X, WEIGHT, SCALE, quant=(T(4), None), out=BYTES, match="quantScaleOptional is DT_FLOAT16"),
+        _refused(X, WEIGHT, SCALE, quant=(WORDS, T(1)), out=BYTES, match="quantOffsetOptional has shape"),
+        _refused(X, WEIGHT, T(3), quant=(WORDS, None), out=BYTES, match="antiquantScale has shape"),
+        _refused(X, WEIGHT, SCALE, quant=(None, T(4)), match="quantScaleOptional is null"),
+        _refused(X, WEIGHT, WORDS, status=UNSUPPORTED, match="scales of DT_UINT64"),
+        _refused(X, int4(8, 4), WORDS, match="integer scales need DT_INT8"),
+        _refused(X, FP8, SCALE, chip=A950, status=UNSUPPORTED, match="a weight of DT_HIFLOAT8"),
+        _refused(X, FP8, SCALE, SCALE, chip=A950, match="takes no offset"),
+        _refused(X, FP8, SCALE, match="weight is DT_HIFLOAT8"),
+        _refused(X, WEIGHT, T(4, dtype="BF16"), match="antiquantScale is DT_BFLOAT16"),
+        _refused(X, WEIGHT, SCALE, bias=T(4, dtype="FLOAT"), match="biasOptional is DT_FLOAT"),
+        _refused(X, WEIGHT, SCALE, bias=T(4), dtype="BF16", match="biasOptional is DT_BFLOAT16"),
+        _refused(X, WEIGHT, SCALE, bias=T(1, 1, 4), chip=P310, status=UNSUPPORTED, match="a bias with a batch"),
+        _refused(X, WEIGHT, SCALE, bias=T(1, 1, 4), match="biasOptional has shape"),
+        _refused(T(1, 3, 8), WEIGHT, SCALE, match="must have 2 axes"),
+        _refused(X, WEIGHT, T(1, 1, 4), match="must have 1 or 2 axes"),
+        _refused(X, WEIGHT, SCALE, T(1, 4), match="antiquantOffsetOptional has shape"),
+        _refused(X, WEIGHT, SCALE, out=[T(4, 3)], match="y has shape"),
+        _refused(T(8000001, 64), int8(64, 4), T(2, 4), group=32, chip=P310, match="512000000 elements"),
+        _refused(T(3, 8, format=NZ), WEIGHT, SCALE, match="x has format FRACTAL_NZ"),
+        _refused(X, int8(8, 4, format=NZ), SCALE, chip=A950, match="weight has format FRACTAL_NZ"),
+        _refused(X, int8(8, 4, format=NZ), T(1), match="nor a single antiquantScale"),
+        _refused(X, int4(8, 4, format=NZ), SCALE, match="must be transposed unless it has groups"),
+        _refused(T(3, 512), int4(512, 64, format=NZ), T(2, 64), group=256, match="is 256, but .* 64 or 128"),
+        _refused(T(3, 512), T(512, 8, dtype="INT32", format=NZ), T(2, 64), group=256, match="64 or 128"),
+        _refused(T(3, 64), int8(64, 64, format=NZ), T(2, 64), group=32, match="is 32, but .* 64 or 128"),
+        _refused(T(3, 192), int4(192, 64, format=NZ), T(2, 64), group=128, match="divide 192 rows"),
+        _refused(T(3, 128), int4(128, 96, format=NZ), T(2, 96), group=64, match="a multiple of 64"),
+        _refused(
+            meta("FLOAT16", (3, 128), (1, 3)), int4(128, 64, format=NZ), T(2, 64), group=64, match="may be transposed"
+        ),
+        _refused(meta("FLOAT16", (3, 8), (9, 1)), WEIGHT, SCALE, match="must be contiguous or transposed"),
+        _refused(meta("FLOAT16", (3, 8), (1, 3)), WEIGHT, SCALE, chip=A950, match="x is .* must be contiguous"),
+        _refused(
+            T(3, 64), meta("INT8", (64, 4), (1, 64)), T(2, 4), group=32, chip=A950, match="so must antiquantScale"
+        ),
     ],
 )

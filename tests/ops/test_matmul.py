@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from buffers import TRANSPOSED, Placed
-from harness import meta, output_of, plan, refused
-from oracle import A2, A3, A910, A950, NUMPY, P310
+from harness import UNSUPPORTED, meta, output_of, plan, refused
+from oracle import A2, A3, A910, A950, B310, NUMPY, P310
 from table_runs import assert_close
 
 import aclnn
@@ -41,7 +41,13 @@ def with_fraction(bits):
     ("chip", "mode", "rounded"),
     [
         *[(A2, 0, wide), (A2, 1, with_fraction(11)), (A3, 3, with_fraction(11)), (A2, 4, wide)],
-        *[(A950, 1, with_fraction(10)), (A950, 3, with_fraction(10)), (P310, 1, half), (A910, 2, half)],
+        *[
+            (A950, 1, with_fraction(10)),
+            (A950, 3, with_fraction(10)),
+            (P310, 1, half),
+            (A910, 2, half),
+            (B310, 1, half),
+        ],
     ],
 )
 @pytest.mark.parametrize("rows", [3, 80])
@@ -81,8 +87,8 @@ def test_float_operands_are_read_in_place():
     assert executor.workspace_size == 0 and len(executor._plan.program.passes) == 1
 
 
-def blocks_of(matrix, padding=0):
-    width = 32 // matrix.itemsize
+def blocks_of(matrix, padding=0, width=0):
+    width = width or 32 // matrix.itemsize
     *batch, rows, columns = matrix.shape
     whole = np.full((*batch, rows + -rows % 16, columns + -columns % width), padding, matrix.dtype)
     whole[..., :rows, :columns] = matrix
@@ -150,9 +156,9 @@ def test_a_buffer_too_small_for_the_blocks_is_refused():
         aclnn.call("Mm", x, from_buffer(buffer, "FLOAT16", (21, 37), format="FRACTAL_NZ"), 0)
 
 
-def test_a_blocked_weight_with_other_strides_is_refused():
+def test_a_blocked_weight_with_other_strides_is_not_implemented():
     weight = meta("FLOAT16", (16, 16), (32, 1), format="FRACTAL_NZ")
-    with refused(match="contiguous or transposed"):
+    with refused(UNSUPPORTED, "in FRACTAL_NZ as"):
         plan(A2, "Mm", meta("FLOAT16", (1, 16)), weight, meta("FLOAT16", (1, 16)), 0)
 
 
@@ -179,11 +185,19 @@ def test_a_transposed_weight_may_lie_beyond_its_storage_shape():
 
 
 def test_scales_must_be_transposed_with_their_weight():
-    x, weight, scale = random(1, 64, dtype="FLOAT16"), np.ones((8, 64), np.int8).T, np.ones((2, 8), np.float16)
-    with refused(match="so must antiquantScale be"):
-        quantised_product(A950, x, weight, scale, group=32)
-    with pytest.warns(match="a card would read it as if it were"):
-        quantised_product(A2, x, weight, scale, group=32)
+    x, weight, scale = random(1, 64, dtype="FLOAT16"), np.ones((8, 64), np.int8).T, random(2, 8, dtype="FLOAT16")
+    with pytest.warns(match="reads antiquantScale as if it were too"):
+        result = quantised_product(A2, x, weight, scale, group=32)
+    assert_close(result, wide(x) @ wide(scale).reshape(8, 2).T.repeat(32, 0))
+
+
+def test_calls_that_a_card_computes_otherwise_depart():
+    a, ones = np.array([[1j]], np.complex64), np.ones((1, 1), np.float32)
+    with pytest.warns(match="conjugate transpose"):
+        assert aclnn.call("TriangularSolve", a, a, True, True)[0] == -1
+    with pytest.warns(match="beta is 1e-08, which a card takes for 0"):
+        assert aclnn.call("Addmm", ones * 1e9, ones, ones, 1e-8) == 1
+    assert aclnn.call("Addmm", ones * 2**22, ones, ones, 2.0**-22) == 2
 
 
 @pytest.mark.parametrize("is_transposed", [False, True])
@@ -197,13 +211,43 @@ def test_int4_packed_into_int32(is_transposed):
     )
 
 
-@pytest.mark.parametrize("chip", [A2, P310])
-def test_blocked_int8_weights(chip):
-    x, (scale, offset) = random(3, 37, dtype="FLOAT16"), random(2, 21, dtype="FLOAT16")
-    integers = random(37, 21, dtype="INT8", scale=30)
-    stored = integers.T if chip == P310 else integers
-    weight = from_buffer(blocks_of(stored, padding=99), "INT8", stored.shape, format="FRACTAL_NZ")
-    assert_close(quantised_product(chip, x, weight, scale, offset), wide(x) @ ((integers + wide(offset)) * scale))
+@pytest.mark.parametrize("rows", [1, 40])
+@pytest.mark.parametrize(
+    ("chip", "dtype", "depth", "columns", "group", "is_transposed"),
+    [
+        (A2, "INT4", 256, 128, 128, False),
+        (A3, "INT32", 192, 192, 64, False),
+        (A2, "INT4", 70, 21, 0, True),
+        (A2, "INT32", 72, 21, 0, True),
+        (A2, "INT8", 37, 21, 0, False),
+        (A2, "INT8", 37, 21, 0, True),
+        (A2, "INT8", 128, 45, 64, False),
+        (P310, "INT8", 37, 21, 0, True),
+        (P310, "INT8", 150, 21, 64, True),
+    ],
+)
+def test_blocked_quantised_weights(chip, dtype, depth, columns, group, is_transposed, rows):
+    x, integers = random(rows, depth, dtype="FLOAT16"), np.random.default_rng(0).integers(-8, 8, (depth, columns), "i1")
+    scale, offset = random(2, *([-(-depth // group)] if group else []), columns, dtype="FLOAT16")
+    spread = [wide(each).repeat(group, 0)[:depth] if group else wide(each) for each in (scale, offset)]
+    stored = integers.T if is_transposed else integers
+    blocks = blocks_of(stored, padding=7, width=32 if dtype == "INT8" else 64).view(np.uint8)
+    if dtype != "INT8":
+        blocks = blocks[..., ::2] & 15 | blocks[..., 1::2] << 4
+    shape, strides = (len(stored), stored.shape[1] // (8 if dtype == "INT32" else 1)), None
+    if chip == P310:
+        scale, offset = scale.T.copy(), offset.T.copy()
+    elif is_transposed:
+        shape, strides = shape[::-1], (1, shape[1])
+    weight = from_buffer(blocks, dtype, shape, strides, format="FRACTAL_NZ")
+    expected = wide(x) @ ((integers + spread[1]) * spread[0])
+    assert_close(quantised_product(chip, x, weight, scale, offset, group), expected)
+
+
+def test_an_offset_is_added_before_it_meets_an_infinity():
+    x, ones = np.array([[np.inf, 1]], np.float16), np.ones(2, np.float16)
+    weight = from_buffer(blocks_of(np.full((2, 2), 3, np.int8)), "INT8", (2, 2), format="FRACTAL_NZ")
+    assert quantised_product(A2, x, weight, ones, -ones).tolist() == [[np.inf, np.inf]]
 
 
 @pytest.mark.parametrize(

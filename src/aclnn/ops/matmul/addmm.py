@@ -9,11 +9,13 @@ from aclnn.core.status import invalid
 from aclnn.ir.array import full
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
-from aclnn.ops.declaration import Operator, Results
-from aclnn.ops.first_declarations import attribute, declare_in_place, operator, output, scalar, tensor
+from aclnn.ops.declaration import Operator, Results, declare_in_place, operator
+from aclnn.ops.matmul import products
 from aclnn.ops.matmul.cube import CubeMath, product_dtype
-from aclnn.ops.matmul.products import FLOATS, cube_product, product_shape, require_cube_dtypes
+from aclnn.ops.matmul.layouts import is_blocked
+from aclnn.ops.matmul.products import FLOATS, product_shape, require_cube_dtypes
 from aclnn.ops.promotion import promote
 
 _NEGLIGIBLE = 2.0**-23  # a factor up to FLOAT's epsilon counts as zero
@@ -23,21 +25,13 @@ def _results(x: Operand, left: Operand, right: Operand, *_: object) -> Results:
     return [(promote(x.dtype, left.dtype, right.dtype), product_shape(left, right))]
 
 
-def _adding(name: str, left: str, right: str) -> Callable[[Callable[..., None]], Operator]:
-    return operator(
-        name,
-        *(tensor(each, FLOATS) for each in ("self", left, right)),
-        scalar("beta"),
-        scalar("alpha"),
-        output("out", FLOATS),
-        attribute("int8_t cubeMathType"),
-        header=f"aclnn_{name.lower()}.h",
-        library="nn",
-        results=_results,
-    )
+def _adding(name: str, left: str, right: str, step: str) -> Callable[[Callable[..., None]], Operator]:
+    signature = f"""{name}(Tensor self, Tensor {left}, Tensor {right}, Scalar beta = 1, Scalar alpha = 1,
+    out Tensor out, int8_t cubeMathType = 0)"""
+    return operator(signature, f"nn/{name.lower()}", FLOATS, results=_results, step=Step(step))
 
 
-@_adding("Addmm", "mat1", "mat2")
+@_adding("Addmm", "mat1", "mat2", "MatMul")
 def addmm(
     call: Composer, x: Operand, left: Operand, right: Operand, beta: Scalar, alpha: Scalar, out: Operand, mode: int
 ) -> None:
@@ -50,15 +44,15 @@ def addmm(
     for matrix in (left, right):
         checks.require_rank(matrix, 2)
     shape = product_shape(left, right)
+    products.refuse_fractal_nz(x)
     checks.require_rank_at_most(call, 2, x)
     if 0 in shape and out.is_empty and broadcast_shapes(x.shape, shape) is not None:
         return _require_mode(call, mode)
     _require_shapes(x, out, shape)
-    factor = alpha.value.real
-    _write_sum(call, x, left, right, beta.value.real, None if abs(factor) <= _NEGLIGIBLE else factor, out, mode)
+    _write_sum(call, x, left, right, _factor(call, "beta", beta), _factor(call, "alpha", alpha), out, mode)
 
 
-@_adding("Baddbmm", "batch1", "batch2")
+@_adding("Baddbmm", "batch1", "batch2", "BatchMatMul")
 def baddbmm(
     call: Composer, x: Operand, left: Operand, right: Operand, beta: Scalar, alpha: Scalar, out: Operand, mode: int
 ) -> None:
@@ -76,11 +70,24 @@ def baddbmm(
     if 0 in shape and not x.is_empty:
         raise invalid(f"{x.name} has shape {list(x.shape)}, but must be empty, as the product is")
     _require_shapes(x, out, shape)
-    _write_sum(call, x, left, right, beta.value.real, alpha.value.real, out, mode)
+    for other in (right, out):
+        if not (is_blocked(left) or is_blocked(other)):
+            checks.require_same_format(other, left)
+    _write_sum(call, x, left, right, _factor(call, "beta", beta), alpha.value.real, out, mode)
 
 
-declare_in_place(addmm, const=True)
-declare_in_place(baddbmm, const=True)
+declare_in_place(addmm, "const Tensor selfRef")
+declare_in_place(baddbmm, "const Tensor selfRef")
+
+
+def _factor(call: Composer, name: str, given: Scalar) -> float | None:
+    """None leaves its term out."""
+    factor = given.value.real
+    if not abs(factor) <= _NEGLIGIBLE:
+        return factor
+    if factor:
+        call.depart(f"{name} is {factor}, which a card takes for 0")
+    return None
 
 
 def _require_shapes(x: Operand, out: Operand, shape: Shape) -> None:
@@ -95,15 +102,17 @@ def _require_mode(call: Composer, mode: int) -> None:
 
 
 def _write_sum(
-    call: Composer, x: Operand, left: Operand, right: Operand, beta: float, alpha: float | None, out: Operand, mode: int
+    call: Composer, x: Operand, a: Operand, b: Operand, beta: float | None, alpha: float | None, out: Operand, mode: int
 ) -> None:
-    """Without `alpha`, the product is left out."""
-    checks.require_plain_format(x, out)
     _require_mode(call, mode)
+    products.require_unblocked(x, out)
     if out.is_empty:
         return
-    if alpha is None or left.is_empty:
-        return call.write(out, full(out.shape, 0, DType.FLOAT) if abs(beta) <= _NEGLIGIBLE else call.read(x) * beta)
-    product, dtype = cube_product(call, mode, left, right), product_dtype(call, mode, left, right, out)
-    product = (product if dtype is out.dtype else product.rounded(dtype)) * alpha
-    call.write(out, product if abs(beta) <= _NEGLIGIBLE else product + call.read(x) * beta)
+    if alpha is None or a.is_empty:
+        scaled = full(out.shape, 0, DType.FLOAT) if beta is None else (call.read(x) * beta).broadcast_to(out.shape)
+        return call.write(out, call.step(Step("Fill" if beta is None else "Muls"), scaled, out.dtype))
+    product, dtype = products.cube_product(call, mode, a, b), product_dtype(call, mode, a, b, out)
+    is_bias = x.rank == 1 and alpha == beta == 1  # which the product's kernel adds before it rounds
+    if dtype is not out.dtype or (call.saturates and not is_bias):
+        product = call.round(product, dtype).to(DType.FLOAT)
+    call.write(out, product * alpha if beta is None else product * alpha + call.read(x) * beta)

@@ -21,21 +21,25 @@ class CubeMath(IntEnum):
     USE_FP32_ADD = 4
 
 
+_KEEP_WITH_FLOAT_SUMS = -1
 _DOWN_TO_FLOAT16 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_FP16)
 _DOWN_TO_HF32 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_HF32)
 
 
 def multiplies_only_halves(chip: Chip) -> bool:
+    """In a convolution or a pooling. For a matrix product, CANN counts the 310B among these too."""
     return chip.family in (Family.ASCEND310P, Family.ASCEND910)
 
 
-def cube_dtype(call: Composer, cube_math_type: int, *operands: Operand) -> DType:
+def cube_dtype(call: Composer, cube_math_type: int, *operands: Operand, is_product: bool = False) -> DType:
     """Checks `cubeMathType`, and gives the dtype in which the chip multiplies. HF32 counts as FLOAT."""
+    if is_product and cube_math_type == _KEEP_WITH_FLOAT_SUMS and not call.chip.is_950:
+        cube_math_type = CubeMath.KEEP_DTYPE
     if not 0 <= cube_math_type < len(CubeMath):
         known = ", ".join(f"{mode.value} ({mode.name})" for mode in CubeMath)
         raise invalid(f"cubeMathType is {cube_math_type}, but must be one of {known}")
     mode, given = CubeMath(cube_math_type), {x.dtype for x in operands}
-    if multiplies_only_halves(call.chip):
+    if call.chip.is_before_a2 if is_product else multiplies_only_halves(call.chip):
         for x in operands:
             if x.dtype is DType.FLOAT and mode not in _DOWN_TO_FLOAT16:
                 raise invalid(
@@ -59,8 +63,8 @@ def cube_operands(call: Composer, cube_math_type: int, dtype: DType, *operands: 
 
 def product_dtype(call: Composer, cube_math_type: int, left: Operand, right: Operand, out: Operand) -> DType:
     """What the sums are rounded to before their cast to `out`. Even a FLOAT `out` may get FLOAT16's values."""
-    dtype = cube_dtype(call, cube_math_type, left, right)
-    is_narrowed = not (left.dtype is right.dtype is dtype or multiplies_only_halves(call.chip))
+    dtype = cube_dtype(call, cube_math_type, left, right, is_product=True)
+    is_narrowed = not (left.dtype is right.dtype is dtype or call.chip.is_before_a2)
     return DType.FLOAT if out.dtype is DType.FLOAT and not is_narrowed else dtype
 
 

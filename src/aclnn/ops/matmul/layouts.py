@@ -6,7 +6,7 @@ FRACTAL_NZ cuts a matrix into strips of 32 bytes' width, and stores one after an
 
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Format, Shape, Spec, describe_view
-from aclnn.core.status import invalid
+from aclnn.core.status import unsupported
 from aclnn.ir import structure
 from aclnn.ir.array import Array
 from aclnn.level0.composer import Composer
@@ -35,33 +35,37 @@ def without_copy(x: Operand) -> Operand:
     return x.described_as(x.spec.densified()) if is_transposed(x.spec) else x
 
 
-def strips_shape(shape: Shape, dtype: DType) -> Shape:
+def strips_shape(shape: Shape, dtype: DType, width: int = 0) -> Shape:
     """The batch, then strips, rows and a strip's width. CANN takes any dtype but the 16-bit floats for a byte."""
     *batch, rows, columns = shape
-    width = 16 if dtype in (DType.FLOAT16, DType.BF16) else 32
+    width = width or (16 if dtype in (DType.FLOAT16, DType.BF16) else 32)
     return (*batch, -(-columns // width), rows + -rows % BLOCK_ROWS, width)
 
 
 def strips_of(call: Composer, weight: Operand) -> Operand:
     """The memory of a FRACTAL_NZ weight. Its strides say only whether it is the stored matrix or its transpose."""
     spec = weight.spec
-    if not (spec.is_contiguous or is_transposed(spec)):
-        raise invalid(f"{weight.name} is FRACTAL_NZ, so must be contiguous or transposed, but is {describe_view(spec)}")
+    if spec.rank < 2 or spec.dtype is DType.FLOAT or spec.unpacked or not (spec.is_contiguous or is_transposed(spec)):
+        raise unsupported(f"{weight.name} in FRACTAL_NZ as {describe_view(spec)}")
     stored = swapped(spec.shape) if is_transposed(spec) else spec.shape
-    return call.reinterpret(weight, spec.dtype, strips_shape(stored, spec.dtype))
+    return call.reinterpret(weight, spec.dtype, strips_shape(stored, spec.dtype, 256 // spec.dtype.bits))
 
 
 def times_strips(left: Array, strips: Array, weight: Spec) -> Array:
     """`left @ weight`, from the weight's strips. Their padding may hold anything, and is left out of the sums."""
     depth, columns = weight.shape[-2:]
     if not is_transposed(weight):
-        wide = structure.matmul(left.unsqueezed(-3), strips.sliced(-2, 0, depth)).moved(-3, -2)
-        return wide.reshape((*wide.shape[:-2], wide.shape[-2] * wide.shape[-1])).sliced(-1, 0, columns)
+        return side_by_side(structure.matmul(left.unsqueezed(-3), strips.sliced(-2, 0, depth)), columns)
     groups, products = strips.sliced(-2, 0, columns).moved(-1, -2), []
     for first, count, size in runs_of_groups(depth, width := strips.shape[-1]):
         right = groups.sliced(-3, first, first + count).sliced(-2, 0, size)
         products.append(times_groups(left.sliced(-1, first * width, first * width + count * size), right))
     return sum(products[1:], products[0])
+
+
+def side_by_side(strips: Array, columns: int) -> Array:
+    wide = strips.moved(-3, -2)
+    return wide.reshape((*wide.shape[:-2], wide.shape[-2] * wide.shape[-1])).sliced(-1, 0, columns)
 
 
 def runs_of_groups(depth: int, size: int) -> list[tuple[int, int, int]]:

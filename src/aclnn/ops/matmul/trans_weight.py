@@ -6,9 +6,9 @@ from aclnn.core.spec import Format
 from aclnn.ir import structure
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
-from aclnn.ops.declaration import no_results
-from aclnn.ops.first_declarations import in_place, operator
+from aclnn.ops.declaration import operator
 from aclnn.ops.matmul.layouts import BLOCK_ROWS, strips_shape
 
 HEADER = "aclnn_trans_matmul_weight.h"
@@ -16,7 +16,7 @@ HEADER = "aclnn_trans_matmul_weight.h"
 _WEIGHTS = ByChip("FLOAT16", on_310p="INT8", from_a2="BF16 INT8 UINT8 FLOAT8_E4M3FN HIFLOAT8")
 
 
-@operator("TransMatmulWeight", in_place("mmWeightRef", _WEIGHTS), header=HEADER, library="math", results=no_results)
+@operator("TransMatmulWeight(inout Tensor mmWeightRef)", "math/trans_matmul_weight", _WEIGHTS, step=Step("TransData"))
 def trans_matmul_weight(call: Composer, weight: Operand) -> None:
     """Reorders a weight in place into FRACTAL_NZ, the blocked format that the matrix products read.
 
