@@ -2,11 +2,14 @@
 
 from functools import reduce
 
+from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtype_groups import WIDE_UNSIGNED
 from aclnn.core.dtypes import COMPLEX_PART, DType, Kind, dtypes, is_integer, log_name
 from aclnn.core.scalar import Scalar
 from aclnn.core.status import invalid
+from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.ops import checks
 
 _ORDINARY = dtypes("BOOL UINT8 INT8 INT16 INT32 INT64 FLOAT16 BF16 FLOAT DOUBLE COMPLEX32 COMPLEX64 COMPLEX128")
 _WIDE_UNSIGNED = dtypes(WIDE_UNSIGNED)
@@ -76,8 +79,37 @@ def can_cast(source: DType, target: DType) -> bool:
     return not (is_floating(source) and is_integer(target))
 
 
-def common_dtype(*operands: Operand) -> DType:
+def common_dtype(*operands: Operand | Scalar) -> DType:
     return defined(promote(*(x.dtype for x in operands)), *operands)
+
+
+def usual_dtype(*values: Operand | Scalar | None) -> DType:
+    """As in PyTorch: beside tensors with axes, one without counts only by its category, and so does a scalar."""
+    tensors = [x for x in values if isinstance(x, Operand)]
+    common = promote(*(x.dtype for x in tensors))
+    leaders = [x.dtype for x in tensors if x.rank]
+    if leaders and common is not DType.DT_UNDEFINED:
+        narrow = promote_by_category(promote(*leaders), common)
+        common = common if narrow is DType.COMPLEX32 else narrow
+    return reduce(promote_with_scalar, (x.dtype for x in values if isinstance(x, Scalar)), common)
+
+
+def common_by_rank(chip: Chip, x: Operand, y: Operand) -> DType:
+    """On the 950, some operators let a tensor without axes count only by its category, as PyTorch does."""
+    if chip.is_950 and bool(x.rank) != bool(y.rank):
+        leader, follower = (x, y) if x.rank else (y, x)
+        return defined(promote_by_category(leader.dtype, follower.dtype), x, y)
+    return common_dtype(x, y)
+
+
+def common_with_scalar(chip: Chip, x: Operand, scalar: Scalar) -> DType:
+    """By each chip's most common rule."""
+    rule = promote_with_scalar if chip.is_950 else promote_with_scalar_before_950
+    return defined(rule(x.dtype, scalar.dtype), x, scalar)
+
+
+def require_computable(call: Composer, dtype: DType, supported: ByChip) -> None:
+    checks.require_dtype_in(call, "the operands' common dtype", dtype, supported)
 
 
 def defined(dtype: DType, *values: Operand | Scalar, scalar_name: str = "the scalar") -> DType:

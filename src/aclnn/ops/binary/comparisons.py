@@ -1,70 +1,73 @@
 """The six comparisons, each with a tensor and with a scalar."""
 
 from collections.abc import Callable
+from operator import ge, gt, le, lt
 
-from aclnn.core.chips import ByChip
+from aclnn.core.chips import ByChip, Chip, Family
 from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.ops import promotion
+from aclnn.level0.steps import Step
+from aclnn.ops import checks, promotion
+from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import (
-    ORDINARY,
+    SCALAR_LIMIT,
     Computation,
-    Stage,
+    Formula,
     Value,
+    cast_number,
     elementwise,
-    promoted,
-    promoted_by_rank,
-    promoted_with_scalar,
-    require_computable,
     truth_dtype,
 )
 from aclnn.ops.binary.scalars import survives_rounding
-from aclnn.ops.first_declarations import declare_in_place, output, scalar, tensor
+from aclnn.ops.declaration import declare_in_place
 
-_REAL = f"{NUMBERS} BOOL"
 _ANY_OUT = f"{COMPLEX} {WIDE_UNSIGNED}"
 
 
-def _lists(everywhere: str, on_950: str = "", on_310p: str = "", on_910: str = "") -> tuple[ByChip, ByChip]:
+def _lists(everywhere: str, on_950: str = "", on_310s: str = "", on_910: str = "") -> tuple[ByChip, ByChip]:
     """For the operands and for the output, which only the 950 lets be of any ordinary dtype."""
+    names = f"{NUMBERS} BOOL {everywhere}"
     operands, out = (
-        ByChip(f"{_REAL} {everywhere}", from_a2="BF16", on_950=extra, on_310p=on_310p, on_910=on_910)
+        ByChip(names, from_a2="BF16", on_950=extra, on_310b=on_310s, on_310p=on_310s, on_910=on_910)
         for extra in (on_950, _ANY_OUT)
     )
     return operands, out
 
 
-_EQ_TENSOR = _lists(COMPLEX, "UINT64", on_310p="UINT32 UINT64", on_910="UINT32 UINT64")
-_EQ_SCALAR = _lists(COMPLEX, "UINT64", on_310p="BF16", on_910="UINT32 UINT64")
+_EQ_TENSOR = _lists(COMPLEX, "UINT64", on_310s="UINT32 UINT64", on_910="UINT32 UINT64")
+_EQ_SCALAR = _lists(COMPLEX, "UINT64", on_310s="BF16", on_910="UINT32 UINT64")
 _NE = _lists(COMPLEX, "UINT64")
 _LT = _lists(WIDE_UNSIGNED)
 _LE = _lists("UINT16", "UINT64")
-_GT = _LT[0], ORDINARY
-_GE = _LT[0], ByChip(f"{_REAL} BF16 {_ANY_OUT}")
+_GT = _LT[0], ByChip(f"{NUMBERS} BOOL {_ANY_OUT}", from_a2="BF16")
+_GE = _LT[0], ByChip(f"{NUMBERS} BOOL BF16 {_ANY_OUT}")
 
 # Before the 950, each pair of comparisons has its own rule for a scalar.
 ScalarRule = Callable[[Operand, Scalar], DType]
 
 
 def _for_inequality(x: Operand, y: Scalar) -> DType:
-    if promotion.is_complex(x.dtype):
-        return x.dtype
-    return promotion.defined(promotion.promote_with_scalar_before_950(x.dtype, y.dtype), x, y)
+    return x.dtype if promotion.is_complex(x.dtype) else promotion.promote_with_scalar_before_950(x.dtype, y.dtype)
 
 
 def _for_equality(x: Operand, y: Scalar) -> DType:
-    promoted(x, y)
+    promotion.common_dtype(x, y)
     return _for_inequality(x, y)
 
 
-def _for_less(x: Operand, y: Scalar) -> DType:
+def _converted(x: Operand, y: Scalar) -> DType:
+    """The dtype of the tensor that LtScalar makes of its scalar."""
     if promotion.is_floating(x.dtype):
         return x.dtype
-    return promotion.defined(promotion.promote(x.dtype, DType.FLOAT if y.dtype is DType.DOUBLE else y.dtype), x, y)
+    return DType.FLOAT if y.dtype is DType.DOUBLE else y.dtype
+
+
+def _for_less(x: Operand, y: Scalar) -> DType:
+    return promotion.defined(promotion.promote(x.dtype, _converted(x, y)), x, y)
 
 
 def _for_less_or_equal(x: Operand, y: Scalar) -> DType:
@@ -74,61 +77,73 @@ def _for_less_or_equal(x: Operand, y: Scalar) -> DType:
 def _for_greater(x: Operand, y: Scalar) -> DType:
     if promotion.is_floating(x.dtype) and y.dtype is DType.DOUBLE and survives_rounding(y, x.dtype, DType.DOUBLE):
         return x.dtype
-    return promoted(x, y)
+    return promotion.common_dtype(x, y)
 
 
-_ROUNDED = "A scalar of the tensor's category is first cast to the tensor's dtype, where an integer may wrap."
-_NOTES: dict[ScalarRule, str] = {
-    _for_equality: _ROUNDED,
-    _for_inequality: _ROUNDED,
-    _for_less: "With a float tensor, the scalar is first rounded to the tensor's dtype.",
-    _for_less_or_equal: "With a float tensor, the scalar is first rounded to the tensor's dtype.",
-    _for_greater: "The 950 first casts a scalar of the tensor's category to the tensor's dtype. The other chips "
-    "compare in the wider dtype, unless that cast would move a DOUBLE by at most 2^-23.",
+def _checked_operands(chip: Chip, name: str, x: Operand, y: Value) -> list[Value]:
+    """Those that are held to the list. Of the others, only the common dtype is."""
+    if name == "GtTensor" or (name == "EqTensor" and not chip.is_950):
+        return [each for each in (x, y) if each.dtype is DType.BF16 and chip.family is Family.ASCEND910]
+    if name.startswith("Ge"):
+        return [x] if name == "GeScalar" and chip.is_950 else []
+    return [x] if name == "LtScalar" and not chip.is_950 and promotion.is_floating(x.dtype) else [x, y]
+
+
+def _dtype_for_bools(chip: Chip, name: str) -> DType:
+    if name == "LeScalar" and chip.is_950:
+        return DType.BOOL
+    return {"Lt": DType.UINT8, "Le": DType.FLOAT, "Gt": DType.INT8, "Ge": DType.INT8}.get(name[:2], DType.BOOL)
+
+
+_CAST = "A scalar of the tensor's category is first cast to the tensor's dtype, where an integer may wrap."
+_ROUNDED = "With a float tensor, the scalar is first rounded to the tensor's dtype."
+_WIDENED = (
+    "The 950 first casts a scalar of the tensor's category to the tensor's dtype. The other chips compare in the wider "
+    "dtype, unless that cast would move a DOUBLE by at most 2^-23."
+)
+_KINDS: dict[str, tuple[str, Formula, str, ScalarRule, str]] = {
+    "Eq": ("==", Array.equals, "Equal", _for_equality, _CAST),
+    "Ne": ("!=", Array.differs, "NotEqual", _for_inequality, _CAST),
+    "Lt": ("<", lt, "Less", _for_less, _ROUNDED + SCALAR_LIMIT),
+    "Le": ("<=", le, "LessEqual", _for_less_or_equal, _ROUNDED),
+    "Gt": (">", gt, "Greater", _for_greater, _WIDENED),
+    "Ge": (">=", ge, "GreaterEqual", _for_greater, _WIDENED + SCALAR_LIMIT),
 }
 _WITH_CONST_SELF_REF = ("EqTensor", "EqScalar", "LtTensor", "LtScalar", "GtTensor")
 _UNCHECKED_IF_EMPTY = ("NeTensor", "LeTensor")
 
 
-def _comparison(
-    short: str,
-    sign: str,
-    formula: Callable[[Array, Array], Array],
-    scalar_rule: ScalarRule,
-    lists: tuple[ByChip, ByChip],
-    scalar_lists: tuple[ByChip, ByChip] | None = None,
-) -> None:
-    def declare(form: str, operands: ByChip, out: ByChip) -> None:
-        name, is_scalar = short + form, form == "Scalar"
-        ending = f", a scalar.\n\n{_NOTES[scalar_rule]}" if is_scalar else "."
+def _comparison(short: str, form: str, operands: ByChip, outs: ByChip) -> None:
+    name, (sign, formula, step, scalar_rule, note) = short + form, _KINDS[short]
+    first_rules = (rules.UNLESS_EMPTY,) if name in _UNCHECKED_IF_EMPTY else ()
 
-        @elementwise(
-            name,
-            tensor("self", operands),
-            scalar("other", operands) if is_scalar else tensor("other", operands),
-            output("out", out),
-            header=f"aclnn_{short}_{form}.h".lower(),
-            doc=f"Whether self {sign} other{ending}",
-            gives=truth_dtype,
-            empty_skips=Stage.DTYPES if name in _UNCHECKED_IF_EMPTY else None,
-        )
-        def declared(call: Composer, x: Operand, y: Value, out: Operand) -> Computation:
-            if isinstance(y, Operand):
-                dtype = promoted_by_rank(call, x, y)
-            else:
-                dtype = promoted_with_scalar(call, x, y) if call.chip.is_950 else scalar_rule(x, y)
-            require_computable(call, dtype, operands)
-            return Computation(dtype, formula, (x, y))
+    @elementwise(
+        f"{name}(Tensor self, {form} other, out Tensor out)",
+        f"{short}_{form}".lower(),
+        {"self other": operands, "out": outs},
+        gives=truth_dtype,
+        rules=(*first_rules, rules.few_axes, rules.broadcasts),
+        doc=f"Whether self {sign} other" + (f", a scalar.\n\n{note}" if form == "Scalar" else "."),
+    )
+    def declared(call: Composer, x: Operand, y: Value, out: Operand) -> Computation:
+        for each in _checked_operands(call.chip, name, x, y):
+            checks.require_dtype_in(call, getattr(each, "name", "other"), each.dtype, operands)
+        checks.require_supported(call, outs, out)
+        if isinstance(y, Operand):
+            common = promotion.common_by_rank(call.chip, x, y)
+        else:
+            common = promotion.common_with_scalar(call.chip, x, y) if call.chip.is_950 else scalar_rule(x, y)
+        promotion.require_computable(call, common, operands)
+        dtype = _dtype_for_bools(call.chip, name) if common is DType.BOOL else common
+        if name == "LtScalar" and isinstance(y, Scalar) and not call.chip.is_950:
+            return Computation(Step(step), lambda a: a < cast_number(call, y, _converted(x, y), dtype), dtype, (x,))
+        return Computation(Step(step), formula, dtype, (x, y))
 
-        declare_in_place(declared, const=name in _WITH_CONST_SELF_REF)
-
-    declare("Tensor", *lists)
-    declare("Scalar", *(scalar_lists or lists))
+    declare_in_place(declared, f"{'const ' * (name in _WITH_CONST_SELF_REF)}Tensor selfRef")
 
 
-_comparison("Eq", "==", Array.equals, _for_equality, _EQ_TENSOR, _EQ_SCALAR)
-_comparison("Ne", "!=", Array.differs, _for_inequality, _NE)
-_comparison("Lt", "<", lambda a, b: a < b, _for_less, _LT)
-_comparison("Le", "<=", lambda a, b: a <= b, _for_less_or_equal, _LE)
-_comparison("Gt", ">", lambda a, b: a > b, _for_greater, _GT)
-_comparison("Ge", ">=", lambda a, b: a >= b, _for_greater, _GE)
+_comparison("Eq", "Tensor", *_EQ_TENSOR)
+_comparison("Eq", "Scalar", *_EQ_SCALAR)
+for _short, _both in {"Ne": _NE, "Lt": _LT, "Le": _LE, "Gt": _GT, "Ge": _GE}.items():
+    _comparison(_short, "Tensor", *_both)
+    _comparison(_short, "Scalar", *_both)

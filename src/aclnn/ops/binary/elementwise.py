@@ -1,66 +1,44 @@
-"""What this family shares: the checks of dtypes, ranks and shapes, and the way from operands to the output."""
+"""What this family shares: its declaration, and the way from operands to the output."""
 
+import inspect
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
-from functools import reduce
 from typing import Any, NamedTuple
 
 from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS
 from aclnn.core.dtypes import DType, Kind, log_name
 from aclnn.core.scalar import Scalar
-from aclnn.core.status import AclnnError, Status, unsupported
-from aclnn.ir.array import Array, computed_in
+from aclnn.core.status import unsupported
+from aclnn.ir.array import Array, computed_in, full
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks, promotion
+from aclnn.ops.binary.rules import USUAL, Given, Rule
 from aclnn.ops.binary.scalars import constant
-from aclnn.ops.declaration import Operator, Results
-from aclnn.ops.first_declarations import operator
+from aclnn.ops.declaration import Operator, Results, operator
 from aclnn.ops.kinds import ParamKind
-from aclnn.ops.signature import Param
+from aclnn.ops.signature import Takes, parse_signature
 
 REAL = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 REAL_OR_COMPLEX = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")
-ORDINARY = ByChip(f"{NUMBERS} BOOL {COMPLEX} {WIDE_UNSIGNED}", from_a2="BF16")
+SCALAR_LIMIT = "\n\nNot implemented: a scalar of FLOAT8_E8M0 or of a 6-bit float."
 
 Value = Operand | Scalar
+Formula = Callable[..., Array]
 
 
 class Computation(NamedTuple):
-    """The operands are cast to `dtype` and given to `formula`, after `mask` if there is one."""
+    """`step` gives `formula` of the operands, which have been brought to `dtype`.
 
+    The result is rounded to `dtype`, unless the formula has given it another one.
+    """
+
+    step: Step | None
+    formula: Formula
     dtype: DType
-    formula: Callable[..., Array]
     operands: Sequence[Value]
-    mask: Operand | None = None
-
-
-class Stage(Enum):
-    """The checks, in their order."""
-
-    DTYPES = auto()
-    SHAPES = auto()
-    PROMOTION = auto()
-
-
-def usual_dtype(*values: Value | None) -> DType:
-    """As in PyTorch: beside tensors with axes, one without counts only by its category, and so does a scalar."""
-    tensors = _tensors(values)
-    common = promotion.promote(*(x.dtype for x in tensors))
-    leaders = [x.dtype for x in tensors if x.rank]
-    if leaders and common is not DType.DT_UNDEFINED:
-        narrow = promotion.promote_by_category(promotion.promote(*leaders), common)
-        common = common if narrow is DType.COMPLEX32 else narrow
-    return reduce(promotion.promote_with_scalar, (x.dtype for x in values if isinstance(x, Scalar)), common)
-
-
-def floating(dtype: DType) -> DType:
-    return DType.FLOAT if promotion.is_integral(dtype) else dtype
-
-
-def floating_dtype(*values: Value) -> DType:
-    return floating(usual_dtype(*values))
+    casts: bool = True  # False where the kernel takes the tensors in their own dtypes
 
 
 def truth_dtype(*values: Value) -> DType:
@@ -68,113 +46,74 @@ def truth_dtype(*values: Value) -> DType:
 
 
 def elementwise(
-    name: str,
-    *params: Param,
-    header: str,
-    doc: str,
-    gives: Callable[..., DType] = usual_dtype,
-    plain_formats: bool = False,
-    any_rank: bool = False,
-    empty_skips: Stage | None = None,
+    signature: str,
+    stem: str,
+    takes: Takes,
+    *,
+    gives: Callable[..., DType] = promotion.usual_dtype,
+    rules: Sequence[Rule] = USUAL,
+    doc: str = "",
 ) -> Callable[[Callable[..., Computation]], Operator]:
     """Declares an operator by a function that takes the C arguments, checks their promotion and says what to compute.
 
-    Each argument is first held to the dtypes of its parameter, and the output to the shape of the inputs. `gives`
-    chooses the dtype of an output that the caller leaves to us. An empty input is spared the checks from `empty_skips`
-    on.
+    The `rules` are checked first. `gives` chooses the dtype of an output that the caller leaves to us.
     """
+    params = parse_signature(signature, takes)[1]
 
     def results(*inputs: Any) -> Results:
-        return [] if params[0].is_in_place else [(gives(*inputs), checks.broadcast_shape(*_tensors(inputs)))]
+        return [(gives(*inputs), checks.broadcast_shape(*_tensors(inputs)))]
 
     def declare(choose: Callable[..., Computation]) -> Operator:
         def compose(call: Composer, *arguments: Any) -> None:
-            given = list(zip(params, arguments, strict=True))
-            _require_one_optional(given)
-            out = next(value for param, value in given if param.is_output)
-            inputs = _tensors([value for param, value in given if param.is_input])
+            named = dict(zip(params, arguments, strict=True))
+            inputs = _tensors([value for param, value in named.items() if param.is_input])
+            given = Given(named, inputs, next(value for param, value in named.items() if param.is_output))
             is_empty = any(x.is_empty for x in inputs)
-            skipped = empty_skips if is_empty else None
-            if skipped is Stage.DTYPES:
-                return
-            for param, value in given:
-                if param.dtypes and value is not None:
-                    checks.require_dtype_in(call, getattr(value, "name", param.name), value.dtype, param.dtypes)
-            if not any_rank:
-                checks.require_rank_at_most(call, checks.MOST_AXES, *inputs, out)
-            if plain_formats:
-                checks.require_plain_format(*inputs, out)
-            if skipped is Stage.SHAPES:
-                return
-            checks.require_shape(out, checks.broadcast_shape(*inputs))
-            if skipped is Stage.PROMOTION:
-                return
+            for rule in rules:
+                if rule:
+                    rule(call, given)
+                elif is_empty:
+                    return
             computation = choose(call, *arguments)
             if not is_empty:
-                _compute(call, computation, out)
+                _compute(call, computation, given)
 
-        noted = _with_limits(doc, params)
-        return operator(name, *params, header=header, library="math", results=results, doc=noted)(compose)
+        text = inspect.cleandoc(doc or choose.__doc__ or "")
+        if any(param.kind is ParamKind.SCALAR and not param.dtypes for param in params):
+            text += SCALAR_LIMIT
+        return operator(signature, f"math/{stem}", takes, results=results, step=None, doc=text)(compose)
 
     return declare
-
-
-def _with_limits(doc: str, params: Sequence[Param]) -> str:
-    """Notes what `_compute` refuses, where no list of dtypes rules it out first."""
-    unlisted = [param for param in params if param.dtypes is None]
-    limits = [f"a 4-bit `{param.name}`" for param in unlisted if param.is_output]
-    if any(param.kind is ParamKind.SCALAR for param in unlisted):
-        limits.append("a scalar of a non-numeric dtype")
-    return f"{doc}\n\nNot implemented: {', and '.join(limits)}." if limits else doc
-
-
-def _require_one_optional(given: Sequence[tuple[Param, Any]]) -> None:
-    optional = {param.name: value for param, value in given if param.is_optional}
-    if optional and all(value is None for value in optional.values()):
-        reason = f"{' and '.join(optional)} are null, but at least one is required"
-        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
 
 
 def _tensors(values: Sequence[Any]) -> list[Operand]:
     return [x for x in values if isinstance(x, Operand)]
 
 
-def _compute(call: Composer, computation: Computation, out: Operand) -> None:
-    dtype, formula, operands, mask = computation
-    masks = [_read(call, mask, DType.BOOL)] if mask else []
-    values = formula(*masks, *(_read(call, x, dtype) for x in operands))
+def _compute(call: Composer, computation: Computation, given: Given) -> None:
+    step, formula, dtype, operands, casts = computation
+
+    def read(x: Value) -> Array:
+        if isinstance(x, Scalar):
+            return number(call, x, dtype)
+        return call.read(x, dtype) if casts else call.read(x).to(computed_in(dtype))
+
+    values = formula(*map(read, operands))
     result = dtype if values.dtype is computed_in(dtype) else values.dtype
-    if out.dtype.bits < 8:
-        raise unsupported(f"{out.name} of {log_name(out.dtype)}")
-    call.write(out, values, result)
+    call.write(given.out, call.step(step, values, result, by=dtype) if step else values.to(result), result)
+    for param, value in given.arguments.items():
+        if isinstance(value, Scalar) and value.dtype.kind is Kind.OPAQUE:
+            raise unsupported(f"{param.name} of {log_name(value.dtype)}")
 
 
-def _read(call: Composer, x: Value, dtype: DType) -> Array:
-    if isinstance(x, Operand):
-        return call.read(x, dtype)
-    if x.dtype.kind is Kind.OPAQUE:
-        raise unsupported(f"a scalar of {log_name(x.dtype)}")
-    return constant(x, dtype)
+def number(call: Composer, scalar: Scalar, dtype: DType) -> Array:
+    """As CANN's host code converts a scalar."""
+    if promotion.is_complex(scalar.dtype) and not promotion.is_complex(dtype):
+        call.depart(f"{call.chip.name} takes a scalar of {log_name(scalar.dtype)} for 0 in {log_name(dtype)}")
+        return full((), 0, computed_in(dtype))
+    return constant(scalar, dtype)
 
 
-def promoted(*values: Value) -> DType:
-    """With scalars counting as much as tensors."""
-    return promotion.defined(promotion.promote(*(x.dtype for x in values)), *values)
-
-
-def promoted_by_rank(call: Composer, x: Operand, y: Operand) -> DType:
-    """On the 950, some operators let a tensor without axes count only by its category, as PyTorch does."""
-    if call.chip.is_950 and bool(x.rank) != bool(y.rank):
-        leader, follower = (x, y) if x.rank else (y, x)
-        return promotion.defined(promotion.promote_by_category(leader.dtype, follower.dtype), x, y)
-    return promoted(x, y)
-
-
-def promoted_with_scalar(call: Composer, x: Operand, number: Scalar) -> DType:
-    """By each chip's most common rule."""
-    rule = promotion.promote_with_scalar if call.chip.is_950 else promotion.promote_with_scalar_before_950
-    return promotion.defined(rule(x.dtype, number.dtype), x, number)
-
-
-def require_computable(call: Composer, dtype: DType, supported: ByChip) -> None:
-    checks.require_dtype_in(call, "the operands' common dtype", dtype, supported)
+def cast_number(call: Composer, scalar: Scalar, own: DType, dtype: DType) -> Array:
+    """Where CANN makes a tensor of `own` from a scalar, and leaves the rest to the Cast step."""
+    return call.cast(number(call, scalar, own).to(own), dtype, "the scalar").to(computed_in(dtype))

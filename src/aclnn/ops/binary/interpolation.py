@@ -1,37 +1,43 @@
 """Linear interpolation between two tensors."""
 
 from aclnn.core.chips import ByChip
+from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
-from aclnn.ops.first_declarations import declare_in_place, operator, output, tensor
+from aclnn.ops.binary import rules
+from aclnn.ops.binary.elementwise import Computation, elementwise
+from aclnn.ops.declaration import declare_in_place
 
 _VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
 
 
-@operator(
-    "Lerp",
-    tensor("self", _VALUES),
-    tensor("end", _VALUES),
-    tensor("weight", _VALUES),
-    output("out", _VALUES),
-    header="aclnn_lerp_tensor.h",
-    library="math",
-    results=lambda x, end, weight: [(x.dtype, checks.broadcast_shape(x, end, weight))],
+def _few_axes_if_strided(call: Composer, given: rules.Given) -> None:
+    if not all(x.spec.is_contiguous for x in (*given.inputs, given.out)):
+        rules.few_axes(call, given)
+
+
+def _between(start: Array, stop: Array, share: Array) -> Array:
+    """From the nearer end, so that weights of 0 and 1 give the ends exactly."""
+    return where(share < 0.5, start + share * (stop - start), stop + (share - 1) * (stop - start))
+
+
+@elementwise(
+    "Lerp(Tensor self, Tensor end, Tensor weight, out Tensor out)",
+    "lerp_tensor",
+    _VALUES,
+    gives=lambda x, end, weight: x.dtype,
+    rules=(rules.broadcasts, _few_axes_if_strided),
 )
-def lerp(call: Composer, x: Operand, end: Operand, weight: Operand, out: Operand) -> None:
+def lerp(call: Composer, x: Operand, end: Operand, weight: Operand, out: Operand) -> Computation:
     """self + weight * (end - self).
 
     All four tensors have one dtype. They may have more than 8 axes only if all are contiguous.
     """
     checks.require_one_dtype(call, _VALUES, x, end, weight, out)
-    checks.require_shape(out, checks.broadcast_shape(x, end, weight))
-    if not all(operand.spec.is_contiguous for operand in (x, end, weight, out)):
-        checks.require_rank_at_most(call, checks.MOST_AXES, x, end, weight)
-    start, stop, share = call.read(x), call.read(end), call.read(weight)
-    # From the nearer end, so that weights of 0 and 1 give the ends exactly.
-    call.write(out, where(share < 0.5, start + share * (stop - start), stop + (share - 1) * (stop - start)))
+    return Computation(Step("Lerp"), _between, x.dtype, (x, end, weight), casts=False)
 
 
 declare_in_place(lerp)

@@ -1,137 +1,126 @@
 """Operators that give each element one of their operands: extremes, clamps and choices by a mask."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import NUMBERS
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, is_integer, log_name
 from aclnn.core.scalar import Scalar
-from aclnn.core.status import AclnnError
+from aclnn.core.status import AclnnError, Status
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, minimum, where
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
+from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import promotion
-from aclnn.ops.binary.elementwise import (
-    ORDINARY,
-    REAL,
-    Computation,
-    Stage,
-    elementwise,
-    promoted,
-    promoted_by_rank,
-    require_computable,
-    usual_dtype,
-)
-from aclnn.ops.declaration import Operator
-from aclnn.ops.first_declarations import declare_in_place, in_place, optional, output, scalar, tensor
-from aclnn.ops.kinds import ParamKind
-from aclnn.ops.signature import Param
+from aclnn.ops.binary import rules
+from aclnn.ops.binary.elementwise import REAL, Computation, Formula, Value, elementwise
+from aclnn.ops.declaration import Operator, declare_in_place
 
 _NUMBERS = ByChip(NUMBERS, from_a2="BF16")
+_SELECTED = ByChip(f"{NUMBERS} BOOL {COMPLEX} {WIDE_UNSIGNED}", from_a2="BF16", on_310b="BF16", on_310p="BF16")
 
-Choice = Callable[[Array, Array], Array]
+
+def _choice(step: str, formula: Formula, dtype: DType, operands: Sequence[Value], casts: bool = True) -> Computation:
+    """Nothing is rounded, so an infinity stays one in saturation mode too."""
+    return Computation(Step(step), lambda *values: formula(*values).to(dtype), dtype, operands, casts)
 
 
-def _extreme(name: str, choice: Choice, doc: str) -> None:
-    params = tensor("self", REAL), tensor("other", REAL), output("out", REAL)
-
-    @elementwise(name, *params, header=f"aclnn_{name.lower()}.h", doc=doc)
+def _extreme(name: str, formula: Formula, for_bools: str, doc: str) -> None:
+    @elementwise(f"{name}(Tensor self, Tensor other, out Tensor out)", name.lower(), REAL, doc=doc)
     def declared(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
-        dtype = promoted_by_rank(call, x, y)
+        dtype = promotion.common_by_rank(call.chip, x, y)
         promotion.require_result_fits(dtype, out)
-        if call.chip.is_950 and x.dtype is y.dtype and is_integer(dtype) and is_integer(out.dtype):
+        may_wrap = is_integer(out.dtype) and (dtype.kind is not out.dtype.kind or dtype.bits > out.dtype.bits)
+        if call.chip.is_950 and x.dtype is y.dtype and is_integer(dtype) and may_wrap:
             dtype = out.dtype  # so the operands wrap before they are compared
-        return Computation(dtype, choice, (x, y))
+        return _choice(for_bools if dtype is DType.BOOL else name, formula, dtype, (x, y))
 
 
-_extreme("Maximum", maximum, "The larger of self and other, or NaN if either is.")
-_extreme("Minimum", minimum, "The smaller of self and other, or NaN if either is.")
+_extreme("Maximum", maximum, "LogicalOr", "The larger of self and other, or NaN if either is.")
+_extreme("Minimum", minimum, "LogicalAnd", "The smaller of self and other, or NaN if either is.")
 
 
-def _clamp(name: str, doc: str, *limits: tuple[Param, Choice]) -> Operator:
-    params, choices = zip(*limits, strict=True)
-    takes_scalars = params[0].kind is ParamKind.SCALAR
+def _has_a_bound(call: Composer, given: rules.Given) -> None:
+    if sum(value is None for value in given.arguments.values()) == 2:
+        reason = "clipValueMin and clipValueMax are null, but at least one is required"
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
+
+
+def _clamp(name: str, bounds: str, choices: Sequence[Formula], doc: str) -> Operator:
+    takes_scalars = bounds.startswith("Scalar")
+    last_rules = (rules.broadcasts, rules.UNLESS_EMPTY) if takes_scalars else (rules.UNLESS_EMPTY, rules.broadcasts)
+    note = "\n\nThe chips before the 950 cast a bound to the dtype of `out`, which truncates it for integers."
 
     @elementwise(
-        name,
-        tensor("self", _NUMBERS),
-        *params,
-        output("out", _NUMBERS),
-        header="aclnn_clamp.h",
-        doc=doc,
-        empty_skips=Stage.PROMOTION if takes_scalars else Stage.SHAPES,
+        f"{name}(Tensor self, {bounds}, out Tensor out)",
+        "clamp",
+        {"self out": _NUMBERS},
+        rules=(_has_a_bound, rules.listed_dtypes, rules.few_axes, *last_rules),
+        doc=doc + note * takes_scalars,
     )
     def declared(call: Composer, x: Operand, *arguments: Any) -> Computation:
-        *bounds, out = arguments
-        given = [bound for bound in bounds if bound is not None]
-        steps = [choice for choice, bound in zip(choices, bounds, strict=True) if bound is not None]
+        *limits, out = arguments
+        given = {choice: limit for choice, limit in zip(choices, limits, strict=True) if limit is not None}
         if takes_scalars and not call.chip.is_950:
             promotion.require_result_fits(x.dtype, out)
             dtype = out.dtype
         else:
-            dtype = usual_dtype(x, *given) if takes_scalars else promoted(x, *given)
-            require_computable(call, dtype, _NUMBERS)
+            dtype = (promotion.usual_dtype if takes_scalars else promotion.common_dtype)(x, *given.values())
+            promotion.require_computable(call, dtype, _NUMBERS)
             promotion.require_result_fits(dtype, out)
-        return Computation(dtype, lambda values, *edges: _limited(values, steps, edges), (x, *given))
+
+        def limited(values: Array, *edges: Array) -> Array:
+            for choice, edge in zip(given, edges, strict=True):
+                values = choice(values, edge)
+            return values
+
+        return _choice("ClipByValueV2", limited, dtype, (x, *given.values()))
 
     return declared
 
 
-def _limited(values: Array, choices: Sequence[Choice], bounds: Sequence[Array]) -> Array:
-    for choice, bound in zip(choices, bounds, strict=True):
-        values = choice(values, bound)
-    return values
+_BETWEEN = "self, kept between two {}.\n\nOne bound may be null. Where they cross, the upper one wins."
 
-
-def _clamp_between(name: str, kind: Callable[[str], Param], doc: str) -> None:
-    _clamp(name, doc, (optional(kind("clipValueMin")), maximum), (optional(kind("clipValueMax")), minimum))
-
-
-_BOTH_NOTE = "One bound may be null. Where they cross, the upper one wins."
-_SCALAR_NOTE = "The chips before the 950 cast a bound to the dtype of `out`, which truncates it for integers."
-
-_clamp_between("Clamp", scalar, f"self, kept between two scalars.\n\n{_BOTH_NOTE} {_SCALAR_NOTE}")
-_clamp_between("ClampTensor", tensor, f"self, kept between two tensors.\n\n{_BOTH_NOTE}")
-_clamp("ClampMin", f"self, raised to at least a scalar.\n\n{_SCALAR_NOTE}", (scalar("clipValueMin"), maximum))
-declare_in_place(
-    _clamp("ClampMax", f"self, lowered to at most a scalar.\n\n{_SCALAR_NOTE}", (scalar("clipValueMax"), minimum)),
-    const=True,
-)
-declare_in_place(_clamp("ClampMinTensor", "self, raised to at least a tensor.", (tensor("clipValueMin"), maximum)))
-declare_in_place(_clamp("ClampMaxTensor", "self, lowered to at most a tensor.", (tensor("max"), minimum)))
+_clamp("Clamp", "Scalar? clipValueMin, Scalar? clipValueMax", (maximum, minimum), _BETWEEN.format("scalars"))
+_clamp("ClampTensor", "Tensor? clipValueMin, Tensor? clipValueMax", (maximum, minimum), _BETWEEN.format("tensors"))
+_clamp("ClampMin", "Scalar clipValueMin", [maximum], "self, raised to at least a scalar.")
+_lowered = _clamp("ClampMax", "Scalar clipValueMax", [minimum], "self, lowered to at most a scalar.")
+declare_in_place(_lowered, "const Tensor selfRef")
+declare_in_place(_clamp("ClampMinTensor", "Tensor clipValueMin", [maximum], "self, raised to at least a tensor."))
+declare_in_place(_clamp("ClampMaxTensor", "Tensor max", [minimum], "self, lowered to at most a tensor."))
 
 
 @elementwise(
-    "SWhere",
-    tensor("condition", ByChip("BOOL UINT8")),
-    tensor("self", ORDINARY),
-    tensor("other", ORDINARY),
-    output("out", ORDINARY),
-    header="aclnn_s_where.h",
-    doc="self where condition holds, and other elsewhere.",
-    gives=lambda condition, x, y: usual_dtype(x, y),
-    empty_skips=Stage.PROMOTION,
+    "SWhere(Tensor condition, Tensor self, Tensor other, out Tensor out)",
+    "s_where",
+    {"condition": ByChip("BOOL UINT8"), "self other out": _SELECTED},
+    gives=lambda condition, x, y: promotion.usual_dtype(x, y),
+    rules=(*rules.USUAL, rules.UNLESS_EMPTY),
 )
 def s_where(call: Composer, condition: Operand, x: Operand, y: Operand, out: Operand) -> Computation:
-    try:
-        dtype = promoted(x, y)
-    except AclnnError as error:  # on a card it is the cast that notices
-        raise step_failed(error.reason) from None
+    """self where condition holds, and other elsewhere.
+
+    The 310B and the 310P accept BF16, but have no kernel for it.
+    """
+    dtype = promotion.promote(x.dtype, y.dtype)
+    if dtype is DType.DT_UNDEFINED:  # on a card it is the cast that notices
+        raise step_failed(f"self is {log_name(x.dtype)} and other is {log_name(y.dtype)}, which have no common dtype")
     if dtype is DType.BOOL and out.dtype is not dtype:
         raise step_failed(f"self and other are DT_BOOL, so out must be too, but it is {log_name(out.dtype)}")
-    return Computation(dtype, where, (x, y), mask=condition)
+    if dtype is DType.BF16 and call.chip.is_before_a2:
+        call.depart(f"{call.chip.name} has no kernel that selects DT_BFLOAT16, though phase 1 does not say so")
+    return _choice("SelectV2", lambda a, b: where(call.read(condition, DType.BOOL), a, b), dtype, (x, y))
 
 
 @elementwise(
-    "InplaceMaskedFillScalar",
-    in_place("selfRef", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16")),
-    tensor("mask", ByChip("BOOL")),
-    scalar("value"),
-    header="aclnn_masked_fill_scalar.h",
-    doc="Sets selfRef to value where mask holds.",
+    "InplaceMaskedFillScalar(inout Tensor selfRef, Tensor mask, Scalar value)",
+    "masked_fill_scalar",
+    {"selfRef": ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16"), "mask": ByChip("BOOL")},
 )
 def masked_fill_scalar(call: Composer, x: Operand, mask: Operand, value: Scalar) -> Computation:
-    return Computation(x.dtype, where, (value, x), mask=mask)
+    """Sets selfRef to value where mask holds."""
+    return _choice(
+        "MaskedFill", lambda a, b: where(call.read(mask, DType.BOOL), b, a), x.dtype, (x, value), casts=False
+    )

@@ -2,17 +2,17 @@
 
 import math
 
-from aclnn.core.chips import ByChip
+from aclnn.core.chips import Family
+from aclnn.core.dtypes import DType
 from aclnn.core.status import invalid
+from aclnn.ir.array import Array, full
+from aclnn.ir.formulas import sqrt
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results
-from aclnn.ops.first_declarations import attribute, operator, optional, output, tensor
-from aclnn.ops.norm.rows import standardised
-from aclnn.ops.reduction.axes import fill
-
-_VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
+from aclnn.ops.declaration import Results, operator
+from aclnn.ops.norm.rows import FLOATS, fill_for_empty_rows, standardised
 
 _CHANNELS_NOT_SECOND = ("NHWC", "HWCN", "NDHWC")
 
@@ -25,15 +25,11 @@ def _results(
 
 
 @operator(
-    "GroupNorm",
-    tensor("self", _VALUES),
-    optional(tensor("gamma", _VALUES)),
-    optional(tensor("beta", _VALUES)),
-    *(attribute(f"int64_t {name}") for name in ("N", "C", "HxW", "group")),
-    attribute("double eps"),
-    *(output(name, _VALUES) for name in ("out", "meanOut", "rstdOut")),
-    header="aclnn_group_norm.h",
-    library="nn",
+    "GroupNorm(Tensor self, Tensor? gamma, Tensor? beta, int64_t N, int64_t C, int64_t HxW, int64_t group, "
+    "double eps = 1e-5, out Tensor out, out Tensor meanOut, out Tensor rstdOut)",
+    "nn/group_norm",
+    FLOATS,
+    step=None,
     results=_results,
 )
 def group_norm(
@@ -52,9 +48,10 @@ def group_norm(
 ) -> None:
     """Brings each group of channels to mean 0 and variance 1, and applies each channel's `gamma` and `beta`.
 
-    `N` and `C` are the first two sizes of `self`, and `HxW` is the product of the others.
+    `N` and `C` are the first two sizes of `self`, and `HxW` is the product of the others. The 310B and the 910A
+    work `rstdOut` out from the variance in the dtype of `self`.
     """
-    checks.require_supported(call, _VALUES, x)
+    checks.require_supported(call, FLOATS, x)
     for each in filter(None, (gamma, beta, out, mean_out, rstd_out)):
         checks.require_same_dtype(each, "self", x.dtype)
     _check_attributes(channels, groups, epsilon)
@@ -64,15 +61,29 @@ def group_norm(
     for each in filter(None, (gamma, beta)):
         checks.require_shape(each, (channels,))
     if x.is_empty:
-        fill(call, mean_out, 0)
-        return fill(call, rstd_out, math.nan)
+        return fill_for_empty_rows(call, mean_out, rstd_out)
+    for given, step, value in ((gamma, "OnesLike", 1), (beta, "ZerosLike", 0)):
+        if not given:
+            call.step(Step(step), full((channels,), value, x.dtype))
+    wide = DType.FLOAT if call.chip.family is Family.ASCEND910 and x.dtype is DType.FLOAT16 else None
     grouped = groups, channels // groups
     per_channel = grouped + (1,) * (x.rank - 2)
-    values, mean, rstd = standardised(call.read(x).split(1, grouped), x.rank - 1, epsilon)
-    values = values * call.read(gamma).reshape(per_channel) if gamma else values
-    call.write(out, values + call.read(beta).reshape(per_channel) if beta else values)
-    call.write(mean_out, mean)
-    call.write(rstd_out, rstd)
+    values, mean, variance = standardised(call.read(x, wide).split(1, grouped), x.rank - 1, epsilon)
+    values = values * call.read(gamma, wide).reshape(per_channel) if gamma else values
+    values = values + call.read(beta, wide).reshape(per_channel) if beta else values
+    gives_rstd = call.chip.family not in (Family.ASCEND310B, Family.ASCEND910)
+    call.write(out, call.step(Step("GroupNormSilu" if gives_rstd else "GroupNorm"), values, wide or x.dtype), wide)
+    call.write(mean_out, mean, wide)
+    if gives_rstd:
+        return call.write(rstd_out, 1 / sqrt(variance + epsilon))
+    variance = call.cast(variance, x.dtype) if wide else call.round(variance, x.dtype)
+    call.write(rstd_out, _inverse_deviation(call, variance, epsilon))
+
+
+def _inverse_deviation(call: Composer, variance: Array, epsilon: float) -> Array:
+    dtype = variance.dtype
+    total = call.step(Step("Add"), variance.to(DType.FLOAT) + full((), epsilon, dtype).to(DType.FLOAT), dtype)
+    return call.step(Step("Rsqrt"), 1 / sqrt(total.to(DType.FLOAT)), dtype)
 
 
 def _check_attributes(channels: int, groups: int, epsilon: float) -> None:

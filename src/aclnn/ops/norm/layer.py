@@ -2,32 +2,24 @@
 
 import math
 
-from aclnn.core.chips import ByChip
+from aclnn.core.chips import Chip, Family
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
+from aclnn.ir.array import full
+from aclnn.ir.formulas import sqrt
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
+from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results
-from aclnn.ops.first_declarations import attribute, int_array, operator, optional, output, tensor
-from aclnn.ops.norm.rows import standardised, statistic_shape
-from aclnn.ops.reduction.axes import fill
-
-_VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
+from aclnn.ops.declaration import Results, operator
+from aclnn.ops.norm.rows import FLOATS, fill_for_empty_rows, standardised, statistic_shape
 
 _HIGH_PRECISION, _HIGH_PERFORMANCE, _KEEP_FLOAT16 = range(3)
 
 _PARAMS = (
-    tensor("input", _VALUES),
-    int_array("normalizedShape"),
-    optional(tensor("weightOptional", _VALUES)),
-    optional(tensor("biasOptional", _VALUES)),
-    attribute("double eps"),
-    output("out", _VALUES),
-    optional(output("meanOutOptional", _VALUES)),
-    optional(output("rstdOutOptional", _VALUES)),
+    "Tensor input, IntArray normalizedShape, Tensor? weightOptional, Tensor? biasOptional, double eps = 1e-5, "
+    "out Tensor out, out Tensor? meanOutOptional, out Tensor? rstdOutOptional"
 )
 
 
@@ -55,21 +47,34 @@ def _layer_norm(
     if 0 in shape:
         return
     if x.is_empty:
-        for statistic, value in ((mean_out, 0), (rstd_out, math.nan)):
-            if statistic:
-                fill(call, statistic, value)
-        return
-    values, mean, rstd = standardised(call.read(x), len(row), epsilon)
+        return fill_for_empty_rows(call, mean_out, rstd_out)
+    learned_dtype = learned[0].dtype if learned else x.dtype
+    for given, value in ((weight, 1), (bias, 0)):
+        if not (given or call.chip.is_950):
+            call.step(Step("Fill"), full(row, value, learned_dtype))
+    values, mean, variance = standardised(call.read(x), len(row), epsilon)
     values = values * call.read(weight) if weight else values
-    call.write(out, values + call.read(bias) if bias else values, x.dtype)
-    for statistic, result in ((mean_out, mean), (rstd_out, rstd)):
+    values = values + call.read(bias) if bias else values
+    is_v4 = _suits_v4(call.chip, x.dtype, learned_dtype, math.prod(row))
+    call.write(out, call.step(Step("LayerNormV4" if is_v4 else "LayerNormV3"), values, x.dtype), x.dtype)
+    for statistic, result in ((mean_out, mean), (rstd_out, 1 / sqrt(variance + epsilon))):
         if statistic:
             checks.require_result_shape(statistic, shape, step_failed)
-            call.write(statistic, result, DType.FLOAT)
+            call.write(statistic, result, DType.FLOAT if is_v4 else learned_dtype)
+
+
+def _suits_v4(chip: Chip, dtype: DType, learned_dtype: DType, length: int) -> bool:
+    """The kernel that gives its statistics as FLOAT. The other gives them in the weight's dtype."""
+    if chip.family is Family.ASCEND310P:
+        return dtype is DType.FLOAT16 and length in (20, 40)
+    if chip.family in (Family.A2, Family.A3):
+        is_short_and_ragged = length < 64 and length * dtype.bits % 256 != 0
+        return is_short_and_ragged or (dtype is learned_dtype is DType.BF16 and length in (1024, 4096))
+    return chip.is_950
 
 
 def _check_dtypes(call: Composer, x: Operand, learned: list[Operand], outputs: list[Operand]) -> None:
-    checks.require_supported(call, _VALUES, x, *learned, *outputs)
+    checks.require_supported(call, FLOATS, x, *learned, *outputs)
     for each in learned:
         if each.dtype is not DType.FLOAT:
             checks.require_same_dtype(each, "input", x.dtype)
@@ -99,21 +104,21 @@ def _check_mode(mode: int, inputs: list[Operand]) -> None:
 
 
 operator(
-    "LayerNorm",
-    *_PARAMS,
-    header="aclnn_layer_norm.h",
-    library="nn",
+    f"LayerNorm({_PARAMS})",
+    "nn/layer_norm",
+    FLOATS,
     results=_results,
-    doc="Brings the last axes, those of `normalizedShape`, to mean 0 and variance 1, and applies a weight and a bias.",
+    step=None,
+    doc="Brings the last axes, those of `normalizedShape`, to mean 0 and variance 1, and applies a weight and a bias."
+    "\n\nFor most lengths of a row, the chips before the 950 round the statistics to the weight's dtype first.",
 )(_layer_norm)
 
 operator(
-    "LayerNormWithImplMode",
-    *_PARAMS,
-    attribute("int implMode"),
-    header="aclnn_layer_norm.h",
-    library="nn",
+    f"LayerNormWithImplMode({_PARAMS}, int implMode = 0)",
+    "nn/layer_norm",
+    FLOATS,
     results=_results,
+    step=None,
     doc="LayerNorm, with leave for a card to trade precision for speed.\n\n"
     "`implMode` is checked as on a card, but all three modes are computed in FLOAT here.",
 )(_layer_norm)

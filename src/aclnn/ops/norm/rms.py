@@ -9,13 +9,12 @@ from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import Results
-from aclnn.ops.first_declarations import attribute, operator, optional, output, tensor
-from aclnn.ops.norm.rows import inverse_rms, statistic_shape
+from aclnn.ops.declaration import Results, operator
+from aclnn.ops.norm.rows import FLOATS, inverse_rms, statistic_shape
 
-_VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
+_NORMALISED = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_310b="FLOAT FLOAT16")
 _ADDENDS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
-_NARROW = ByChip("FLOAT16", from_a2="BF16")
+_PASSED = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16", on_910="BF16")  # by AddRmsNorm's checks
 _STATISTIC = ByChip("FLOAT")
 
 
@@ -24,22 +23,20 @@ def _results(x: Operand, gamma: Operand) -> Results:
 
 
 @operator(
-    "RmsNorm",
-    tensor("x", _VALUES),
-    tensor("gamma", _VALUES),
-    attribute("double epsilon"),
-    output("yOut", _VALUES, const=True),
-    output("rstdOut", _STATISTIC, const=True),
-    header="aclnn_rms_norm.h",
-    library="nn",
+    "RmsNorm(Tensor x, Tensor gamma, double epsilon = 1e-6, out const Tensor yOut, out const Tensor rstdOut)",
+    "nn/rms_norm",
+    {"x gamma yOut": _NORMALISED, "rstdOut": _STATISTIC},
     results=lambda x, gamma, epsilon: _results(x, gamma),
 )
 def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Operand, rstd: Operand) -> None:
     """`x * rstd * gamma`, where `rstd` is `1 / sqrt(mean(x * x) + epsilon)` over the last axes, those of `gamma`.
 
-    From the A2 on, `gamma` may be FLOAT whatever `x` is. `rstdOut` may leave out its last axes of size 1.
+    From the A2 on, `gamma` may be FLOAT whatever `x` is. `rstdOut` may leave out its last axes of size 1. On the
+    310P, the last axis must hold at least 32 bytes. The 310B has no kernel.
     """
-    checks.require_supported(call, _VALUES, x, gamma)
+    if call.chip.family is Family.ASCEND310B:
+        raise AclnnError(Status.ACLNN_ERR_INNER_FIND_KERNEL_ERROR, f"{call.chip.name} has no kernel for this operator")
+    checks.require_supported(call, FLOATS, x, gamma)
     if gamma.dtype is not DType.FLOAT or call.chip.is_before_a2:
         checks.require_same_dtype(gamma, "x", x.dtype)
     checks.require_same_dtype(y, "x", x.dtype)
@@ -56,6 +53,8 @@ def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Oper
     shape = statistic_shape(x, gamma.rank)
     if rstd.shape != shape[: rstd.rank] or rstd.size != math.prod(shape):
         raise checks.tiling_failed(f"rstdOut has shape {list(rstd.shape)}, but must have shape {list(shape)}")
+    if call.chip.family is Family.ASCEND310P and x.shape[-1] * x.dtype.bits < 256:
+        raise checks.tiling_failed(f"x has shape {list(x.shape)}; {call.chip.name} needs 32 bytes in the last axis")
     _require_epsilon(epsilon)
     values = call.read(x)
     scale = inverse_rms(values, gamma.rank, epsilon)
@@ -64,16 +63,10 @@ def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Oper
 
 
 @operator(
-    "AddRmsNorm",
-    tensor("x1", _ADDENDS),
-    tensor("x2", _ADDENDS),
-    tensor("gamma", _ADDENDS),
-    attribute("double epsilon"),
-    output("yOut", _ADDENDS),
-    optional(output("rstdOut", _STATISTIC)),
-    optional(output("xOut", _ADDENDS)),
-    header="aclnn_add_rms_norm.h",
-    library="nn",
+    "AddRmsNorm(Tensor x1, Tensor x2, Tensor gamma, double epsilon = 1e-6, out Tensor yOut, out Tensor? rstdOut, "
+    "out Tensor? xOut)",
+    "nn/add_rms_norm",
+    {"x1 x2 gamma yOut xOut": _ADDENDS, "rstdOut": _STATISTIC},
     results=lambda x1, x2, gamma, epsilon: [*_results(x1, gamma), (x1.dtype, x1.shape)],
 )
 def add_rms_norm(
@@ -89,17 +82,15 @@ def add_rms_norm(
     """RmsNorm of `x1 + x2`, which is written to `xOut` too.
 
     With FLOAT16 and BF16, `rstdOut` may be null, and then `xOut` too. `gamma` then has the shape [1, n], for a last
-    axis of size n.
+    axis of size n. The chips before the 950 round a FLOAT16 sum before they normalise it.
     """
     if rstd and not total:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "xOut is null, but a tensor is required beside rstdOut")
-    if call.chip.family is Family.ASCEND910:
-        raise step_failed(f"{call.chip.name} has no kernel for this operator")
-    checks.require_supported(call, _ADDENDS, x1)
+    checks.require_supported(call, _PASSED, x1)
     if rstd:
         checks.require_supported(call, _STATISTIC, rstd)
-    else:
-        checks.require_dtype_in(call, "rstdOut is null and x1", x1.dtype, _NARROW)
+    elif x1.dtype is DType.FLOAT:
+        raise invalid("rstdOut is null and x1 is DT_FLOAT, which needs rstdOut")
     for x in filter(None, (x2, gamma, y, total)):
         checks.require_same_dtype(x, "x1", x1.dtype)
     for x, most in ((x1, checks.MOST_AXES), (gamma, checks.MOST_AXES if rstd else 2)):
@@ -109,6 +100,8 @@ def add_rms_norm(
         checks.require_shape(x, x1.shape)
     if x1.is_empty or gamma.is_empty:
         return
+    if not _ADDENDS[call.chip]:
+        raise step_failed(f"{call.chip.name} has no kernel for this operator")
     _require_epsilon(epsilon)
     weights = call.read(gamma)
     if rstd:
@@ -121,6 +114,8 @@ def add_rms_norm(
             f"gamma has shape {list(gamma.shape)}, but without rstdOut needs [1, {x1.shape[-1]}]"
         )
     values = call.read(x1) + call.read(x2)
+    if x1.dtype is DType.FLOAT16 and not call.chip.is_950:
+        values = call.round(values, x1.dtype).to(values.dtype)
     scale = inverse_rms(values, weights.rank, epsilon)
     for out, result in ((y, values * scale * weights), (total, values), (rstd, scale)):
         if out:

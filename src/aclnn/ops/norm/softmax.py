@@ -4,19 +4,16 @@ from aclnn.core.chips import ByChip
 from aclnn.ir.formulas import exp, log
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
+from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.declaration import like_first
-from aclnn.ops.first_declarations import attribute, operator, output, tensor
-from aclnn.ops.reduction.axes import read_with_an_axis
+from aclnn.ops.declaration import operator
+from aclnn.ops.norm.rows import FLOATS
 
 _SCORES = ByChip("FLOAT FLOAT16 DOUBLE", from_a2="BF16")
-_LOGITS = ByChip("FLOAT FLOAT16", from_a2="BF16")
-
-_PARAMS = tensor("self", _SCORES), attribute("int64_t dim"), output("out", _SCORES)
+_PARAMS = "(Tensor self, int64_t dim = -1, out Tensor out)"
 
 
-@operator("Softmax", *_PARAMS, header="aclnn_softmax.h", library="nn", results=like_first)
+@operator(f"Softmax{_PARAMS}", "nn/softmax", _SCORES, step=Step("SoftmaxV2"))
 def softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     """The exponentials, scaled to add up to 1 along `dim`.
 
@@ -25,18 +22,20 @@ def softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     if x.is_empty:
         return
     axis = _checked_axis(call, x, dim, out)
-    scores = read_with_an_axis(call, x)
+    scores = call.read(x).reshape(x.shape or (1,))
     weights = exp(scores - scores.max(axis))
     call.write(out, weights * (1 / weights.sum(axis)), x.dtype)
 
 
-@operator("LogSoftmax", *_PARAMS, header="aclnn_logsoftmax.h", library="nn", results=like_first)
+@operator(f"LogSoftmax{_PARAMS}", "nn/logsoftmax", _SCORES, step=Step("LogSoftmaxV2"))
 def log_softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     """The logarithm of the softmax along `dim`, after converting the elements to the dtype of `out`."""
     axis = _checked_axis(call, x, dim, out)
-    scores = read_with_an_axis(call, x, out.dtype)
+    if x.is_empty:
+        return
+    scores = call.read(x, out.dtype).reshape(x.shape or (1,))
     shifted = scores - scores.max(axis)
-    call.write(out, shifted - log(exp(shifted).sum(axis)))
+    call.write(out, shifted - log(exp(shifted).sum(axis)), out.dtype)
 
 
 def _checked_axis(call: Composer, x: Operand, dim: int, out: Operand) -> int:
@@ -48,18 +47,14 @@ def _checked_axis(call: Composer, x: Operand, dim: int, out: Operand) -> int:
 
 
 @operator(
-    "SoftmaxCrossEntropyWithLogits",
-    tensor("features", _LOGITS),
-    tensor("labels", _LOGITS, const=False),
-    output("loss", _LOGITS),
-    output("backprop", _LOGITS),
-    header="aclnn_softmax_cross_entropy_with_logits.h",
-    library="nn",
+    "SoftmaxCrossEntropyWithLogits(Tensor features, mut Tensor labels, out Tensor loss, out Tensor backprop)",
+    "nn/softmax_cross_entropy_with_logits",
+    FLOATS,
     results=lambda features, labels: [(features.dtype, features.shape[:1]), (features.dtype, features.shape)],
 )
 def cross_entropy(call: Composer, features: Operand, labels: Operand, loss: Operand, backprop: Operand) -> None:
     """For each row, `-sum(labels * log(softmax(features)))`; and `softmax(features) - labels`."""
-    checks.require_supported(call, _LOGITS, features, labels)
+    checks.require_supported(call, FLOATS, features, labels)
     for result in (loss, backprop):
         checks.require_same_dtype(result, "features", features.dtype)
     checks.require_rank_at_most(call, checks.MOST_AXES, loss, backprop)

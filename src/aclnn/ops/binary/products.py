@@ -1,0 +1,138 @@
+"""Products, alone and added to a third tensor."""
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType, dtypes
+from aclnn.core.scalar import Scalar
+from aclnn.core.spec import broadcast_shapes
+from aclnn.ir.array import Array, computed_in
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Step
+from aclnn.ops import checks, promotion
+from aclnn.ops.binary import rules
+from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise, number
+from aclnn.ops.binary.scalars import survives_rounding, value_in
+from aclnn.ops.declaration import declare_in_place
+
+HALVES = dtypes("FLOAT16 BF16")
+
+_MULTIPLIED = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT32 INT64 UINT8", from_a2="BF16")
+_DIVIDED = ByChip("FLOAT FLOAT16 DOUBLE INT64", from_a2="BF16")
+_BY_AXPY = ByChip("", from_a2="FLOAT FLOAT16 BF16 INT32", not_on_950="FLOAT FLOAT16 BF16 INT32")
+_ACCUMULATED = "Tensor self, Tensor tensor1, Tensor tensor2, Scalar value = 1"
+
+
+def product(a: Array, b: Array) -> Array:
+    return a & b if a.dtype is DType.BOOL else a * b
+
+
+def is_mixed(x: Operand, y: Value) -> bool:
+    """Add and Mul have kernels for a FLOAT tensor beside one of half its width."""
+    return isinstance(y, Operand) and any({x.dtype, y.dtype} == {DType.FLOAT, half} for half in HALVES)
+
+
+def counts_as_one(call: Composer, name: str, factor: Scalar, precision: DType, *, even_nan: bool = True) -> bool:
+    """CANN mostly asks whether a factor is neither above nor below 1."""
+    if promotion.is_complex(factor.dtype):
+        return False
+    value = value_in(factor, precision)
+    if even_nan and value != value:
+        call.depart(f"{name} is NaN, which {call.chip.name} takes for 1")
+        return True
+    return bool(value == 1)
+
+
+def scalar_dtype(call: Composer, x: Operand, out: Operand, other: Scalar, *factors: Scalar) -> DType:
+    dtype = promotion.common_with_scalar(call.chip, x, other)
+    if call.chip.is_950:
+        is_too_coarse = dtype in HALVES and not all(survives_rounding(each, dtype) for each in (other, *factors))
+        return DType.FLOAT if is_too_coarse else dtype
+    is_needlessly_wide = promotion.is_integral(x.dtype) and dtype is DType.DOUBLE and out.dtype is DType.FLOAT
+    return DType.FLOAT if is_needlessly_wide else dtype
+
+
+@elementwise("Mul(Tensor self, Tensor other, out Tensor out)", "mul", REAL_OR_COMPLEX, rules=rules.OF_ANY_RANK)
+def mul(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
+    """self * other.
+
+    The 950 casts the product to any `out`. The other chips refuse one of a lower category.
+    """
+    dtype, is_in_place = promotion.promote(x.dtype, y.dtype), out is x
+    if not is_in_place:
+        checks.require_rank_at_most(call, checks.MOST_AXES, x, y)
+    if not call.chip.is_950:
+        promotion.require_result_fits(dtype, out)
+    casts = not is_mixed(x, y) or (is_in_place and not call.chip.is_950)
+    return Computation(Step("Mul"), product, dtype, (x, y), casts)
+
+
+@elementwise(
+    "Muls(Tensor self, Scalar other, out Tensor out)", "mul", {"self out": REAL_OR_COMPLEX}, rules=rules.OF_ANY_RANK
+)
+def muls(call: Composer, x: Operand, y: Scalar, out: Operand) -> Computation:
+    """self * other, a scalar.
+
+    With a FLOAT16 tensor, the chips before the 950 round `other` to FLOAT16 first. Only the 950 refuses an `out` of a
+    lower category.
+    """
+    if call.chip.is_950:
+        promotion.require_result_fits(promotion.common_with_scalar(call.chip, x, y), out)
+        keeps_factor = x.dtype in HALVES and promotion.is_floating(y.dtype)
+    else:
+        keeps_factor = x.dtype is DType.BF16 and y.dtype is DType.DOUBLE
+    if keeps_factor:
+        return Computation(Step("Muls"), lambda a: a * number(call, y, DType.FLOAT), x.dtype, (x,), casts=False)
+    if not call.chip.is_950 and promotion.promote_with_scalar_before_950(x.dtype, y.dtype) is DType.DT_UNDEFINED:
+        return Computation(Step("Mul"), product, DType.DT_UNDEFINED, (x, y))  # only the Cast notices
+    dtype = scalar_dtype(call, x, out, y)
+    if not call.chip.is_950 and (dtype is x.dtype is DType.BF16 or (x.dtype, y.dtype) == (DType.BOOL, DType.DOUBLE)):
+        dtype = DType.FLOAT
+    return Computation(Step("Mul"), product, dtype, (x, y))
+
+
+def _factor(call: Composer, x: Operand, value: Scalar, dtype: DType) -> Array:
+    is_kept = call.chip.is_950 and x.dtype in HALVES and promotion.is_floating(value.dtype)
+    return number(call, value, computed_in(dtype) if is_kept else dtype)
+
+
+@elementwise(
+    f"Addcmul({_ACCUMULATED}, out Tensor out)",
+    "addcmul",
+    {"self tensor1 tensor2": _MULTIPLIED},
+    gives=lambda x, y, z, value: promotion.usual_dtype(x, y, z),
+    rules=rules.IN_PLAIN_FORMATS,
+)
+def addcmul(call: Composer, x: Operand, y: Operand, z: Operand, value: Scalar, out: Operand) -> Computation:
+    """self + value * tensor1 * tensor2.
+
+    With integer tensors, `value` is truncated. A2 and A3 take NaN for 1, if `tensor2` broadcasts to `self`.
+    """
+    dtype = promotion.promote(x.dtype, y.dtype, z.dtype)
+    promotion.require_computable(call, dtype, _MULTIPLIED)
+    promotion.require_result_fits(dtype, out)
+    suits_axpy = dtype in _BY_AXPY[call.chip] and broadcast_shapes(x.shape, z.shape) == x.shape and not out.is_empty
+    if suits_axpy and counts_as_one(call, "value", value, DType.FLOAT):
+        return Computation(Step("AxpyV2"), lambda a, b, c: a + b * c, dtype, (x, y, z))
+    return Computation(Step("Addcmul"), lambda a, b, c: a + _factor(call, x, value, dtype) * (b * c), dtype, (x, y, z))
+
+
+@elementwise(
+    f"Addcdiv({_ACCUMULATED}, out const Tensor out)",
+    "addcdiv",
+    {"self tensor1 tensor2": _DIVIDED},
+    gives=lambda x, y, z, value: promotion.usual_dtype(x, y, z),
+)
+def addcdiv(call: Composer, x: Operand, y: Operand, z: Operand, value: Scalar, out: Operand) -> Computation:
+    """self + value * (tensor1 / tensor2).
+
+    With INT64 tensors, `value` and the quotient are truncated.
+    """
+    dtype = promotion.promote(x.dtype, y.dtype, z.dtype)
+    promotion.require_result_fits(dtype, out)
+    return Computation(Step("Addcdiv"), lambda a, b, c: a + _factor(call, x, value, dtype) * (b / c), dtype, (x, y, z))
+
+
+declare_in_place(mul)
+declare_in_place(muls)
+declare_in_place(addcmul, "const Tensor selfRef")
+declare_in_place(addcdiv, "const Tensor selfRef")
