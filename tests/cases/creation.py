@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 from harness import STEP_FAILED, UNSUPPORTED
-from oracle import A2, A950, ALL_DTYPES, B310, BEFORE_A2, CHIPS, NUMPY, P310
+from oracle import A2, A950, ALL_DTYPES, B310, BEFORE_A2, CHIPS, NIBBLES, NUMPY, P310
 from tables import Case, Refused, T, accepted, table
 
 BASIC = "FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8 BOOL"
@@ -16,9 +16,12 @@ NINE_AXES = T(*[1] * 9)
 EXTREMES = T(values=[[math.inf, -math.inf, math.nan], [60000, -60000, 1], [60000, 0, 2]])
 
 
-def first_case(takes, *arguments):
-    """On every dtype that the runner can make values of. FLOAT8_E8M0 is tested by its bits, elsewhere."""
-    return Case(*arguments, dtypes=" ".join(name for name in NUMPY if any(name in takes[chip] for chip in CHIPS)))
+def each_dtype(takes, *arguments):
+    """FLOAT8_E8M0 and FLOAT4 are tested by their bits, elsewhere. Only the 950 takes any strides for some others."""
+    names = [name for name in NUMPY if name not in NIBBLES and any(name in takes[chip] for chip in CHIPS)]
+    newer = [name for name in names if name in f"{WIDE_UNSIGNED} {FP8}".split()]
+    older = " ".join(name for name in names if name not in newer)
+    return [Case(*arguments, dtypes=older), Case(*arguments, dtypes=" ".join(newer), chips=[A950])]
 
 
 def on_old_chips(*arguments, **options):
@@ -36,7 +39,7 @@ table(
     lambda x, source: x.clone().copy_(source),
     _COPIED,
     [
-        first_case(_COPIED, T(3, 37), T(3, 37)),
+        *each_dtype(_COPIED, T(3, 37), T(3, 37)),
         (T(2, 3, 5), T(3, 1)),
         (T(), T()),
         (T(0, 3), T(3)),

@@ -8,7 +8,7 @@ from harness import STEP_FAILED, UNSUPPORTED
 from oracle import A2, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, in_place_table, table
 
-from cases.creation import BASIC, COMPLEX, EXTREMES, NINE_AXES, WIDE_UNSIGNED, first_case, on_old_chips
+from cases.creation import BASIC, COMPLEX, EXTREMES, NINE_AXES, WIDE_UNSIGNED, each_dtype, on_old_chips
 
 
 def _any(*shape, below, low=0, dtype="INT64"):
@@ -59,11 +59,12 @@ table(
     exact=True,
 )
 
+_SELECTED = accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", "BF16")
 table(
     "IndexSelect",
     _taken,
-    accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", "BF16"),
-    _TAKES,
+    _SELECTED,
+    [*each_dtype(_SELECTED, *_TAKES[0]), *_TAKES[1:]],
     [
         *_BAD_TAKES,
         Refused(T(2, 3, format="FRACTAL_NZ"), 0, _these([0]), match="FRACTAL_NZ"),
@@ -79,7 +80,7 @@ table(
     lambda x, dim, index: x.gather(dim, _from_start(index, x, dim)),
     _GATHERED,
     [
-        first_case(_GATHERED, T(3, 9), 1, _any(3, 19, below=9)),
+        *each_dtype(_GATHERED, T(3, 9), 1, _any(3, 19, below=9)),
         (T(4, 5, 6), 0, _any(7, 2, 5, low=-4, below=4, dtype="INT32")),
         (T(), -1, _these([0, -1])),
         (T(5), 0, _any(below=5)),

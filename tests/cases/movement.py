@@ -8,7 +8,7 @@ from oracle import A950, P310
 from tables import Case, Refused, T, accepted, in_place_table, refuses, table
 from torch.nn.functional import pad
 
-from cases.creation import BASIC, COMPLEX, EXTREMES, FP8, NINE_AXES, WIDE_UNSIGNED, first_case, on_old_chips
+from cases.creation import BASIC, COMPLEX, EXTREMES, FP8, NINE_AXES, WIDE_UNSIGNED, each_dtype, on_old_chips
 
 _FEW = accepted("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", "BF16")
 _FP4 = "FLOAT4_E2M1 FLOAT4_E1M2"
@@ -23,8 +23,7 @@ table(
     torch.cat,
     _JOINED,
     [
-        first_case(_JOINED, [T(3, 18), T(3, 20)], 1),
-        Case([T(3, 17), T(3, 20)], 1, dtypes="FLOAT INT8"),
+        *each_dtype(_JOINED, [T(3, 18), T(3, 20)], 1),
         *on_old_chips([EXTREMES, EXTREMES], 1),
         ([T(2, 3, 4), T(2, 0, 4), T(0), T(2, 1, 4)], -2),
         ([T(5)], 0),
@@ -53,12 +52,13 @@ table(
     exact=True,
 )
 
+_STACKED = accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", "BF16")
 table(
     "Stack",
     torch.stack,
-    accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", "BF16"),
+    _STACKED,
     [
-        ([T(3, 17), T(3, 17)], 1),
+        *each_dtype(_STACKED, [T(3, 17), T(3, 17)], 1),
         ([T(5), T(5), T(5)], -1),
         ([T(), T()], 0),
         ([T(2, 3)], 0),
@@ -77,11 +77,12 @@ table(
     exact=True,
 )
 
+_PERMUTED = accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX} {FP8}", "BF16")
 table(
     "Permute",
     torch.permute,
-    accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX} {FP8}", "BF16"),
-    [(T(3, 5, 17), [1, 0, 2]), (T(2, 33, 19), [0, -1, 1]), (T(), []), (T(0, 3), [1, 0])],
+    _PERMUTED,
+    [*each_dtype(_PERMUTED, T(3, 5, 17), [1, 0, 2]), (T(2, 33, 19), [0, -1, 1]), (T(), []), (T(0, 3), [1, 0])],
     [
         Refused(T(2, 3), [1, 0], out=[T(6)], match="2 axes"),
         Refused(NINE_AXES, list(range(9)), match="9 axes"),
@@ -122,12 +123,13 @@ table(
     exact=True,
 )
 
+_ROLLED = accepted("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 UINT32 BOOL", "BF16 INT16", "COMPLEX64")
 table(
     "Roll",
     torch.roll,
-    accepted("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 UINT32 BOOL", "BF16 INT16", "COMPLEX64"),
+    _ROLLED,
     [
-        (T(3, 37), [5], [1]),
+        *each_dtype(_ROLLED, T(3, 37), [5], [1]),
         (T(4, 5, 6), [-1, 13, 2], [0, -1, 2]),
         (T(4, 5), [7], []),
         (T(2, 9, 2), [1], [2]),
@@ -215,13 +217,13 @@ table(
     lambda x, amounts, value: pad(x, amounts, value=value),
     _PADDED,
     [
-        first_case(_PADDED, T(3, 18), [2, 4, 1, 0], 1),
-        Case(T(3, 17), [2, 3, 1, 0], 0, dtypes="FLOAT INT8"),
+        *each_dtype(_PADDED, T(3, 18), [2, 4, 1, 0], 1),
+        (T(3, 17), [2, 3, 1, 0], 0),
         *on_old_chips(EXTREMES, [1, 0], -math.inf),
         (T(2, 4, 9), [-2, 3, 1, -1], 3),
-        (T(5), [-1, -2], 1),
-        (T(2, 0), [1, 2], 2),
-        (T(3), [-3, 2], 1),
+        Case(T(5), [-1, -2], 1, dtypes="FLOAT BOOL"),
+        Case(T(2, 0), [1, 2], 2, dtypes="FLOAT BOOL"),
+        Case(T(3), [-3, 2], 1, dtypes="FLOAT INT8"),
         (T(0, 2), [1, 1], 0),
         (T(), [], 1),
         Case(T(2, 2, 2, 2), [1] * 8, -math.inf, dtypes="FLOAT16"),
@@ -256,7 +258,7 @@ table(
     _reflected,
     _REFLECTED,
     [
-        first_case(_REFLECTED, T(2, 3, 17), [1, 1]),
+        *each_dtype(_REFLECTED, T(2, 3, 17), [1, 1]),
         (T(2, 19), [18, 18]),
         (T(2, 1), [0, 0]),
         (T(0, 2, 3), [1, 2]),
@@ -280,7 +282,7 @@ table(
     _reflected,
     _REFLECTED,
     [
-        first_case(_REFLECTED, T(2, 3, 17), [1, 1, 2, 1]),
+        *each_dtype(_REFLECTED, T(2, 3, 17), [1, 1, 2, 1]),
         (T(2, 2, 4, 5), [4, 0, 0, 3]),
         (T(0, 1, 2, 2), [1] * 4),
         (T(2, 4, 5), [-1, 2, 3, -2]),
@@ -289,13 +291,14 @@ table(
     exact=True,
 )
 
+_TRIANGULAR = accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED}", "BF16", "COMPLEX32 COMPLEX64")
 for _name, _reference in (("Tril", torch.tril), ("Triu", torch.triu)):
     _base = table(
         _name,
         lambda x, diagonal, keep=_reference: keep(x, max(-99, min(diagonal, 99))),
-        accepted(f"{BASIC} DOUBLE {WIDE_UNSIGNED}", "BF16", "COMPLEX32 COMPLEX64"),
+        _TRIANGULAR,
         [
-            (T(2, 5, 19, dense=True), 1),
+            *each_dtype(_TRIANGULAR, T(2, 5, 19, dense=True), 1),
             (T(7, 3), -2),
             Case(T(values=[[math.nan, math.inf]] * 2), 0, dtypes="FLOAT"),
             *(Case(T(3, 3), diagonal, dtypes="FLOAT", chips=[A950]) for diagonal in (_HUGE, -_HUGE - 1)),

@@ -1,8 +1,10 @@
 """What the tables of the moving operators cannot say: faults, bits, overlaps, and the memory that is used."""
 
+import en_dtypes
 import ml_dtypes
 import numpy as np
 import pytest
+from buffers import Placed
 from harness import STEP_FAILED, meta, plan, refused
 from oracle import A2, A950, B310, P310, assert_same
 
@@ -161,3 +163,19 @@ def test_the_kernels_of_a_card(chip, name, arguments, expected):
 def test_a_list_of_a_thousand_tensors(name, reference):
     tensors = list(np.arange(3000, dtype="i4").reshape(1000, 3))
     assert_same(aclnn.call(name, tensors), reference(tensors))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("FLOAT4_E2M1", ml_dtypes.float4_e2m1fn), ("FLOAT4_E1M2", en_dtypes.float4_e1m2)]
+)
+def test_packed_elements_are_joined_and_padded(name, dtype):
+    codes = np.arange(24, dtype="u1").reshape(4, 6) % 16
+    x, wide = Placed(codes.view(dtype)).tensor, codes.view(dtype).astype("f4")
+    for operator, arguments, expected in [
+        ("Cat", ([x, x], 1), np.hstack([codes, codes])),
+        ("Cat", ([wide, wide], 1), np.hstack([codes, codes])),
+        ("ConstantPadNd", (x, [2, 4, 1, 0], 0), np.pad(codes, ((1, 0), (2, 4)))),
+    ]:
+        out = Placed.blank(name, expected.shape)
+        run(operator, *arguments, out.tensor)
+        assert_same(out.read().view("u1"), expected)

@@ -57,9 +57,14 @@ def with_an_axis(call: Composer, x: Operand) -> Array:
     return call.view(x).reshape(x.shape or (1,))
 
 
-def in_whole_bytes(values: Array) -> Array:
-    """For joining: pieces that share a byte cannot be stored apart. Narrowing the result again is exact."""
-    return values.to(DType.FLOAT) if values.dtype.bits < 8 else values
+def moved_as(x: Operand) -> DType | None:
+    """Several kernels lack BOOL, so CANN casts it to INT8 and back."""
+    return DType.INT8 if x.dtype is DType.BOOL else None
+
+
+def storable(joined: Array, out: Operand) -> Array:
+    """Elements of 4 bits are stored only in one dense run, so their pieces meet in FLOAT first, which holds each."""
+    return joined.to(DType.FLOAT).stored() if out.dtype.bits < 8 else joined
 
 
 def filled(shape: Shape, value: Scalar, dtype: DType) -> Array:

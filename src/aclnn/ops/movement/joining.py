@@ -14,7 +14,7 @@ from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, operator
-from aclnn.ops.movement.common import BASIC, in_whole_bytes
+from aclnn.ops.movement.common import BASIC, storable
 from aclnn.ops.promotion import common_dtype, require_result_fits
 
 _NEWER = f"{WIDE_UNSIGNED} {FP8} FLOAT8_E8M0 {FP4}"
@@ -75,7 +75,7 @@ def cat(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) -> N
     checks.require_result_shape(out, shape, step_failed if is_copy else invalid)
     if is_copy:
         return call.write(out, call.view(parts[0], out.dtype))
-    joined = concatenate([in_whole_bytes(call.view(x, dtype)) for x in parts], axis)
+    joined = storable(concatenate([call.view(x, dtype) for x in parts], axis), out)
     call.write(out, call.step(Step("ConcatD"), joined, dtype), dtype)
 
 

@@ -13,7 +13,7 @@ from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.movement.common import BASIC, Span, filled, in_whole_bytes, mover, rejoined
+from aclnn.ops.movement.common import BASIC, Span, filled, moved_as, mover, rejoined, storable
 
 _NEVER_CROPPED = f"{FP8} FLOAT8_E8M0 {FP4}"
 _PADDED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16", on_950=_NEVER_CROPPED)
@@ -68,13 +68,14 @@ def constant_pad(call: Composer, x: Operand, pad: Shape, value: Scalar, out: Ope
         return call.write(out, call.view(x))
     if x.dtype.bits < 8 and any(size % 2 for size in (x.shape[-1], *pad[:2])):
         raise step_failed(f"self has shape {list(x.shape)} and pad is {list(pad)}, but rows must be whole bytes")
-    values = in_whole_bytes(call.view(x))
+    values = call.view(x, moved_as(x))
     for axis, before, after in borders:
         values = values.sliced(axis, max(-before, 0), x.shape[axis] + min(after, 0))
     for axis, *amounts in borders:
         ahead, behind = (filled(resized(values.shape, axis, max(size, 0)), value, x.dtype) for size in amounts)
-        values = concatenate([in_whole_bytes(ahead), values, in_whole_bytes(behind)], axis)
-    call.write(out, call.step(Step("PadV3" if max(pad) > 0 else "StridedSlice"), values))
+        values = concatenate([ahead.to(values.dtype), values, behind.to(values.dtype)], axis)
+    step = Step("PadV3" if max(pad) > 0 else "StridedSlice")
+    call.write(out, call.step(step, storable(values, out), values.dtype), moved_as(x))
 
 
 def _mirrored(size: int, before: int, after: int) -> list[Span]:

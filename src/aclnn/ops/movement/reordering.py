@@ -12,8 +12,7 @@ from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
-from aclnn.ops.movement import common
-from aclnn.ops.movement.common import BASIC, mover
+from aclnn.ops.movement.common import BASIC, moved_as, mover, rejoined, with_an_axis
 
 _PERMUTED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX} {FP8}", from_a2="BF16")
 _SLICED = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", from_a2="BF16")
@@ -71,7 +70,7 @@ def flip(call: Composer, x: Operand, dims: Shape, out: Operand) -> None:
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     axes = checks.axes_of("dims", dims, x)
     if not x.is_empty:
-        call.write(out, reduce(Array.flipped, axes, common.with_an_axis(call, x)))
+        call.write(out, reduce(Array.flipped, axes, with_an_axis(call, x)))
 
 
 @mover("Roll(Tensor x, IntArray shifts, IntArray dims = [], out Tensor out)", "math/roll", _ROLLED, step="Roll")
@@ -88,6 +87,6 @@ def roll(call: Composer, x: Operand, shifts: Shape, dims: Shape, out: Operand) -
     totals: Counter[int] = Counter()
     for axis, shift in zip(checks.axes_of("dims", dims, x, may_repeat=True) or [0], shifts, strict=True):
         totals[axis] += shift
-    values = call.view(x) if dims else call.view(x).reshape((x.size,))
+    values = call.view(x, moved_as(x)).reshape(x.shape if dims else (x.size,))
     splits = [(axis, -shift % values.shape[axis]) for axis, shift in totals.items()]
-    call.write(out, common.rejoined(values, [(axis, [(at, None, 1), (0, at, 1)]) for axis, at in splits]))
+    call.write(out, rejoined(values, [(axis, [(at, None, 1), (0, at, 1)]) for axis, at in splits]), moved_as(x))

@@ -12,7 +12,7 @@ from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
-from aclnn.ops.movement.common import BASIC, mover
+from aclnn.ops.movement.common import BASIC, moved_as, mover
 
 _TILED = ByChip(f"{BASIC} DOUBLE BF16 UINT32 UINT64 {COMPLEX}", on_310p="UINT16", from_a2="UINT16", on_950=FP8)
 _INTERLEAVED = ByChip(BASIC, from_a2="BF16", on_950=WIDE_UNSIGNED)
@@ -75,8 +75,8 @@ def _interleave(call: Composer, x: Operand, repeats: int, dim: Shape, output_siz
         raise invalid(f"outputSize is {output_size}, but repeating {repeats} times gives {length}")
     checks.require_shape(out, shape)
     after = dim[0] % x.rank + 1 if dim else x.rank
-    spread = call.view(x).unsqueezed(after).broadcast_to((*x.shape[:after], repeats, *x.shape[after:]))
-    call.write(out, call.step(Step("RepeatInterleave"), spread))
+    spread = call.view(x, moved_as(x)).unsqueezed(after).broadcast_to((*x.shape[:after], repeats, *x.shape[after:]))
+    call.write(out, call.step(Step("RepeatInterleave"), spread), moved_as(x))
 
 
 _interleaver = partial(mover, source="nn/repeat_interleave", values=_INTERLEAVED, shape=_interleaved_shape)
