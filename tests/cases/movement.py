@@ -269,6 +269,7 @@ table(
         Refused(T(2, 4), [4, 1], match="less than the size of axis 1"),
         Refused(T(2, 4), [1] * 4, match="must have 2"),
         Refused(T(0, 4), [1, 1], match="only a batch axis"),
+        Refused(T(1, 2, 4), [-2, -3], match="crop no more"),
         Refused(T(2, 4), [-2, -2], match="only a batch axis"),
         Refused(T(2, 4), [-5, 3], status=STEP_FAILED, match="crops axis 1"),
         Refused(_NCL, [0, 0], out=[T(1, 2, 3)], match="format ND"),

@@ -313,7 +313,7 @@ cumprod = table(
     lambda x, dim, dtype=None: x.cumprod(dim),
     FACTORS,
     [
-        (T(3, 7, low=1, high=3), -1, SWEPT),
+        Case(T(3, 7, low=1, high=3), -1, SWEPT, chips=[A950]),  # the others refuse some strides for UINT16 and wider
         only_float(T(5, 21), 0, "DT_UNDEFINED"),
         only_float(SPECIAL, 1, SWEPT),
         only_float(T(), 0, SWEPT),
@@ -323,7 +323,12 @@ cumprod = table(
     [Refused(T(2, 3), 2, "FLOAT", match="dim is 2"), Refused(T(2, 3), 1.0, "FLOAT", match="dim is DT_DOUBLE")],
 )
 in_place_table(
-    cumprod, cases=[(T(3, 7, low=1, high=3), -1), only_float(T(5, 21), 0), *overflowing(LARGE, 1, rounds=False)]
+    cumprod,
+    cases=[
+        Case(T(3, 7, low=1, high=3), -1, chips=[A950]),
+        only_float(T(5, 21), 0),
+        *overflowing(LARGE, 1, rounds=False),
+    ],
 )
 
 # Many ties, in values that every dtype holds.

@@ -1,4 +1,4 @@
-"""Which kernels a card runs for a fold or a sort, and on which core."""
+"""Which kernels a card runs for a fold or a sort, on which core, and where a fold could lose digits."""
 
 import numpy as np
 import pytest
@@ -80,3 +80,13 @@ def test_casts_stand_where_cann_has_them(chip, name, inputs, outputs, expected):
 def test_truths_are_counted_in_integers_where_a_float_would_stall():
     with aclnn.soc(A2):
         assert aclnn.call("ReduceSum", np.ones(2**24 + 1, bool), dtype="INT64") == 2**24 + 1
+
+
+def test_log_probabilities_keep_their_small_total():
+    x = np.full(4096, -np.log(4096), "f4")
+    assert aclnn.call("LogSumExp", x) == pytest.approx(float(x[0]) + np.log(4096), rel=1e-6)
+
+
+def test_the_root_of_a_large_total_is_within_two_ulps():
+    x = np.random.default_rng(0).uniform(1e11, 1e12, (200, 9)).astype("f4")
+    np.testing.assert_allclose(aclnn.call("Norm", x, 3, [1]), np.linalg.norm(x.astype("f8"), 3, 1), rtol=2.0**-22)

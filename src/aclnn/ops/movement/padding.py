@@ -94,14 +94,12 @@ def _declare_reflection(axes: int, summary: str) -> None:
             raise invalid(f"padding has {len(padding)} entries, but must have {2 * axes}")
         borders = _borders(x, padding)
         for axis, *amounts in borders:
-            if max(amounts) >= x.shape[axis]:
+            if max(amounts) >= x.shape[axis] or sum(amounts) < -x.shape[axis]:
                 size = f"the size of axis {axis}, {x.shape[axis]}"
-                raise invalid(f"padding is {list(padding)}, but must be less than {size}")
+                raise invalid(f"padding is {list(padding)}, but must be less than {size}, and crop no more")
         checks.require_shape(out, _padded_shape(x, padding))
         if 0 in x.shape[-axes - 1 :] or (out.is_empty and x.rank == axes + 1):
-            raise invalid(
-                f"self has shape {list(x.shape)} and out {list(out.shape)}, but only a batch axis may be empty"
-            )
+            raise invalid(f"self is {list(x.shape)} and out {list(out.shape)}, but only a batch axis may be empty")
         if out.is_empty:
             return
         _require_croppable("padding", x, padding, step_failed)

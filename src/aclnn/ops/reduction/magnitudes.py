@@ -97,4 +97,5 @@ def log_sum_exp(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand
     values = read_with_an_axis(call, x, DType.FLOAT)
     largest = values.max(axes)
     shift = where(abs(largest).equals(math.inf), 0, largest)  # an infinity less itself would be NaN
-    call.write(out, log(exp(values - shift).sum(axes)) + shift, DType.FLOAT)
+    total = exp(values - shift).sum(axes).to(DType.DOUBLE)  # for log-probabilities, its logarithm cancels the shift
+    call.write(out, log(total) + shift.to(DType.DOUBLE), DType.FLOAT)
