@@ -72,7 +72,7 @@ def test_products(layout, dtype):
     drift.check_product(run, values("near one", shape, dtype), axis)
 
 
-@pytest.mark.parametrize("length", [2500, 60_000])
+@pytest.mark.parametrize("length", [14, 2500, 60_000])
 @pytest.mark.parametrize("dtype", [F32, F64])
 def test_special_values(dtype, length):
     drift.check_special_sums(run, dtype, length)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from aclnn.backends.arithmetic import identity
-from aclnn.backends.builder import Type, Value
+from aclnn.backends.builder import Type, Value, Variable
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.rows import vectors
 from aclnn.backends.cpu.schedule import Frame, ceil_div
@@ -23,7 +23,17 @@ def vectors_in_runs(tally: Tally, width: Value) -> Iterator[tuple[Value, Value |
         yield from vectors(width, lanes)
         return
     code, whole, span = width.code, width & -lanes, tally.run_length * lanes
-    with code.count(0, whole, span) as start:
+    done = Variable(code.i64(0))
+    if tally.likely_run_length:
+        with code.loop() as loop:
+            stop = done.get() + tally.likely_run_length * lanes
+            loop.only_while(stop <= whole)
+            tally.make_room(tally.run_length)
+            with code.count(done.get(), stop, lanes) as column:
+                yield column, None
+            loop.only_while(tally.keep_if_sound())
+            done.set(stop)
+    with code.count(done.get(), whole, span) as start:
         stop = (start + span).min(whole)
         tally.make_room((stop - start) // lanes)
         with code.count(start, stop, lanes) as column:

@@ -35,7 +35,7 @@ from aclnn.ir.kernels import Axis, Nest, ProductKernel, leading_counter, points_
 _STRIP_BYTES = 24 << 10  # of running sums, when vectors run across the columns
 _DEPTH = 8  # terms that are added to a running sum for each time that it is loaded
 _PANEL_BYTES = 256 << 10  # of the wide side, which stay in a cache while all the rows use them
-_DOT_RUN, _STRIP_RUN = 128, 32  # terms that a running sum takes before it goes into a total
+_DOT_RUN, _STRIP_RUN = 128, 64  # terms that a running sum takes before it goes into a total
 
 
 @dataclass(frozen=True)

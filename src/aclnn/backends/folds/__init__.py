@@ -1,0 +1,36 @@
+"""How a long sum or product of floats stays close to the exact result.
+
+Each lane folds a short *run* of terms in the cheapest way that is safe. The run then goes into a *total*, which has
+digits and range to spare. Runs and totals are tuples of vectors, called words.
+"""
+
+from aclnn.backends.folds import products, sums
+from aclnn.backends.folds.fold import Fold, Words, bytes_of
+from aclnn.backends.folds.tally import Tally, Variables
+from aclnn.core.dtypes import DType, Kind
+from aclnn.ir.graph import Op
+
+__all__ = ["Fold", "Tally", "Variables", "Words", "bytes_of", "long_sum", "way_to_fold"]
+
+_WITH_FLOAT_PARTS = DType.FLOAT, DType.COMPLEX64
+
+
+def way_to_fold(op: Op, dtype: DType, terms: int, in_turn: int, stored_as: DType | None = None) -> type[Fold]:
+    """No lane takes more than `in_turn` of the terms."""
+    if dtype.kind not in (Kind.FLOAT, Kind.COMPLEX):
+        return Fold
+    if op is Op.ADD and in_turn > sums.TERMS_IN_A_RUN:
+        return long_sum(dtype)
+    if op is not Op.MULTIPLY or terms <= products.FLOATS_IN_A_DOUBLE:
+        return Fold
+    if dtype not in _WITH_FLOAT_PARTS:
+        return products.CompensatedProduct
+    if terms <= 2 * products.FLOATS_IN_A_DOUBLE:
+        return products.ShortProduct
+    if dtype is not DType.FLOAT:
+        return products.WideProduct
+    return products.CoarseProduct if stored_as and stored_as.bits <= 16 else products.RealProduct
+
+
+def long_sum(dtype: DType) -> type[Fold]:
+    return sums.WideSum if dtype in _WITH_FLOAT_PARTS else sums.CompensatedSum
