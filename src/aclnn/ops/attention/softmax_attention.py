@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
+from operator import or_
 from typing import NamedTuple
 
 from aclnn.core.dtypes import DType
@@ -88,7 +89,7 @@ class Attention:
         if self.mask is not None:
             mask = block.of(self.mask).sliced(_LAST, columns.start, columns.stop)
             scores = where(mask, -math.inf if self.zeroes_masked_rows else _LOWEST, scores)
-            is_all_masked = reduce(Array.__or__, outside, mask).to(DType.UINT8).min(_LAST).to(DType.BOOL)
+            is_all_masked = reduce(or_, outside, mask).to(DType.UINT8).min(_LAST).to(DType.BOOL)
             hidden.append(mask if self.zeroes_masked_rows else mask & ~is_all_masked.stored())
         if min(lengths := _of_batches(self.query_lengths, block)) < block.rows.stop:
             outside.append(_positions(block.rows, _ROW) >= _by_batch(lengths))
@@ -99,7 +100,7 @@ class Attention:
         weights = exp(scores - peak).stored()
         total = weights.sum(_LAST).stored()
         is_blind = total.equals(0)
-        weighted = _weighted(weights, values, reduce(Array.__or__, hidden) if hidden else None)
+        weighted = _weighted(weights, values, reduce(or_, hidden) if hidden else None)
         result = where(is_blind, 0, weighted * where(is_blind, 0, 1 / total).stored())
         return result, where(is_blind, math.inf, peak + log(total))
 

@@ -82,7 +82,7 @@ declare_in_place(baddbmm, "const Tensor selfRef")
 
 def _factor(call: Composer, name: str, given: Scalar) -> float | None:
     """None leaves its term out."""
-    factor = given.value.real
+    factor: float = given.value.real
     if not abs(factor) <= _NEGLIGIBLE:
         return factor
     if factor:
