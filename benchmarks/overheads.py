@@ -15,6 +15,7 @@ import torch
 
 import aclnn
 from benchmarks.c_calls import c_calls
+from benchmarks.changing_numbers import changing_numbers
 from benchmarks.probes import HUGE, OPERATORS
 from benchmarks.sanitizer_cost import sanitizer_cost
 from benchmarks.targets import Finding
@@ -107,4 +108,4 @@ def scaling() -> Iterator[Finding]:
     yield Finding("Memory beyond inputs and outputs at those sizes, MiB", text, "under 16", worst < 16)
 
 
-OVERHEADS: list[Callable[[], Iterator[Finding]]] = [small_call, start_up, many_shapes, scaling, c_calls, sanitizer_cost]
+OVERHEADS: list[Callable[[], Iterator[Finding]]] = [small_call, changing_numbers, start_up, many_shapes, scaling, c_calls, sanitizer_cost]

@@ -68,7 +68,7 @@ def run(name, *arguments):
     executor = aclnn.plan(name, *arguments)
     addresses = executor._addresses()
     with mock.patch.object(compiled, "_KernelLaunch", _EmulatedLaunch):
-        assert compiled.CompiledProgram(executor._plan.program, len(addresses)).run(addresses) >= 0
+        assert compiled.compile_program(executor._plan.program, len(addresses)).run(addresses) >= 0
 
 
 class _EmulatedLaunch:

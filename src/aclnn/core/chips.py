@@ -13,6 +13,7 @@ from itertools import count
 from aclnn.core.dtypes import DType, dtypes
 from aclnn.core.lazy import lazy
 from aclnn.core.status import AclnnError, invalid
+from aclnn.core.symbolic.symbols import Shared
 
 
 class Family(Enum):
@@ -32,7 +33,7 @@ _BEFORE_A2 = (Family.ASCEND310B, Family.ASCEND310P, Family.ASCEND910)
 
 
 @dataclass(frozen=True, eq=False)
-class Chip:
+class Chip(Shared):
     name: str
     family: Family
     vector_cores: int

@@ -4,7 +4,6 @@ import math
 import operator
 from collections.abc import Iterable
 from enum import Enum
-from functools import lru_cache
 from typing import NamedTuple, SupportsIndex
 
 from aclnn.core.dtypes import DType, DTypeLike, as_dtype
@@ -95,7 +94,6 @@ class Spec(NamedTuple):
         return self._replace(strides=row_major(self.shape))
 
 
-@lru_cache(maxsize=256)
 def row_major(shape: Shape) -> Shape:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):

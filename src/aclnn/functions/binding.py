@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from aclnn.core.dtypes import DType, as_dtype
-from aclnn.core.scalar import Scalar, make_scalar
-from aclnn.core.spec import CHANNELS_FIRST, Format
+from aclnn.core.scalar import Scalar, make_scalar, rounded
+from aclnn.core.spec import CHANNELS_FIRST, Format, Spec
 from aclnn.core.status import AclnnError, AclnnWarning, invalid, shown
+from aclnn.core.symbolic.symbols import type_of
 from aclnn.core.tensor import Tensor
 from aclnn.functions.exchange import as_tensor, is_torch
 from aclnn.ops.declaration import Operator
@@ -50,8 +51,12 @@ def _bound(param: Param, value: Any, where: str, may_copy: bool) -> Any:
 def _tensor(param: Param, value: Any, where: str, may_copy: bool) -> Tensor:
     tensor = as_tensor(value, where, is_output=param.is_output, may_copy=may_copy)
     if param.is_image and tensor is not value:  # an array, which has no format of its own
-        tensor._spec = tensor._spec._replace(format=CHANNELS_FIRST.get(tensor._spec.rank, Format.ND))
+        tensor._spec = with_format_of_image(tensor._spec)
     return tensor
+
+
+def with_format_of_image(spec: Spec) -> Spec:
+    return spec._replace(format=CHANNELS_FIRST.get(spec.rank, Format.ND))
 
 
 def attribute(kind: ParamKind, value: Any, where: str) -> Any:
@@ -79,10 +84,10 @@ def _boolean(kind: ParamKind, value: Any) -> bool:
 
 def _integer(kind: ParamKind, value: Any) -> int:
     try:
-        number = builtin.index(value)
+        number: int = value if type_of(value) is int else builtin.index(value)
     except TypeError:
         raise _expected("an integer", value) from None
-    if number not in kind.integers:
+    if not kind.integers.start <= number < kind.integers.stop:
         raise OverflowError(shown(number))
     return number
 
@@ -98,6 +103,8 @@ def _sequence(kind: ParamKind, value: Any) -> tuple[Any, ...]:
 def _scalar(value: Any) -> Scalar:
     if isinstance(value, Scalar):
         return value
+    if type_of(value) in (float, int):
+        return make_scalar(value)
     if isinstance(value, np.ndarray | Tensor) or is_torch(value):
         if value.shape:
             raise _expected("a number", value)
@@ -112,10 +119,10 @@ def _scalar(value: Any) -> Scalar:
 
 
 def _real(kind: ParamKind, value: Any) -> float:
-    number = _scalar(value).value
+    number = value if type_of(value) is float else _scalar(value).value
     if isinstance(number, complex):
         raise _expected("a real number", value)
-    return float(make_scalar(number, DType.FLOAT if kind.bits == 32 else DType.DOUBLE).value)
+    return rounded(number, DType.FLOAT if kind.bits == 32 else DType.DOUBLE)
 
 
 def _string(kind: ParamKind, value: Any) -> str:

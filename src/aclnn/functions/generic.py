@@ -9,7 +9,7 @@ from aclnn.functions.executor import Executor
 from aclnn.functions.portable import portable
 from aclnn.ops.registry import find_operator
 from aclnn.ops.signature import map_tensors
-from aclnn.plans.plan import plan_call
+from aclnn.plans.planning import plan_call
 
 
 def plan(name: str, /, *arguments: Any, **named: Any) -> Executor:

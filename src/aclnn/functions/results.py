@@ -5,6 +5,7 @@ import ctypes
 import mmap
 import sys
 from collections.abc import Callable
+from enum import Enum, auto
 from functools import cache
 from typing import Any
 
@@ -30,16 +31,29 @@ def numpy_address(array: "np.ndarray[Any, Any]") -> int:
     return word_at(id(array) + DATA_FIELD).value
 
 
-def allocator_like(model: object, dtype: DType) -> Allocator:
-    if is_torch(model):
+class Library(Enum):
+    NUMPY = auto()
+    TORCH = auto()
+    ACLNN = auto()
+
+    __hash__ = object.__hash__  # Enum's own is slow
+
+
+def library_of(model: object) -> Library:
+    return Library.TORCH if is_torch(model) else Library.ACLNN if isinstance(model, Tensor) else Library.NUMPY
+
+
+@cache
+def allocator_in(library: Library, dtype: DType) -> Allocator:
+    if library is Library.TORCH:
         torch_dtype = getattr(sys.modules["torch"], dtype.numpy_name, None) if dtype.bits >= 8 else None
         if torch_dtype is not None:
             return _torch_allocator(torch_dtype, dtype.bits // 8)
-    elif not isinstance(model, Tensor) and (same_bytes := numpy_dtype(dtype)) is not None:
+    elif library is Library.NUMPY and (same_bytes := numpy_dtype(dtype)) is not None:
 
         def allocate(shape: Shape) -> tuple[Any, int]:
             array = np.empty(shape, same_bytes)
-            return array, numpy_address(array)
+            return array, word_at(id(array) + DATA_FIELD).value
 
         return allocate
     return lambda shape: _allocate_tensor(dense_spec(dtype, shape))

@@ -4,12 +4,13 @@ Operands broadcast, but must have one dtype. A Python number takes that dtype, a
 """
 
 import math
-import struct
 from collections.abc import Callable, Iterable
+from ctypes import c_double, c_float
 from typing import Union
 
 from aclnn.core.dtypes import COMPLEX_PART, DType, Kind
-from aclnn.core.spec import Shape, broadcast_shapes
+from aclnn.core.spec import Shape, broadcast_shapes, resized
+from aclnn.core.symbolic.symbols import opaque_call
 from aclnn.ir import graph, views
 from aclnn.ir.graph import Affine, Op
 
@@ -47,15 +48,17 @@ def full(shape: Shape, value: complex, dtype: DType) -> "Array":
 
 
 def _bits_of(value: complex, dtype: DType) -> int:
-    real = value.real
     if dtype is DType.BOOL:
         return int(value != 0)
-    if dtype.kind is not Kind.FLOAT:
-        return int(real) % (1 << dtype.bits) if math.isfinite(real) else 0
-    try:
-        return int.from_bytes(struct.pack("<f" if dtype.bits == 32 else "<d", real), "little")
-    except OverflowError:
-        return _bits_of(math.inf if real > 0 else -math.inf, dtype)
+    bits: int = opaque_call(_word, value.real, dtype.bits if dtype.kind is Kind.FLOAT else -dtype.bits)
+    return bits
+
+
+def _word(real: float, bits: int) -> int:
+    """Of a float of that many bits, or of an integer where `bits` is negative."""
+    if bits < 0:
+        return int(real) % (1 << -bits) if math.isfinite(real) else 0
+    return int.from_bytes(c_float(real) if bits == 32 else c_double(real), "little")
 
 
 def _forward(op: Op) -> Callable[["Array", ArrayOrNumber], "Array"]:
@@ -192,10 +195,15 @@ class Array:
     def sliced(self, axis: int, start: int | None, stop: int | None, step: int = 1) -> "Array":
         """As Python slices."""
         axis %= self.rank
-        kept = range(self.shape[axis])[start:stop:step]
+        size = self.shape[axis]
+        first, last = (0, size) if step > 0 else (size - 1, -1)
+        low, high = min(first, last), max(first, last)
+        # Spelled out, since `slice.indices` would pin every number.
+        start = first if start is None else min(max(start + size if start < 0 else start, low), high)
+        stop = last if stop is None else min(max(stop + size if stop < 0 else stop, low), high)
         index = [views.along(other) for other in range(self.rank)]
-        index[axis] = views.along(axis, kept.step, kept.start)
-        return Array(views.view(self.node, (*self.shape[:axis], len(kept), *self.shape[axis + 1 :]), index))
+        index[axis] = views.along(axis, step, start)
+        return Array(views.view(self.node, resized(self.shape, axis, max(0, -((start - stop) // step))), index))
 
     def flipped(self, axis: int) -> "Array":
         return self.sliced(axis, None, None, -1)

@@ -1,5 +1,6 @@
 """Lowers nodes to one kernel's expressions: views become strides, and maps become expressions."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Protocol
 
@@ -45,7 +46,8 @@ class Fuser:
         self._strides: list[dict[int, int]] = []  # of each counter, by loop
         self._accesses: list[Access | None] = []
         self._scalars: list[int] = []
-        self._lowered: dict[Hashable, Expr] = {}
+        # By node or memory, then searched: to hash an index would pin its numbers, and a kernel has few of each.
+        self._lowered: defaultdict[Hashable, list[tuple[object, Expr]]] = defaultdict(list)
 
     def everywhere(self) -> Index:
         return tuple(views.along(loop) if size > 1 else Affine() for loop, size in enumerate(self.sizes))
@@ -69,8 +71,8 @@ class Fuser:
     def element(self, node: graph.Strided, index: Index, *, writes: bool = False, picked: int | None = None) -> Element:
         """With `picked`, that axis of the node is held at 0 here, and the data will move along it."""
         place = views.combined(index, node.strides, node.start)
-        key = node.base, node.dtype, place
-        if not writes and picked is None and isinstance(known := self._lowered.get(key), Element):
+        key = node.base, node.dtype
+        if not writes and picked is None and isinstance(known := self._known(key, place), Element):
             return known
         axes = [(self.sizes[loop], stride) for loop, stride in place.steps]
         axes += [] if picked is None else [(node.shape[picked], node.strides[picked])]
@@ -79,7 +81,7 @@ class Fuser:
         access = access_to(self._storage, reached, writes=writes, is_picked=picked is not None)
         element = Element(node.dtype, access.view.stored_bits, self._counter(place, access))
         if not writes and picked is None:
-            self._lowered[key] = element
+            self._lowered[key].append((place, element))
         return element
 
     def lookup(self, table: graph.Strided, axis: int, indices: graph.Node, index: Index, *, writes: bool) -> Lookup:
@@ -96,9 +98,14 @@ class Fuser:
         return expr
 
     def lower(self, node: graph.Node, index: Index) -> Expr:
-        if (node, index) not in self._lowered:
-            self._lowered[node, index] = self._lower(node, index)
-        return self._lowered[node, index]
+        expr = self._known(node, index)
+        if expr is None:
+            expr = self._lower(node, index)
+            self._lowered[node].append((index, expr))
+        return expr
+
+    def _known(self, key: Hashable, where: object) -> Expr | None:
+        return next((expr for place, expr in self._lowered[key] if place == where), None)
 
     def _counter(self, place: Affine, access: Access | None) -> int:
         self._strides.append(dict(place.steps))

@@ -86,10 +86,17 @@ class Temporary:
 
 
 @dataclass(frozen=True, eq=False)
-class Strided(Node):
-    """Elements in memory: of the call's tensor with that slot, of a temporary, or of constant bytes."""
+class Table:
+    """Memory of our own with numbers that phase 1 knows."""
 
-    base: int | Temporary | bytes
+    content: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Strided(Node):
+    """Elements in memory: of the call's tensor with that slot, of a temporary, or of a table."""
+
+    base: int | Temporary | Table
     strides: Shape
     start: int = 0  # from the first element of the base
     unpacked: bool = False

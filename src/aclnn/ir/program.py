@@ -41,7 +41,7 @@ class _Builder:
         self.passes: list[Pass] = []
         self.own: list[bytes | int] = []  # constant bytes, or the size of a temporary
         self._tensors, self._is_thin = tensors, is_thin
-        self._slots: dict[graph.Temporary | bytes, int] = {}
+        self._slots: dict[graph.Temporary | graph.Table, int] = {}
         self._copies: dict[graph.Node, graph.Strided] = {}
 
     def slot_of(self, node: graph.Strided) -> int:
@@ -50,8 +50,8 @@ class _Builder:
             return base
         if base not in self._slots:
             self._slots[base] = slot = self._tensors + len(self.own)
-            if isinstance(base, bytes):
-                self.own.append(base)
+            if isinstance(base, graph.Table):
+                self.own.append(base.content)
             else:
                 value = base.value
                 self.own.append(math.prod(value.shape) * max(value.dtype.bits, 8) // 8)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape, broadcast_shapes, resized
+from aclnn.core.symbolic.symbols import opaque_call
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, full
 from aclnn.ir.graph import Op, Routine
@@ -13,7 +14,8 @@ from aclnn.ir.graph import Op, Routine
 
 def integers(values: Sequence[int]) -> Array:
     """An INT64 vector of numbers that phase 1 knows."""
-    return Array(graph.Strided(DType.INT64, (len(values),), struct.pack(f"{len(values)}q", *values), (1,)))
+    table = graph.Table(opaque_call(struct.pack, f"{len(values)}q", *values))
+    return Array(graph.Strided(DType.INT64, (len(values),), table, (1,)))
 
 
 def concatenate(parts: Sequence[Array], axis: int) -> Array:

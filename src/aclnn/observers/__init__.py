@@ -2,7 +2,7 @@
 
 import os
 
-from aclnn.plans.plan import observers
+from aclnn.plans.planning import observers
 
 if os.environ.get("ACLNN_TRACE"):
     from aclnn.observers.trace import Recorder

@@ -8,6 +8,7 @@ from typing import Any
 from aclnn.core.dtypes import DType
 from aclnn.core.lazy import lazy
 from aclnn.core.spec import Shape
+from aclnn.core.symbolic.symbols import Shared
 from aclnn.level0.steps import Step
 from aclnn.ops.kinds import Item
 from aclnn.ops.signature import REQUIRED, Param, Takes, parse_param, parse_signature
@@ -29,7 +30,7 @@ def no_results(*arguments: object) -> Results:
 
 
 @dataclass(frozen=True, eq=False)
-class Operator:
+class Operator(Shared):
     """
     `compose` takes a `Composer` and the C arguments: an `Operand` for a tensor, a `Scalar`, a tuple for an array or a
     list, and None for an optional null. It checks them in CANN's order and writes the outputs. `results` takes the same
@@ -55,6 +56,11 @@ class Operator:
     def outputs(self) -> tuple[Param, ...]:
         """Those that `results` describes."""
         return tuple(param for param in self.params if not param.is_input)
+
+    @lazy
+    def real_places(self) -> tuple[int, ...]:
+        """Of the parameters that hold plain floats."""
+        return tuple(place for place, param in enumerate(self.params) if param.kind.item is Item.REAL)
 
     def tensors_in(self, arguments: Sequence[Any]) -> Iterator[tuple[Param, str, Any]]:
         """Each tensor that is not null, with its parameter and its name. Its place here is its slot."""

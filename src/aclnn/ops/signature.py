@@ -21,6 +21,7 @@ from typing import Any
 from aclnn.core.chips import ByChip
 from aclnn.core.spec import Spec
 from aclnn.core.status import Status
+from aclnn.core.symbolic.symbols import Shared
 from aclnn.ops.kinds import Item, ParamKind
 
 Takes = ByChip | Mapping[str, ByChip]
@@ -41,7 +42,7 @@ class Role(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Param:
+class Param(Shared):
     name: str
     kind: ParamKind
     dtypes: ByChip | None = None  # None: the operator has no list of its own for this parameter

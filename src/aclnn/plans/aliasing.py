@@ -1,6 +1,8 @@
 """Makes an output that overlaps an input behave as if the input had been read first."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,69 +12,103 @@ from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
 from aclnn.ir.kernels import Kernel, Pass, RowKernel
 
+_FEW_PAIRS = 16
+_MOST_NEIGHBOURS = 8  # outputs among which one input may lie before it is copied without a closer look
 
-class _Pair(NamedTuple):
-    written: int
-    read: int
-    # The two can touch only if the written address minus the read address lies strictly between these.
-    low: int
+
+class _Span(NamedTuple):
+    slot: int
+    low: int  # in bytes from the first element
     high: int
-    safe_in_place: bool
+    moment: int  # the last pass that reads it, or the first that writes it
 
 
-class Hazards:
-    def __init__(self, steps: Sequence[Pass], specs: Sequence[Spec]) -> None:
-        self._specs = specs
-        self._pairs = []
-        for (written, read), is_safe in _read_while_written(steps, len(specs)).items():
-            assert is_safe or written != read, "an operator must make its own copy of what it reorders in place"
-            (written_low, written_high), (low, high) = specs[written].byte_reach, specs[read].byte_reach
-            if written != read:
-                self._pairs.append(_Pair(written, read, low - written_high, high - written_low, is_safe))
+class Hazards(NamedTuple):
+    """A tensor that is changed in place counts as written only: where two outputs overlap, no result is defined."""
+
+    specs: tuple[Spec, ...]
+    reads: tuple[_Span, ...]
+    writes: tuple[_Span, ...]
+    in_step: frozenset[tuple[int, int]]  # a written and a read slot that may be the very same memory
 
     def endangered(self, addresses: Sequence[int]) -> list[int]:
         """The slots of the inputs that must be copied first. Reads no memory."""
-        slots = []
-        for written, read, low, high, safe_in_place in self._pairs:
-            distance = addresses[written] - addresses[read]
-            if not low < distance < high or (safe_in_place and distance == 0) or read in slots:
+        slots: dict[int, None] = {}
+        is_small = len(self.reads) * len(self.writes) <= _FEW_PAIRS
+        for read, written in product(self.reads, self.writes) if is_small else self._neighbours(addresses, slots):
+            distance = addresses[written.slot] - addresses[read.slot]
+            if not read.low - written.high < distance < read.high - written.low or written.moment > read.moment:
                 continue
-            if views.overlap(self._specs[written], addresses[written], self._specs[read], addresses[read]):
-                slots.append(read)
-        return slots
+            if distance == 0 and written.moment == read.moment and (written.slot, read.slot) in self.in_step:
+                continue
+            if views.overlap(*(x for at in (written.slot, read.slot) for x in (self.specs[at], addresses[at]))):  # type: ignore[arg-type]
+                slots[read.slot] = None
+        return list(slots)
+
+    def _neighbours(self, addresses: Sequence[int], crowded: dict[int, None]) -> Iterator[tuple[_Span, _Span]]:
+        """Each input with the outputs whose ranges may meet its own. Those with too many are added to `crowded`."""
+        writes = sorted(self.writes, key=lambda span: addresses[span.slot] + span.low)
+        starts = [addresses[span.slot] + span.low for span in writes]
+        ends = list(accumulate((addresses[span.slot] + span.high for span in writes), max))
+        for read in self.reads:
+            first = bisect_left(ends, addresses[read.slot] + read.low + 1)
+            stop = bisect_left(starts, addresses[read.slot] + read.high)
+            if stop - first > _MOST_NEIGHBOURS:
+                crowded[read.slot] = None
+            else:
+                yield from ((read, written) for written in writes[first:stop])
 
     def resolve(self, addresses: Sequence[int]) -> tuple[Sequence[int], Sequence[object]]:
         """Addresses in which each endangered input is a copy, and the owners of those copies."""
-        slots = self.endangered(addresses)
+        slots = self.reads and self.endangered(addresses)
         if not slots:
             return addresses, ()
-        copies = {slot: self._copy(slot, addresses[slot]) for slot in slots}
-        moved = {slot: copy.ctypes.data - self._specs[slot].byte_reach[0] for slot, copy in copies.items()}
-        return [moved.get(slot, address) for slot, address in enumerate(addresses)], list(copies.values())
+        ranges: list[tuple[int, int, list[int]]] = []  # inputs that overlap each other share one copy
+        for low, high, slot in sorted(self._range(slot, addresses) for slot in slots):
+            if not ranges or low >= ranges[-1][1]:
+                ranges.append((low, high, []))
+            start, end, members = ranges[-1]
+            members.append(slot)
+            ranges[-1] = start, max(end, high), members
+        moved, copies = list(addresses), [_copy(start, end - start) for start, end, _ in ranges]
+        for (start, _, members), copy in zip(ranges, copies, strict=True):
+            for slot in members:
+                moved[slot] += copy.ctypes.data - start
+        return moved, copies
 
-    def _copy(self, slot: int, address: int) -> "np.typing.NDArray[np.uint8]":
-        low, high = self._specs[slot].byte_reach
-        try:
-            return views.byte_view(address + low, high - low).copy()
-        except MemoryError:
-            reason = f"an output overlaps an input, and there is no memory for a copy of its {high - low} bytes"
-            raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
+    def _range(self, slot: int, addresses: Sequence[int]) -> tuple[int, int, int]:
+        low, high = self.specs[slot].byte_reach
+        return addresses[slot] + low, addresses[slot] + high, slot
 
 
-def _read_while_written(steps: Sequence[Pass], tensors: int) -> dict[tuple[int, int], bool]:
-    """Each written slot with each that is read then or later, and whether the two may be the very same memory."""
-    pairs: dict[tuple[int, int], bool] = {}
-    earlier: set[int] = set()
-    for step in steps:
-        used = [(counter, access) for counter, access in enumerate(step.accesses) if access and access.slot < tensors]
-        writes = [(counter, access.slot) for counter, access in used if access.writes]
-        for counter, access in used:
-            if not access.writes:
-                pairs.update({(slot, access.slot): False for slot in earlier})
-                for target, slot in writes:
-                    pairs[slot, access.slot] = pairs.get((slot, access.slot), True) and _in_step(step, target, counter)
-        earlier.update(slot for _, slot in writes)
-    return pairs
+def _copy(start: int, size: int) -> "np.typing.NDArray[np.uint8]":
+    try:
+        return views.byte_view(start, size).copy()
+    except MemoryError:
+        reason = f"an output overlaps an input, and there is no memory for a copy of its {size} bytes"
+        raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
+
+
+def hazards_of(passes: Sequence[Pass], specs: tuple[Spec, ...]) -> Hazards:
+    last_read: dict[int, int] = {}
+    first_written: dict[int, int] = {}
+    in_step: dict[tuple[int, int], bool] = {}
+    for moment, each in enumerate(passes):
+        used = [(counter, x) for counter, x in enumerate(each.accesses) if x and x.slot < len(specs)]
+        reads, writes = ([(counter, x.slot) for counter, x in used if x.writes is side] for side in (False, True))
+        for (source, read), (target, written) in product(reads, writes):
+            in_step[written, read] = in_step.get((written, read), True) and _in_step(each, target, source)
+        for _, read in reads:
+            is_safe = read not in first_written and in_step.get((read, read), True)
+            assert is_safe, "an operator must make its own copy of what it reorders in place"
+            last_read[read] = moment
+        for _, written in writes:
+            first_written.setdefault(written, moment)
+    inputs = {slot: moment for slot, moment in last_read.items() if slot not in first_written}
+    spans = (
+        tuple(_Span(at, *specs[at].byte_reach, when) for at, when in side.items()) for side in (inputs, first_written)
+    )
+    return Hazards(specs, *spans, frozenset(pair for pair, is_safe in in_step.items() if is_safe))  # type: ignore[call-arg]
 
 
 def _in_step(step: Pass, target: int, source: int) -> bool:

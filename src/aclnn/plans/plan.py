@@ -1,20 +1,22 @@
-"""Phase 1: a checked and planned call, without addresses. Programs are cached, and never change."""
+"""The result of phase 1: a checked call, with all that phase 2 needs but the addresses. A plan never changes."""
 
 import ctypes
+from collections import deque
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from aclnn.core.chips import REPRESENTATIVES, Chip
+from aclnn.core.chips import Chip
 from aclnn.core.lazy import lazy
 from aclnn.core.spec import Spec
-from aclnn.core.status import AclnnError, Status, Unsupported
+from aclnn.core.status import AclnnError, Status
 from aclnn.core.undisturbed import undisturbed
 from aclnn.ir import graph
 from aclnn.ir.kernels import Kernel
 from aclnn.ir.program import Program, make_program
+from aclnn.level0.composer import Composer
 from aclnn.ops.declaration import Operator
-from aclnn.plans.aliasing import Hazards
+from aclnn.plans.aliasing import Hazards, hazards_of
+from aclnn.plans.cache import bytes_in
 from aclnn.plans.faults import index_fault
 from aclnn.plans.operands import Arguments, compose
 
@@ -22,11 +24,9 @@ if TYPE_CHECKING:
     from aclnn.backends.cpu.compiled import CompiledProgram
     from aclnn.backends.cuda.compiled import CompiledProgram as GpuProgram
 
-CACHED_PLANS = 1024
-_LONGEST_REASON = 800
-
-observers: list[Callable[[Operator, Chip, Arguments, "Plan | AclnnError"], None]] = []
-"""Told of every phase 1, cached or not, with its verdict."""
+on_compile: list[Callable[["Plan"], None]] = []
+_newest: "deque[tuple[Plan, Composer]]" = deque(maxlen=8)
+"""A graph outweighs its plan many times, and is needed once, soon after. An older one is made again."""
 
 
 class Plan:
@@ -34,6 +34,7 @@ class Plan:
         self.operator, self.chip, self.arguments = operator, chip, arguments
         self.name = "aclnn" + operator.name
         call = compose(operator, chip, arguments)
+        _newest.append((self, call))
         tensors = list(operator.tensors_in(arguments))
         self.params = tuple(param for param, _, _ in tensors)  # by slot, as are the names and the specs
         self.names = tuple(name for _, name, _ in tensors)
@@ -49,9 +50,28 @@ class Plan:
         slots = {store.target.base: store.value for store in call.stores if isinstance(store.target.base, int)}
         self.written_slots = tuple(slots)
         self.shrinking_slot = next((slot for slot, value in slots.items() if isinstance(value, graph.Compact)), None)
-        self._stores, self._checks = call.stores, [picking.check for picking in call.pickings]
-        self.gpu_compiled: dict[int, GpuProgram] = {}  # by device
-        self.derived: dict[object, Any] = {}  # what the layers above work out once for each plan, by who does
+
+    @staticmethod
+    def of(fields: dict[str, Any]) -> "Plan":
+        """From what a template made of `fields_with`."""
+        plan = object.__new__(Plan)
+        plan.__dict__ = fields
+        return plan
+
+    def fields_with(self, *lazy_ones: str) -> dict[str, Any]:
+        """The plan as plain data, with these of its lazy attributes worked out, and no others."""
+        plain = {name: value for name, value in vars(self).items() if name not in vars(Plan)}
+        return plain | {name: getattr(self, name) for name in lazy_ones}
+
+    @property
+    def weight(self) -> int:
+        """Roughly the bytes that its arguments and its compiled program take."""
+        return bytes_in((self.arguments, vars(self).get("compiled")))
+
+    @lazy
+    def derived(self) -> dict[object, Any]:
+        """What the layers above work out once for each plan, by who does."""
+        return {}
 
     @lazy
     def in_saturation_mode(self) -> "Plan":
@@ -59,18 +79,29 @@ class Plan:
         chip = self.chip.in_saturation_mode
         return self if chip is self.chip else Plan(self.operator, chip, self.arguments)
 
-    @lazy
+    @property
     def program(self) -> Program:
-        return make_program(self._stores, self._checks, len(self.specs))
+        """Made anew each time, since it is too heavy to keep."""
+        return self._program()
 
     @lazy
     def gpu_program(self) -> Program:
         """Every product is a kernel of our own, since there is no BLAS to call."""
-        return make_program(self._stores, self._checks, len(self.specs), lambda product: True)
+        return self._program(lambda product: True)
 
     @lazy
     def gpu_hazards(self) -> Hazards:
-        return Hazards(self.gpu_program.passes, self.specs)
+        return hazards_of(self.gpu_program.passes, self.specs)
+
+    @lazy
+    def gpu_compiled(self) -> "dict[int, GpuProgram]":
+        """By device."""
+        return {}
+
+    def _program(self, *options: Any) -> Program:
+        call = next((call for plan, call in tuple(_newest) if plan is self), None)
+        stores = (call or compose(self.operator, self.chip, self.arguments)).stores
+        return make_program(stores, [picking.check for picking in self.pickings], len(self.specs), *options)
 
     @property
     def fused(self) -> list[Kernel]:
@@ -83,18 +114,27 @@ class Plan:
 
     @lazy
     def hazards(self) -> Hazards:
-        return Hazards(self.program.passes, self.specs)
+        self.compile()
+        hazards: Hazards | None = vars(self).get("hazards")
+        return hazards or hazards_of(self.program.passes, self.specs)
 
     @lazy
-    def compiled(self) -> "CompiledProgram":
+    def compiled(self) -> "CompiledProgram | None":
+        if not (self.written_slots or self.pickings):
+            return None
         with undisturbed():
-            from aclnn.backends.cpu.compiled import CompiledProgram  # loads LLVM, which phase 1 does not need
+            from aclnn.backends.cpu.compiled import compile_program  # loads LLVM, which phase 1 does not need
 
-        return CompiledProgram(self.program, len(self.specs))
+        program = self.program
+        vars(self)["hazards"] = hazards_of(program.passes, self.specs)
+        compiled = vars(self)["compiled"] = compile_program(program, len(self.specs))
+        for listener in on_compile:
+            listener(self)
+        return compiled
 
-    def compile(self) -> "CompiledProgram | None":
+    def compile(self) -> None:
         """Does on this thread all that a run needs LLVM for."""
-        return self.compiled if self._stores or self._checks else None
+        self.compiled  # noqa: B018
 
     def run(self, addresses: Sequence[int]) -> int:
         """Phase 2, on the address of each tensor's first element. The caller vouches for that memory.
@@ -106,14 +146,15 @@ class Plan:
 
     def run_unaliased(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
         """As `run`, where no output overlaps an input. `allocate` places the shrinking output, given its length."""
-        if not (self._stores or self._checks):
+        compiled = self.compiled
+        if compiled is None:
             return 0
         try:
-            length = self.compiled.run(addresses, allocate)
+            length = compiled.run(addresses, allocate)
         except MemoryError:
             if allocate:
                 raise
-            reason = f"{self.name}: there is no memory for {self.program.arena_bytes} bytes of intermediate results."
+            reason = f"{self.name}: there is no memory for {compiled.arena_bytes} bytes of intermediate results."
             raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
         if length < 0:
             raise self.index_fault(~length, addresses[self.guarded_slot(~length)])
@@ -123,7 +164,7 @@ class Plan:
         ctypes.memset(address, 0, size)
 
     def guarded_slot(self, guard: int) -> int:
-        slot = self._checks[guard].indices.base
+        slot = self.pickings[guard].check.indices.base
         assert isinstance(slot, int)
         return slot
 
@@ -133,40 +174,3 @@ class Plan:
         return index_fault(
             f"{self.name}: {self.names[slot]}", self.specs[slot], address, self.pickings[guard], self.chip
         )
-
-
-def plan_call(operator: Operator, chip: Chip, arguments: Arguments) -> Plan:
-    try:
-        plan = _cached_plan(operator, chip, arguments)
-    except AclnnError as error:
-        for observer in observers:
-            observer(operator, chip, arguments, error)
-        others = "" if isinstance(error, Unsupported) else _other_chips(operator, chip, arguments)
-        reason = f"aclnn{operator.name}: {_shortened(error.reason)}.{others}"
-        raise error.reworded(reason) from None
-    for observer in observers:
-        observer(operator, chip, arguments, plan)
-    return plan
-
-
-_cached_plan = lru_cache(maxsize=CACHED_PLANS)(Plan)
-
-
-def _shortened(reason: str) -> str:
-    """A reason may quote a whole array. What is wrong with it comes at the end."""
-    half = _LONGEST_REASON // 2
-    return reason if len(reason) <= _LONGEST_REASON else f"{reason[:half]} ... {reason[-half:]}"
-
-
-def _accepts(operator: Operator, chip: Chip, arguments: Arguments) -> bool:
-    try:
-        compose(operator, chip, arguments)
-    except AclnnError:
-        return False
-    return True
-
-
-def _other_chips(operator: Operator, chip: Chip, arguments: Arguments) -> str:
-    others = [other for other in REPRESENTATIVES if other.family is not chip.family]
-    names = [other.name for other in others if _accepts(operator, other, arguments)]
-    return f" This call is accepted by {', '.join(names)}." if names else " No chip accepts this call."

@@ -4,8 +4,8 @@ import ctypes
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from aclnn.backends.builder import Module
 from aclnn.backends.cpu import jit
 from aclnn.backends.cpu.compact_loops import schedule_compaction
 from aclnn.backends.cpu.counting import schedule_guard
-from aclnn.backends.cpu.library import LibraryPass
+from aclnn.backends.cpu.library import run_routine
 from aclnn.backends.cpu.map_loops import schedule_map
 from aclnn.backends.cpu.pool import native_code, run_tasks
 from aclnn.backends.cpu.product_loops import schedule_product
@@ -25,7 +25,7 @@ from aclnn.backends.cpu.schedule import Form, Schedule
 from aclnn.backends.cpu.target import Target, host_target
 from aclnn.backends.cpu.tile_loops import schedule_tiles
 from aclnn.ir import kernels
-from aclnn.ir.kernels import CompactKernel, Kernel, LibraryCall
+from aclnn.ir.kernels import CompactKernel, Kernel, LibraryCall, Pass
 from aclnn.ir.program import Program
 
 _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
@@ -60,73 +60,94 @@ def _compiled(form: Form) -> dict[str, tuple[int, Callable[..., int]]]:
     return {name: (address, _STAGE(address)) for name, address in jit.load(str(module), module.function_names).items()}
 
 
-class _CompiledKernel:
-    def __init__(self, kernel: Kernel) -> None:
-        form, stages, self._scratch_bytes = _SCHEDULERS[type(kernel)](kernel, host_target())
-        functions = _compiled(form)
-        self._stages = [(*functions[name], params.packed(kernel.accesses), tasks) for name, params, tasks in stages]
-        if any(tasks != 1 for _, _, tasks in stages):
-            native_code()  # now, so that running needs no LLVM
+_Stage = tuple[int, Callable[..., int], bytes, int]  # its code as an address and as a function, its params, its tasks
+_Call = tuple[Callable[..., int], Any, Any, Any]
+"""A function, and what it takes after the addresses. It is plain data, so that a template can make one."""
 
-    def simplified(self) -> Callable[[bytes], int]:
-        """The quickest way to call it. Most kernels are one stage, and every layer shows in a small call."""
-        if len(self._stages) > 1 or self._scratch_bytes:
-            return self
-        ((address, function, params, tasks),) = self._stages
+
+def _compile_pass(each: Pass) -> _Call:
+    if isinstance(each, LibraryCall):
+        return run_routine, each.routine, each.accesses, None
+    form, scheduled, scratch_bytes = _SCHEDULERS[type(each)](each, host_target())
+    functions = _compiled(form)
+    stages = tuple((*functions[name], params.packed(each.accesses), tasks) for name, params, tasks in scheduled)
+    if any(tasks != 1 for _, _, tasks in scheduled):
+        native_code()  # now, so that running needs no LLVM
+    if len(stages) > 1 or scratch_bytes:
+        return _run_stages, stages, scratch_bytes, None
+    # Most kernels are one stage, and every layer shows in a small call.
+    ((address, function, block, tasks),) = stages
+    return (function, block, None, None) if tasks == 1 else (_run_shared, address, block, tasks)
+
+
+def _run_shared(addresses: bytes, stage: int, params: bytes, tasks: int) -> int:
+    return run_tasks(stage, addresses, params, None, tasks)
+
+
+def _run_stages(
+    addresses: bytes, stages: tuple[_Stage, ...], scratch_bytes: int, between: Callable[[int], bytes] | None
+) -> int:
+    """Gives what the first stage counted. `between` is told that, and gives the addresses for the others."""
+    scratch = (ctypes.c_char * (1 << scratch_bytes.bit_length()))() if scratch_bytes else None
+    counted = None
+    for address, function, params, tasks in stages:
         if tasks == 1:
-            return lambda addresses: function(addresses, params, None, None)
-        return lambda addresses: run_tasks(address, addresses, params, None, tasks)
-
-    def __call__(self, addresses: bytes, between: Callable[[int], bytes] | None = None) -> int:
-        """Gives what the first stage counted. `between` is told that, and gives the addresses for the others."""
-        scratch = (ctypes.c_char * (1 << self._scratch_bytes.bit_length()))() if self._scratch_bytes else None
-        counted = None
-        for address, function, params, tasks in self._stages:
-            if tasks == 1:
-                result = function(addresses, params, scratch, None)
-            else:
-                result = run_tasks(address, addresses, params, scratch, tasks)
-            if counted is None:
-                counted = result
-                if between:
-                    addresses = between(result)
-        return counted or 0
+            result = function(addresses, params, scratch, None)
+        else:
+            result = run_tasks(address, addresses, params, scratch, tasks)
+        if counted is None:
+            counted = result
+            if between:
+                addresses = between(result)
+    return counted or 0
 
 
-class CompiledProgram:
-    def __init__(self, program: Program, tensors: int) -> None:
-        self._guards = [_CompiledKernel(guard).simplified() for guard in program.guards]
-        self._steps: list[Callable[..., int]] = [
-            LibraryPass(step) if isinstance(step, LibraryCall) else _CompiledKernel(step).simplified()  # type: ignore[arg-type]
-            for step in program.passes
-        ]
-        self._pack = struct.Struct(f"{tensors + len(program.own_slots)}Q").pack
-        self._own_slots, self._arena_bytes = program.own_slots, program.arena_bytes
-        compactions = (step for step in program.passes if isinstance(step, CompactKernel))
-        self._shrinking = next((step.accesses[step.target.counter] for step in compactions), None)
+class CompiledProgram(NamedTuple):
+    guards: tuple[_Call, ...]
+    passes: tuple[_Call, ...]
+    pack: Callable[..., bytes]  # the addresses of all slots
+    own_slots: tuple[bytes | int, ...]
+    arena_bytes: int
+    shrinking_slot: int | None
 
     def run(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
         """Gives a compaction's length, `~n` if guard `n` found a bad index, and else 0.
 
         `allocate` gives the address of a compaction's target once its length is known.
         """
-        if self._own_slots:
-            arena = np.empty(min(self._arena_bytes + 64, sys.maxsize), np.uint8)  # more would be a ValueError
+        guards, passes, pack, own_slots, arena_bytes, slot = self
+        if own_slots:
+            arena = np.empty(min(arena_bytes + 64, sys.maxsize), np.uint8)  # more would be a ValueError
             start = arena.__array_interface__["data"][0] + 63 & -64
-            addresses = [
-                *addresses,
-                *(start + own if isinstance(own, int) else _address(own) for own in self._own_slots),
-            ]
-        packed, length = self._pack(*addresses), 0
-        for guard in self._guards:
-            if guard(packed):
-                return ~self._guards.index(guard)
-        if allocate and self._shrinking:
-            slot = self._shrinking.slot
-            return self._steps[0](packed, lambda n: self._pack(*addresses[:slot], allocate(n), *addresses[slot + 1 :]))
-        for step in self._steps:
-            length = step(packed)
+            addresses = [*addresses, *(start + own if isinstance(own, int) else _address(own) for own in own_slots)]
+        packed, length = pack(*addresses), 0
+        for guard in guards:
+            if guard[0](packed, *guard[1:]):
+                return ~guards.index(guard)
+        if allocate and slot is not None:
+            _, stages, scratch_bytes, _ = passes[0]
+            before, after = addresses[:slot], addresses[slot + 1 :]
+            return _run_stages(packed, stages, scratch_bytes, lambda count: pack(*before, allocate(count), *after))
+        for function, first, second, third in passes:
+            length = function(packed, first, second, third)
         return length
+
+
+def compile_program(program: Program, tensors: int) -> CompiledProgram:
+    targets = (each.accesses[each.target.counter] for each in program.passes if isinstance(each, CompactKernel))
+    return CompiledProgram(
+        tuple(map(_compile_pass, program.guards)),
+        tuple(map(_compile_pass, program.passes)),
+        _address_packer(tensors + len(program.own_slots)),
+        program.own_slots,
+        program.arena_bytes,
+        next((access.slot for access in targets if access), None),
+    )
+
+
+@lru_cache(maxsize=256)
+def _address_packer(slots: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{slots}Q").pack
 
 
 def _address(content: bytes) -> int:

@@ -13,26 +13,20 @@ from aclnn.backends.cpu.threads import blas_calls, get_num_threads
 from aclnn.core import views
 from aclnn.core.undisturbed import undisturbed
 from aclnn.ir.graph import Routine
-from aclnn.ir.kernels import LibraryCall
+from aclnn.ir.kernels import Access
 
 _SOLVED_AT_ONCE = 32
 _SET_ON_IMPORT = "KMP_DUPLICATE_LIB_OK"  # by threadpoolctl, in an environment that is the program's
 
 
-class LibraryPass:
-    def __init__(self, call: LibraryCall) -> None:
-        self._routine = _ROUTINES[call.routine]
-        self._accesses = [access for access in call.accesses if access]
-
-    def __call__(self, addresses: bytes) -> int:
-        firsts = memoryview(addresses).cast("Q")
-        arrays = [
-            views.values(view, firsts[slot] + view.offset_bytes, writable=writes)
-            for slot, view, writes, _ in self._accesses
-        ]
-        with np.errstate(all="ignore"):
-            self._routine(*arrays)
-        return 0
+def run_routine(addresses: bytes, routine: Routine, accesses: tuple[Access, ...], unused: None) -> int:
+    firsts = memoryview(addresses).cast("Q")
+    arrays = [
+        views.values(view, firsts[slot] + view.offset_bytes, writable=writes) for slot, view, writes, _ in accesses
+    ]
+    with np.errstate(all="ignore"):
+        _ROUTINES[routine](*arrays)
+    return 0
 
 
 @cache

@@ -5,11 +5,13 @@ the number of threads, so neither do results.
 """
 
 import struct
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple, Protocol
 
 from aclnn.backends.builder import I64, PTR, Module, Value
 from aclnn.backends.cpu.target import Target
+from aclnn.core.symbolic.symbols import opaque_call
 from aclnn.ir.expressions import Apply, Element, Expr, Lookup, Parameter, Position, subexpressions
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Access, Axis, Nest
@@ -59,7 +61,13 @@ class Params(NamedTuple):
                 tables += field if name == "scalars" else _nest_table(field)
             else:
                 words.append(field)
-        return struct.pack(f"{len(words) + len(tables)}q", *words, *tables)
+        block: bytes = opaque_call(_packer(len(words) + len(tables)), *words, *tables)
+        return block
+
+
+@cache
+def _packer(words: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{words}q").pack
 
 
 def _span(access: Access | None) -> tuple[int, int, int]:

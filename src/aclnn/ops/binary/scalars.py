@@ -3,7 +3,7 @@
 from typing import Any
 
 from aclnn.core.dtypes import DType, Kind
-from aclnn.core.scalar import Scalar, make_scalar
+from aclnn.core.scalar import Scalar, rounded
 from aclnn.ir.array import Array, computed_in, full
 
 _FLOAT_EPSILON = 2.0**-23
@@ -11,7 +11,7 @@ _FLOAT_EPSILON = 2.0**-23
 
 def value_in(number: Scalar, dtype: DType) -> Any:
     """Rounded, if `dtype` is a float."""
-    return make_scalar(float(number.value.real), dtype).value if dtype.kind is Kind.FLOAT else number.value
+    return rounded(number.value.real, dtype) if dtype.kind is Kind.FLOAT else number.value
 
 
 def constant(number: Scalar, dtype: DType) -> Array:

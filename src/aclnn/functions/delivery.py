@@ -1,0 +1,104 @@
+"""Runs a plan for a caller who passed arrays, and hands its results back as arrays."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aclnn.core.status import AclnnError, Status
+from aclnn.core.tensor import Tensor, make_tensor, note_torch_write
+from aclnn.functions.exchange import as_tensor, is_torch
+from aclnn.functions.results import Allocator
+from aclnn.observers.sanitizing import busy, check_array_call
+from aclnn.plans.gpu import GpuRun
+from aclnn.plans.launch import Launch
+from aclnn.plans.plan import Plan
+
+
+class Delivery(NamedTuple):
+    """It is the same for all calls that differ only in their numbers."""
+
+    fresh: tuple[tuple[int, Allocator], ...]  # the slot of each result that we allocate
+    written: tuple[int, ...]  # the places of the arguments that the caller gave to be written
+    is_single: bool  # there is one result, and it is no list
+    gpu: GpuRun | None = None
+
+
+def deliver(plan: Plan, delivery: Delivery, addresses: list[int], given: Sequence[Any]) -> Any:
+    """`addresses` lacks those of the fresh results."""
+    fresh, written, is_single, gpu = delivery
+    results = {}
+    for slot, allocate in fresh:
+        spec = plan.specs[slot]
+        try:
+            results[slot], address = (None, 0) if slot == plan.shrinking_slot else allocate(spec.shape)
+        except (MemoryError, ValueError):
+            raise _no_memory(plan, slot) from None
+        if slot not in plan.written_slots:
+            (gpu or plan).clear(address, spec.byte_reach[1])  # a card leaves it unwritten
+        addresses.insert(slot, address)
+    if busy:
+        check_array_call(plan, addresses, list(results))
+    launch = Launch(plan, addresses, gpu)
+    if plan.shrinking_slot in results:
+        _run_shrinking(launch, dict(fresh), results)
+    else:
+        launch.run(may_alias=bool(written))
+    if is_single and fresh:
+        return results[slot]
+    for place in written:
+        if type(given[place]) is not np.ndarray:
+            _note_written(given[place])
+    if is_single:
+        return _front(given[place], *launch.lengths.values()) if launch.lengths else given[place]
+    return _in_order(plan, results, [given[place] for place in written])
+
+
+def _run_shrinking(launch: Launch, allocators: dict[int, Allocator], results: dict[int, Any]) -> None:
+    """The result is allocated once its length is known."""
+    slot = launch.plan.shrinking_slot
+    assert slot is not None
+
+    def place(length: int) -> int:
+        results[slot], address = allocators[slot]((length,))
+        return address
+
+    try:
+        launch.run(place)
+    except (MemoryError, ValueError):
+        raise _no_memory(launch.plan, slot) from None
+
+
+def _no_memory(plan: Plan, slot: int) -> AclnnError:
+    spec = plan.specs[slot]
+    reason = f"{plan.name}: there is no memory for a {spec.dtype} result of shape {list(spec.shape)}."
+    return AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason)
+
+
+def _note_written(out: Any) -> None:
+    if type(out) is Tensor:
+        out._require_memory().note_written()
+    elif isinstance(out, list | tuple):
+        for member in out:
+            _note_written(member)
+    elif is_torch(out):
+        note_torch_write(out)
+
+
+def _front(out: Any, length: int) -> Any:
+    if hasattr(out, "__getitem__") and not isinstance(out, bytearray):
+        return out[:length]
+    whole = as_tensor(out, "out", is_output=True, may_copy=False)
+    return make_tensor(whole._spec._replace(shape=(length,)), whole._memory)
+
+
+def _in_order(plan: Plan, fresh: dict[int, Any], written: list[Any]) -> Any:
+    """Something for each output parameter: an array, a list of them, or None where it was left out."""
+    results, supplied = [], iter(written)
+    for param in plan.operator.params:
+        if param.is_in_place:
+            results.append(next(supplied))
+        elif param.is_output:
+            own = [array for slot, array in fresh.items() if plan.params[slot] is param]
+            results.append(own if param.kind.is_sequence else own[0] if own else None)
+    return results[0] if len(results) == 1 else tuple(results)

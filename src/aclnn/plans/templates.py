@@ -1,0 +1,152 @@
+"""Answers a call whose numbers are new without planning it again.
+
+Calls of one *family* differ only in numbers: sizes, strides, offsets, scalars. When a family keeps missing the cache,
+it is planned once more with symbols for the numbers that have changed. The formula of that run is a *template*.
+"""
+
+import dataclasses
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from aclnn.core.undisturbed import undisturbed
+from aclnn.plans.cache import Cache, bytes_in
+
+if TYPE_CHECKING:
+    from aclnn.core.symbolic.formula import Formula
+
+T = TypeVar("T")
+Key = tuple[Any, ...]
+"""Nested tuples, with the operator first."""
+
+_NUMBERS = (int, float, bytes)
+_FIRST_PATIENCE = 3  # misses before a template, which costs about as much as ten
+_LONGEST_ARRAY = 256  # a longer one is part of the family
+_MOST_SYMBOLS = 4096
+_MOST_TEMPLATES = 24
+_MOST_RECENT = 4
+_BYTES_PER_CHARACTER = 8  # of a formula's source
+
+_tracing = threading.Lock()  # symbols of two open tapes must never meet
+os.register_at_fork(after_in_child=_tracing._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _Family:
+    def __init__(self, numbers: list[Any]) -> None:
+        self.first = numbers
+        self.changing: set[int] = set()
+        self.templates: list[Formula] = []
+        self.misses, self.patience = 0, _FIRST_PATIENCE
+        self.is_newest_unused = False
+
+
+class Templates(Generic[T]):
+    def __init__(self, make: Callable[[Key], T], most_bytes: int) -> None:
+        """`make` must be a pure function of the key. It is given symbols, and may raise anything."""
+        self._make = make
+        self._families: Cache[_Family] = Cache(most_bytes)
+        self._recent: dict[Hashable, tuple[Formula, ...]] = {}  # by operator: these are tried before any search
+
+    def find(self, key: Key) -> T | None:
+        recent = self._recent.get(key[0], ())
+        for template in recent:
+            made: T | None = template(key)
+            if made is not None:
+                return made
+        family = self._families.get(_outline(key, []))
+        for template in family.templates if family else ():
+            if template not in recent and (made := template(key)) is not None:
+                assert family
+                family.is_newest_unused &= template is not family.templates[0]
+                self._recent[key[0]] = (template, *recent[: _MOST_RECENT - 1])
+                return made
+        return None
+
+    def learn(self, key: Key, made: Callable[[], T]) -> None:
+        """Notes a miss. `made` gives what the ordinary way made of this key, to check a new template against."""
+        numbers: list[Any] = []
+        outline = _outline(key, numbers)
+        family = self._families.get(outline)
+        if family is None:
+            return self._families.keep(outline, _Family(numbers), 2 * bytes_in(key) + 512)
+        family.changing |= {place for place, first in enumerate(family.first) if first != numbers[place]}
+        family.misses += 1
+        if family.misses < family.patience or not 0 < len(family.changing) <= _MOST_SYMBOLS or _tracing.locked():
+            return None
+        # Where numbers are pinned, templates never hit. Each such waste doubles the wait for the next.
+        family.patience = 2 * family.patience if family.is_newest_unused else _FIRST_PATIENCE
+        family.misses, family.is_newest_unused = 0, True
+        with _tracing:
+            template = self._template(key, frozenset(family.changing), made)
+        if template:
+            family.templates = [template, *family.templates[: _MOST_TEMPLATES - 1]]
+            self._families.keep(outline, family, _BYTES_PER_CHARACTER * len(vars(template)["source"]))
+        return None
+
+    @property
+    def is_tracing(self) -> bool:
+        return _tracing.locked()
+
+    def forget(self, operator: object) -> None:
+        self._recent.pop(operator, None)
+        for outline, family in list(self._families.items()):
+            if isinstance(outline, tuple) and outline[0] is operator:
+                family.templates = []
+
+    def clear(self) -> None:
+        self._families.clear()
+        self._recent.clear()
+
+    def _template(self, key: Key, changing: frozenset[int], made: Callable[[], T]) -> "Formula | None":
+        with undisturbed():
+            from aclnn.core.symbolic.formula import write_formula
+            from aclnn.core.symbolic.tape import Tape, Untraceable
+
+        tape, places = Tape(), iter(range(1 << 62))
+        try:
+            symbolic = _with_numbers(key, lambda number: tape.input(number) if next(places) in changing else number)
+            template = write_formula(tape, symbolic, self._make(symbolic))
+            return template if is_alike(template(key), made()) else None
+        except (Untraceable, Exception):  # as where NumPy is handed a symbol; the ordinary way still serves
+            return None
+        finally:
+            tape.close()
+
+
+def _has_numbers(tree: Any) -> bool:
+    return isinstance(tree, tuple) and (len(tree) <= _LONGEST_ARRAY or isinstance(tree[0], tuple))
+
+
+def _outline(tree: Key, numbers: list[Any]) -> Hashable:
+    """The key with each number's type in its place. The numbers are added to the list."""
+    outline: list[Hashable] = []
+    for item in tree:
+        if type(item) in _NUMBERS:
+            numbers.append(item)
+            outline.append(type(item))
+        else:
+            outline.append(_outline(item, numbers) if _has_numbers(item) else item)
+    return tuple(outline)
+
+
+def _with_numbers(tree: Any, change: Callable[[Any], Any]) -> Any:
+    if type(tree) in _NUMBERS:
+        return change(tree)
+    return tuple.__new__(type(tree), [_with_numbers(item, change) for item in tree]) if _has_numbers(tree) else tree
+
+
+def is_alike(a: Any, b: Any) -> bool:
+    """Equal in every part, where NaN is NaN and objects that compare by identity need only have equal fields."""
+    if a is b or type(a) is not type(b):
+        return a is b or a == b
+    if isinstance(a, tuple | dict) or dataclasses.is_dataclass(a):
+        first, second = list(_parts(a)), list(_parts(b))
+        return len(first) == len(second) and all(map(is_alike, first, second))
+    return repr(a) == repr(b) if isinstance(a, float) else bool(a == b)
+
+
+def _parts(whole: Any) -> Iterator[Any]:
+    if dataclasses.is_dataclass(whole):
+        return (getattr(whole, field.name) for field in dataclasses.fields(whole))
+    return iter(whole.items() if isinstance(whole, dict) else whole)
