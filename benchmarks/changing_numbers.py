@@ -23,7 +23,9 @@ def _seconds_each(calls: Sequence[_Call]) -> float:
     return (time.perf_counter() - start) / len(calls)
 
 
-def _against_repeats(name: str, make: Callable[[int], _Call], count: int, most: float, *, loops: bool = False) -> Finding:
+def _against_repeats(
+    name: str, make: Callable[[int], _Call], count: int, most: float, *, loops: bool = False
+) -> Finding:
     """Each round has `count` calls that were never made, or with `loops` the same again. A first round is not timed.
 
     The repeats are a sample of that very round, so both do the same work.

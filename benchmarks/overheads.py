@@ -108,4 +108,12 @@ def scaling() -> Iterator[Finding]:
     yield Finding("Memory beyond inputs and outputs at those sizes, MiB", text, "under 16", worst < 16)
 
 
-OVERHEADS: list[Callable[[], Iterator[Finding]]] = [small_call, changing_numbers, start_up, many_shapes, scaling, c_calls, sanitizer_cost]
+OVERHEADS: list[Callable[[], Iterator[Finding]]] = [
+    small_call,
+    changing_numbers,
+    start_up,
+    many_shapes,
+    scaling,
+    c_calls,
+    sanitizer_cost,
+]

@@ -19,7 +19,7 @@ from aclnn.observers.trace import Recorder
 from aclnn.observers.trace_format import CODECS, TraceError, compact_json, encode_call
 from aclnn.ops.kinds import ParamKind
 from aclnn.ops.registry import find_operator
-from aclnn.plans import plan as plans
+from aclnn.plans import planning
 
 # Version 1 is a stored format: never change this file.
 VERSION_1 = (Path(__file__).parent / "data" / "trace-v1.jsonl").read_text()
@@ -49,9 +49,9 @@ def read(data):
 
 @pytest.fixture
 def trace(tmp_path):
-    plans.observers.append(Recorder(str(tmp_path / "calls.jsonl")))
+    planning.observers.append(Recorder(str(tmp_path / "calls.jsonl")))
     yield tmp_path / "calls.jsonl"
-    plans.observers.pop()
+    planning.observers.pop()
 
 
 def test_every_kind_of_parameter_has_a_codec():
@@ -96,7 +96,7 @@ def test_the_sign_of_a_zero_is_recorded(trace):
 
 def test_a_disk_that_fills_anywhere_in_a_line_is_reported_and_loses_no_other(tmp_path, monkeypatch, capsys):
     def record(limit=1 << 20):
-        monkeypatch.setattr(plans, "observers", [Recorder(str(path))])
+        monkeypatch.setattr(planning, "observers", [Recorder(str(path))])
         with disk_full_at(limit):
             aclnn.plan("Muls", meta("float", 2), 1e-30, meta("float", 2))
 
@@ -234,11 +234,11 @@ def test_descriptors_that_only_c_can_make_are_recorded_and_read_back(
     tmp_path, monkeypatch, shape, strides, storage, status
 ):
     path = tmp_path / "trace"
-    monkeypatch.setattr(plans, "observers", [Recorder(str(path))])
+    monkeypatch.setattr(planning, "observers", [Recorder(str(path))])
     x = raw_spec(aclnn.DType.FLOAT, shape, strides, 0, "ND", storage)
     arguments = x, aclnn.DType.FLOAT, x.densified()
     with contextlib.suppress(aclnn.AclnnError):
-        plans.plan_call(find_operator("Cast"), DEFAULT_CHIP, arguments)
+        planning.plan_call(find_operator("Cast"), DEFAULT_CHIP, arguments)
     assert json.loads(path.read_text())["status"] == status
     assert [call.arguments for call in read(path.read_bytes())[0]] == [arguments]
 

@@ -3,6 +3,14 @@
 Only the names in `__all__` are public. Everything in the subpackages may change in any release.
 """
 
+import sys
+
+# `python -m aclnn` runs this file before `__main__`, with "-m" in place of the program's name.
+if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv) :][:1] in (["aclnn"], ["-maclnn"]):
+    import aclnn_command
+
+    aclnn_command.end_quietly_on_ctrl_c()
+
 from aclnn.backends.cpu.threads import get_num_threads, set_num_threads
 from aclnn.core.dtypes import DType
 from aclnn.core.status import AclnnError, AclnnWarning, Unsupported

@@ -17,7 +17,7 @@ class Press:
 
 sys.meta_path.insert(0, Press())
 """
-STARTS = [["-c", "from aclnn_command import main; main()"]]
+STARTS = [["-c", "from aclnn_command import main; main()"], ["-m", "aclnn"]]
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from stand_ins import CudaTensor, CupyArray, ForeignArray, current, torch_on_gpu
 import aclnn
 from aclnn.backends.cuda import driver
 from aclnn.functions import eager
-from aclnn.plans import plan as plans
+from aclnn.plans import planning
 
 X = np.linspace(-3, 3, 1000, dtype=np.float32)
 
@@ -29,7 +29,7 @@ def libraries(sim, monkeypatch):
     sim.capturing.clear()
     sim.finish()
     stand_ins.take_back_memory()
-    eager._prepared.clear()
+    eager.forget_calls()
 
 
 @pytest.fixture
@@ -38,8 +38,8 @@ def fresh_driver(sim, monkeypatch):
 
     def forget():
         driver._forget()
-        eager._prepared.clear()
-        plans._cached_plan.cache_clear()
+        eager.forget_calls()
+        planning.forget_plans()
 
     forget()
     yield lambda **facts: [monkeypatch.setattr(sim, name, value) for name, value in facts.items()]
@@ -137,7 +137,7 @@ def test_a_result_that_pytorch_does_not_really_allocate(sim, monkeypatch):
         (lambda shape, **options: x.to("meta"), 161002, "no real memory"),
         (failing, 507899, "device-side assert"),
     ]:
-        eager._prepared.clear()
+        eager.forget_calls()
         monkeypatch.setattr(torch, "empty", empty)
         with refused(status, message):
             aclnn.cast(x, "half")
@@ -241,7 +241,7 @@ def test_every_driver_call_is_checked(sim, fresh_driver):
     used = set(sim.calls) - {"cuMemFree"}  # that one is left to the garbage collector
     assert len(used) >= 20
     for name in used:
-        driver._forget(), eager._prepared.clear(), plans._cached_plan.cache_clear()
+        driver._forget(), eager.forget_calls(), planning.forget_plans()
         sim.failing = {name: 999}
         with refused(507899, f"{name} gave CUDA_ERROR_UNKNOWN"):
             work()

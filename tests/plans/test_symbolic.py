@@ -12,9 +12,9 @@ from aclnn.core.symbolic.formula import write_formula
 from aclnn.core.symbolic.symbols import opaque
 from aclnn.core.symbolic.tape import Tape, Untraceable
 
-ARITHMETIC = [getattr(operator, name) for name in "add add sub sub mul mul floordiv floordiv mod mod and_ xor".split()]
+ARITHMETIC = [getattr(operator, name) for name in ["add", "add", "sub", "sub", "mul", "mul", "floordiv", "floordiv", "mod", "mod", "and_", "xor"]]
 UNARY = [abs, operator.neg, operator.inv, lambda x: x.bit_length() << 2 >> 1]
-COMPARISONS = [getattr(operator, name) for name in "eq ne lt le gt ge".split()]
+COMPARISONS = [getattr(operator, name) for name in ["eq", "ne", "lt", "le", "gt", "ge"]]
 
 
 def formula_of(function, *numbers):

@@ -40,7 +40,9 @@ def no_memory_of_calls():
 def planned(monkeypatch):
     """The operators whose contracts have run."""
     names, compose = [], plans.compose
-    monkeypatch.setattr(plans, "compose", lambda operator, *rest: names.append(operator.name) or compose(operator, *rest))
+    monkeypatch.setattr(
+        plans, "compose", lambda operator, *rest: names.append(operator.name) or compose(operator, *rest)
+    )
     return names
 
 

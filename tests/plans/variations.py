@@ -15,7 +15,9 @@ def arguments_of(name, inputs):
     """As phase 1 takes them, with the usual outputs."""
     outputs = [s and aclnn.Tensor.meta(s.dtype, s.shape, format=s.format.name) for s in output_specs(name, inputs)]
     operator = find_operator(name)
-    return tuple(specs_of(operator.params, bind(operator, operator.params, in_c_order(name, inputs, outputs), may_copy=False)))
+    return tuple(
+        specs_of(operator.params, bind(operator, operator.params, in_c_order(name, inputs, outputs), may_copy=False))
+    )
 
 
 def varied(case, dtype, size=lambda size: size, number=lambda number: number, layout=lambda shape: {}):
@@ -26,6 +28,8 @@ def varied(case, dtype, size=lambda size: size, number=lambda number: number, la
         return aclnn.Tensor.meta(t.dtype or dtype, shape, format=t.format, **layout(shape))
 
     def changed(x):
-        return [changed(item) for item in x] if type(x) in (list, tuple) else number(x) if type(x) in (int, float) else x
+        return (
+            [changed(item) for item in x] if type(x) in (list, tuple) else number(x) if type(x) in (int, float) else x
+        )
 
     return changed(substituted(case.arguments, dtype, tensor))

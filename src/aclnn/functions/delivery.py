@@ -27,7 +27,7 @@ class Delivery(NamedTuple):
 def deliver(plan: Plan, delivery: Delivery, addresses: list[int], given: Sequence[Any]) -> Any:
     """`addresses` lacks those of the fresh results."""
     fresh, written, is_single, gpu = delivery
-    results = {}
+    results: dict[int, Any] = {}
     for slot, allocate in fresh:
         spec = plan.specs[slot]
         try:

@@ -86,7 +86,7 @@ def _invoke_anew(
 
     place = _place_of_model(operator, inputs)
     model = None if place is None else inputs[place][0] if operator.inputs[place].kind.is_sequence else inputs[place]
-    memories = [tensor and tensor._memory for tensor in tensors]
+    memories = [tensor._memory if tensor else None for tensor in tensors]
     gpu = runner_for(plan, memories)
     if isinstance(gpu, GpuRun):
         on_gpu = next(memory for memory in memories if memory and memory.device is not None)
@@ -94,9 +94,7 @@ def _invoke_anew(
     else:
         delivery = _delivery(plan, tensors, out, lambda dtype: allocator_in(library_of(model), dtype))
     addresses = [tensor._first_address() for tensor in tensors if tensor]
-    is_repeatable = (
-        key and addresses == glanced and not (plan.warnings or plan.reinterpreted_slots)
-    )
+    is_repeatable = key and addresses == glanced and not (plan.warnings or plan.reinterpreted_slots)
     result = deliver(plan, delivery, addresses, inputs if out is None else (*inputs, out))
     if key and is_repeatable:
         _keep(key, plan, delivery)

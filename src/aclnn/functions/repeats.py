@@ -3,7 +3,7 @@
 A glance at an argument gives a tag and a layout. Together they hold all that decides how it is bound.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from aclnn.functions.gpu_arrays import is_cupy
 from aclnn.functions.results import Library, numpy_address
 from aclnn.ops.signature import Param
 
-Glance = tuple[Hashable, Hashable]
+Glance = tuple[Any, Any]
 
 
 def _glance_at_numpy(array: "np.ndarray[Any, Any]", addresses: list[int]) -> Glance:

@@ -28,7 +28,7 @@ def combined(index: Iterable[Affine], weights: Iterable[int], start: int = 0) ->
 def view(node: Viewed, shape: Shape, index: Sequence[Affine]) -> Viewed:
     """Every view is made here, which is what keeps generated code inside the memory that was checked."""
     index = [Affine(start, tuple(pair for pair in steps if shape[pair[0]] > 1)) for start, steps in index]
-    assert min(shape, default=0) >= 0
+    assert all(size >= 0 for size in shape)
     for size, (start, steps) in zip(node.shape, index, strict=True):
         spans = [step * (shape[axis] - 1) for axis, step in steps]
         low, high = start + sum(min(span, 0) for span in spans), start + sum(max(span, 0) for span in spans)

@@ -32,9 +32,11 @@ class Recorder:
         if "failure" in self._once:
             return
         try:
-            line = _line(
-                Call(operator, arguments), chip, verdict.status if isinstance(verdict, AclnnError) else verdict
-            )
+            call = Call(operator, arguments)
+            if isinstance(verdict, AclnnError):
+                line = _line(call, chip, verdict.status)
+            else:
+                line = verdict.derived.get(_line) or verdict.derived.setdefault(_line, _line(call, chip, verdict))
             if os.write(self._file(), line) < len(line):
                 raise OSError("only part of a line fitted")
         except (OSError, AclnnError) as error:

@@ -41,7 +41,8 @@ class Hazards(NamedTuple):
                 continue
             if distance == 0 and written.moment == read.moment and (written.slot, read.slot) in self.in_step:
                 continue
-            if views.overlap(*(x for at in (written.slot, read.slot) for x in (self.specs[at], addresses[at]))):  # type: ignore[arg-type]
+            a, b = written.slot, read.slot
+            if views.overlap(self.specs[a], addresses[a], self.specs[b], addresses[b]):
                 slots[read.slot] = None
         return list(slots)
 
@@ -105,10 +106,12 @@ def hazards_of(passes: Sequence[Pass], specs: tuple[Spec, ...]) -> Hazards:
         for _, written in writes:
             first_written.setdefault(written, moment)
     inputs = {slot: moment for slot, moment in last_read.items() if slot not in first_written}
-    spans = (
-        tuple(_Span(at, *specs[at].byte_reach, when) for at, when in side.items()) for side in (inputs, first_written)
-    )
-    return Hazards(specs, *spans, frozenset(pair for pair, is_safe in in_step.items() if is_safe))  # type: ignore[call-arg]
+    safe = frozenset(pair for pair, is_safe in in_step.items() if is_safe)
+    return Hazards(specs, _spans(specs, inputs), _spans(specs, first_written), safe)
+
+
+def _spans(specs: tuple[Spec, ...], moments: dict[int, int]) -> tuple[_Span, ...]:
+    return tuple(_Span(slot, *specs[slot].byte_reach, moment) for slot, moment in moments.items())
 
 
 def _in_step(step: Pass, target: int, source: int) -> bool:

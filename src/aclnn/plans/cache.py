@@ -19,7 +19,7 @@ class Cache(dict[Hashable, T]):
         self.most_bytes = most_bytes
         self._chance = random.Random(0).random
         self._reset()
-        os.register_at_fork(after_in_child=lambda: self._lock.locked() and self._reset())
+        os.register_at_fork(after_in_child=lambda: self._reset() if self._lock.locked() else None)
 
     def _reset(self) -> None:
         super().clear()

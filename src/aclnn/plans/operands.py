@@ -69,7 +69,7 @@ def _operands(params: Sequence[Param], arguments: Sequence[Any]) -> list[Any]:
     slots = count()
 
     def operand(name: str, spec: Spec) -> Operand:
-        if spec.shape and min(spec.shape) < 0:
+        if any(size < 0 for size in spec.shape):
             raise invalid(f"{name} has the shape {list(spec.shape)}, with a negative size")
         return Operand(name, spec, next(slots))
 

@@ -90,14 +90,17 @@ def _shortened(reason: str) -> str:
 
 
 def _other_chips(operator: Operator, chip: Chip, arguments: Arguments) -> str:
-    accepting, is_any_unknown = [], False
+    names: dict[str, list[str]] = {}
     for other in REPRESENTATIVES:
-        try:
-            if other.family is not chip.family:
-                compose(operator, other, arguments)
-                accepting.append(other.name)
-        except AclnnError as error:
-            is_any_unknown |= isinstance(error, Unsupported)
-    if accepting:
-        return f" This call is accepted by {', '.join(accepting)}."
-    return "" if is_any_unknown else " No chip accepts this call."
+        if other.family is not chip.family and (outcome := _outcome(operator, other, arguments)):
+            names.setdefault(outcome, []).append(other.name)
+    said = "".join(f" {outcome} {', '.join(chips)}." for outcome, chips in names.items())
+    return said or " No chip accepts this call."
+
+
+def _outcome(operator: Operator, chip: Chip, arguments: Arguments) -> str | None:
+    try:
+        departs = compose(operator, chip, arguments).departures
+    except AclnnError as error:
+        return "Its verdict is not known on" if isinstance(error, Unsupported) else None
+    return "It gives other values on" if departs else "This call is accepted by"

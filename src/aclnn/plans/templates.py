@@ -55,9 +55,11 @@ class Templates(Generic[T]):
             if made is not None:
                 return made
         family = self._families.get(_outline(key, []))
-        for template in family.templates if family else ():
-            if template not in recent and (made := template(key)) is not None:
-                assert family
+        if family is None:
+            return None
+        for template in family.templates:
+            made = None if template in recent else template(key)
+            if made is not None:
                 family.is_newest_unused &= template is not family.templates[0]
                 self._recent[key[0]] = (template, *recent[: _MOST_RECENT - 1])
                 return made
@@ -120,7 +122,7 @@ def _has_numbers(tree: Any) -> bool:
 
 def _outline(tree: Key, numbers: list[Any]) -> Hashable:
     """The key with each number's type in its place. The numbers are added to the list."""
-    outline: list[Hashable] = []
+    outline: list[Any] = []
     for item in tree:
         if type(item) in _NUMBERS:
             numbers.append(item)

@@ -163,6 +163,6 @@ def _cannot_fail(tape: Tape, number: int) -> bool:
         return function is int.bit_length
     sign, last = SIGNS.get(function), arguments[-1]
     if sign in ("//", "%"):
-        low, high = tape.bounds_of(last.polynomial) if type(last) is Symbol else (last, last)
+        low, high = tape.bounds_of(last.polynomial or ()) if type(last) is Symbol else (last, last)
         return bool(low > 0 or high < 0)
     return sign in ("*", "&", "|", "^")

@@ -60,7 +60,7 @@ class Symbol:
         return self.tape.call(int.bit_length, (self,))
 
     def __bool__(self) -> bool:
-        return bool(self != 0) if type(self.value) in _NUMBERS else bool(self.pinned())
+        return bool(self.tape.apply(operator.ne, self, 0)) if type(self.value) in _NUMBERS else bool(self.pinned())
 
     def __neg__(self) -> Any:
         return self * -1 if self.polynomial else self.tape.call(operator.neg, (self,))
@@ -114,8 +114,8 @@ for _name in ARITHMETIC:
     _add_operator(_name, is_reflected=True)
 for _function in (hash, int, float, complex, str, repr, format, bytes, operator.index):
     _add_pinning(_function.__name__, _function)
-for _function in (round, math.floor, math.ceil, math.trunc):
-    _add_rounding(_function.__name__, _function)
+for _rounding in (round, math.floor, math.ceil, math.trunc):
+    _add_rounding(_rounding.__name__, _rounding)
 
 
 def opaque(function: F) -> F:

@@ -183,7 +183,7 @@ def _polynomial(x: Any) -> Polynomial | None:
     return x.polynomial if type(x) is Symbol else constant(x) if type(x) in (int, bool) else None
 
 
-def _identity(x: Any) -> Hashable:
+def _identity(x: Any) -> Any:
     """Equal only where the two are the same for any numbers. It pins nothing, and tells 0.0 from -0.0."""
     if type(x) is Symbol:
         return x.serial if x.tape.is_open else _identity(x.value)

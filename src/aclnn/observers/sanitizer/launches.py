@@ -61,8 +61,8 @@ def _whole_uses(plan: Plan) -> tuple[TensorUse, ...]:
 
 def _exact_uses(plan: Plan) -> tuple[TensorUse, ...]:
     """What no pass touches is left out."""
-    uses = {}
-    for step in (*plan.program.guards, *plan.program.passes):
+    uses, program = {}, plan.program
+    for step in (*program.guards, *program.passes):
         for counter, access in enumerate(step.accesses):
             if access and access.slot < len(plan.specs) and access.view.size:
                 slot, view, writes, _ = access

@@ -15,7 +15,8 @@ from aclnn.ops.declaration import Operator
 from aclnn.ops.kinds import Item
 from aclnn.ops.signature import Param
 from aclnn.plans.launch import Launch
-from aclnn.plans.plan import Plan, plan_call
+from aclnn.plans.plan import Plan
+from aclnn.plans.planning import plan_call
 from aclnn.toolkit.api.descriptors import DTYPES, TABLES, scalars, tensors
 from aclnn.toolkit.api.executors import PlannedCall, executors
 from aclnn.toolkit.declaration import CFunction, operator_api
