@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import torch
 from buffers import DENSE, Layout, Placed
-from oracle import BEFORE_A2, NAMES, NUMPY, PART
+from oracle import A950, BEFORE_A2, NAMES, NUMPY, PART
 from tables import SWEPT, T
 
 import aclnn
@@ -13,6 +13,7 @@ from aclnn.functions.binding import bind, specs_of
 from aclnn.ops.registry import find_operator
 from aclnn.plans.operands import with_results
 
+WIDE_UNSIGNED = ("UINT16", "UINT32", "UINT64")
 TOLERANCE = {"FLOAT16": 2.0**-10, "BF16": 2.0**-7, "FLOAT": 2.0**-19, "DOUBLE": 1e-10}
 TOLERANCE |= {whole: TOLERANCE[part] for whole, part in PART.items()}
 
@@ -91,13 +92,12 @@ def run_case(table, case, chip, swept, *, odd, runner=None):
     __tracebackhide__ = True
     random = np.random.default_rng(zlib.crc32(f"{table.name} {swept}".encode()))
     placed, for_reference = [], []
+    operator = find_operator(table.name)
+    is_written = not operator.outputs  # true of the tensors that are laid out next
 
     def layout(rank, name, dense=False):
-        return (
-            odd_layout(rank, random)
-            if odd and not (dense or case.dense) and name not in ("INT4", "COMPLEX32")
-            else DENSE
-        )
+        suits_few_strides = name in ("INT4", "COMPLEX32") or (is_written and name in WIDE_UNSIGNED and chip != A950)
+        return odd_layout(rank, random) if odd and not (dense or case.dense or suits_few_strides) else DENSE
 
     def place(t):
         placed.append(Placed(t.sample(swept, random), layout(len(t.shape), t.dtype or swept, t.dense)))
@@ -108,7 +108,7 @@ def run_case(table, case, chip, swept, *, odd, runner=None):
     queue = iter(for_reference)
     expected = (case.reference or table.reference)(*substituted(case.arguments, swept, lambda t: next(queue)))
     expected = expected if isinstance(expected, tuple) else (expected,)
-    operator = find_operator(table.name)
+    is_written = True
     changed = [
         p
         for p in placed

@@ -8,6 +8,7 @@ from harness import meta, plan, refused
 from oracle import A2, A950, P310, assert_same, sample
 
 import aclnn
+from aclnn.plans import planning
 
 SIDEWAYS = {"shape": [100, 10], "strides": [1, 100]}
 SPARE_STORAGE = meta("FLOAT16", [1000], storage_shape=[1001])
@@ -101,7 +102,10 @@ def test_a_cached_plan_holds_neither_values_nor_arrays():
     assert alive() is None
 
 
-def test_the_plan_cache_is_bounded():
+def test_the_plan_cache_is_bounded(monkeypatch):
+    planning.forget_plans()
+    monkeypatch.setattr(planning._plans, "most_bytes", 1 << 17)
+
     def objects_after(sizes):
         for size in sizes:
             aclnn.plan("Cast", meta("FLOAT", [size]), "INT8", meta("INT8", [size]))

@@ -156,9 +156,8 @@ def parameters_text(operator: Operator, twin: Operator | None) -> str:
         "May be null": [p for p in params if p.is_optional],
         "Written densely, whatever its strides": [p for p in params if p.is_written_densely],
     }
-    for status, members in grouped(params, lambda p: p.null_status).items():
-        if status is not Param.null_status:
-            marked[f"Status {status.value} if null"] = members
+    for families, members in grouped((p for p in params if p.unchecked_on), lambda p: p.unchecked_on).items():
+        marked[f"Status 561103 if null{' before the 950' * (len(families) < len(REPRESENTATIVES))}"] = members
     facts += [f"{label}: {names_of(members)}" for label, members in marked.items() if members]
     return f"`({', '.join(p.c_declaration for p in params)})`\n\n" + "\n".join(f"- {fact}" for fact in facts)
 

@@ -5,6 +5,7 @@ import operator
 import ml_dtypes
 import numpy as np
 import torch
+from harness import NULL, STEP_FAILED
 from oracle import A2, A910, A950, B310, P310
 from tables import Refused, T, accepted, table
 
@@ -31,6 +32,9 @@ EXTRA = {
     "EqScalar": [on("FLOAT16", T(values=[0.1]), 0.1, reference=gives(True))],
     "LtTensor": [on("UINT64", T(values=np.uint64([1, 2**63])), T(values=[2]), reference=gives(True, False))],
     "LtScalar": [
+        Refused(T(2), None, out=[T(2)], chip=A2, status=STEP_FAILED, match="other is null"),
+        Refused(T(2), None, out=[T(2)], status=NULL, match="other is null"),
+        Refused(T(2), 1, out=[None], chip=A2, status=NULL, match="out is null"),
         on("FLOAT", T(19), ml_dtypes.bfloat16(1), chips=[P310], reference=lambda x, y: x < 1),
         on("BOOL", T(19), True, reference=lambda x, y: ~x),
         on("UINT8", T(values=[200]), 300, chips=[A2], reference=gives(True)),

@@ -27,7 +27,7 @@ def unary_table(
     """The cases that every unary operator has. `options` are those of `accepted` and `table`."""
     chips = {"from_a2": options.pop("from_a2", "BF16"), "on_950": options.pop("on_950", "")}
     first, rounds = options.pop("first", VECTOR), options.pop("rounds", None)
-    common = [Case(first, *attributes, dense=WIDE_UNSIGNED in dtypes)]  # before the 950, few strides suit those
+    common = [Case(first, *attributes)]
     swept = dtypes.split()[0]
     if swept == "FLOAT":
         common.append(Case(SPECIAL, *attributes, dtypes=swept))

@@ -136,6 +136,7 @@ def test_no_chip_is_said_only_when_every_verdict_is_known(cli, picky):
     out = cli("explain --soc 310p", NO_OPTION).out
     assert "not known on: Ascend910B3, Ascend910_9391, Ascend950PR_9579" in out and "no chip" not in out
     assert "no chip" in cli("explain", REFUSED).out
+    assert "verdict is not known on Ascend910B3" in cli("run Picky [1.0] true --soc 310p").err
 
 
 def test_the_ai_cpu_count_leaves_open_what_is_not_known(cli, picky):

@@ -12,7 +12,8 @@ from aclnn.core.symbolic.formula import write_formula
 from aclnn.core.symbolic.symbols import opaque
 from aclnn.core.symbolic.tape import Tape, Untraceable
 
-ARITHMETIC = [getattr(operator, name) for name in ["add", "add", "sub", "sub", "mul", "mul", "floordiv", "floordiv", "mod", "mod", "and_", "xor"]]
+ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod] * 2
+ARITHMETIC += operator.and_, operator.xor
 UNARY = [abs, operator.neg, operator.inv, lambda x: x.bit_length() << 2 >> 1]
 COMPARISONS = [getattr(operator, name) for name in ["eq", "ne", "lt", "le", "gt", "ge"]]
 

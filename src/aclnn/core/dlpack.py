@@ -109,7 +109,10 @@ def spec_of_pairs(dtype: DType, shape: Sequence[int], strides: Sequence[int]) ->
     shape, strides = shape or [1], strides or [1]
     if strides[-1] != 1 and shape[-1] > 1:
         raise invalid("a packed 4-bit tensor must be contiguous along its last axis")
-    return make_spec(dtype, [*shape[:-1], 2 * shape[-1]], [*(2 * stride for stride in strides[:-1]), 1])
+    spec = make_spec(dtype, [*shape[:-1], 2 * shape[-1]], [*(2 * stride for stride in strides[:-1]), 1])
+    whole = max(size * stride for size, stride in zip(spec.shape, spec.strides, strict=True))
+    # A card slices 4-bit values only from a storage of whole rows, which the exporter has.
+    return spec if spec.is_contiguous else spec._replace(storage_shape=(max(whole, *spec.storage_shape),))
 
 
 def _as_pairs(spec: Spec) -> Spec | None:

@@ -9,6 +9,7 @@ A parameter is any marks, a kind of `kinds.py`, `?` if it may be null, its name,
 | `dense` | a card ignores this output's strides |
 | `image` | CANN refuses ND here: plain arrays count as NCL, NCHW or NCDHW, and results follow |
 | `unchecked` | CANN finds a null only when a step fails, which is 561103 and not 161001 |
+| `unchecked_before_950` | the same, but the 950 checks |
 """
 
 import json
@@ -18,9 +19,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from aclnn.core.chips import ByChip
+from aclnn.core.chips import ByChip, Family
 from aclnn.core.spec import Spec
-from aclnn.core.status import Status
 from aclnn.core.symbolic.symbols import Shared
 from aclnn.ops.kinds import Item, ParamKind
 
@@ -30,7 +30,8 @@ Takes = ByChip | Mapping[str, ByChip]
 REQUIRED: Any = object()
 
 _KINDS = {kind.spelling: kind for kind in ParamKind}
-_MARKS = ["out", "inout", "const", "mut", "dense", "image", "unchecked"]
+_UNCHECKED_ON = {"unchecked": frozenset(Family), "unchecked_before_950": frozenset(Family) - {Family.ASCEND950}}
+_MARKS = ["out", "inout", "const", "mut", "dense", "image", *_UNCHECKED_ON]
 _PARAM = re.compile(rf"\s*((?:(?:{'|'.join(_MARKS)}) )*)([\w*]+)(\??) (\w+)(?: = (.+?))?\s*")
 _BETWEEN_PARAMS = re.compile(r",(?![^\[]*\])")
 
@@ -52,7 +53,7 @@ class Param(Shared):
     is_const: bool = False
     is_written_densely: bool = False
     is_image: bool = False
-    null_status: Status = Status.ACLNN_ERR_PARAM_NULLPTR
+    unchecked_on: frozenset[Family] = frozenset()  # where a null is found only by a step
 
     @property
     def is_input(self) -> bool:
@@ -104,7 +105,7 @@ def parse_param(text: str, takes: Takes) -> Param:
         is_const="const" in marks or (kind.is_pointer and role is Role.IN and "mut" not in marks),
         is_written_densely="dense" in marks,
         is_image="image" in marks,
-        null_status=Status.ACLNN_ERR_INNER_NULLPTR if "unchecked" in marks else Status.ACLNN_ERR_PARAM_NULLPTR,
+        unchecked_on=next((_UNCHECKED_ON[mark] for mark in marks if mark in _UNCHECKED_ON), frozenset()),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-from aclnn.core.chips import Chip
+from aclnn.core.chips import Chip, Family
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Spec, dense_spec, require_addressable
 from aclnn.core.status import AclnnError, Status, invalid, unsupported
@@ -23,7 +23,7 @@ _SEVERAL = {Item.TENSOR: "a list of tensors", Item.SCALAR: "a list of scalars"}
 
 def compose(operator: Operator, chip: Chip, arguments: Arguments) -> Composer:
     call = Composer(chip, operator.step)
-    operator.compose(call, *_operands(operator.params, arguments))
+    operator.compose(call, *_operands(operator.params, arguments, chip.family))
     call.finish()
     return call
 
@@ -65,7 +65,7 @@ def _result_spec(operator: Operator, param: Param, result: Result, first: Spec |
     return spec._replace(format=first.format) if first and (param.is_image or spec.shape == first.shape) else spec
 
 
-def _operands(params: Sequence[Param], arguments: Sequence[Any]) -> list[Any]:
+def _operands(params: Sequence[Param], arguments: Sequence[Any], family: Family | None = None) -> list[Any]:
     slots = count()
 
     def operand(name: str, spec: Spec) -> Operand:
@@ -75,14 +75,15 @@ def _operands(params: Sequence[Param], arguments: Sequence[Any]) -> list[Any]:
 
     def item(param: Param, name: str, value: Any) -> Any:
         if value is None:
-            raise _null(param, name, _ONE[param.kind.item])
+            raise _null(name, _ONE[param.kind.item])
         return operand(name, value) if param.kind.item is Item.TENSOR else value
 
     operands = []
     for param, value in zip(params, arguments, strict=True):
         kind = param.kind
         if value is None and not param.is_optional:
-            raise _null(param, param.name, _SEVERAL.get(kind.item, "an array") if kind.is_sequence else _ONE[kind.item])
+            needed = _SEVERAL.get(kind.item, "an array") if kind.is_sequence else _ONE[kind.item]
+            raise _null(param.name, needed, is_checked=family not in param.unchecked_on)
         if value is not None and kind.is_sequence:
             require_length(param.name, kind, len(value))
             if kind.item in _SEVERAL:
@@ -93,6 +94,6 @@ def _operands(params: Sequence[Param], arguments: Sequence[Any]) -> list[Any]:
     return operands
 
 
-def _null(param: Param, name: str, needed: str) -> AclnnError:
-    status = param.null_status if name == param.name else Status.ACLNN_ERR_PARAM_NULLPTR
+def _null(name: str, needed: str, *, is_checked: bool = True) -> AclnnError:
+    status = Status.ACLNN_ERR_PARAM_NULLPTR if is_checked else Status.ACLNN_ERR_INNER_NULLPTR
     return AclnnError(status, f"{name} is null, but {needed} is required")

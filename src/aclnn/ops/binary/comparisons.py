@@ -116,9 +116,10 @@ _UNCHECKED_IF_EMPTY = ("NeTensor", "LeTensor")
 def _comparison(short: str, form: str, operands: ByChip, outs: ByChip) -> None:
     name, (sign, formula, step, scalar_rule, note) = short + form, _KINDS[short]
     first_rules = (rules.UNLESS_EMPTY,) if name in _UNCHECKED_IF_EMPTY else ()
+    mark = "unchecked_before_950 " * (name == "LtScalar")
 
     @elementwise(
-        f"{name}(Tensor self, {form} other, out Tensor out)",
+        f"{name}({mark}Tensor self, {mark}{form} other, out Tensor out)",
         f"{short}_{form}".lower(),
         {"self other": operands, "out": outs},
         gives=truth_dtype,
@@ -139,7 +140,7 @@ def _comparison(short: str, form: str, operands: ByChip, outs: ByChip) -> None:
             return Computation(Step(step), lambda a: a < cast_number(call, y, _converted(x, y), dtype), dtype, (x,))
         return Computation(Step(step), formula, dtype, (x, y))
 
-    declare_in_place(declared, f"{'const ' * (name in _WITH_CONST_SELF_REF)}Tensor selfRef")
+    declare_in_place(declared, f"{mark}{'const ' * (name in _WITH_CONST_SELF_REF)}Tensor selfRef")
 
 
 _comparison("Eq", "Tensor", *_EQ_TENSOR)
