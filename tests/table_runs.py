@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import torch
 from buffers import DENSE, Layout, Placed
-from oracle import A950, BEFORE_A2, NAMES, NUMPY, PART
+from oracle import A950, BEFORE_A2, FP8, NAMES, NIBBLES, NUMPY, PART
 from tables import SWEPT, T
 
 import aclnn
@@ -13,7 +13,7 @@ from aclnn.functions.binding import bind, specs_of
 from aclnn.ops.registry import find_operator
 from aclnn.plans.operands import with_results
 
-WIDE_UNSIGNED = ("UINT16", "UINT32", "UINT64")
+FEW_COPIES = ("UINT16", "UINT32", "UINT64", *FP8)  # before the 950, a card writes these with few strides
 TOLERANCE = {"FLOAT16": 2.0**-10, "BF16": 2.0**-7, "FLOAT": 2.0**-19, "DOUBLE": 1e-10}
 TOLERANCE |= {whole: TOLERANCE[part] for whole, part in PART.items()}
 
@@ -96,7 +96,7 @@ def run_case(table, case, chip, swept, *, odd, runner=None):
     is_written = not operator.outputs  # true of the tensors that are laid out next
 
     def layout(rank, name, dense=False):
-        suits_few_strides = name in ("INT4", "COMPLEX32") or (is_written and name in WIDE_UNSIGNED and chip != A950)
+        suits_few_strides = name in (*NIBBLES, "COMPLEX32") or (is_written and name in FEW_COPIES and chip != A950)
         return odd_layout(rank, random) if odd and not (dense or case.dense or suits_few_strides) else DENSE
 
     def place(t):

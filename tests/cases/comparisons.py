@@ -32,9 +32,6 @@ EXTRA = {
     "EqScalar": [on("FLOAT16", T(values=[0.1]), 0.1, reference=gives(True))],
     "LtTensor": [on("UINT64", T(values=np.uint64([1, 2**63])), T(values=[2]), reference=gives(True, False))],
     "LtScalar": [
-        Refused(T(2), None, out=[T(2)], chip=A2, status=STEP_FAILED, match="other is null"),
-        Refused(T(2), None, out=[T(2)], status=NULL, match="other is null"),
-        Refused(T(2), 1, out=[None], chip=A2, status=NULL, match="out is null"),
         on("FLOAT", T(19), ml_dtypes.bfloat16(1), chips=[P310], reference=lambda x, y: x < 1),
         on("BOOL", T(19), True, reference=lambda x, y: ~x),
         on("UINT8", T(values=[200]), 300, chips=[A2], reference=gives(True)),
@@ -64,6 +61,11 @@ REFUSALS = {
     "GtTensor": [Refused(T(2, dtype="BF16"), T(2), chip=A910, match="self is DT_BFLOAT16")],
     "GeTensor": [Refused(T(2, dtype="UINT16"), T(dtype="FLOAT"), match="no common dtype")],
     "GeScalar": [Refused(T(2), 1, dtype="COMPLEX64", match="self is DT_COMPLEX64")],
+    "LtScalar": [
+        Refused(T(2), None, out=[T(2)], chip=A2, status=STEP_FAILED, match="other is null"),
+        Refused(T(2), None, out=[T(2)], status=NULL, match="other is null"),
+        Refused(T(2), 1, out=[None], chip=A2, status=NULL, match="out is null"),
+    ],
     "LtTensor": [Refused(T(2), T(2, dtype="UINT32"), match="no common dtype")],
     "GtScalar": [Refused(T(2), 1j, match="other is DT_COMPLEX128")],
 }

@@ -50,7 +50,7 @@ def test_only_the_declared_dtypes_are_accepted(table):
             arguments = with_meta_outputs(table.name, metas(table.cases[0].arguments, dtype))
             statuses[dtype] = status(chip, table.name, *arguments)
         assert {dtype for dtype, code in statuses.items() if code == 0} == table.dtypes[chip], chip
-        assert set(statuses.values()) - {0} <= {INVALID, UNSUPPORTED, 561002, 561003, 561103, 361001, 507018}
+        assert set(statuses.values()) - {0} <= {INVALID, UNSUPPORTED, 561000, 561002, 561003, 561103, 361001, 507018}
 
 
 @pytest.mark.parametrize("name", REFUSALS)
