@@ -28,10 +28,8 @@ def vectors_in_runs(tally: Tally, width: Value) -> Iterator[tuple[Value, Value |
         with code.loop() as loop:
             stop = done.get() + tally.likely_run_length * lanes
             loop.only_while(stop <= whole)
-            tally.make_room(tally.run_length)
-            with code.count(done.get(), stop, lanes) as column:
+            with tally.trial(loop), code.count(done.get(), stop, lanes) as column:
                 yield column, None
-            loop.only_while(tally.keep_if_sound())
             done.set(stop)
     with code.count(done.get(), whole, span) as start:
         stop = (start + span).min(whole)

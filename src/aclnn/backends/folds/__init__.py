@@ -27,9 +27,8 @@ def way_to_fold(op: Op, dtype: DType, terms: int, in_turn: int, stored_as: DType
         return products.CompensatedProduct
     if terms <= 2 * products.FLOATS_IN_A_DOUBLE:
         return products.ShortProduct
-    if dtype is not DType.FLOAT:
-        return products.WideProduct
-    return products.CoarseProduct if stored_as and stored_as.bits <= 16 else products.RealProduct
+    is_coarse = dtype is DType.FLOAT and stored_as is not None and stored_as.bits <= 16
+    return products.CoarseProduct if is_coarse else products.WideProduct
 
 
 def long_sum(dtype: DType) -> type[Fold]:

@@ -44,7 +44,12 @@ class Fold:
     def absorbed(self, total: Words, run: Words) -> Words:
         return run
 
+    def extended_on_trial(self, run: Words, term: Value) -> Words:
+        """In a run of the likely length."""
+        return self.extended(run, term)
+
     def is_sound(self, run: Words) -> Value:
+        """Whether such a run has stayed in range in every lane."""
         raise NotImplementedError
 
     def merged(self, a: Words, b: Words) -> Words:

@@ -1,6 +1,5 @@
 """Long products."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from aclnn.core.undisturbed import undisturbed
 
 FLOATS_IN_A_DOUBLE = 8  # the product of so many normal FLOATs is a normal DOUBLE
 
+_SAFE_RANGE = 2.0**900  # leaves room for a rounding error below, and for one more factor above
 _MANTISSA_BITS = {32: 23, 64: 52}
 _BIAS = {32: 127, 64: 1023}
 
@@ -23,6 +23,7 @@ class WideProduct(Fold):
     """
 
     run_length: int | None = FLOATS_IN_A_DOUBLE
+    likely_run_length: int | None = 64
 
     @property
     def _digit_types(self) -> tuple[Type, ...]:
@@ -44,6 +45,13 @@ class WideProduct(Fold):
 
     def extended(self, run: Words, term: Value) -> Words:
         return self._times(run, self._widened(term))
+
+    def is_sound(self, run: Words) -> Value:
+        size = run[0].intrinsic("fabs")
+        if self._is_complex:
+            size += run[1].intrinsic("fabs")
+        has_left = ~((size > 1 / _SAFE_RANGE) & (size < _SAFE_RANGE))
+        return has_left.bitcast(integer(has_left.type.lanes)).equals(0)
 
     def absorbed(self, total: Words, run: Words) -> Words:
         return self.tidied((*self._times(total[:-1], run), total[-1]))
@@ -82,20 +90,10 @@ class WideProduct(Fold):
         return (a[0] * b[0],)
 
 
-class RealProduct(WideProduct):
-    likely_run_length = 64
-
-    def is_sound(self, run: Words) -> Value:
-        """Whether no lane has left the range of its type."""
-        size = run[0].intrinsic("fabs")
-        has_left = ~((size > 2.0 ** (64 - _BIAS[64])) & (size < math.inf))
-        return has_left.bitcast(integer(has_left.type.lanes)).equals(0)
-
-
 class ShortProduct(WideProduct):
     """So few FLOATs that a single run holds whatever the result can."""
 
-    run_length = None
+    run_length = likely_run_length = None
 
     @property
     def total_types(self) -> tuple[Type, ...]:
@@ -117,6 +115,7 @@ class ShortProduct(WideProduct):
 class CoarseProduct(WideProduct):
     """For a result of 16 bits or fewer. FLOAT has the digits for that, and holds the product of 8 normal FLOAT16s."""
 
+    likely_run_length = None
     _real = floating(32)
     _LARGEST_EXPONENT = 1 << 24  # far past any way back, and a few dozen of them still add up within 32 bits
 
@@ -137,6 +136,9 @@ class CompensatedProduct(WideProduct):
     def extended(self, run: Words, term: Value) -> Words:
         *parts, exponent = self.tidied((*self._widened(term), run[-1]))
         return (*self._times(run[:-1], tuple(parts)), exponent)
+
+    def extended_on_trial(self, run: Words, term: Value) -> Words:
+        return (*self._times(run[:-1], self._widened(term)), run[-1])
 
     def absorbed(self, total: Words, run: Words) -> Words:
         return self.tidied(self.merged(total, run))

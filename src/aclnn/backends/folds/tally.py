@@ -1,8 +1,9 @@
 """Folds in progress."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from aclnn.backends.builder import Function, Value, Variable
+from aclnn.backends.builder import Function, Loop, Value, Variable
 from aclnn.backends.folds.fold import Fold, Words
 
 
@@ -27,7 +28,7 @@ class Tally:
         self.likely_run_length = folds[0].likely_run_length if len(folds) == 1 else None
         self._runs = [Variables(fold.empty_run(code, lanes)) for fold in folds]
         self._totals = [Variables(fold.empty_total(code, lanes)) for fold in folds]
-        self._taken = Variable(code.i64(0))
+        self._taken, self._is_on_trial = Variable(code.i64(0)), False
 
     def make_room(self, terms: Value | int) -> None:
         """For so many more of each fold, which are at most a run."""
@@ -43,15 +44,21 @@ class Tally:
 
     def add(self, *terms: Value) -> None:
         for fold, run, term in zip(self._folds, self._runs, terms, strict=True):
-            run.set(fold.extended(run.get(), term))
+            run.set((fold.extended_on_trial if self._is_on_trial else fold.extended)(run.get(), term))
 
-    def keep_if_sound(self) -> Value:
-        """After a run of the likely length. If it is not kept, its terms must be added again."""
+    @contextmanager
+    def trial(self, loop: Loop) -> Iterator[None]:
+        """Around a run of the likely length. If it is not sound, its terms are forgotten and the loop ends."""
         (fold,), (run,) = self._folds, self._runs
+        assert self.run_length
+        self.make_room(self.run_length)
+        self._is_on_trial = True
+        yield
+        self._is_on_trial = False
         is_sound = fold.is_sound(run.get())
         with self._code.when(~is_sound, rarely=True):
             run.set(fold.empty_run(self._code, self.lanes))
-        return is_sound
+        loop.only_while(is_sound)
 
     def totals(self) -> list[Words]:
         each = zip(self._folds, self._runs, self._totals, strict=True)
