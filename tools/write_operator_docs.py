@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,7 +24,14 @@ FAMILIES = {
     "matmul": "Matrix products",
     "attention": "Attention",
     "image": "Convolution, pooling and resizing",
-    "movement": "Filling, moving and indexing",
+    "movement": "Filling and moving",
+    "indexing": "Indexing and searching",
+    "loss": "Losses",
+    "foreach": "Lists of tensors, and optimisers",
+    "random": "Random numbers and dropout",
+    "linalg": "Linear algebra",
+    "recurrent": "Recurrent layers",
+    "quant": "Quantisation",
 }
 CHIP_NAMES = ("310B", "310P", "910A", "A2", "A3", "950")  # in the order of REPRESENTATIVES
 CHIP_RANGES = {
@@ -166,7 +172,7 @@ def base_of(operator: Operator) -> str | None:
     """For an in-place twin, the operator whose entry describes it. One with parameters of its own gets its own."""
 
     def facts(params: Sequence[Param]) -> list[object]:
-        return [(replace(p, dtypes=None), p.dtypes and dtypes_text(p.dtypes)) for p in params]
+        return [(vars(p) | {"dtypes": None}, p.dtypes and dtypes_text(p.dtypes)) for p in params]
 
     base = all_operators().get(operator.name.removeprefix("Inplace"))
     if base in (None, operator) or operator.notes or operator.header != base.header:

@@ -151,7 +151,7 @@ def test_the_ai_cpu_count_leaves_open_what_is_not_known(cli, picky):
     report = json.loads(cli("check t --soc A2 --json").out)
     assert report["chips"]["Ascend910B3"]["core_not_known"] == 1
     assert [call["chips"]["Ascend910B3"]["on_ai_cpu"] for call in report["calls"][:2]] == [True, None]
-    assert "not known for Picky" in cli("explain", unknown_core).out
+    assert "not known for Neg" in cli("explain", unknown_core).out
 
 
 def test_a_call_that_gives_other_values_is_marked_and_fails(cli):
