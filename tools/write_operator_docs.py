@@ -218,7 +218,7 @@ def page() -> str:
     if untitled := families.keys() - FAMILIES.keys():
         raise SystemExit(f"Give {', '.join(sorted(untitled))} a title in FAMILIES.")
     contents, sections = [], []
-    for family, title in FAMILIES.items():
+    for family, title in (pair for pair in FAMILIES.items() if pair[0] in families):
         members = families[family] + [twins[base.name] for base in families[family] if base.name in twins]
         contents.append(f"| {link(title, title)} | {len(members)} |")
         sections += [f"## {title}", contract_text(members), *entries(families[family], twins)]
