@@ -1,5 +1,6 @@
 """Writes docs/operators.md from the operators' declarations. Usage: write_operator_docs.py"""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from aclnn.core.chips import REPRESENTATIVES, ByChip
 from aclnn.core.dtypes import DType
 from aclnn.ops.declaration import Operator
 from aclnn.ops.registry import all_operators
-from aclnn.ops.signature import Param
+from aclnn.ops.signature import REQUIRED, Param
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "operators.md"
 
@@ -78,7 +79,7 @@ An entry shows the operator's own parameters, and its header in `aclnnop/`. For 
 | `aclTensor*` | an array or an `aclnn.Tensor` |
 | `aclTensorList*` | a list of those |
 | `aclScalar*` | a number. A Python `float` is a DOUBLE and an `int` an INT64; a NumPy scalar keeps its dtype |
-| `aclIntArray*` | a sequence of integers |
+| `aclScalarList*`, `aclIntArray*`, `aclFloatArray*`, `aclBoolArray*` | a sequence of numbers |
 | `aclDataType` | a dtype or its name |
 | `char*`, `bool`, integers, floats | `str`, `bool`, `int`, `float` |
 | a null pointer | `None` |
@@ -90,21 +91,19 @@ tensor, `{usual_ref}` unless the entry gives another, is read and then written. 
 parameters and dtypes of the operator that it is listed with. Where that first tensor takes other dtypes, the lists \
 name it.
 - **Statuses.** A null pointer gives 161001, unless the entry allows it or gives another status. Most other refusals \
-are 161002. So is an option that a card may accept but that is not implemented here, and the message then says so.
+are 161002. An option that a card may accept but that is not implemented here gives 207000.
 - **Contracts.** Each section says where its checks come from. *Replayed* means that the verdicts were compared with \
 those of upstream's own host code. The others follow upstream's documentation and source. Nothing has been compared \
 with a real card; see the [differences](differences.md).
-- **Steps and workspace.** The replayed operators report upstream's level-0 steps and kernels. Every other counts as \
-one step and one kernel, under its own name and with the core `UNKNOWN`, or as none if it writes nothing. Its \
-workspace holds the copies that a card would have to make: of each input that is strided or is converted to another \
-dtype, and of each result that goes to a strided output or to one of another dtype. A card may ask for more.
+- **Steps and workspace.** Every operator reports the Contiguous and Cast of its inputs, its own steps, and the Cast and \
+ViewCopy of its results, with the workspace between them. A step's core is `UNKNOWN` where we do not have its rule.
 - **4-bit outputs.** As for Cast, a packed one must be contiguous or a transposition, or the status is 561103.
-- **Precision.** Arithmetic on FLOAT16 and BF16 is done in FLOAT, and rounded when the result is written.
+- **Precision.** Arithmetic on FLOAT16 and BF16 is done in FLOAT, and rounded where one of CANN's kernels stores it.
 
 ## How dtypes are listed
 
-A list starts with what every chip takes, and then adds what only some do. The chips are the 310P, 910A, A2, A3 and \
-950, in that order. A parameter without a list is held only to the other arguments, as an output is to the result's \
+A list starts with what every chip takes, and then adds what only some do. The chips are the 310B, 310P, 910A, A2, A3 \
+and 950, in that order. A parameter without a list is held only to the other arguments, as an output is to the result's \
 dtype. A chip may refuse a combination of listed dtypes; `aclnn explain` checks a whole call.
 
 | Shorthand | Dtypes |
@@ -164,6 +163,8 @@ def parameters_text(operator: Operator, twin: Operator | None) -> str:
     }
     for families, members in grouped((p for p in params if p.unchecked_on), lambda p: p.unchecked_on).items():
         marked[f"Status 561103 if null{' before the 950' * (len(families) < len(REPRESENTATIVES))}"] = members
+    if defaults := [f"`{p.name}` {json.dumps(p.default)}" for p in params if p.default not in (REQUIRED, None)]:
+        facts.append(f"Defaults in Python and on the command line: {', '.join(defaults)}")
     facts += [f"{label}: {names_of(members)}" for label, members in marked.items() if members]
     return f"`({', '.join(p.c_declaration for p in params)})`\n\n" + "\n".join(f"- {fact}" for fact in facts)
 
