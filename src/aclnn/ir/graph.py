@@ -215,6 +215,22 @@ class Call(Node):
     operands: tuple[Strided, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class TunedCall:
+    """A composite that the back end has a kernel for."""
+
+    operands: tuple[Strided, ...]
+    settings: object
+    results: list["Tuned"]
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned(Node):
+    """One of the results of `call`."""
+
+    call: TunedCall
+
+
 class Store(NamedTuple):
     """Writes `value`. Every store of a call reads the tensors as they were before the first."""
 

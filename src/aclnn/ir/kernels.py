@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclnn.core.spec import Shape, Spec
 from aclnn.ir.expressions import Element, Expr, Lookup, counters_of
@@ -39,6 +39,13 @@ class LibraryCall(Pass):
     """The accesses are the operands, and then the dense result."""
 
     routine: Routine
+
+
+@dataclass(frozen=True)
+class TunedPass(Pass):
+    """The accesses are the operands, and then the dense results. Only the back end understands the settings."""
+
+    settings: Any
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from aclnn.core.spec import row_major
 from aclnn.ir import fusion, graph, products, views
+from aclnn.ir.composites.node import Offers
+from aclnn.ir.composites.resolution import resolved
 from aclnn.ir.fuser import access_to
-from aclnn.ir.kernels import GuardKernel, LibraryCall, Pass
+from aclnn.ir.kernels import GuardKernel, LibraryCall, Pass, TunedPass
 from aclnn.ir.row_fusion import fuse_rows
 
 _ALIGNMENT = 64
@@ -28,11 +30,12 @@ def make_program(
     checks: Sequence[graph.IndexCheck],
     tensors: int,
     is_thin: Callable[[graph.Product], bool] = products.is_thin,
+    offers: Offers | None = None,
 ) -> Program:
-    """A product for which `is_thin` becomes a kernel, and any other a library call."""
+    """A product for which `is_thin` becomes a kernel, and any other a library call. `offers` are the back end's."""
     builder = _Builder(tensors, is_thin)
     guards = tuple(fusion.fuse_guard(builder, check) for check in checks)
-    builder.add_all(stores)
+    builder.add_all(resolved(stores, offers or {}))
     return Program(guards, tuple(builder.passes), *_placed(builder.own, builder.passes, tensors))
 
 
@@ -49,16 +52,16 @@ class _Builder:
         if isinstance(base, int):
             return base
         if base not in self._slots:
-            self._slots[base] = slot = self._tensors + len(self.own)
+            self._slots[base] = self._tensors + len(self.own)
             if isinstance(base, graph.Table):
                 self.own.append(base.content)
             else:
-                value = base.value
-                self.own.append(math.prod(value.shape) * max(value.dtype.bits, 8) // 8)
-                self.add_all(
-                    [graph.Store(graph.Strided(value.dtype, value.shape, slot, row_major(value.shape)), value)]
-                )
+                self.add_all([graph.Store(self._new_temporary(base.value), base.value)])
         return self._slots[base]
+
+    def _new_temporary(self, like: graph.Node) -> graph.Strided:
+        self.own.append(math.prod(like.shape) * max(like.dtype.bits, 8) // 8)
+        return graph.Strided(like.dtype, like.shape, self._tensors + len(self.own) - 1, row_major(like.shape))
 
     def copy_of(self, node: graph.Node) -> graph.Strided:
         if node not in self._copies:
@@ -98,8 +101,20 @@ class _Builder:
         elif isinstance(value, graph.Call) and _is_dense(target):
             reads = [access_to(self, operand) for operand in value.operands]
             self.passes.append(LibraryCall((*reads, access_to(self, target, writes=True)), value.routine))
+        elif isinstance(value, graph.Tuned) and _is_dense(target):
+            self._add_tuned(target, value)
         else:
             self.passes.append(fusion.fuse(self, graph.Store(target, value), self._is_thin))
+
+    def _add_tuned(self, target: graph.Strided, value: graph.Tuned) -> None:
+        """The other results of the call go to temporaries, where their users find them."""
+        accesses = [access_to(self, operand) for operand in value.call.operands]
+        for result in value.call.results:
+            place = target if result is value else self._new_temporary(result)
+            accesses.append(access_to(self, place, writes=True))
+            if result is not value:
+                self._copies[result] = place
+        self.passes.append(TunedPass(tuple(accesses), value.call.settings))
 
 
 def _is_dense(node: graph.Strided) -> bool:

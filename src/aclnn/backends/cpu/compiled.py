@@ -24,6 +24,7 @@ from aclnn.backends.cpu.scatter_loops import schedule_scatter
 from aclnn.backends.cpu.schedule import Form, Schedule
 from aclnn.backends.cpu.target import Target, host_target
 from aclnn.backends.cpu.tile_loops import schedule_tiles
+from aclnn.backends.cpu.tuned.schedules import schedule_tuned
 from aclnn.ir import kernels
 from aclnn.ir.kernels import CompactKernel, Kernel, LibraryCall, Pass
 from aclnn.ir.program import Program
@@ -39,6 +40,7 @@ _SCHEDULERS: dict[type, Callable[[Any, Target], Schedule]] = {
     kernels.ScanKernel: schedule_scan,
     kernels.RowKernel: schedule_rows,
     kernels.ProductKernel: schedule_product,
+    kernels.TunedPass: schedule_tuned,
 }
 
 

@@ -1,0 +1,42 @@
+"""What every composite is, and how a back end takes one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Shape
+from aclnn.ir import graph
+from aclnn.ir.array import Array
+
+
+class Composite:
+    """A frozen dataclass of operands and attributes, which its operator has checked."""
+
+    def kinds(self) -> Sequence[tuple[DType, Shape]]:
+        """Of each result."""
+        raise NotImplementedError
+
+    def lowered(self) -> Sequence[Array]:
+        """The results, made of primitives. This defines them: a tuned kernel is tested against it."""
+        raise NotImplementedError
+
+    def results(self) -> list[Array]:
+        return [Array(Result(dtype, shape, self, number)) for number, (dtype, shape) in enumerate(self.kinds())]
+
+
+@dataclass(frozen=True, eq=False)
+class Result(graph.Node):
+    composite: Composite
+    number: int
+
+
+class Tuning(NamedTuple):
+    """A back end's word that it computes a composite in one pass, from these operands into dense results."""
+
+    operands: tuple[graph.Strided, ...]
+    settings: Any  # plain data, whose type tells the back end which kernel is meant
+
+
+Offers = Mapping[type[Composite], Callable[[Any], Tuning | None]]
+"""A back end's table. A function declines a composite by giving None."""
