@@ -10,7 +10,7 @@ from table_runs import run_case
 from tables import TABLES
 
 from aclnn.functions.binding import bind
-from aclnn.ops.kinds import ParamKind
+from aclnn.ops.kinds import Item
 from aclnn.ops.registry import find_operator
 from aclnn.ops.signature import map_tensors
 
@@ -35,6 +35,7 @@ class Remote:
     """A runner that has another process make each call. Pickles of plain data go to its stdin and come from its stdout.
 
     A request is the operator's name and its arguments. The reply has `buffers`: each tensor's bytes after the call.
+    It may have their `shapes` then, too.
     """
 
     def __init__(self, command, **options):
@@ -52,6 +53,8 @@ class Remote:
         for (_, _, tensor), content in zip(operator.tensors_in(bound), self.reply["buffers"], strict=True):
             assert len(content) == tensor._memory.size
             ctypes.memmove(tensor._memory.address, content, len(content))
+        for (_, _, tensor), shape in zip(operator.tensors_in(bound), self.reply.get("shapes", ()), strict=False):
+            tensor._spec = tensor._spec._replace(shape=shape)
 
     def finish(self):
         """Gives the exit code."""
@@ -69,6 +72,7 @@ def _described(tensor):
 
 
 def _plain(kind, value):
-    if kind is ParamKind.SCALAR and value is not None:
-        return (value.dtype.name, value.dtype.value), value.content
-    return (value.name, value.value) if kind is ParamKind.DTYPE else value
+    if kind.item is Item.SCALAR and value is not None:
+        scalars = [((x.dtype.name, x.dtype.value), x.content) for x in (value if kind.is_sequence else [value])]
+        return scalars if kind.is_sequence else scalars[0]
+    return (value.name, value.value) if kind.item is Item.DTYPE else value

@@ -1,6 +1,8 @@
 """Runs one case of a table, and compares it with the reference."""
 
+import math
 import zlib
+from functools import partial
 
 import numpy as np
 import torch
@@ -25,15 +27,28 @@ def odd_layout(rank, random):
     return Layout(order, steps, int(random.integers(3)), int(random.integers(4)), bool(random.integers(2)))
 
 
-def substituted(arguments, swept, make):
+def substituted(arguments, swept, make, kind=T):
     """With `make(tensor)` for each tensor, also in lists."""
 
     def one(argument):
         if isinstance(argument, list):
             return [one(item) for item in argument]
-        return make(argument) if isinstance(argument, T) else swept if argument is SWEPT else argument
+        return make(argument) if isinstance(argument, kind) else swept if argument is SWEPT else argument
 
     return [one(argument) for argument in arguments]
+
+
+def each_of(change, *nested):
+    """`change` for each tensor of a parameter, or of a list of parameters. Null stays None."""
+    if isinstance(nested[0], list | tuple) and not hasattr(nested[0], "_fields"):
+        return [each_of(change, *members) for members in zip(*nested, strict=True)]
+    return None if nested[0] is None else change(*nested)
+
+
+def members_of(nested):
+    found = []
+    each_of(found.append, nested)
+    return found
 
 
 def metas(arguments, swept):
@@ -48,16 +63,28 @@ def output_specs(name, inputs):
     return [whole[param] for param in operator.outputs]
 
 
+def outputs_of(name, inputs, out=None):
+    """A `T` for each output tensor. `out` is a case's."""
+    if out is not None and not isinstance(out, str):
+        return list(out)
+    specs = output_specs(name, inputs)
+    return [
+        each_of(lambda s, dtype=dtype: T(*s.shape, dtype=dtype or s.dtype.name, format=s.format.name), spec)
+        if dtype != "-"
+        else None
+        for spec, dtype in zip(specs, out.split() if out else [None] * len(specs), strict=True)
+    ]
+
+
 def in_c_order(name, inputs, outputs):
     operator = find_operator(name)
+    inputs = operator.complete(operator.inputs, inputs, {})
     given = dict(zip(operator.inputs + operator.outputs, [*inputs, *outputs], strict=True))
     return [given[param] for param in operator.params]
 
 
 def with_meta_outputs(name, inputs):
-    specs = output_specs(name, inputs)
-    outputs = [spec and aclnn.Tensor.meta(spec.dtype, spec.shape, format=spec.format.name) for spec in specs]
-    return in_c_order(name, inputs, outputs)
+    return in_c_order(name, inputs, metas(outputs_of(name, inputs), None))
 
 
 def refused_arguments(name, refusal):
@@ -81,66 +108,75 @@ def widened(values):
     return values.astype(np.complex128 if name in PART else values.dtype if values.dtype.kind in "biu" else np.float64)
 
 
-def _formatted(placed, format):
-    tensor = placed.tensor
-    tensor._spec = tensor._spec._replace(format=type(tensor._spec.format)[format])
-    return tensor
+def _set_format(placed, format):
+    spec = placed.tensor._spec
+    placed.tensor._spec = spec._replace(format=type(spec.format)[format])
 
 
 def run_case(table, case, chip, swept, *, odd, runner=None):
     """Plain layouts go through `aclnn.call`, and odd ones through `aclnn.plan`, unless a `runner` takes the call."""
     __tracebackhide__ = True
     random = np.random.default_rng(zlib.crc32(f"{table.name} {swept}".encode()))
-    placed, for_reference = [], []
     operator = find_operator(table.name)
-    is_written = not operator.outputs  # true of the tensors that are laid out next
 
-    def layout(rank, name, dense=False):
-        suits_few_strides = name in (*NIBBLES, "COMPLEX32") or (is_written and name in FEW_COPIES and chip != A950)
-        return odd_layout(rank, random) if odd and not (dense or case.dense or suits_few_strides) else DENSE
+    def place(param, t):
+        name = t.dtype or swept
+        suits_few_strides = name in (*NIBBLES, "COMPLEX32") or (param.is_output and name in FEW_COPIES and chip != A950)
+        is_dense = not odd or t.dense or case.dense or param.is_written_densely or suits_few_strides
+        values = t.sample(swept, random) if param.is_input else None
+        layout = DENSE if is_dense else odd_layout(len(t.shape), random)
+        placed = Placed(values, layout) if param.is_input else Placed.blank(name, t.shape, layout)
+        _set_format(placed, t.format)
+        return placed
 
-    def place(t):
-        placed.append(Placed(t.sample(swept, random), layout(len(t.shape), t.dtype or swept, t.dense)))
-        for_reference.append(torch.from_numpy(np.array(widened(placed[-1].values))))
-        return _formatted(placed[-1], t.format)
+    def placed_for(params, arguments):
+        pairs = zip(params, arguments, strict=True)
+        return {param: substituted([x], swept, partial(place, param))[0] for param, x in pairs}
 
-    inputs = substituted(case.arguments, swept, place)
-    queue = iter(for_reference)
-    expected = (case.reference or table.reference)(*substituted(case.arguments, swept, lambda t: next(queue)))
-    expected = expected if isinstance(expected, tuple) else (expected,)
-    is_written = True
-    changed = [
-        p
-        for p in placed
-        for param, x in zip(operator.inputs, inputs, strict=True)
-        if param.is_in_place and x is p.tensor
-    ]
+    def arguments_of(params, change=lambda placed: placed.tensor):
+        return substituted([given[param] for param in params], swept, change, Placed)
+
+    given = placed_for(operator.inputs, operator.complete(operator.inputs, case.arguments, {}))
+    written = [param for param in operator.params if param.is_output]
+    reference, expected = case.reference or table.reference, [None] * len(written)
+    if reference:
+        for_reference = arguments_of(operator.inputs, lambda placed: torch.from_numpy(np.array(widened(placed.values))))
+        expected = reference(*for_reference[: len(case.arguments)])
+        is_whole = len(written) == 1 and (written[0].kind.is_sequence or not isinstance(expected, tuple))
+        expected = [expected] if is_whole else expected
+    inputs = arguments_of(operator.inputs)
     with aclnn.soc(chip):
-        if runner or ((odd or case.out) and not changed):
-            specs = output_specs(table.name, inputs)
-            names = case.out.split() if case.out else [spec and spec.dtype.name for spec in specs]
-            blanks = [
-                s and Placed.blank(n, s.shape, layout(s.rank, n, param.is_written_densely))
-                for s, n, param in zip(specs, names, operator.outputs, strict=True)
-            ]
-            outputs = [blank and _formatted(blank, spec.format.name) for blank, spec in zip(blanks, specs, strict=True)]
-            (runner or _plan_and_run)(table.name, *in_c_order(table.name, inputs, outputs))
-            results = [each and each.read() for each in changed or blanks]
+        if runner or case.out or (odd and operator.outputs):
+            given |= placed_for(operator.outputs, outputs_of(table.name, inputs, case.out))
+            (runner or _plan_and_run)(table.name, *arguments_of(operator.params))
+            results = each_of(_read, [given[param] for param in written])
         else:
             returned = aclnn.call(table.name, *inputs)
-            returned = returned if isinstance(returned, tuple) else (returned,)
-            results = [each.read() for each in changed] or [_values(x) for x in returned]
-    for each in placed:
-        if each not in changed:
-            each.assert_untouched()
-    if not (changed or case.out):
-        assert NAMES[results[0].dtype] == (case.gives or (table.gives or _usual(expected[0]))(swept))
+            results = [
+                each_of(_read, given[param]) if param.is_in_place else each_of(_values, x)
+                for param, x in zip(written, returned if len(written) > 1 else [returned], strict=True)
+            ]
+    arguments_of([param for param in operator.inputs if not param.is_output], Placed.assert_untouched)
+    if not (case.out or written[0].is_in_place):
+        for first, wanted in zip(members_of(results[0])[:1], members_of(expected[0]) or [None], strict=False):
+            assert NAMES[first.dtype] == (case.gives or (table.gives or _usual(wanted))(swept))
+
+    def compare(label, wanted, result):
+        assert result is not None, f"{label} is missing"
+        wanted = wanted.detach().resolve_conj().numpy()
+        if chip in BEFORE_A2 and result.dtype == np.float16 and case.saturates(table):
+            wanted = saturated(wanted)
+        assert_close(result, wanted, table.exact, case.precision, label)
+
     for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
-        if wanted is not None:
-            wanted = wanted.resolve_conj().numpy()
-            if chip in BEFORE_A2 and result.dtype == np.float16 and case.saturates(table):
-                wanted = saturated(wanted)
-            assert_close(result, wanted, table.exact, case.precision, f"result {number}")
+        if not (result is None and case.out):
+            each_of(partial(compare, f"result {number}"), wanted, result)
+
+
+def _read(placed):
+    """An output that has shrunk is the front of its memory."""
+    values, shape = placed.read(), placed.tensor.shape
+    return values.reshape(-1)[: math.prod(shape)].reshape(shape) if math.prod(shape) < values.size else values
 
 
 def _plan_and_run(name, *arguments):
@@ -156,6 +192,8 @@ def _values(result):
 def _usual(expected):
     def gives(swept):
         kind = "c" if swept in PART else NUMPY[swept].kind
+        if expected is None:
+            return swept
         if expected.dtype is torch.bool:
             return "BOOL"
         if expected.is_complex():

@@ -41,8 +41,9 @@ class T:
 class Case:
     """`dtypes` and `chips` narrow where it runs. `gives` is the first result's dtype, where the usual rule is wrong.
 
-    `out` names dtypes for the outputs other than those that `aclnn.call` chooses. `precision` is the dtype whose
-    tolerance holds, where the operator rounds to something coarser than its result. `reference` replaces the table's.
+    `out` names dtypes for the outputs other than those that `aclnn.call` chooses, with `-` for a null one; or it is a
+    list with a `T`, a list of them, or None for each. `precision` is the dtype whose tolerance holds, where the
+    operator rounds to something coarser than its result. `reference` replaces the table's.
     `dense` keeps every layout plain, the outputs' too. `rounds` says whether an AI Core rounds the result, so that
     FLOAT16 saturates before A2; by default it does unless the table is exact.
     """
@@ -87,7 +88,7 @@ def accepted(everywhere, from_a2="", on_950="", on_310p="", on_910="", not_on_95
 @dataclass(frozen=True)
 class Table:
     name: str
-    reference: Callable
+    reference: Callable | None
     dtypes: dict
     cases: list
     exact: bool = False
@@ -96,6 +97,9 @@ class Table:
 
 def table(name, reference, dtypes, cases, refusals=(), *, exact=False, gives=None):
     """`reference` takes a case's arguments, with PyTorch tensors, and gives the result or a tuple of them.
+
+    The results are those of all written parameters, in-place ones too, in C order; for a list, a list. `reference` is
+    None where values are tested elsewhere, as random ones are: the cases then only run. Defaults may be left out.
 
     Floats reach it as DOUBLE, complex numbers as COMPLEX128, and unsigned types beyond a byte as INT64. It gives None
     for a result that is not to be compared. `exact` is for operators that only move or choose values; integers are

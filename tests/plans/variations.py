@@ -2,7 +2,7 @@
 
 import math
 
-from table_runs import in_c_order, output_specs, substituted
+from table_runs import substituted, with_meta_outputs
 
 import aclnn
 from aclnn.functions.binding import bind, specs_of
@@ -13,10 +13,9 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, 1e-9, 65520.0, 1e39, math.inf, math.n
 
 def arguments_of(name, inputs):
     """As phase 1 takes them, with the usual outputs."""
-    outputs = [s and aclnn.Tensor.meta(s.dtype, s.shape, format=s.format.name) for s in output_specs(name, inputs)]
     operator = find_operator(name)
     return tuple(
-        specs_of(operator.params, bind(operator, operator.params, in_c_order(name, inputs, outputs), may_copy=False))
+        specs_of(operator.params, bind(operator, operator.params, with_meta_outputs(name, inputs), may_copy=False))
     )
 
 

@@ -29,7 +29,7 @@ import oracle
 import torch
 from buffers import DENSE, GUARD, Layout, _fenced
 from oracle import FP4, FP8, NIBBLES, NUMPY, ORDINARY
-from table_runs import assert_close, in_c_order, metas, output_specs, substituted, widened
+from table_runs import assert_close, each_of, in_c_order, members_of, metas, outputs_of, substituted, widened
 from tables import SWEPT, TABLES, Case, T, Table, accepted
 
 import aclnn
@@ -64,6 +64,13 @@ REALS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 1e-30, 1e30, 1e300, math.inf, -math.inf
 STRINGS = ["", "none", "tanh", "BSH", "BNSD", "BSND", "TND", "half", "\0", "é" * 300]
 FORMATS = ["ND", "NCHW", "NHWC", "NCL", "NCDHW", "FRACTAL_NZ", "NC1HWC0", "UNDEFINED"]
 SKEWS = [0] * 8 + [1, 3]  # bytes by which a buffer is misaligned
+MEMBER_KINDS = {
+    ParamKind.TENSOR_LIST: ParamKind.TENSOR,
+    ParamKind.SCALAR_LIST: ParamKind.SCALAR,
+    ParamKind.INT_ARRAY: ParamKind.INT64,
+    ParamKind.FLOAT_ARRAY: ParamKind.FLOAT,
+    ParamKind.BOOL_ARRAY: ParamKind.BOOL,
+}
 WRONG_TYPES = [object(), "text", b"bytes", {"a": 1}, 1.5, 2j, ["text"], [None], print]
 
 
@@ -166,13 +173,10 @@ def _damaged(kind, value, random):
         return random.choice([None, None, random.choice(WRONG_TYPES)])
     if kind is ParamKind.TENSOR:
         return _damaged_tensor(value if isinstance(value, T) else T(3), random)
-    if kind in (ParamKind.TENSOR_LIST, ParamKind.INT_ARRAY):
+    if kind.is_sequence:
         items = list(value) if type(value) is list else []
-        place, member = (
-            random.randint(0, len(items)),
-            ParamKind.INT64 if kind is ParamKind.INT_ARRAY else ParamKind.TENSOR,
-        )
-        other = _damaged(member, random.choice(items or [None]), random)
+        place = random.randint(0, len(items))
+        other = _damaged(MEMBER_KINDS[kind], random.choice(items or [None]), random)
         items[place : place + random.randrange(2)] = [other]
         return random.choice([items, items, items, items[:place], items * 2, items[::-1]])
     if kind is ParamKind.SCALAR:
@@ -208,6 +212,10 @@ class View:
     def end(self):
         count = self.offset + self.beyond
         return -(-count // 2) if self.dtype in NIBBLES else count * NUMPY[self.dtype].itemsize
+
+    @property
+    def has_shrunk(self):
+        return len(self.tensor.shape) == len(self.shape) and math.prod(self.tensor.shape) < math.prod(self.shape)
 
     def _within(self, items, shape):
         size = NUMPY[self.dtype].itemsize
@@ -302,7 +310,7 @@ class Round:
                 self._vary()
 
     def _vary(self):
-        random, arguments = self.random, list(self.case.arguments)
+        random, arguments = self.random, self.operator.complete(self.operator.inputs, self.case.arguments, {})
         if self.least or random.random() < 0.6:
             arguments = resized(arguments, random, self.least)
         is_damaged = not self.least and random.random() < 0.6
@@ -340,14 +348,12 @@ class Round:
         self.tally["refused: AclnnError"] += 1
 
     def _outputs(self, inputs, is_damaged):
-        specs = output_specs(self.table.name, inputs)
-        names = self.case.out.split() if self.case.out else [spec and spec.dtype.name for spec in specs]
-        outputs = [s and T(*s.shape, dtype=n, format=s.format.name) for s, n in zip(specs, names, strict=True)]
-        if any(t and not _can_be_described(t.shape) for t in outputs):
-            return [t and T(2, dtype=t.dtype) for t in outputs]
+        outputs = outputs_of(self.table.name, inputs, self.case.out)
+        if not all(_can_be_described(t.shape) for t in members_of(outputs)):
+            return each_of(lambda t: T(2, dtype=t.dtype), outputs)
         if is_damaged and outputs and self.random.random() < 0.3:
             place = self.random.randrange(len(outputs))
-            outputs[place] = outputs[place] and _damaged_tensor(outputs[place], self.random)
+            outputs[place] = each_of(lambda t: _damaged_tensor(t, self.random), outputs[place])
         return outputs
 
     def _compare(self, arguments, outputs, is_damaged):
@@ -391,7 +397,8 @@ class Round:
                 assert_close(result, widened(wanted), self.table.exact, self.case.precision, f"dense result {number}")
         if not is_damaged and self._has_reference(arguments):
             self._compare_with_reference(dense, expected)
-            if self.operator.outputs and not self.case.out and random.random() < 0.3:
+            is_in_place = any(param.is_in_place for param in self.operator.params)
+            if not (is_in_place or self.case.out) and random.random() < 0.3:
                 self._compare_with_call(dense, expected)
 
     def _compare_with_call(self, arguments, expected):
@@ -400,8 +407,7 @@ class Round:
         for _ in range(2):
             returned = aclnn.call(self.table.name, *_each_view(inputs, lambda view: view.tensor))
             self.tally["ran through aclnn.call"] += 1
-            results = [x for x in (returned if type(returned) is tuple else [returned]) if x is not None]
-            for result, wanted in zip(results, expected, strict=True):
+            for result, wanted in zip(members_of(returned), expected, strict=True):
                 raw = result.raw() if isinstance(result, aclnn.Tensor) else oracle.bits(result)
                 if result.dtype.name not in NIBBLES and raw.any():  # what is left unwritten comes as zeros
                     assert raw.tobytes() == wanted.tobytes(), "call differs"
@@ -409,7 +415,7 @@ class Round:
     def _has_reference(self, arguments):
         """Where a chip rounds by size, or leaves the results of an empty input unwritten, PyTorch is no guide."""
         overflows = any(type(x) is int and abs(x) > 2**62 for x in arguments)
-        is_unwritten = len(self.operator.outputs) > 1 and 0 in arguments[0].shape
+        is_unwritten = len(self.operator.outputs) > 1 and any(0 in t.shape for t in tensors_in(arguments[:1]))
         is_rounded = self.table.name in ("Sort", "Topk", "Argsort") and self.chip == oracle.A910
         return not (overflows or is_unwritten or is_rounded or self.table.name == "TransMatmulWeight")
 
@@ -428,8 +434,7 @@ class Round:
             self._refused(error)
         else:
             self.tally["ran kernels" if executor._plan.program.passes else "ran, with nothing to do"] += 1
-            is_shrunk = self.table.name == "MaskedSelect" and len(written[0].shape) == 1
-            results = {view: view.read(view.tensor.shape if is_shrunk else None) for view in written}
+            results = {view: view.read(view.tensor.shape if view.has_shrunk else None) for view in written}
         for group, (pages, start), wanted in zip(groups, buffers, before, strict=True):
             for view in group:
                 if view in (results or ()):
@@ -445,19 +450,21 @@ class Round:
             self.tally["compared with the reference"] += 1
             return oracle.assert_same(results[0], oracle.cast(inputs[0].values, inputs[1], self.chip))
         inputs = _each_view(inputs, lambda view: torch.from_numpy(np.array(widened(view.values))))
+        if not (reference := self.case.reference or self.table.reference):
+            return
         try:
-            expected = (self.case.reference or self.table.reference)(*inputs)
+            expected = reference(*inputs[: len(self.case.arguments)])
         except Exception:  # PyTorch refuses some sizes that CANN takes
             return
         self.tally["compared with the reference"] += 1
         slots = [x for x, param in zip(arguments, self.operator.params, strict=True) if param.is_output]
-        remaining = iter(results)
-        for number, (slot, wanted) in enumerate(
-            zip(slots, expected if type(expected) is tuple else [expected], strict=False)
-        ):
-            result = slot and next(remaining)
-            if slot and wanted is not None and result.size:
-                wanted = wanted.resolve_conj().numpy()
+        is_whole = len(slots) == 1 and (type(slots[0]) is list or type(expected) is not tuple)
+        references = {}
+        for slot, wanted in zip(slots, [expected] if is_whole else expected, strict=False):
+            references |= zip(members_of(slot), members_of(wanted), strict=False)
+        for number, (view, result) in enumerate(zip(members_of(slots), results, strict=True)):
+            if view in references and result.size:
+                wanted = references[view].detach().resolve_conj().numpy()
                 if not self.table.exact and np.abs(wanted).max() < 1e-12:  # the reference's own rounding errors
                     wanted = np.where(result == 0, 0, wanted)
                 assert_close(result, wanted, self.table.exact, self.case.precision, f"reference {number}")

@@ -73,6 +73,8 @@ def _invoke_anew(
     operator: Operator, inputs: Sequence[Any], out: Any, shape: Shape | None, key: Key | None, glanced: list[int]
 ) -> Any:
     learn_types((*inputs, out))
+    if any(param.is_in_place for param in operator.inputs[len(inputs) :]):
+        key = None  # a repeat would look for it among the arguments
     inputs = operator.complete(operator.inputs, inputs, {})
     bound, arguments = _bound(operator, inputs, out, shape)
     plan = plan_call(operator, current_chip(), arguments)

@@ -76,7 +76,7 @@ def learn_types(arguments: Iterable[Any]) -> None:
     for given in arguments:
         kind = type(given)
         if kind in (list, tuple):
-            learn_types(given[:1])
+            learn_types({type(member): member for member in given if type(member) not in (list, tuple)}.values())
         elif is_torch(given) and kind.__module__ in ("torch", "torch.nn.parameter"):
             GLANCES[kind] = _glance_at_torch
         elif is_cupy(given) and kind.__module__ == "cupy":

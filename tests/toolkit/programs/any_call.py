@@ -13,14 +13,17 @@ NUMBERS = {
     "int": ctypes.c_int,
     "int32_t": ctypes.c_int32,
     "int64_t": c_int64,
+    "uint8_t": ctypes.c_uint8,
+    "uint32_t": ctypes.c_uint32,
     "uint64_t": c_uint64,
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }
+ARRAYS = {"IntArray": c_int64, "FloatArray": ctypes.c_float, "BoolArray": ctypes.c_bool}
 
 acl, meta, operators = (ctypes.CDLL(f"lib{name}.so") for name in ("ascendcl", "nnopbase", "opapi"))
 acl.aclGetRecentErrMsg.restype = ctypes.c_char_p
-for kind in ("Tensor", "TensorList", "Scalar", "IntArray"):
+for kind in ("Tensor", "TensorList", "Scalar", "ScalarList", *ARRAYS):
     getattr(meta, f"aclCreate{kind}").restype = c_void_p
 
 
@@ -36,7 +39,7 @@ def array(items, item_type=c_int64):
 class Call(ExitStack):
     def __init__(self):
         super().__init__()
-        self.buffers = []
+        self.buffers, self.tensors = [], []
 
     def allocate(self, size):
         address = c_void_p()
@@ -57,7 +60,8 @@ class Call(ExitStack):
         if content:
             check(acl.aclrtMemcpy(address, size, content, size, HOST_TO_DEVICE))
         view = *array(shape), dtype[1], array(strides)[0], c_int64(offset)
-        return meta.aclCreateTensor(*view, format[1], *array(storage), address)
+        self.tensors.append(meta.aclCreateTensor(*view, format[1], *array(storage), address))
+        return self.tensors[-1]
 
     def argument(self, c_type, value):
         match c_type:
@@ -70,8 +74,11 @@ class Call(ExitStack):
                 return self.owned("TensorList", meta.aclCreateTensorList(*members))
             case "aclScalar*":
                 return self.owned("Scalar", meta.aclCreateScalar(value[1], value[0][1]))
-            case "aclIntArray*":
-                return self.owned("IntArray", meta.aclCreateIntArray(*array(value)))
+            case "aclScalarList*":
+                members = array([meta.aclCreateScalar(content, dtype[1]) for dtype, content in value], c_void_p)
+                return self.owned("ScalarList", meta.aclCreateScalarList(*members))
+            case _ if (kind := c_type[3:-1]) in ARRAYS:
+                return self.owned(kind, getattr(meta, f"aclCreate{kind}")(*array(value, ARRAYS[kind])))
             case "aclDataType":
                 return value[1]
             case "char*":
@@ -84,7 +91,15 @@ class Call(ExitStack):
         check(getattr(operators, f"aclnn{name}GetWorkspaceSize")(*given, byref(size), byref(executor)))
         check(getattr(operators, f"aclnn{name}")(self.allocate(size.value), size, executor, stream))
         check(acl.aclrtSynchronizeStream(stream))
-        return [downloaded(*buffer) for buffer in self.buffers]
+        return {"buffers": [downloaded(*buffer) for buffer in self.buffers], "shapes": [*map(shape_of, self.tensors)]}
+
+
+def shape_of(tensor):
+    sizes, rank = ctypes.POINTER(c_int64)(), c_uint64()
+    check(meta.aclGetViewShape(c_void_p(tensor), byref(sizes), byref(rank)))
+    shape = tuple(sizes[: rank.value]) if rank.value else ()
+    ctypes.CDLL(None).free(sizes)
+    return shape
 
 
 def downloaded(address, size):
@@ -102,7 +117,7 @@ def main():
     while sys.stdin.buffer.peek(1):
         try:
             with Call() as call:
-                reply = {"buffers": call.run(*pickle.load(sys.stdin.buffer), stream)}
+                reply = call.run(*pickle.load(sys.stdin.buffer), stream)
         except RuntimeError as error:
             reply = {"error": str(error)}
         pickle.dump(reply, sys.stdout.buffer)
