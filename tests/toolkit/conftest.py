@@ -1,10 +1,15 @@
 import os
+import shutil
 import subprocess
 import sys
+import venv
 from functools import cache
 from pathlib import Path
 
+import numpy
 import pytest
+
+import aclnn
 
 collect_ignore_glob = [] if sys.platform == "linux" else ["*"]
 
@@ -41,6 +46,19 @@ class Kit:
         done = self.run(*command, cwd=cwd, **settings)
         assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
         return done.stdout
+
+
+@pytest.fixture
+def install_copy():
+    """Makes an environment with a copy of the package, for a test to change. Gives that copy's folder."""
+
+    def install(home: Path) -> Path:
+        venv.create(home, symlinks=True)
+        (site,) = home.glob("lib/*/site-packages")
+        (site / "dependencies.pth").write_text(str(Path(numpy.__file__).parents[1]))
+        return shutil.copytree(Path(aclnn.__file__).parent, site / "aclnn")
+
+    return install
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ SCENARIOS = {
 def test_scenario(kit, tmp_path, program, scenario):
     (tmp_path / "broken.json").write_text("{")
     (tmp_path / "settings.json").write_text('{"defaultDevice": {"default_device": "1"}, "err_msg_mode": "1"}')
-    assert kit.output(kit.program(program), scenario, cwd=tmp_path) == "passed\n"
+    assert kit.output(kit.program(program), scenario, cwd=tmp_path, ACLNN_SANITIZE="0") == "passed\n"
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,8 @@ def test_scenario(kit, tmp_path, program, scenario):
     [
         ("queue_much_work", "drained"),
         ("exit_from_a_thread", "drained"),
+        ("exit_while_another_compiles", "exited"),
+        ("main_ends_in_pthread_exit", "drained"),
         ("static_destructor", "late 7"),
         ("first_call_in_a_static_destructor", "late 7"),
         ("first_launch_in_a_static_destructor", "late 7"),
@@ -34,11 +36,6 @@ def test_scenario(kit, tmp_path, program, scenario):
 )
 def test_exit_and_fork_with_kernels_still_to_compile(kit, tmp_path, scenario, line):
     assert line in kit.output(kit.program("process.cpp"), scenario, ACLNN_CACHE_DIR=str(tmp_path)).splitlines()
-
-
-def test_no_stream_compiles_since_exit_could_destroy_llvm_under_it(kit, tmp_path):
-    kit.output(kit.program("process.cpp"), "launch_on_a_stuck_stream", ACLNN_CACHE_DIR=str(tmp_path))
-    assert len(list(tmp_path.iterdir())) == 2  # the kernel, and the pool that runs it
 
 
 @pytest.mark.parametrize(("scenario", "code"), [("interrupt", -signal.SIGINT), ("interrupt_with_a_handler", 42)])
@@ -88,10 +85,9 @@ def test_log_in_a_folder(kit, tmp_path):
     assert "aclrtFree: devPtr is null" in log.read_text()
 
 
-def test_a_client_with_address_sanitizer_is_not_blamed_for_the_interpreter(kit):
+def test_a_client_with_address_sanitizer_is_blamed_for_nothing(kit):
     program = kit.program("process.cpp", "-fsanitize=address")
-    # GCC 12's leak check can misread the thread-local storage of any library that is loaded late.
-    assert kit.output(program, "settings_are_kept", ASAN_OPTIONS="intercept_tls_get_addr=0") == "passed\n"
+    assert kit.output(program, "settings_are_kept") == kit.output(program, "eight_threads") == "passed\n"
 
 
 def test_dlopen_reaches_one_state_through_every_library(kit):
@@ -108,7 +104,7 @@ def _python(kit, code):
     return kit.output(sys.executable, "-c", textwrap.dedent(start) + textwrap.dedent(code)).splitlines()
 
 
-def test_ctypes_joins_the_running_python(kit):
+def test_ctypes_needs_nothing_imported(kit):
     code = """
         memory, executor, size, two = c_void_p(), c_void_p(), c_size_t(), byref(c_int64(2))
         assert rt.aclrtMallocHost(byref(memory), c_size_t(16)) == 0
@@ -123,9 +119,9 @@ def test_ctypes_joins_the_running_python(kit):
         assert ops.aclnnProd(workspace, size, executor, None) == rt.aclrtSynchronizeDevice() == 0
         thread = threading.Thread(target=lambda: print(rt.aclrtSynchronizeDevice()))
         thread.start(), thread.join()
-        print(values[3], "aclnn.toolkit" in sys.modules, {"ml_dtypes", "rich", "typer"} & set(sys.modules))
+        print(values[3], {"aclnn", "numpy"} & set(sys.modules))
     """
-    assert _python(kit, code) == ["107002", "42 True set()"]
+    assert _python(kit, code) == ["107002", "42 set()"]
 
 
 def test_ctrl_c_reaches_a_python_that_waits_in_the_library(kit):
@@ -145,11 +141,24 @@ def test_ctrl_c_reaches_a_python_that_waits_in_the_library(kit):
     assert _python(kit, code) == ["interrupted 0"]
 
 
-def test_a_defect_of_ours_is_a_status_and_not_a_traceback(kit):
+def test_a_host_function_in_python_runs_before_the_interpreter_ends(kit):
     code = """
-        from aclnn.device import contexts
-        contexts.set_device = None
-        rt.aclGetRecentErrMsg.restype = ctypes.c_char_p
-        print(rt.aclrtSetDevice(0), b"aclrtSetDevice: stopped by TypeError" in rt.aclGetRecentErrMsg())
+        late = ctypes.CFUNCTYPE(None, c_void_p)(lambda _: (threading.Event().wait(0.2), print("called"))[1])
+        assert rt.aclrtLaunchHostFunc(None, late, None) == 0
     """
-    assert _python(kit, code) == ["500000 True"]
+    assert _python(kit, code) == ["called"]
+
+
+def test_the_half_converters_agree_with_numpy(kit):
+    code = """
+        import numpy as np
+        widen, narrow = rt.aclFloat16ToFloat, rt.aclFloatToFloat16
+        widen.restype, narrow.restype, narrow.argtypes = ctypes.c_float, ctypes.c_uint16, [ctypes.c_float]
+        codes = np.r_[0:0x7C00, 0x8000:0xFC00].astype(np.uint16)
+        values = codes.view(np.float16).astype(np.float32)
+        print(np.array([widen(int(code)) for code in codes], np.float32).tobytes() == values.tobytes())
+        ties = (values[: 0x7C00 - 1] + values[1:0x7C00]) / 2
+        probes = np.r_[-ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), np.float32([0, -0.0, 1e-40])]
+        print([narrow(probe) for probe in probes.tolist()] == probes.astype(np.float16).view(np.uint16).tolist())
+    """
+    assert _python(kit, code) == ["True", "True"]

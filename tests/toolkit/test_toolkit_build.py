@@ -3,14 +3,10 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
-import venv
 from pathlib import Path
 
-import numpy
 import pytest
 
-import aclnn
 from aclnn.toolkit.build import MANIFEST, build_toolkit
 from aclnn.toolkit.environment import ToolkitError
 
@@ -79,13 +75,11 @@ def test_the_example_builds_against_a_moved_toolkit(kit, tmp_path, tool, script)
     assert done.stdout == f"{EXAMPLE_OUTPUT}{moved}\n", done.stderr
 
 
-def test_a_toolkit_outlives_its_environment_with_a_clear_message(kit, tmp_path):
+def test_a_toolkit_outlives_its_environment_with_a_clear_message(kit, tmp_path, install_copy):
     """An installed copy of the package, with one more operator, in a folder with an awkward name."""
     home = tmp_path / 'né "env"'
-    venv.create(home, symlinks=True)
-    (site,) = home.glob("lib/*/site-packages")
-    (site / "dependencies.pth").write_text(str(Path(numpy.__file__).parents[1]))
-    package = shutil.copytree(Path(aclnn.__file__).parent, site / "aclnn")
+    package = install_copy(home)
+    site = package.parent
     renamed = (package / "ops/cast.py").read_text().replace('"Cast(', '"Recast(').replace('"math/', '"cv/')
     (package / "ops/recast.py").write_text(renamed)
     subprocess.run([home / "bin/python", *COMMAND, tmp_path / "the kit"], check=True)
@@ -102,6 +96,13 @@ def test_a_toolkit_outlives_its_environment_with_a_clear_message(kit, tmp_path):
         assert "Traceback" not in done.stderr
 
     assert run().stdout == "41\n"
+    with (package / "device/contexts.py").open("a") as file:
+        file.write("set_device = None\n")
+    done = run()  # a defect of ours is a status, and no traceback
+    assert done.stdout.startswith("500000 ") and "aclrtSetDevice: stopped by TypeError" in done.stdout
+    with (package / "toolkit/client/mail.c").open("a") as file:
+        file.write("\n")
+    assert_refused("has changed since")
     with (package / "__init__.py").open("a") as file:
         file.write('__version__ = "99"\n')
     assert_refused("but 99 is installed")
@@ -124,18 +125,12 @@ def test_a_missing_or_broken_compiler_leaves_the_old_toolkit(kit, tmp_path, sett
     assert list(tmp_path.iterdir()) == [old] and (old / "lib64/libopapi.so").exists()
 
 
-def test_a_missing_libpython(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "base_prefix", str(tmp_path))
-    monkeypatch.setitem(sysconfig.get_config_vars(), "LIBDIR", str(tmp_path))
-    with pytest.raises(ToolkitError, match="apt install libpython3"):
-        build_toolkit(tmp_path / "kit")
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_libpython_that_has_gone_since_the_build(kit, tmp_path, monkeypatch):
-    monkeypatch.setattr("aclnn.toolkit.environment.find_libpython", lambda: tmp_path / "libpython.so")
-    done = kit.run(kit.program("plugin.c"), LD_LIBRARY_PATH=f"{build_toolkit(tmp_path / 'kit')}/lib64")
-    assert done.stdout.startswith("500000 561000 0\naclnn: libpython cannot be loaded")
+def test_the_libraries_need_no_libpython_and_none_of_its_settings(kit):
+    libraries = list((kit.root / "lib64").glob("*.so"))
+    assert not any(b"libpython" in path.read_bytes() or b"Py_IgnoreEnv" in path.read_bytes() for path in libraries)
+    hostile = {"PYTHONHOME": "/nowhere", "PYTHONPATH": str(kit.folder), "PYTHONSTARTUP": "/nowhere"}
+    (kit.folder / "numpy.py").write_text("raise SystemExit")
+    assert kit.output(kit.program("plugin.c"), cwd=kit.folder, **hostile) == "41\n"
 
 
 def test_only_a_toolkit_is_ever_replaced(kit, tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from enum import Enum
 from functools import lru_cache
 from itertools import count
 
+from aclnn.core.announcing import announce_end, announce_start
 from aclnn.core.dtypes import DType, dtypes
 from aclnn.core.lazy import lazy
 from aclnn.core.status import AclnnError, invalid
@@ -47,6 +49,11 @@ class Chip(Shared):
     @property
     def is_before_a2(self) -> bool:
         return self.family in _BEFORE_A2
+
+    @lazy
+    def code(self) -> int:
+        """Its name as a number, for the C libraries."""
+        return zlib.crc32(self.name.encode())
 
     @lazy
     def in_saturation_mode(self) -> "Chip":
@@ -139,7 +146,7 @@ def find_chip(name: str) -> Chip:
     return chip
 
 
-@dataclass
+@dataclass(eq=False)
 class _Block:
     """One `with soc(...)`. Copies of the context may outlive it."""
 
@@ -187,6 +194,12 @@ def chosen_chip() -> Chip | None:
     return environment_chip() if _environment.get(_SOC_KEY) else None
 
 
+def chosen_code() -> int:
+    """For the C libraries, when this thread calls them through ctypes. 0 outside `soc`."""
+    chip = _chosen.get()
+    return chip.code if chip else 0
+
+
 def is_chosen_since(moment: int) -> bool:
     """Whether the innermost `soc` block began after `next_moment` gave `moment`."""
     block = _block.get()
@@ -198,8 +211,10 @@ def choosing(chip: Chip) -> Iterator[None]:
     block = _Block(next_moment(), threading.get_ident())
     chip_token, block_token = _chosen.set(chip), _block.set(block)
     try:
+        announce_start(block, chip.code)
         yield
     finally:
         block.has_ended = True
         _chosen.reset(chip_token)
         _block.reset(block_token)
+        announce_end(block)

@@ -1,8 +1,6 @@
 """Commands on addresses that nobody vouches for. Kernels check nothing, so all that comes from C is checked here."""
 
-import ctypes
-import mmap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from aclnn.core.spec import require_addressable
 from aclnn.core.status import AclnnError, Status
@@ -12,9 +10,6 @@ from aclnn.device.commands import Fill, Rows, Run
 from aclnn.device.observer import observers
 from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan
-
-_MS_ASYNC = 1
-_msync = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(("msync", ctypes.CDLL(None)))
 
 Extents = tuple[list[tuple[str, int, int, int]], str]
 """The name, offset and reach in bytes of each tensor and then the workspace, and what rules any launch out."""
@@ -34,8 +29,6 @@ def checked_run(plan: Plan, bases: Sequence[int], workspace: int) -> Run:
         elif not problem:
             problem = memory.describe_stray(name, first + low, first + high)
     addresses.pop()
-    if not problem:
-        plan.compile()  # not on the stream, where `exit` could destroy LLVM under it
     room = Memory(workspace, plan.workspace_size, True, None) if plan.workspace_size else None
     return Run(Launch(plan, addresses), room, allocations, problem)
 
@@ -64,14 +57,16 @@ def checked_fill(address: int, value: int, count: int) -> Fill:
     return Fill(address, value & 0xFF, count, allocation)
 
 
-def checked_rows(name: str, address: int, pitch: int, width: int, height: int) -> Rows:
+def checked_rows(
+    name: str, address: int, pitch: int, width: int, height: int, is_mapped: Callable[[int, int], bool]
+) -> Rows:
+    """`is_mapped` tells whether the client has memory of its own between two addresses."""
     end = address + pitch * (height - 1) + width
     allocation = memory.holding(address, end)
     if allocation is None:
         if memory.is_ours(address) or memory.is_ours(end - 1):
             raise _stray(name, address, end)
-        page = address - address % mmap.PAGESIZE
-        if end >> 63 or _msync(page, end - page, _MS_ASYNC):  # does nothing, but fails where nothing is mapped
+        if not is_mapped(address, end):
             reason = f"{name} needs {end - address} bytes from {address:#x}, which this process has not mapped"
             raise _stray(name, address, end, reason)
     return Rows(address, pitch, allocation)

@@ -4,46 +4,51 @@ It is never unmapped or lent to anyone else, so an address tells for good whethe
 told from a client's own memory.
 """
 
-import ctypes
-import mmap
 from bisect import bisect
 from collections import defaultdict, deque
-from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 ALIGNMENT = 128  # CANN promises 64, but ggml counts on more
 _SLAB = 2 << 20  # a huge page
 _RETURNED_FROM = 64 << 10  # blocks this large give their pages back to the system
 _RESTING_BLOCKS = 8  # freed blocks of a size wait their turn, so that a stale pointer stays stale for a while
-_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
+
+
+class AddressSpace(Protocol):
+    """Where an arena gets its pages. The client's own loads and stores reach only those that are shared."""
+
+    def reserve(self, size: int, *, is_shared: bool, wants_huge_pages: bool) -> int: ...
+
+    def discard(self, start: int, size: int, *, is_shared: bool) -> None: ...
 
 
 class _Slab(NamedTuple):
     start: int
     end: int
     block_size: int
-    mapping: mmap.mmap
-    mapping_start: int
+    is_shared: bool
 
 
 class Arena:
     """`take` needs the caller's lock. The other methods are safe from any thread, and from a finaliser."""
 
+    space: AddressSpace  # given by whoever serves a client, before the first `take`
+
     def __init__(self) -> None:
         self._slabs: dict[int, _Slab] = {}
         self._starts: list[int] = []
-        self._free: defaultdict[int, deque[int]] = defaultdict(deque)
+        self._free: defaultdict[tuple[int, bool], deque[int]] = defaultdict(deque)
 
-    def take(self, size: int) -> int:
+    def take(self, size: int, *, is_shared: bool) -> int:
         """Raises OSError when the system has no more to give."""
         step = max(ALIGNMENT, 1 << size.bit_length() >> 3)  # four sizes to a doubling
         block_size = -(-size // step) * step
         if block_size >= _RETURNED_FROM:
             block_size += -block_size % _RETURNED_FROM
-        free = self._free[block_size]
+        free = self._free[block_size, is_shared]
         if len(free) <= _RESTING_BLOCKS:
             try:
-                free.extendleft(reversed(self._add_slab(block_size)))
+                free.extendleft(reversed(self._add_slab(block_size, is_shared)))
             except OSError:
                 if not free:
                     raise
@@ -53,13 +58,17 @@ class Arena:
         slab = self._slab_at(block)
         assert slab
         if slab.block_size >= _RETURNED_FROM:
-            slab.mapping.madvise(mmap.MADV_DONTNEED, block - slab.mapping_start, slab.block_size)
-        self._free[slab.block_size].append(block)
+            self.space.discard(block, slab.block_size, is_shared=slab.is_shared)
+        self._free[slab.block_size, slab.is_shared].append(block)
 
     def block_at(self, address: int) -> int:
         """The start of the block around an address, in use or not. 0 if the address is not ours."""
         slab = self._slab_at(address)
         return address - (address - slab.start) % slab.block_size if slab else 0
+
+    def is_shared(self, address: int) -> bool:
+        slab = self._slab_at(address)
+        return bool(slab and slab.is_shared)
 
     def _slab_at(self, address: int) -> _Slab | None:
         starts = self._starts
@@ -67,15 +76,12 @@ class Arena:
         slab = self._slabs[starts[place - 1]] if place else None
         return slab if slab and address < slab.end else None
 
-    def _add_slab(self, block_size: int) -> range:
+    def _add_slab(self, block_size: int, is_shared: bool) -> range:
         size = block_size * max(1, min(256, _SLAB // block_size))
         alignment = _SLAB if block_size >= _SLAB else _RETURNED_FROM
-        mapping = mmap.mmap(-1, size + alignment, mmap.MAP_PRIVATE | _NO_RESERVE)
-        if block_size >= _SLAB:
-            with suppress(OSError, AttributeError):  # a kernel without huge pages
-                mapping.madvise(mmap.MADV_HUGEPAGE)
-        mapping_start = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
-        start = mapping_start + -mapping_start % alignment
-        self._slabs[start] = _Slab(start, start + size, block_size, mapping, mapping_start)
+        room = size + alignment + -size % _RETURNED_FROM
+        start = self.space.reserve(room, is_shared=is_shared, wants_huge_pages=block_size >= _SLAB)
+        start += -start % alignment
+        self._slabs[start] = _Slab(start, start + size, block_size, is_shared)
         self._starts = sorted(self._slabs)  # replaced whole, because readers take no lock
         return range(start, start + size, block_size)

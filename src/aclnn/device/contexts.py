@@ -29,6 +29,15 @@ _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
+on_change: list[Callable[[], object]] = []
+"""Told when what the client remembers is void: a thread's context changes, or a context or stream ends or stops."""
+
+
+def announce_change() -> None:
+    for listener in on_change:
+        listener()
+
+
 Release = Callable[[], object]
 
 
@@ -86,6 +95,7 @@ class ContextStream(Stream):
             self.context.streams.remove(self)
             self.context.unreported = self.context.unreported or self.queue.fault
         self.queue.drops_commands = True
+        announce_change()
 
     def _new_name(self) -> str:
         return f"stream {self.id}"
@@ -125,6 +135,7 @@ class Context:
     def note_fault(self, fault: AclnnError) -> None:
         if self.stops_on_fault:
             self.stopped_by = self.stopped_by or fault
+            announce_change()
             for stream in list(self.streams):
                 stream.queue.drops_commands = True
 
@@ -134,6 +145,7 @@ class Context:
 
     def destroy(self) -> None:
         contexts.remove(self.handle)
+        announce_change()
         for stream in list(self.streams):
             stream.destroy()
         with _lock:  # listed now, before another thread can open the device anew
@@ -166,7 +178,9 @@ def current_context() -> Context:
 
 
 def make_current(context: Context) -> Context:
-    _thread.context = context
+    if _thread.context is not context:
+        _thread.context = context
+        announce_change()
     return context
 
 

@@ -1,10 +1,11 @@
 """The devices of the C API. The environment is read once, by the first call that needs them."""
 
 import os
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 from functools import cache
 
-from aclnn.core.chips import Chip, Family, environment_chip
+from aclnn.core.chips import CHIPS, Chip, Family, environment_chip
 from aclnn.core.status import AclnnError, Status
 
 DEFAULT_COUNT = 2
@@ -14,15 +15,31 @@ MOST_DEVICES = 64
 @dataclass(frozen=True)
 class Device:
     id: int
-    chip: Chip
+    chip: Chip = field(compare=False)  # the one that was chosen when it was opened
 
     @property
     def memory_size(self) -> int:
         return self.chip.memory_gib << 30
 
 
-@cache
+class _Choice(threading.local):
+    chip_code = 0  # of the chip that `aclnn.soc` has chosen in the client for the present call, if any
+
+
+choice = _Choice()
+
+
 def process_chip() -> Chip:
+    return _chip_with(choice.chip_code)
+
+
+@cache
+def _chip_with(code: int) -> Chip:
+    if code:
+        if chosen := next((chip for chip in CHIPS.values() if chip.code == code), None):
+            return chosen
+        reason = "aclnn.soc has chosen a chip that this toolkit's aclnn does not have; run `aclnn toolkit` again"
+        raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, reason)
     try:
         return environment_chip()
     except AclnnError as error:

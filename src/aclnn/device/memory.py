@@ -5,8 +5,8 @@ import threading
 from collections import Counter
 
 from aclnn.core.status import AclnnError, Status
-from aclnn.device.arena import Arena
-from aclnn.device.devices import Device
+from aclnn.device.arena import AddressSpace, Arena
+from aclnn.device.devices import Device, runs_the_program
 from aclnn.device.observer import observers
 
 _arena = Arena()
@@ -44,12 +44,16 @@ class Allocation:
 live: dict[int, Allocation] = {}
 
 
+def use_address_space(space: AddressSpace) -> None:
+    _arena.space = space
+
+
 def allocate(size: int, device: Device | None, *, padded: bool = False) -> Allocation:
     reserved = size + -size % 32 + 32 * padded
     with _lock:
         if device:
             _require_room(device, size, reserved)
-        address = _take(size)
+        address = _take(size, is_shared=device is None or runs_the_program())
         _used[device] += reserved
         allocation = live[address] = Allocation(address, size, reserved, device)
     return _announced(allocation)
@@ -58,7 +62,7 @@ def allocate(size: int, device: Device | None, *, padded: bool = False) -> Alloc
 def reserve(size: int, device: Device) -> Allocation:
     """Addresses that cost the device nothing, and cannot be used until they are mapped."""
     with _lock:
-        reservation = Allocation(_take(size), size, 0, device)
+        reservation = Allocation(_take(size, is_shared=False), size, 0, device)
         reservation.mapped = ()
         live[reservation.address] = reservation
     return _announced(reservation)
@@ -95,11 +99,11 @@ def _require_room(device: Device, size: int, reserved: int) -> None:
         raise _out_of_memory(size, f"device {device.id} ({device.chip.name}) has {free_bytes(device)} bytes free")
 
 
-def _take(size: int) -> int:
+def _take(size: int, *, is_shared: bool) -> int:
     try:
-        return _arena.take(size + 1)  # with a gap, so that one past the end is never a neighbour's start
-    except (OSError, OverflowError):
-        raise _out_of_memory(size, "this machine's own memory has run out") from None
+        return _arena.take(size + 1, is_shared=is_shared)  # the gap keeps one past the end from a neighbour's start
+    except OSError as error:
+        raise _out_of_memory(size, f"this machine gives no more ({error.strerror})") from None
 
 
 def free(address: int, *, on_device: bool) -> None:
@@ -135,6 +139,11 @@ def block_at(address: int) -> int:
 def is_ours(address: int) -> bool:
     """Whether this is, or once was, device or pinned memory."""
     return bool(_arena.block_at(address))
+
+
+def is_shared(address: int) -> bool:
+    """Whether this is ours, and the client's own loads and stores reach it."""
+    return _arena.is_shared(address)
 
 
 def whereabouts(address: int) -> str:

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from aclnn.device.commands import Command, Record
-    from aclnn.device.handles import Handles
     from aclnn.device.memory import Allocation
     from aclnn.device.stream import Stream
 
@@ -25,7 +24,7 @@ class Misuse(Enum):
 
 
 class Observer:
-    """Each method is called on the client's thread, inside the client's call."""
+    """Each method is called inside the call that it tells of, in the order of the client's calls."""
 
     def submitting(self, stream: "Stream", command: "Command") -> Watch | None:
         return None
@@ -51,13 +50,6 @@ class Observer:
 
     def freeing(self, address: int, *, on_device: bool) -> None:
         """Also when the call is about to be refused."""
-
-    def handle_made(self, table: "Handles[Any]", handle: int) -> None: ...
-
-    def handle_ended(self, table: "Handles[Any]", handle: int) -> None: ...
-
-    def handle_stale(self, table: "Handles[Any]", handle: int) -> None:
-        """It has been used after its end."""
 
     def strayed(self, name: str, start: int, end: int) -> None:
         """A copy or fill is refused, because no allocation holds these bytes."""

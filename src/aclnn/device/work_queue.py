@@ -14,12 +14,17 @@ from aclnn.device.observer import Watch
 
 _IDLE_SECONDS = 1.0
 _PATIENCE_AT_EXIT = 1.0  # seconds
+_SECONDS_BETWEEN_CHECKS = 0.1
 
 # Not a WeakSet, which cannot be listed while another thread adds to it.
 _live: "set[weakref.ref[WorkQueue]]" = set()
 
-on_thread_start: list[Callable[[], object]] = []
-"""Called first on each queue's thread."""
+
+class _Waiter(threading.local):
+    check: Callable[[], None] | None = None  # called now and then during an endless wait, which it ends by raising
+
+
+waiter = _Waiter()
 
 
 class WorkQueue:
@@ -85,13 +90,13 @@ class WorkQueue:
         """Waits for the command numbered `until`, or else for all submitted so far. False if the time ran out."""
         with self._lock:
             last = until or self._submitted
-            if (
-                self._finished < last
-                and timeout is None
-                and self._server
-                and self._server.ident == threading.get_ident()
-            ):
+            if self._finished >= last:
+                return True
+            if timeout is None and self._server and self._server.ident == threading.get_ident():
                 raise AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, "a stream's own work cannot wait for that stream")
+            if timeout is None and (check := waiter.check):
+                while not self._changed.wait_for(lambda: self._finished >= last, _SECONDS_BETWEEN_CHECKS):
+                    check()
             return self._changed.wait_for(lambda: self._finished >= last, timeout)
 
     def raise_fault(self) -> None:
@@ -102,8 +107,6 @@ class WorkQueue:
             raise fault
 
     def _serve(self) -> None:
-        for prepare in on_thread_start:
-            prepare()
         while self._serve_one():
             pass
 

@@ -6,19 +6,20 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from importlib import resources
 from pathlib import Path
 
 from aclnn.toolkit.build_files import build_files
 from aclnn.toolkit.dispatch import all_functions
 from aclnn.toolkit.environment import ToolkitError, environment_header
 from aclnn.toolkit.headers import headers
-from aclnn.toolkit.stubs import LOADER, library_needs, library_sources
+from aclnn.toolkit.protocol import CLIENT_FOLDER, client_sources, protocol_header
+from aclnn.toolkit.stubs import CLIENT, library_needs, library_sources
 
 MANIFEST = ".aclnn-toolkit"
 
-# Never unloaded, because the interpreter's threads and exit handlers lead back into them.
+# Never unloaded, because the handlers for exit, fork and a thread's end lead back into them.
 _FLAGS = ("-std=gnu11", "-O1", "-fPIC", "-shared", "-pthread", "-Wl,-z,nodelete,-rpath,$ORIGIN,--no-as-needed")
+_CLIENT_FLAGS = ("-D_GNU_SOURCE", "-DIS_CLIENT", "-fvisibility=hidden", "-ldl")
 
 
 def build_toolkit(folder: str | os.PathLike[str]) -> Path:
@@ -72,15 +73,17 @@ def _require_replaceable(root: Path) -> None:
 
 def _assemble(staged: Path, root: Path, sources: Path, compiler: list[str], environment: str) -> None:
     functions = all_functions().values()
-    loader = {name: (resources.files(__package__) / name).read_text() for name in ("loader.c", "loader.h")}
+    protocol = protocol_header(sorted({function.handler for function in functions}))
     libraries = library_sources(functions)
-    _write(sources, {**loader, "environment.h": environment, **{f"{name}.c": c for name, c in libraries.items()}})
+    _write(sources, {"protocol.h": protocol, "environment.h": environment})
+    _write(sources, {f"{name}.c": source for name, source in libraries.items()})
     _write(staged / "include", headers(functions))
     _write(staged, build_files(root, libraries))
     (staged / "opp").mkdir()
-    _compile(compiler, sources / "loader.c", staged, LOADER, ["dl", "m"])
+    compiler = [*compiler, f"-I{sources}", f"-I{CLIENT_FOLDER}"]
+    _compile(compiler, staged, CLIENT, *(path for path in client_sources() if path.suffix == ".c"), *_CLIENT_FLAGS)
     for library in libraries:
-        _compile(compiler, sources / f"{library}.c", staged, library, library_needs(library))
+        _compile(compiler, staged, library, sources / f"{library}.c", *(f"-l{name}" for name in library_needs(library)))
     _write(staged, {MANIFEST: "\n".join([*_files_in(staged), ""])})
 
 
@@ -90,10 +93,10 @@ def _write(folder: Path, files: Mapping[str, str]) -> None:
         (folder / name).write_bytes(text.encode(errors="surrogateescape"))
 
 
-def _compile(compiler: list[str], source: Path, staged: Path, library: str, needs: list[str]) -> None:
+def _compile(compiler: list[str], staged: Path, library: str, *inputs: str | Path) -> None:
     name = f"lib{library}.so"
     command = [*compiler, *_FLAGS, f"-Wl,-soname,{name}", f"-I{staged / 'include'}", f"-L{staged / 'lib64'}"]
-    command += [str(source), "-o", str(staged / "lib64" / name), *(f"-l{needed}" for needed in needs)]
+    command += ["-o", str(staged / "lib64" / name), *map(str, inputs)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode or not (staged / "lib64" / name).exists():
         raise ToolkitError(

@@ -1,16 +1,19 @@
 """How a C function is declared: its prototype, beside the Python function that does its work.
 
-That function takes pointers and handles as integers, and strings as bytes. It returns None for success and raises
-`AclnnError` for any other status. Headers, libraries and stubs all derive from these declarations.
+That function runs in the device process. It takes pointers and the runtime's handles as integers, strings as bytes and
+descriptors as their values, and reaches what a pointer points to through `pointers`. It returns None for success, or
+bytes for a string, and raises `AclnnError` for any other status. Headers, libraries and stubs all derive from this.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.status import Status
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
+
+FORWARD, FORWARD_ONCE = "forward", "forward_once"
 
 
 class Prototype(NamedTuple):
@@ -26,11 +29,25 @@ def parse(prototype: str) -> Prototype:
     return Prototype(result, name, tuple((c_type, name) for c_type, _, name in parts))
 
 
+def failure_status(result: str) -> int:
+    """For a failure that is neither the caller's nor the chip's."""
+    return int(Status.ACL_ERROR_INTERNAL_ERROR if result == "aclError" else Status.ACLNN_ERR_INNER)
+
+
 class CFunction(NamedTuple):
     prototype: str
     api: "Api"
-    call: Callable[..., Any]
+    call: Callable[..., Any] | None  # None if the client does all the work
+    handler: str = FORWARD  # the function of client/ that begins it
+    detail: int = 0  # for that function
+    not_null: str = ""
     summary: str = ""
+    serve_post: Callable[[bytes], None] | None = None  # for when the client does not wait
+
+    @property
+    def is_forwarded(self) -> bool:
+        """Then `call` takes the arguments. Else it takes the handler's message."""
+        return self.handler in (FORWARD, FORWARD_ONCE)
 
 
 DECLARED: dict[str, CFunction] = {}
@@ -44,26 +61,26 @@ class Api:
     header: str
     libraries: tuple[str, ...]
 
-    def __call__(self, prototype: str, not_null: str = "") -> Callable[[Implementation], Implementation]:
+    def __call__(
+        self, prototype: str, not_null: str = "", *, is_steady: bool = False
+    ) -> Callable[[Implementation], Implementation]:
+        """The client repeats a steady function's answer by itself, until `contexts.announce_change` is called.
+
+        Such a function has up to three numbers and pointers, reads through none and stores through at most one.
+        """
+
         def declare(function: Implementation) -> Implementation:
-            call = _refusing_null(function, parse(prototype), not_null.split()) if not_null else function
-            DECLARED[prototype] = CFunction(prototype, self, call)
+            handler = FORWARD_ONCE if is_steady else FORWARD
+            DECLARED[prototype] = CFunction(prototype, self, function, handler, not_null=not_null)
             return function
 
         return declare
 
-
-def _refusing_null(function: Callable[..., Any], prototype: Prototype, names: list[str]) -> Callable[..., Any]:
-    places = {[name for _, name in prototype.parameters].index(name): name for name in names}
-    status = Status.ACL_ERROR_INVALID_PARAM if prototype.result == "aclError" else Status.ACLNN_ERR_PARAM_NULLPTR
-
-    def checked(*arguments: Any) -> Any:
-        for place in places:
-            if not arguments[place]:
-                raise AclnnError(status, f"{places[place]} is null")
-        return function(*arguments)
-
-    return checked
+    def in_client(
+        self, prototype: str, handler: str, detail: int = 0, not_null: str = "", asks: Callable[..., Any] | None = None
+    ) -> None:
+        """For a function that is written in C. `asks` answers what its handler sends to the device process."""
+        DECLARED[prototype] = CFunction(prototype, self, asks, handler, detail, not_null)
 
 
 def operator_api(header: str, library: str) -> Api:

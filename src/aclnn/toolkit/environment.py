@@ -7,18 +7,22 @@ import sysconfig
 from pathlib import Path
 
 import aclnn
+from aclnn.toolkit.protocol import fingerprint
 
 _REMEDY = "Run `aclnn toolkit` on this toolkit's folder again, from a Python environment that has aclnn installed."
 
-# A running Python of another version is joined too, but has to have its own copy of the package.
+# What it prints before it is ready becomes the reason why every call fails.
 _BOOTSTRAP = """\
 import sys
-if sys.version_info[:2] == {python_version!a}:
-    sys.path += [folder for folder in {folders!a} if folder not in sys.path]
-import aclnn
-if aclnn.__version__ != {version!a}:
-    raise ImportError("the toolkit was built by aclnn %s, but %s is installed" % ({version!a}, aclnn.__version__))
-from aclnn.toolkit import dispatch, exiting
+sys.path[:0] = [folder for folder in {folders!a} if folder not in sys.path]
+try:
+    import aclnn
+    if aclnn.__version__ != {version!a}:
+        raise ImportError("the toolkit was built by aclnn %s, but %s is installed" % ({version!a}, aclnn.__version__))
+    from aclnn.toolkit.server.main import main
+    main({fingerprint}, *sys.argv[1:])
+except Exception as error:
+    sys.stderr.write(str(error))
 """
 
 
@@ -26,30 +30,14 @@ class ToolkitError(Exception):
     """The toolkit cannot be built. The message says what to do."""
 
 
-def find_libpython() -> Path:
-    variable = sysconfig.get_config_var
-    names = [variable("INSTSONAME"), f"libpython{variable('LDVERSION')}.so.1.0", f"libpython{variable('LDVERSION')}.so"]
-    roots = [Path(sys.base_prefix, "lib"), Path(variable("LIBDIR") or sys.base_prefix)]
-    for folder in (*roots, *(root / (variable("MULTIARCH") or "") for root in roots)):
-        for name in names:
-            if name and ".so" in name and (folder / name).is_file():
-                return folder / name
-    version = sysconfig.get_python_version()
-    raise ToolkitError(
-        f"this Python has no shared library (libpython{version}.so is not in {roots[1]}). Install it (on Debian and "
-        f"Ubuntu: apt install libpython{version}), or use a Python that was configured with --enable-shared."
-    )
-
-
 def environment_header() -> str:
-    """The constants that the loader is compiled with."""
+    """The constants that the client is compiled with."""
     folders = [_folder_holding(package) for package in ("aclnn", "numpy", "llvmlite", "platformdirs")]
     bootstrap = _BOOTSTRAP.format(
-        python_version=tuple(sys.version_info[:2]), folders=list(dict.fromkeys(folders)), version=aclnn.__version__
+        folders=list(dict.fromkeys(folders)), version=aclnn.__version__, fingerprint=fingerprint()
     )
     constants = {
         "PYTHON": sys.executable,
-        "LIBPYTHON": str(find_libpython()),
         "STDLIB": os.path.join(sysconfig.get_path("stdlib"), "encodings"),
         "SITE_PACKAGES": sysconfig.get_path("purelib") if sys.prefix != sys.base_prefix else _folder_holding("numpy"),
         "BOOTSTRAP": bootstrap,

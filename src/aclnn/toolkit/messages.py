@@ -1,6 +1,5 @@
 """What `aclGetRecentErrMsg` returns, and the log."""
 
-import ctypes
 import os
 import threading
 import time
@@ -9,6 +8,8 @@ from enum import IntEnum
 from functools import cache
 
 from aclnn.core.status import AclnnError, Status, log_code
+from aclnn.toolkit.protocol import Order
+from aclnn.toolkit.server.channel import client_pid, clients_path, have_printed
 
 _MOST_PENDING = 32  # a client that never reads them must not grow
 _LONGEST_TEXT = 1023
@@ -36,7 +37,6 @@ class Level(IntEnum):
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.pending: list[str] = []
-        self.last_read = ctypes.create_string_buffer(0)
         self.last_status = 0
 
 
@@ -53,6 +53,14 @@ def _pending() -> list[str]:
     return thread.pending if _shared_pending is None else _shared_pending
 
 
+def as_refusal(error: Exception, internal_status: int) -> AclnnError:
+    if isinstance(error, AclnnError):
+        return error
+    if isinstance(error, MemoryError):
+        return AclnnError(Status.ACL_ERROR_BAD_ALLOC, "out of host memory")
+    return AclnnError(internal_status, f"stopped by {error!r}")
+
+
 def record(error: AclnnError) -> None:
     names = {int(status): status.name for status in Status}
     code = _code(error, names.get(error.status, ""))
@@ -60,22 +68,20 @@ def record(error: AclnnError) -> None:
     text = error.reason.encode(errors="replace")[: _LONGEST_TEXT - len(ending)].decode(errors="ignore") + ending
     pending = _pending()
     pending[_MOST_PENDING - 1 :] = []
-    pending.append(f"[PID: {os.getpid()}] {_now()} {_TITLES[code]}({code}): {text}")
+    pending.append(f"[PID: {client_pid()}] {_now()} {_TITLES[code]}({code}): {text}")
     thread.last_status = error.status
     log(Level.ERROR, f"{code}: {text}")
 
 
-def take_recent() -> int:
-    """The address of the text, which lasts until this thread reads again. 0 if there is none."""
+def take_recent() -> bytes | None:
     pending = _pending()
     taken = pending[:]
     del pending[: len(taken)]
     if not taken:
-        return 0
+        return None
     first, *others = taken
     lines = [first, "TraceBack (most recent call last):", *(" " * 8 + other for other in others)] if others else [first]
-    thread.last_read = ctypes.create_string_buffer("\n".join([*lines, ""]).encode())
-    return ctypes.addressof(thread.last_read)
+    return "\n".join([*lines, ""]).encode()
 
 
 def _code(error: AclnnError, name: str) -> str:
@@ -105,13 +111,12 @@ def log(level: Level, text: str) -> None:
     if level < log_level():
         return
     environment = os.environ
-    line = f"[{level.name}] OP({os.getpid()},aclnn):{_now()} {text}".encode(errors="replace")
+    line = f"[{level.name}] OP({client_pid()},aclnn):{_now()} {text}".encode(errors="replace")
     if environment.get("ASCEND_LOG_PRINT_TO_STDOUT", environment.get("ASCEND_SLOG_PRINT_TO_STDOUT")) == "1":
-        c_library = ctypes.CDLL(None)  # through C's buffer, so that it keeps its place among the client's own lines
-        c_library.puts(line)
-        c_library.fflush(ctypes.c_void_p.in_dll(c_library, "stdout"))
+        have_printed(Order.PRINT, line + b"\n")
     elif folder := environment.get("ASCEND_PROCESS_LOG_PATH") or environment.get("ASCEND_WORK_PATH"):
         with suppress(OSError):  # a log that cannot be written must not change a call's result
+            folder = clients_path(folder)
             os.makedirs(folder, exist_ok=True)
-            with open(os.path.join(folder, f"plog-{os.getpid()}.log"), "ab") as file:
+            with open(os.path.join(folder, f"plog-{client_pid()}.log"), "ab") as file:
                 file.write(line + b"\n")

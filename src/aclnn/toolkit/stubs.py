@@ -1,13 +1,12 @@
-"""The C source of each library: one function for each prototype, which hands its arguments to the loader."""
+"""The C source of each library: one function for each prototype, which hands its arguments to the client."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from aclnn.core.status import Status
-from aclnn.toolkit.c_types import ENUMS, VOID_HANDLES
-from aclnn.toolkit.declaration import CFunction, parse
+from aclnn.toolkit.declaration import FORWARD_ONCE, CFunction, failure_status, parse
+from aclnn.toolkit.encoding import as_read_only, letter, word_format
 
-LOADER = "acl_python"
+CLIENT = "acl_client"
 
 # In an order in which they can be linked. Clients look for nnopbase's functions through an operator library's handle.
 _NEEDS = {
@@ -20,10 +19,11 @@ _NEEDS = {
     "opapi_nn": ["opapi_math", "nnopbase"],
 }
 _RESULTS = {"aclError": "GIVES_STATUS", "aclnnStatus": "GIVES_STATUS", "float": "GIVES_REAL"}
+_MOST_STEADY_ARGUMENTS = 3
 
 
 def library_needs(library: str) -> list[str]:
-    return [*_NEEDS.get(library, ["opapi_math", "nnopbase"]), LOADER]
+    return [*_NEEDS.get(library, ["opapi_math", "nnopbase"]), CLIENT]
 
 
 def library_sources(functions: Iterable[CFunction]) -> dict[str, str]:
@@ -36,35 +36,30 @@ def library_sources(functions: Iterable[CFunction]) -> dict[str, str]:
 
 
 def _source(functions: list[CFunction]) -> str:
-    includes = ["loader.h", *sorted({function.api.header for function in functions})]
-    return "\n".join([*(f'#include "{name}"' for name in includes), *(_stub(each.prototype) for each in functions), ""])
+    includes = ["stubs.h", *sorted({function.api.header for function in functions})]
+    return "\n".join([*(f'#include "{name}"' for name in includes), *map(_stub, functions), ""])
 
 
-def _stub(prototype: str) -> str:
-    result, name, parameters = parse(prototype)
-    passed = [(*_passing(c_type), parameter) for c_type, parameter in parameters]
-    formats = "".join(format for format, _, _ in passed)
-    arguments = "".join(f", {cast}{parameter}" for _, cast, parameter in passed)
+def _stub(function: CFunction) -> str:
+    result, name, parameters = parse(function.prototype)
+    # An operator only reads its strings, though CANN declares some without const.
+    c_types = [c_type if function.is_forwarded else as_read_only(c_type) for c_type, _ in parameters]
+    letters, names = "".join(map(letter, c_types)), [name for _, name in parameters]
+    if function.handler == FORWARD_ONCE and (len(letters) > _MOST_STEADY_ARGUMENTS or letters.strip("np")):
+        raise ValueError(f"{name} cannot be steady: it must have up to {_MOST_STEADY_ARGUMENTS} numbers and pointers")
     gives = "GIVES_MESSAGE" if name == "aclGetRecentErrMsg" else _RESULTS.get(result, "GIVES_VALUE")
-    failure = Status.ACLNN_ERR_INNER if result == "aclnnStatus" else Status.ACL_ERROR_INTERNAL_ERROR
+    not_null = sum(1 << names.index(required) for required in function.not_null.split())
+    entry = f"{gives}, {failure_status(result)}, HANDLER_{function.handler}, {function.detail}, {not_null}"
+    words = ", ".join(map(_word, c_types, names)) or "0"
     return (
-        f"{prototype} {{\n"
-        f'    static AclnnEntry entry = {{"{prototype}", "({formats})", {gives}, {int(failure)}, 0}};\n'
-        f"    AclnnResult answer = aclnn_forward(&entry, __builtin_return_address(0){arguments});\n"
-        f"    return ({result})answer.{'real' if result == 'float' else 'integer'};\n"
+        f"{function.prototype} {{\n"
+        f'    static const AclnnEntry entry_ = {{"{function.prototype}", "{letters}", {entry}}};\n'
+        f"    AclnnWord result_ = {{aclnn_call(&entry_, __builtin_return_address(0), (uint64_t[]){{{words}}})}};\n"
+        f"    return ({result})result_.{'real' if result == 'float' else 'bits'};\n"
         "}"
     )
 
 
-def _passing(c_type: str) -> tuple[str, str]:
-    """A type's letter for Py_BuildValue, and the cast to what that letter reads."""
-    if c_type in ("const char*", "char*"):
-        return "y", ""
-    plain = c_type.removeprefix("const ")
-    if plain in ("float", "double"):
-        return "d", "(double)"
-    if plain in ENUMS:
-        return "i", "(int)"
-    if plain.endswith("*") or plain.startswith("uint") or plain in (*VOID_HANDLES, "aclrtHostFunc", "size_t"):
-        return "K", "(unsigned long long)"
-    return "L", "(long long)"
+def _word(c_type: str, name: str) -> str:
+    word = word_format(c_type)
+    return f"(AclnnWord){{.real = {name}}}.bits" if word == "d" else f"(uint64_t){'(int)' * ('i' in word)}{name}"

@@ -1,4 +1,5 @@
 /* Shared by the test programs, in C and C++. Each program is a set of scenarios, chosen by its first argument. */
+#include <dirent.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -87,6 +88,23 @@ static inline void wait_at_gate(void *gate) { sem_wait((sem_t *)gate); }
 static inline void close_gate(sem_t *gate, aclrtStream stream) {
     sem_init(gate, 0, 0);
     GOOD(aclrtLaunchHostFunc(stream, wait_at_gate, gate));
+}
+
+/* Its last argument is the pid of the program that started it. 0 if there is none. */
+static inline pid_t device_process(void) {
+    DIR *processes = opendir("/proc");
+    pid_t found = 0;
+    char path[300], line[8192], ending[64];
+    size_t length = sprintf(ending, "libacl_client.so%c%d", 0, getpid()) + 1;
+    for (struct dirent *entry; !found && (entry = readdir(processes));) {
+        sprintf(path, "/proc/%s/cmdline", entry->d_name);
+        FILE *file = fopen(path, "r");
+        size_t size = file ? fread(line, 1, sizeof line, file) : 0;
+        if (size > length && !memcmp(line + size - length, ending, length)) found = atoi(entry->d_name);
+        if (file) fclose(file);
+    }
+    closedir(processes);
+    return found;
 }
 
 static inline void in_thread(void *(*work)(void *), void *argument) {

@@ -189,7 +189,7 @@ static void stray_tensors() {
 }
 
 static void weights_are_converted_at_once() {
-    aclrtStream stream = begin();
+    begin();
     int64_t shape[] = {1024, 1024};
     std::vector<op::fp16_t> host(1 << 20, 1.5);
     host[1024] = 2; // the second row's start, which comes to follow the first row's 16 elements
@@ -199,7 +199,7 @@ static void weights_are_converted_at_once() {
     aclOpExecutor *executor;
     GOOD(aclnnTransMatmulWeightGetWorkspaceSize(weight, &size, &executor));
     GOOD(aclrtMalloc(&workspace, size + 1, ACL_MEM_MALLOC_HUGE_FIRST));
-    GOOD(aclnnTransMatmulWeight(workspace, size, executor, stream));
+    GOOD(aclnnTransMatmulWeight(workspace, size, executor, nullptr));
     GOOD(aclrtMemcpy(host.data(), 64, memory, 64, ACL_MEMCPY_DEVICE_TO_HOST)); // as ggml does, without waiting
     CHECK(host[15] == 1.5f && host[16] == 2.0f);
 }

@@ -27,7 +27,7 @@ static void work_alone(int number) {
     GOOD(aclrtDestroyStream(stream) | aclrtResetDevice(number % 2));
 }
 
-// They race to start the interpreter, and the winner has ended before the second round.
+// They race to start the device process, and the winner has ended before the second round.
 static void eight_threads() {
     for (int round = 0; round < 2; round++) {
         std::vector<std::thread> threads;
@@ -37,13 +37,15 @@ static void eight_threads() {
     work_alone(0);
 }
 
-static long resident_kib() {
+static long resident_kib(pid_t process) {
     long total, pages;
-    FILE *file = fopen("/proc/self/statm", "r");
+    FILE *file = fopen(("/proc/" + std::to_string(process) + "/statm").c_str(), "r");
     SAME(fscanf(file, "%ld %ld", &total, &pages), 2);
     fclose(file);
     return pages * sysconf(_SC_PAGESIZE) / 1024;
 }
+
+static long resident_kib() { return resident_kib(getpid()) + resident_kib(device_process()); }
 
 static void steady_memory() {
     aclrtStream stream = begin();
@@ -71,18 +73,37 @@ static void exit_from_a_thread() {
     std::thread([] { work_alone(0), queue_much_work(), exit(0); }).join();
 }
 
+// The other thread has a new kernel to compile for each dtype, and is never done.
+static void exit_while_another_compiles() {
+    static sem_t has_begun;
+    sem_init(&has_begun, 0, 0);
+    std::thread([] {
+        aclrtStream stream = begin();
+        void *x = on_device(nullptr, 64), *out = on_device(nullptr, 64);
+        const aclDataType dtypes[] = {ACL_FLOAT, ACL_FLOAT16, ACL_BF16, ACL_DOUBLE, ACL_INT8, ACL_INT32, ACL_INT64, ACL_BOOL};
+        for (int turn = 0;; turn++) {
+            cast(dtypes[turn % 8], x, dtypes[turn / 8 % 8], out, 4, stream);
+            GOOD(aclrtSynchronizeStream(stream));
+            if (turn == 2) sem_post(&has_begun);
+        }
+    }).detach();
+    std::thread([] {
+        sem_wait(&has_begun);
+        atexit([] { usleep(100000), puts("exited"); }); // the others go on calling while the handlers run
+        exit(0);
+    }).join();
+}
+
+// The process must end with its last thread, which here is the one that runs the host function.
+static void main_ends_in_pthread_exit() {
+    queue_much_work();
+    std::thread([] { usleep(20000), work_alone(1); }).detach();
+    pthread_exit(nullptr);
+}
+
 static void exit_with_a_stuck_stream() {
     static sem_t gate;
     close_gate(&gate, begin());
-}
-
-static void launch_on_a_stuck_stream() {
-    static sem_t gate;
-    aclrtStream stream = begin();
-    void *x = on_device(nullptr, 4 * LARGE), *out = on_device(nullptr, 4 * LARGE);
-    close_gate(&gate, stream);
-    floats_to_ints(x, out, LARGE, stream);
-    _exit(0);
 }
 
 // Made before the libraries start, so destroyed after everything that they have loaded.
@@ -125,6 +146,9 @@ static std::string process_settings() {
 
 static void settings_are_kept() {
     signal(SIGTERM, [](int) {});
+    struct sigaction on_fault;
+    sigaction(SIGSEGV, nullptr, &on_fault);
+    if (on_fault.sa_handler == SIG_DFL) signal(SIGSEGV, _exit); // only where there is none does the library add one
     std::string before = process_settings();
     work_alone(0);
     CHECK(process_settings() == before);
@@ -174,8 +198,9 @@ int main(int argc, char **argv) {
     SCENARIO(steady_memory);
     SCENARIO(queue_much_work);
     SCENARIO(exit_from_a_thread);
+    SCENARIO(exit_while_another_compiles);
+    SCENARIO(main_ends_in_pthread_exit);
     SCENARIO(exit_with_a_stuck_stream);
-    SCENARIO(launch_on_a_stuck_stream);
     SCENARIO(static_destructor);
     SCENARIO(first_call_in_a_static_destructor);
     SCENARIO(first_launch_in_a_static_destructor);

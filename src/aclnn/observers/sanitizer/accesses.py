@@ -5,8 +5,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from aclnn.observers.origins import Call
 from aclnn.observers.sanitizer.footprints import Footprint, share_bytes
-from aclnn.observers.sanitizer.sites import Call
 from aclnn.plans.plan import Plan
 
 MOST_VIEWS = 8192  # beyond this the oldest are forgotten, which can hide a finding but never make one

@@ -4,11 +4,12 @@ import os
 from collections import OrderedDict, deque
 
 from aclnn.device import memory
+from aclnn.observers.origins import Call, thread
 from aclnn.observers.sanitizer import order
 from aclnn.observers.sanitizer.accesses import WORKSPACE
 from aclnn.observers.sanitizer.findings import Kind, lock, report
 from aclnn.observers.sanitizer.footprints import describe_range
-from aclnn.observers.sanitizer.sites import Call, describe_call, thread
+from aclnn.observers.sanitizer.sites import describe_call
 from aclnn.observers.sanitizer.written import Written
 from aclnn.observers.sanitizing import THOROUGH
 
@@ -86,6 +87,12 @@ def _report_early_free(call: Call, block: Block, queued: order.Queued) -> None:
     )
 
 
+def describe(address: int) -> str:
+    """Of the start of a block."""
+    with lock:
+        return str(live[address]) if address in live else _describe_freed(address)
+
+
 def _describe_freed(address: int) -> str:
     if address not in _freed:
         return "memory that was freed long ago, or never given out"
@@ -114,7 +121,7 @@ def report_stray(name: str, pointer: int, start: int, end: int) -> None:
 def report_leaks() -> None:
     """One finding for each place that allocates."""
     by_maker: dict[Call, list[Block]] = {}
-    for block in live.values():
+    for block in live.copy().values():
         if not block.is_inherited:
             by_maker.setdefault(block.made_by, []).append(block)
     for call, blocks in by_maker.items():

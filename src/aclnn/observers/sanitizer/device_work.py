@@ -8,13 +8,13 @@ from aclnn.device.addressing import extents_of
 from aclnn.device.commands import Copy, Fill, Run
 from aclnn.device.contexts import ContextStream
 from aclnn.device.observer import Watch
+from aclnn.observers.origins import Call, thread
 from aclnn.observers.sanitizer import blocks, order
 from aclnn.observers.sanitizer.accesses import Touch, Use
 from aclnn.observers.sanitizer.blocks import Block
 from aclnn.observers.sanitizer.findings import Kind, lock, report
 from aclnn.observers.sanitizer.footprints import rows_footprint
 from aclnn.observers.sanitizer.launches import attributed, claim_workspace, parts, tensor_uses
-from aclnn.observers.sanitizer.sites import Call, thread
 from aclnn.observers.sanitizer.unwritten import check_input
 from aclnn.observers.sanitizing import THOROUGH
 from aclnn.plans.launch import Launch

@@ -8,7 +8,8 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from enum import Enum
 
-from aclnn.observers.sanitizer.sites import Call, describe_site
+from aclnn.observers.origins import Call
+from aclnn.observers.sanitizer.sites import describe_site
 
 _MOST_PRINTED = 1000
 

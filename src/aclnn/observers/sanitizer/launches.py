@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from aclnn.ir.expressions import elements
 from aclnn.ir.kernels import CompactKernel, MapKernel, Pass
+from aclnn.observers.origins import Call, thread
 from aclnn.observers.sanitizer.accesses import WORKSPACE, Touch, Use
 from aclnn.observers.sanitizer.findings import Kind, report
 from aclnn.observers.sanitizer.footprints import rows_footprint, share_bytes, view_footprint
-from aclnn.observers.sanitizer.sites import Call, thread
 from aclnn.observers.sanitizing import THOROUGH
 from aclnn.plans.plan import Plan
 

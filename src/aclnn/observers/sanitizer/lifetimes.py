@@ -1,46 +1,32 @@
-"""The history of descriptors and executors: who made each, and who ended it."""
+"""The history of descriptors and executors. The client keeps it: who made each, and who ended it."""
 
-import os
-from collections import Counter, deque
+from collections import Counter
+from collections.abc import Iterable
 
+from aclnn.device.handles import EXECUTOR
+from aclnn.observers.origins import Call
 from aclnn.observers.sanitizer.findings import Kind, report
-from aclnn.observers.sanitizer.sites import Call, describe_call, thread
-
-_MOST_ENDED = 1024
+from aclnn.observers.sanitizer.sites import describe_call
 
 
-class History:
-    """Of one table of handles. Each step is atomic by itself, so the hot ones take no lock."""
+def report_stale(call: Call, kind: str, handle: int, history: tuple[Call, Call] | None) -> None:
+    def explain() -> str:
+        if history is None:
+            return f"the {kind} {handle:#x} ended long ago"
+        made_by, ended_by = history
+        how = "destroyed" if ended_by[0].startswith("aclDestroy") else "consumed"
+        return f"the {kind} {handle:#x} from {describe_call(made_by)} was already {how} by {describe_call(ended_by)}"
 
-    def __init__(self, kind: str, misuse: Kind) -> None:
-        self._kind, self._misuse = kind, misuse
-        self._makers: dict[int, Call] = {}
-        self._ended: deque[tuple[int, Call | None, Call]] = deque(maxlen=_MOST_ENDED)
-        os.register_at_fork(after_in_child=self._makers.clear)  # those are the parent's to destroy
+    report(Kind.EXECUTOR if kind == EXECUTOR else Kind.USE_AFTER_FREE, call, kind, explain)
 
-    def note_made(self, handle: int) -> None:
-        self._makers[handle] = thread.call
 
-    def note_ended(self, handle: int) -> None:
-        self._ended.append((handle, self._makers.pop(handle, None), thread.call))
+def report_leaks(alive: Iterable[tuple[str, Call]]) -> None:
+    """From the kind and the maker of each. One finding for each place that makes them."""
+    for (kind, call), count in Counter(alive).items():
+        _report_leak(kind, call, count)
 
-    def report_stale(self, handle: int) -> None:
-        report(self._misuse, thread.call, self._kind, lambda: f"the {self._kind} {handle:#x} {self._fate(handle)}")
 
-    def _fate(self, handle: int) -> str:
-        for ended, made_by, ended_by in list(self._ended):
-            if ended == handle:
-                origin = f"from {describe_call(made_by)} " if made_by else ""
-                how = "destroyed" if ended_by[0].startswith("aclDestroy") else "consumed"
-                return f"{origin}was already {how} by {describe_call(ended_by)}"
-        return "ended long ago"
-
-    def report_leaks(self) -> None:
-        """One finding for each place that makes them."""
-        for call, count in Counter(list(self._makers.values())).items():
-            self._report_leak(call, count)
-
-    def _report_leak(self, call: Call, count: int) -> None:
-        subject = f"an {self._kind} was" if count == 1 else f"{count} of {self._kind} were"
-        ending = "neither consumed by phase 2 nor destroyed" if self._misuse is Kind.EXECUTOR else "never destroyed"
-        report(Kind.LEAK, call, None, lambda: f"{subject} {ending}")
+def _report_leak(kind: str, call: Call, count: int) -> None:
+    subject = f"an {kind} was" if count == 1 else f"{count} of {kind} were"
+    ending = "neither consumed by phase 2 nor destroyed" if kind == EXECUTOR else "never destroyed"
+    report(Kind.LEAK, call, None, lambda: f"{subject} {ending}")

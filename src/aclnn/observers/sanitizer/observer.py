@@ -3,21 +3,18 @@
 import atexit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from aclnn.core import tensor
 from aclnn.device.commands import Command, Copy, Fill, HostFunction, Record, Run, Wait
 from aclnn.device.contexts import ContextStream
-from aclnn.device.handles import Handles
 from aclnn.device.memory import Allocation
 from aclnn.device.observer import Misuse, Observer, Watch, observers
 from aclnn.device.stream import Stream
+from aclnn.observers.origins import thread
 from aclnn.observers.sanitizer import blocks, device_work, indices, python_work, verdict
 from aclnn.observers.sanitizer.findings import Kind, report
-from aclnn.observers.sanitizer.lifetimes import History
 from aclnn.observers.sanitizer.order import Moment, Timeline
-from aclnn.observers.sanitizer.sites import thread
 from aclnn.observers.sanitizing import THOROUGH
 from aclnn.plans.faults import index_observers
 
@@ -34,7 +31,6 @@ class Sanitizer(Observer):
     short_workspace = staticmethod(python_work.report_short_workspace)
 
     def __init__(self) -> None:
-        self.histories: dict[str, History] = {}  # by the kind of handle
         self._timelines: WeakKeyDictionary[Stream, Timeline] = WeakKeyDictionary()
         self._moments: WeakKeyDictionary[Record, Moment] = WeakKeyDictionary()
 
@@ -85,18 +81,6 @@ class Sanitizer(Observer):
 
     def freeing(self, address: int, *, on_device: bool) -> None:
         blocks.note_freeing(address, on_device=on_device)
-
-    def handle_made(self, table: Handles[Any], handle: int) -> None:
-        if history := self.histories.get(table.kind):
-            history.note_made(handle)
-
-    def handle_ended(self, table: Handles[Any], handle: int) -> None:
-        if history := self.histories.get(table.kind):
-            history.note_ended(handle)
-
-    def handle_stale(self, table: Handles[Any], handle: int) -> None:
-        if history := self.histories.get(table.kind):
-            history.report_stale(handle)
 
     def strayed(self, name: str, start: int, end: int) -> None:
         blocks.report_stray(name, start, start, end)

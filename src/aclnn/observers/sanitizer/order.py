@@ -7,11 +7,12 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from aclnn.observers.origins import Call
 from aclnn.observers.sanitizer.accesses import Access, Accesses, Touch, Use
 from aclnn.observers.sanitizer.findings import Kind, lock, report_as
 from aclnn.observers.sanitizer.footprints import rows_footprint, share_bytes
 from aclnn.observers.sanitizer.launches import parts
-from aclnn.observers.sanitizer.sites import Call, describe_call
+from aclnn.observers.sanitizer.sites import describe_call
 from aclnn.observers.sanitizing import busy
 from aclnn.plans.plan import Plan
 

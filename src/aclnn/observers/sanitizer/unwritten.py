@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from aclnn.core import views
 from aclnn.core.spec import Shape, Spec
+from aclnn.observers.origins import Call
 from aclnn.observers.sanitizer.blocks import Block
 from aclnn.observers.sanitizer.findings import Kind, report
 from aclnn.observers.sanitizer.footprints import describe_range
 from aclnn.observers.sanitizer.launches import TensorUse
-from aclnn.observers.sanitizer.sites import Call
 from aclnn.plans.plan import Plan
 
 _MOST_TABLES = 64

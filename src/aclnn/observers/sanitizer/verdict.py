@@ -3,15 +3,12 @@
 import ctypes
 import os
 import sys
-from collections.abc import Callable
 
 from aclnn.device.work_queue import finish_queued_work
 from aclnn.observers.sanitizer import findings
 from aclnn.observers.sanitizing import STRICT
 
 STRICT_EXIT_CODE = 66  # as ThreadSanitizer's
-
-leak_checks: list[Callable[[], None]] = []
 
 # For on_exit. Python never tells its own handlers the exit code, and is gone by the time the C library does.
 _FAIL_IF_SUCCESSFUL = f"""
@@ -30,10 +27,7 @@ keep:
 
 def conclude() -> int:
     """Gives the exit code that is to replace 0."""
-    with findings.lock:
-        for check in leak_checks:
-            check()
-        return STRICT_EXIT_CODE if findings.summarize() and STRICT else 0
+    return STRICT_EXIT_CODE if findings.summarize() and STRICT else 0
 
 
 def conclude_python() -> None:

@@ -1,8 +1,6 @@
 """Devices, contexts, the overflow mode and peer access."""
 
-import ctypes
 from contextlib import suppress
-from functools import cache
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.device import contexts, devices
@@ -15,22 +13,17 @@ _SATURATION, _INF_NAN, _ = ENUMS["aclrtFloatOverflowMode"].values()
 _latest_overflow_mode: int | None = None
 
 
-@base_api("const char* aclrtGetSocName(void)")
-def soc_name() -> int:
-    return ctypes.addressof(_lasting_name())
+@base_api("const char* aclrtGetSocName(void)", is_steady=True)
+def soc_name() -> bytes:
+    return devices.process_chip().name.encode()
 
 
-@cache
-def _lasting_name() -> "ctypes.Array[ctypes.c_char]":
-    return ctypes.create_string_buffer(devices.process_chip().name.encode())
-
-
-@runtime_api("aclError aclrtGetDeviceCount(uint32_t* count)", not_null="count")
+@runtime_api("aclError aclrtGetDeviceCount(uint32_t* count)", not_null="count", is_steady=True)
 def get_device_count(count: int) -> None:
     store_int32(count, devices.device_count())
 
 
-@runtime_api("aclError aclrtGetRunMode(aclrtRunMode* runMode)", not_null="runMode")
+@runtime_api("aclError aclrtGetRunMode(aclrtRunMode* runMode)", not_null="runMode", is_steady=True)
 def get_run_mode(mode: int) -> None:
     store_int32(mode, ENUMS["aclrtRunMode"]["ACL_DEVICE" if devices.runs_the_program() else "ACL_HOST"])
 
@@ -62,7 +55,7 @@ def set_device(device_id: int) -> None:
     contexts.set_device(device_id)
 
 
-@runtime_api("aclError aclrtGetDevice(int32_t* deviceId)", not_null="deviceId")
+@runtime_api("aclError aclrtGetDevice(int32_t* deviceId)", not_null="deviceId", is_steady=True)
 def get_device(device_id: int) -> None:
     store_int32(device_id, contexts.current_context().device.id)
 
@@ -87,12 +80,12 @@ def destroy_context(context: int) -> None:
     contexts.destroy_context(contexts.contexts[context])
 
 
-@runtime_api("aclError aclrtSetCurrentContext(aclrtContext context)")
+@runtime_api("aclError aclrtSetCurrentContext(aclrtContext context)", is_steady=True)
 def set_current_context(context: int) -> None:
     contexts.make_current(contexts.contexts[context])
 
 
-@runtime_api("aclError aclrtGetCurrentContext(aclrtContext* context)", not_null="context")
+@runtime_api("aclError aclrtGetCurrentContext(aclrtContext* context)", not_null="context", is_steady=True)
 def get_current_context(context: int) -> None:
     store_pointer(context, contexts.current_context().handle)
 

@@ -19,6 +19,7 @@ from aclnn.toolkit.api.refusals import (
 from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import runtime_api
 from aclnn.toolkit.pointers import store_pointer, store_uint64
+from aclnn.toolkit.server.staging import PageableCopy, is_mapped_by_client
 from aclnn.toolkit.status_codes import STATUS_CODES
 
 _POLICIES = ENUMS["aclrtMemMallocPolicy"]
@@ -159,9 +160,11 @@ def _copy(target: int, dpitch: int, source: int, spitch: int, width: int, height
     """With no stream, as opposed to the null stream, it runs at once and waits for nothing."""
     current_context()
     stream = None if handle is None else own_stream(handle)
-    written = checked_rows("dst", target, dpitch, width, height)
-    command = Copy(written, checked_rows("src", source, spitch, width, height), width, height)
-    if stream and command.target.allocation and command.source.allocation:
+    written = checked_rows("dst", target, dpitch, width, height, is_mapped_by_client)
+    read = checked_rows("src", source, spitch, width, height, is_mapped_by_client)
+    is_pageable = not (written.allocation and read.allocation)
+    command = (PageableCopy if is_pageable else Copy)(written, read, width, height)
+    if stream and not is_pageable:
         stream.submit(command)
         return
     if stream:  # as on a card, pageable memory is done with when the call returns

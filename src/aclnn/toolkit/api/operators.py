@@ -1,14 +1,15 @@
-"""Both phases of every operator, derived from its declaration."""
+"""Both phases of every operator, derived from its declaration. client/executors.c begins them."""
 
+import struct
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.device.addressing import checked_run
-from aclnn.device.contexts import ContextStream, own_stream
+from aclnn.device.commands import Command, Run
+from aclnn.device.contexts import ContextStream, own_stream, streams
 from aclnn.device.devices import process_chip
 from aclnn.device.observer import Misuse, announce_refusal
 from aclnn.ops.declaration import Operator
@@ -16,77 +17,59 @@ from aclnn.ops.kinds import Item
 from aclnn.ops.signature import Param
 from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan
-from aclnn.plans.planning import plan_call
-from aclnn.toolkit.api.descriptors import DTYPES, TABLES, scalars, tensors
-from aclnn.toolkit.api.executors import PlannedCall, executors
+from aclnn.plans.planning import observers, plan_call
+from aclnn.toolkit.api.executors import plans, words_in
 from aclnn.toolkit.declaration import CFunction, operator_api
-from aclnn.toolkit.messages import Level, log, log_level
-from aclnn.toolkit.pointers import store_pointer, store_uint64
+from aclnn.toolkit.encoding import DTYPES, Reader, as_read_only, content_reader, decoder, read_spec, relabelling
+from aclnn.toolkit.messages import Level, as_refusal, log, log_level
 
 _LARGEST_WORKSPACE = 2**64 - 1
+_PLANNED = struct.Struct("QQQ")
+_WORD = struct.Struct("Q")
+_BYTES_PER_PLAN, _BYTES_PER_KEY_BYTE = 2048, 12  # what a plan weighs in both processes, roughly
 
 
-def _tensor(param: Param, handle: int, handles: list[int]) -> Spec | None:
-    if not handle:
-        return None
-    spec = tensors[handle].spec
-    handles.append(handle)
-    return param.as_on_a_card(spec)
-
-
-_TABLES = {table.kind + "*": table for table in TABLES}
-
-
-def _item(param: Param, value: Any, handles: list[int]) -> Any:
-    match param.kind.item:
-        case Item.TENSOR:
-            return _tensor(param, value, handles)
-        case Item.SCALAR:
-            return scalars[value] if value else None
-        case Item.TEXT:
-            return value if value is None else value.decode(errors="replace")
-        case Item.DTYPE:
-            return DTYPES.get(value, DType.DT_UNDEFINED)
-    return bool(value) if param.kind.item is Item.TRUTH else value
-
-
-def _from_c(param: Param, value: Any, handles: list[int]) -> Any:
-    """What `plan_call` takes. Tensors add their handles, in order of slots."""
-    if not param.kind.is_sequence:
-        return _item(param, value, handles)
-    items = _TABLES[param.kind.c_type][value] if value else None
-    return tuple([_item(param, item, handles) for item in items]) if items and param.kind.letter == "P" else items
-
-
-def phases(operator: Operator) -> tuple[CFunction, CFunction]:
+def phases(operator: Operator, number: int) -> tuple[CFunction, CFunction]:
+    """The client tells operators apart by `number`."""
     api = operator_api(operator.header, operator.library)
     params = "".join(f"{param.c_declaration}, " for param in operator.params)
     name = f"aclnnStatus aclnn{operator.name}"
     first = f"{name}GetWorkspaceSize({params}uint64_t* workspaceSize, aclOpExecutor** executor)"
     second = f"{name}(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream)"
-    return CFunction(first, api, _planner(operator), operator.summary), CFunction(second, api, partial(_run, operator))
+    return (
+        CFunction(first, api, _planner(operator), "phase_one", number, summary=operator.summary),
+        CFunction(second, api, partial(_run, operator), "phase_two", number, serve_post=_run_posted),
+    )
 
 
-def _planner(operator: Operator) -> Callable[..., None]:
-    params = list(enumerate(operator.params))
+def _reader(param: Param) -> Reader | None:
+    """Where `plan_call` takes something else than a function of the runtime would."""
+    kind = param.kind
+    if param.is_written_densely:
+        return content_reader(kind, lambda layout: param.as_on_a_card(read_spec(layout)))
+    if kind.is_sequence:
+        return None
+    readers: dict[Item, Reader] = {
+        Item.TEXT: lambda text: text.decode(errors="replace"),
+        Item.DTYPE: lambda number: DTYPES.get(number, DType.DT_UNDEFINED),
+        Item.TRUTH: bool,
+    }
+    return readers.get(kind.item)
 
-    def plan(*given: Any) -> None:
-        *arguments, workspace_size, executor = given
-        if not (workspace_size and executor):
-            raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "workspaceSize or executor is null")
-        handles: list[int] = []
-        for place, param in params:
-            try:
-                arguments[place] = _from_c(param, given[place], handles)
-            except AclnnError as error:
-                raise invalid(f"{param.name}: {error.reason}") from None
-        plan = plan_call(operator, process_chip(), tuple(arguments))
-        for slot, spec in plan.relabelled.items():
-            tensors[handles[slot]].spec = spec
-        if log_level() <= Level.WARNING:
-            _log_plan(plan)
-        store_uint64(workspace_size, min(plan.workspace_size, _LARGEST_WORKSPACE))
-        store_pointer(executor, executors.add(PlannedCall(plan, handles)))
+
+def _planner(operator: Operator) -> Callable[[bytes], bytes]:
+    readers = {place: reader for place, param in enumerate(operator.params) if (reader := _reader(param))}
+    decode = decoder([as_read_only(param.kind.c_type) for param in operator.params], readers)
+    is_logged, logs_warnings = log_level() <= Level.INFO, log_level() <= Level.WARNING
+
+    def plan(message: bytes) -> bytes:
+        plan = plans[_WORD.unpack(message[-8:])[0]] = plan_call(operator, process_chip(), tuple(decode(message)))
+        workspace_size, waits = min(plan.workspace_size, _LARGEST_WORKSPACE), plan.shrinking_slot is not None
+        if not (observers or plan.relabelled or is_logged or (logs_warnings and plan.warnings)):
+            return _PLANNED.pack(workspace_size, _BYTES_PER_PLAN + _BYTES_PER_KEY_BYTE * len(message), waits)
+        # It leaves a mark, so it has no weight: the client is to ask again each time.
+        _log_plan(plan)
+        return _PLANNED.pack(workspace_size, 0, waits) + relabelling(plan.relabelled)
 
     return plan
 
@@ -99,13 +82,11 @@ def _log_plan(plan: Plan) -> None:
     log(Level.DEBUG, f"{plan.name}: steps {', '.join(plan.steps) or 'none'}")
 
 
-def _run(operator: Operator, workspace: int, workspace_size: int, executor: int, stream_handle: int) -> None:
-    call = executors[executor]
-    plan = call.plan
-    lacks_workspace = workspace_size and not workspace
-    if lacks_workspace or not call.is_repeatable:
-        executors.remove(executor)
-    if lacks_workspace:
+def _run(operator: Operator, message: bytes) -> bytes:
+    """Answers with the stream's own handle, to which this thread may post its next launches."""
+    number, stream_handle, workspace, workspace_size, *bases = words_in(message)
+    plan = plans[number]
+    if workspace_size and not workspace:
         reason = f"the workspace is null, but workspaceSize is {workspace_size}"
         announce_refusal(Misuse.WORKSPACE, "size", reason)
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
@@ -117,32 +98,56 @@ def _run(operator: Operator, workspace: int, workspace_size: int, executor: int,
         reason = f"the workspace has {workspace_size} bytes, but needs {plan.workspace_size}"
         announce_refusal(Misuse.WORKSPACE, "size", reason)
         raise invalid(reason)
-    bases = call.addresses()
     try:
         stream = own_stream(stream_handle)
+        stream.submit(run := _launch(plan, stream, bases, workspace))
     except AclnnError as error:
         raise _runtime_error(error) from None
-    run = checked_run(plan.in_saturation_mode if stream.saturates else plan, bases, workspace)
+    shrunk = {} if plan.shrinking_slot is None else _shrunk_outputs(plan, run.launch, stream)
+    return _WORD.pack(stream.handle) + relabelling(shrunk)
+
+
+def _launch(plan: Plan, stream: ContextStream, bases: list[int], workspace: int) -> Run:
+    return checked_run(plan.in_saturation_mode if stream.saturates else plan, bases, workspace)
+
+
+class _Fault(Command):
+    """Stands for a launch that could not be made, when its caller has long gone on."""
+
+    def __init__(self, error: AclnnError) -> None:
+        self.error = error
+
+    def run(self) -> None:
+        raise self.error
+
+
+def _run_posted(message: bytes) -> None:
+    """The client has made the checks of `_run`."""
+    number, stream_handle, workspace, _, *bases = words_in(message)
+    stream = streams.get(stream_handle)
+    if stream is None:  # another thread has just destroyed it
+        return
     try:
-        stream.submit(run)
-    except AclnnError as error:
-        raise _runtime_error(error) from None
-    if plan.shrinking_slot is not None:
-        _shrink_outputs(call, run.launch, stream)
+        stream.submit(_launch(plans[number], stream, bases, workspace))
+    except Exception as error:
+        if not stream.context.stopped_by:  # else the launch is dropped, like all that were queued
+            stream.submit(_Fault(as_refusal(error, Status.ACLNN_ERR_INNER)))
 
 
-def _shrink_outputs(call: PlannedCall, launch: Launch, stream: ContextStream) -> None:
+def _shrunk_outputs(plan: Plan, launch: Launch, stream: ContextStream) -> dict[int, Spec]:
     """As on a card, phase 2 waits, so that the descriptors have their lengths when it returns."""
-    on_ai_cpu = call.plan.chip.is_before_a2
+    on_ai_cpu = plan.chip.is_before_a2
     try:
         stream.synchronize()
     except AclnnError as error:
         raise _runtime_error(error) if on_ai_cpu else error from None
     if not launch.lengths:
         raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, "the launch was dropped, or another thread took its fault")
-    for slot, length in launch.lengths.items():
-        out, shape = tensors[call.tensor_handles[slot]], (length,)
-        out.spec = out.spec._replace(shape=shape, storage_shape=shape, strides=out.spec.strides if on_ai_cpu else (1,))
+    strides = () if on_ai_cpu else (1,)  # the AI CPU leaves the descriptor's own
+    return {
+        slot: plan.specs[slot]._replace(shape=(length,), storage_shape=(length,), strides=strides)
+        for slot, length in launch.lengths.items()
+    }
 
 
 def _runtime_error(error: AclnnError) -> AclnnError:

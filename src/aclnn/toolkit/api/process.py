@@ -1,23 +1,19 @@
 """Initialising and finalising, messages, and helpers that need no device."""
 
-import math
 import os
-import struct
 import threading
 from dataclasses import dataclass
 from typing import Any
 
 from aclnn.core.dtypes import DType
-from aclnn.core.formats import BinaryFormat, Specials
 from aclnn.core.status import AclnnError, Status
 from aclnn.device import contexts, devices
 from aclnn.toolkit import messages
 from aclnn.toolkit.declaration import aclnn_api, base_api, runtime_api
 from aclnn.toolkit.pointers import store_uint64
+from aclnn.toolkit.server.channel import clients_path
 
 _LARGEST_CONFIG = 10 << 20
-_HALF_WITHOUT_SPECIALS = BinaryFormat(5, 10, 15, Specials.NONE)
-_LARGEST_HALF = 65504.0
 
 
 @dataclass
@@ -49,7 +45,7 @@ def init(path: bytes | None) -> None:
 
 def _read_config(path: bytes) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(clients_path(os.fsdecode(path)), "rb") as file:
             return file.read(_LARGEST_CONFIG)
     except OSError as error:
         raise AclnnError(Status.ACL_ERROR_INVALID_FILE, f"cannot read {os.fsdecode(path)}: {error.strerror}") from None
@@ -95,7 +91,7 @@ def always_succeed(path: bytes | None = None) -> None:
 
 
 @runtime_api("const char* aclGetRecentErrMsg(void)")
-def recent_message() -> int:
+def recent_message() -> bytes | None:
     return messages.take_recent()
 
 
@@ -112,7 +108,7 @@ def take_last_error(level: int) -> int:
     return status
 
 
-@base_api("size_t aclDataTypeSize(aclDataType dataType)")
+@base_api("size_t aclDataTypeSize(aclDataType dataType)", is_steady=True)
 def dtype_size(number: int) -> int:
     if number in (DType.STRING.value, DType.DT_UNDEFINED.value):
         return 0
@@ -122,12 +118,5 @@ def dtype_size(number: int) -> int:
     return -(-dtype.bits // 8)
 
 
-@base_api("float aclFloat16ToFloat(aclFloat16 value)")
-def half_to_float(code: int) -> float:
-    return _HALF_WITHOUT_SPECIALS.value(code)
-
-
-@base_api("aclFloat16 aclFloatToFloat16(float value)")
-def float_to_half(value: float) -> int:
-    saturated = value if abs(value) <= _LARGEST_HALF else math.copysign(_LARGEST_HALF, value)
-    return int.from_bytes(struct.pack("<e", saturated), "little")
+base_api.in_client("float aclFloat16ToFloat(aclFloat16 value)", "half_to_float")
+base_api.in_client("aclFloat16 aclFloatToFloat16(float value)", "float_to_half")

@@ -1,7 +1,5 @@
 """Streams, events and every way of waiting for them."""
 
-import ctypes
-
 from aclnn.core.chips import Family
 from aclnn.core.status import unsupported
 from aclnn.device.commands import HostFunction
@@ -12,11 +10,11 @@ from aclnn.toolkit.api.refusals import require, require_chip, require_feature, r
 from aclnn.toolkit.c_types import FLAGS
 from aclnn.toolkit.declaration import runtime_api
 from aclnn.toolkit.pointers import store_float, store_int32, store_pointer
+from aclnn.toolkit.server.host_functions import host_thread
 from aclnn.toolkit.status_codes import STATUS_CODES
 
 _WITH_DEVICE_ONLY_USE = (Family.ASCEND310P, Family.A2, Family.A3, Family.ASCEND950)
 
-_HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _STREAM_FLAGS = sum(bit for name, bit in FLAGS.items() if name.startswith("ACL_STREAM_"))  # others are ignored
 _DEVICE_ONLY_STREAM = FLAGS["ACL_STREAM_DEVICE_USE_ONLY"]
 _NOT_RUN_WHEN_SUBMITTED = ("ACL_STREAM_PERSISTENT", "ACL_STREAM_CPU_SCHEDULE", "ACL_STREAM_DEVICE_USE_ONLY")
@@ -68,12 +66,12 @@ def destroy_stream_by_force(handle: int) -> None:
     destroy_stream(handle, waits=False)
 
 
-@runtime_api("aclError aclrtCtxGetCurrentDefaultStream(aclrtStream* stream)", not_null="stream")
+@runtime_api("aclError aclrtCtxGetCurrentDefaultStream(aclrtStream* stream)", not_null="stream", is_steady=True)
 def get_default_stream(stream: int) -> None:
     store_pointer(stream, current_context().default_stream.handle)
 
 
-@runtime_api("aclError aclrtStreamGetId(aclrtStream stream, int32_t* streamId)", not_null="streamId")
+@runtime_api("aclError aclrtStreamGetId(aclrtStream stream, int32_t* streamId)", not_null="streamId", is_steady=True)
 def get_stream_id(stream: int, stream_id: int) -> None:
     store_int32(stream_id, find_stream(stream).id)
 
@@ -90,7 +88,8 @@ def set_failure_mode(handle: int, mode: int) -> None:
 def launch_host_function(stream: int, function: int, argument: int) -> None:
     require_live(stream)
     require_value(function != 0, "fn is null")
-    own_stream(stream).submit(HostFunction(_HostFunction(function), argument))
+    chosen = own_stream(stream)
+    chosen.submit(HostFunction(host_thread(chosen.id).call, function, argument))
 
 
 @runtime_api("aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status)", not_null="status")

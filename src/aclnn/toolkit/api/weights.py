@@ -9,8 +9,8 @@ from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.device.devices import process_chip
 from aclnn.ops.matmul.layouts import strips_shape
 from aclnn.ops.matmul.trans_weight import HEADER
-from aclnn.toolkit.api.descriptors import DTYPES, int_arrays
 from aclnn.toolkit.declaration import operator_api
+from aclnn.toolkit.encoding import DTYPES
 from aclnn.toolkit.pointers import store_uint64
 
 _api = operator_api(HEADER, "math")
@@ -20,23 +20,23 @@ _api = operator_api(HEADER, "math")
     "aclnnStatus aclnnCalculateMatmulWeightSize(const aclIntArray* tensorShape, uint64_t* weightTensorSize)",
     not_null="tensorShape weightTensorSize",
 )
-def weight_size(shape: int, size: int) -> None:
+def weight_size(shape: Shape, size: int) -> None:
     takes_batches = process_chip().family in (Family.A2, Family.A3)
-    store_uint64(size, _padded_size(int_arrays[shape], DType.FLOAT16, 6 if takes_batches else 2))
+    store_uint64(size, _padded_size(shape, DType.FLOAT16, 6 if takes_batches else 2))
 
 
 @_api(
     "aclnnStatus aclnnCalculateMatmulWeightSizeV2(const aclIntArray* tensorShape, aclDataType dataType, "
     "uint64_t* weightTensorSize)",
 )
-def weight_size_of_dtype(shape: int, dtype: int, size: int) -> None:
+def weight_size_of_dtype(shape: Shape | None, dtype: int, size: int) -> None:
     if (chip := process_chip()).family in (Family.ASCEND910, Family.ASCEND310B):
         raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"{chip.name} does not have this function")
-    if not (shape and size):
+    if shape is None or not size:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "tensorShape or weightTensorSize is null")
-    if 0 in int_arrays[shape]:
-        raise invalid(f"tensorShape is {list(int_arrays[shape])}, but must not be empty")
-    store_uint64(size, _padded_size(int_arrays[shape], DTYPES.get(dtype, DType.DT_UNDEFINED), 6))
+    if 0 in shape:
+        raise invalid(f"tensorShape is {list(shape)}, but must not be empty")
+    store_uint64(size, _padded_size(shape, DTYPES.get(dtype, DType.DT_UNDEFINED), 6))
 
 
 def _padded_size(shape: Shape, dtype: DType, most_axes: int) -> int:

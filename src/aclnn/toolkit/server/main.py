@@ -1,0 +1,71 @@
+"""The start of the device process. Until it is ready, its standard files are a socket to the client."""
+
+import gc
+import io
+import os
+import re
+import resource
+import socket
+import sys
+import threading
+from contextlib import suppress
+
+from aclnn.device import contexts, memory
+from aclnn.observers.sanitizing import SANITIZING, sanitizer
+from aclnn.observers.trace import Recorder
+from aclnn.plans.planning import observers
+from aclnn.toolkit import protocol
+from aclnn.toolkit.server import channel, services, serving
+from aclnn.toolkit.server.address_space import SPACE
+
+_STANDARD_FILES = ("/dev/stdin", "/dev/stdout", "/dev/stderr")
+
+
+class _ClientsStderr(io.TextIOBase):
+    def write(self, text: str) -> int:
+        channel.have_printed(protocol.Order.PRINT_ERROR, os.fsencode(text))
+        return len(text)
+
+
+def main(fingerprint: int, library: str, client_pid: str) -> None:
+    _close_inherited_files()
+    if fingerprint != protocol.fingerprint():
+        raise ImportError("the installed aclnn has changed since the toolkit was built")
+    _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))  # shared memory counts as a file
+    channel.end.load(library)
+    memory.use_address_space(SPACE)
+    contexts.on_change.append(channel.end.quick.aclnn_end_epoch)
+    services.offer_services()
+    if SANITIZING:
+        sanitizer()
+    if trace := os.environ.get("ACLNN_TRACE"):
+        observers[:] = [Recorder(_as_the_client_sees(trace, client_pid))]
+    gc.freeze()
+
+    report, file = socket.socket(fileno=os.dup(0)), channel.new_file("channel")
+    channel.open_channel(file, gate=report.fileno())
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for standard in range(3):
+        os.dup2(nothing, standard)
+    sys.stderr = _ClientsStderr()
+    threading.excepthook = serving.end_abruptly
+    report.sendall(b"\0" + channel.path_of(file))
+    report.shutdown(socket.SHUT_WR)
+    try:
+        serving.start_servers()
+    finally:
+        serving.end_abruptly()
+
+
+def _close_inherited_files() -> None:
+    for file in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):  # one was the listing's own
+            if file > 2 and os.get_inheritable(file):
+                os.close(file)
+
+
+def _as_the_client_sees(path: str, client_pid: str) -> str:
+    if path in _STANDARD_FILES:
+        path = f"/dev/fd/{_STANDARD_FILES.index(path)}"
+    return re.sub(r"^/(dev|proc/self)/fd/", f"/proc/{client_pid}/fd/", path)
