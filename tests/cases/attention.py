@@ -52,7 +52,7 @@ table(
         Case(*[T(values=np.full((1, 1, 1, 32), 200.0))] * 3, 0, dtypes="FLOAT16", chips=[P310, A2]),
     ],
     [
-        Refused(*rope((1, 2, 3, 32), (1, 2, 1, 32), 0), chip=B310, match="does not have this operator"),
+        Refused(*rope((1, 2, 3, 32), (1, 2, 1, 32), 0), chip=B310, status=561003, match="no kernel"),
         Refused(*rope((1, 1, 1, 1026), (1, 1, 1, 1026), 1), status=TILING, match="up to 1024"),
         Refused(*rope((1, 1, 1, 160), (1, 1, 1, 160), 0), chip=P310, status=TILING, match="up to 128"),
         Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), -1), status=TILING, match="mode is -1"),
@@ -60,7 +60,7 @@ table(
         Refused(*rope((1, 2, 8), (1, 2, 8), 0), out=[T(2, 8)], status=TILING, match="out has shape"),
         Refused(T(1, 2, 8), T(1, 2, 8), T(1, 1, 8), 0, status=TILING, match="sin has shape"),
         Refused(T(1, 2, 8, format="FRACTAL_NZ"), T(1, 2, 8), T(1, 2, 8), 0, match="x has format FRACTAL_NZ"),
-        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 0), chip=A910, match="does not have this operator"),
+        Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 0), chip=A910, status=561003, match="no kernel"),
         Refused(*rope((1, 2, 3, 8), (1, 2, 1, 8), 0), chip=P310, status=TILING, match="multiple of 32 up to 128"),
         Refused(*rope((1, 2, 3, 32), (1, 2, 1, 32), 1), chip=P310, status=TILING, match="mode is 1"),
         Refused(*rope((2, 4097, 128), (2, 1, 128), 0), chip=P310, status=TILING, match="about 2 MiB"),
@@ -200,8 +200,8 @@ table(
     ],
     [
         _refused(QUERY, KEYS, chip=A950, status=361001, match="needs an A2 or A3"),
-        _refused(QUERY, KEYS, chip=P310, status=INVALID, match="needs an A2 or A3"),
-        _refused(QUERY, KEYS, chip=B310, status=INVALID, match="needs an A2 or A3"),
+        _refused(QUERY, KEYS, chip=P310, status=561003, match="needs an A2 or A3"),
+        _refused(QUERY, KEYS, chip=B310, status=561003, match="needs an A2 or A3"),
         _refused(QUERY, KEYS, left_out=[3], out=[INT8_QUERY, None], status=UNSUPPORTED, match=r"\(quantScale2Opt"),
         _refused(QUERY, KEYS, left_out=[3], match="only then"),
         _refused(QUERY, KEYS, out=[INT8_QUERY, None], match="quantScale2Optional must be given"),

@@ -246,8 +246,17 @@ _scatter_value = table(
     "ScatterValue",
     _scattered,
     _SCATTERED,
-    [(*case[:3], 3, 0) for case in _SCATTERS] + _reducing_scatters(3) + _overflowing_scatters(60000),
-    [*_bad_scatters(1), Refused(T(3), 0, _these([0]), 1j, 0, match="must be real")],
+    [
+        *((*case[:3], 3, 0) for case in _SCATTERS),
+        *_reducing_scatters(3),
+        *_overflowing_scatters(60000),
+        Case(T(3), 0, _these([]), 1, 0, dtypes="UINT32", chips=[A950]),  # unlisted, but only copied
+    ],
+    [
+        *_bad_scatters(1),
+        Refused(T(3), 0, _these([0]), 1j, 0, match="must be real"),
+        Refused(T(3), 0, _these([]), 1, 0, out=[T(3, dtype="INT8")], status=STEP_FAILED, match="out is DT_INT8"),
+    ],
     exact=True,
 )
 in_place_table(_scatter_value)

@@ -273,7 +273,8 @@ table(
         Refused(T(2, 4), [-2, -2], match="only a batch axis"),
         Refused(T(2, 4), [-5, 3], status=STEP_FAILED, match="crops axis 1"),
         Refused(_NCL, [0, 0], out=[T(1, 2, 3)], match="format ND"),
-        Refused(T(2, 4), [1, 1], out=[T(2, 5)], match="out has shape"),
+        *(Refused(T(2, 4), [1, 1], out=[T(*shape)], match="out has shape") for shape in ((2, 5), (3, 6), (1, 2, 6))),
+        *(Refused(T(0, 2, 4), [1, 1], out=[T(*shape)], match="out has shape") for shape in ((0, 2, 5), (0, 6))),
     ],
     exact=True,
 )

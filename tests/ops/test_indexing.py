@@ -179,3 +179,8 @@ def test_packed_elements_are_joined_and_padded(name, dtype):
         out = Placed.blank(name, expected.shape)
         run(operator, *arguments, out.tensor)
         assert_same(out.read().view("u1"), expected)
+
+
+@pytest.mark.parametrize(("shape", "out"), [((0, 2, 4), (0, 3, 6)), ((0, 2, 4), (5, 2, 6)), ((1, 2, 4), (0, 2, 6))])
+def test_a_reflection_of_nothing_checks_only_the_padded_axes(shape, out):
+    assert plan(A950, "ReflectionPad1d", meta("FLOAT", shape), [1, 1], meta("FLOAT", out)).steps == []

@@ -1,12 +1,7 @@
 """aclnnCast."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType
-from aclnn.core.status import invalid
-from aclnn.level0.composer import Composer, require_copyable
-from aclnn.level0.operand import Operand
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Operand, checks, invalid, operator, require_copyable
+from aclnn.ops.terms import ByChip, DType
 
 _ORDINARY = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL COMPLEX64 COMPLEX128"
 _SMALL = "COMPLEX32 HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN FLOAT4_E2M1 FLOAT4_E1M2"

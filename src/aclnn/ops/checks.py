@@ -16,8 +16,9 @@ _BLOCKED_FORMATS = {format for format in Format if "C1" in format.name or format
 
 
 def require_dtype_in(call: Composer, name: str, dtype: DType, supported: ByChip) -> None:
-    if dtype not in supported[call.chip]:
-        raise invalid(f"{name} is {log_name(dtype)}; {call.chip.name} takes {log_names(supported[call.chip])}")
+    if dtype not in (listed := supported[call.chip]):
+        takes = f"takes {log_names(listed)}" if listed else "does not have this operator"
+        raise invalid(f"{name} is {log_name(dtype)}; {call.chip.name} {takes}")
 
 
 def require_supported(call: Composer, supported: ByChip, *operands: Operand) -> None:
@@ -37,8 +38,10 @@ def require_one_dtype(call: Composer, supported: ByChip, x: Operand, *others: Op
 
 
 def require_kernel(call: Composer, supported: ByChip, chips: str) -> None:
+    """561003, as a generated entry point gives. One that is written by hand has an empty list, or a step that fails."""
     if not supported[call.chip]:
-        raise invalid(f"{call.chip.name} does not have this operator, which needs {chips}")
+        reason = f"{call.chip.name} has no kernel for this operator, which needs {chips}"
+        raise AclnnError(Status.ACLNN_ERR_INNER_FIND_KERNEL_ERROR, reason)
 
 
 def require_rank_at_most(call: Composer, most: int, *operands: Operand) -> None:
@@ -73,6 +76,13 @@ def axis_of(name: str, value: int, x: Operand) -> int:
     rank = max(x.rank, 1)
     require_in_range(name, value, -rank, rank - 1, x)
     return value % rank
+
+
+def real_axis_of(name: str, value: int, x: Operand) -> int:
+    """As `axis_of`, where a tensor without axes is refused."""
+    if not x.rank:
+        raise invalid(f"{x.name} has no axes, but must have one for {name} to name")
+    return axis_of(name, value, x)
 
 
 def axes_of(name: str, dims: Sequence[int], x: Operand, *, may_repeat: bool = False) -> list[int]:

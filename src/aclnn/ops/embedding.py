@@ -1,18 +1,11 @@
 """aclnnEmbedding, and its choice among four routes. All four give the same values."""
 
-from aclnn.core.chips import ByChip, Chip, Family
-from aclnn.core.dtypes import DType
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.structure import take
-from aclnn.level0.composer import Composer, require_copyable
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator, require_copyable, step_failed
+from aclnn.ops.terms import INDICES, ByChip, Chip, DType, Family
 
 _WEIGHTS = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL COMPLEX64 COMPLEX128", from_a2="BF16")
-_INDICES = ByChip("INT32 INT64")
 _GATHERED = "FLOAT FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
 _GATHER = Step("GatherV2", ByChip(_GATHERED, from_a2="BF16", on_950="DOUBLE COMPLEX64"))
 _GATHER_AGAIN = _GATHER._replace(name="GatherV2WithImplMode", kernel="GatherV2")
@@ -22,7 +15,7 @@ _EMBEDDING = Step("Embedding", Core.AICORE)
 @operator(
     "Embedding(Tensor weight, Tensor indices, out const Tensor out)",
     "nn/embedding",
-    {"weight out": _WEIGHTS, "indices": _INDICES},
+    {"weight out": _WEIGHTS, "indices": INDICES},
     results=lambda weight, indices: [(weight.dtype, indices.shape + (weight.shape[-1:] or (1,)))],
     replayed=True,
 )
@@ -30,7 +23,7 @@ def embedding(call: Composer, weight: Operand, indices: Operand, out: Operand) -
     """Looks up a row of the table for each index."""
     checks.require_supported(call, _WEIGHTS, weight)
     checks.require_same_dtype(out, "weight", weight.dtype)
-    checks.require_supported(call, _INDICES, indices)
+    checks.require_supported(call, INDICES, indices)
     checks.require_rank_at_most(call, checks.MOST_AXES, weight, indices, out)
     if out.rank == 0 or out.shape[:-1] != indices.shape:
         raise invalid(

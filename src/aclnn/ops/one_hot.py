@@ -1,17 +1,10 @@
 """aclnnOneHot."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
-from aclnn.core.status import invalid
 from aclnn.ir import views
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, where
-from aclnn.level0.composer import Composer, require_copyable
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator, require_copyable, step_failed
+from aclnn.ops.terms import ByChip, DType, Shape
 
 _LABELS = ByChip("INT32 INT64", on_950="UINT8")
 _VALUES = ByChip("FLOAT FLOAT16 INT32 INT64", on_950="INT8 UINT8")

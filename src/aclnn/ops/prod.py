@@ -1,28 +1,15 @@
 """aclnnProd and aclnnProdDim."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Format, Shape
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer, require_copyable
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Operand, Step, checks, operator, require_copyable
+from aclnn.ops.reduction.axes import reduced_shape
+from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType, Format
 
-_REAL = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL"
-_FACTORS = ByChip(f"{_REAL} COMPLEX64 COMPLEX128", from_a2="BF16")
-_FILLABLE = ByChip(f"{_REAL} BF16")
+_FACTORS = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")
+_FILLABLE = ByChip(f"{NUMBERS} BOOL BF16")
 _PRODUCT = Step("ReduceProd", ByChip("FLOAT FLOAT16 BF16 INT8 UINT8 INT64", from_a2="INT32", on_950="BOOL"))
 _FILL = Step("Fill", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16"))
-
-
-def _reduced_shape(shape: Shape, dim: int, keep_dim: bool) -> Shape:
-    if not shape:
-        return shape
-    axis = dim % len(shape)
-    return shape[:axis] + (1,) * keep_dim + shape[axis + 1 :]
 
 
 @operator(
@@ -44,7 +31,7 @@ def prod(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:
     "math/prod",
     {"self": _FACTORS},
     step=None,
-    results=lambda x, dim, keep_dim, dtype: [(dtype, _reduced_shape(x.shape, dim, keep_dim))],
+    results=lambda x, dim, keep_dim, dtype: [(dtype, reduced_shape(x, [dim], keep_dim))],
     replayed=True,
 )
 def prod_dim(call: Composer, x: Operand, dim: int, keep_dim: bool, dtype: DType, out: Operand) -> None:

@@ -2,14 +2,8 @@
 
 from functools import reduce
 
-from aclnn.core.chips import ByChip, Chip
-from aclnn.core.dtype_groups import WIDE_UNSIGNED
-from aclnn.core.dtypes import COMPLEX_PART, DType, Kind, dtypes, is_integer, log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.status import invalid
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.ops import checks
+from aclnn.ops import Composer, Operand, checks, invalid
+from aclnn.ops.terms import COMPLEX_PART, WIDE_UNSIGNED, ByChip, Chip, DType, Kind, Scalar, dtypes, is_integer, log_name
 
 _ORDINARY = dtypes("BOOL UINT8 INT8 INT16 INT32 INT64 FLOAT16 BF16 FLOAT DOUBLE COMPLEX32 COMPLEX64 COMPLEX128")
 _WIDE_UNSIGNED = dtypes(WIDE_UNSIGNED)
@@ -28,6 +22,10 @@ def is_complex(dtype: DType) -> bool:
 def is_integral(dtype: DType) -> bool:
     """BOOL included."""
     return dtype is DType.BOOL or is_integer(dtype)
+
+
+def floated(dtype: DType) -> DType:
+    return DType.FLOAT if is_integral(dtype) else dtype
 
 
 def promote(*types: DType) -> DType:

@@ -3,27 +3,12 @@
 from collections.abc import Callable
 from operator import ge, gt, le, lt
 
-from aclnn.core.chips import ByChip, Chip, Family
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
-from aclnn.core.dtypes import DType
-from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks, promotion
+from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion
 from aclnn.ops.binary import rules
-from aclnn.ops.binary.elementwise import (
-    SCALAR_LIMIT,
-    Computation,
-    Formula,
-    Value,
-    cast_number,
-    elementwise,
-    truth_dtype,
-)
+from aclnn.ops.binary.elementwise import SCALAR_LIMIT, Computation, Formula, Value, cast_number, elementwise
 from aclnn.ops.binary.scalars import survives_rounding
-from aclnn.ops.declaration import declare_in_place
+from aclnn.ops.terms import COMPLEX, NUMBERS, WIDE_UNSIGNED, ByChip, Chip, DType, Family, Scalar
 
 _ANY_OUT = f"{COMPLEX} {WIDE_UNSIGNED}"
 
@@ -122,7 +107,7 @@ def _comparison(short: str, form: str, operands: ByChip, outs: ByChip) -> None:
         f"{name}({mark}Tensor self, {mark}{form} other, out Tensor out)",
         f"{short}_{form}".lower(),
         {"self other": operands, "out": outs},
-        gives=truth_dtype,
+        gives=lambda x, y: DType.BOOL,
         rules=(*first_rules, rules.few_axes, rules.broadcasts),
         doc=f"Whether self {sign} other" + (f", a scalar.\n\n{note}" if form == "Scalar" else "."),
     )

@@ -1,35 +1,27 @@
 """Quotients, and the angle of a quotient."""
 
 from dataclasses import replace
+from functools import partial
 
-from aclnn.core.chips import Chip, Family
-from aclnn.core.dtypes import DType, dtypes
-from aclnn.core.scalar import Scalar
 from aclnn.ir import formulas
 from aclnn.ir.array import Array, computed_in
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import promotion
+from aclnn.ops import Composer, Operand, Step, declare_in_place, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL, REAL_OR_COMPLEX, Computation, Value, elementwise, number
-from aclnn.ops.declaration import declare_in_place
+from aclnn.ops.promotion import floated
 from aclnn.ops.signature import parse_param
+from aclnn.ops.terms import Chip, DType, Family, Scalar, dtypes
 
-_SHORT_FLOATS = dtypes("FLOAT FLOAT16 BF16")
+_FLOATS = dtypes("FLOAT FLOAT16 BF16")
 _DIVIDE = Step("RealDiv")
 
 
-def _floating(dtype: DType) -> DType:
-    return DType.FLOAT if promotion.is_integral(dtype) else dtype
-
-
 def _floating_dtype(*values: Value) -> DType:
-    return _floating(promotion.usual_dtype(*values))
+    return floated(promotion.usual_dtype(*values))
 
 
 def _quotient(a: Array, b: Array) -> Array:
-    return a.to(_floating(a.dtype)) / b.to(_floating(a.dtype))
+    return a.to(floated(a.dtype)) / b.to(floated(a.dtype))
 
 
 def _has_mixed_kernels(chip: Chip) -> bool:
@@ -43,32 +35,25 @@ def _needs_no_float(chip: Chip, x: Operand, y: Value) -> bool:
     return common is DType.BOOL or (common is DType.INT32 and takes_int32)
 
 
-@elementwise(
-    "Div(Tensor self, Tensor other, out Tensor out)",
-    "div",
-    {"self other": REAL_OR_COMPLEX},
-    gives=_floating_dtype,
-    rules=rules.IN_PLAIN_FORMATS,
+_dividing = partial(
+    elementwise, stem="div", takes={"self other": REAL_OR_COMPLEX}, gives=_floating_dtype, rules=rules.IN_PLAIN_FORMATS
 )
+
+
+@_dividing("Div(Tensor self, Tensor other, out Tensor out)")
 def div(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """self / other.
 
     Integers are divided as FLOATs. The chips before the 950 let `out` be an integer then, which truncates.
     """
     dtype = promotion.promote(x.dtype, y.dtype)
-    promotion.require_result_fits(_floating(dtype) if call.chip.is_950 else dtype, out)
-    is_mixed = _has_mixed_kernels(call.chip) and {x.dtype, y.dtype} <= _SHORT_FLOATS
-    dtype = dtype if _needs_no_float(call.chip, x, y) else _floating(dtype)
+    promotion.require_result_fits(floated(dtype) if call.chip.is_950 else dtype, out)
+    is_mixed = _has_mixed_kernels(call.chip) and {x.dtype, y.dtype} <= _FLOATS
+    dtype = dtype if _needs_no_float(call.chip, x, y) else floated(dtype)
     return Computation(_DIVIDE, _quotient, dtype, (x, y), casts=not is_mixed)
 
 
-@elementwise(
-    "Divs(Tensor self, Scalar other, out Tensor out)",
-    "div",
-    {"self other": REAL_OR_COMPLEX},
-    gives=_floating_dtype,
-    rules=rules.IN_PLAIN_FORMATS,
-)
+@_dividing("Divs(Tensor self, Scalar other, out Tensor out)")
 def divs(call: Composer, x: Operand, y: Scalar, out: Operand) -> Computation:
     """self / other, a scalar.
 
@@ -76,14 +61,14 @@ def divs(call: Composer, x: Operand, y: Scalar, out: Operand) -> Computation:
     multiplies FLOAT, FLOAT16 and BF16 by the reciprocal of a float, unless that is a DOUBLE and `self` is strided.
     """
     promotion.require_result_fits(_floating_dtype(x, y) if call.chip.is_950 else x.dtype, out)
-    if x.dtype in _SHORT_FLOATS and promotion.is_floating(y.dtype):
+    if x.dtype in _FLOATS and promotion.is_floating(y.dtype):
         is_double = y.dtype is DType.DOUBLE
         if call.chip.is_950 and (x.spec.is_contiguous or not is_double):
             reciprocal = (1 / number(call, y, DType.DOUBLE)).to(DType.FLOAT)
             return Computation(Step("Muls"), lambda a: a * reciprocal, DType.FLOAT, (x,))
         if _has_mixed_kernels(call.chip) and (x.dtype is DType.BF16 or not is_double):
             return Computation(_DIVIDE, lambda a: a / number(call, y, DType.FLOAT), x.dtype, (x,), casts=False)
-    dtype = promotion.promote(x.dtype, y.dtype) if _needs_no_float(call.chip, x, y) else _floating(x.dtype)
+    dtype = promotion.promote(x.dtype, y.dtype) if _needs_no_float(call.chip, x, y) else floated(x.dtype)
     if promotion.is_complex(y.dtype):
         dtype = promotion.promote(dtype, y.dtype)
     return Computation(_DIVIDE, _quotient, computed_in(dtype) if call.chip.is_950 else dtype, (x, y))
@@ -92,7 +77,7 @@ def divs(call: Composer, x: Operand, y: Scalar, out: Operand) -> Computation:
 @elementwise("Atan2(Tensor self, Tensor other, out Tensor out)", "atan2", {"self other": REAL}, gives=_floating_dtype)
 def atan2(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """The angle of the point (other, self), from -pi to pi."""
-    return Computation(Step("Atan2"), formulas.atan2, _floating(promotion.promote(x.dtype, y.dtype)), (x, y))
+    return Computation(Step("Atan2"), formulas.atan2, floated(promotion.promote(x.dtype, y.dtype)), (x, y))
 
 
 declare_in_place(div)

@@ -4,21 +4,13 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS
-from aclnn.core.dtypes import DType, Kind, log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.status import unsupported
 from aclnn.ir.array import Array, computed_in, full
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks, promotion
+from aclnn.ops import Composer, Operand, Operator, Results, Step, checks, operator, promotion, unsupported
 from aclnn.ops.binary.rules import USUAL, Given, Rule
 from aclnn.ops.binary.scalars import constant
-from aclnn.ops.declaration import Operator, Results, operator
 from aclnn.ops.kinds import ParamKind
 from aclnn.ops.signature import Takes, parse_signature
+from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType, Kind, Scalar, log_name
 
 REAL = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 REAL_OR_COMPLEX = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")

@@ -1,17 +1,11 @@
 """Linear interpolation between two tensors."""
 
-from aclnn.core.chips import ByChip
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
+from aclnn.ops import Composer, Operand, Step, checks, declare_in_place
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import Computation, elementwise
-from aclnn.ops.declaration import declare_in_place
-
-_VALUES = ByChip("FLOAT FLOAT16", from_a2="BF16")
+from aclnn.ops.terms import SHORT_FLOATS
 
 
 def _few_axes_if_strided(call: Composer, given: rules.Given) -> None:
@@ -27,7 +21,7 @@ def _between(start: Array, stop: Array, share: Array) -> Array:
 @elementwise(
     "Lerp(Tensor self, Tensor end, Tensor weight, out Tensor out)",
     "lerp_tensor",
-    _VALUES,
+    SHORT_FLOATS,
     gives=lambda x, end, weight: x.dtype,
     rules=(rules.broadcasts, _few_axes_if_strided),
 )
@@ -36,7 +30,7 @@ def lerp(call: Composer, x: Operand, end: Operand, weight: Operand, out: Operand
 
     All four tensors have one dtype. They may have more than 8 axes only if all are contiguous.
     """
-    checks.require_one_dtype(call, _VALUES, x, end, weight, out)
+    checks.require_one_dtype(call, SHORT_FLOATS, x, end, weight, out)
     return Computation(Step("Lerp"), _between, x.dtype, (x, end, weight), casts=False)
 
 

@@ -2,18 +2,11 @@
 
 from operator import and_, or_, xor
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, INTEGRAL, NUMBERS, WIDE_UNSIGNED
-from aclnn.core.dtypes import COMPLEX_PART, DType, dtypes
-from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks, promotion
+from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise, truth_dtype
-from aclnn.ops.declaration import declare_in_place
+from aclnn.ops.terms import COMPLEX, COMPLEX_PART, INTEGRAL, NUMBERS, WIDE_UNSIGNED, ByChip, DType, Scalar, dtypes
 
 _KINDS = {"And": (and_, Step("LogicalAnd")), "Or": (or_, Step("LogicalOr")), "Xor": (xor, Step("NotEqual"))}
 _PARAMS = "(Tensor self, Tensor other, out Tensor out)"

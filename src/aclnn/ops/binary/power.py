@@ -2,21 +2,14 @@
 
 import math
 
-from aclnn.core.chips import ByChip, Chip, Family
 from aclnn.core.dtype_groups import COMPLEX, NUMBERS
-from aclnn.core.dtypes import COMPLEX_PART, DType, Kind, dtypes, is_integer, log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array, computed_in, full, identity
 from aclnn.ir.formulas import maximum, minimum, sqrt, where
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step
-from aclnn.ops import promotion
+from aclnn.ops import Composer, Core, Operand, Step, declare_in_place, invalid, promotion
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Formula, Value, elementwise
 from aclnn.ops.binary.scalars import value_in
-from aclnn.ops.declaration import declare_in_place
+from aclnn.ops.terms import COMPLEX_PART, ByChip, Chip, DType, Family, Kind, Scalar, dtypes, is_integer, log_name
 from aclnn.ops.unary.complex_math import complex_exp, complex_log
 
 _POWER = Step("Pow", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT16"))

@@ -1,18 +1,13 @@
 """Products, alone and added to a third tensor."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType, dtypes
-from aclnn.core.scalar import Scalar
-from aclnn.core.spec import broadcast_shapes
+from functools import partial
+
 from aclnn.ir.array import Array, computed_in
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks, promotion
+from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise, number
 from aclnn.ops.binary.scalars import survives_rounding, value_in
-from aclnn.ops.declaration import declare_in_place
+from aclnn.ops.terms import ByChip, DType, Scalar, broadcast_shapes, dtypes
 
 HALVES = dtypes("FLOAT16 BF16")
 
@@ -20,6 +15,8 @@ _MULTIPLIED = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT32 INT64 UINT8", from_a2="BF1
 _DIVIDED = ByChip("FLOAT FLOAT16 DOUBLE INT64", from_a2="BF16")
 _BY_AXPY = ByChip("", from_a2="FLOAT FLOAT16 BF16 INT32", not_on_950="FLOAT FLOAT16 BF16 INT32")
 _ACCUMULATED = "Tensor self, Tensor tensor1, Tensor tensor2, Scalar value = 1"
+_TERMS = "self tensor1 tensor2"
+_accumulating = partial(elementwise, gives=lambda x, y, z, value: promotion.usual_dtype(x, y, z))
 
 
 def product(a: Array, b: Array) -> Array:
@@ -95,12 +92,8 @@ def _factor(call: Composer, x: Operand, value: Scalar, dtype: DType) -> Array:
     return number(call, value, computed_in(dtype) if is_kept else dtype)
 
 
-@elementwise(
-    f"Addcmul({_ACCUMULATED}, out Tensor out)",
-    "addcmul",
-    {"self tensor1 tensor2": _MULTIPLIED},
-    gives=lambda x, y, z, value: promotion.usual_dtype(x, y, z),
-    rules=rules.IN_PLAIN_FORMATS,
+@_accumulating(
+    f"Addcmul({_ACCUMULATED}, out Tensor out)", "addcmul", {_TERMS: _MULTIPLIED}, rules=rules.IN_PLAIN_FORMATS
 )
 def addcmul(call: Composer, x: Operand, y: Operand, z: Operand, value: Scalar, out: Operand) -> Computation:
     """self + value * tensor1 * tensor2.
@@ -116,12 +109,7 @@ def addcmul(call: Composer, x: Operand, y: Operand, z: Operand, value: Scalar, o
     return Computation(Step("Addcmul"), lambda a, b, c: a + _factor(call, x, value, dtype) * (b * c), dtype, (x, y, z))
 
 
-@elementwise(
-    f"Addcdiv({_ACCUMULATED}, out const Tensor out)",
-    "addcdiv",
-    {"self tensor1 tensor2": _DIVIDED},
-    gives=lambda x, y, z, value: promotion.usual_dtype(x, y, z),
-)
+@_accumulating(f"Addcdiv({_ACCUMULATED}, out const Tensor out)", "addcdiv", {_TERMS: _DIVIDED})
 def addcdiv(call: Composer, x: Operand, y: Operand, z: Operand, value: Scalar, out: Operand) -> Computation:
     """self + value * (tensor1 / tensor2).
 

@@ -1,17 +1,11 @@
 """Quotients that are rounded down, and the two kinds of remainder."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType, log_name
-from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array, computed_in
 from aclnn.ir.formulas import floor, fmod, where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks, promotion
+from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion, step_failed
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL, Computation, Value, cast_number, elementwise
-from aclnn.ops.declaration import declare_in_place
+from aclnn.ops.terms import ByChip, DType, Scalar, log_name
 
 _FMOD = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT32 INT64 UINT8", from_a2="BF16")
 _FLOOR_MOD_NAMES = "FLOAT FLOAT16 DOUBLE INT32 INT64"
@@ -54,10 +48,6 @@ def _fmod(call: Composer, x: Operand, y: Value, out: Operand) -> Computation:
     return Computation(Step("Mod"), fmod, dtype, (x, y))
 
 
-def _has_remainders(call: Composer, given: rules.Given) -> None:
-    checks.require_kernel(call, _FLOOR_MOD, "a 310P, a 910A or a later chip")
-
-
 def _broadcasts_loosely(call: Composer, given: rules.Given) -> None:
     """Before the 950, the shapes [] and [1] stand for each other in the result of two tensors."""
     x, *others = given.inputs
@@ -73,7 +63,7 @@ def _remainder(call: Composer, x: Operand, y: Value, out: Operand) -> Computatio
     return Computation(Step("FloorMod"), _floored_rest, dtype, (x, y))
 
 
-_REMAINDER_RULES = _has_remainders, rules.few_axes, _broadcasts_loosely
+_REMAINDER_RULES = rules.few_axes, _broadcasts_loosely
 _FLOOR_NOTE = "Floats give the floor of the rounded quotient, so 1 // 0.1 is 10. An integer divided by 0 gives 0 here."
 _REMAINDER_NOTE = "Only the operands' common dtype must be a listed one. With integers, a divisor of 0 gives `self`."
 

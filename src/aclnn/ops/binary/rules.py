@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.ops import checks
+from aclnn.ops import Composer, Operand, checks
 from aclnn.ops.signature import Param
 
 

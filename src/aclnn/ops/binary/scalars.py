@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from aclnn.core.dtypes import DType, Kind
-from aclnn.core.scalar import Scalar, rounded
+from aclnn.core.scalar import rounded
 from aclnn.ir.array import Array, computed_in, full
+from aclnn.ops.terms import DType, Kind, Scalar
 
 _FLOAT_EPSILON = 2.0**-23
 

@@ -3,20 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
-from aclnn.core.dtypes import DType, is_integer, log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.status import AclnnError, Status
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, minimum, where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import promotion
+from aclnn.ops import AclnnError, Composer, Operand, Operator, Status, Step, declare_in_place, promotion, step_failed
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL, Computation, Formula, Value, elementwise
-from aclnn.ops.declaration import Operator, declare_in_place
+from aclnn.ops.terms import COMPLEX, NUMBERS, WIDE_UNSIGNED, ByChip, DType, Scalar, is_integer, log_name
 
 _NUMBERS = ByChip(NUMBERS, from_a2="BF16")
 _SELECTED = ByChip(f"{NUMBERS} BOOL {COMPLEX} {WIDE_UNSIGNED}", from_a2="BF16", on_310b="BF16", on_310p="BF16")

@@ -1,17 +1,10 @@
 """Sums and differences, with one operand scaled by `alpha`."""
 
-from aclnn.core.chips import ByChip, Chip
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS
-from aclnn.core.dtypes import DType
-from aclnn.core.scalar import Scalar
 from aclnn.ir.array import Array, computed_in
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import promotion
+from aclnn.ops import Composer, Operand, Operator, Step, declare_in_place, promotion, step_failed
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise, number
 from aclnn.ops.binary.products import counts_as_one, is_mixed, product, scalar_dtype
-from aclnn.ops.declaration import Operator, declare_in_place
+from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, Chip, DType, Scalar
 
 _NOT_BOOL = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")
 

@@ -2,21 +2,12 @@
 
 import math
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
 from aclnn.level0.cast import core_of_cast
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Operand, checks, operator, step_failed
 from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
+from aclnn.ops.terms import INTEGRAL, WIDE_UNSIGNED, ByChip, DType, Shape
 
-_VALUES = ByChip(
-    "FLOAT FLOAT16 BF16",
-    on_950="INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 DOUBLE BOOL COMPLEX32 COMPLEX64",
-)
+_VALUES = ByChip("FLOAT FLOAT16 BF16", on_950=f"{INTEGRAL} {WIDE_UNSIGNED} DOUBLE COMPLEX32 COMPLEX64")
 _ARRAYS = {"kernelSize": 1, "dilation": 1, "padding": 0, "stride": 1}  # with the least value of each
 
 

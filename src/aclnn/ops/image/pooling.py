@@ -3,20 +3,14 @@
 from functools import reduce
 from typing import Any
 
-from aclnn.core.chips import ByChip, Chip
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import CHANNELS_FIRST, Format, Shape
-from aclnn.core.status import invalid, unsupported
+from aclnn.core.spec import CHANNELS_FIRST
 from aclnn.ir.array import Array, apply, identity
 from aclnn.ir.formulas import iota, maximum, minimum
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator
+from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, unsupported
 from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
 from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, cube_dtype
+from aclnn.ops.terms import ByChip, Chip, DType, Format, Shape
 
 _COMPARED = ByChip("FLOAT16", from_a2="FLOAT", on_950="BF16 INT8 UINT8 INT16 UINT16 INT32 INT64")
 _LONGEST_UNROLLED = 7

@@ -1,18 +1,11 @@
 """aclnnUpsampleNearest2d."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Format, Shape
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota
 from aclnn.ir.structure import take
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
-from aclnn.ops.image.windows import require_values
+from aclnn.ops import Composer, Operand, Step, checks, invalid, operator
+from aclnn.ops.image.windows import require_planes, require_values
+from aclnn.ops.terms import ByChip, DType, Format, Shape
 
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE UINT8", from_a2="BF16")
 
@@ -24,8 +17,7 @@ def _height_axis(x: Operand) -> int:
 def _shape(x: Operand, size: Shape) -> Shape:
     require_values("outputSize", size, [2], 1)
     checks.require_rank(x, 4)
-    if 0 in x.shape[1:]:
-        raise invalid(f"{x.name} has shape {list(x.shape)}, but only its batch may be empty")
+    require_planes(x)
     height = _height_axis(x)
     return (*x.shape[:height], *size, *x.shape[height + 2 :])
 

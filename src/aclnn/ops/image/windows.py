@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aclnn.core.spec import Shape
-from aclnn.core.status import invalid, unsupported
 from aclnn.ir.array import Array
 from aclnn.ir.structure import padded
-from aclnn.level0.operand import Operand
-from aclnn.ops import checks
+from aclnn.ops import Operand, checks, invalid, unsupported
+from aclnn.ops.terms import Shape
 
 _MOST_ELEMENTS = 1 << 48
 

@@ -2,33 +2,25 @@
 
 from collections.abc import Callable
 
-from aclnn.core.dtypes import DType
-from aclnn.core.scalar import Scalar
-from aclnn.core.spec import Shape, broadcast_shapes
-from aclnn.core.status import invalid
 from aclnn.ir.array import full
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import Operator, Results, declare_in_place, operator
+from aclnn.ops import Composer, Operand, Operator, Results, Step, checks, declare_in_place, invalid, operator
 from aclnn.ops.matmul import products
 from aclnn.ops.matmul.cube import CubeMath, product_dtype
 from aclnn.ops.matmul.layouts import is_blocked
-from aclnn.ops.matmul.products import FLOATS, product_shape, require_cube_dtypes
 from aclnn.ops.promotion import promote
+from aclnn.ops.terms import SHORT_FLOATS, DType, Scalar, Shape, broadcast_shapes
 
 _NEGLIGIBLE = 2.0**-23  # a factor up to FLOAT's epsilon counts as zero
 
 
 def _results(x: Operand, left: Operand, right: Operand, *_: object) -> Results:
-    return [(promote(x.dtype, left.dtype, right.dtype), product_shape(left, right))]
+    return [(promote(x.dtype, left.dtype, right.dtype), products.product_shape(left, right))]
 
 
 def _adding(name: str, left: str, right: str, step: str) -> Callable[[Callable[..., None]], Operator]:
     signature = f"""{name}(Tensor self, Tensor {left}, Tensor {right}, Scalar beta = 1, Scalar alpha = 1,
     out Tensor out, int8_t cubeMathType = 0)"""
-    return operator(signature, f"nn/{name.lower()}", FLOATS, results=_results, step=Step(step))
+    return operator(signature, f"nn/{name.lower()}", SHORT_FLOATS, results=_results, step=Step(step))
 
 
 @_adding("Addmm", "mat1", "mat2", "MatMul")
@@ -40,10 +32,10 @@ def addmm(
     `cubeMathType` is as for `aclnnMm`. A term whose factor is within 2^-23 of zero is left out, with any NaN in it.
     A FLOAT `mat2` in FRACTAL_NZ is not implemented.
     """
-    require_cube_dtypes(call, mode, left, right, x, out)
+    products.require_cube_dtypes(call, mode, left, right, x, out)
     for matrix in (left, right):
         checks.require_rank(matrix, 2)
-    shape = product_shape(left, right)
+    shape = products.product_shape(left, right)
     products.refuse_fractal_nz(x)
     checks.require_rank_at_most(call, 2, x)
     if 0 in shape and out.is_empty and broadcast_shapes(x.shape, shape) is not None:
@@ -61,10 +53,10 @@ def baddbmm(
     `cubeMathType` is as for `aclnnMm`. A `beta` within 2^-23 of zero leaves `self` out, with any NaN in it. A batch of
     one broadcasts in `batch2`, but not in `batch1`. A FLOAT `batch2` in FRACTAL_NZ is not implemented.
     """
-    require_cube_dtypes(call, mode, left, right, x, out)
+    products.require_cube_dtypes(call, mode, left, right, x, out)
     for batch in (left, right):
         checks.require_rank(batch, 3)
-    shape = product_shape(left, right)
+    shape = products.product_shape(left, right)
     if shape[0] != left.shape[0]:
         raise invalid(f"batch1 holds one matrix, but must hold as many as batch2, which holds {shape[0]}")
     if 0 in shape and not x.is_empty:

@@ -2,13 +2,10 @@
 
 from enum import IntEnum
 
-from aclnn.core.chips import ByChip, Chip, Family
-from aclnn.core.dtypes import DType
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
+from aclnn.ops import Composer, Operand, invalid
+from aclnn.ops.terms import ByChip, Chip, DType, Family
 
 CUBE_FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16")
 

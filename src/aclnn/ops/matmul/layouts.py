@@ -4,13 +4,10 @@ FRACTAL_NZ cuts a matrix into strips of 32 bytes' width, and stores one after an
 16 rows, and the last to its full width.
 """
 
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Format, Shape, Spec, describe_view
-from aclnn.core.status import unsupported
 from aclnn.ir import structure
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
+from aclnn.ops import Composer, Operand, unsupported
+from aclnn.ops.terms import DType, Format, Shape, Spec, describe_view
 
 BLOCK_ROWS = 16
 

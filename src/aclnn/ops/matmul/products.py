@@ -3,22 +3,15 @@
 import math
 from collections.abc import Callable
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType, log_name
-from aclnn.core.spec import Shape, broadcast_shapes
 from aclnn.core.status import AclnnError, invalid, unsupported
 from aclnn.ir import structure
-from aclnn.ir.array import Array, full
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import Operator, Results, operator
+from aclnn.ir.array import Array
+from aclnn.ops import Composer, Operand, Operator, Results, Step, checks, operator, step_failed
 from aclnn.ops.matmul.cube import cube_dtype, cube_operands, product_dtype
 from aclnn.ops.matmul.layouts import is_blocked, strips_of, times_strips, without_copy
 from aclnn.ops.promotion import promote
-
-FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")
+from aclnn.ops.reduction.axes import fill
+from aclnn.ops.terms import SHORT_FLOATS, DType, Shape, broadcast_shapes, log_name
 
 _NOTES = """
 
@@ -30,7 +23,7 @@ Other blocked operands are not implemented."""
 
 
 def require_cube_dtypes(call: Composer, cube_math_type: int, left: Operand, right: Operand, *others: Operand) -> None:
-    checks.require_supported(call, FLOATS, left, right, *others)
+    checks.require_supported(call, SHORT_FLOATS, left, right, *others)
     cube_dtype(call, cube_math_type, left, right, is_product=True)
 
 
@@ -76,11 +69,10 @@ def cube_product(call: Composer, cube_math_type: int, left: Operand, right: Oper
 
 def _write_product(call: Composer, left: Operand, right: Operand, out: Operand, cube_math_type: int) -> None:
     require_unblocked(out)
-    if not (left.is_empty or right.is_empty):
-        values = cube_product(call, cube_math_type, left, right)
-        call.write(out, values, product_dtype(call, cube_math_type, left, right, out))
-    elif not out.is_empty:
-        call.write(out, call.step(Step("Fill"), full(out.shape, 0, out.dtype)))
+    if left.is_empty or right.is_empty:
+        return fill(call, out, 0)
+    values = cube_product(call, cube_math_type, left, right)
+    call.write(out, values, product_dtype(call, cube_math_type, left, right, out))
 
 
 def _results(left: Operand, right: Operand, cube_math_type: int) -> Results:
@@ -91,7 +83,7 @@ def _product(name: str, source: str, summary: str, right: str = "mat2") -> Calla
     signature = f"{name}(Tensor self, Tensor {right}, out Tensor out, int8_t cubeMathType = 0)"
     step = Step("BatchMatMul" if name == "BatchMatMul" else "MatMul")
     doc = summary + _NOTES + _WEIGHT_NOTES * (right == "mat2")
-    return operator(signature, source, FLOATS, results=_results, step=step, doc=doc)
+    return operator(signature, source, SHORT_FLOATS, results=_results, step=step, doc=doc)
 
 
 @_product("Mm", "nn/mm", "The product of two matrices.")

@@ -1,15 +1,9 @@
 """aclnnTransMatmulWeight."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Format
 from aclnn.ir import structure
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Operand, Step, checks, operator
 from aclnn.ops.matmul.layouts import BLOCK_ROWS, strips_shape
+from aclnn.ops.terms import ByChip, DType, Format
 
 HEADER = "aclnn_trans_matmul_weight.h"
 

@@ -1,16 +1,10 @@
 """aclnnTriangularSolve."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType, log_name
-from aclnn.core.spec import Shape, broadcast_shapes
-from aclnn.core.status import invalid
 from aclnn.ir import structure
 from aclnn.ir.formulas import from_parts, iota, where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator
+from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
 from aclnn.ops.promotion import is_complex
+from aclnn.ops.terms import ByChip, DType, Shape, broadcast_shapes, log_name
 
 _VALUES = ByChip("FLOAT DOUBLE COMPLEX64 COMPLEX128")
 

@@ -1,13 +1,7 @@
 """The products of two vectors: aclnnDot and aclnnGer."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS
-from aclnn.core.dtypes import DType
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks, promotion
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Operand, Step, checks, operator, promotion
+from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType
 
 _DOT = ByChip("FLOAT FLOAT16 INT8 UINT8 INT32", from_a2="BF16")
 _GER = ByChip(f"{NUMBERS} BOOL {COMPLEX}", on_950="BF16")

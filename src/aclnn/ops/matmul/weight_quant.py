@@ -1,17 +1,14 @@
 """aclnnWeightQuantBatchMatmulV2."""
 
-from aclnn.core.dtypes import DType, log_name
-from aclnn.core.status import unsupported
 from aclnn.ir import structure
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.ops.declaration import Results, operator
+from aclnn.ops import Composer, Operand, Results, operator, unsupported
 from aclnn.ops.matmul import layouts
 from aclnn.ops.matmul.layouts import is_blocked, is_transposed, swapped, without_copy
 from aclnn.ops.matmul.products import product_shape
 from aclnn.ops.matmul.weight_quant_checks import TAKES, Arguments, check, turned, unpacked
+from aclnn.ops.terms import DType, log_name
 
 
 def _results(x: Operand, weight: Operand, *_: object) -> Results:

@@ -2,15 +2,10 @@
 
 from typing import NamedTuple
 
-from aclnn.core.chips import ByChip, Chip, Family
-from aclnn.core.dtypes import DType, dtypes, log_name
-from aclnn.core.spec import Format, describe_view
-from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.ops import checks
+from aclnn.ops import AclnnError, Composer, Operand, Status, checks, invalid
 from aclnn.ops.matmul.layouts import is_blocked, is_transposed, swapped
 from aclnn.ops.matmul.products import product_shape
+from aclnn.ops.terms import ByChip, Chip, DType, Family, Format, describe_view, dtypes, log_name
 
 _VALUES = ByChip("", on_310p="FLOAT16", from_a2="FLOAT16 BF16")
 _WEIGHTS = ByChip("", on_310p="INT8", from_a2="INT8 INT4 INT32")

@@ -2,19 +2,13 @@
 
 import math
 
-from aclnn.core.chips import ByChip, Family
-from aclnn.core.dtypes import DType, is_integer, log_name
-from aclnn.core.scalar import Scalar, make_scalar
-from aclnn.core.status import invalid, unsupported
+from aclnn.core.scalar import make_scalar
 from aclnn.ir.array import full
 from aclnn.ir.formulas import iota
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, unsupported
 from aclnn.ops.movement.common import BASIC
 from aclnn.ops.promotion import is_integral
+from aclnn.ops.terms import ByChip, DType, Family, Scalar, is_integer, log_name
 
 _BOUNDS = ByChip(f"{BASIC} DOUBLE", from_a2="BF16")
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE INT32 INT64", from_a2="BF16")

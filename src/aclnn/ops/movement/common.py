@@ -3,22 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import INTEGRAL
-from aclnn.core.dtypes import DType, Kind, log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.spec import Shape
-from aclnn.core.status import unsupported
 from aclnn.ir.array import Array, full
 from aclnn.ir.structure import concatenate
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import Operator, Results, operator
+from aclnn.ops import Composer, Operand, Operator, Results, Step, checks, operator, unsupported
 from aclnn.ops.signature import Takes
+from aclnn.ops.terms import INDICES, INTEGRAL, ByChip, DType, Kind, Scalar, Shape, log_name
 
-INDICES = ByChip("INT32 INT64")
 BASIC = f"FLOAT FLOAT16 {INTEGRAL}"
 
 Span = tuple[int, int | None, int]

@@ -1,18 +1,10 @@
 """Overwriting a whole tensor: with a number, or with another tensor."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
-from aclnn.core.dtypes import log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.status import invalid
 from aclnn.ir.array import full
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator, step_failed
 from aclnn.ops.movement.common import BASIC, filled
 from aclnn.ops.promotion import defined, promote
+from aclnn.ops.terms import COMPLEX, FP4, FP8, WIDE_UNSIGNED, ByChip, Scalar, log_name
 
 _COPIED = ByChip(f"{BASIC} DOUBLE BF16 {WIDE_UNSIGNED} {COMPLEX} {FP8} FLOAT8_E8M0")
 _FROM_SCALAR = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2=f"BF16 {WIDE_UNSIGNED}")

@@ -1,17 +1,10 @@
 """Reading at places that a tensor of indices names."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, WIDE_UNSIGNED
-from aclnn.core.spec import Shape, resized
-from aclnn.core.status import invalid
 from aclnn.ir import structure
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.movement import indices
-from aclnn.ops.movement.common import BASIC, INDICES, mover, with_an_axis
-from aclnn.ops.movement.indices import checked_places
+from aclnn.ops import Composer, Operand, Step, checks, invalid, step_failed
+from aclnn.ops.movement.common import BASIC, mover, with_an_axis
+from aclnn.ops.movement.indices import checked_places, front, require_rank_of, require_within
+from aclnn.ops.terms import COMPLEX, INDICES, WIDE_UNSIGNED, ByChip, Shape, resized
 
 _TAKEN = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT16")
 _SELECTED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")
@@ -70,14 +63,14 @@ def gather(call: Composer, x: Operand, dim: int, index: Operand, out: Operand) -
     """
     if not index.is_empty:
         checks.require_supported(call, INDICES, index)
-    indices.require_rank_of(x, index)
+    require_rank_of(x, index)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     checks.require_shape(out, index.shape)
     axis = checks.axis_of("dim", dim, x)
     if index.is_empty:
         return
-    indices.require_within(index, x, axis)
+    require_within(index, x, axis)
     if x.is_empty:
         raise invalid(f"self has shape {list(x.shape)}, with nothing along axis {axis} for index to name")
     places = checked_places(call, index, x, axis, from_end=True)
-    call.write(out, structure.gather(indices.front(with_an_axis(call, x), places.shape, axis), axis, places))
+    call.write(out, structure.gather(front(with_an_axis(call, x), places.shape, axis), axis, places))

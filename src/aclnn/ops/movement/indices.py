@@ -1,13 +1,10 @@
 """Tensors of indices, as the operators that pick and place take them."""
 
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
+from aclnn.ops import Composer, Operand, invalid
 from aclnn.ops.movement.common import with_an_axis
+from aclnn.ops.terms import DType, Shape
 
 
 def checked_places(call: Composer, index: Operand, x: Operand, axis: int, *, from_end: bool) -> Array:

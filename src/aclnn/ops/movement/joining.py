@@ -3,19 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
-from aclnn.core.dtypes import DType, log_name
-from aclnn.core.spec import Shape, resized
-from aclnn.core.status import invalid
 from aclnn.ir.structure import concatenate
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed
 from aclnn.ops.movement.common import BASIC, storable
 from aclnn.ops.promotion import common_dtype, require_result_fits
+from aclnn.ops.terms import COMPLEX, FP4, FP8, WIDE_UNSIGNED, ByChip, DType, Shape, log_name, resized
 
 _NEWER = f"{WIDE_UNSIGNED} {FP8} FLOAT8_E8M0 {FP4}"
 _JOINED = ByChip(f"{BASIC} DOUBLE COMPLEX64", from_a2="BF16", on_310b="BF16", on_950=_NEWER)
@@ -28,9 +20,7 @@ def _counted(tensors: Sequence[Operand]) -> list[Operand]:
 
 def _cat_layout(tensors: Sequence[Operand], dim: int) -> tuple[int, Shape]:
     first = tensors[0]
-    if not first.rank:
-        raise invalid(f"{first.name} has no axes, but must have one to be joined along")
-    axis = checks.axis_of("dim", dim, first)
+    axis = checks.real_axis_of("dim", dim, first)
     for x in tensors:
         if x.rank != first.rank or resized(x.shape, axis) != resized(first.shape, axis):
             theirs = f"{first.name}'s, {list(first.shape)}"

@@ -2,18 +2,11 @@
 
 from collections.abc import Callable
 
-from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
-from aclnn.core.dtypes import Kind, dtypes, log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.spec import Format, Shape, resized
-from aclnn.core.status import AclnnError, invalid
 from aclnn.ir.structure import concatenate
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
+from aclnn.ops import AclnnError, Composer, Operand, Step, checks, invalid, step_failed
 from aclnn.ops.movement.common import BASIC, Span, filled, moved_as, mover, rejoined, storable
+from aclnn.ops.terms import ByChip, Format, Kind, Scalar, Shape, dtypes, log_name, resized
 
 _NEVER_CROPPED = f"{FP8} FLOAT8_E8M0 {FP4}"
 _PADDED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16", on_950=_NEVER_CROPPED)
@@ -97,10 +90,11 @@ def _declare_reflection(axes: int, summary: str) -> None:
             if max(amounts) >= x.shape[axis] or sum(amounts) < -x.shape[axis]:
                 size = f"the size of axis {axis}, {x.shape[axis]}"
                 raise invalid(f"padding is {list(padding)}, but must be less than {size}, and crop no more")
-        checks.require_shape(out, _padded_shape(x, padding))
+        unchecked = x.rank - axes if x.is_empty or out.is_empty else 0  # CANN compares these only with the result's
+        checks.require_shape(out, out.shape[:unchecked] + _padded_shape(x, padding)[unchecked:])
         if 0 in x.shape[-axes - 1 :] or (out.is_empty and x.rank == axes + 1):
             raise invalid(f"self is {list(x.shape)} and out {list(out.shape)}, but only a batch axis may be empty")
-        if out.is_empty:
+        if x.is_empty or out.is_empty:
             return
         _require_croppable("padding", x, padding, step_failed)
         cuts = [(axis, _mirrored(x.shape[axis], before, after)) for axis, before, after in borders]

@@ -3,16 +3,10 @@
 from collections import Counter
 from functools import reduce
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, FP8, WIDE_UNSIGNED
-from aclnn.core.spec import Shape, resized
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
-from aclnn.ops import checks
+from aclnn.ops import Composer, Operand, checks, invalid, step_failed
 from aclnn.ops.movement.common import BASIC, moved_as, mover, rejoined, with_an_axis
+from aclnn.ops.terms import COMPLEX, FP8, WIDE_UNSIGNED, ByChip, Shape
 
 _PERMUTED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX} {FP8}", from_a2="BF16")
 _SLICED = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", from_a2="BF16")
@@ -40,12 +34,10 @@ def permute(call: Composer, x: Operand, dims: Shape, out: Operand) -> None:
 
 
 def _sliced_shape(x: Operand, dim: int, start: int, end: int, step: int) -> Shape:
-    if not x.rank:
-        raise invalid("self has no axes, but must have one to be sliced along")
-    axis = checks.axis_of("dim", dim, x)
+    axis = checks.real_axis_of("dim", dim, x)
     if step <= 0:
         raise invalid(f"step is {step}, but must be positive")
-    return resized(x.shape, axis, len(range(x.shape[axis])[start:end:step]))
+    return Array(x.node).sliced(axis, start, end, step).shape
 
 
 @mover(

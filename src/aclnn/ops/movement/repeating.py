@@ -3,16 +3,9 @@
 from functools import partial
 from itertools import chain
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, FP8, WIDE_UNSIGNED
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape, broadcast_shapes, resized
-from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
+from aclnn.ops import AclnnError, Composer, Operand, Status, Step, checks, invalid, step_failed
 from aclnn.ops.movement.common import BASIC, moved_as, mover
+from aclnn.ops.terms import COMPLEX, FP8, WIDE_UNSIGNED, ByChip, DType, Shape, broadcast_shapes, resized
 
 _TILED = ByChip(f"{BASIC} DOUBLE BF16 UINT32 UINT64 {COMPLEX}", on_310p="UINT16", from_a2="UINT16", on_950=FP8)
 _INTERLEAVED = ByChip(BASIC, from_a2="BF16", on_950=WIDE_UNSIGNED)
@@ -42,9 +35,7 @@ def repeat(call: Composer, x: Operand, repeats: Shape, out: Operand) -> None:
     if repeats:
         checks.require_shape(out, shape)
         if x.dtype is DType.BF16 and call.chip.is_before_a2:  # CANN ignores the failed lookup until phase 2
-            raise AclnnError(
-                Status.ACLNN_ERR_INNER, f"self is DT_BFLOAT16, for which {call.chip.name} has no Tile kernel"
-            )
+            raise AclnnError(Status.ACLNN_ERR_INNER, f"self is DT_BFLOAT16; {call.chip.name} has no Tile kernel for it")
     checks.require_result_shape(out, shape, step_failed)
     one_tile = call.view(x).reshape(chain.from_iterable((1, size) for _, size in tiles))
     call.write(out, one_tile.broadcast_to(chain.from_iterable(tiles)))
@@ -56,9 +47,7 @@ def _interleaved_shape(x: Operand, repeats: int, *others: int) -> Shape:
         raise invalid(f"repeats is {repeats}, but must not be negative")
     if len(others) == 1:
         return (x.size * repeats,)
-    if not x.rank:
-        raise invalid("self has no axes, but must have one to be repeated along")
-    axis = checks.axis_of("dim", others[0], x)
+    axis = checks.real_axis_of("dim", others[0], x)
     return resized(x.shape, axis, x.shape[axis] * repeats)
 
 

@@ -2,24 +2,15 @@
 
 from collections.abc import Callable
 
-from aclnn.core.chips import ByChip, Chip, Family
-from aclnn.core.dtype_groups import COMPLEX
-from aclnn.core.dtypes import DType, Kind, log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.spec import Shape, resized
 from aclnn.core.status import invalid, unsupported
 from aclnn.ir import structure
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import declare_in_place, operator
-from aclnn.ops.movement import indices
-from aclnn.ops.movement.common import BASIC, INDICES, filled, mover, with_an_axis
-from aclnn.ops.movement.indices import checked_places
+from aclnn.ops import Composer, Core, Operand, Step, checks, declare_in_place, operator, require_copyable, step_failed
+from aclnn.ops.movement.common import BASIC, filled, mover, with_an_axis
+from aclnn.ops.movement.indices import checked_places, front, require_rank_of, require_within
 from aclnn.ops.promotion import is_complex
+from aclnn.ops.terms import COMPLEX, INDICES, ByChip, Chip, DType, Family, Kind, Scalar, Shape, log_name, resized
 
 _COPIED = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT32 UINT64")
 _FILLED = ByChip("FLOAT FLOAT16 INT32 INT64 BOOL", from_a2="BF16", on_950="DOUBLE INT8 INT16 UINT8")
@@ -53,7 +44,7 @@ def index_copy(call: Composer, x: Operand, dim: int, index: Operand, source: Ope
     checks.require_rank(index, 0, 1)
     checks.require_shape(out, x.shape)
     axis = checks.axis_of("dim", dim, x)
-    indices.require_rank_of(x, source)
+    require_rank_of(x, source)
     checks.require_result_shape(source, resized(x.shape, axis, index.size))
     checks.require_same_format(out, x)
     if x.is_empty or (index.is_empty and out is x):
@@ -109,15 +100,15 @@ def _scatter(
 ) -> None:
     """`values` gives what is to be placed, in the shape that it is asked for."""
     if index.is_empty:
-        checks.require_result_shape(out, x.shape, step_failed)
+        require_copyable(Array(x.node), out)
         return call.write(out, call.view(x))
     checks.require_supported(call, INDICES, index)
-    indices.require_rank_of(x, index, scalar_is_vector=call.chip.is_950)
+    require_rank_of(x, index, scalar_is_vector=call.chip.is_950)
     if out.rank:
         checks.require_shape(out, x.shape)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     axis = checks.axis_of("dim", dim, x)
-    indices.require_within(index, x, axis)
+    require_within(index, x, axis)
     placed = values(index.shape or (1,))
     checks.require_result_shape(out, x.shape, step_failed)
     if (reduce == _MEAN and x.dtype is DType.BOOL) or (reduce in (3, 4, _MEAN) and is_complex(x.dtype)):
@@ -126,7 +117,7 @@ def _scatter(
     step = _scatter_step(call.chip, x, axis, index, reduce)
     result = call.step(step, _combined(background, axis, places, placed, reduce), x.dtype)
     if x.dtype is DType.FLOAT16 and call.saturates and reduce in (1, 2, _MEAN):  # only where an index points
-        changed = structure.gather(indices.front(result, places.shape, axis), axis, places)
+        changed = structure.gather(front(result, places.shape, axis), axis, places)
         result = structure.scatter(background, axis, places, changed)
     call.write(out, result, x.dtype)
 
@@ -167,18 +158,19 @@ _NOTES = (
 )
 def scatter(call: Composer, x: Operand, dim: int, index: Operand, source: Operand, reduce: int, out: Operand) -> None:
     def values(shape: Shape) -> Array:
-        indices.require_rank_of(x, source, scalar_is_vector=call.chip.is_950)
-        indices.require_within(index, source)
-        return indices.front(with_an_axis(call, source), shape)
+        require_rank_of(x, source, scalar_is_vector=call.chip.is_950)
+        require_within(index, source)
+        return front(with_an_axis(call, source), shape)
 
     checks.require_one_dtype(call, _SCATTERED, x, source, out)
     _scatter(call, x, dim, index, values, reduce, out)
 
 
-@mover(
+@operator(
     "ScatterValue(Tensor self, int64_t dim, Tensor index, Scalar value, int64_t reduce = 0, out Tensor out)",
     "nn/scatter",
-    _SCATTERED,
+    {"self out": _SCATTERED, "index": INDICES},
+    step=None,
     doc=f"`self`, with `value` at each index's own position, but at that place along the axis `dim`.\n\n{_NOTES}",
 )
 def scatter_value(
@@ -186,6 +178,8 @@ def scatter_value(
 ) -> None:
     if is_complex(value.dtype) and not is_complex(x.dtype):
         raise invalid(f"value is {log_name(value.dtype)}, but must be real, as {x.name} is {log_name(x.dtype)}")
+    if not index.is_empty:  # else CANN copies any dtype
+        checks.require_one_dtype(call, _SCATTERED, x, out)
     _scatter(call, x, dim, index, lambda shape: filled(shape, value, x.dtype), reduce, out)
 
 

@@ -1,14 +1,9 @@
 """The lower or upper triangle of each matrix."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import WIDE_UNSIGNED
-from aclnn.core.status import invalid
 from aclnn.ir.formulas import iota, where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.ops import checks
-from aclnn.ops.declaration import declare_in_place
+from aclnn.ops import Composer, Operand, checks, declare_in_place, invalid
 from aclnn.ops.movement.common import BASIC, mover
+from aclnn.ops.terms import WIDE_UNSIGNED, ByChip
 
 _VALUES = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED}", from_a2="BF16", on_950="COMPLEX32 COMPLEX64")
 _PARAMS = "(Tensor self, int64_t diagonal = 0, out Tensor out)"

@@ -2,17 +2,11 @@
 
 import math
 
-from aclnn.core.chips import Family
-from aclnn.core.dtypes import DType
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import sqrt
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator
-from aclnn.ops.norm.rows import FLOATS, fill_for_empty_rows, standardised
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator
+from aclnn.ops.norm.rows import fill_for_empty_rows, standardised
+from aclnn.ops.terms import SHORT_FLOATS, DType, Family
 
 _CHANNELS_NOT_SECOND = ("NHWC", "HWCN", "NDHWC")
 
@@ -28,7 +22,7 @@ def _results(
     "GroupNorm(Tensor self, Tensor? gamma, Tensor? beta, int64_t N, int64_t C, int64_t HxW, int64_t group, "
     "double eps = 1e-5, out Tensor out, out Tensor meanOut, out Tensor rstdOut)",
     "nn/group_norm",
-    FLOATS,
+    SHORT_FLOATS,
     step=None,
     results=_results,
 )
@@ -51,7 +45,7 @@ def group_norm(
     `N` and `C` are the first two sizes of `self`, and `HxW` is the product of the others. The 310B and the 910A
     work `rstdOut` out from the variance in the dtype of `self`.
     """
-    checks.require_supported(call, FLOATS, x)
+    checks.require_supported(call, SHORT_FLOATS, x)
     for each in filter(None, (gamma, beta, out, mean_out, rstd_out)):
         checks.require_same_dtype(each, "self", x.dtype)
     _check_attributes(channels, groups, epsilon)

@@ -1,19 +1,13 @@
 """aclnnLayerNorm and aclnnLayerNormWithImplMode."""
 
 import math
+from functools import partial
 
-from aclnn.core.chips import Chip, Family
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
-from aclnn.core.status import invalid
 from aclnn.ir.array import full
 from aclnn.ir.formulas import sqrt
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator
-from aclnn.ops.norm.rows import FLOATS, fill_for_empty_rows, standardised, statistic_shape
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed
+from aclnn.ops.norm.rows import fill_for_empty_rows, standardised, statistic_shape
+from aclnn.ops.terms import SHORT_FLOATS, Chip, DType, Family, Shape
 
 _HIGH_PRECISION, _HIGH_PERFORMANCE, _KEEP_FLOAT16 = range(3)
 
@@ -74,7 +68,7 @@ def _suits_v4(chip: Chip, dtype: DType, learned_dtype: DType, length: int) -> bo
 
 
 def _check_dtypes(call: Composer, x: Operand, learned: list[Operand], outputs: list[Operand]) -> None:
-    checks.require_supported(call, FLOATS, x, *learned, *outputs)
+    checks.require_supported(call, SHORT_FLOATS, x, *learned, *outputs)
     for each in learned:
         if each.dtype is not DType.FLOAT:
             checks.require_same_dtype(each, "input", x.dtype)
@@ -103,22 +97,14 @@ def _check_mode(mode: int, inputs: list[Operand]) -> None:
             checks.require_same_dtype(x, "the dtype of implMode 2", DType.FLOAT16)
 
 
-operator(
+_declare = partial(operator, source="nn/layer_norm", takes=SHORT_FLOATS, results=_results, step=None)
+_declare(
     f"LayerNorm({_PARAMS})",
-    "nn/layer_norm",
-    FLOATS,
-    results=_results,
-    step=None,
     doc="Brings the last axes, those of `normalizedShape`, to mean 0 and variance 1, and applies a weight and a bias."
     "\n\nFor most lengths of a row, the chips before the 950 round the statistics to the weight's dtype first.",
 )(_layer_norm)
-
-operator(
+_declare(
     f"LayerNormWithImplMode({_PARAMS}, int implMode = 0)",
-    "nn/layer_norm",
-    FLOATS,
-    results=_results,
-    step=None,
     doc="LayerNorm, with leave for a card to trade precision for speed.\n\n"
     "`implMode` is checked as on a card, but all three modes are computed in FLOAT here.",
 )(_layer_norm)

@@ -2,15 +2,9 @@
 
 import math
 
-from aclnn.core.chips import ByChip, Family
-from aclnn.core.dtypes import DType
-from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator
-from aclnn.ops.norm.rows import FLOATS, inverse_rms, statistic_shape
+from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, invalid, operator, step_failed
+from aclnn.ops.norm.rows import inverse_rms, statistic_shape
+from aclnn.ops.terms import ByChip, DType, Family
 
 _NORMALISED = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_310b="FLOAT FLOAT16")
 _ADDENDS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
@@ -34,9 +28,8 @@ def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Oper
     From the A2 on, `gamma` may be FLOAT whatever `x` is. `rstdOut` may leave out its last axes of size 1. On the
     310P, the last axis must hold at least 32 bytes. The 310B has no kernel.
     """
-    if call.chip.family is Family.ASCEND310B:
-        raise AclnnError(Status.ACLNN_ERR_INNER_FIND_KERNEL_ERROR, f"{call.chip.name} has no kernel for this operator")
-    checks.require_supported(call, FLOATS, x, gamma)
+    checks.require_kernel(call, _NORMALISED, "a 310P, a 910A or a later chip")
+    checks.require_supported(call, _NORMALISED, x, gamma)
     if gamma.dtype is not DType.FLOAT or call.chip.is_before_a2:
         checks.require_same_dtype(gamma, "x", x.dtype)
     checks.require_same_dtype(y, "x", x.dtype)
@@ -46,8 +39,8 @@ def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Oper
     _require_row(x, gamma)
     if gamma.is_empty:
         raise checks.tiling_failed(f"gamma has shape {list(gamma.shape)}, but must not be empty")
-    if y.shape != x.shape:
-        raise checks.tiling_failed(f"yOut has shape {list(y.shape)}, but must have shape {list(x.shape)}")
+    with checks.during_tiling():
+        checks.require_shape(y, x.shape)
     if x.is_empty:
         return
     shape = statistic_shape(x, gamma.rank)

@@ -1,13 +1,9 @@
 """aclnnSoftmax, aclnnLogSoftmax and aclnnSoftmaxCrossEntropyWithLogits."""
 
-from aclnn.core.chips import ByChip
 from aclnn.ir.formulas import exp, log
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
-from aclnn.ops.norm.rows import FLOATS
+from aclnn.ops import Composer, Operand, Step, checks, operator, step_failed
+from aclnn.ops.reduction.axes import read_with_an_axis
+from aclnn.ops.terms import SHORT_FLOATS, ByChip
 
 _SCORES = ByChip("FLOAT FLOAT16 DOUBLE", from_a2="BF16")
 _PARAMS = "(Tensor self, int64_t dim = -1, out Tensor out)"
@@ -22,7 +18,7 @@ def softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     if x.is_empty:
         return
     axis = _checked_axis(call, x, dim, out)
-    scores = call.read(x).reshape(x.shape or (1,))
+    scores = read_with_an_axis(call, x)
     weights = exp(scores - scores.max(axis))
     call.write(out, weights * (1 / weights.sum(axis)), x.dtype)
 
@@ -33,7 +29,7 @@ def log_softmax(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     axis = _checked_axis(call, x, dim, out)
     if x.is_empty:
         return
-    scores = call.read(x, out.dtype).reshape(x.shape or (1,))
+    scores = read_with_an_axis(call, x, out.dtype)
     shifted = scores - scores.max(axis)
     call.write(out, shifted - log(exp(shifted).sum(axis)), out.dtype)
 
@@ -49,12 +45,12 @@ def _checked_axis(call: Composer, x: Operand, dim: int, out: Operand) -> int:
 @operator(
     "SoftmaxCrossEntropyWithLogits(Tensor features, mut Tensor labels, out Tensor loss, out Tensor backprop)",
     "nn/softmax_cross_entropy_with_logits",
-    FLOATS,
+    SHORT_FLOATS,
     results=lambda features, labels: [(features.dtype, features.shape[:1]), (features.dtype, features.shape)],
 )
 def cross_entropy(call: Composer, features: Operand, labels: Operand, loss: Operand, backprop: Operand) -> None:
     """For each row, `-sum(labels * log(softmax(features)))`; and `softmax(features) - labels`."""
-    checks.require_supported(call, FLOATS, features, labels)
+    checks.require_supported(call, SHORT_FLOATS, features, labels)
     for result in (loss, backprop):
         checks.require_same_dtype(result, "features", features.dtype)
     checks.require_rank_at_most(call, checks.MOST_AXES, loss, backprop)

@@ -2,13 +2,9 @@
 
 from collections.abc import Sequence
 
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
 from aclnn.ir.array import Array, full
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
+from aclnn.ops import Composer, Operand, Step, checks
+from aclnn.ops.terms import DType, Shape
 
 Axes = tuple[int, ...]
 

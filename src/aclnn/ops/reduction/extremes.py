@@ -1,24 +1,16 @@
 """The largest and the smallest elements, and their places. NaN counts as both."""
 
-from aclnn.core.chips import ByChip, Family
-from aclnn.core.dtype_groups import NUMBERS
-from aclnn.core.dtypes import DType, is_integer
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, is_nan, where
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks, promotion
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Operand, Step, checks, invalid, operator, promotion, step_failed
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
+from aclnn.ops.terms import INDICES, NUMBERS, ByChip, DType, Family, is_integer
 
 _ORDERED = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 _FOR_ARG_MAX = ByChip(NUMBERS, from_a2="BF16", on_310b="BF16", on_950="UINT16")
 _FOR_ARG_MIN = ByChip(NUMBERS, from_a2="BF16", on_310b="BF16")
 _WITH_PLACES = ByChip("FLOAT FLOAT16 INT64 BOOL", from_a2="BF16", on_950="INT32")
-_PLACES = ByChip("INT32 INT64")
 
 
 def _require_elements_along(x: Operand, axes: Axes) -> None:
@@ -48,7 +40,7 @@ def _first_place(values: Array, extreme: Array, axis: int) -> Array:
 def _place_dtype(call: Composer, out: Operand) -> DType:
     """What the kernel gives. Before the 950, a Cast turns that into any dtype."""
     if call.chip.is_950:
-        checks.require_supported(call, _PLACES, out)
+        checks.require_supported(call, INDICES, out)
     return out.dtype if call.chip.is_950 else DType.INT32
 
 
@@ -88,7 +80,7 @@ def _declare(name: str, op: Op, word: str) -> None:
     @operator(
         f"{name}Dim(Tensor self, int64_t dim, bool keepdim = false, out Tensor out, out Tensor indices)",
         f"math/{name.lower()}_dim",
-        {"self out": _WITH_PLACES, "indices": _PLACES},
+        {"self out": _WITH_PLACES, "indices": INDICES},
         results=lambda x, dim, keep: [(dtype, reduced_shape(x, [dim], keep)) for dtype in (x.dtype, DType.INT64)],
         step=Step(f"Arg{name}WithValue"),
         doc=f"The {word} element along `dim`, and the index at which it first stands.\n\n"
@@ -117,7 +109,7 @@ _declare("Min", Op.MINIMUM, "smallest")
 @operator(
     "ArgMax(Tensor self, int64_t dim, bool keepdim = false, out Tensor out)",
     "math/argmax",
-    {"self": _FOR_ARG_MAX, "out": _PLACES},
+    {"self": _FOR_ARG_MAX, "out": INDICES},
     results=lambda x, dim, keep: [(DType.INT64, reduced_shape(x, [dim], keep))],
     step=Step("ArgMaxV2"),
 )
@@ -135,14 +127,14 @@ def arg_max(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> N
 @operator(
     "ArgMin(Tensor self, int64_t dim, bool keepdim = false, out Tensor out)",
     "math/argmin",
-    {"self": _FOR_ARG_MIN, "out": _PLACES},
+    {"self": _FOR_ARG_MIN, "out": INDICES},
     results=arg_max.results,
 )
 def arg_min(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> None:
     """The index of the first smallest element along `dim`, or of the first NaN."""
     axis = checks.axis_of("dim", dim, x)
     checks.require_supported(call, _FOR_ARG_MIN, x)
-    checks.require_supported(call, _PLACES, out)
+    checks.require_supported(call, INDICES, out)
     checks.require_plain_format(x, out)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
     _require_elements_along(x, (axis,))

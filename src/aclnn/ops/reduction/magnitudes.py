@@ -2,24 +2,15 @@
 
 import math
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, INTEGRAL, WIDE_UNSIGNED
-from aclnn.core.dtypes import DType, log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.status import unsupported
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import exp, log, sqrt, where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks, promotion
-from aclnn.ops.declaration import Results, operator
+from aclnn.ops import Composer, Operand, Results, Step, checks, operator, promotion, unsupported
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
+from aclnn.ops.terms import COMPLEX, INTEGRAL, SHORT_FLOATS, WIDE_UNSIGNED, ByChip, DType, Scalar, log_name
 
 _CAST_TO_FLOAT = f"DOUBLE {INTEGRAL} {WIDE_UNSIGNED} {COMPLEX}"
 _MEASURED = ByChip(f"FLOAT FLOAT16 BF16 {_CAST_TO_FLOAT}", not_on_950=_CAST_TO_FLOAT)
 _EXPONENTS = ByChip(f"FLOAT FLOAT16 {INTEGRAL}", from_a2="BF16")
-_FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")
 
 
 def _results(x: Operand, dims: Axes, keep: bool) -> Results:
@@ -55,8 +46,8 @@ def norm(call: Composer, x: Operand, p: Scalar, dims: Axes, keep: bool, out: Ope
     order = p.value.real
     if not call.chip.is_950 and 2**31 - 64 <= abs(order) <= 2**31 + 128:  # as a FLOAT, how these chips spell infinity
         order *= math.inf
-    has_kernel = x.dtype in _FLOATS[call.chip] and out.dtype in (x.dtype, DType.FLOAT) and not call.chip.is_before_a2
-    cast = None if has_kernel or call.chip.is_950 else DType.FLOAT
+    suits_kernel = x.dtype in SHORT_FLOATS[call.chip] and out.dtype in (x.dtype, DType.FLOAT)
+    cast = None if call.chip.is_950 or (suits_kernel and not call.chip.is_before_a2) else DType.FLOAT
     result = _vector_norm(read_with_an_axis(call, x, cast), order, axes)
     for name in ("LpNormReduceV2", "LpNormUpdateV2") if call.chip.is_before_a2 else ("LpNormV2",):
         result = call.step(Step(name), result, cast or out.dtype)
@@ -79,14 +70,14 @@ def _vector_norm(values: Array, p: float, axes: Axes) -> Array:
 @operator(
     "LogSumExp(Tensor self, IntArray dim = [], bool keepDim = false, out Tensor out)",
     "math/logsumexp",
-    {"self": _EXPONENTS, "out": _FLOATS},
+    {"self": _EXPONENTS, "out": SHORT_FLOATS},
     results=_results,
     step=Step("ReduceLogSumExp"),
 )
 def log_sum_exp(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -> None:
     """The logarithm of the sum of exponentials along `dim`, or of all elements if that is empty."""
     checks.require_supported(call, _EXPONENTS, x)
-    checks.require_supported(call, _FLOATS, out)
+    checks.require_supported(call, SHORT_FLOATS, out)
     axes = reduced_axes("dim", dims, x)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     checks.require_shape(out, reduced_shape(x, dims, keep))

@@ -1,21 +1,13 @@
 """aclnnCumsum and aclnnCumprod."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
-from aclnn.core.dtypes import DType, Kind
-from aclnn.core.scalar import Scalar
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Core, Operand, Step, checks, operator
 from aclnn.ops.reduction.axes import read_with_an_axis
+from aclnn.ops.terms import COMPLEX, INDICES, NUMBERS, WIDE_UNSIGNED, ByChip, DType, Kind, Scalar
 
 _SUMS = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")
 _FACTORS = ByChip(f"{NUMBERS} BF16 {WIDE_UNSIGNED}")
-_AXIS = ByChip("INT32 INT64")
-_TAKES = {"input": _FACTORS, "dim": _AXIS}
+_TAKES = {"input": _FACTORS, "dim": INDICES}
 _PRODUCTS = Step("Cumprod", Core.AICPU)
 
 # A running total rounds once for every element before it, so FLOAT would drift on a long axis.
@@ -47,7 +39,7 @@ def cumprod(call: Composer, x: Operand, dim: Scalar, dtype: DType, out: Operand)
     DT_UNDEFINED stands for the dtype of `out`. Every chip runs it on the AI CPU, so FLOAT16 does not saturate.
     """
     checks.require_supported(call, _FACTORS, x, out)
-    checks.require_dtype_in(call, "dim", dim.dtype, _AXIS)
+    checks.require_dtype_in(call, "dim", dim.dtype, INDICES)
     _scan(call, Op.MULTIPLY, x, dim.value, out.dtype if dtype is DType.DT_UNDEFINED else dtype, out)
 
 

@@ -4,19 +4,12 @@ import math
 from collections import deque
 from functools import reduce
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS
-from aclnn.core.dtypes import DType, log_name
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import from_parts
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks, promotion
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Operand, Step, checks, invalid, operator, promotion, step_failed
 from aclnn.ops.reduction.axes import Axes, fill, reduced_axes, reduced_shape
+from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType, log_name
 
 _SUMMED = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")
 _AVERAGED = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")

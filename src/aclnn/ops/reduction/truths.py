@@ -1,15 +1,9 @@
 """aclnnAll and aclnnAny."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import NUMBERS
-from aclnn.core.dtypes import DType
 from aclnn.ir.graph import Op
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator
+from aclnn.ops import Composer, Operand, Results, Step, checks, operator
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
+from aclnn.ops.terms import NUMBERS, ByChip, DType
 
 _TAKES = {"self": ByChip(f"{NUMBERS} BOOL", from_a2="BF16"), "out": ByChip("BOOL UINT8")}
 _PARAMS = "(Tensor self, IntArray dim = [], bool keepdim = false, out Tensor out)"

@@ -2,15 +2,11 @@
 
 import math
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import INTEGERS
-from aclnn.core.dtypes import DType
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import exp, expm1, maximum, where
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
+from aclnn.ops import Step, checks, invalid
 from aclnn.ops.promotion import is_floating
+from aclnn.ops.terms import INTEGERS, ByChip, DType
 from aclnn.ops.unary import real_math
 from aclnn.ops.unary.family import any_rank, castable, plain_format, real_scalars, same_dtype, same_format, unary
 from aclnn.ops.unary.job import FLOATS, REALS, Domain, Job, with_bf16

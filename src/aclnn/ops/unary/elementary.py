@@ -3,26 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import INTEGRAL
-from aclnn.core.dtypes import DType
 from aclnn.ir import formulas as f
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.promotion import is_complex, is_integral
+from aclnn.ops import Step, checks
+from aclnn.ops.promotion import floated, is_complex, is_integral
+from aclnn.ops.terms import INTEGRAL, ByChip, DType
 from aclnn.ops.unary import complex_math as c
 from aclnn.ops.unary import real_math as r
 from aclnn.ops.unary.family import Kernel, Rule, castable, plain_format, same_dtype, same_format, unary
 from aclnn.ops.unary.job import FLOATS, INEXACT, REALS, Domain, Formula, Job
 
 
-def _promoted(dtype: DType) -> DType:
-    return DType.FLOAT if is_integral(dtype) else dtype
-
-
 def _promoting(names: str, integers: str = INTEGRAL) -> Domain:
     takes = ByChip(f"{names} {integers}", from_a2="BF16")
-    return Domain(takes, _promoted, in_place=ByChip(names, from_a2="BF16"))
+    return Domain(takes, floated, in_place=ByChip(names, from_a2="BF16"))
 
 
 def _listing(names: str, more_outs: str = "") -> Domain:
@@ -36,7 +29,7 @@ def _integers_to_float(job: Job) -> DType | None:
 
 
 def _all_promoted(job: Job) -> DType:
-    return _promoted(job.x.dtype)
+    return floated(job.x.dtype)
 
 
 def _integers_to_output(job: Job) -> DType:
@@ -65,7 +58,7 @@ def _kernel(step: str | Step, formula: Formula, cast: Callable[[Job], DType | No
 
 def _log(formula: Formula, on_complex: Formula) -> Kernel:
     """This kernel reads integers itself."""
-    return _kernel("Log", lambda x: _either(formula, on_complex)(x.to(_promoted(x.dtype))), lambda job: None)
+    return _kernel("Log", lambda x: _either(formula, on_complex)(x.to(floated(x.dtype))), lambda job: None)
 
 
 def _plain_format_on_950(job: Job) -> None:

@@ -3,18 +3,11 @@
 import math
 from operator import invert, neg
 
-from aclnn.core.chips import ByChip, Family
-from aclnn.core.dtype_groups import INTEGERS, INTEGRAL, WIDE_UNSIGNED
-from aclnn.core.dtypes import COMPLEX_PART, DType, log_name
-from aclnn.core.status import unsupported
 from aclnn.ir import formulas
 from aclnn.ir.array import Array, full
-from aclnn.level0.composer import Composer, require_copyable
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
-from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops import Composer, Operand, Step, checks, operator, require_copyable, unsupported
 from aclnn.ops.promotion import is_complex, is_floating
+from aclnn.ops.terms import COMPLEX_PART, INTEGERS, INTEGRAL, WIDE_UNSIGNED, ByChip, DType, Family, log_name
 from aclnn.ops.unary.complex_math import complex_abs, complex_sign
 from aclnn.ops.unary.family import any_rank, castable, plain_format, same_dtype, same_format, unary
 from aclnn.ops.unary.job import FLOATS, INEXACT, REALS, Domain, Job, with_bf16

@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from aclnn.core.dtypes import DType
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, declare_in_place, operator
+from aclnn.ops import Composer, Operand, Results, checks, declare_in_place, operator
 from aclnn.ops.promotion import require_result_fits, require_scalar_fits
+from aclnn.ops.terms import DType
 from aclnn.ops.unary.job import Domain, Job
 
 Kernel = Callable[[Job], Array | None]  # None where there is nothing to do

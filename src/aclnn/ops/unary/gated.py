@@ -3,30 +3,21 @@
 import math
 from collections.abc import Callable
 
-from aclnn.core.chips import ByChip, Family
-from aclnn.core.spec import Shape
-from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.ir.array import Array
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import Operator, Results, operator
+from aclnn.ops import Composer, Operand, Operator, Results, Step, checks, invalid, operator, step_failed
+from aclnn.ops.terms import SHORT_FLOATS, ByChip, Family, Shape, resized
 from aclnn.ops.unary.job import FLOATS
 from aclnn.ops.unary.real_math import gelu_by_erf, gelu_by_tanh, silu
 
 _VALUES = ByChip("", on_310p=FLOATS, from_a2=f"{FLOATS} BF16")
-_CHECKED_BY_HOST = ByChip(FLOATS, from_a2="BF16")
 _BLOCK_BYTES_310P = 64
 
 
 def _axis_and_halved_shape(x: Operand, dim: int) -> tuple[int, Shape]:
-    if x.rank == 0:
-        raise invalid(f"{x.name} has no axes, but needs one to be halved along")
-    axis = checks.axis_of("dim", dim, x)
+    axis = checks.real_axis_of("dim", dim, x)
     if x.shape[axis] % 2:
         raise invalid(f"{x.name} has shape {list(x.shape)}, but its size along dim {dim} must be even")
-    return axis, (*x.shape[:axis], x.shape[axis] // 2, *x.shape[axis + 1 :])
+    return axis, resized(x.shape, axis, x.shape[axis] // 2)
 
 
 def _halved(x: Operand, dim: int, count: int) -> Results:
@@ -50,8 +41,7 @@ def swi_glu(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     The 310B and 910A have no kernel. On the 310P, `x` must not be empty, and each half from `dim` on is a multiple of
     64 bytes.
     """
-    if not _VALUES[call.chip]:
-        raise AclnnError(Status.ACLNN_ERR_INNER_FIND_KERNEL_ERROR, f"{call.chip.name} has no kernel for this operator")
+    checks.require_kernel(call, _VALUES, "a 310P, or an A2 or later")
     checks.require_one_dtype(call, _VALUES, x, out)
     # This entry point is generated, so only the kernel's tiling looks at shapes.
     with checks.during_tiling():
@@ -87,7 +77,7 @@ def ge_glu_v3(
     `activateLeft` picks the first half for the GELU. `approximate` is 0 for the exact one, and 1 for the tanh
     approximation. The 310B and 910A have no kernel.
     """
-    checks.require_supported(call, _CHECKED_BY_HOST, x, out, out_gelu)
+    checks.require_supported(call, SHORT_FLOATS, x, out, out_gelu)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     axis, shape = _axis_and_halved_shape(x, dim)
     for result in (out, out_gelu):

@@ -3,14 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType, log_name
-from aclnn.core.scalar import Scalar
-from aclnn.core.status import AclnnError, Status
 from aclnn.ir.array import Array, full
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step, step_failed
+from aclnn.ops import AclnnError, Composer, Core, Operand, Status, Step, step_failed
+from aclnn.ops.terms import ByChip, DType, Scalar, log_name
 
 FLOATS = "FLOAT FLOAT16"
 REALS = f"{FLOATS} DOUBLE"

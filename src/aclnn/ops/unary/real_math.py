@@ -2,9 +2,9 @@
 
 import math
 
-from aclnn.core.dtypes import DType
 from aclnn.ir.array import Array, ArrayOrNumber
 from aclnn.ir.formulas import atan2, exp, expm1, log, log1p, maximum, minimum, normal_cdf, sqrt, where
+from aclnn.ops.terms import DType
 
 
 def clamp(x: Array, lowest: ArrayOrNumber, highest: ArrayOrNumber) -> Array:
