@@ -42,11 +42,11 @@ def _against_repeats(
     return Finding(name, value, f"at most {most:g}x a repeat", new <= most * repeat)
 
 
-def _attention(keys: int, cache: Any) -> _Call:
+def _attention(cache: Any, keys: int, mask: Any = None, lengths: list[int] | None = None) -> _Call:
     """One decoded token: 8 heads of 64."""
     query, held = cache[:, :, :1], [cache[:, :, :keys]]
     options = 8, 0.125, 2**31 - 1, 2**31 - 1, "BNSD", 0, 0, 0, 0, 0, False, 0, 0
-    return "FusedInferAttentionScoreV2", query, held, held, *[None] * 21, *options
+    return "FusedInferAttentionScoreV2", query, held, held, None, mask, None, lengths, *[None] * 17, *options
 
 
 def changing_numbers() -> Iterator[Finding]:
@@ -60,8 +60,16 @@ def changing_numbers() -> Iterator[Finding]:
     yield _against_repeats("Muls with a new offset", at_offset, 2000, 2)
     yield _against_repeats("Muls with a new length", lambda n: ("Muls", storage[: n + 2], 1.5), 500, 3)
     with aclnn.soc("A2"):
-        cache = np.ones((1, 8, 600, 64), np.float16)
-        yield _against_repeats("Attention with a new key length", lambda n: _attention(n + 17, cache), 60, 3)
+        cache, batch = (np.ones((size, 8, 600, 64), np.float16) for size in (1, 4))
+        mask = np.zeros((1, 600), bool)
+        tokens: dict[str, Callable[[int], _Call]] = {
+            "a new key length": lambda n: _attention(cache, n + 17),
+            "a growing mask": lambda n: _attention(cache, n + 17, mask[:, : n + 17].copy()),
+            "a new actual length": lambda n: _attention(cache, 600, None, [n + 17]),
+            "new actual lengths for 4 batches": lambda n: _attention(batch, 600, None, [n + 17, n + 3, n + 40, n + 9]),
+        }
+        for what, token in tokens.items():
+            yield _against_repeats(f"Attention with {what}", token, 60, 3)
     shapes = list(itertools.product(range(2, 42), range(2, 52), range(10)))
 
     def distinct(n: int) -> _Call:

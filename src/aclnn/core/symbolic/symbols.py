@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import wraps
+from numbers import Number
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from aclnn.core.symbolic.polynomials import Polynomial
@@ -93,8 +94,8 @@ def _add_operator(name: str, *, is_reflected: bool = False) -> None:
     def method(self: Symbol, other: Any) -> Any:
         if type(other) is Symbol or type(other) in _NUMBERS:
             return self.tape.apply(function, *((other, self) if is_reflected else (self, other)))
-        if other is None or type(other) in (tuple, list, str):  # a repetition goes on to ask for our index
-            return NotImplemented
+        if not (isinstance(other, Number | bytes | bytearray) or hasattr(other, "__array__")):
+            return NotImplemented  # `other` is asked next: an `Array` takes us whole, and a repetition pins us
         return function(other, self.pinned()) if is_reflected else function(self.pinned(), other)
 
     setattr(Symbol, f"__{'r' * is_reflected}{name}__", method)

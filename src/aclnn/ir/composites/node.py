@@ -9,11 +9,13 @@ from aclnn.core.spec import Shape
 from aclnn.ir import graph
 from aclnn.ir.array import Array
 
+Kinds = Sequence[tuple[DType, Shape]]
+
 
 class Composite:
     """A frozen dataclass of operands and attributes, which its operator has checked."""
 
-    def kinds(self) -> Sequence[tuple[DType, Shape]]:
+    def kinds(self) -> Kinds:
         """Of each result."""
         raise NotImplementedError
 

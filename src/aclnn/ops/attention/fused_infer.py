@@ -1,5 +1,6 @@
 """aclnnFusedInferAttentionScoreV2, without quantisation."""
 
+import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -7,13 +8,15 @@ from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, dtypes
 from aclnn.core.status import AclnnError, Status, invalid, unsupported
 from aclnn.ir.array import Array
+from aclnn.ir.composites.attention import Attention
+from aclnn.ir.composites.attention_scores import Band, Scores, largest
+from aclnn.ir.formulas import log, where
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Step
 from aclnn.ops import checks
 from aclnn.ops.attention import masks
 from aclnn.ops.attention.layouts import LAYOUTS, Sizes, grouped, sizes_of
-from aclnn.ops.attention.softmax_attention import Attention, Band
 from aclnn.ops.declaration import Results, operator
 
 _VALUES = ByChip("", from_a2="FLOAT16 BF16", not_on_950="FLOAT16 BF16")
@@ -100,11 +103,12 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
         attention = _attention(call, given, query, key_heads)
     _require_implemented(given)
 
-    for block in attention.blocks():
-        for target, layout, values in zip((out, lse), (out_layout, "BNSD"), attention.of(block), strict=True):
-            if target is not None:
-                part = block.of(grouped(Array(target.node), layout, query.heads, key_heads))
-                call.write_part(target, part, values)
+    result, *statistics = attention.results()
+    call.write_part(out, grouped(Array(out.node), out_layout, query.heads, key_heads), result)
+    if lse is not None:
+        peak, total = statistics
+        logarithm = where(total.equals(0), math.inf, peak + log(total))
+        call.write_part(lse, grouped(Array(lse.node), "BNSD", query.heads, key_heads), logarithm)
 
 
 def _check_dtypes(call: Composer, given: SimpleNamespace) -> None:
@@ -201,7 +205,7 @@ def _attention(call: Composer, given: SimpleNamespace, query: Sizes, key_heads: 
     query_lengths: tuple[int, ...] = (query.length,)
     band, mode = Band(), given.sparseMode
     if query.length == 1:
-        mask = masks.decoding_mask(call, given.attenMask, mode, query, max(key_lengths))
+        mask = masks.decoding_mask(call, given.attenMask, mode, query, largest(key_lengths))
     else:
         query_lengths = masks.lengths_of(
             "actualSeqLengthsOptional", given.actualSeqLengths, query.batches, query_lengths
@@ -210,12 +214,11 @@ def _attention(call: Composer, given: SimpleNamespace, query: Sizes, key_heads: 
         if given.attenMask is not None:
             band = masks.band_of(mode, given.preTokens, given.nextTokens, min(query_lengths), max(room))
     keys, values = (
-        [grouped(call.read(x), layout, key_heads, key_heads) for x in members] for members in (given.key, given.value)
+        tuple(grouped(call.view(x), layout, key_heads, key_heads) for x in xs) for xs in (given.key, given.value)
     )
-    return Attention(
-        query=grouped(call.read(given.query), layout, query.heads, key_heads),
+    scores = Scores(
+        query=grouped(call.view(given.query), layout, query.heads, key_heads),
         keys=keys,
-        values=values,
         scale=given.scaleValue,
         shift=given.pseShift and masks.shift_of(call, given.pseShift, query, key_heads, max(room)),
         mask=mask,
@@ -224,3 +227,4 @@ def _attention(call: Composer, given: SimpleNamespace, query: Sizes, key_heads: 
         key_lengths=key_lengths,
         zeroes_masked_rows=given.innerPrecise >= 2,
     )
+    return Attention(scores, values, given.softmaxLseFlag)

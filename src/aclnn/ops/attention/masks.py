@@ -5,11 +5,11 @@ from enum import IntEnum
 from aclnn.core.dtypes import DType
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
+from aclnn.ir.composites.attention_scores import Band
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 from aclnn.ops.attention.layouts import Sizes
-from aclnn.ops.attention.softmax_attention import Band
 
 _TRIANGLE = (2048, 2048)
 

@@ -7,15 +7,16 @@ from aclnn.core.chips import ByChip, Chip, Family
 from aclnn.core.dtypes import DType, dtypes, log_name
 from aclnn.core.spec import CHANNELS_FIRST, Format, Shape
 from aclnn.core.status import AclnnError, Status, invalid, unsupported
+from aclnn.ir.composites.convolution import Convolution
+from aclnn.ir.composites.transposed_convolution import TransposedConvolution
+from aclnn.ir.windows import Window, require_manageable
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Step, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results, operator
 from aclnn.ops.image.convolution_limits import require_within_limits
-from aclnn.ops.image.correlation import correlated
-from aclnn.ops.image.transposition import transposed
-from aclnn.ops.image.windows import Window, require_values
+from aclnn.ops.image.windows import require_values
 from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, cube_dtype, cube_operands, multiplies_only_halves
 
 _BIASES = ByChip("FLOAT FLOAT16 BF16")
@@ -151,8 +152,10 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
 
     values, filters = cube_operands(call, mode, dtype, x, weight)
     values, filters = values.permute(_channels_first(x)), filters.permute(_channels_first(weight))
-    compute = transposed if is_transposed else correlated
-    result = compute(values, filters, given.groups, windows, sizes[2:])
+    kind = TransposedConvolution if is_transposed else Convolution
+    node = kind(values, filters, given.groups, tuple(windows), sizes[2:])
+    require_manageable(node.most_elements)
+    (result,) = node.results()
     if bias is not None:
         is_widened = (dtype is DType.BF16 and not chip.is_950) or (is_transposed and not chip.is_before_a2)
         result += call.read(bias, None if is_widened else dtype).reshape((*result.shape[1:3], *(1,) * rank))

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from aclnn.core.chips import Chip, Family
 from aclnn.core.spec import Shape
 from aclnn.core.status import AclnnError, Status
+from aclnn.ir.windows import Window
 from aclnn.ops import checks
-from aclnn.ops.image.windows import Window
 
 _MILLION = 1_000_000
 

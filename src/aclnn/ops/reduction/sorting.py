@@ -5,8 +5,8 @@ from aclnn.core.dtype_groups import INTEGERS, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Shape, resized
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.ir import structure
-from aclnn.ir.array import Array, computed_in
+from aclnn.ir.array import Array
+from aclnn.ir.composites.sorting import Sort, TopK
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step
@@ -60,7 +60,8 @@ def argsort(call: Composer, x: Operand, dim: int, descending: bool, out: Operand
     if x.is_empty or not x.rank:
         return fill(call, out, 0)
     step = _sort_step(call.chip, length, is_stable_ascending=False)
-    call.write(out, call.step(step, _order(call.view(x), axis, descending), DType.INT32, by=x.dtype), DType.INT32)
+    _, order = Sort(call.view(x), axis, descending).results()
+    call.write(out, call.step(step, order, DType.INT32, by=x.dtype), DType.INT32)
 
 
 @operator(
@@ -99,7 +100,7 @@ def sort(
     if x.dtype is DType.BF16 and not call.chip.is_950:
         keys = call.cast(keys, DType.FLOAT, x.name)
     step = _sort_step(call.chip, length, is_stable_ascending=stable and not descending)
-    _write_first(call, step, _narrowed_on_910(call, keys), length, axis, descending, values, indices)
+    _write_both(call, step, Sort(_narrowed_on_910(call, keys), axis, descending), values, indices)
 
 
 def _length(x: Operand, axis: int) -> int:
@@ -138,7 +139,7 @@ def topk(
     checks.require_result_shape(values, shape)
     checks.require_result_shape(indices, shape)
     keys = _narrowed_on_910(call, call.view(x)) if x.size <= 32768 or k >= 8 else call.view(x)
-    _write_first(call, Step("Topk"), keys.reshape(x.shape or (1,)), k, axis, largest, values, indices)
+    _write_both(call, Step("Topk"), TopK(keys.reshape(x.shape or (1,)), axis, largest, k), values, indices)
 
 
 def _narrowed_on_910(call: Composer, keys: Array) -> Array:
@@ -146,20 +147,8 @@ def _narrowed_on_910(call: Composer, keys: Array) -> Array:
     return call.cast(keys, DType.FLOAT16, "self") if is_narrowed else keys
 
 
-def _write_first(
-    call: Composer, step: Step, keys: Array, count: int, axis: int, descending: bool, values: Operand, indices: Operand
-) -> None:
-    order = _order(keys, axis, descending).sliced(axis, 0, count)
+def _write_both(call: Composer, step: Step, node: Sort | TopK, values: Operand, indices: Operand) -> None:
     # The values go first: they leave the order in memory, where the indices find it without a second sort.
-    call.write(values, call.step(step, structure.gather(keys, axis, order)), keys.dtype)
+    keys, order = node.results()
+    call.write(values, call.step(step, keys), keys.dtype)
     call.write(indices, order, None if call.chip.is_950 else DType.INT32)
-
-
-def _order(keys: Array, axis: int, descending: bool) -> Array:
-    whole = keys.to(computed_in(keys.dtype)).moved(axis, -1)
-    rows = whole.squeezed(other for other, size in enumerate(whole.shape[:-1]) if size == 1)  # NumPy sorts 32 axes
-    if descending:  # reversing before as well as after leaves equal elements in their order
-        order = rows.shape[-1] - 1 - structure.argsort(rows.flipped(-1)).flipped(-1)
-    else:
-        order = structure.argsort(rows)
-    return order.reshape(whole.shape).moved(-1, axis)

@@ -1,5 +1,24 @@
 """Which composites the CPU takes. Whoever only asks for a program comes here too, so this loads no LLVM."""
 
-from aclnn.ir.composites.node import Offers
+from typing import NamedTuple
 
-OFFERS: Offers = {}
+from aclnn.core.dtypes import dtypes
+from aclnn.ir import views
+from aclnn.ir.composites.node import Offers, Tuning
+from aclnn.ir.composites.sorting import TopK
+
+_RANKED = dtypes("FLOAT16 BF16 FLOAT DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64")
+
+
+class TopKSettings(NamedTuple):
+    axis: int
+    descending: bool
+
+
+def _top_k(node: TopK) -> Tuning | None:
+    if node.keys.dtype not in _RANKED:
+        return None
+    return Tuning((views.in_memory(node.keys.node),), TopKSettings(node.axis, node.descending))
+
+
+OFFERS: Offers = {TopK: _top_k}

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 from aclnn.backends.cpu.schedule import Schedule
 from aclnn.backends.cpu.target import Target
+from aclnn.backends.cpu.tuned.offers import TopKSettings
+from aclnn.backends.cpu.tuned.top_k import schedule_top_k
 from aclnn.ir.kernels import TunedPass
 
-_SCHEDULERS: dict[type, Callable[[TunedPass, Target], Schedule]] = {}
+_SCHEDULERS: dict[type, Callable[[TunedPass, Target], Schedule]] = {TopKSettings: schedule_top_k}
 
 
 def schedule_tuned(tuned: TunedPass, target: Target) -> Schedule:

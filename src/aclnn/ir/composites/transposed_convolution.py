@@ -1,38 +1,65 @@
-"""The arithmetic of a transposed convolution: each element adds its multiple of the weight to a window of the result.
+"""A transposed convolution: each element adds its multiple of the weight to a window of the result.
 
 Only those products count. A correlation with inserted zeros would turn an infinity beside them into NaN.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.ir import views
 from aclnn.ir.array import Array, full
+from aclnn.ir.composites.blocks import MOST_BLOCKS
+from aclnn.ir.composites.convolution import MOST_UNROLLED_TAPS, unrolled_sum
+from aclnn.ir.composites.node import Composite, Kinds
 from aclnn.ir.formulas import iota, where
 from aclnn.ir.graph import Affine, Op
 from aclnn.ir.structure import concatenate, matmul, scatter
-from aclnn.ops.image.correlation import MOST_UNROLLED_TAPS, unrolled_sum
-from aclnn.ops.image.windows import Window, framed, require_manageable
+from aclnn.ir.windows import Window, framed
 
 _BLOCK_PRODUCTS = 1 << 21
-_MOST_BLOCKS = 64
 
 Summing = Callable[[Array], Array]
 """From products with the axes (batch, group, channel, *taps, *space) to the result."""
 
 
-def transposed(x: Array, weight: Array, groups: int, windows: Sequence[Window], lengths: Shape) -> Array:
-    """With the axes (batch, group, channel of the group, *space)."""
-    planes = x.shape[0] * groups * weight.shape[1]
-    require_manageable(planes * max(math.prod(weight.shape[2:] + x.shape[2:]), math.prod(lengths)))
-    if all(window.dilation == 1 and window.stride <= window.size for window in windows):
-        x, weight, summing = _by_phases(x, weight, windows, lengths)
-    else:
-        summing = _by_places(windows, x.shape[2:], lengths)
-    filters = weight.split(0, (1, groups, weight.shape[0] // groups))
-    return _in_blocks(x.split(1, filters.shape[1:3]), filters, summing, _MOST_BLOCKS)
+@dataclass(frozen=True, eq=False)
+class TransposedConvolution(Composite):
+    """Its result has the axes (batch, group, channel of the group, *lengths). Neither operand is empty."""
+
+    x: Array
+    weight: Array
+    groups: int
+    windows: tuple[Window, ...]
+    lengths: Shape
+
+    def kinds(self) -> Kinds:
+        return [(self.x.dtype, (self.x.shape[0], self.groups, self.weight.shape[1], *self.lengths))]
+
+    @property
+    def most_elements(self) -> int:
+        """In any array of the lowering."""
+        (batches, channels, *space), outputs = self.x.shape, self.groups * self.weight.shape[1]
+        if not _has_phases(self.windows):
+            return batches * outputs * max(math.prod((*self.weight.shape[2:], *space)), math.prod(self.lengths))
+        axes = zip(self.windows, self.lengths, space, strict=True)
+        plane = math.prod(2 * w.size * max(size, (length + w.size) // w.stride + 2) for w, length, size in axes)
+        return max(batches * max(channels, outputs) * plane, self.weight.size << len(space))
+
+    def lowered(self) -> list[Array]:
+        x, weight = self.x, self.weight
+        if _has_phases(self.windows):
+            x, weight, summing = _by_phases(x, weight, self.windows, self.lengths)
+        else:
+            summing = by_places(self.windows, x.shape[2:], self.lengths)
+        filters = weight.split(0, (1, self.groups, weight.shape[0] // self.groups))
+        return [_in_blocks(x.split(1, filters.shape[1:3]), filters, summing, MOST_BLOCKS)]
+
+
+def _has_phases(windows: Sequence[Window]) -> bool:
+    return all(window.dilation == 1 and window.stride <= window.size for window in windows)
 
 
 def _in_blocks(x: Array, filters: Array, summing: Summing, most_blocks: int) -> Array:
@@ -49,7 +76,7 @@ def _in_blocks(x: Array, filters: Array, summing: Summing, most_blocks: int) -> 
     return summing(matmul(rows, x.reshape((*x.shape[:3], math.prod(space)))).reshape(planes + taps + space))
 
 
-def _by_places(windows: Sequence[Window], space: Shape, lengths: Shape) -> Summing:
+def by_places(windows: Sequence[Window], space: Shape, lengths: Shape) -> Summing:
     """Each product is added to its place in the flat result. Those that padding cuts off go to one beyond the end."""
     shape, size = (*(window.size for window in windows), *space), math.prod(lengths)
     flat, is_inside = full((), 0, DType.INT64), full((), True, DType.BOOL)

@@ -1,0 +1,80 @@
+"""Convolutions. Images are (batch, channel, *space), and weights (channel, channel of its group, *taps)."""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+
+from aclnn.core.spec import Shape
+from aclnn.ir.array import Array
+from aclnn.ir.composites.blocks import MOST_BLOCKS, Span, spans
+from aclnn.ir.composites.node import Composite, Kinds
+from aclnn.ir.structure import concatenate, contract
+from aclnn.ir.windows import Window, slide
+
+MOST_UNROLLED_TAPS = 49
+_BLOCK_ELEMENTS = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Composite):
+    """Its result has the axes (batch, group, channel of the group, *lengths). Neither operand is empty."""
+
+    x: Array
+    weight: Array
+    groups: int
+    windows: tuple[Window, ...]
+    lengths: Shape
+
+    def kinds(self) -> Kinds:
+        return [(self.x.dtype, (self.x.shape[0], self.groups, self.weight.shape[0] // self.groups, *self.lengths))]
+
+    @property
+    def most_elements(self) -> int:
+        """In any array of the lowering."""
+        channels = max(self.x.shape[1], self.weight.shape[0])
+        return self.x.shape[0] * channels * patch_elements(self.x, self.windows, self.lengths)
+
+    def lowered(self) -> list[Array]:
+        rank, (outputs, channels, *taps) = len(self.windows), self.weight.shape
+        patches = patches_of(self.x, self.groups, self.windows, self.lengths)
+        filters = self.weight.reshape((1, self.groups, outputs // self.groups, *(1,) * rank, channels, *taps))
+        summed = range(-1 - rank, 0)
+        if channels == 1 and math.prod(taps) <= MOST_UNROLLED_TAPS:
+            # A depthwise kernel is too short for a sum to fill a vector, so the vectors run along the image instead.
+            return [unrolled_sum(summed, patches, filters).squeezed(summed)]
+        axis, cuts = blocks_of(patches)
+        blocks = [contract(patches.sliced(axis, *cut), filters, summed) for cut in cuts]
+        return [concatenate(blocks, axis).squeezed(summed)]
+
+
+def patches_of(x: Array, groups: int, windows: tuple[Window, ...], counts: Shape) -> Array:
+    """With the axes (batch, group, 1, *counts, channel of the group, *taps)."""
+    after_space = 1 + len(windows)
+    patches = slide(x, 2, windows, counts).moved(1, after_space)
+    return patches.split(after_space, (groups, x.shape[1] // groups)).moved(after_space, 1).unsqueezed(2)
+
+
+def patch_elements(x: Array, windows: tuple[Window, ...], counts: Shape) -> int:
+    """For one channel of one image: at least as many as its patches have, and as it has itself when padded."""
+    axes = zip(x.shape[2:], windows, counts, strict=True)
+    return math.prod(max(count * w.size, length + w.before + w.after) for length, w, count in axes)
+
+
+def blocks_of(patches: Array) -> tuple[int, list[Span]]:
+    """A large product copies its patches out, which takes many times the input's memory if done at once."""
+    if patches.size <= _BLOCK_ELEMENTS:
+        return 0, spans(patches.shape[0], 1)
+    axis = 0 if patches.shape[0] >= patches.shape[3] else 3  # the batch, or the first axis of space
+    return axis, spans(patches.shape[axis], min(-(-patches.size // _BLOCK_ELEMENTS), MOST_BLOCKS))
+
+
+def unrolled_sum(axes: range, *factors: Array) -> Array:
+    """Of their product, with a term for each place along `axes`, which keep size 1."""
+    terms = []
+    for place in product(*(range(factors[0].shape[axis]) for axis in axes)):
+        parts = list(factors)
+        for axis, index in zip(axes, place, strict=True):
+            parts = [part.sliced(axis, index, index + 1) for part in parts]
+        terms.append(reduce(Array.__mul__, parts))
+    return reduce(Array.__add__, terms)
