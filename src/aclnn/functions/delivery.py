@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.spec import Shape, Spec
+from aclnn.core.status import Status
 from aclnn.core.tensor import Tensor, make_tensor, note_torch_write
 from aclnn.functions.exchange import as_tensor, is_torch
 from aclnn.functions.results import Allocator
 from aclnn.observers.sanitizing import busy, check_array_call
+from aclnn.plans.faults import NoRoom
 from aclnn.plans.gpu import GpuRun
-from aclnn.plans.launch import Launch
+from aclnn.plans.launch import Allocate, Launch
 from aclnn.plans.plan import Plan
 
 
@@ -31,48 +33,44 @@ def deliver(plan: Plan, delivery: Delivery, addresses: list[int], given: Sequenc
     for slot, allocate in fresh:
         spec = plan.specs[slot]
         try:
-            results[slot], address = (None, 0) if slot == plan.shrinking_slot else allocate(spec.shape)
+            results[slot], address = (None, 0) if slot in plan.shrinking else allocate(spec.shape)
         except (MemoryError, ValueError):
-            raise _no_memory(plan, slot) from None
+            raise _no_memory(plan, slot, spec.shape) from None
         if slot not in plan.written_slots:
             (gpu or plan).clear(address, spec.byte_reach[1])  # a card leaves it unwritten
         addresses.insert(slot, address)
     if busy:
         check_array_call(plan, addresses, list(results))
     launch = Launch(plan, addresses, gpu)
-    if plan.shrinking_slot in results:
-        _run_shrinking(launch, dict(fresh), results)
-    else:
-        launch.run(may_alias=bool(written))
+    launch.run(_allocating(plan, dict(fresh), results) if plan.shrinking else None, may_alias=bool(written))
     if is_single and fresh:
         return results[slot]
     for place in written:
         if type(given[place]) is not np.ndarray:
             _note_written(given[place])
     if is_single:
-        return _front(given[place], *launch.lengths.values()) if launch.lengths else given[place]
+        return _front(given[place], *launch.shrunk.values()) if launch.shrunk else given[place]
     return _in_order(plan, results, [given[place] for place in written])
 
 
-def _run_shrinking(launch: Launch, allocators: dict[int, Allocator], results: dict[int, Any]) -> None:
-    """The result is allocated once its length is known."""
-    slot = launch.plan.shrinking_slot
-    assert slot is not None
+def _allocating(plan: Plan, allocators: dict[int, Allocator], results: dict[int, Any]) -> Allocate:
+    """A fresh result that shrinks is allocated once its shape is known."""
 
-    def place(length: int) -> int:
-        results[slot], address = allocators[slot]((length,))
+    def allocate(slot: int, shape: Shape) -> int | None:
+        if slot not in allocators:
+            return None
+        try:
+            results[slot], address = allocators[slot](shape)
+        except (MemoryError, ValueError):
+            raise _no_memory(plan, slot, shape) from None
         return address
 
-    try:
-        launch.run(place)
-    except (MemoryError, ValueError):
-        raise _no_memory(launch.plan, slot) from None
+    return allocate
 
 
-def _no_memory(plan: Plan, slot: int) -> AclnnError:
-    spec = plan.specs[slot]
-    reason = f"{plan.name}: there is no memory for a {spec.dtype} result of shape {list(spec.shape)}."
-    return AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason)
+def _no_memory(plan: Plan, slot: int, shape: Shape) -> NoRoom:
+    reason = f"{plan.name}: there is no memory for a {plan.specs[slot].dtype} result of shape {list(shape)}."
+    return NoRoom(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason)
 
 
 def _note_written(out: Any) -> None:
@@ -85,11 +83,12 @@ def _note_written(out: Any) -> None:
         note_torch_write(out)
 
 
-def _front(out: Any, length: int) -> Any:
+def _front(out: Any, shrunk: Spec) -> Any:
+    """Of a vector."""
     if hasattr(out, "__getitem__") and not isinstance(out, bytearray):
-        return out[:length]
+        return out[: shrunk.size]
     whole = as_tensor(out, "out", is_output=True, may_copy=False)
-    return make_tensor(whole._spec._replace(shape=(length,)), whole._memory)
+    return make_tensor(whole._spec._replace(shape=shrunk.shape), whole._memory)
 
 
 def _in_order(plan: Plan, fresh: dict[int, Any], written: list[Any]) -> Any:

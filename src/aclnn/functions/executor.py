@@ -84,11 +84,11 @@ class Executor:
                 return perform(command)
             launch.require_valid()  # what is known to be wrong now is raised now
             stream.submit(command)
-            if self._plan.shrinking_slot is not None:
-                stream.synchronize()  # as on a card: the length must be known when phase 2 returns
+            if self._plan.shrinking:
+                stream.synchronize()  # as on a card: the lengths must be known when phase 2 returns
         finally:  # the fault may be an earlier launch's
-            for slot, length in launch.lengths.items():
-                self._tensors[slot]._spec = self._plan.specs[slot]._replace(shape=(length,), storage_shape=(length,))
+            for slot, spec in launch.shrunk.items():
+                self._tensors[slot]._spec = spec
 
     def _make_launch(self) -> Launch:
         plan, memories = self._plan, []

@@ -1,7 +1,7 @@
-"""Makes one kernel of a store and all that can be folded into it."""
+"""Makes one kernel of stores and all that can be folded into them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from aclnn.core.dtypes import DType
@@ -31,11 +31,21 @@ def fuse(storage: Storage, store: graph.Store, is_thin: Callable[[graph.Product]
     return _Fusion(storage, store.target.shape, is_thin).kernel(store)
 
 
+def fuse_maps(storage: Storage, stores: Sequence[graph.Store]) -> Kernel:
+    """One map for stores of one shape. It follows the first through memory."""
+    fuser = Fuser(storage, stores[0].target.shape)
+    index = fuser.everywhere()
+    made = tuple((fuser.element(target, index, writes=True), fuser.lower(value, index)) for target, value in stores)
+    return MapKernel(*fuser.numbers(), in_memory_order(fuser.nest(), made[0][0].counter), made)
+
+
 def fuse_compaction(storage: Storage, target: graph.Strided, node: graph.Compact) -> Kernel:
-    fuser = Fuser(storage, node.source.shape)
+    """Without the zeros."""
+    fuser = Fuser(storage, node.keep.shape)
     element = fuser.element(target, (Affine(),), writes=True, picked=0)
-    value, keep = (fuser.lower(each, fuser.everywhere()) for each in (node.source, node.keep))
-    return CompactKernel(*fuser.numbers(), merge_axes(fuser.nest()), element, value, keep, target.strides[0])
+    *values, keep = (fuser.lower(each, fuser.everywhere()) for each in (*node.sources, node.keep))
+    stride = target.strides[0] if target.shape[0] > 1 else 1
+    return CompactKernel(*fuser.numbers(), merge_axes(fuser.nest()), element, tuple(values), keep, stride, node.shrinks)
 
 
 def fuse_scatter(storage: Storage, target: graph.Strided, node: graph.Scatter) -> Kernel:
@@ -114,7 +124,8 @@ class _Fusion:
         return range(len(self._outer), len(self._fuser.sizes))
 
     def _map(self, target: Element, value: Expr) -> Kernel:
-        return MapKernel(*self._fuser.numbers(), in_memory_order(self._fuser.nest(), target.counter), target, value)
+        nest = in_memory_order(self._fuser.nest(), target.counter)
+        return MapKernel(*self._fuser.numbers(), nest, ((target, value),))
 
     def _reduction(self, op: graph.Op, term: Expr, target: Element, value: Expr) -> Kernel:
         fuser = self._fuser

@@ -203,10 +203,14 @@ class Product(Node):
 
 @dataclass(frozen=True, eq=False)
 class Compact(Node):
-    """The elements of `source` where `keep` holds, in row-major order. The shape is the longest it can be."""
+    """At each point where `keep` holds, in row-major order, the element of each source; and then zeros.
 
-    source: Node
+    One that `shrinks` is a whole store's value. It has no zeros, and whoever runs it is told the count of points.
+    """
+
+    sources: tuple[Node, ...]
     keep: Node
+    shrinks: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,9 @@ class Axis(NamedTuple):
 Nest = tuple[Axis, ...]
 """Loops from the outermost to the innermost."""
 
+Stores = tuple[tuple[Element, Expr], ...]
+"""Targets with their values. At one point, every load comes before any store."""
+
 
 class Access(NamedTuple):
     """All that one counter can reach. The view's offset counts from the first element of the slot."""
@@ -72,10 +75,17 @@ class GuardKernel(Kernel):
 
 @dataclass(frozen=True)
 class MapKernel(Kernel):
-    """Stores `value` at every point."""
+    """Makes the stores at every point. The loops follow the first target, which is the only one if it is packed."""
 
-    target: Element
-    value: Expr
+    stores: Stores
+
+    @property
+    def targets(self) -> tuple[Element, ...]:
+        return tuple(target for target, _ in self.stores)
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        return tuple(value for _, value in self.stores)
 
 
 @dataclass(frozen=True)
@@ -88,12 +98,13 @@ class ScatterKernel(Kernel):
 
 @dataclass(frozen=True)
 class CompactKernel(Kernel):
-    """Appends `value` to the target at every point where `keep` holds, `target_stride` elements apart."""
+    """Appends `values` to the target at every point where `keep` holds, `target_stride` elements apart."""
 
     target: Element
-    value: Expr
+    values: tuple[Expr, ...]
     keep: Expr
     target_stride: int
+    shrinks: bool  # the target's address is asked for once the points have been counted
 
 
 @dataclass(frozen=True)
@@ -121,8 +132,8 @@ class RowKernel(Kernel):
 
     inner: Nest
     folds: tuple[tuple[Op, Expr], ...]
-    stores: tuple[tuple[Element, Expr], ...]  # then made at every point of `inner`
-    row_stores: tuple[tuple[Element, Expr], ...]  # then made once
+    stores: Stores  # then made at every point of `inner`
+    row_stores: Stores  # then made once
 
 
 @dataclass(frozen=True)

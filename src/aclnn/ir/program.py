@@ -1,19 +1,26 @@
-"""Turns a call's stores into passes, and places the temporaries between them."""
+"""Turns a call's stores into passes, with temporaries between them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from aclnn.core.spec import row_major
 from aclnn.ir import fusion, graph, products, views
+from aclnn.ir.arena import placed
+from aclnn.ir.array import full
 from aclnn.ir.composites.node import Offers
 from aclnn.ir.composites.resolution import resolved
 from aclnn.ir.fuser import access_to
-from aclnn.ir.kernels import GuardKernel, LibraryCall, Pass, TunedPass
+from aclnn.ir.grouping import MOST_STORES, Needs, needs_of, related
+from aclnn.ir.kernels import CompactKernel, GuardKernel, LibraryCall, Pass, TunedPass
+from aclnn.ir.overwrites import read_too_late
 from aclnn.ir.row_fusion import fuse_rows
 
-_ALIGNMENT = 64
+Place = Callable[[int, int], int]
+"""Given a shrinking tensor's slot and the points that its compaction has counted, the address to write to."""
+
+_WRITE_BY_THEMSELVES = (graph.Pieces, graph.Scatter, graph.Compact, graph.Product, graph.Call, graph.Tuned)
 
 
 class Program(NamedTuple):
@@ -24,6 +31,12 @@ class Program(NamedTuple):
     own_slots: tuple[bytes | int, ...]
     arena_bytes: int
 
+    @property
+    def shrinking(self) -> dict[int, int]:
+        """By the number of each pass that shrinks a tensor, that tensor's slot."""
+        kernels = ((n, each) for n, each in enumerate(self.passes) if isinstance(each, CompactKernel) and each.shrinks)
+        return {number: access.slot for number, each in kernels if (access := each.accesses[each.target.counter])}
+
 
 def make_program(
     stores: Sequence[graph.Store],
@@ -33,10 +46,15 @@ def make_program(
     offers: Offers | None = None,
 ) -> Program:
     """A product for which `is_thin` becomes a kernel, and any other a library call. `offers` are the back end's."""
-    builder = _Builder(tensors, is_thin)
-    guards = tuple(fusion.fuse_guard(builder, check) for check in checks)
-    builder.add_all(resolved(stores, offers or {}))
-    return Program(guards, tuple(builder.passes), *_placed(builder.own, builder.passes, tensors))
+    stores = resolved(stores, offers or {})
+    held_back: Container[object] = ()
+    while True:
+        builder = _Builder(tensors, is_thin)
+        guards = tuple(fusion.fuse_guard(builder, check) for check in checks)
+        builder.add_holding_back(stores, held_back)
+        if not (late := read_too_late(builder.passes, tensors)):
+            return Program(guards, tuple(builder.passes), *placed(builder.own, builder.passes, tensors))
+        held_back = range(tensors) if held_back else late  # holding some back may part others that shared a kernel
 
 
 class _Builder:
@@ -61,7 +79,7 @@ class _Builder:
 
     def _new_temporary(self, like: graph.Node) -> graph.Strided:
         self.own.append(math.prod(like.shape) * max(like.dtype.bits, 8) // 8)
-        return graph.Strided(like.dtype, like.shape, self._tensors + len(self.own) - 1, row_major(like.shape))
+        return replace(views.stored(like), base=self._tensors + len(self.own) - 1)
 
     def copy_of(self, node: graph.Node) -> graph.Strided:
         if node not in self._copies:
@@ -72,22 +90,55 @@ class _Builder:
     def has_copy(self, node: graph.Node) -> bool:
         return node in self._copies
 
+    def add_holding_back(self, stores: Sequence[graph.Store], slots: Container[object]) -> None:
+        """What goes to these slots waits in temporaries until everything has been read."""
+        first, last = [], []
+        for target, value in stores:
+            if target.base in slots and not (isinstance(value, graph.Compact) and value.shrinks):
+                last.append(graph.Store(target, temporary := self._new_temporary(value)))
+                target = temporary
+            first.append(graph.Store(target, value))
+        self.add_all(first)
+        self.add_all(last)
+
     def add_all(self, stores: Sequence[graph.Store]) -> None:
-        pending = [store for store in stores if 0 not in store.target.shape]
-        while pending:
-            if fused := fuse_rows(self, pending):
-                self.passes.append(fused[0])
-            else:
-                self._add(*pending[0])
-            del pending[: fused[1] if fused else 1]
+        stores = [store for store in stores if 0 not in store.target.shape and not _is_same_memory(*store)]
+        needs = [needs_of(store) for store in stores] if len(stores) > 1 else []
+        done = 0
+        while done < len(stores):
+            end = done + (related(needs[done : done + MOST_STORES]) if needs else 1)
+            done += self._add_some(stores[done:end], needs[done:end])
+
+    def _add_some(self, stores: Sequence[graph.Store], needs: Sequence[Needs]) -> int:
+        """Adds the first, with those after it that can share its kernel, and gives their count."""
+        bases = [target.base for target, _ in stores]
+        stores = stores[: next((n for n, base in enumerate(bases) if base in bases[:n]), None)]  # they keep their order
+        if fused := fuse_rows(self, stores):
+            self.passes.append(fused[0])
+            return fused[1]
+        count = 0
+        for (target, value), each in zip(stores, needs, strict=False):
+            is_map = all(map(self.has_copy, each.folds)) and (self.has_copy(value) or not _writes_by_itself(value))
+            if not is_map or target.shape != stores[0].target.shape or _is_packed(target):
+                break
+            count += 1
+        if count > 1:
+            self.passes.append(fusion.fuse_maps(self, stores[:count]))
+            return count
+        self._add(*stores[0])
+        return 1
 
     def _add(self, target: graph.Strided, value: graph.Node) -> None:
-        if _is_same_memory(target, value):
-            return
-        if isinstance(value, graph.Compact):
-            self.passes.append(fusion.fuse_compaction(self, target, value))
+        if _is_packed(target):  # two elements share a byte, so nothing but one map through all of them may write it
+            order = sorted(range(len(target.shape)), key=lambda axis: -target.strides[axis])
+            assert _is_dense(views.permute(target, order)), "a packed target has gaps"
+            self.passes.append(fusion.fuse(self, graph.Store(target, value), self._is_thin))
         elif self.has_copy(value):
             self._add(target, self.copy_of(value))
+        elif isinstance(value, graph.Compact):
+            if not value.shrinks:
+                self._add(target, full(value.shape, 0, value.dtype).node)
+            self.passes.append(fusion.fuse_compaction(self, target, value))
         elif isinstance(value, graph.Pieces):
             for corner, box in value.boxes:
                 self.add_all([graph.Store(views.box(target, corner, box.shape), box)])
@@ -117,6 +168,17 @@ class _Builder:
         self.passes.append(TunedPass(tuple(accesses), value.call.settings))
 
 
+def _is_packed(node: graph.Strided) -> bool:
+    return node.dtype.bits < 8 and not node.unpacked
+
+
+def _writes_by_itself(node: graph.Node) -> bool:
+    """Whether it, or what it views, has passes of its own that can write straight to a target."""
+    while isinstance(node, graph.View):
+        node = node.source
+    return isinstance(node, _WRITE_BY_THEMSELVES)
+
+
 def _is_dense(node: graph.Strided) -> bool:
     pairs = zip(node.shape, node.strides, row_major(node.shape), strict=True)
     return all(size == 1 or stride == dense for size, stride, dense in pairs)
@@ -130,10 +192,7 @@ def _is_same_memory(target: graph.Strided, value: graph.Node) -> bool:
 
 def _through_view(target: graph.Strided, view: graph.View) -> graph.Store | None:
     """The same store without the view, where that only reorders the elements of something that writes by itself."""
-    source = view.source
-    while isinstance(source, graph.View):
-        source = source.source
-    if not isinstance(source, graph.Pieces | graph.Scatter | graph.Product | graph.Call):
+    if not _writes_by_itself(view):
         return None
     moving = [axis for axis, size in enumerate(view.shape) if size > 1]
     order = [axis for entry in view.index for axis, _ in sorted(entry.steps, key=lambda pair: -pair[1])]
@@ -153,27 +212,3 @@ def _counts_through(entry: graph.Affine, shape: tuple[int, ...]) -> bool:
             return False
         expected *= shape[axis]
     return entry.start == 0
-
-
-def _placed(own: list[bytes | int], passes: list[Pass], tensors: int) -> tuple[tuple[bytes | int, ...], int]:
-    """Each temporary goes in the lowest gap that is free from its first pass to its last."""
-    lives: dict[int, list[int]] = {}
-    for number, each in enumerate(passes):
-        for access in each.accesses:
-            if access and access.slot >= tensors:
-                lives.setdefault(access.slot - tensors, []).append(number)
-    places = [entry if isinstance(entry, bytes) else 0 for entry in own]
-    alive: list[tuple[int, int, int]] = []  # start, end and last pass
-    total = 0
-    for slot, uses in lives.items():
-        if isinstance(size := own[slot], bytes):
-            continue
-        alive, start = sorted(entry for entry in alive if entry[2] >= uses[0]), 0
-        for taken, end, _ in alive:
-            if start + size <= taken:
-                break
-            start = end
-        places[slot] = start
-        alive.append((start, start + size + -size % _ALIGNMENT, uses[-1]))
-        total = max(total, start + size)
-    return tuple(places), total

@@ -68,8 +68,8 @@ def scatter(background: Array, axis: int, indices: Array, values: Array, op: Op 
 
 
 def compacted(values: Array, keep: Array) -> Array:
-    """The values where `keep` holds, in row-major order. The shape is the longest that it can be."""
-    return Array(graph.Compact(values.dtype, (values.size,), values.node, keep.node))
+    """A vector as long as `values` is large: those where `keep` holds, in row-major order, and then zeros."""
+    return Array(graph.Compact(values.dtype, (values.size,), (values.node,), keep.broadcast_to(values.shape).node))
 
 
 def contract(left: Array, right: Array, axes: Sequence[int]) -> Array:

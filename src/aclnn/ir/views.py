@@ -72,8 +72,8 @@ def box(node: Viewed, corner: Shape, shape: Shape) -> Viewed:
 
 
 def stored(node: Node) -> Strided:
-    """A dense copy."""
-    return Strided(node.dtype, node.shape, Temporary(node), row_major(node.shape))
+    """A dense copy. Elements of 4 bits get a byte each, so that any pass can write them and any view read them."""
+    return Strided(node.dtype, node.shape, Temporary(node), row_major(node.shape), unpacked=node.dtype.bits < 8)
 
 
 def in_memory(node: Node) -> Strided:

@@ -1,13 +1,13 @@
 """One phase 1 in the making: the graph that we compute, beside the ledger of what a card would do instead."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from aclnn.core.chips import Chip
 from aclnn.core.dtypes import DType, log_name
-from aclnn.core.spec import Format, Shape, Spec, dense_spec
+from aclnn.core.spec import Format, Shape, Spec, dense_spec, resized
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, computed_in
 from aclnn.level0.cast import core_of_cast
@@ -29,6 +29,18 @@ class Picking(NamedTuple):
     core: Core  # decides the status of a bad index
 
 
+class Shrinking(NamedTuple):
+    """An output with an axis whose length only the data can tell."""
+
+    longest: Shape
+    axis: int
+    points: int  # that the compaction counts for each step along the axis
+    core: Core
+
+    def shape(self, count: int) -> Shape:
+        return resized(self.longest, self.axis, count // self.points)
+
+
 class Composer:
     """An operator reads its arguments, takes its steps and writes its results.
 
@@ -43,6 +55,7 @@ class Composer:
         self.departures: list[str] = []  # how the values differ from those that the caller asked for
         self.stores: list[graph.Store] = []
         self.pickings: list[Picking] = []
+        self.shrinking: dict[int, Shrinking] = {}  # by slot
         self.reinterpreted: dict[int, Spec] = {}  # by slot: the memory that is touched, where the view does not say
         self.relabelled: dict[int, Spec] = {}  # by slot: what phase 1 turns the caller's descriptor into
         self._own_step = own_step
@@ -136,15 +149,41 @@ class Composer:
 
     def write_part(self, out: Operand, part: Array, values: Array) -> None:
         """For an output that is made in blocks. `part` is a view of `Array(out.node)`, of the values' shape."""
-        assert isinstance(part.node, graph.Strided) and part.shape == values.shape
+        assert isinstance(part.node, graph.Strided) and part.shape == values.shape and part.dtype.bits >= 8
         require_writable(self.chip, out)
         self._last_steps[out.slot] = partial(self._copy_out, out, values, None, None)
         self.stores.append(graph.Store(part.node, self.round(values, part.dtype).node))
 
-    def write_directly(self, out: Operand, step: Step, values: Array) -> None:
-        """A step whose kernel writes the caller's output itself."""
-        self._launch(step, values.dtype)
-        self.stores.append(graph.Store(out.node, values.node))
+    def launch(self, step: Step, dtype: DType) -> None:
+        """A step whose kernel writes the caller's outputs itself. Its core goes by `dtype`."""
+        self._launch(step, dtype)
+
+    def write_kept(self, out: Operand, values: Array | Sequence[Array], keep: Array, axis: int = 0) -> None:
+        """Writes NumPy's `values[keep]`, or with `axis` 1 `values[:, keep]`, and so on, and gives `out` that shape.
+
+        A few arrays of the shape of `keep` are the columns of the result. The latest step's kernel writes it densely,
+        whatever shape `out` had, and the run faults if it does not fit. If `out` or `keep` is empty, nothing happens.
+        """
+        if out.is_empty or keep.size == 0:
+            return
+        target = views.reshaped_in_place(out.node, (out.size,))
+        assert target and out.dtype.bits >= 8, "an output that shrinks is declared dense, and is not packed"
+        if not self._launches:
+            assert self._own_step, "only a kernel can shrink an output"
+            self._launch(self._own_step, self._first_dtype or out.dtype)
+        longest: Shape
+        if isinstance(values, Array):
+            before, after = values.shape[:axis], values.shape[axis + keep.rank :]
+            assert values.shape == (*before, *keep.shape, *after)
+            longest, points = (*before, keep.size, *after), math.prod(before + after)
+            columns = [values] if points else []
+            keep = keep.reshape(keep.shape + (1,) * len(after)).broadcast_to(values.shape) if points else keep
+        else:
+            assert axis == 0 and all(column.shape == keep.shape for column in values)
+            longest, points, columns = (keep.size, len(values)), 1, list(values)
+        sources = tuple(column.to(out.dtype).node for column in columns)
+        self.shrinking[out.slot] = Shrinking(longest, axis, max(points, 1), self._launches[-1][1])
+        self.stores.append(graph.Store(target, graph.Compact(out.dtype, target.shape, sources, keep.node, True)))
 
     def check_indices(
         self, indices: Operand, table: Operand, axis: int, *, from_end: bool = False, core: Core = Core.UNKNOWN

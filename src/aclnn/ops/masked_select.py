@@ -5,7 +5,6 @@ import math
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Format, broadcast_shapes
-from aclnn.ir.structure import compacted
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step
@@ -46,4 +45,5 @@ def masked_select(call: Composer, x: Operand, mask: Operand, out: Operand) -> No
     step = Step("MaskedSelect", Core.AICPU) if call.chip.is_before_a2 else Step("MaskedSelectV3", Core.AICORE)
     if not call.chip.is_before_a2 and x.shape != mask.shape:
         values, keep = call.broadcast(values, shape), call.broadcast(keep, shape)
-    call.write_directly(out, step, compacted(values.broadcast_to(shape), keep.broadcast_to(shape)))
+    call.launch(step, out.dtype)
+    call.write_kept(out, values.broadcast_to(shape), keep.broadcast_to(shape))

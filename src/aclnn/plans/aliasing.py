@@ -10,7 +10,8 @@ import numpy as np
 from aclnn.core import views
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
-from aclnn.ir.kernels import Kernel, Pass, RowKernel
+from aclnn.ir.kernels import Pass
+from aclnn.ir.overwrites import is_in_step
 
 _FEW_PAIRS = 16
 _MOST_NEIGHBOURS = 8  # outputs among which one input may lie before it is copied without a closer look
@@ -98,10 +99,8 @@ def hazards_of(passes: Sequence[Pass], specs: tuple[Spec, ...]) -> Hazards:
         used = [(counter, x) for counter, x in enumerate(each.accesses) if x and x.slot < len(specs)]
         reads, writes = ([(counter, x.slot) for counter, x in used if x.writes is side] for side in (False, True))
         for (source, read), (target, written) in product(reads, writes):
-            in_step[written, read] = in_step.get((written, read), True) and _in_step(each, target, source)
+            in_step[written, read] = in_step.get((written, read), True) and is_in_step(each, target, source)
         for _, read in reads:
-            is_safe = read not in first_written and in_step.get((read, read), True)
-            assert is_safe, "an operator must make its own copy of what it reorders in place"
             last_read[read] = moment
         for _, written in writes:
             first_written.setdefault(written, moment)
@@ -112,16 +111,3 @@ def hazards_of(passes: Sequence[Pass], specs: tuple[Spec, ...]) -> Hazards:
 
 def _spans(specs: tuple[Spec, ...], moments: dict[int, int]) -> tuple[_Span, ...]:
     return tuple(_Span(slot, *specs[slot].byte_reach, moment) for slot, moment in moments.items())
-
-
-def _in_step(step: Pass, target: int, source: int) -> bool:
-    """Whether each point reads only the very bytes that it then writes."""
-    written, read = step.accesses[target], step.accesses[source]
-    assert written and read
-    if not isinstance(step, Kernel) or written.is_picked or read.is_picked:
-        return False
-    if (written.view.stored_bits, written.view.offset) != (read.view.stored_bits, read.view.offset):
-        return False
-    if isinstance(step, RowKernel) and not all(axis.strides[target] for axis in step.inner):
-        return False  # what is stored once for a row may be read for each of its elements
-    return all(axis.strides[target] == axis.strides[source] for axis in step.loops)

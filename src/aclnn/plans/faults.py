@@ -28,6 +28,10 @@ class IndexFault(AclnnError):
     """An index lay outside its table."""
 
 
+class NoRoom(AclnnError):
+    """A result whose length depends on the data has nowhere to go. The reason names the operator already."""
+
+
 def index_fault(where: str, indices: Spec, address: int, picking: Picking, chip: Chip) -> AclnnError:
     _, lowest, highest = picking.check
     values = views.values(indices, address)

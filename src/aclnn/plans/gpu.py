@@ -10,6 +10,8 @@ import numpy as np
 from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.core.tensor import Memory
 from aclnn.core.undisturbed import undisturbed
+from aclnn.ir.program import Place
+from aclnn.plans.faults import NoRoom
 from aclnn.plans.plan import Plan
 
 if TYPE_CHECKING:
@@ -63,11 +65,11 @@ class GpuRun:
     def stream(self) -> int | None:
         return self._current_stream(self.device.number) if self._current_stream else None
 
-    def run(self, addresses: Sequence[int]) -> int:
-        return self.run_on(self.stream(), addresses, may_alias=True)
+    def run(self, addresses: Sequence[int], place: Place | None = None) -> None:
+        self.run_on(self.stream(), addresses, place, may_alias=True)
 
-    def run_unaliased(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
-        return self.run_on(self.stream(), addresses, allocate)
+    def run_unaliased(self, addresses: Sequence[int], place: Place | None = None) -> None:
+        self.run_on(self.stream(), addresses, place)
 
     def clear(self, address: int, size: int) -> None:
         if size:
@@ -78,11 +80,11 @@ class GpuRun:
         self,
         stream: int | None,
         addresses: Sequence[int],
-        allocate: Callable[[int], int] | None = None,
+        place: Place | None = None,
         *,
         may_alias: bool = False,
         waits: bool = False,
-    ) -> int:
+    ) -> None:
         plan, device = self._plan, self.device
         self._require_aligned(addresses)
         if waits and stream == _PER_THREAD_STREAM:
@@ -95,15 +97,16 @@ class GpuRun:
                     reason = "this call waits for the GPU, so it cannot be captured in a CUDA graph"
                     raise AclnnError(Status.ACL_ERROR_FEATURE_UNSUPPORTED, reason)
                 addresses = self._with_copies(list(addresses), stream or 0, copies, may_alias)
-                length = self._compiled.run(addresses, stream or 0, allocate)
-                indices = self._fetch(plan.guarded_slot(~length), addresses, stream or 0) if length < 0 else None
+                guard = self._compiled.run(addresses, stream or 0, place)
+                indices = None if guard is None else self._fetch(plan.guarded_slot(guard), addresses, stream or 0)
                 if waits or stream is None:
                     device.wait(stream or 0)
+        except NoRoom:
+            raise
         except AclnnError as error:
             raise error.reworded(f"{plan.name}: {error.reason}.") from None
-        if indices:
-            raise plan.index_fault(~length, indices[1])
-        return length
+        if indices and guard is not None:
+            raise plan.index_fault(guard, indices[1])
 
     def _require_aligned(self, addresses: Sequence[int]) -> None:
         """A misaligned access would fault, and take the caller's context with it."""

@@ -10,9 +10,8 @@ from aclnn.core.lazy import lazy
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
 from aclnn.core.undisturbed import undisturbed
-from aclnn.ir import graph
 from aclnn.ir.kernels import Kernel
-from aclnn.ir.program import Program, make_program
+from aclnn.ir.program import Place, Program, make_program
 from aclnn.level0.composer import Composer
 from aclnn.ops.declaration import Operator
 from aclnn.plans.aliasing import Hazards, hazards_of
@@ -47,9 +46,9 @@ class Plan:
         self.workspace_size = call.ledger.workspace.total()
         self.copies_between_arguments = call.ledger.copies_between_arguments
         self.pickings = tuple(call.pickings)
-        slots = {store.target.base: store.value for store in call.stores if isinstance(store.target.base, int)}
-        self.written_slots = tuple(slots)
-        self.shrinking_slot = next((slot for slot, value in slots.items() if isinstance(value, graph.Compact)), None)
+        slots = (store.target.base for store in call.stores)
+        self.written_slots = tuple(dict.fromkeys(slot for slot in slots if isinstance(slot, int)))
+        self.shrinking = call.shrinking
 
     @staticmethod
     def of(fields: dict[str, Any]) -> "Plan":
@@ -136,29 +135,26 @@ class Plan:
         """Does on this thread all that a run needs LLVM for."""
         self.compiled  # noqa: B018
 
-    def run(self, addresses: Sequence[int]) -> int:
+    def run(self, addresses: Sequence[int], place: Place | None = None) -> None:
         """Phase 2, on the address of each tensor's first element. The caller vouches for that memory.
 
-        Gives the length of the output in `shrinking_slot`, if there is one.
+        A plan with shrinking outputs needs `place`.
         """
         separate, _copies = self.hazards.resolve(addresses)  # the copies must outlive the kernels
-        return self.run_unaliased(separate)
+        self.run_unaliased(separate, place)
 
-    def run_unaliased(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
-        """As `run`, where no output overlaps an input. `allocate` places the shrinking output, given its length."""
+    def run_unaliased(self, addresses: Sequence[int], place: Place | None = None) -> None:
+        """As `run`, where no output overlaps an input."""
         compiled = self.compiled
         if compiled is None:
-            return 0
+            return
         try:
-            length = compiled.run(addresses, allocate)
+            guard = compiled.run(addresses, place)
         except MemoryError:
-            if allocate:
-                raise
             reason = f"{self.name}: there is no memory for {compiled.arena_bytes} bytes of intermediate results."
             raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None
-        if length < 0:
-            raise self.index_fault(~length, addresses[self.guarded_slot(~length)])
-        return length
+        if guard is not None:
+            raise self.index_fault(guard, addresses[self.guarded_slot(guard)])
 
     def clear(self, address: int, size: int) -> None:
         ctypes.memset(address, 0, size)

@@ -4,7 +4,7 @@ import ctypes
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +26,8 @@ from aclnn.backends.cpu.target import Target, host_target
 from aclnn.backends.cpu.tile_loops import schedule_tiles
 from aclnn.backends.cpu.tuned.schedules import schedule_tuned
 from aclnn.ir import kernels
-from aclnn.ir.kernels import CompactKernel, Kernel, LibraryCall, Pass
-from aclnn.ir.program import Program
+from aclnn.ir.kernels import Kernel, LibraryCall, Pass
+from aclnn.ir.program import Place, Program
 
 _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -110,40 +110,43 @@ class CompiledProgram(NamedTuple):
     pack: Callable[..., bytes]  # the addresses of all slots
     own_slots: tuple[bytes | int, ...]
     arena_bytes: int
-    shrinking_slot: int | None
+    shrinking: dict[int, int]  # as the program's
 
-    def run(self, addresses: Sequence[int], allocate: Callable[[int], int] | None = None) -> int:
-        """Gives a compaction's length, `~n` if guard `n` found a bad index, and else 0.
-
-        `allocate` gives the address of a compaction's target once its length is known.
-        """
-        guards, passes, pack, own_slots, arena_bytes, slot = self
+    def run(self, addresses: Sequence[int], place: Place | None = None) -> int | None:
+        """Gives the number of a guard that found a bad index. Without `place`, no tensor may shrink."""
+        guards, passes, pack, own_slots, arena_bytes, shrinking = self
         if own_slots:
             arena = np.empty(min(arena_bytes + 64, sys.maxsize), np.uint8)  # more would be a ValueError
             start = arena.__array_interface__["data"][0] + 63 & -64
             addresses = [*addresses, *(start + own if isinstance(own, int) else _address(own) for own in own_slots)]
-        packed, length = pack(*addresses), 0
+        packed = pack(*addresses)
         for guard in guards:
             if guard[0](packed, *guard[1:]):
-                return ~guards.index(guard)
-        if allocate and slot is not None:
-            _, stages, scratch_bytes, _ = passes[0]
-            before, after = addresses[:slot], addresses[slot + 1 :]
-            return _run_stages(packed, stages, scratch_bytes, lambda count: pack(*before, allocate(count), *after))
-        for function, first, second, third in passes:
-            length = function(packed, first, second, third)
-        return length
+                return guards.index(guard)
+        if place is None:
+            for function, first, second, third in passes:
+                function(packed, first, second, third)
+            return None
+
+        for number, (function, first, second, third) in enumerate(passes):
+            if number in shrinking:
+                third = partial(_placed, pack, addresses, place, shrinking[number])
+            function(packed, first, second, third)
+        return None
+
+
+def _placed(pack: Callable[..., bytes], addresses: Sequence[int], place: Place, slot: int, count: int) -> bytes:
+    return pack(*addresses[:slot], place(slot, count), *addresses[slot + 1 :])
 
 
 def compile_program(program: Program, tensors: int) -> CompiledProgram:
-    targets = (each.accesses[each.target.counter] for each in program.passes if isinstance(each, CompactKernel))
     return CompiledProgram(
         tuple(map(_compile_pass, program.guards)),
         tuple(map(_compile_pass, program.passes)),
         _address_packer(tensors + len(program.own_slots)),
         program.own_slots,
         program.arena_bytes,
-        next((access.slot for access in targets if access), None),
+        program.shrinking,
     )
 
 

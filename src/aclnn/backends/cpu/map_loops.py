@@ -28,7 +28,7 @@ from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Walk, moved
 from aclnn.ir.expressions import Element, Expr, elements, has_lookup
-from aclnn.ir.kernels import MapKernel, Nest, path_of, points_in
+from aclnn.ir.kernels import MapKernel, Nest, Stores, path_of, points_in
 
 _STRIP_BYTES = 16 << 10
 
@@ -42,19 +42,18 @@ class Rows(Enum):
 
 @dataclass(frozen=True)
 class MapForm:
-    target: Element
-    value: Expr
+    stores: Stores
     steps: Steps
     lanes: int
     still: tuple[bool, ...]  # by counter: whether it stays put from row to row
     rows: Rows
-    uses_sink: bool
+    sunk: tuple[Element, ...]  # the targets that are written through a sink
     lookahead: Lookahead
     in_strips: bool  # a task takes the same columns of many rows, because they all read the same input
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "map")
-        frame.preload(self.target, self.value)
+        frame.preload(*(expr for store in self.stores for expr in store))
         walk = Walk(frame.table("nest"), len(self.steps))
         if self.in_strips:
             (begin, end), _, first_row, last_row = frame.share_and_part()
@@ -62,30 +61,30 @@ class MapForm:
                 self._emit_range(frame, walk, begin + line * walk.columns, end + line * walk.columns)
         else:
             self._emit_range(frame, walk, *frame.share())
-        if self.uses_sink:
+        if self.sunk:
             finish_streaming(frame)
         frame.finish()
 
     def _emit_range(self, frame: Frame, walk: Walk, begin: Value, end: Value) -> None:
-        bits = self.target.bits
-        sink = Sink(frame, bits, frame.address(self.target).at(begin * bits >> 3)) if self.uses_sink else None
-        with walk.blocks(begin, end, block_points(bits) if sink else None) as block:
+        sinks = {out: Sink(frame, out.bits, frame.address(out).at(begin * out.bits >> 3)) for out in self.sunk}
+        values = [value for _, value in self.stores]
+        with walk.blocks(begin, end, min((block_points(out.bits) for out in sinks), default=None)) as block:
             row_strides = [s.like(0) if still else s for s, still in zip(walk.row_strides, self.still, strict=True)]
-            first = point(frame, block.offsets)
-            fixed: dict[Expr, Value] = {part: first(part) for part in elements(self.value) if self._is_fixed(part)}
+            first, hoistable = point(frame, block.offsets), [] if has_lookup(*values) else elements(*values)
+            fixed: dict[Expr, Value] = {part: first(part) for part in hoistable if self._is_fixed(part)}
             with frame.code.count(0, block.height) as line:
                 self.lookahead.for_row(frame, walk, block, line)
                 offsets = moved(block.offsets, row_strides, line)
-                row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value], fixed=fixed)
+                row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, values, fixed=fixed)
                 for column, count in self._vectors(frame, row, block.width):
                     self.lookahead.for_vector(row, column, self.lanes)
                     self.lookahead.for_vector_in_block(frame, walk, block, line, column, self.lanes)
-                    result = row.at(column, count)(self.value)
-                    if sink:
-                        memory.store_run(frame.target, sink.place(line * block.width + column), result, None)
-                    else:
-                        row.store(self.target, result, column, count)
-            if sink:
+                    for out, result in row.results(self.stores, column, count):
+                        if sink := sinks.get(out):
+                            memory.store_run(frame.target, sink.place(line * block.width + column), result, None)
+                        else:
+                            row.store(out, result, column, count)
+            for sink in sinks.values():
                 sink.advance(block.width * block.height)
                 sink.drain(block.is_last)
 
@@ -94,12 +93,13 @@ class MapForm:
             return [(width.like(0), None if self.rows is Rows.ONE_VECTOR else width)]
         if self.rows is Rows.ANY:
             return vectors(width, self.lanes)
-        size = self.target.bits // 8
-        address = row.pointer(self.target, width.like(0)).cast("ptrtoint", I64)
+        out, _ = self.stores[0]
+        size = out.bits // 8
+        address = row.pointer(out, width.like(0)).cast("ptrtoint", I64)
         return aligned_vectors(width, self.lanes, (address * -1 & min(64, self.lanes * size) - 1) // size)
 
     def _is_fixed(self, element: Element) -> bool:
-        return self.still[element.counter] and self.steps[element.counter] == 0 and not has_lookup(self.value)
+        return self.still[element.counter] and self.steps[element.counter] == 0
 
 
 def is_dense(nest: Nest, element: Element) -> bool:
@@ -110,8 +110,8 @@ def is_dense(nest: Nest, element: Element) -> bool:
 
 def traffic_bytes(kernel: MapKernel) -> int:
     columns = kernel.nest[-1:]
-    moving = [part for part in elements(kernel.value) if any(axis.strides[part.counter] for axis in columns)]
-    return points_in(kernel.nest) * sum(part.bits for part in (kernel.target, *moving)) // 8
+    moving = [part for part in elements(*kernel.values) if any(axis.strides[part.counter] for axis in columns)]
+    return points_in(kernel.nest) * sum(part.bits for part in (*kernel.targets, *moving)) // 8
 
 
 def schedule_map(kernel: MapKernel, target: Target) -> Schedule:
@@ -130,34 +130,36 @@ def schedule_map(kernel: MapKernel, target: Target) -> Schedule:
 
 
 def _form(kernel: MapKernel, target: Target, stream: bool, in_strips: bool) -> MapForm:
-    nest, points, out = padded(kernel.nest, kernel.counters), points_in(kernel.nest), kernel.target
-    steps = steps_of(kernel.nest, kernel.counters, [out, kernel.value], points)
+    nest, points = padded(kernel.nest, kernel.counters), points_in(kernel.nest)
+    outs, values = kernel.targets, kernel.values
+    steps, out = steps_of(kernel.nest, kernel.counters, [*outs, *values], points), outs[0]
     if out.bits == 4:  # the sink packs it, wherever rows end
         steps = tuple(1 if counter == out.counter else step for counter, step in enumerate(steps))
-    lanes, width = lanes_for(target, steps, out, kernel.value), nest[-1].size
-    rows, uses_sink, still = Rows.ANY, out.bits == 4, (False,) * kernel.counters
+    lanes, width = lanes_for(target, steps, *outs, *values), nest[-1].size
+    rows, sunk, still = Rows.ANY, outs if out.bits == 4 else (), (False,) * kernel.counters
     if points >= SPECIALISE_FROM:
         lanes = fitted(lanes, width, points)
         still = tuple(stride == 0 for stride in nest[-2].strides)
         has_costly_tails = width % lanes > 0 and width < 8 * lanes and not target.has_avx512
-        uses_sink |= is_dense(nest, out) and (stream or has_costly_tails)
-        is_bytewise = all(part.bits >= 8 for part in elements(kernel.value))
-        can_align = is_bytewise and steps[out.counter] == 1 and target.has_masked_moves(out.bits) and not uses_sink
+        if not sunk and (stream or has_costly_tails):
+            sunk = tuple(each for each in outs if is_dense(nest, each))
+        is_bytewise = all(part.bits >= 8 for part in elements(*values))
+        can_align = is_bytewise and steps[out.counter] == 1 and target.has_masked_moves(out.bits) and not sunk
         if width <= lanes:
             rows = Rows.ONE_VECTOR if width == lanes else Rows.PART_OF_A_VECTOR
         elif width >= 8 * lanes and can_align:
             rows = Rows.LONG
-    lookahead = plan_lookahead(nest, steps, kernel.value) if stream else Lookahead()
-    return MapForm(out, kernel.value, steps, lanes, still, rows, uses_sink, lookahead, in_strips)
+    lookahead = plan_lookahead(nest, steps, *values) if stream else Lookahead()
+    return MapForm(kernel.stores, steps, lanes, still, rows, sunk, lookahead, in_strips)
 
 
 def _strip_width(kernel: MapKernel) -> int:
     """The columns whose share of a long input that every row reads stays in the nearest cache; 0 if there is none."""
-    if len(kernel.nest) != 2 or has_lookup(kernel.value) or kernel.target.bits == 4:
+    if len(kernel.nest) != 2 or has_lookup(*kernel.values) or kernel.targets[0].bits == 4:
         return 0
     rows, columns = kernel.nest
     reread = [
-        part for part in elements(kernel.value) if columns.strides[part.counter] and not rows.strides[part.counter]
+        part for part in elements(*kernel.values) if columns.strides[part.counter] and not rows.strides[part.counter]
     ]
     width = _STRIP_BYTES * 8 // max(part.bits for part in reread) if reread else 0
     return width if columns.size >= 4 * width else 0

@@ -104,9 +104,7 @@ class RowForm:
                     ahead = row.pointer(element, column).at(to_next[element.counter] * size)
                     for start in range(0, self.lanes * size, 64):
                         memory.prefetch(ahead.at(start))
-                values = row.at(column, count)
-                results = [values(value) for _, value in self.stores]  # an output may lie on an input
-                for (element, _), result in zip(self.stores, results, strict=True):
+                for element, result in row.results(self.stores, column, count):
                     row.store(element, result, column, count)
 
 

@@ -8,6 +8,7 @@ from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.schedule import Frame, Steps
 from aclnn.backends.cpu.walk import Offsets, moved
 from aclnn.ir.expressions import Apply, Element, Expr, Folded, Lookup, Parameter, Position, subexpressions
+from aclnn.ir.kernels import Stores
 
 
 def vectors(width: Value, lanes: int) -> Iterator[tuple[Value, Value | None]]:
@@ -113,6 +114,11 @@ class Row:
 
         evaluation = Evaluation(self._frame.code, self._frame.target, self._lanes, known)
         return evaluation
+
+    def results(self, stores: Stores, column: Value, count: Value | None) -> list[tuple[Element, Value]]:
+        """All are computed before any is stored, since an output may lie on an input."""
+        evaluation = self.at(column, count)
+        return [(target, evaluation(value)) for target, value in stores]
 
     def pointer(self, element: Element, column: Value) -> Value:
         return self._pointer(element, self._offset(element, column))

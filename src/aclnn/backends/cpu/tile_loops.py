@@ -24,8 +24,8 @@ from aclnn.backends.cpu.schedule import (
 from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
-from aclnn.ir.expressions import Element, Expr, elements, has_lookup
-from aclnn.ir.kernels import MapKernel, points_in
+from aclnn.ir.expressions import Element, elements, has_lookup
+from aclnn.ir.kernels import MapKernel, Stores, points_in
 
 _READ_BYTES = 512  # of each source row, in a tile
 _MOST_COLUMNS = 128
@@ -33,13 +33,16 @@ _MOST_COLUMNS = 128
 
 @dataclass(frozen=True)
 class TileForm:
-    target: Element
-    value: Expr
+    stores: Stores
     turned: Element
     steps: Steps
     lanes: int
     side: int  # of the squares that are turned in registers
-    uses_sink: bool
+    uses_sink: bool  # for the first target
+
+    @property
+    def target(self) -> Element:
+        return self.stores[0][0]
 
     @property
     def height(self) -> int:
@@ -52,7 +55,7 @@ class TileForm:
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "tiles")
         code, size, side = frame.code, self.turned.bits // 8, self.side
-        frame.preload(self.target, self.value)
+        frame.preload(*(expr for store in self.stores for expr in store))
         walk = Walk(frame.table("nest"), len(self.steps))
         # A square at an edge is moved inwards, so the copy has a margin above and to the left.
         pitch = self.width * size + 64
@@ -88,14 +91,15 @@ class TileForm:
         return lines
 
     def _emit_row(self, frame: Frame, walk: Walk, offsets: Offsets, width: Value, copy: Value) -> None:
-        row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value], {self.turned: copy})
+        values = [value for _, value in self.stores]
+        row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, values, {self.turned: copy})
         sink = Sink(frame, self.target.bits, row.pointer(self.target, width.like(0))) if self.uses_sink else None
         for column, count in vectors(width, self.lanes):
-            result = row.at(column, count)(self.value)
-            if sink:
-                memory.store_run(frame.target, sink.place(column), result, None)
-            else:
-                row.store(self.target, result, column, count)
+            for out, result in row.results(self.stores, column, count):
+                if sink and out == self.target:
+                    memory.store_run(frame.target, sink.place(column), result, None)
+                else:
+                    row.store(out, result, column, count)
         if sink:
             sink.advance(width)
             sink.drain(frame.code.constant(I1, 1))
@@ -104,12 +108,13 @@ class TileForm:
 def schedule_tiles(kernel: MapKernel, target: Target) -> Schedule | None:
     """None unless the kernel reads across the grain of a tensor that has whole squares to turn."""
     points = points_in(kernel.nest)
-    if points < SPECIALISE_FROM or has_lookup(kernel.value):
+    if points < SPECIALISE_FROM or has_lookup(*kernel.values):
         return None
     *outer, columns = kernel.nest
-    if columns.strides[kernel.target.counter] != 1 or (kernel.target.bits == 4 and columns.size % 2):
+    out, exprs = kernel.targets[0], (*kernel.targets, *kernel.values)
+    if columns.strides[out.counter] != 1 or (out.bits == 4 and columns.size % 2):
         return None
-    for turned in elements(kernel.value):
+    for turned in elements(*kernel.values):
         rows = next((axis for axis in outer if axis.strides[turned.counter] == 1), None)
         is_across = abs(columns.strides[turned.counter]) > 4 and 8 <= turned.bits <= 64
         if rows and is_across and min(rows.size, columns.size) >= 4:
@@ -120,13 +125,13 @@ def schedule_tiles(kernel: MapKernel, target: Target) -> Schedule | None:
     outer.remove(rows)
     traffic = traffic_bytes(kernel)
     stream = traffic >= STREAM_FROM_BYTES
-    steps = steps_of((*outer, rows, columns), kernel.counters, [kernel.target, kernel.value], 0)
+    steps = steps_of((*outer, rows, columns), kernel.counters, exprs, 0)
     steps = tuple(1 if counter == turned.counter else step for counter, step in enumerate(steps))
-    lanes = lanes_for(target, steps, kernel.target, kernel.value)
+    lanes = lanes_for(target, steps, *exprs)
     side = min(16, target.register_bits // turned.bits, 1 << min(rows.size, columns.size).bit_length() - 1)
     # Streaming pays only for whole cache lines.
-    uses_sink = kernel.target.bits == 4 or (stream and columns.size * kernel.target.bits >= 2048)
-    form = TileForm(kernel.target, kernel.value, turned, steps, fitted(lanes, columns.size, points), side, uses_sink)
+    uses_sink = out.bits == 4 or (stream and columns.size * out.bits >= 2048)
+    form = TileForm(kernel.stores, turned, steps, fitted(lanes, columns.size, points), side, uses_sink)
     tiles = points_in(tuple(outer)) * ceil_div(rows.size, form.height) * ceil_div(columns.size, form.width)
     chunk, tasks = split(tiles, task_count(traffic), grain=1)
     return Schedule(

@@ -26,7 +26,7 @@ class CompactForm:
     signature: Signature
     pattern: Pattern
     target: Element
-    value: Expr
+    values: tuple[Expr, ...]
     keep: Expr
 
     def emit(self, module: Module, machine: Machine) -> None:
@@ -83,20 +83,23 @@ class CompactForm:
             running, total = scan_block(frame, Op.ADD, DType.INT32, count)
             with code.when(count.lane(0) > 0):
                 place = filled.get() + (running - count).lane(0).resized(64)
-                for is_kept, value in zip(kept.each_lane(), group.value(self.value).split(1), strict=True):
+                columns = [group.value(value).split(1) for value in self.values]
+                for is_kept, *row in zip(kept.each_lane(), *columns, strict=True):
                     with code.when(is_kept.differs(0) & (place < limit)):
-                        store_aligned(frame.addresses[self.target.counter].at(place * frame.numbers[2] * size), value)
+                        for number, value in enumerate(row):
+                            offset = (place * len(row) + number) * frame.numbers[2] * size
+                            store_aligned(frame.addresses[self.target.counter].at(offset), value)
                     place += is_kept.resized(64)
             filled.add(total.lane(0).resized(64))
 
 
 def schedule_compaction(kernel: CompactKernel, aligned: bool) -> Schedule:
-    points, exprs = points_in(kernel.nest), (kernel.keep, kernel.value)
+    points, exprs = points_in(kernel.nest), (kernel.keep, *kernel.values)
     pattern = pattern_for(kernel, kernel.nest, (), exprs, aligned)
     tile = BLOCK * pattern.lanes
     share = -(-points // (_MOST_BLOCKS * tile)) * tile
     blocks = -(-points // share)
     signature, words = parameters(kernel, [kernel.nest], share, blocks, kernel.target_stride)
-    form = CompactForm(signature, pattern, kernel.target, kernel.value, kernel.keep)
+    form = CompactForm(signature, pattern, kernel.target, kernel.values, kernel.keep)
     stages = ("count", blocks), ("scan", 1), ("write", blocks)
     return Schedule(form, stages, words, pattern.alignments(*exprs), 8 + 8 * blocks)

@@ -1,14 +1,14 @@
 """A program that is ready to run on one GPU."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from aclnn.backends.cuda import ptx
 from aclnn.backends.cuda.driver import Device
 from aclnn.backends.cuda.frame import Schedule
-from aclnn.ir.kernels import CompactKernel, Pass
-from aclnn.ir.program import Program
+from aclnn.ir.kernels import Pass
+from aclnn.ir.program import Place, Program
 
 _ALIGNMENT = 256
 
@@ -43,8 +43,7 @@ class CompiledProgram:
         self._guards, self._steps = (
             [_CompiledKernel(step, device) for step in part] for part in (program.guards, program.passes)
         )
-        compactions = (step for step in program.passes if isinstance(step, CompactKernel))
-        self._shrinking = next((step.accesses[step.target.counter] for step in compactions), None)
+        self._shrinking = program.shrinking
         self.waits = bool(self._guards or self._shrinking)
         self._constants_at, self._constants, self._offsets = _padded(program.arena_bytes), b"", []
         for own in program.own_slots:
@@ -53,7 +52,7 @@ class CompiledProgram:
         self._scratch_at = self._constants_at + len(self._constants)
         self._bytes = self._scratch_at + max((each.scratch_bytes for each in self._guards + self._steps), default=0)
 
-    def run(self, addresses: Sequence[int], stream: int, allocate: Callable[[int], int] | None = None) -> int:
+    def run(self, addresses: Sequence[int], stream: int, place: Place | None = None) -> int | None:
         """As the CPU's `CompiledProgram.run`. It waits for the stream only to learn a guard's verdict or a length."""
         device = self._device
         with device.scratch(self._bytes, stream) as start:
@@ -64,17 +63,16 @@ class CompiledProgram:
                 device.clear(scratch, 8, stream)
                 guard(slots, scratch, stream)
                 if self._word_at(scratch, stream):
-                    return ~number
-            if self._shrinking:
-                self._steps[0](slots, scratch, stream, slice(-1))
-                length = self._word_at(scratch, stream)
-                if allocate:
-                    slots[self._shrinking.slot] = allocate(length)
-                self._steps[0](slots, scratch, stream, slice(-1, None))
-                return length
-            for step in self._steps:
-                step(slots, scratch, stream)
-        return 0
+                    return number
+            for number, step in enumerate(self._steps):
+                if place and number in self._shrinking:
+                    step(slots, scratch, stream, slice(-1))
+                    slot = self._shrinking[number]
+                    slots[slot] = place(slot, self._word_at(scratch, stream))
+                    step(slots, scratch, stream, slice(-1, None))
+                else:
+                    step(slots, scratch, stream)
+        return None
 
     def _word_at(self, address: int, stream: int) -> int:
         word = ctypes.c_int64()

@@ -8,7 +8,7 @@ from aclnn.backends.arithmetic import Evaluation, lane_type
 from aclnn.backends.builder import I32, Type, Value, integer, interleaved, joined, vector_of
 from aclnn.backends.cuda.frame import Frame, Loops, Offsets, divided, moved
 from aclnn.ir.expressions import Element, Expr, Lookup, Parameter, Position, counters_of, elements, subexpressions
-from aclnn.ir.kernels import Kernel, Nest, path_of
+from aclnn.ir.kernels import Kernel, Nest, Stores, path_of
 
 WIDEST_ACCESS = 16
 
@@ -130,6 +130,12 @@ class Group:
         else:
             self._offsets += [loops.offsets_at(first + lane, base) for lane in later]
         self.value = Evaluation(frame.code, frame.machine, self.lanes, self._leaf)
+
+    def store_all(self, stores: Stores) -> None:
+        """Every load comes before any store, since an output may lie on an input."""
+        results = [self.value(value) for _, value in stores]
+        for (target, _), result in zip(stores, results, strict=True):
+            self.store(target, result)
 
     def store(self, target: Element | Lookup, value: Value) -> None:
         element, offsets = self._places(target)

@@ -7,35 +7,34 @@ from aclnn.backends.cuda.frame import Frame, Schedule, Signature, blocks_for, pa
 from aclnn.backends.cuda.groups import Group, Pattern, groups, pattern_for
 from aclnn.backends.machine import Machine
 from aclnn.ir.expressions import Element, Expr, Lookup
-from aclnn.ir.kernels import GuardKernel, MapKernel, ScatterKernel, points_in
+from aclnn.ir.kernels import GuardKernel, MapKernel, ScatterKernel, Stores, points_in
 
 
 @dataclass(frozen=True)
 class MapForm:
     signature: Signature
     pattern: Pattern
-    target: Element
-    value: Expr
+    stores: Stores
 
     def emit(self, module: Module, machine: Machine) -> None:
         frame = Frame(module, machine, "map", self.signature)
         (loops,) = frame.nests
         span = frame.code.i64(0), loops.points
-        for group in groups(frame, loops, self.pattern, span, frame.in_grid(), least=_least_lanes(self.target)):
-            group.store(self.target, group.value(self.value))
+        for group in groups(frame, loops, self.pattern, span, frame.in_grid(), least=_least_lanes(self.stores)):
+            group.store_all(self.stores)
         frame.code.returns()
 
 
-def _least_lanes(target: Element) -> int:
-    return 2 if target.bits == 4 else 1
+def _least_lanes(stores: Stores) -> int:
+    return 2 if any(target.bits == 4 for target, _ in stores) else 1
 
 
 def schedule_map(kernel: MapKernel, aligned: bool) -> Schedule:
-    exprs = kernel.target, kernel.value
-    pattern = pattern_for(kernel, kernel.nest, (), exprs, aligned, _least_lanes(kernel.target))
+    exprs = *kernel.targets, *kernel.values
+    pattern = pattern_for(kernel, kernel.nest, (), exprs, aligned, _least_lanes(kernel.stores))
     signature, words = parameters(kernel, [kernel.nest])
     stage = "map", blocks_for(points_in(kernel.nest) // pattern.lanes)
-    return Schedule(MapForm(signature, pattern, *exprs), (stage,), words, pattern.alignments(*exprs))
+    return Schedule(MapForm(signature, pattern, kernel.stores), (stage,), words, pattern.alignments(*exprs))
 
 
 @dataclass(frozen=True)

@@ -203,17 +203,11 @@ class RowForm:
                 total = _fold_along(frame, self.pattern, fold, term, span, (member, self.team), base, known)
                 known[Folded(term.dtype, number)] = fold.result(total)
             with code.when(is_real & member.equals(0)):
-                _store_all(Group(frame, outer, self.pattern.for_tail(1), row, known=known), self.row_stores)
+                Group(frame, outer, self.pattern.for_tail(1), row, known=known).store_all(self.row_stores)
             with code.when(is_real):
                 for group in groups(frame, inner, self.pattern, span, (member, self.team), base, known):
-                    _store_all(group, self.stores)
+                    group.store_all(self.stores)
         code.returns()
-
-
-def _store_all(group: Group, stores: tuple[tuple[Element, Expr], ...]) -> None:
-    results = [group.value(value) for _, value in stores]  # an output may lie on an input
-    for (target, _), result in zip(stores, results, strict=True):
-        group.store(target, result)
 
 
 def schedule_rows(kernel: RowKernel, aligned: bool) -> Schedule:

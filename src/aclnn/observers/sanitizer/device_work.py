@@ -32,7 +32,7 @@ def check_launch(run: Run, stream: ContextStream, timeline: order.Timeline) -> W
     device = stream.context.device.id
     touches: list[Touch] = []
     later = []
-    depends_on_data = plan.shrinking_slot is not None or bool(plan.pickings)
+    depends_on_data = bool(plan.shrinking or plan.pickings)
     with lock:
         for tensor in tensor_uses(plan):
             use, slot, low, _ = tensor
@@ -54,14 +54,14 @@ def check_launch(run: Run, stream: ContextStream, timeline: order.Timeline) -> W
             if not use.writes:
                 if check := check_input(call, plan, addresses, tensor, block):
                     later.append(check)
-            elif slot != plan.shrinking_slot:
+            elif slot not in plan.shrinking:
                 block.written.add(use.footprint, start - block.address)
         if plan.workspace_size:
             use = claim_workspace(call, plan, workspace, touches)
             touches.append((use, workspace, None))
             if block := blocks.live.get(memory.block_at(workspace)):
                 _check_device(call, use, workspace, block, stream)
-        if not plan.written_slots or plan.shrinking_slot is not None:
+        if not plan.written_slots or plan.shrinking:
             _note_targets(plan, bases)
         timeline.queue(call, touches, plan)
     return _watch_data(call, run.launch, later) if depends_on_data else None
@@ -80,8 +80,8 @@ def _watch_data(call: Call, launch: Launch, checks: list[Callable[[], None]]) ->
         check()
     with attributed(call):
         yield
-    for slot, length in launch.lengths.items():  # only the front has been written
-        start, size = launch.addresses[slot], length * launch.plan.specs[slot].stored_bits // 8
+    for slot, spec in launch.shrunk.items():  # only the front has been written
+        start, size = launch.addresses[slot], spec.size * spec.stored_bits // 8
         with lock:
             if size and (block := blocks.live.get(memory.block_at(start))):
                 block.written.add(rows_footprint(size), start - block.address)

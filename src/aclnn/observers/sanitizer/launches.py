@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from aclnn.ir.expressions import elements
+from aclnn.ir.expressions import Apply, Element, Expr, elements
+from aclnn.ir.graph import Op
 from aclnn.ir.kernels import CompactKernel, MapKernel, Pass
 from aclnn.observers.origins import Call, thread
 from aclnn.observers.sanitizer.accesses import WORKSPACE, Touch, Use
@@ -77,8 +78,11 @@ def _selection(plan: Plan, step: Pass, counter: int) -> Selection | None:
     if not access or access.writes:
         return None
     if isinstance(step, CompactKernel):
-        mask = step.accesses[elements(step.keep)[0].counter]
-        return Selection(mask.slot, None) if mask and mask is not access else None
+        masks = [step.accesses[part.counter] for part in elements(step.keep)]
+        if any(mask is access for mask in masks):
+            return None
+        mask = masks[0] if len(masks) == 1 and _is_plain(step.keep) and not access.is_picked else None
+        return Selection(mask.slot if mask and mask.slot < len(plan.specs) else None, None)
     if not access.is_picked:
         return None
     picking = next((each for each in plan.pickings if each.table_slot == access.slot), None)
@@ -87,6 +91,11 @@ def _selection(plan: Plan, step: Pass, counter: int) -> Selection | None:
         if not any(axis.strides[counter] and axis.strides[other] for axis in step.nest for other in others):
             return Selection(slot, picking.axis)
     return Selection(None, None)
+
+
+def _is_plain(keep: Expr) -> bool:
+    """Whether it holds just where an element is not 0."""
+    return _is_plain(keep.operands[0]) if isinstance(keep, Apply) and keep.op is Op.CONVERT else type(keep) is Element
 
 
 def claim_workspace(call: Call, plan: Plan, start: int, tensors: Sequence[Touch]) -> Use:

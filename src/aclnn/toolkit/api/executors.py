@@ -21,7 +21,7 @@ def _require_repeatable(message: bytes) -> None:
 
 
 def _obstacle_to_repeating(plan: Plan, bases: list[int]) -> str | None:
-    if plan.shrinking_slot is not None:
+    if plan.shrinking:
         return "the shape of its output depends on the data"
     if plan.copies_between_arguments:
         return "a card does it with a memory copy"

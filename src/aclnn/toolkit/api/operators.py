@@ -12,6 +12,7 @@ from aclnn.device.commands import Command, Run
 from aclnn.device.contexts import ContextStream, own_stream, streams
 from aclnn.device.devices import process_chip
 from aclnn.device.observer import Misuse, announce_refusal
+from aclnn.level0.steps import Core
 from aclnn.ops.declaration import Operator
 from aclnn.ops.kinds import Item
 from aclnn.ops.signature import Param
@@ -64,7 +65,7 @@ def _planner(operator: Operator) -> Callable[[bytes], bytes]:
 
     def plan(message: bytes) -> bytes:
         plan = plans[_WORD.unpack(message[-8:])[0]] = plan_call(operator, process_chip(), tuple(decode(message)))
-        workspace_size, waits = min(plan.workspace_size, _LARGEST_WORKSPACE), plan.shrinking_slot is not None
+        workspace_size, waits = min(plan.workspace_size, _LARGEST_WORKSPACE), bool(plan.shrinking)
         if not (observers or plan.relabelled or is_logged or (logs_warnings and plan.warnings)):
             return _PLANNED.pack(workspace_size, _BYTES_PER_PLAN + _BYTES_PER_KEY_BYTE * len(message), waits)
         # It leaves a mark, so it has no weight: the client is to ask again each time.
@@ -103,7 +104,7 @@ def _run(operator: Operator, message: bytes) -> bytes:
         stream.submit(run := _launch(plan, stream, bases, workspace))
     except AclnnError as error:
         raise _runtime_error(error) from None
-    shrunk = {} if plan.shrinking_slot is None else _shrunk_outputs(plan, run.launch, stream)
+    shrunk = _shrunk_outputs(plan, run.launch, stream) if plan.shrinking else {}
     return _WORD.pack(stream.handle) + relabelling(shrunk)
 
 
@@ -136,17 +137,16 @@ def _run_posted(message: bytes) -> None:
 
 def _shrunk_outputs(plan: Plan, launch: Launch, stream: ContextStream) -> dict[int, Spec]:
     """As on a card, phase 2 waits, so that the descriptors have their lengths when it returns."""
-    on_ai_cpu = plan.chip.is_before_a2
+    on_ai_cpu = any(each.core is Core.AICPU for each in plan.shrinking.values())
     try:
         stream.synchronize()
     except AclnnError as error:
         raise _runtime_error(error) if on_ai_cpu else error from None
-    if not launch.lengths:
+    if len(launch.shrunk) < len(plan.shrinking):
         raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, "the launch was dropped, or another thread took its fault")
-    strides = () if on_ai_cpu else (1,)  # the AI CPU leaves the descriptor's own
-    return {
-        slot: plan.specs[slot]._replace(shape=(length,), storage_shape=(length,), strides=strides)
-        for slot, length in launch.lengths.items()
+    return {  # the AI CPU leaves a descriptor's own strides
+        slot: spec._replace(strides=()) if on_ai_cpu and spec.rank == plan.specs[slot].rank else spec
+        for slot, spec in launch.shrunk.items()
     }
 
 
