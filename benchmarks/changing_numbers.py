@@ -60,13 +60,13 @@ def changing_numbers() -> Iterator[Finding]:
     yield _against_repeats("Muls with a new offset", at_offset, 2000, 2)
     yield _against_repeats("Muls with a new length", lambda n: ("Muls", storage[: n + 2], 1.5), 500, 3)
     with aclnn.soc("A2"):
-        cache, batch = (np.ones((size, 8, 600, 64), np.float16) for size in (1, 4))
+        cache, batch = (np.ones((size, 8, 640, 64), np.float16) for size in (1, 4))
         mask = np.zeros((1, 600), bool)
         tokens: dict[str, Callable[[int], _Call]] = {
             "a new key length": lambda n: _attention(cache, n + 17),
             "a growing mask": lambda n: _attention(cache, n + 17, mask[:, : n + 17].copy()),
-            "a new actual length": lambda n: _attention(cache, 600, None, [n + 17]),
-            "new actual lengths for 4 batches": lambda n: _attention(batch, 600, None, [n + 17, n + 3, n + 40, n + 9]),
+            "a new actual length": lambda n: _attention(cache, 640, None, [n + 17]),
+            "new actual lengths for 4 batches": lambda n: _attention(batch, 640, None, [n + 17, n + 3, n + 150, n + 9]),
         }
         for what, token in tokens.items():
             yield _against_repeats(f"Attention with {what}", token, 60, 3)

@@ -58,6 +58,8 @@ class Tape:
         result = self._results.get(key, _UNKNOWN)
         if result is _UNKNOWN:
             left, right = _polynomial(a), _polynomial(b)
+            if left and function in _COMPARISONS and type(b) is float and not math.isfinite(b):
+                return function(0, b)  # as for any integer
             if left is None or right is None:
                 return self.call(function, (a, b))
             result = self._results[key] = self._on_integers(function, a, b, left, right)
