@@ -1,45 +1,66 @@
-/* Times calls through the C toolkit, and prints a JSON list. The argument is "first", "small" or a number of elements. */
+/* Times calls through the C toolkit. Usage: c_calls HABIT ELEMENTS ROUNDS CALLS. Each round ends with a synchronise.
+ * The first round is apart: it is the time from `main` to one cast's result. */
+#include "aclnnop/aclnn_mul.h"
 #include "measure.h"
 
-enum { ROUNDS = 100, CALLS_PER_ROUND = 10000, LARGE_CALLS = 15 };
 static aclrtStream stream;
-static void *source, *target;
+static int64_t count;
+static char *source, *target, *host, *other_host;
 
-static void cast(int64_t count) {
-    int64_t stride = 1;
+static void multiply(double factor) {
     uint64_t workspace_size;
     aclOpExecutor *executor;
-    aclTensor *x = aclCreateTensor(&count, 1, ACL_FLOAT, &stride, 0, ACL_FORMAT_ND, &count, 1, source);
-    aclTensor *out = aclCreateTensor(&count, 1, ACL_FLOAT16, &stride, 0, ACL_FORMAT_ND, &count, 1, target);
+    aclTensor *x = vector(ACL_FLOAT, count, source), *out = vector(ACL_FLOAT, count, target);
+    aclScalar *scalar = aclCreateScalar(&factor, ACL_DOUBLE);
+    check(aclnnMulsGetWorkspaceSize(x, scalar, out, &workspace_size, &executor));
+    check(aclnnMuls(NULL, workspace_size, executor, stream));
+    check(aclDestroyTensor(x) | aclDestroyTensor(out) | aclDestroyScalar(scalar));
+}
+
+static void repeat(long call) { cast(source, target, count, stream); }
+static void synchronised(long call) { repeat(call), check(aclrtSynchronizeStream(stream)); }
+static void same_scalar(long call) { multiply(1.5); }
+static void new_scalar(long call) { multiply(1.5 + call); }
+static void long_loop(long call) { multiply(1.5 + call % 20000); }
+static void upload(long call) { check(aclrtMemcpy(source, 4 * count, host, 4 * count, ACL_MEMCPY_HOST_TO_DEVICE)); }
+static void download(long call) { check(aclrtMemcpy(host, 4 * count, source, 4 * count, ACL_MEMCPY_DEVICE_TO_HOST)); }
+static void plain_copy(long call) { memcpy(other_host, host, 4 * count); }
+
+/* As a growing key cache does: the length and the size of the storage never come again together. */
+static void new_length(long call) {
+    uint64_t workspace_size;
+    aclOpExecutor *executor;
+    int64_t length = count - call % (count / 2), storage = count + call;
+    aclTensor *x = aclCreateTensor(&length, 1, ACL_FLOAT, NULL, 0, ACL_FORMAT_ND, &storage, 1, source);
+    aclTensor *out = vector(ACL_FLOAT16, length, target);
     check(aclnnCastGetWorkspaceSize(x, ACL_FLOAT16, out, &workspace_size, &executor));
     check(aclnnCast(NULL, workspace_size, executor, stream));
     check(aclDestroyTensor(x) | aclDestroyTensor(out));
 }
 
+#define HABIT(name) if (!strcmp(argv[1], #name)) habit = name
+
 int main(int argc, char **argv) {
     double start = now();
-    if (argc != 2) return 2;
-    int64_t large = atoll(argv[1]), count = large ? large : 64;
+    void (*habit)(long) = NULL;
+    if (argc != 5) return 2;
+    HABIT(repeat); HABIT(synchronised); HABIT(same_scalar); HABIT(new_scalar); HABIT(long_loop); HABIT(new_length);
+    HABIT(upload); HABIT(download); HABIT(plain_copy);
+    long rounds = atol(argv[3]), calls = atol(argv[4]), made = 0;
+    count = atol(argv[2]);
     aclFloat16 result;
-    check(aclInit(NULL) || aclrtSetDevice(0) || aclrtCreateStream(&stream));
-    check(aclrtMalloc(&source, 4 * count, 0) || aclrtMalloc(&target, 2 * count, 0));
+    check(!habit || aclInit(NULL) || aclrtSetDevice(0) || aclrtCreateStream(&stream));
+    check(aclrtMalloc((void **)&source, 4 * count, 0) || aclrtMalloc((void **)&target, 4 * count, 0));
     check(aclrtMemset(source, 4 * count, 0x40, 4 * count));
-    cast(count);
-    check(aclrtSynchronizeStream(stream) || aclrtMemcpy(&result, 2, target, 2, ACL_MEMCPY_DEVICE_TO_HOST));
-    check(result != 0x4202); /* 3.0039 */
-    printf("[%g", now() - start);
-    for (int call = 0; large && call < LARGE_CALLS; call++) {
+    synchronised(0);
+    check(aclrtMemcpy(&result, 2, target, 2, ACL_MEMCPY_DEVICE_TO_HOST) || result != 0x4202); /* 3.0039 */
+    end_round(now() - start);
+
+    host = memset(malloc(4 * count), 1, 4 * count), other_host = memset(malloc(4 * count), 1, 4 * count);
+    for (long round = 0; round < rounds; round++) {
         start = now();
-        cast(count);
+        for (long call = 0; call < calls; call++) habit(made++);
         check(aclrtSynchronizeStream(stream));
-        printf(", %g", now() - start);
+        end_round((now() - start) / calls);
     }
-    for (int round = 0; !strcmp(argv[1], "small") && round <= ROUNDS; round++) {
-        start = now();
-        for (int call = 0; call < CALLS_PER_ROUND; call++) cast(count);
-        check(aclrtSynchronizeStream(stream));
-        double seconds = (now() - start) / CALLS_PER_ROUND;
-        printf(", [%g, %ld]", seconds, resident_bytes());
-    }
-    puts("]");
 }

@@ -1,9 +1,8 @@
-/* What the timed C programs share. */
+/* What the timed C programs share. Each prints a line with the seconds of each round, for c_program.py. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "acl/acl.h"
 #include "aclnnop/aclnn_cast.h"
@@ -18,9 +17,22 @@ static double now(void) {
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
-static long resident_bytes(void) {
-    long total, pages;
-    FILE *file = fopen("/proc/self/statm", "r");
-    check(fscanf(file, "%ld %ld", &total, &pages) != 2 || fclose(file));
-    return pages * sysconf(_SC_PAGESIZE);
+/* It waits while its memory is measured. */
+static void end_round(double seconds) {
+    printf("%g\n", seconds);
+    fflush(stdout);
+    getchar();
+}
+
+static aclTensor *vector(aclDataType dtype, int64_t count, void *memory) {
+    return aclCreateTensor(&count, 1, dtype, &(int64_t){1}, 0, ACL_FORMAT_ND, &count, 1, memory);
+}
+
+static void cast(void *source, void *target, int64_t count, aclrtStream stream) {
+    uint64_t workspace_size;
+    aclOpExecutor *executor;
+    aclTensor *x = vector(ACL_FLOAT, count, source), *out = vector(ACL_FLOAT16, count, target);
+    check(aclnnCastGetWorkspaceSize(x, ACL_FLOAT16, out, &workspace_size, &executor));
+    check(aclnnCast(NULL, workspace_size, executor, stream));
+    check(aclDestroyTensor(x) | aclDestroyTensor(out));
 }

@@ -1,15 +1,10 @@
 """What `ACLNN_SANITIZE` costs. `python -m benchmarks.sanitizer_cost` runs this part alone."""
 
-import json
-import os
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import aclnn
-from benchmarks.c_program import measured_from_c
+from benchmarks.c_program import measured_from_c, rounds
 from benchmarks.targets import Finding
 
 _FROM_PYTHON = """
@@ -19,7 +14,8 @@ executor = aclnn.plan("Cast", x, "FLOAT16", np.ones(64, np.float16))
 if sys.argv[1] != "idle":
     executor.run(stream=stream)
 call = (lambda: executor.run(stream=stream)) if sys.argv[1] == "stream" else lambda: aclnn.cast(x, "float16")
-print([[seconds / 2000] for seconds in timeit.repeat(call, number=2000, repeat=10)])
+for _ in range(10):
+    print(timeit.timeit(call, number=2000) / 2000, flush=True), input()
 """
 _PYTHON_HABITS = {
     "small array function": "idle",
@@ -34,19 +30,14 @@ _C_HABITS = {
 }
 
 
-def _rounds(setting: str, *command: object) -> Any:
-    settings = {"ACLNN_SANITIZE": setting, "ACLNN_NUM_THREADS": str(aclnn.get_num_threads())}
-    return json.loads(subprocess.check_output(list(map(str, command)), env=os.environ | settings))
-
-
 def _cost(habit: str, *command: object) -> Finding:
     """The best of the later rounds of alternating processes, when the sanitizer's tables have filled."""
-    times: dict[str, list[float]] = {"0": [], "strict": []}
+    times: dict[str, list[float]] = {"0": [], "": [], "strict": []}
     for setting in [*times] * 3:
-        times[setting] += [seconds for seconds, *_ in _rounds(setting, *command)[5:]]
-    off, on = map(min, times.values())
-    value = f"{on / off:.2f}x ({on * 1e6:,.1f} µs against {off * 1e6:,.1f} µs)"
-    return Finding(f"Sanitizer: {habit}", value, "at most 2x", on <= 2 * off)
+        times[setting] += [each.seconds for each in rounds(*command, ACLNN_SANITIZE=setting)[5:]]
+    off, default, strict = map(min, times.values())
+    value = f"{default / off:.2f}x ({default * 1e6:,.1f} µs against {off * 1e6:,.1f} µs); {strict / off:.2f}x with all"
+    return Finding(f"Sanitizer: {habit}", value, "at most 2x", default <= 2 * off)
 
 
 def sanitizer_cost() -> Iterator[Finding]:
@@ -58,7 +49,7 @@ def sanitizer_cost() -> Iterator[Finding]:
 def _from_c(program: Path) -> Iterator[Finding]:
     for habit, arguments in _C_HABITS.items():
         yield _cost(habit, program, *arguments)
-    times, resident = zip(*_rounds("strict", program, "roaming", 64, 21, 50_000)[1:], strict=True)
+    times, resident = zip(*rounds(program, "roaming", 64, 21, 50_000, ACLNN_SANITIZE="strict")[1:], strict=True)
     growth, early, late = (resident[-1] - resident[0]) / 2**20, min(times[:5]) * 1e6, min(times[-5:]) * 1e6
     value = f"{growth:.2f} MiB ({early:.1f} µs a call at first, {late:.1f} µs at last)"
     yield Finding("Sanitizer: growth over a million unsynchronised calls", value, "none (under 1)", growth < 1)
