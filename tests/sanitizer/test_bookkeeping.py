@@ -135,7 +135,7 @@ def test_a_stream_that_is_never_synchronised_keeps_only_its_newest_views(monkeyp
     stream, use = order.Timeline(), Use("out", rows_footprint(4), True)
     for step in range(1000):
         stream.queue(CALL, [(use, 4 * step, None)])
-    kept = [access.start for access in stream.writes.meeting(rows_footprint(4000), 0, 0)]
+    kept = [access.start for access in stream.accesses()[1].meeting(rows_footprint(4000), 0, 0)]
     stream.now().reach()
     assert 38 <= len(kept) <= 50 and sorted(kept) == list(range(4000 - 4 * len(kept), 4000, 4))
     assert stream not in order.busy

@@ -109,7 +109,7 @@ from aclnn.observers.sanitizer import order
 out = torch.ones(8)
 aclnn.plan("Cast", torch.ones(8), "FLOAT", out).run(stream=aclnn.Stream())
 aclnn.prod(out)
-(access,) = next(iter(order.busy)).writes._oldest_first.values()
+(access,) = next(iter(order.busy)).accesses()[1]._oldest_first.values()
 assert access.owner()
 out.resize_(1 << 20)
 assert access.owner() is None

@@ -149,6 +149,29 @@ def test_a_host_function_in_python_runs_before_the_interpreter_ends(kit):
     assert _python(kit, code) == ["called"]
 
 
+def test_a_finaliser_can_call_whenever_the_collector_runs(kit):
+    code = """
+        import aclnn, gc
+        statuses, device = set(), ctypes.c_int()
+
+        class Cycle:
+            def __del__(self):
+                statuses.add(rt.aclrtGetDevice(byref(device)))
+
+        def call(_):  # Python makes a frame's object only when the library asks for it
+            garbage = Cycle()
+            garbage.itself = garbage
+            del garbage
+            return rt.aclrtSetDevice(0)
+
+        for threshold in range(1, 9):
+            gc.set_threshold(threshold, 1, 1)
+            statuses.update(list(map(call, range(50))))
+        print(statuses)
+    """
+    assert _python(kit, code) == ["{0}"]
+
+
 def test_the_half_converters_agree_with_numpy(kit):
     code = """
         import numpy as np

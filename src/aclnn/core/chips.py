@@ -155,7 +155,7 @@ class _Block:
     has_ended: bool = False
 
 
-_chosen: ContextVar[Chip | None] = ContextVar("aclnn_soc", default=None)
+_chosen: ContextVar[Chip | None] = ContextVar("aclnn_soc", default=None)  # toolkit/client/python.c reads it too
 _block: ContextVar[_Block | None] = ContextVar("aclnn_soc_block", default=None)
 next_moment = count(1).__next__
 
@@ -192,12 +192,6 @@ def chosen_chip() -> Chip | None:
     if block and not (block.has_ended and block.thread != threading.get_ident()):
         return current_chip()
     return environment_chip() if _environment.get(_SOC_KEY) else None
-
-
-def chosen_code() -> int:
-    """For the C libraries, when this thread calls them through ctypes. 0 outside `soc`."""
-    chip = _chosen.get()
-    return chip.code if chip else 0
 
 
 def is_chosen_since(moment: int) -> bool:

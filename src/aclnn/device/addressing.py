@@ -2,52 +2,35 @@
 
 from collections.abc import Callable, Sequence
 
-from aclnn.core.spec import require_addressable
 from aclnn.core.status import AclnnError, Status
 from aclnn.core.tensor import Memory
 from aclnn.device import memory
 from aclnn.device.commands import Fill, Rows, Run
+from aclnn.device.extents import extents_of
 from aclnn.device.observer import observers
 from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan
 
-Extents = tuple[list[tuple[str, int, int, int]], str]
-"""The name, offset and reach in bytes of each tensor and then the workspace, and what rules any launch out."""
+WORKSPACE = "the workspace"
 
 
 def checked_run(plan: Plan, bases: Sequence[int], workspace: int) -> Run:
     """`bases` has the address of each tensor's storage. As on a card, a bad one faults only when the launch runs."""
-    addresses, allocations = [], []
-    extents, problem = extents_of(plan)
-    for base, (name, offset, low, high) in zip((*bases, workspace), extents, strict=True):
-        first = base + offset
+    extents, addresses, allocations, room = extents_of(plan), [], [], None
+    problem = extents.problem
+    for slot, (offset, low, high, _, _) in enumerate(extents.by_slot):
+        first = bases[slot] + offset
         addresses.append(first)
-        if low == high:
-            continue
-        if allocation := memory.holding(first + low, first + high):
-            allocations.append(allocation)
-        elif not problem:
-            problem = memory.describe_stray(name, first + low, first + high)
-    addresses.pop()
-    room = Memory(workspace, plan.workspace_size, True, None) if plan.workspace_size else None
-    return Run(Launch(plan, addresses), room, allocations, problem)
-
-
-def extents_of(plan: Plan) -> Extents:
-    found: Extents = plan.derived.get(extents_of) or plan.derived.setdefault(extents_of, _find_extents(plan))
-    return found
-
-
-def _find_extents(plan: Plan) -> Extents:
-    extents, problem = [], ""
-    for name, spec in zip(plan.names, plan.specs, strict=True):
-        # The shortcut for empty inputs launches nothing, so no address matters.
-        extents.append((name, spec.offset_bytes, *(spec.byte_reach if plan.written_slots or plan.pickings else (0, 0))))
-        try:
-            require_addressable(spec)
-        except AclnnError as error:
-            problem = f"{name}: {error.reason}"
-    return [*extents, ("the workspace", 0, 0, plan.workspace_size)], problem
+        allocations.append(allocation := memory.holding(first + low, first + high) if low < high else None)
+        if low < high and not (allocation or problem):
+            problem = memory.describe_stray(plan.names[slot], first + low, first + high)
+    if size := plan.workspace_size:
+        room = Memory(workspace, size, True, allocation := memory.holding(workspace, workspace + size))
+        if not (allocation or problem):
+            problem = memory.describe_stray(WORKSPACE, workspace, workspace + size)
+    launch = Launch(plan, addresses)
+    launch.is_apart = len(set(allocations)) == len(allocations)
+    return Run(launch, room, allocations, problem, extents)
 
 
 def checked_fill(address: int, value: int, count: int) -> Fill:

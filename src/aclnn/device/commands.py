@@ -3,7 +3,7 @@
 import ctypes
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aclnn.core import views
 from aclnn.core.status import AclnnError
@@ -15,6 +15,7 @@ from aclnn.plans.launch import Launch
 
 if TYPE_CHECKING:
     from aclnn.device.events import Event
+    from aclnn.device.extents import Extents
     from aclnn.device.stream import Stream
 
 _BRIEF_BYTES = 1 << 16
@@ -33,18 +34,23 @@ class Command:
 
 
 class Run(Command):
-    """One run of a launch. With a `problem`, it faults and touches nothing."""
+    """One run of a launch. With a `problem`, it faults and touches nothing.
 
-    __slots__ = ("allocations", "cuda_stream", "launch", "problem", "workspace")
+    One from C has extents, and by slot the allocations. It may be submitted to its stream many times.
+    """
+
+    __slots__ = ("allocations", "cuda_stream", "derived", "extents", "launch", "problem", "workspace")
 
     def __init__(
         self,
         launch: Launch,
         workspace: Memory | None,
-        allocations: Sequence[Allocation] = (),
+        allocations: Sequence[Allocation | None] = (),
         problem: str = "",
+        extents: "Extents | None" = None,
     ) -> None:
-        self.launch, self.allocations, self.problem = launch, allocations, problem
+        self.launch, self.allocations, self.problem, self.extents = launch, allocations, problem, extents
+        self.derived: Any = None  # what the sanitizer has worked out for it
         self.workspace = workspace  # a card's kernels write all over it, though ours never do
         self.cuda_stream = launch.gpu.stream() if launch.gpu else None  # the caller's, not that of a stream's thread
 

@@ -30,7 +30,7 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 
 on_change: list[Callable[[], object]] = []
-"""Told when what the client remembers is void: a thread's context changes, or a context or stream ends or stops."""
+"""Told when the answers that the client remembers may be void, as when a thread's context changes or a stream ends."""
 
 
 def announce_change() -> None:
@@ -54,7 +54,7 @@ holdings: list[Callable[[Device], list[Release]]] = [_allocations_of]
 class OpenDevice:
     """What lasts from a device's first context to its last."""
 
-    saturates: bool  # the overflow mode of the streams that are made from now on
+    saturates: bool = False  # the streams that are made from now on, though their chip by default does not
     contexts: "list[Context]" = field(default_factory=list)
     scarce_events: set[object] = field(default_factory=set)  # those of which the chip has only so many
     peers: set[int] = field(default_factory=set)  # the devices whose memory it may use
@@ -71,12 +71,12 @@ class ContextStream(Stream):
             self.handle = streams.add(self)
             context.streams.append(self)
 
-    def submit(self, command: Command, *, at_once: bool = False) -> int:
+    def submit(self, command: Command, at_once: bool = False) -> int:
         context = self.context
         if context.stopped_by:
             context.raise_if_stopped()
         # A program that makes no stream for a launch seldom waits for it, and a card is quick enough to forgive that.
-        return super().submit(command, at_once=at_once or (self is context.default_stream and type(command) is Run))
+        return Stream.submit(self, command, at_once or (self is context.default_stream and type(command) is Run))
 
     def synchronize(self, timeout: float | None = None) -> None:
         if not self.wait(timeout):
@@ -110,7 +110,7 @@ class Context:
         self.unreported: AclnnError | None = None  # the fault of a stream that was destroyed before a synchronise
         self.references = 0  # of a default context: calls of aclrtSetDevice that are not yet undone
         with _lock:
-            self.open_device = _open_devices.setdefault(device, OpenDevice(device.chip.saturates))
+            self.open_device = _open_devices.setdefault(device, OpenDevice())
             self.open_device.contexts.append(self)
         self.default_stream = ContextStream(self)
         self.handle = contexts.add(self)

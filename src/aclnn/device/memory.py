@@ -3,6 +3,7 @@
 import os
 import threading
 from collections import Counter
+from collections.abc import Callable
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.device.arena import AddressSpace, Arena
@@ -42,6 +43,9 @@ class Allocation:
 
 
 live: dict[int, Allocation] = {}
+
+on_release: list[Callable[[], object]] = []
+"""Told when addresses that were valid no longer are."""
 
 
 def use_address_space(space: AddressSpace) -> None:
@@ -85,6 +89,12 @@ def unmap_range(reservation: Allocation, address: int, size: int) -> None:
     for observer in observers:
         observer.unmapping(reservation, address, size)
     reservation.mapped = tuple(piece for piece in reservation.mapped or () if piece[0] != address)
+    _announce_release()
+
+
+def _announce_release() -> None:
+    for listener in on_release:
+        listener()
 
 
 def charge(device: Device, size: int) -> None:
@@ -117,6 +127,7 @@ def free(address: int, *, on_device: bool) -> None:
             raise _bad_address(f"{allocation} must go to {'aclrtFree' if allocation.device else 'aclrtFreeHost'}")
         del live[address]
         _used[allocation.device] -= allocation.reserved
+    _announce_release()
 
 
 def free_bytes(device: Device) -> int:
@@ -125,7 +136,7 @@ def free_bytes(device: Device) -> int:
 
 def holding(start: int, end: int) -> Allocation | None:
     """The live allocation that holds all of these bytes."""
-    allocation = live.get(_arena.block_at(start))
+    allocation = live.get(start) or live.get(_arena.block_at(start))
     if allocation is None or end > allocation.address + allocation.size:
         return None
     return allocation if allocation.mapped is None or allocation.is_mapped(start, end) else None

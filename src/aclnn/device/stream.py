@@ -27,13 +27,13 @@ class Stream:
         """Whether all work so far has finished."""
         return self.wait(0)
 
-    def submit(self, command: Command, *, at_once: bool = False) -> int:
+    def submit(self, command: Command, at_once: bool = False) -> int:
         """Gives the command's number on this stream. A brief one, or one `at_once`, runs now if the stream is idle."""
         watches: list[Watch] = []
         for observer in observers:
             if watch := observer.submitting(self, command):
                 watches.append(watch)
-        return self.queue.submit(command, watches, may_run_inline=at_once or command.is_brief)
+        return self.queue.submit(command, watches, at_once or command.is_brief)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Every wait and query of the client's passes here. False if the time ran out."""

@@ -42,6 +42,7 @@ class WorkQueue:
         self._submitted = self._finished = 0
         self._server: threading.Thread | None = None
         self._is_running = False
+        self._is_awaited = False  # since the last command finished
         self._fault: AclnnError | None = None
         self._faulty_command = 0
 
@@ -59,7 +60,7 @@ class WorkQueue:
     def has_finished(self, number: int) -> bool:
         return self._finished >= number
 
-    def submit(self, command: Command, watches: Sequence[Watch], *, may_run_inline: bool) -> int:
+    def submit(self, command: Command, watches: Sequence[Watch], may_run_inline: bool) -> int:
         """Gives the command's number, counted from 1."""
         inline = 0
         try:
@@ -94,10 +95,15 @@ class WorkQueue:
                 return True
             if timeout is None and self._server and self._server.ident == threading.get_ident():
                 raise AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, "a stream's own work cannot wait for that stream")
+
+            def is_done() -> bool:
+                self._is_awaited = True
+                return self._finished >= last
+
             if timeout is None and (check := waiter.check):
-                while not self._changed.wait_for(lambda: self._finished >= last, _SECONDS_BETWEEN_CHECKS):
+                while not self._changed.wait_for(is_done, _SECONDS_BETWEEN_CHECKS):
                     check()
-            return self._changed.wait_for(lambda: self._finished >= last, timeout)
+            return self._changed.wait_for(is_done, timeout)
 
     def raise_fault(self) -> None:
         """Reporting a fault clears it, as on a card."""
@@ -125,7 +131,7 @@ class WorkQueue:
         fault = None
         try:
             if not self.drops_commands:
-                _run_watched(command, watches)
+                _run_watched(command, watches) if watches else command.run()
         except AclnnError as error:
             fault = type(error)(error.status, f"{error.reason} (launch {number} on this stream)")
         except Exception as error:
@@ -137,7 +143,9 @@ class WorkQueue:
         if fault and self.on_fault:
             self.on_fault(fault)
         with self._lock:
-            self._changed.notify_all()  # first: if that is interrupted, `submit` sees it unfinished and retries
+            if self._is_awaited or self._commands:
+                self._changed.notify_all()  # first: if that is interrupted, `submit` sees it unfinished and retries
+                self._is_awaited = False
             if fault and not self._fault:
                 self._fault, self._faulty_command = fault, number
             self._finished, self._is_running = number, False

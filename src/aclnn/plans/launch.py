@@ -18,7 +18,7 @@ Allocate = Callable[[int, Shape], int | None]
 class Launch:
     """Runs once or many times, at once or on a stream. Whoever makes it vouches that the addresses hold the views."""
 
-    __slots__ = ("__weakref__", "addresses", "gpu", "memories", "plan", "shrunk")
+    __slots__ = ("__weakref__", "addresses", "gpu", "is_apart", "memories", "plan", "shrunk")
 
     def __init__(
         self, plan: Plan, addresses: Sequence[int], gpu: GpuRun | None = None, memories: Sequence[Memory] = ()
@@ -26,6 +26,7 @@ class Launch:
         """`addresses` has each tensor's first element. `memories` are for a launch that outlasts its caller's call."""
         self.plan, self.addresses, self.gpu, self.memories = plan, addresses, gpu, memories
         self.shrunk: dict[int, Spec] = {}  # by slot: what the latest run made of the shrinking outputs
+        self.is_apart = False  # true once it is known that no output overlaps an input
 
     def run(self, allocate: Allocate | None = None, *, may_alias: bool = True) -> None:
         """On a GPU this only queues the work, on the stream that the tensors' library is using."""
@@ -38,12 +39,18 @@ class Launch:
 
     def run_to_end(self, cuda_stream: int | None = None) -> None:
         """Returns when the results are there. It may be on another thread, and later, than the launch was made."""
-        self.require_valid()
-        place = self._place if self.plan.shrinking else None
+        if self.memories:
+            self.require_valid()
+        plan = self.plan
+        place = self._place if plan.shrinking else None
         if self.gpu:
             self.gpu.run_on(cuda_stream, self.addresses, place, may_alias=True, waits=True)
+        elif self.is_apart:
+            plan.run_unaliased(self.addresses, place)
         else:
-            self.plan.run(self.addresses, place)
+            separate, copies = plan.hazards.resolve(self.addresses)  # the copies must outlive the kernels
+            self.is_apart = not copies
+            plan.run_unaliased(separate, place)
 
     def require_valid(self) -> None:
         for slot, memory in enumerate(self.memories):

@@ -8,6 +8,7 @@ from enum import IntEnum
 from functools import cache
 
 from aclnn.core.status import AclnnError, Status, log_code
+from aclnn.device.contexts import announce_change
 from aclnn.toolkit.protocol import Order
 from aclnn.toolkit.server.channel import client_pid, clients_path, have_printed
 
@@ -69,8 +70,14 @@ def record(error: AclnnError) -> None:
     pending = _pending()
     pending[_MOST_PENDING - 1 :] = []
     pending.append(f"[PID: {client_pid()}] {_now()} {_TITLES[code]}({code}): {text}")
-    thread.last_status = error.status
+    set_last_status(error.status)
     log(Level.ERROR, f"{code}: {text}")
+
+
+def set_last_status(status: int) -> None:
+    if thread.last_status != status:
+        thread.last_status = status
+        announce_change()
 
 
 def take_recent() -> bytes | None:

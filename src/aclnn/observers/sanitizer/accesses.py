@@ -12,7 +12,6 @@ from aclnn.plans.plan import Plan
 MOST_VIEWS = 8192  # beyond this the oldest are forgotten, which can hide a finding but never make one
 _INDEXED_FROM = 5  # fewer are quicker to look through
 _BEYOND_ALL = 1 << 64
-WORKSPACE = "the workspace"
 
 Owner = Callable[[], object] | None
 """For Python's memory: gives None once the bytes may have gone to someone else."""

@@ -4,9 +4,9 @@ import os
 from collections import OrderedDict, deque
 
 from aclnn.device import memory
+from aclnn.device.addressing import WORKSPACE
 from aclnn.observers.origins import Call, thread
 from aclnn.observers.sanitizer import order
-from aclnn.observers.sanitizer.accesses import WORKSPACE
 from aclnn.observers.sanitizer.findings import Kind, lock, report
 from aclnn.observers.sanitizer.footprints import describe_range
 from aclnn.observers.sanitizer.sites import describe_call

@@ -1,77 +1,99 @@
 """Checks the launches, copies and fills of the C API as they are submitted."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from aclnn.device import memory
-from aclnn.device.addressing import extents_of
+from aclnn.device.addressing import WORKSPACE
 from aclnn.device.commands import Copy, Fill, Run
 from aclnn.device.contexts import ContextStream
+from aclnn.device.extents import extents_of
 from aclnn.device.observer import Watch
 from aclnn.observers.origins import Call, thread
 from aclnn.observers.sanitizer import blocks, order
 from aclnn.observers.sanitizer.accesses import Touch, Use
 from aclnn.observers.sanitizer.blocks import Block
-from aclnn.observers.sanitizer.findings import Kind, lock, report
+from aclnn.observers.sanitizer.findings import Kind, counts, lock, report
 from aclnn.observers.sanitizer.footprints import rows_footprint
 from aclnn.observers.sanitizer.launches import attributed, claim_workspace, parts, tensor_uses
 from aclnn.observers.sanitizer.unwritten import check_input
 from aclnn.observers.sanitizing import THOROUGH
 from aclnn.plans.launch import Launch
-from aclnn.plans.plan import Plan
 
 
 def check_launch(run: Run, stream: ContextStream, timeline: order.Timeline) -> Watch | None:
-    call, plan, addresses = thread.call, run.launch.plan, run.launch.addresses
-    workspace = run.workspace.address if run.workspace else 0
-    bases = [address - extent[1] for address, extent in zip(addresses, extents_of(plan)[0], strict=False)]
+    call, launch = thread.call, run.launch
+    plan, touches, later = launch.plan, run.derived, []
     if run.problem:
-        _report_strays(plan, (*bases, workspace))
-        _note_targets(plan, bases)  # one mistake, one finding
+        _report_strays(run)
+        _note_targets(run)  # one mistake, one finding
         return None
-    device = stream.context.device.id
+    if touches is None or THOROUGH:
+        with lock:
+            touches = touches or _checked_touches(call, run, stream)
+            later = _follow_writes(call, run) if THOROUGH else []
+    timeline.queue(call, touches, plan)
+    return _watch_data(call, launch, later) if plan.pickings or plan.shrinking else None
+
+
+def _checked_touches(call: Call, run: Run, stream: ContextStream) -> list[Touch]:
+    """If all is as it should be, they are kept with the run, whose next submission then needs none of these checks."""
+    plan, addresses, allocations, extents = run.launch.plan, run.launch.addresses, run.allocations, run.extents
+    assert extents
+    device, is_plain = stream.context.device.id, True
     touches: list[Touch] = []
-    later = []
-    depends_on_data = bool(plan.shrinking or plan.pickings)
-    with lock:
-        for tensor in tensor_uses(plan):
-            use, slot, low, _ = tensor
-            start = addresses[slot] + low
-            base = bases[slot]
-            block = blocks.live.get(base) or _block_behind(base, start, run)
-            if block is None:  # another thread has just freed it
-                _report_strays(plan, (*bases, workspace))
-                continue
-            if not 0 <= start - block.address < block.size:  # its offset has carried it into another allocation
-                blocks.report_stray(use.name, base, start, start + use.footprint.span)
-                continue
-            if block.device != device:
-                for part in parts(plan, use, start)[:1]:
-                    _check_device(call, *part, block, stream)
-            touches.append((use, start, None))
-            if block.written.is_complete:
-                continue
-            if not use.writes:
-                if check := check_input(call, plan, addresses, tensor, block):
-                    later.append(check)
-            elif slot not in plan.shrinking:
-                block.written.add(use.footprint, start - block.address)
-        if plan.workspace_size:
-            use = claim_workspace(call, plan, workspace, touches)
-            touches.append((use, workspace, None))
-            if block := blocks.live.get(memory.block_at(workspace)):
-                _check_device(call, use, workspace, block, stream)
-        if not plan.written_slots or plan.shrinking:
-            _note_targets(plan, bases)
-        timeline.queue(call, touches, plan)
-    return _watch_data(call, run.launch, later) if depends_on_data else None
+    for use, slot, low, _ in tensor_uses(plan, extents):
+        start, allocation = addresses[slot] + low, allocations[slot]
+        assert allocation
+        base = addresses[slot] - extents.by_slot[slot][0]
+        if not 0 <= base - allocation.address <= allocation.size and _is_in_another(base, allocation):
+            blocks.report_stray(use.name, base, start, start + use.footprint.span)  # its offset has carried it over
+            is_plain = False
+            continue
+        if allocation.device and allocation.device.id != device and (block := blocks.live.get(allocation.address)):
+            for part in parts(plan, use, start)[:1]:
+                _check_device(call, *part, block, stream)
+            is_plain = False
+        touches.append((use, start, None))
+    if run.workspace:
+        findings, workspace = counts[Kind.WORKSPACE], run.workspace.address
+        use = claim_workspace(call, plan, workspace, touches)
+        touches.append((use, workspace, None))
+        is_plain &= counts[Kind.WORKSPACE] == findings
+        if (block := _block_at(workspace)) and block.device != device:
+            _check_device(call, use, workspace, block, stream)
+            is_plain = False
+    if is_plain:
+        run.derived = touches
+    return touches
 
 
-def _block_behind(base: int, start: int, run: Run) -> Block | None:
-    for allocation in run.allocations:  # quicker than asking the arena
-        if 0 <= base - allocation.address < allocation.size:
-            return blocks.live.get(allocation.address)
-    return blocks.live.get(memory.block_at(base)) or blocks.live.get(memory.block_at(start))
+def _is_in_another(base: int, allocation: memory.Allocation) -> bool:
+    block = _block_at(base)
+    return block is not None and block.address != allocation.address
+
+
+def _block_at(address: int) -> Block | None:
+    return blocks.live.get(address) or blocks.live.get(memory.block_at(address))
+
+
+def _follow_writes(call: Call, run: Run) -> list[Callable[[], None]]:
+    """Notes what it writes, and checks that what it reads has been written. Gives the checks that need the data."""
+    plan, addresses, later = run.launch.plan, run.launch.addresses, []
+    for tensor in tensor_uses(plan):
+        use, slot, low, _ = tensor
+        allocation = run.allocations[slot]
+        block = blocks.live.get(allocation.address) if allocation else None
+        if block is None or block.written.is_complete:
+            continue
+        if not use.writes:
+            if check := check_input(call, plan, addresses, tensor, block):
+                later.append(check)
+        elif slot not in plan.shrinking:
+            block.written.add(use.footprint, addresses[slot] + low - block.address)
+    if not plan.written_slots or plan.shrinking:
+        _note_targets(run)
+    return later
 
 
 @contextmanager
@@ -87,21 +109,26 @@ def _watch_data(call: Call, launch: Launch, checks: list[Callable[[], None]]) ->
                 block.written.add(rows_footprint(size), start - block.address)
 
 
-def _note_targets(plan: Plan, bases: Sequence[int]) -> None:
+def _note_targets(run: Run) -> None:
     """An output that a launch may leave unwritten can still be copied back."""
-    for param, base in zip(plan.params, bases, strict=True):
-        if param.is_output and (block := blocks.live.get(memory.block_at(base))):
+    plan = run.launch.plan
+    for param, first, extent in zip(plan.params, run.launch.addresses, extents_of(plan).by_slot, strict=True):
+        if param.is_output and (block := _block_at(first - extent.offset)):
             block.was_target = True
 
 
-def _report_strays(plan: Plan, bases: Sequence[int]) -> None:
-    extents, problem = extents_of(plan)
-    if problem:
-        report(Kind.OUT_OF_BOUNDS, thread.call, "size", lambda: problem)
+def _report_strays(run: Run) -> None:
+    plan, room = run.launch.plan, run.workspace
+    extents = extents_of(plan)
+    if extents.problem:
+        report(Kind.OUT_OF_BOUNDS, thread.call, "size", lambda: extents.problem)
         return
-    for base, (name, offset, low, high) in zip(bases, extents, strict=True):
-        if low < high and not memory.holding(base + offset + low, base + offset + high):
-            blocks.report_stray(name, base, base + offset + low, base + offset + high)
+    for slot, (offset, low, high, _, _) in enumerate(extents.by_slot):
+        if low < high and not run.allocations[slot]:
+            first = run.launch.addresses[slot]
+            blocks.report_stray(plan.names[slot], first - offset, first + low, first + high)
+    if room and not room.owner:
+        blocks.report_stray(WORKSPACE, room.address, room.address, room.address + room.size)
 
 
 def _is_in_reach(block: Block, stream: ContextStream) -> bool:

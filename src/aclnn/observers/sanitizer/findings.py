@@ -30,7 +30,7 @@ lock = threading.RLock()
 """Guards all the sanitizer's state. Nothing waits for a stream while it holds this."""
 
 _printed: set[tuple[Kind, Hashable]] = set()
-_counts: Counter[Kind] = Counter()
+counts: Counter[Kind] = Counter()
 
 
 def report(kind: Kind, call: Call, subject: Hashable, explain: Callable[[], str]) -> None:
@@ -40,7 +40,7 @@ def report(kind: Kind, call: Call, subject: Hashable, explain: Callable[[], str]
 
 def report_as(kind: Kind, identity: Hashable, call: Call, explain: Callable[[], str]) -> None:
     with lock:
-        _counts[kind] += 1
+        counts[kind] += 1
         if (kind, identity) not in _printed and len(_printed) < _MOST_PRINTED:
             _printed.add((kind, identity))
             _print(f"aclnn: sanitizer: {kind.value} in {call[0]} at {describe_site(call[1])}: {explain()}")
@@ -49,8 +49,8 @@ def report_as(kind: Kind, identity: Hashable, call: Call, explain: Callable[[], 
 def summarize() -> bool:
     """Whether there was any finding."""
     with lock:
-        if total := _counts.total():
-            kinds = ", ".join(f"{count} {kind.value}" for kind, count in _counts.items())
+        if total := counts.total():
+            kinds = ", ".join(f"{count} {kind.value}" for kind, count in counts.items())
             unprinted = f"; {total - len(_printed)} not printed again" if total > len(_printed) else ""
             _print(f"aclnn: sanitizer summary: {total} finding{'s' * (total > 1)} ({kinds}){unprinted}")
         return bool(total)
@@ -65,7 +65,7 @@ def _print(line: str) -> None:
 def _start_afresh() -> None:
     lock._at_fork_reinit()  # type: ignore[attr-defined]
     _printed.clear()
-    _counts.clear()
+    counts.clear()
 
 
 if hasattr(os, "register_at_fork"):

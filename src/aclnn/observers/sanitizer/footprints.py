@@ -20,8 +20,9 @@ class Footprint:
     def __init__(self, run: int, axes: Axes, is_exact: bool) -> None:
         self.run, self.axes = run, axes
         self.is_exact = is_exact  # else it also holds bytes between those of the view
-        self.span = run + sum((count - 1) * stride for count, stride in axes)
-        self.period = math.gcd(*(stride for _, stride in axes))
+        self.span, self.period = run, 0
+        for count, stride in axes:
+            self.span, self.period = self.span + (count - 1) * stride, math.gcd(self.period, stride)
 
     def describe(self, start: int) -> str:
         runs = f" in {math.prod(count for count, _ in self.axes)} runs of {self.run}" if self.axes else ""
@@ -56,7 +57,7 @@ def _simplified(run: int, given: Iterable[tuple[int, int]]) -> tuple[int, Axes]:
 
 @lru_cache(maxsize=1024)
 def rows_footprint(width: int, height: int = 1, pitch: int = 0) -> Footprint:
-    return _shared_footprint(*_simplified(width, [(height, pitch)]), True)
+    return _shared_footprint(*(_simplified(width, [(height, pitch)]) if height > 1 else (width, ())), True)
 
 
 def view_footprint(spec: Spec) -> Footprint:

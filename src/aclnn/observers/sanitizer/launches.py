@@ -1,14 +1,16 @@
 """What a launch reads and writes, and the checks that C and Python share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from aclnn.device.addressing import WORKSPACE
+from aclnn.device.extents import Extents, extents_of
 from aclnn.ir.expressions import Apply, Element, Expr, elements
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import CompactKernel, MapKernel, Pass
 from aclnn.observers.origins import Call, thread
-from aclnn.observers.sanitizer.accesses import WORKSPACE, Touch, Use
+from aclnn.observers.sanitizer.accesses import Touch, Use
 from aclnn.observers.sanitizer.findings import Kind, report
 from aclnn.observers.sanitizer.footprints import rows_footprint, share_bytes, view_footprint
 from aclnn.observers.sanitizing import THOROUGH
@@ -29,9 +31,15 @@ class TensorUse(NamedTuple):
     selection: Selection | None
 
 
-def tensor_uses(plan: Plan) -> tuple[TensorUse, ...]:
+def tensor_uses(plan: Plan, extents: Extents | None = None) -> tuple[TensorUse, ...]:
     """Reads before writes. By default whole arguments, which need no program; `parts` narrows them for a finding."""
-    return _derived(plan, _exact_uses if THOROUGH else _whole_uses)
+    if THOROUGH:
+        return _exact_uses(plan)
+    extents = extents or extents_of(plan)
+    uses: tuple[TensorUse, ...] | None = extents.derived.get(_whole_uses)
+    if uses is None:
+        uses = extents.derived[_whole_uses] = _whole_uses(plan, extents)
+    return uses
 
 
 def parts(plan: Plan | None, use: Use, start: int) -> list[tuple[Use, int]]:
@@ -39,28 +47,30 @@ def parts(plan: Plan | None, use: Use, start: int) -> list[tuple[Use, int]]:
     if plan is None or use.whole_slot is None:
         return [(use, start)]
     first = start - plan.specs[use.whole_slot].byte_reach[0]
-    exact = reversed(_derived(plan, _exact_uses))
+    exact = reversed(_exact_uses(plan))
     return [(each.use, first + each.low) for each in exact if each.slot == use.whole_slot]
 
 
-def _derived(plan: Plan, find: Callable[[Plan], tuple[TensorUse, ...]]) -> tuple[TensorUse, ...]:
-    uses: tuple[TensorUse, ...] = plan.derived.get(find) or plan.derived.setdefault(find, find(plan))
-    return uses
-
-
-def _whole_uses(plan: Plan) -> tuple[TensorUse, ...]:
-    if not (plan.written_slots or plan.pickings):  # nothing is launched
-        return ()
+def _whole_uses(plan: Plan, extents: Extents) -> tuple[TensorUse, ...]:
+    reads: list[TensorUse] = []
+    writes: list[TensorUse] = []
     written = set(plan.written_slots)
-    uses = [
-        TensorUse(Use(plan.names[slot], view_footprint(spec), slot in written, slot), slot, spec.byte_reach[0], None)
-        for slot, spec in enumerate(plan.specs)
-        if spec.size
-    ]
-    return tuple(sorted(uses, key=lambda each: each.use.writes))
+    for slot, (_, low, high, is_dense, _) in enumerate(extents.by_slot):
+        if low < high:
+            footprint = rows_footprint(high) if is_dense else view_footprint(plan.specs[slot])
+            use = Use(plan.names[slot], footprint, slot in written, slot)
+            (writes if use.writes else reads).append(tuple.__new__(TensorUse, (use, slot, low, None)))
+    return (*reads, *writes)
 
 
 def _exact_uses(plan: Plan) -> tuple[TensorUse, ...]:
+    if _exact_uses not in plan.derived:
+        plan.derived[_exact_uses] = _find_exact_uses(plan)
+    uses: tuple[TensorUse, ...] = plan.derived[_exact_uses]
+    return uses
+
+
+def _find_exact_uses(plan: Plan) -> tuple[TensorUse, ...]:
     """What no pass touches is left out."""
     uses, program = {}, plan.program
     for step in (*program.guards, *program.passes):

@@ -39,9 +39,9 @@ class Sanitizer(Observer):
 
     def submitting(self, stream: Stream, command: Command) -> Watch | None:
         timeline = self._timeline(stream)
+        if type(command) is Run and type(stream) is ContextStream:  # ahead of the slower match
+            return device_work.check_launch(command, stream, timeline)
         match command:
-            case Run() if isinstance(stream, ContextStream):
-                return device_work.check_launch(command, stream, timeline)
             case Run():
                 return python_work.check_run(command, timeline)
             case Copy() | Fill() if isinstance(stream, ContextStream):

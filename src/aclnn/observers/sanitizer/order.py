@@ -5,6 +5,7 @@ The host is one party, because the locks and joins between a client's threads ca
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from aclnn.observers.origins import Call
@@ -17,6 +18,7 @@ from aclnn.observers.sanitizing import busy
 from aclnn.plans.plan import Plan
 
 _MOST_BUSY = 256  # Python can drop any number of streams without synchronising them
+_MOST_UNSORTED = 1024
 
 
 class Queued(NamedTuple):
@@ -49,7 +51,18 @@ class Timeline:
         self.tick = 0
         self.settled = 0  # the host has waited for the work up to here
         self.follows: dict[Timeline, int] = {}  # through events
-        self.reads, self.writes = Accesses(), Accesses()
+        self._reads, self._writes = Accesses(), Accesses()
+        # Most work is waited for before anything asks about it. By the identity of its touches, the oldest first.
+        self._unsorted: dict[int, tuple[Sequence[Touch], Call, int, Plan | None]] = {}
+
+    def accesses(self) -> tuple[Accesses, Accesses]:
+        """Its reads and its writes. The caller holds the lock."""
+        if self._unsorted:
+            for touches, call, tick, plan in self._unsorted.values():
+                for use, start, owner in touches:
+                    (self._writes if use.writes else self._reads).note(use, start, owner, call, tick, plan)
+            self._unsorted.clear()
+        return self._reads, self._writes
 
     def now(self) -> Moment:
         """To be taken before a wait begins, since other threads may queue more meanwhile."""
@@ -71,20 +84,25 @@ class Timeline:
             if len(busy) > 1:
                 check(call, touches, plan, self)
             self.tick = tick = self.tick + 1
-            for use, start, owner in touches:
-                (self.writes if use.writes else self.reads).note(use, start, owner, call, tick, plan)
+            unsorted, key = self._unsorted, id(touches)
+            if not unsorted.pop(key, None) and len(unsorted) >= _MOST_UNSORTED:
+                self.accesses()
+            unsorted[key] = touches, call, tick, plan
 
     def settle(self, tick: int) -> None:
         if tick <= self.settled:
             return
         self.settled = tick
         if tick == self.tick:
-            self.reads.clear()
-            self.writes.clear()
+            self._unsorted.clear()
+            self._reads.clear()
+            self._writes.clear()
             busy.pop(self, None)
         else:
-            self.reads.drop_until(tick)
-            self.writes.drop_until(tick)
+            for key, _ in list(takewhile(lambda item: item[1][2] <= tick, self._unsorted.items())):
+                del self._unsorted[key]
+            self._reads.drop_until(tick)
+            self._writes.drop_until(tick)
 
     def abandon(self) -> None:
         """For work that nobody can wait for any more."""
@@ -108,7 +126,7 @@ def conflicts(
         after = stream.follows.get(other, 0) if stream else 0
         if other is stream or after >= other.tick:
             continue
-        reads, writes = other.reads, other.writes
+        reads, writes = other.accesses()
         for use, start, _ in touches:
             footprint = use.footprint
             end = start + footprint.span
@@ -134,7 +152,7 @@ def take_queued(start: int, size: int) -> list[Queued]:
     return [
         queued
         for timeline in busy
-        for accesses in (timeline.writes, timeline.reads)
+        for accesses in reversed(timeline.accesses())
         for _, _, queued in _confirmed([(whole, start)], timeline, accesses.take_within(whole.footprint, start))
     ]
 

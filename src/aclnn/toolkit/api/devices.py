@@ -40,7 +40,7 @@ def set_overflow_mode(mode: int) -> None:
         require_chip(not chip.saturates, "Inf/NaN mode")
     _latest_overflow_mode = mode
     with suppress(AclnnError):  # without a context a card succeeds too, and switches no device
-        contexts.current_context().open_device.saturates = mode == _SATURATION
+        contexts.current_context().open_device.saturates = mode == _SATURATION and not chip.saturates
 
 
 @runtime_api("aclError aclrtGetDeviceSatMode(aclrtFloatOverflowMode* mode)", not_null="mode")

@@ -7,9 +7,7 @@ from functools import partial
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.device.addressing import checked_run
-from aclnn.device.commands import Command, Run
-from aclnn.device.contexts import ContextStream, own_stream, streams
+from aclnn.device.contexts import ContextStream, own_stream
 from aclnn.device.devices import process_chip
 from aclnn.device.observer import Misuse, announce_refusal
 from aclnn.level0.steps import Core
@@ -20,9 +18,10 @@ from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan
 from aclnn.plans.planning import observers, plan_call
 from aclnn.toolkit.api.executors import plans, words_in
+from aclnn.toolkit.api.posted_launches import launch_on, run_posted
 from aclnn.toolkit.declaration import CFunction, operator_api
 from aclnn.toolkit.encoding import DTYPES, Reader, as_read_only, content_reader, decoder, read_spec, relabelling
-from aclnn.toolkit.messages import Level, as_refusal, log, log_level
+from aclnn.toolkit.messages import Level, log, log_level
 
 _LARGEST_WORKSPACE = 2**64 - 1
 _PLANNED = struct.Struct("QQQ")
@@ -39,7 +38,7 @@ def phases(operator: Operator, number: int) -> tuple[CFunction, CFunction]:
     second = f"{name}(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream)"
     return (
         CFunction(first, api, _planner(operator), "phase_one", number, summary=operator.summary),
-        CFunction(second, api, partial(_run, operator), "phase_two", number, serve_post=_run_posted),
+        CFunction(second, api, partial(_run, operator), "phase_two", number, serve_post=run_posted),
     )
 
 
@@ -101,38 +100,11 @@ def _run(operator: Operator, message: bytes) -> bytes:
         raise invalid(reason)
     try:
         stream = own_stream(stream_handle)
-        stream.submit(run := _launch(plan, stream, bases, workspace))
+        stream.submit(run := launch_on(plan, stream, bases, workspace))
     except AclnnError as error:
         raise _runtime_error(error) from None
     shrunk = _shrunk_outputs(plan, run.launch, stream) if plan.shrinking else {}
     return _WORD.pack(stream.handle) + relabelling(shrunk)
-
-
-def _launch(plan: Plan, stream: ContextStream, bases: list[int], workspace: int) -> Run:
-    return checked_run(plan.in_saturation_mode if stream.saturates else plan, bases, workspace)
-
-
-class _Fault(Command):
-    """Stands for a launch that could not be made, when its caller has long gone on."""
-
-    def __init__(self, error: AclnnError) -> None:
-        self.error = error
-
-    def run(self) -> None:
-        raise self.error
-
-
-def _run_posted(message: bytes) -> None:
-    """The client has made the checks of `_run`."""
-    number, stream_handle, workspace, _, *bases = words_in(message)
-    stream = streams.get(stream_handle)
-    if stream is None:  # another thread has just destroyed it
-        return
-    try:
-        stream.submit(_launch(plans[number], stream, bases, workspace))
-    except Exception as error:
-        if not stream.context.stopped_by:  # else the launch is dropped, like all that were queued
-            stream.submit(_Fault(as_refusal(error, Status.ACLNN_ERR_INNER)))
 
 
 def _shrunk_outputs(plan: Plan, launch: Launch, stream: ContextStream) -> dict[int, Spec]:

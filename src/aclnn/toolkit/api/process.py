@@ -95,16 +95,17 @@ def recent_message() -> bytes | None:
     return messages.take_recent()
 
 
-@runtime_api("aclError aclrtPeekAtLastError(aclrtLastErrLevel level)")
+@runtime_api("aclError aclrtPeekAtLastError(aclrtLastErrLevel level)", is_steady=True)
 def peek_at_last_error(level: int) -> int:
     if level:
         raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, f"level is {level}, but must be ACL_RT_THREAD_LEVEL")
     return messages.thread.last_status
 
 
-@runtime_api("aclError aclrtGetLastError(aclrtLastErrLevel level)")
+@runtime_api("aclError aclrtGetLastError(aclrtLastErrLevel level)", is_steady=True)
 def take_last_error(level: int) -> int:
-    status, messages.thread.last_status = peek_at_last_error(level), 0
+    status = peek_at_last_error(level)
+    messages.set_last_status(0)
     return status
 
 

@@ -65,7 +65,8 @@ bool report_refusal(Caller *caller) {
 static uint64_t serve(Caller *caller, void *return_address) {
     const AclnnEntry *entry = caller->entry;
     if (!ensure_device()) return failure(entry, entry->failure, why_unusable);
-    if (!ensure_mailbox(caller)) return failure(entry, entry->failure, "aclnn: too many threads use the library at once");
+    if (!ensure_mailbox(caller))
+        return failure(entry, entry->failure, "aclnn: too many threads use the library at once");
     if (!identify_call(caller, return_address)) return failure(entry, ACL_ERROR_BAD_ALLOC, "aclnn: out of host memory");
     if (channel->has_output) request_service(caller, SERVICE_FLUSH, NULL, 0);
 
@@ -79,7 +80,8 @@ static uint64_t serve(Caller *caller, void *return_address) {
 uint64_t aclnn_call(const AclnnEntry *entry, void *return_address, const uint64_t *arguments) {
     Caller *caller = &this_caller;
     if (caller->is_inside)
-        return failure(entry, entry->failure, "aclnn: a signal handler cannot call the library while it interrupts another call");
+        return failure(entry, entry->failure,
+                       "aclnn: a signal handler cannot call the library while it interrupts another call");
     caller->is_inside = true;
     int clients_errno = errno;
     caller->entry = entry, caller->arguments = arguments, caller->chip = chosen_chip();

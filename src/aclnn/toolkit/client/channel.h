@@ -8,16 +8,20 @@
 
 #define OWN_LINE _Alignas(64)
 
+enum Rest { AWAKE, DOZING, ASLEEP }; /* whoever dozes wakes soon anyway, so a post does not wake it */
+enum { FREE, CLIENTS_TURN, DEVICES_TURN, CLOSED };
+
 typedef struct {
-    enum Rest { AWAKE, DOZING, ASLEEP } _Atomic rest; /* whoever dozes wakes soon anyway, and is left to it by posts */
-    _Atomic int cpu;                                  /* where its thread was last seen */
+    _Atomic uint32_t rest;
+    _Atomic int cpu; /* where its thread was last seen */
 } Sleeper;
 
 /* Each of the client's threads has one, and a thread of the device process to serve it. */
 typedef struct {
-    OWN_LINE enum { FREE, CLIENTS_TURN, DEVICES_TURN, CLOSED } _Atomic state;
+    OWN_LINE _Atomic uint32_t state;
     uint32_t size; /* of the message */
-    _Atomic bool wants_server, is_interrupted;
+    _Atomic bool wants_server;
+    _Atomic bool may_be_interrupted, is_interrupted; /* while its server waits for a stream, and holds no lock */
     Sleeper client, device;
     _Atomic uint64_t posted; /* the ring has to be served up to here */
 } Mailbox;
@@ -27,7 +31,7 @@ typedef struct {
     _Atomic bool has_output;
     _Atomic uint32_t mailboxes_used;
     uint64_t client_address, client_pid;
-    Sleeper porter;                   /* starts a server for each new mailbox */
+    Sleeper porter; /* starts a server for each new mailbox */
     OWN_LINE pthread_mutex_t is_alive; /* robust, so the kernel lets go of it when the device process dies */
     OWN_LINE _Atomic uint64_t head;
     OWN_LINE _Atomic uint64_t tail;

@@ -67,7 +67,10 @@ typedef struct {
     bool is_from_python, keeps_lock;
     int patience; /* how many times to wait for the device process; 0 for no limit */
     uint64_t result;
-    struct { void *address; int size, count; } stores;
+    struct {
+        void *address;
+        int size, count;
+    } stores;
     Refusal refusal;
 } Caller;
 
@@ -123,7 +126,8 @@ void watch_faults(void);
 
 /* sites.c */
 bool identify_call(Caller *caller, void *return_address);
-void describe_place(Buffer *place, const AclnnEntry *entry, bool is_python, uint64_t line_or_offset, const char *path, const char *function);
+void describe_place(Buffer *place, const AclnnEntry *entry, bool is_python, uint64_t line_or_offset, const char *path,
+                    const char *function);
 
 /* python.c */
 uint32_t chosen_chip(void);
@@ -136,7 +140,7 @@ typedef struct {
     uint32_t made_by;
     size_t size;
     int64_t *content;
-    uint64_t address;  /* of a tensor's storage */
+    uint64_t address; /* of a tensor's storage */
     struct Plan *plan; /* of an executor, whose content is its tensors' handles */
     bool is_repeatable;
 } Object;
@@ -158,6 +162,7 @@ typedef struct Plan {
     uint64_t id, workspace_size, weight;
     int operator;
     bool waits; /* its phase 2 has to wait for the results */
+    bool is_forgotten; /* its last launch has told the device process so */
     size_t users;
 } Plan;
 

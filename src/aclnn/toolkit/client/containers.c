@@ -44,7 +44,8 @@ static Node **bucket_of(Table *table, uint64_t hash) { return bucket_at(table, h
 
 void *find(Table *table, uint64_t hash, const void *key, size_t key_size) {
     for (Node *node = *bucket_of(table, hash); node; node = node->next)
-        if (node->hash == hash && node->key_size == key_size && !(key_size && memcmp(node->key, key, key_size))) return node;
+        if (node->hash == hash && node->key_size == key_size && !(key_size && memcmp(node->key, key, key_size)))
+            return node;
     return NULL;
 }
 

@@ -20,7 +20,8 @@ typedef struct {
 EXPORTED __attribute__((weak)) void *_Znam(size_t size);
 
 static Axes axes_of(const Object *tensor, enum Field field) {
-    const int64_t *axes = tensor->content + offsetof(Layout, axes) / sizeof *axes, *end = tensor->content + tensor->size / sizeof *axes;
+    const int64_t *axes = tensor->content + offsetof(Layout, axes) / sizeof *axes,
+                  *end = tensor->content + tensor->size / sizeof *axes;
     int64_t rank = tensor->content[offsetof(Layout, rank) / sizeof *axes];
     if (field == FIELD_STORAGE_SHAPE) return (Axes){axes + 2 * rank, end - axes - 2 * rank};
     return (Axes){field == FIELD_STRIDES ? axes + rank : axes, rank};
@@ -35,8 +36,11 @@ static size_t read_layout(Caller *caller, const uint64_t *given, Axes shape, Axe
         return refuse(caller, ACLNN_ERR_PARAM_INVALID, "a tensor may have at most %d axes", LARGEST_RANK);
     const int64_t *strides = (const void *)(uintptr_t)given[3];
     if (strides && given[1] != shape.count)
-        return refuse(caller, ACLNN_ERR_PARAM_INVALID, "there are %" PRIu64 " strides for the %" PRIu64 " axes that the tensor keeps", given[1], shape.count);
-    layout->dtype = known_dtype(given[2]), layout->format = given[5] < 64 && KNOWN_FORMATS >> given[5] & 1 ? (int64_t)given[5] : -1;
+        return refuse(caller, ACLNN_ERR_PARAM_INVALID,
+                      "there are %" PRIu64 " strides for the %" PRIu64 " axes that the tensor keeps", given[1],
+                      shape.count);
+    layout->dtype = known_dtype(given[2]),
+    layout->format = given[5] < 64 && KNOWN_FORMATS >> given[5] & 1 ? (int64_t)given[5] : -1;
     layout->offset = given[4], layout->rank = shape.count, layout->has_strides = strides != NULL;
     uint64_t dense = 1; /* beyond 63 bits it wraps around, as it would in CANN */
     for (size_t axis = shape.count; axis--;) {
@@ -113,7 +117,8 @@ bool set_address(Caller *caller) {
 bool create_scalar(Caller *caller) {
     int64_t content[3] = {known_dtype(caller->arguments[1])}, dtype = content[0];
     if (dtype < 0 || !SCALAR_BYTES[dtype])
-        return refuse(caller, ACLNN_ERR_PARAM_INVALID, "a scalar cannot have dataType %d, %s", (int)caller->arguments[1], dtype < 0 ? "DT_UNDEFINED" : DTYPE_NAMES[dtype]);
+        return refuse(caller, ACLNN_ERR_PARAM_INVALID, "a scalar cannot have dataType %d, %s",
+                      (int)caller->arguments[1], dtype < 0 ? "DT_UNDEFINED" : DTYPE_NAMES[dtype]);
     memcpy(content + 1, POINTER(0), SCALAR_BYTES[dtype]);
     return new_object(caller, KIND_SCALAR, content, sizeof dtype + SCALAR_BYTES[dtype]);
 }
@@ -121,7 +126,9 @@ bool create_scalar(Caller *caller) {
 bool create_sequence(Caller *caller) {
     enum Kind kind = caller->entry->detail;
     uint64_t size = POINTER(0) ? caller->arguments[1] : 0;
-    if (size > LONGEST_ARRAY) return refuse(caller, ACLNN_ERR_PARAM_INVALID, "size is %" PRIu64 ", but may be at most %d", size, LONGEST_ARRAY);
+    if (size > LONGEST_ARRAY)
+        return refuse(caller, ACLNN_ERR_PARAM_INVALID, "size is %" PRIu64 ", but may be at most %d", size,
+                      LONGEST_ARRAY);
     return new_object(caller, kind, POINTER(0), size * ITEM_BYTES[kind]);
 }
 
@@ -138,7 +145,9 @@ static bool destroy_members(Caller *caller, enum Kind kind, const Object *list) 
         uint64_t handle = list->content[place];
         Object *member = handle && is_sound ? find_object(caller, kind, handle) : live_object(kind, handle);
         if (member) end_object(caller, kind, member);
-        else if (handle && is_sound) is_sound = refuse(caller, ACLNN_ERR_PARAM_INVALID, "a list destroys its items, but at place %zu {handle}", place);
+        else if (handle && is_sound)
+            is_sound =
+                refuse(caller, ACLNN_ERR_PARAM_INVALID, "a list destroys its items, but at place %zu {handle}", place);
     }
     return is_sound;
 }

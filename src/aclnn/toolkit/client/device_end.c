@@ -31,7 +31,8 @@ static void *end_with_client(void *unused) {
 /* Takes the place of any earlier channel. `gate` ends once the client has locked `file`. Gives an errno. */
 EXPORTED int aclnn_open_channel(int file, int gate, int kept_mailbox) {
     if (ftruncate(file, sizeof *channel)) return errno;
-    void *mapped = mmap(channel, sizeof *channel, PROT_READ | PROT_WRITE, MAP_SHARED | (channel ? MAP_FIXED : 0), file, 0);
+    void *mapped =
+        mmap(channel, sizeof *channel, PROT_READ | PROT_WRITE, MAP_SHARED | (channel ? MAP_FIXED : 0), file, 0);
     if (mapped == MAP_FAILED) return errno;
     channel = mapped;
     channel->epoch = 1;
@@ -54,10 +55,14 @@ EXPORTED void *aclnn_message(int mailbox) { return channel->messages[mailbox]; }
 EXPORTED void *aclnn_staging(void) { return channel->staging; }
 EXPORTED uint64_t aclnn_clients_staging(void) { return channel->client_address + (channel->staging - (char *)channel); }
 EXPORTED int aclnn_client_pid(void) { return channel->client_pid; }
-EXPORTED int aclnn_is_interrupted(int mailbox) { return channel->mailboxes[mailbox].is_interrupted; }
 EXPORTED void aclnn_end_epoch(void) { channel->epoch++; }
 EXPORTED void aclnn_note_output(int has_output) { channel->has_output = has_output; }
 EXPORTED void aclnn_free_mailbox(int mailbox) { channel->mailboxes[mailbox].state = FREE; }
+
+EXPORTED int aclnn_is_interrupted(int number) {
+    channel->mailboxes[number].may_be_interrupted = true;
+    return channel->mailboxes[number].is_interrupted;
+}
 
 static const Mailbox *unserved(void) {
     for (uint32_t i = 0; i < channel->mailboxes_used; i++)

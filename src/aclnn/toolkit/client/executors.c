@@ -10,11 +10,14 @@ typedef struct {
 /* The end of an answer gives some of the caller's tensors a new layout. */
 static bool relabel(Caller *caller, size_t start) {
     const uint64_t *handles = (const void *)caller->handles.bytes;
-    struct { uint64_t slot, size; } change;
+    struct {
+        uint64_t slot, size;
+    } change;
     for (size_t at = start; at < caller->answer.size; at += sizeof change + change.size) {
         memcpy(&change, caller->answer.bytes + at, sizeof change);
         Object *tensor = find_object(caller, KIND_TENSOR, handles[change.slot]);
-        if (!tensor || !replace_layout(caller, tensor, caller->answer.bytes + at + sizeof change, change.size)) return false;
+        if (!tensor || !replace_layout(caller, tensor, caller->answer.bytes + at + sizeof change, change.size))
+            return false;
     }
     return true;
 }
@@ -40,7 +43,8 @@ static Plan *new_plan(Caller *caller) {
 bool phase_one(Caller *caller) {
     int count = strlen(caller->entry->letters) - 2;
     uint64_t *workspace_size = POINTER(count), *executor_handle = POINTER(count + 1);
-    if (!workspace_size || !executor_handle) return refuse(caller, ACLNN_ERR_PARAM_NULLPTR, "workspaceSize or executor is null");
+    if (!workspace_size || !executor_handle)
+        return refuse(caller, ACLNN_ERR_PARAM_NULLPTR, "workspaceSize or executor is null");
     begin_message(caller, caller->entry->detail);
     if (!encode_arguments(caller, count)) return false;
     Plan *plan = cached_plan(&caller->request);
@@ -72,14 +76,16 @@ static bool append_addresses(Caller *caller, const Plan *plan) {
 }
 
 /* It is only posted if nothing can refuse it: the stream has taken a launch from this thread in this epoch. */
-static bool launch(Caller *caller, const Plan *plan) {
+static bool launch(Caller *caller, Plan *plan) {
     uint64_t workspace = caller->arguments[0], workspace_size = caller->arguments[1], epoch = channel->epoch;
     bool is_known;
     Memo *stream = find_memo(caller, (uint64_t[2 + MOST_STEADY_ARGUMENTS]){0, 0, caller->arguments[3]}, &is_known);
-    bool is_sound = plan->operator == caller->entry->detail && workspace_size >= plan->workspace_size && (workspace || !workspace_size);
+    bool is_sound = plan->operator == caller->entry->detail && workspace_size >= plan->workspace_size &&
+                    (workspace || !workspace_size);
     if (is_known && is_sound && !plan->waits && caller->request.size <= MESSAGE_BYTES) {
         uint64_t *words = (uint64_t *)caller->request.bytes + 1;
-        words[1] = stream->result;
+        plan->is_forgotten = plan->users == 1;
+        words[1] = stream->result, words[3] = plan->is_forgotten; /* in place of the size */
         post(caller, caller->number, words, caller->request.size - sizeof *words);
         return true;
     }
@@ -100,7 +106,8 @@ bool phase_two(Caller *caller) {
     else plan->users++;
 
     begin_message(caller, caller->number);
-    append(&caller->request, (uint64_t[]){plan->id, caller->arguments[3], workspace, workspace_size}, 4 * sizeof(uint64_t));
+    append(&caller->request, (uint64_t[]){plan->id, caller->arguments[3], workspace, workspace_size},
+           4 * sizeof(uint64_t));
     bool has_launched = append_addresses(caller, plan) && launch(caller, plan);
     release_plan(caller, plan);
     return has_launched;
@@ -120,7 +127,8 @@ bool set_repeatable(Caller *caller) {
     append(&caller->handles, executor->content, executor->size);
     begin_message(caller, caller->number);
     append_word(&caller->request, plan->id);
-    bool can_repeat = append_addresses(caller, plan) && request(caller) && (executor = find_given(caller, KIND_EXECUTOR, 0));
+    bool can_repeat =
+        append_addresses(caller, plan) && request(caller) && (executor = find_given(caller, KIND_EXECUTOR, 0));
     if (can_repeat) executor->is_repeatable = true;
     release_plan(caller, plan);
     return can_repeat;
@@ -149,6 +157,7 @@ bool rebind_in_list(Caller *caller) {
     if (!list) return false;
     uint64_t place = caller->arguments[2], length = list->size / sizeof *list->content;
     if (place >= length)
-        return refuse(caller, ACLNN_ERR_PARAM_INVALID, "relativeIndex is %" PRIu64 ", but the list has %" PRIu64 " tensors", place, length);
+        return refuse(caller, ACLNN_ERR_PARAM_INVALID,
+                      "relativeIndex is %" PRIu64 ", but the list has %" PRIu64 " tensors", place, length);
     return point(caller, list->content[place], caller->arguments[4]);
 }

@@ -6,7 +6,8 @@ enum { LARGEST_HALF = 0x7BFF, HALF_SIGN = 0x8000, DROPPED_BITS = 52 - 10, LOWEST
 
 bool half_to_float(Caller *caller) {
     uint32_t code = caller->arguments[0], exponent = code >> 10 & 31, fraction = code & 1023;
-    double size = (double)((uint64_t)(exponent ? 1024 + fraction : fraction) << (exponent ? exponent - 1 : 0)) * 0x1p-24;
+    double size =
+        (double)((uint64_t)(exponent ? 1024 + fraction : fraction) << (exponent ? exponent - 1 : 0)) * 0x1p-24;
     caller->result = (AclnnWord){.real = size}.bits | (uint64_t)(code >> 15) << 63;
     return true;
 }

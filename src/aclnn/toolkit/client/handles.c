@@ -6,7 +6,10 @@ enum { MOST_ENDED = 1024 };
 static Table objects;
 static struct {
     uint64_t made, inherited, ended_count;
-    struct { uint64_t handle; uint32_t made_by, ended_by; } ended[MOST_ENDED];
+    struct {
+        uint64_t handle;
+        uint32_t made_by, ended_by;
+    } ended[MOST_ENDED];
 } kinds[KINDS];
 
 static uint64_t serial_of(enum Kind kind, uint64_t handle) { return (handle - FIRST_HANDLES[kind]) / HANDLE_STEP; }
@@ -20,7 +23,8 @@ Object *new_object(Caller *caller, enum Kind kind, const void *content, size_t s
     Object *object = malloc(sizeof *object + size);
     if (!object) return refuse_for_memory(caller), NULL;
     caller->result = FIRST_HANDLES[kind] + HANDLE_STEP * kinds[kind].made++;
-    *object = (Object){.node.hash = caller->result, .made_by = caller->number, .size = size, .content = (void *)(object + 1)};
+    *object =
+        (Object){.node.hash = caller->result, .made_by = caller->number, .size = size, .content = (void *)(object + 1)};
     if (size) memcpy(object->content, content, size);
     insert(&objects, &object->node);
     return object;
@@ -38,7 +42,9 @@ bool replace_content(Object *object, const void *content, size_t size) {
     return true;
 }
 
-Object *live_object(enum Kind kind, uint64_t handle) { return was_given(kind, handle) ? find(&objects, handle, NULL, 0) : NULL; }
+Object *live_object(enum Kind kind, uint64_t handle) {
+    return was_given(kind, handle) ? find(&objects, handle, NULL, 0) : NULL;
+}
 
 /* Refuses the call if there is none. */
 Object *find_object(Caller *caller, enum Kind kind, uint64_t handle) {

@@ -12,7 +12,9 @@ enum { PATIENCE_OF_A_FAULT = 50 };
 /* The answer to a fork: two files that are open in this process, and then what is mapped from the second. */
 typedef struct {
     int64_t channel_file, memory_file;
-    struct { uint64_t address, size, offset; } mappings[];
+    struct {
+        uint64_t address, size, offset;
+    } mappings[];
 } Inheritance;
 
 static __thread enum { NOT_HELD, HELD, COPIED } fork_state;
@@ -72,7 +74,8 @@ static void after_fork_in_child(void) {
     if (channel && !(fork_state == COPIED && inherit(caller))) {
         caller->mailbox = NULL;
         give_up("this forked child has no device process",
-                fork_state ? "its parent's could not be copied" : "it was forked by a signal handler that interrupted a call",
+                fork_state ? "its parent's could not be copied"
+                           : "it was forked by a signal handler that interrupted a call",
                 "Start the program anew with exec.");
     }
     if (fork_state) leave(caller);
@@ -123,7 +126,10 @@ static void explain_fault(int number, siginfo_t *fault, void *unused) {
     (void)unused;
     if (fault->si_code == SEGV_ACCERR && is_device_alive()) {
         Caller caller = {.mailbox = claim_mailbox(true), .patience = PATIENCE_OF_A_FAULT};
-        struct { uint32_t chip, service; uint64_t address; } message = {0, SERVICE_FAULT, (uintptr_t)fault->si_addr};
+        struct {
+            uint32_t chip, service;
+            uint64_t address;
+        } message = {0, SERVICE_FAULT, (uintptr_t)fault->si_addr};
         if (caller.mailbox) exchange(&caller, &message, sizeof message);
     }
     signal(number, SIG_DFL);

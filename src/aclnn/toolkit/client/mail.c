@@ -18,9 +18,11 @@ static pthread_key_t thread_end;
 Mailbox *claim_mailbox(bool wants_server) {
     for (uint32_t i = 0; i < MAILBOXES; i++) {
         Mailbox *mailbox = &channel->mailboxes[i];
-        __typeof__(+mailbox->state) expected = FREE;
-        if (!atomic_compare_exchange_strong(&mailbox->state, &expected, wants_server ? CLIENTS_TURN : DEVICES_TURN)) continue;
-        for (uint32_t used = channel->mailboxes_used; used <= i;) atomic_compare_exchange_weak(&channel->mailboxes_used, &used, i + 1);
+        uint32_t expected = FREE;
+        if (!atomic_compare_exchange_strong(&mailbox->state, &expected, wants_server ? CLIENTS_TURN : DEVICES_TURN))
+            continue;
+        for (uint32_t used = channel->mailboxes_used; used <= i;)
+            atomic_compare_exchange_weak(&channel->mailboxes_used, &used, i + 1);
         mailbox->wants_server = wants_server;
         if (wants_server) wake(&channel->porter, DOZING);
         return mailbox;
@@ -70,7 +72,8 @@ static bool await_turn(Caller *caller) {
     if (spin_until(is_answered, mailbox, &mailbox->client, &mailbox->device)) return true;
     for (int round = 1; !rest_until(is_answered, mailbox, &mailbox->client, ASLEEP, PATIENCE); round++) {
         if (!is_device_alive() || round == caller->patience) return false;
-        if (caller->is_from_python && !mailbox->is_interrupted && has_python_raised()) mailbox->is_interrupted = true;
+        if (caller->is_from_python && atomic_exchange(&mailbox->may_be_interrupted, false) && has_python_raised())
+            caller->is_from_python = false, mailbox->is_interrupted = true;
     }
     return true;
 }
@@ -86,7 +89,8 @@ bool await_reply(Caller *caller) {
         memcpy(&reply, message, sizeof reply);
         uint64_t found = obey(caller, message + sizeof reply, message + mailbox->size);
         if (reply.outcome != OUTCOME_UNFINISHED) {
-            if (mailbox->is_interrupted) mailbox->is_interrupted = false;
+            if (mailbox->may_be_interrupted | mailbox->is_interrupted)
+                mailbox->may_be_interrupted = mailbox->is_interrupted = false;
             caller->result = reply.result;
             return caller->answer.is_short ? refuse_for_memory(caller) : reply.outcome == OUTCOME_SUCCEEDED;
         }
@@ -97,7 +101,10 @@ bool await_reply(Caller *caller) {
 
 /* Takes no lock. */
 bool exchange(Caller *caller, const void *message, size_t size) {
-    struct { Heading heading; uint64_t address, size; } fetch = {{caller->chip, SERVICE_FETCH}, (uintptr_t)message, size};
+    struct {
+        Heading heading;
+        uint64_t address, size;
+    } fetch = {{caller->chip, SERVICE_FETCH}, (uintptr_t)message, size};
     if (size > MESSAGE_BYTES) send(caller->mailbox, &fetch, sizeof fetch);
     else send(caller->mailbox, message, size);
     return await_reply(caller);

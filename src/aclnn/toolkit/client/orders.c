@@ -15,9 +15,11 @@ typedef struct {
     uint32_t kind, size;
 } Order;
 
-static void copy_rows(uint64_t target, uint64_t target_pitch, uint64_t source, uint64_t source_pitch, uint64_t width, uint64_t height) {
+static void copy_rows(uint64_t target, uint64_t target_pitch, uint64_t source, uint64_t source_pitch, uint64_t width,
+                      uint64_t height) {
     for (uint64_t row = 0; row < height; row++)
-        memmove((void *)(uintptr_t)(target + row * target_pitch), (void *)(uintptr_t)(source + row * source_pitch), width);
+        memmove((void *)(uintptr_t)(target + row * target_pitch), (void *)(uintptr_t)(source + row * source_pitch),
+                width);
 }
 
 static void print_error(const char *text, size_t size) {
@@ -28,7 +30,8 @@ static void print_error(const char *text, size_t size) {
 
 /* Gives the address that the system offered. It is kept only if it is the one that was asked for. */
 static uint64_t reserve(uint64_t address, uint64_t size) {
-    void *offered = mmap((void *)(uintptr_t)address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *offered =
+        mmap((void *)(uintptr_t)address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (offered == MAP_FAILED) return -errno;
     if ((uintptr_t)offered != address) munmap(offered, size);
     else watch_faults();
@@ -43,7 +46,8 @@ int open_and_lock(const char *path) {
 }
 
 bool map_shared(int file, uint64_t address, uint64_t size, uint64_t offset) {
-    return mmap((void *)(uintptr_t)address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset) != MAP_FAILED;
+    return mmap((void *)(uintptr_t)address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset) !=
+           MAP_FAILED;
 }
 
 /* Each reply is a function and its argument, until there are no more. */
@@ -51,8 +55,11 @@ static void *run_host_functions(void *mailbox) {
     Caller *caller = &this_caller;
     keep_mailbox(caller, mailbox);
     const uint32_t returned[] = {0, SERVICE_RETURNED};
-    for (bool has_more = await_reply(caller); has_more && caller->answer.size; has_more = exchange(caller, returned, sizeof returned)) {
-        struct { void (*function)(void *), *argument; } due;
+    for (bool has_more = await_reply(caller); has_more && caller->answer.size;
+         has_more = exchange(caller, returned, sizeof returned)) {
+        struct {
+            void (*function)(void *), *argument;
+        } due;
         memcpy(&due, caller->answer.bytes, sizeof due);
         due.function(due.argument);
     }

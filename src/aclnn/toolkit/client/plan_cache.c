@@ -10,7 +10,7 @@ Plan *cached_plan(const Buffer *key) { return find(&plans, hash_of(key->bytes, k
 
 void release_plan(Caller *caller, Plan *plan) {
     if (--plan->users) return;
-    post(caller, SERVICE_FORGET, &plan->id, sizeof plan->id);
+    if (!plan->is_forgotten) post(caller, SERVICE_FORGET, &plan->id, sizeof plan->id);
     free(plan);
 }
 

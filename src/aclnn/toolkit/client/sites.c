@@ -28,14 +28,16 @@ static void append_name(Buffer *buffer, const char *name) {
     append(buffer, "", 1);
 }
 
-void describe_place(Buffer *place, const AclnnEntry *entry, bool is_python, uint64_t line_or_offset, const char *path, const char *function) {
+void describe_place(Buffer *place, const AclnnEntry *entry, bool is_python, uint64_t line_or_offset, const char *path,
+                    const char *function) {
     empty(place);
     append(place, &(Place){entry, is_python, line_or_offset}, sizeof(Place));
     append_name(place, path), append_name(place, function);
 }
 
 static bool is_libffi(const char *path) {
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path, *starts[] = {"libffi", "_ctypes", "_cffi_backend"};
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path,
+               *starts[] = {"libffi", "_ctypes", "_cffi_backend"};
     for (int i = 0; i < 3; i++)
         if (!strncmp(name, starts[i], strlen(starts[i]))) return true;
     return false;
@@ -48,7 +50,8 @@ static bool locate(Caller *caller, char *return_address) {
     struct link_map *module;
     if (dladdr1(address, &symbol, (void **)&module, RTLD_DL_LINKMAP)) {
         address -= module->l_addr;
-        if (!realpath(*module->l_name ? module->l_name : "/proc/thread-self/exe", path)) snprintf(path, sizeof path, "%s", module->l_name);
+        if (!realpath(*module->l_name ? module->l_name : "/proc/thread-self/exe", path))
+            snprintf(path, sizeof path, "%s", module->l_name);
     }
     describe_place(&caller->request, caller->entry, false, (uintptr_t)address, path, symbol.dli_sname);
     return is_libffi(path);

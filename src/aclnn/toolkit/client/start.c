@@ -29,7 +29,8 @@ bool give_up(const char *what, const char *detail, const char *remedy) {
     static atomic_flag has_given_up = ATOMIC_FLAG_INIT;
     if (atomic_flag_test_and_set(&has_given_up)) return false;
     const char *parts[] = {"aclnn: ", what, ": ", detail, "\n", remedy};
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) strncat(why_unusable, parts[i], sizeof why_unusable / 2 / (i == 3 ? 1 : 8));
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        strncat(why_unusable, parts[i], sizeof why_unusable / 2 / (i == 3 ? 1 : 8));
     state = UNUSABLE;
     return false;
 }
@@ -58,7 +59,8 @@ bool adopt_channel(int file) {
     int failure = file < 0 ? -file : errno;
     if (file >= 0) close(file);
     if (mapped == MAP_FAILED)
-        return give_up("memory cannot be shared with the device process", strerror(failure), "It is reached through /proc, as the same user.");
+        return give_up("memory cannot be shared with the device process", strerror(failure),
+                       "It is reached through /proc, as the same user.");
     madvise(mapped, sizeof *channel, MADV_DONTFORK);
     madvise(mapped, sizeof *channel, MADV_DONTDUMP);
     channel = mapped;
@@ -78,13 +80,15 @@ static int spawn_and_leave(void *given) {
     return posix_spawn(&device, PYTHON, &spawn->files, &spawn->attributes, spawn->arguments, spawn->environment);
 }
 
-/* Through a go-between that sends no SIGCHLD and ends at once, so that the program never sees a child. Gives an errno. */
+/* Through a go-between that sends no SIGCHLD and ends at once, so that the program never sees a child. Gives an errno.
+ */
 static int spawn_orphan(Spawn *spawn) {
     static _Alignas(16) char stack[1 << 16];
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int status = 0, between = clone(spawn_and_leave, stack + sizeof stack, CLONE_VM | CLONE_VFORK, spawn), failure = errno;
+    int status = 0, between = clone(spawn_and_leave, stack + sizeof stack, CLONE_VM | CLONE_VFORK, spawn),
+        failure = errno;
     if (between > 0) waitpid(between, &status, __WCLONE);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return between < 0 ? failure : WEXITSTATUS(status);
@@ -109,7 +113,8 @@ static int spawn_device(int report) {
     posix_spawnattr_setsigdefault(&spawn.attributes, &all);
     int failure = environment.is_short ? ENOMEM : 0;
     posix_spawn_file_actions_init(&spawn.files);
-    for (int standard = 0; standard < 3 && !failure; standard++) failure = posix_spawn_file_actions_adddup2(&spawn.files, report, standard);
+    for (int standard = 0; standard < 3 && !failure; standard++)
+        failure = posix_spawn_file_actions_adddup2(&spawn.files, report, standard);
     if (!failure) failure = spawn_orphan(&spawn);
     posix_spawn_file_actions_destroy(&spawn.files);
     posix_spawnattr_destroy(&spawn.attributes);
@@ -146,7 +151,8 @@ static bool start(void) {
         has_started = !failure && hear_report(ends[0]);
         close(ends[0]);
     }
-    return failure ? give_up("the device process cannot be started", strerror(failure), "It is " PYTHON ".") : has_started;
+    return failure ? give_up("the device process cannot be started", strerror(failure), "It is " PYTHON ".")
+                   : has_started;
 }
 
 bool ensure_device(void) {

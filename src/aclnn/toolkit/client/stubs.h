@@ -8,11 +8,12 @@
 
 typedef struct {
     const char *prototype;
-    const char *letters; /* for each parameter: n a number, p a pointer, s a string, or the digit of a descriptor's kind */
+    const char
+        *letters; /* for each parameter: n a number, p a pointer, s a string, or the digit of a descriptor's kind */
     enum { GIVES_STATUS, GIVES_VALUE, GIVES_REAL, GIVES_MESSAGE } gives;
     int failure; /* the status if the device process cannot be reached */
     enum Handler handler;
-    int detail;        /* for the handler: a kind of descriptor, a field, or an operator's number */
+    int detail; /* for the handler: a kind of descriptor, a field, or an operator's number */
     uint64_t not_null; /* a bit for each parameter */
 } AclnnEntry;
 

@@ -13,6 +13,7 @@ from aclnn.observers import origins
 from aclnn.observers.sanitizing import SANITIZING, THOROUGH
 from aclnn.toolkit import dispatch
 from aclnn.toolkit.api.executors import plans
+from aclnn.toolkit.api.posted_launches import forget_plan
 from aclnn.toolkit.declaration import failure_status, parse
 from aclnn.toolkit.encoding import decoder
 from aclnn.toolkit.protocol import HANDLE_KINDS, Order, Service
@@ -53,7 +54,7 @@ def _refuse_outdated(message: bytes) -> NoReturn:
 
 
 def _forget(message: bytes) -> None:
-    del plans[_WORD.unpack(message)[0]]
+    forget_plan(*_WORD.unpack(message))
 
 
 def _refuse(message: bytes) -> None:

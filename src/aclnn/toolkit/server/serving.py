@@ -60,16 +60,10 @@ def _serve_for_life(mailbox: Mailbox) -> None:
 def serve(mailbox: Mailbox) -> bool:
     """Gives True when a host function has returned, and False when the client's thread has ended."""
     channel.thread.mailbox, work_queue.waiter.check = mailbox, mailbox.raise_if_interrupted
-    number, request, read_heading, site, chip = (
-        mailbox.number,
-        mailbox.message,
-        _HEADING.unpack_from,
-        origins.thread,
-        -1,
-    )
+    number, request, read_heading, site = mailbox.number, mailbox.message, _HEADING.unpack_from, origins.thread
     wait, reply_and_wait, collect = end.waiting.aclnn_await, end.waiting.aclnn_reply_and_await, end.quick.aclnn_collect
     after_reply, after_posts, services = int(After.REPLY), int(After.POSTS), len(Service)
-    size = wait(number, after_reply)
+    size, chip = wait(number, after_reply), None
     while True:
         with posts_lock:
             if posted := collect(_posts):

@@ -1,0 +1,84 @@
+"""Phase 2 of a client that has not waited. It has made the checks that a caller must hear of at once."""
+
+from contextlib import suppress
+
+from aclnn.core.status import AclnnError, Status
+from aclnn.device import memory
+from aclnn.device.addressing import checked_run
+from aclnn.device.commands import Command, Run
+from aclnn.device.contexts import ContextStream, streams
+from aclnn.plans.plan import Plan
+from aclnn.toolkit.api.executors import plans, words_in
+from aclnn.toolkit.messages import as_refusal
+
+_MOST_KEPT, _MOST_KEPT_FOR_A_PLAN = 1 << 15, 256
+_LONGEST_KEPT = 256  # bytes of a message
+
+
+class _Kept:
+    """The runs of plans that come again, by the message that asked for each. They hold until memory is released."""
+
+    def __init__(self) -> None:
+        self.runs: dict[bytes, tuple[ContextStream, Run]] = {}
+        self.by_plan: dict[int, list[bytes]] = {}
+
+    def keep(self, number: int, message: bytes, stream: ContextStream, run: Run) -> None:
+        if len(self.runs) < _MOST_KEPT and len(message) <= _LONGEST_KEPT and not run.problem:
+            messages = self.by_plan.setdefault(number, [])
+            if len(messages) < _MOST_KEPT_FOR_A_PLAN:
+                messages.append(message)
+                self.runs[message] = stream, run
+
+
+_kept = _Kept()
+
+
+def _drop_kept() -> None:
+    """A run that another thread is checking just now goes into the old one."""
+    global _kept
+    _kept = _Kept()
+
+
+memory.on_release.append(_drop_kept)
+
+
+def forget_plan(number: int) -> Plan:
+    kept = _kept
+    for message in kept.by_plan.pop(number, ()):
+        del kept.runs[message]
+    return plans.pop(number)
+
+
+class _Fault(Command):
+    """Stands for a launch that could not be made, when its caller has long gone on."""
+
+    def __init__(self, error: AclnnError) -> None:
+        self.error = error
+
+    def run(self) -> None:
+        raise self.error
+
+
+def launch_on(plan: Plan, stream: ContextStream, bases: list[int], workspace: int) -> Run:
+    return checked_run(plan.in_saturation_mode if stream.saturates else plan, bases, workspace)
+
+
+def run_posted(message: bytes) -> None:
+    kept = _kept
+    try:
+        if ready := kept.runs.get(message):
+            stream, run = ready
+        else:
+            number, handle, workspace, is_last, *bases = words_in(message)
+            plan = forget_plan(number) if is_last else plans[number]
+            run = launch_on(plan, stream := streams[handle], bases, workspace)
+            if not is_last:
+                kept.keep(number, message, stream, run)
+        stream.submit(run)
+    except Exception as error:
+        _leave_fault(words_in(message)[1], error)
+
+
+def _leave_fault(handle: int, error: Exception) -> None:
+    with suppress(AclnnError):  # its stream has gone or stopped, so it is dropped like all that was queued
+        streams[handle].submit(_Fault(as_refusal(error, Status.ACLNN_ERR_INNER)))
