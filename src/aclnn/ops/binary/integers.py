@@ -1,0 +1,51 @@
+"""Shifts and greatest common divisors."""
+
+from operator import lshift, rshift
+
+from aclnn.ir.array import Array
+from aclnn.ir.formulas import fmod, minimum
+from aclnn.ops import Composer, Operand, Step, promotion
+from aclnn.ops.binary import rules
+from aclnn.ops.binary.elementwise import Computation, Formula, Value, elementwise
+from aclnn.ops.terms import INTEGERS, WIDE_UNSIGNED, ByChip, DType
+
+_ANY = ByChip(f"{INTEGERS} {WIDE_UNSIGNED}")
+_DIVISIBLE = ByChip("INT32", from_a2="INT16 INT64", on_310b="INT16 INT64", on_310p="INT16 INT64", on_950="INT8 UINT8")
+
+
+def _shift(signature: str, stem: str, formula: Formula, doc: str) -> None:
+    checked = rules.IN_PLAIN_FORMATS if formula is lshift else rules.USUAL
+    takes = {f"{'self' if formula is lshift else 'input'} shiftBits out": _ANY}
+    doc += "\n\nA count that is negative, or not below the width, shifts every bit out here."
+
+    @elementwise(signature, stem, takes, rules=(*checked, rules.UNLESS_EMPTY), doc=doc)
+    def declared(call: Composer, x: Operand, count: Value, out: Operand) -> Computation:
+        step = Step("LeftShift" if formula is lshift else "RightShift")
+        return Computation(step, formula, promotion.common_dtype(x, count), (x, count))
+
+
+_shift("LeftShift(Tensor self, Tensor shiftBits, out Tensor out)", "left_shift", lshift, "self << shiftBits.")
+_shift("LeftShifts(Tensor self, Scalar shiftBits, out Tensor out)", "left_shift", lshift, "self << a scalar.")
+_shift("RightShift(Tensor input, Tensor shiftBits, out Tensor out)", "right_shift", rshift, "input >> shiftBits.")
+
+
+def _greatest_common_divisor(a: Array, b: Array) -> Array:
+    """The smallest of Euclid's remainders but 0, which less 1 wraps to the largest. After it, all are 0."""
+    dtype, unsigned = a.dtype, DType[f"UINT{a.dtype.bits}"]
+    a, b = (x if dtype is unsigned else abs(x).to(unsigned) for x in (a, b))
+    smallest = minimum(a - 1, b - 1)
+    for _ in range(dtype.bits * 3 // 2):  # Fibonacci numbers take longest, at 1.44 steps a bit
+        a, b = b, fmod(a, b)
+        smallest = minimum(smallest, b - 1)
+    return (smallest + 1).to(dtype)
+
+
+@elementwise("Gcd(Tensor self, Tensor other, out Tensor out)", "gcd", {"out": _ANY})
+def gcd(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
+    """The greatest common divisor of self and other.
+
+    Their common dtype must be INT32, or but for the 910A INT16 or INT64, or on the 950 INT8 or UINT8.
+    """
+    dtype = promotion.common_dtype(x, y)
+    promotion.require_computable(call, dtype, _DIVISIBLE)
+    return Computation(Step("Gcd"), _greatest_common_divisor, dtype, (x, y))

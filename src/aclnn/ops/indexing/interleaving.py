@@ -1,0 +1,84 @@
+"""Repeating each element or slice as often as a tensor says."""
+
+from aclnn.ir import structure
+from aclnn.ir.array import Array
+from aclnn.ir.graph import Op
+from aclnn.ops import Composer, Operand, Step, checks, invalid, operator, step_failed
+from aclnn.ops.indexing.places import flat, owners
+from aclnn.ops.movement.common import moved_as
+from aclnn.ops.movement.repeating import _INTERLEAVED
+from aclnn.ops.terms import INDICES, DType, Shape, resized
+
+_TAKES = {"self out": _INTERLEAVED, "repeats": INDICES}
+_STEP = Step("RepeatInterleave")
+_TRUSTED = "\n\n`outputSize` is trusted to be the sum of the repeats, none of which may be negative."
+
+
+def _sources(call: Composer, repeats: Operand, count: int, total: int) -> Array:
+    return owners(call.read(repeats).to(DType.INT64).broadcast_to((count,)).scan(Op.ADD, 0), total)
+
+
+def _require_repeats(call: Composer, x: Operand, repeats: Operand, count: int, out: Operand) -> None:
+    checks.require_one_dtype(call, _INTERLEAVED, x, out)
+    checks.require_supported(call, INDICES, repeats)
+    checks.require_rank(repeats, 0, 1)
+    if repeats.size not in (1, count):
+        raise invalid(f"repeats has {repeats.size} elements, but must have 1 or {count}")
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+
+
+def _write(call: Composer, x: Operand, shape: Shape, axis: int, repeats: Operand, total: int, out: Operand) -> None:
+    checks.require_shape(out, resized(shape, axis, total))
+    table = call.view(x, moved_as(x)).reshape(shape)
+    result = structure.take(table, axis, _sources(call, repeats, shape[axis], total))
+    call.write(out, call.step(_STEP, result), moved_as(x))
+
+
+@operator(
+    "RepeatInterleave(Tensor self, Tensor repeats, int64_t outputSize, out Tensor out)",
+    "nn/repeat_interleave",
+    _TAKES,
+    results=lambda x, repeats, total: [(x.dtype, (total,))],
+    step=None,
+    doc=f"Flattens `self`, and repeats each element as often as `repeats` says.{_TRUSTED}",
+)
+def repeat_elements(call: Composer, x: Operand, repeats: Operand, total: int, out: Operand) -> None:
+    _require_repeats(call, x, repeats, x.size, out)
+    if x.is_empty or out.is_empty:
+        return
+    if total == x.size and repeats.size == 1:
+        checks.require_result_shape(out, (total,), step_failed)
+        return call.write(out, flat(call.view(x)))
+    _write(call, x, (x.size,), 0, repeats, total, out)
+
+
+@operator(
+    "RepeatInterleaveWithDim(Tensor self, Tensor repeats, int64_t dim, int64_t outputSize, out Tensor out)",
+    "nn/repeat_interleave",
+    _TAKES,
+    results=lambda x, repeats, dim, total: [(x.dtype, resized(x.shape, checks.axis_of("dim", dim, x), total))],
+    step=None,
+    doc=f"Repeats each slice along the axis `dim` as often as `repeats` says.{_TRUSTED}",
+)
+def repeat_slices(call: Composer, x: Operand, repeats: Operand, dim: int, total: int, out: Operand) -> None:
+    axis = checks.real_axis_of("dim", dim, x)
+    _require_repeats(call, x, repeats, x.shape[axis], out)
+    if total and not x.is_empty:
+        _write(call, x, x.shape, axis, repeats, total, out)
+
+
+@operator(
+    "RepeatInterleaveTensor(Tensor repeats, int64_t outputSize, out Tensor out)",
+    "nn/repeat_interleave",
+    INDICES,
+    results=lambda repeats, total: [(repeats.dtype, (total,))],
+    step=_STEP,
+    doc=f"Each of the numbers 0, 1, 2 and so on, as often as the vector `repeats` says.{_TRUSTED}",
+)
+def repeat_numbers(call: Composer, repeats: Operand, total: int, out: Operand) -> None:
+    checks.require_one_dtype(call, INDICES, repeats, out)
+    if not repeats.is_empty:
+        checks.require_rank(repeats, 1)
+    if not (repeats.is_empty or out.is_empty):
+        checks.require_shape(out, (total,))
+        call.write(out, _sources(call, repeats, repeats.size, total))

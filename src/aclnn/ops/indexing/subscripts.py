@@ -1,0 +1,174 @@
+"""Reading and writing through a list of index tensors, as in `x[i, :, j]`."""
+
+import math
+from typing import NamedTuple
+
+from aclnn.ir import structure
+from aclnn.ir.array import Array, computed_in
+from aclnn.ir.formulas import minimum, where
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed, unsupported
+from aclnn.ops.indexing.places import added, added_at, along, flat, owners, ranks
+from aclnn.ops.movement.common import with_an_axis
+from aclnn.ops.movement.indices import checked_places
+from aclnn.ops.terms import NUMBERS, ByChip, DType, Shape, broadcast_shapes
+
+_PUT = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
+_READ = ByChip(f"{NUMBERS} BOOL", from_a2="BF16", on_950="COMPLEX64")
+_SUBSCRIPTS = ByChip("INT32 INT64 BOOL")
+
+Subscripts = tuple[Operand, ...]
+
+
+class _Selection(NamedTuple):
+    """The indexed axes are merged into one, between the axes `before` and `after`, and the indices replace it."""
+
+    subscripts: list[tuple[Operand, range]]  # each with the axes that it covers
+    order: list[int]  # of the tensor's axes, with the indexed ones together
+    before: Shape
+    merged: int
+    after: Shape
+    shape: Shape  # of the indices, broadcast. A mask counts as having shape [1]
+
+    @property
+    def has_mask(self) -> bool:
+        return any(_is_mask(index) for index, _ in self.subscripts)
+
+    def table(self, values: Array) -> Array:
+        return values.permute(self.order).reshape((*self.before, self.merged, *self.after))
+
+
+def _is_mask(index: Operand) -> bool:
+    return index.dtype is DType.BOOL and not index.is_empty
+
+
+def _selection(x: Operand, indices: Subscripts) -> _Selection:
+    sizes, subscripts, axis = x.shape or (1,), [], 0
+    for index in indices:
+        axes = range(axis, axis + (max(index.rank, 1) if _is_mask(index) else 1))
+        if (axis := axes.stop) > len(sizes):
+            raise invalid(f"{index.name} reaches axis {axis - 1}, but {x.name} has {x.rank} axes")
+        if _is_mask(index):
+            checks.require_result_shape(index, sizes[axes.start : axis])
+        if not index.is_empty:
+            subscripts.append((index, axes))
+    indexed = [axis for _, axes in subscripts for axis in axes]
+    others = [axis for axis in range(len(sizes)) if axis not in indexed]
+    first = indexed[0] if indexed and indexed[-1] - indexed[0] < len(indexed) else 0
+    before, picked, after = (tuple(sizes[axis] for axis in axes) for axes in (others[:first], indexed, others[first:]))
+    shape = checks.broadcast_shape(*(index for index, _ in subscripts if not _is_mask(index)))
+    shape = shape or (1,) * any(_is_mask(index) for index in indices)
+    return _Selection(subscripts, others[:first] + indexed + others[first:], before, math.prod(picked), after, shape)
+
+
+def _places(call: Composer, x: Operand, selection: _Selection) -> Array:
+    """Along the merged axis."""
+    total = None
+    for index, axes in selection.subscripts:
+        size = math.prod(x.shape[axes.start : axes.stop])
+        if _is_mask(index):
+            ends = flat(ranks(call.read(index))) + 1
+            last = owners(ends, selection.shape[-1])
+            places = minimum(last, (ends < ends.sliced(0, -1, None)).to(DType.INT64).sum(0))  # so that one broadcasts
+        else:
+            places = checked_places(call, index, x, axes.start, from_end=True).reshape(index.shape)
+        total = places if total is None else total * size + places
+    assert total is not None
+    return total.broadcast_to(selection.shape)
+
+
+def _require_subscripts(call: Composer, indices: Subscripts) -> None:
+    checks.require_supported(call, _SUBSCRIPTS, *(index for index in indices if not index.is_empty))
+
+
+def _index_results(x: Operand, indices: Subscripts) -> Results:
+    selection = _selection(x, indices)
+    if selection.has_mask:
+        raise TypeError("aclnnIndex needs `out` beside a mask, since its shape depends on the mask's values")
+    return [(x.dtype, selection.before + selection.shape + selection.after if x.rank else ())]
+
+
+@operator(
+    "Index(Tensor self, TensorList indices, out Tensor out)",
+    "nn/index",
+    {"self out": _READ, "indices": _SUBSCRIPTS},
+    results=_index_results,
+)
+def index(call: Composer, x: Operand, indices: Subscripts, out: Operand) -> None:
+    """`self[indices]`, as in NumPy and PyTorch. An empty tensor among `indices` stands for a whole axis.
+
+    A negative index counts from the end. A BOOL mask stands for the places of its true elements; the shape of `out`
+    must then be given, and is trusted to have their number.
+    """
+    checks.require_one_dtype(call, _READ, x, out)
+    _require_subscripts(call, indices)
+    checks.require_plain_format(x, out, *indices)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x, *indices)
+    if x.is_empty or out.is_empty:
+        return
+    checks.require_rank_at_most(call, checks.MOST_AXES, out)
+    selection = _selection(x, indices)
+    _, _, before, _, after, shape = selection
+    if selection.has_mask and shape[-1] == 1 and out.rank > len(after):
+        selection = selection._replace(shape=(*shape[:-1], out.shape[-1 - len(after)]))
+    checks.require_result_shape(out, before + selection.shape + after)
+    is_uneven = any(each.shape != selection.shape for each, _ in selection.subscripts)
+    if x.dtype is DType.COMPLEX64 and (selection.has_mask or is_uneven):
+        raise step_failed("self is DT_COMPLEX64, for which the indices must be integers of one shape")
+    table = selection.table(with_an_axis(call, x))
+    call.write(out, structure.take(table, len(before), _places(call, x, selection)) if selection.subscripts else table)
+
+
+def _spread(values: Array, shape: Shape) -> Array:
+    extra = max(values.rank - len(shape), 0)
+    if math.prod(values.shape[:extra]) != 1 or broadcast_shapes(values.shape[extra:], shape) != shape:
+        raise step_failed(f"values has shape {list(values.shape)}, which does not broadcast to {list(shape)}")
+    return values.reshape(values.shape[extra:]).broadcast_to(shape)
+
+
+def _put_by_mask(call: Composer, selection: _Selection, table: Array, values: Array, accumulate: bool) -> Array:
+    if len(selection.subscripts) > 1:
+        raise unsupported("a mask beside other indices")
+    (mask, _), axis, tail = selection.subscripts[0], len(selection.before), len(selection.after)
+    count = values.shape[-1 - tail] if values.rank > tail else 1
+    values, holds = _spread(values, (*selection.before, count, *selection.after)), flat(call.read(mask))
+    if count > 1:
+        values = structure.take(values, axis, ranks(holds))
+    return where(along(holds, axis, table.rank), added(table, values) if accumulate else values, table)
+
+
+@operator(
+    "IndexPutImpl(inout Tensor selfRef, TensorList indices, Tensor values, bool accumulate = false, "
+    "bool unsafe = false)",
+    "nn/index_put_impl",
+    {"selfRef values": _PUT, "indices": _SUBSCRIPTS},
+    step=None,
+)
+def index_put(call: Composer, x: Operand, indices: Subscripts, source: Operand, accumulate: bool, unsafe: bool) -> None:
+    """`selfRef[indices] = values`, or with `accumulate` `+=`. An empty tensor among `indices` stands for a whole axis.
+
+    A negative index counts from the end. Where a place is named twice, the last value stays; CANN promises no order.
+    `unsafe` changes nothing. For a BOOL mask, `values` is trusted to have one entry, or one for each true element.
+    Not implemented: a mask beside other indices.
+    """
+    checks.require_one_dtype(call, _PUT, x, source)
+    _require_subscripts(call, indices)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    if len(indices) > x.rank:
+        raise invalid(f"indices has {len(indices)} tensors, but selfRef has only {x.rank} axes")
+    if (x.is_empty or source.is_empty) and not any(map(_is_mask, indices)):
+        return
+    selection = _selection(x, indices)
+    if x.is_empty or source.is_empty or not selection.subscripts:
+        return
+    _, order, before, _, after, shape = selection
+    wide = DType.FLOAT if accumulate and computed_in(x.dtype) is not x.dtype else None
+    table, values = selection.table(call.view(x, wide)), call.view(source, wide)
+    if selection.has_mask:
+        result = _put_by_mask(call, selection, table, values, accumulate)
+    else:
+        places = along(_places(call, x, selection), len(before), table.rank)
+        values = _spread(values, before + shape + after).reshape((*before, places.size, *after))
+        result = (added_at if accumulate else structure.scatter)(table, len(before), places, values)
+    result = call.step(Step("IndexPut" if selection.has_mask else "IndexPutV2"), result)
+    restored = result.reshape(x.shape[axis] for axis in order).permute(map(order.index, range(x.rank)))
+    call.write(x, restored, wide)
