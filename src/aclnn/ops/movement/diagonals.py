@@ -1,0 +1,69 @@
+"""Writing along a diagonal."""
+
+import math
+
+from aclnn.ir import views
+from aclnn.ir.array import Array, identity
+from aclnn.ir.formulas import fmod, iota, where
+from aclnn.ir.graph import Op
+from aclnn.ops import Composer, Operand, Step, checks, invalid, operator, promotion
+from aclnn.ops.movement.common import BASIC, filled
+from aclnn.ops.terms import ByChip, DType, Scalar, is_integer, log_name
+
+_IDENTITIES = ByChip(BASIC, from_a2="BF16")
+_FILLED = ByChip(f"{BASIC} DOUBLE", from_a2="BF16")
+_LARGEST = {DType.FLOAT16: 65504, DType.FLOAT: (2 - 2**-23) * 2**127}
+
+
+def diagonal(x: Array) -> Array:
+    """The elements whose indices are all alike."""
+    return Array(views.view(x.node, (min(x.shape),), [views.along(0)] * x.rank))
+
+
+@operator(
+    "Eye(int64_t n, int64_t m, out Tensor out)",
+    "math/eye",
+    _IDENTITIES,
+    results=lambda rows, columns: [(DType.FLOAT, (rows, columns))],
+)
+def eye(call: Composer, rows: int, columns: int, out: Operand) -> None:
+    """A matrix of `n` rows and `m` columns, with 1 on its diagonal and 0 elsewhere."""
+    checks.require_supported(call, _IDENTITIES, out)
+    checks.require_shape(out, (rows, columns))
+    call.write(out, iota(out.shape, 0).equals(iota(out.shape, 1)))
+
+
+def _overflows(value: float, dtype: DType) -> bool:
+    if dtype is DType.UINT8 and isinstance(value, int):  # a negative one may wrap
+        value = abs(value)
+    if is_integer(dtype):
+        return not identity(Op.MAXIMUM, dtype) <= value <= identity(Op.MINIMUM, dtype)
+    return _LARGEST.get(dtype, math.inf) < abs(value) < math.inf
+
+
+@operator(
+    "InplaceFillDiagonal(inout Tensor selfRef, Scalar fillValue, bool wrap = false)",
+    "math/fill_diagonal",
+    _FILLED,
+    step=Step("FillDiagonal"),
+)
+def fill_diagonal(call: Composer, x: Operand, value: Scalar, wrap: bool) -> None:
+    """Sets the elements whose indices are all alike to `fillValue`.
+
+    With `wrap`, the diagonal of a tall matrix starts again after skipping a row.
+    """
+    checks.require_supported(call, _FILLED, x)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    if x.rank < 2 or (x.rank > 2 and min(x.shape) != max(x.shape)):
+        raise invalid(f"selfRef has shape {list(x.shape)}, but must have two axes, or more of one size")
+    promotion.require_scalar_fits("fillValue", value, DType.FLOAT)
+    if _overflows(value.value, x.dtype):
+        raise invalid(f"fillValue is {value.value}, which {log_name(x.dtype)} cannot hold")
+    if x.is_empty:
+        return
+    kept = call.view(x)
+    if wrap and x.shape[0] > x.shape[1] + 1:
+        is_filled = fmod(iota(x.shape, 0), x.shape[1] + 1).equals(iota(x.shape, 1))
+        return call.write(x, where(is_filled, filled((), value, x.dtype), kept))
+    part = diagonal(Array(x.node))
+    call.write_part(x, part, filled(part.shape, value, x.dtype))
