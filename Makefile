@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu lint bench bench-gpu
+.PHONY: demo test test-gpu lint mutants bench bench-gpu
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
@@ -17,6 +17,9 @@ lint: .venv/.installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/python tools/check_imports.py
+
+mutants: .venv/.installed-test .venv/.installed-mutants
+	$(BIN)/python -m tools.mutants $(ARGS)
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
