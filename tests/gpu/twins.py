@@ -10,7 +10,7 @@ from aclnn.core.tensor import make_tensor
 from aclnn.functions.gpu_arrays import GpuMemory
 
 
-def _allocate(device, size, phase, undo):
+def allocate(device, size, phase, undo):
     if os.environ.get("ACLNN_TEST_GPU"):
         address = device.allocate(size + phase)
         undo.callback(device.free, address)
@@ -32,7 +32,7 @@ def run_on_gpu(name, *arguments, phase=0):
                 return [twin(member) for member in tensor] if isinstance(tensor, list) else tensor
             host = tensor._memory
             if host.address not in buffers or not host.size:
-                address = _allocate(device, host.size, phase * max(tensor.dtype.bits // 8, 1), undo)
+                address = allocate(device, host.size, phase * max(tensor.dtype.bits // 8, 1), undo)
                 if host.size:
                     device.upload(address, ctypes.string_at(host.address, host.size), 0)
                 buffers[host.address if host.size else object()] = host, address
