@@ -12,6 +12,7 @@ import aclnn
 from aclnn.backends import codegen
 from aclnn.backends.cpu import compiled
 from aclnn.backends.cpu.target import Target
+from aclnn.ir.kernels import LibraryCall
 
 TARGET = Target("aarch64-unknown-linux-gnu", "generic", "")
 ASSEMBLER, LINKER, QEMU = "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld", "qemu-aarch64"
@@ -66,19 +67,22 @@ def is_available():
 def run(name, *arguments):
     """A runner for `run_case`. The steps that NumPy does stay in this process."""
     executor = aclnn.plan(name, *arguments)
-    addresses = executor._addresses()
-    with mock.patch.object(compiled, "_KernelLaunch", _EmulatedLaunch):
-        assert compiled.compile_program(executor._plan.program, len(addresses)).run(addresses) >= 0
+    plan, native = executor._plan, compiled._compile_pass
+
+    def emulated(each):
+        return native(each) if isinstance(each, LibraryCall) else (_EmulatedLaunch(each), None, None, None)
+
+    with mock.patch.object(compiled, "_compile_pass", emulated):
+        program = compiled.compile_program(plan.program, len(plan.specs))
+    with mock.patch.dict(vars(plan), compiled=program):
+        executor.run()
 
 
 class _EmulatedLaunch:
     def __init__(self, kernel):
         self._kernel = kernel
 
-    def simplified(self):
-        return self
-
-    def __call__(self, addresses):
+    def __call__(self, addresses, first, second, tell_count):
         kernel, firsts = self._kernel, memoryview(addresses).cast("Q")
         _, stages, scratch_bytes = compiled._SCHEDULERS[type(kernel)](kernel, TARGET)
         image = bytearray(8 + len(addresses))
@@ -109,7 +113,10 @@ class _EmulatedLaunch:
         for start, offset, size in copies:
             if after[offset : offset + size] != image[offset : offset + size]:
                 ctypes.memmove(start, after[offset : offset + size], size)
-        return struct.unpack_from("q", after)[0]
+        (count,) = struct.unpack_from("q", after)
+        if tell_count:
+            tell_count(count)
+        return count
 
 
 def _reach_by_slot(kernel):

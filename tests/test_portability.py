@@ -93,8 +93,8 @@ def test_the_pool_calls_only_what_it_imports(target):
 needs_qemu = pytest.mark.skipif(
     not emulated_arm.is_available(), reason="needs qemu-user and binutils-aarch64-linux-gnu"
 )
-ON_ARM = """Add ArgMax Atan Cumsum Erf Exp Floor FmodTensor Gather LayerNorm Log Matmul Mv PowTensorTensor ReduceSum
-    RmsNorm Scatter Sin Softmax Tanh"""
+ON_ARM = """Add ArgMax Atan Cumsum Erf Exp Floor FmodTensor Gather LayerNorm Log Matmul Mv Nonzero PowTensorTensor
+    ReduceSum RmsNorm Scatter Sin Softmax Tanh"""
 
 
 @needs_qemu

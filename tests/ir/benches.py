@@ -49,7 +49,10 @@ class Bench:
             span *= abs(int(steps[axis])) * max(values.shape[axis], 1)
         dtype = DType[NAMES[values.dtype]]
         node = graph.Strided(dtype, values.shape, len(self.memories), tuple(strides), 0, dtype.bits < 8)
-        vector, first = np.full(span + 2 * MARGIN, UNTOUCHED).astype(values.dtype), MARGIN - offsets(node).min(initial=0)
+        vector, first = (
+            np.full(span + 2 * MARGIN, UNTOUCHED).astype(values.dtype),
+            MARGIN - offsets(node).min(initial=0),
+        )
         vector[offsets(node) + first] = values
         self.memories.append((vector, int(first)))
         return Array(node)
