@@ -14,6 +14,7 @@ import aclnn
 from aclnn.backends import codegen
 from aclnn.backends.cpu import compiled, pool_code
 from aclnn.backends.cpu.target import Target
+from aclnn.ir.kernels import LibraryCall
 
 X86 = "x86_64-unknown-linux-gnu"
 AVX2 = "+ssse3,+avx2,+f16c,+fma"
@@ -49,6 +50,8 @@ def calls_of_other_kinds():
     yield "RmsNorm", meta("FLOAT16", (4096, 4096)), meta("FLOAT16", 4096), 1e-6
     yield "Cumsum", meta("FLOAT", (4096, 4096)), 0, "FLOAT"
     yield "Cumsum", meta("FLOAT16", (4096, 4096)), 1, "FLOAT16"
+    yield "Topk", meta("FLOAT16", (64, 4096)), 5, -1, True, True
+    yield "Nonzero", meta("FLOAT16", (4096, 4096))
     yield "Scatter", meta("FLOAT16", N), 0, meta("INT64", N), meta("FLOAT16", N), 1
     yield "Matmul", meta("FLOAT16", (4, 4096)), meta("FLOAT16", (4096, 4096)), 0
     yield "Matmul", meta("BF16", (1, 4096)), meta("BF16", (4096, 4096), (1, 4096)), 0
@@ -59,7 +62,8 @@ def calls_of_other_kinds():
 
 def kernels_of(calls):
     plans = [aclnn.plan(*call)._plan for call in calls]
-    return [kernel for plan in plans for kernel in (*plan.program.guards, *plan.fused)]
+    passes = [each for plan in plans for each in (*plan.program.guards, *plan.program.passes)]
+    return [each for each in passes if not isinstance(each, LibraryCall)]
 
 
 def other_kernels():

@@ -78,6 +78,12 @@ static void masked_select() {
     FAILS(aclnnMaskedSelectGetWorkspaceSize(x, mask, out, &size, &executor), 161002, "out");
     GOOD(aclnnMaskedSelectGetWorkspaceSize(x, mask, view(ACL_INT32, {4}, on_device(nullptr, 4), {0}), &size, &executor));
     FAILS(aclnnMaskedSelect(on_device(nullptr, size + 1), size, executor, stream), 507035, "out needs 16 bytes");
+
+    aclTensor *places = view(ACL_INT64, {2, 4}, on_device(nullptr, 64));
+    GOOD(aclnnNonzeroV2GetWorkspaceSize(view(ACL_BOOL, {2, 2}, on_device(kept, 4)), places, &size, &executor));
+    GOOD(aclnnNonzeroV2(on_device(nullptr, size + 1), size, executor, stream));
+    CHECK(dims(aclGetViewShape, places) == (Dims{2, 2}) && dims(aclGetViewStrides, places) == (Dims{2, 1}));
+    CHECK(holds(places, {0, 0, 1, 0, 0, 0, 1, 0})); // as halves
 }
 
 static void descriptors() {
