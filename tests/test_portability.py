@@ -14,7 +14,6 @@ import aclnn
 from aclnn.backends import codegen
 from aclnn.backends.cpu import compiled, pool_code
 from aclnn.backends.cpu.target import Target
-from aclnn.ir.kernels import LibraryCall
 
 X86 = "x86_64-unknown-linux-gnu"
 AVX2 = "+ssse3,+avx2,+f16c,+fma"
@@ -62,8 +61,7 @@ def calls_of_other_kinds():
 
 def kernels_of(calls):
     plans = [aclnn.plan(*call)._plan for call in calls]
-    passes = [each for plan in plans for each in (*plan.program.guards, *plan.program.passes)]
-    return [each for each in passes if not isinstance(each, LibraryCall)]
+    return [kernel for plan in plans for kernel in (*plan.program.guards, *plan.generated)]
 
 
 def other_kernels():

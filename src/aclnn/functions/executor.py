@@ -49,7 +49,7 @@ class Executor:
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
-        """The output tensors. This is where MaskedSelect's length shows when `out` was given as an array."""
+        """The output tensors. This is where a length that depends on the data shows, when `out` was given as an array."""
         params = self._plan.params
         return tuple(tensor for param, tensor in zip(params, self._tensors, strict=True) if param.is_output)
 
@@ -58,7 +58,7 @@ class Executor:
         if target == "cpu":
             from aclnn.backends.cpu.compiled import kernel_source
 
-            return [kernel_source(kernel) for kernel in self._plan.fused]
+            return [kernel_source(kernel) for kernel in self._plan.generated]
         if target != "cuda":
             raise invalid(f"there is no back end {target!r}; there are 'cpu' and 'cuda'")
         from aclnn.backends.cuda import ptx

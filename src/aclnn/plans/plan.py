@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from aclnn.backends.cpu.tuned.offers import OFFERS
 from aclnn.core.chips import Chip
 from aclnn.core.lazy import lazy
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
 from aclnn.core.undisturbed import undisturbed
-from aclnn.ir.kernels import Kernel
+from aclnn.ir import products
+from aclnn.ir.kernels import Kernel, LibraryCall, Pass
 from aclnn.ir.program import Place, Program, make_program
 from aclnn.level0.composer import Composer
 from aclnn.ops.declaration import Operator
@@ -81,7 +83,7 @@ class Plan:
     @property
     def program(self) -> Program:
         """Made anew each time, since it is too heavy to keep."""
-        return self._program()
+        return self._program(products.is_thin, OFFERS)
 
     @lazy
     def gpu_program(self) -> Program:
@@ -105,6 +107,11 @@ class Plan:
     @property
     def fused(self) -> list[Kernel]:
         return [step for step in self.program.passes if isinstance(step, Kernel)]
+
+    @property
+    def generated(self) -> list[Pass]:
+        """The passes that run code of our own: the fused ones and the tuned."""
+        return [step for step in self.program.passes if not isinstance(step, LibraryCall)]
 
     @lazy
     def is_small(self) -> bool:

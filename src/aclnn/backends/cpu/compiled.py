@@ -26,7 +26,7 @@ from aclnn.backends.cpu.target import Target, host_target
 from aclnn.backends.cpu.tile_loops import schedule_tiles
 from aclnn.backends.cpu.tuned.schedules import schedule_tuned
 from aclnn.ir import kernels
-from aclnn.ir.kernels import Kernel, LibraryCall, Pass
+from aclnn.ir.kernels import LibraryCall, Pass
 from aclnn.ir.program import Place, Program
 
 _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
@@ -50,7 +50,7 @@ def _module(form: Form, target: Target) -> Module:
     return module
 
 
-def kernel_source(kernel: Kernel, target: Target | None = None) -> str:
+def kernel_source(kernel: Pass, target: Target | None = None) -> str:
     target = target or host_target()
     return str(_module(_SCHEDULERS[type(kernel)](kernel, target).form, target))
 
