@@ -87,6 +87,15 @@ def with_meta_outputs(name, inputs):
     return in_c_order(name, inputs, metas(outputs_of(name, inputs), None))
 
 
+def swept_arguments(table, swept):
+    """Of the first case. Its outputs take part where it lists them, for an operator with no input to sweep."""
+    case = table.cases[0]
+    inputs = metas(case.arguments, swept)
+    if isinstance(case.out, list):
+        return in_c_order(table.name, inputs, metas(case.out, swept))
+    return with_meta_outputs(table.name, inputs)
+
+
 def refused_arguments(name, refusal):
     inputs = metas(refusal.arguments, refusal.dtype)
     if refusal.out is None:

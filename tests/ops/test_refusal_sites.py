@@ -7,7 +7,7 @@ from pathlib import Path
 
 import cases  # noqa: F401
 from oracle import ALL_DTYPES, CHIPS
-from table_runs import metas, refused_arguments, with_meta_outputs
+from table_runs import refused_arguments, swept_arguments
 from tables import REFUSALS, TABLES
 
 import aclnn.ops
@@ -39,7 +39,7 @@ def calls():
     for name, refusals in REFUSALS.items():
         yield from ((name, [refusal.chip], refused_arguments(name, refusal)) for refusal in refusals)
     for name, table in TABLES.items():
-        yield from ((name, CHIPS, with_meta_outputs(name, metas(table.cases[0].arguments, t))) for t in ALL_DTYPES)
+        yield from ((name, CHIPS, swept_arguments(table, t)) for t in ALL_DTYPES)
 
 
 def lines_that_refused():

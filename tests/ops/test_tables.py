@@ -6,7 +6,7 @@ import cases  # noqa: F401
 import pytest
 from harness import INVALID, UNSUPPORTED, plan, refused, status
 from oracle import ALL_DTYPES, CHIPS
-from table_runs import metas, refused_arguments, run_case, with_meta_outputs
+from table_runs import metas, refused_arguments, run_case, swept_arguments, with_meta_outputs
 from tables import REFUSALS, TABLES
 
 from aclnn.functions.binding import bind, specs_of
@@ -47,7 +47,7 @@ def test_only_the_declared_dtypes_are_accepted(table):
     for chip in CHIPS:
         statuses = {}
         for dtype in ALL_DTYPES:
-            arguments = with_meta_outputs(table.name, metas(table.cases[0].arguments, dtype))
+            arguments = swept_arguments(table, dtype)
             statuses[dtype] = status(chip, table.name, *arguments)
         assert {dtype for dtype, code in statuses.items() if code == 0} == table.dtypes[chip], chip
         assert set(statuses.values()) - {0} <= {INVALID, UNSUPPORTED, 561000, 561002, 561003, 561103, 361001, 507018}

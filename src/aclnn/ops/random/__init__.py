@@ -1,0 +1,1 @@
+"""Random numbers, and the dropouts that are made of them."""

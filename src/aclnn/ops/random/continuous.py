@@ -1,0 +1,113 @@
+"""The normal and the exponential distribution."""
+
+from typing import Any
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType
+from aclnn.core.scalar import rounded
+from aclnn.core.spec import broadcast_shapes
+from aclnn.core.status import invalid
+from aclnn.ir.array import ArrayOrNumber
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.ops import checks
+from aclnn.ops.declaration import Results
+from aclnn.ops.promotion import is_floating, promote
+from aclnn.ops.random import seeding
+from aclnn.ops.random.seeding import State, drawn_in, draws_of, seeded
+
+_FILLED = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL", from_a2="BF16")
+_REALS = ByChip("FLOAT FLOAT16 BF16 DOUBLE")
+_EXPONENTIAL = ByChip("", from_a2="FLOAT FLOAT16 BF16")
+_SEEDS_AND_OUT = "int64_t seed, int64_t offset, out Tensor out"
+
+
+def _write_normal(call: Composer, mean: Operand | float, std: Operand | float, state: State, out: Operand) -> None:
+    if out.is_empty:
+        return
+    wide = drawn_in(out.dtype)
+
+    def read(x: Operand | float) -> ArrayOrNumber:
+        return call.read(x).to(wide) if isinstance(x, Operand) else x
+
+    values = draws_of(call, state).normal(out.shape, wide) * read(std) + read(mean)
+    is_cast = not is_floating(out.dtype) or (out.dtype is DType.BF16 and call.chip.is_before_a2)
+    dtype = wide if is_cast else out.dtype
+    call.write(out, call.step(seeding.generator(call.chip, "Normal", dtype), values, dtype), dtype)
+
+
+@seeded(
+    "InplaceNormal(inout const Tensor selfRef, float mean, float std, int64_t seed, int64_t offset)",
+    "math/normal",
+    {"selfRef": _FILLED},
+    on_device=True,
+)
+def fill_normal(call: Composer, x: Operand, mean: float, std: float, *state: Any) -> None:
+    """Fills a tensor with normally distributed numbers.
+
+    An integer tensor gets them truncated.
+    """
+    seeding.require_seeds(call, state, seeding.SIGNED_SEEDS)
+    for each in state:
+        if isinstance(each, Operand):
+            checks.require_shape(each, (1,))
+    if std < 0:
+        raise invalid(f"std is {std}, but must not be negative")
+    checks.require_supported(call, _FILLED, x)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    _write_normal(call, mean, std, state, x)
+
+
+def _results(mean: Operand | float, std: Operand | float, *state: int) -> Results:
+    tensors = [x for x in (mean, std) if isinstance(x, Operand)]
+    if not tensors:
+        return [(DType.FLOAT, ())]
+    return [(promote(*(x.dtype for x in tensors)), broadcast_shapes(tensors[0].shape, tensors[-1].shape) or ())]
+
+
+def _normal(call: Composer, mean: Operand | float, std: Operand | float, seed: int, offset: int, out: Operand) -> None:
+    tensors = [x for x in (mean, std, out) if isinstance(x, Operand)]
+    checks.require_rank_at_most(call, checks.MOST_AXES, *tensors)
+    if isinstance(mean, Operand):
+        checks.require_shape(out, checks.broadcast_shape(*tensors[:2]))
+    elif isinstance(std, Operand):
+        if std.is_empty:
+            raise invalid("std is empty, but must have elements")
+        if not (out.is_empty and std.size == 1):
+            checks.require_shape(out, std.shape)
+    checks.require_supported(call, _REALS, *tensors)
+    _write_normal(call, mean, std, (seed, offset), out)
+
+
+for _mean, _std, _which in (
+    ("float", "float", "of one mean and one standard deviation, as many as `out` holds"),
+    ("float", "Tensor", "of one mean, each with its own standard deviation"),
+    ("Tensor", "float", "of one standard deviation, each with its own mean"),
+    ("Tensor", "Tensor", "each with its own mean and standard deviation"),
+):
+    _signature = f"Normal{_mean.title()}{_std.title()}({_mean} mean, {_std} std, {_SEEDS_AND_OUT})"
+    seeded(_signature, "math/normal_out", _REALS, results=_results, doc=f"Normally distributed numbers, {_which}.")(
+        _normal
+    )
+
+
+@seeded(
+    "SimThreadExponential(inout Tensor selfRef, int64_t count, double lambda, int64_t seed, int64_t offset)",
+    "math/sim_thread_exponential",
+    _EXPONENTIAL,
+)
+def exponential(call: Composer, x: Operand, count: int, rate: float, seed: int, offset: int) -> None:
+    """Fills a tensor of `count` elements with exponentially distributed numbers, whose mean is `1 / lambda`."""
+    if call.chip.is_before_a2:
+        raise seeding.no_kernel(call, "SimThreadExponential")
+    checks.require_supported(call, _EXPONENTIAL, x)
+    if x.is_empty:
+        return
+    if count != x.size:
+        raise checks.tiling_failed(f"count is {count}, but selfRef has {x.size} elements")
+    rate = rounded(rate, DType.FLOAT)
+    if rate == 0 or (rate < 0 and call.chip.is_950):
+        raise checks.tiling_failed(f"lambda is {rate}, but must be positive")
+    if call.chip.is_950:
+        seeding.require_whole_counter(offset)
+    call.write(x, draws_of(call, (seed, offset)).exponential(x.shape, DType.FLOAT) / rate)

@@ -1,0 +1,234 @@
+"""Dropout. Its mask has a bit for each element, the lowest of a byte first, in whole groups of 128. A 1 keeps it."""
+
+import math
+import sys
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType, log_name
+from aclnn.core.scalar import rounded
+from aclnn.core.status import invalid
+from aclnn.core.symbolic.symbols import opaque
+from aclnn.ir.array import Array, full
+from aclnn.ir.formulas import where
+from aclnn.ir.structure import take
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step, step_failed
+from aclnn.ops import checks
+from aclnn.ops.declaration import Results, operator
+from aclnn.ops.promotion import require_result_fits
+from aclnn.ops.random import seeding
+from aclnn.ops.random.philox import places
+from aclnn.ops.random.seeding import State, draws_of, require_probability, seeded
+
+_VALUES, _MASKS = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("UINT8")
+_WITHOUT_950 = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_950="BF16")
+_ONLY_950 = ByChip("", on_950="FLOAT FLOAT16 BF16")
+_DO_MASK = Step("DropoutDoMask", Core.AICORE, "DropOutDoMask")
+_SEEDS = "int64_t seed, int64_t offset"
+_BITS = "The mask has a bit for each element, the lowest of a byte first, in groups of 16 bytes. A 1 keeps the element."
+
+
+def _mask_bytes(size: int) -> int:
+    return (size + 127) // 128 * 16
+
+
+def _is_about(p: float, end: int) -> bool:
+    return abs(p - end) <= sys.float_info.epsilon
+
+
+def _require_mask_size(mask: Operand, size: int, *, may_be_longer: bool = False) -> None:
+    if mask.size < _mask_bytes(size) or (mask.size > _mask_bytes(size) and not may_be_longer):
+        raise invalid(f"{mask.name} has {mask.size} bytes, but {size} elements take {_mask_bytes(size)}")
+
+
+def _require_operands(call: Composer, takes: ByChip, x: Operand, mask: Operand, out: Operand) -> None:
+    require_result_fits(x.dtype, out)
+    checks.require_supported(call, takes, x)
+    checks.require_supported(call, _MASKS, mask)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    checks.require_shape(out, x.shape)
+
+
+@opaque
+def _least_kept_word(p: float) -> int:
+    return min(round(p * 2**32), 2**32 - 1) if p > 0 else 0
+
+
+def _random_mask(call: Composer, state: State, size: int, p: float) -> Array:
+    """Two counters give the eight words that decide a byte."""
+    draws, place = draws_of(call, state), places((size,)) * 2
+    words, least = (*draws.words(place), *draws.words(place + 1)), full((), _least_kept_word(p), DType.UINT32)
+    bits = (where(word >= least, full((), 1 << bit, DType.UINT32), 0) for bit, word in enumerate(words))
+    return reduce(or_, bits).to(DType.UINT8)
+
+
+def _mask_step(call: Composer) -> Step:
+    return Step("DSAGenBitMask" if seeding.has_generator_unit(call.chip) else "StatelessDropoutGenMask")
+
+
+def _masked(scaled: Array, mask: Array) -> Array:
+    place = places(scaled.shape)
+    byte = take(mask.reshape([mask.size]), 0, place >> 3).to(DType.INT32)
+    return where((byte >> (place.to(DType.INT32) & 7) & 1).equals(1), scaled, 0)
+
+
+def _write_dropped(call: Composer, x: Operand, mask: Array, p: float, out: Operand) -> None:
+    if _is_about(p, 0):
+        values = call.view(x)
+    elif _is_about(p, 1):
+        values = call.step(Step("ZerosLike"), full(x.shape, 0, x.dtype))
+    else:
+        values = call.step(_DO_MASK, _masked(call.read(x) / rounded(1 - p, x.dtype), mask), x.dtype)
+    call.write(out, values, x.dtype)
+
+
+def _generate(call: Composer, shape: tuple[int, ...], p: float, state: State, held_as: DType, out: Operand) -> None:
+    checks.require_supported(call, _MASKS, out)
+    require_probability("prob", p)
+    _require_mask_size(out, math.prod(shape))
+    if out.is_empty:
+        return
+    if _is_about(p, 0) or _is_about(p, 1):
+        return call.write(out, call.step(Step("Fill"), full(out.shape, 255 if p < 0.5 else 0, DType.UINT8)))
+    if seeding.has_generator_unit(call.chip):
+        if held_as not in _VALUES[call.chip]:
+            raise step_failed(f"probDataType is {log_name(held_as)}, but must be DT_FLOAT, DT_FLOAT16 or DT_BFLOAT16")
+        p = rounded(p, held_as)
+    elif call.chip.is_before_a2 and isinstance(state[0], Operand):
+        raise seeding.no_kernel(call, "DSAGenBitMask")
+    return call.write(out, call.step(_mask_step(call), _random_mask(call, state, out.size, p)))
+
+
+def _mask_results(shape: tuple[int, ...], *rest: Any) -> Results:
+    return [(DType.UINT8, (max(_mask_bytes(math.prod(shape)), 0),))]
+
+
+@seeded(
+    f"DropoutGenMask(IntArray shape, double prob, {_SEEDS}, out Tensor out)",
+    "math/dropout_gen_mask",
+    {"out": _MASKS},
+    results=_mask_results,
+    doc=f"A mask that drops each element of a shape with the probability `prob`.\n\n{_BITS}",
+)
+def gen_mask(call: Composer, shape: tuple[int, ...], p: float, seed: int, offset: int, out: Operand) -> None:
+    _generate(call, shape, p, (seed, offset), DType.FLOAT, out)
+
+
+@seeded(
+    f"DropoutGenMaskV2(IntArray shape, double prob, {_SEEDS}, DataType probDataType, out Tensor out)",
+    "math/dropout_gen_mask",
+    {"out": _MASKS},
+    on_device=True,
+    results=_mask_results,
+    doc=f"As DropoutGenMask, but A2 and A3 round `prob` to `probDataType`.\n\n{_BITS}",
+)
+def gen_mask_v2(call: Composer, shape: tuple[int, ...], p: float, *rest: Any) -> None:
+    *state, held_as, out = rest
+    _generate(call, shape, p, state, held_as, out)
+
+
+@operator(
+    "DropoutDoMask(Tensor self, Tensor mask, double prob, out Tensor out)",
+    "math/dropout_do_mask",
+    {"self": _VALUES, "mask": _MASKS},
+    step=None,
+    doc=f"Zeroes what a mask drops, and divides the rest by `1 - prob`, rounded to the dtype of `self`.\n\n{_BITS}",
+)
+def do_mask(call: Composer, x: Operand, mask: Operand, p: float, out: Operand) -> None:
+    if x.is_empty or mask.is_empty:
+        return
+    _require_operands(call, _VALUES, x, mask, out)
+    require_probability("prob", p)
+    _require_mask_size(mask, x.size, may_be_longer=True)
+    _write_dropped(call, x, call.view(mask), p, out)
+
+
+@operator(
+    "DropoutBackward(Tensor gradOutput, Tensor mask, double scale, out Tensor out)",
+    "math/dropout_backward",
+    {"gradOutput": _VALUES, "mask": _MASKS},
+    step=None,
+)
+def dropout_backward(call: Composer, grad: Operand, mask: Operand, scale: float, out: Operand) -> None:
+    """The gradient of Dropout: DropoutDoMask, with `scale` for `1 / (1 - prob)`."""
+    _require_operands(call, _VALUES, grad, mask, out)
+    p = 1 if _is_about(scale, 0) else 1 - 1 / scale
+    if p < 0 or p > 1:
+        raise invalid(f"scale is {scale}, but must be 0, or at least 1")
+    _require_mask_size(mask, grad.size)
+    if not grad.is_empty:
+        _write_dropped(call, grad, call.view(mask), p, out)
+
+
+def _both_results(x: Operand, *rest: Any) -> Results:
+    return [(x.dtype, x.shape), *_mask_results(x.shape)]
+
+
+@seeded(
+    f"Dropout(Tensor input, double p, bool train, {_SEEDS}, out Tensor out, out Tensor maskOut)",
+    "math/dropout",
+    {"input": _WITHOUT_950, "maskOut": _MASKS},
+    results=_both_results,
+    step=None,
+)
+def dropout(call: Composer, x: Operand, p: float, train: bool, *rest: Any) -> None:
+    """DropoutGenMask and DropoutDoMask in one call.
+
+    Outside training it copies the input. Then, and where `p` is 0 or 1, the mask is left unwritten.
+    """
+    *state, out, mask_out = rest
+    _require_operands(call, _WITHOUT_950, x, mask_out, out)
+    require_probability("p", p)
+    _require_mask_size(mask_out, x.size)
+    if x.is_empty:
+        return
+    mask = _random_mask(call, state, mask_out.size, p).stored()
+    if train and p not in (0, 1):
+        call.write(mask_out, call.step(_mask_step(call), mask))
+    _write_dropped(call, x, mask, p if train else 0, out)
+
+
+@seeded(
+    f"DropoutV3(Tensor input, Tensor? optionalNoiseShape, double p, {_SEEDS}, out Tensor out, out Tensor maskOut)",
+    "math/dropout_v3",
+    {"input": _VALUES, "maskOut": _MASKS},
+    results=_both_results,
+    step=Step("DropoutV3", Core.AICORE, "DropOutV3"),
+    doc="Zeroes each element with the probability `p`, divides the rest by `1 - p`, and gives the mask too.\n\n"
+    f"{_BITS} Only the 950 has the kernel. `optionalNoiseShape` must be null.",
+)
+def dropout_v3(call: Composer, x: Operand, noise_shape: Operand | None, p: float, *rest: Any) -> None:
+    *state, out, mask_out = rest
+    _require_operands(call, _VALUES, x, mask_out, out)
+    if noise_shape:
+        raise invalid("optionalNoiseShape is given, but must be null")
+    require_probability("p", p)
+    _require_mask_size(mask_out, x.size)
+    if x.is_empty:
+        return
+    if p in (0, 1):
+        _write_dropped(call, x, Array(mask_out.node), p, out)
+        return call.write(mask_out, call.step(Step("Fill"), full(mask_out.shape, 0 if p else 255, DType.UINT8)))
+    if not call.chip.is_950:
+        raise seeding.no_kernel(call, "DropOutV3")
+    mask = _random_mask(call, state, mask_out.size, p).stored()
+    call.write(out, _masked(call.read(x) * (1 / (1 - p)), mask), x.dtype)
+    return call.write(mask_out, mask)
+
+
+@operator(
+    "DropoutV3Grad(Tensor gradY, Tensor mask, double scale, out Tensor gradX)",
+    "math/dropout_v3_grad",
+    {"gradY": _ONLY_950, "mask": _MASKS},
+)
+def dropout_v3_grad(call: Composer, grad: Operand, mask: Operand, scale: float, out: Operand) -> None:
+    """The gradient of DropoutV3: zeroes what the mask drops, and multiplies the rest by `scale`."""
+    checks.require_kernel(call, _ONLY_950, "the Ascend 950")
+    _require_operands(call, _ONLY_950, grad, mask, out)
+    _require_mask_size(mask, grad.size)
+    if not grad.is_empty:
+        call.write(out, _masked(call.read(grad) * scale, call.view(mask)), grad.dtype)
