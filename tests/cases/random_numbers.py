@@ -53,7 +53,7 @@ both_forms(
     accepted("", on_950=f"{REALS} BF16 {INTEGERS} BOOL"),
     lambda seeds: [(X, *seeds)],
     lambda seeds: [
-        Refused(X, *seeds, match="no StatelessRandom kernel", chip=A2, status=NO_KERNEL),
+        Refused(X, *seeds, match="no kernel", chip=A2, status=NO_KERNEL),
         Refused(NINE_AXES, *seeds, match="9 axes"),
     ],
     [Refused(X, *NARROW_SEEDS, match="seedTensor is DT_INT32")],
@@ -244,7 +244,7 @@ _mask_table(
     *ON_DEVICE,
     "FLOAT",
     chips=FROM_A2,
-    refusals=[Refused([8], 0.3, *ON_DEVICE, "FLOAT", match="no DSAGenBitMask", chip=P310, status=NO_KERNEL)],
+    refusals=[Refused([8], 0.3, *ON_DEVICE, "FLOAT", match="no kernel", chip=P310, status=NO_KERNEL)],
 )
 
 

@@ -98,8 +98,7 @@ for _mean, _std, _which in (
 )
 def exponential(call: Composer, x: Operand, count: int, rate: float, seed: int, offset: int) -> None:
     """Fills a tensor of `count` elements with exponentially distributed numbers, whose mean is `1 / lambda`."""
-    if call.chip.is_before_a2:
-        raise seeding.no_kernel(call, "SimThreadExponential")
+    checks.require_kernel(call, _EXPONENTIAL, "an A2 or a later chip")
     checks.require_supported(call, _EXPONENTIAL, x)
     if x.is_empty:
         return

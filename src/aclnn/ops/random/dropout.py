@@ -27,6 +27,7 @@ from aclnn.ops.random.seeding import State, draws_of, require_probability, seede
 _VALUES, _MASKS = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("UINT8")
 _WITHOUT_950 = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_950="BF16")
 _ONLY_950 = ByChip("", on_950="FLOAT FLOAT16 BF16")
+_SEEDED_ON_DEVICE = ByChip("", from_a2="UINT8")
 _DO_MASK = Step("DropoutDoMask", Core.AICORE, "DropOutDoMask")
 _SEEDS = "int64_t seed, int64_t offset"
 _BITS = "The mask has a bit for each element, the lowest of a byte first, in groups of 16 bytes. A 1 keeps the element."
@@ -98,8 +99,8 @@ def _generate(call: Composer, shape: tuple[int, ...], p: float, state: State, he
         if held_as not in _VALUES[call.chip]:
             raise step_failed(f"probDataType is {log_name(held_as)}, but must be DT_FLOAT, DT_FLOAT16 or DT_BFLOAT16")
         p = rounded(p, held_as)
-    elif call.chip.is_before_a2 and isinstance(state[0], Operand):
-        raise seeding.no_kernel(call, "DSAGenBitMask")
+    elif isinstance(state[0], Operand):
+        checks.require_kernel(call, _SEEDED_ON_DEVICE, "an A2 or a later chip")
     return call.write(out, call.step(_mask_step(call), _random_mask(call, state, out.size, p)))
 
 
@@ -213,8 +214,7 @@ def dropout_v3(call: Composer, x: Operand, noise_shape: Operand | None, p: float
     if p in (0, 1):
         _write_dropped(call, x, Array(mask_out.node), p, out)
         return call.write(mask_out, call.step(Step("Fill"), full(mask_out.shape, 0 if p else 255, DType.UINT8)))
-    if not call.chip.is_950:
-        raise seeding.no_kernel(call, "DropOutV3")
+    checks.require_kernel(call, _ONLY_950, "the 950")
     mask = _random_mask(call, state, mask_out.size, p).stored()
     call.write(out, _masked(call.read(x) * (1 / (1 - p)), mask), x.dtype)
     return call.write(mask_out, mask)
@@ -227,7 +227,6 @@ def dropout_v3(call: Composer, x: Operand, noise_shape: Operand | None, p: float
 )
 def dropout_v3_grad(call: Composer, grad: Operand, mask: Operand, scale: float, out: Operand) -> None:
     """The gradient of DropoutV3: zeroes what the mask drops, and multiplies the rest by `scale`."""
-    checks.require_kernel(call, _ONLY_950, "the Ascend 950")
     _require_operands(call, _ONLY_950, grad, mask, out)
     _require_mask_size(mask, grad.size)
     if not grad.is_empty:

@@ -5,7 +5,7 @@ from typing import Any
 
 from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtypes import DType, log_name, log_names
-from aclnn.core.status import AclnnError, Status, invalid, unsupported
+from aclnn.core.status import AclnnError, invalid, unsupported
 from aclnn.ir.array import Array, full
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
@@ -73,10 +73,6 @@ def require_whole_counter(offset: int) -> None:
 def require_probability(name: str, value: float) -> None:
     if value < 0 or value > 1:
         raise invalid(f"{name} is {value}, but must be from 0 to 1")
-
-
-def no_kernel(call: Composer, name: str) -> AclnnError:
-    return AclnnError(Status.ACLNN_ERR_INNER_FIND_KERNEL_ERROR, f"{call.chip.name} has no {name} kernel")
 
 
 def has_generator_unit(chip: Chip) -> bool:

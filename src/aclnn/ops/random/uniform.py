@@ -26,6 +26,7 @@ from aclnn.ops.random.seeding import draws_of, generator, seeded
 _INTEGERS = "INT8 INT16 INT32 INT64 UINT8"
 _NUMBERS = ByChip(f"FLOAT FLOAT16 DOUBLE {_INTEGERS}", from_a2="BF16")
 _WHOLE = ByChip(f"FLOAT FLOAT16 BF16 DOUBLE {_INTEGERS} BOOL COMPLEX64 COMPLEX128", not_on_950="COMPLEX64 COMPLEX128")
+_WHOLE_ON_950 = ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_INTEGERS} BOOL")
 _FLOATS, _SLOPES = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("FLOAT FLOAT16 BF16 DOUBLE")
 _SHUFFLE = Step("StatelessRandperm", ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_INTEGERS}"))
 
@@ -126,8 +127,7 @@ def random_of_any_size(call: Composer, x: Operand, *state: Any) -> None:
     if x.is_empty:
         return
     seeding.require_seeds(call, state, seeding.SIGNED_SEEDS)
-    if not call.chip.is_950:
-        raise seeding.no_kernel(call, "StatelessRandom")
+    checks.require_kernel(call, _WHOLE_ON_950, "the 950")
     dtype = DType.INT32 if x.dtype is DType.DOUBLE else x.dtype
     highest = 1 << _digits(dtype) if is_floating(dtype) else int(identity(Op.MINIMUM, dtype))
     call.write(x, _integers(draws_of(call, state), x.shape, 0, highest), dtype)

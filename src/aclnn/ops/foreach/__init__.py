@@ -1,0 +1,1 @@
+"""Operators on whole lists of tensors, and the optimisers that use them."""

@@ -1,0 +1,213 @@
+"""The one declaration behind the Foreach operators: a formula for each tensor of a list, and perhaps a number."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType, is_integer, log_name
+from aclnn.core.status import AclnnError, invalid, unsupported
+from aclnn.ir.array import Array
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step, step_failed
+from aclnn.ops import checks
+from aclnn.ops.binary.scalars import constant
+from aclnn.ops.declaration import Results, operator
+
+Tensors = Sequence[Operand]
+Reader = Callable[[Composer, Any, Tensors], list[Array]]
+
+MOST_TENSORS = 256
+NOTES = (
+    "An output may be the very tensor that is its input, and its strides are honoured, though CANN documents most of "
+    f"these outputs as contiguous. The 950 takes at most {MOST_TENSORS} tensors. A2 and A3 leave any further ones "
+    "unwritten; here they are computed, with a warning."
+)
+
+
+class Number(NamedTuple):
+    """A parameter beside the lists. `read` checks it, and gives its value for each tensor."""
+
+    kind: str
+    name: str
+    read: Reader
+
+
+class Interface(NamedTuple):
+    """A generated interface leaves most checks to the tiling. One that is written by hand makes them itself."""
+
+    is_generated: bool
+    passes: ByChip = ByChip("")  # what it lets through, though no kernel takes it
+
+    def fault(self, reason: str) -> AclnnError:
+        return checks.tiling_failed(reason) if self.is_generated else invalid(reason)
+
+
+GENERATED, BY_HAND = Interface(True), Interface(False)
+
+
+def from_a2(names: str, before_950: str = "") -> ByChip:
+    return ByChip("", from_a2=f"{names} {before_950}", not_on_950=before_950)
+
+
+def source_of(name: str) -> str:
+    return "nn/foreach" + re.sub("(?=[A-Z])", "_", name).lower()
+
+
+def step_of(name: str) -> Step:
+    return Step(f"Foreach{name.removesuffix('V2')}", Core.AICORE)
+
+
+def _kernel_dtypes(call: Composer, x: Operand, is_wide_on_950: bool) -> list[DType]:
+    """In which a kernel takes its number; the last is the most precise."""
+    if x.dtype is DType.FLOAT16:
+        return [x.dtype, DType.FLOAT] if is_wide_on_950 and call.chip.is_950 else [x.dtype]
+    return [DType.INT32 if is_integer(x.dtype) else DType.FLOAT]
+
+
+def require_number_in(name: str, dtype: DType, allowed: Sequence[DType], x: Operand) -> None:
+    if dtype not in allowed:
+        wanted = " or ".join(map(log_name, allowed))
+        raise invalid(f"{name} is {log_name(dtype)}, but must be {wanted}, as {x.name} is {log_name(x.dtype)}")
+
+
+def _widest(x: Operand) -> DType:
+    return DType.INT64 if is_integer(x.dtype) else DType.DOUBLE
+
+
+def require_size(x: Operand, size: int) -> None:
+    if x.size != size:
+        raise checks.tiling_failed(f"{x.name} has {x.size} elements, but must have {size}")
+
+
+def read_single(call: Composer, x: Operand) -> Array:
+    require_size(x, 1)
+    return call.read(x).reshape(())
+
+
+def in_tensor(name: str = "scalar", interface: Interface = GENERATED, *, is_wide_on_950: bool = False) -> Number:
+    def read(call: Composer, number: Operand, xs: Tensors) -> list[Array]:
+        if number.dtype is _widest(xs[0]) and not interface.is_generated:
+            raise step_failed(f"{call.chip.name} has no kernel that takes {name} as {log_name(number.dtype)}")
+        require_number_in(name, number.dtype, _kernel_dtypes(call, xs[0], is_wide_on_950), xs[0])
+        return [read_single(call, number)] * len(xs)
+
+    return Number("Tensor", name, read)
+
+
+def by_value(name: str = "scalar", *, is_wide_on_950: bool = False) -> Number:
+    def read(call: Composer, number: Any, xs: Tensors) -> list[Array]:
+        dtypes = _kernel_dtypes(call, xs[0], is_wide_on_950)
+        require_number_in(name, number.dtype, [*dtypes, _widest(xs[0])], xs[0])
+        return [constant(number, dtypes[-1])] * len(xs)
+
+    return Number("Scalar", name, read)
+
+
+def read_scalars(call: Composer, numbers: Any, xs: Tensors) -> list[Array]:
+    """A generated interface converts scalars of any dtype."""
+    if len(numbers) != len(xs):
+        raise checks.tiling_failed(f"there are {len(numbers)} scalars for {len(xs)} tensors")
+    return [constant(number, DType.INT32 if is_integer(xs[0].dtype) else DType.FLOAT) for number in numbers]
+
+
+def _read_vector(call: Composer, numbers: Operand, xs: Tensors) -> list[Array]:
+    checks.require_same_dtype(numbers, xs[0].name, xs[0].dtype)
+    require_size(numbers, len(xs))
+    vector = call.read(numbers).reshape([len(xs)])
+    return [vector.sliced(0, place, place + 1).reshape(()) for place in range(len(xs))]
+
+
+IN_LIST, IN_VECTOR = Number("ScalarList", "scalars", read_scalars), Number("Tensor", "scalars", _read_vector)
+
+
+def require_lists(call: Composer, takes: ByChip, interface: Interface, xs: Tensors, *others: Tensors) -> None:
+    """They have one length and one dtype, and few axes."""
+    if interface.is_generated:
+        checks.require_kernel(call, takes, "an A2 or a later chip")
+    elif not takes[call.chip]:
+        raise invalid(f"{call.chip.name} does not have this operator, which needs an A2 or a later chip")
+    if any(len(other) != len(xs) for other in others):
+        raise interface.fault(f"the lists have {[len(each) for each in (xs, *others)]} tensors, but must be as long")
+    if not xs:
+        return
+    if xs[0].dtype not in takes[call.chip] and xs[0].dtype in interface.passes[call.chip]:
+        raise step_failed(f"{call.chip.name} has no kernel for {log_name(xs[0].dtype)}")
+    checks.require_one_dtype(call, takes, xs[0], *(other[0] for other in others))
+    for x in (x for each in (xs, *others) for x in each):
+        if x.dtype is not xs[0].dtype:
+            raise interface.fault(f"{x.name} is {log_name(x.dtype)}, but {xs[0].name} is {log_name(xs[0].dtype)}")
+        if x.rank > checks.MOST_AXES:
+            raise interface.fault(f"{x.name} has {x.rank} axes; {call.chip.name} takes at most {checks.MOST_AXES}")
+        if not interface.is_generated:
+            checks.require_plain_format(x)
+
+
+def require_few(call: Composer, xs: Tensors, *, is_checked: bool = False) -> None:
+    if len(xs) <= MOST_TENSORS:
+        return
+    if is_checked or call.chip.is_950:
+        raise checks.tiling_failed(f"there are {len(xs)} tensors; {call.chip.name} takes at most {MOST_TENSORS}")
+    call.depart(f"a card computes only the first {MOST_TENSORS} of these {len(xs)} tensors; here all are computed")
+
+
+def write_front(call: Composer, out: Operand, values: Array) -> None:
+    """The kernels ask only that an output be large enough."""
+    if out.size < values.size:
+        raise checks.tiling_failed(f"{out.name} has {out.size} elements, but needs at least {values.size}")
+    if out.size == values.size:
+        call.write(out, values)
+    elif not out.spec.is_contiguous:
+        raise unsupported("an output that is both larger than its input and strided")
+    elif values.size:
+        front = Array(out.node).reshape([out.size]).sliced(0, 0, values.size)
+        call.write_part(out, front.reshape(values.shape), values)
+
+
+def like_first_list(*arguments: Any) -> Results:
+    xs = next(each for each in arguments if type(each) is tuple)
+    return [[(x.dtype, x.shape) for x in xs]]
+
+
+def foreach(
+    name: str,
+    what: str,
+    formula: Callable[..., Array],
+    takes: ByChip,
+    params: Sequence[str | Number] = ("x",),
+    interface: Interface = GENERATED,
+    *,
+    is_exact: bool = False,
+) -> None:
+    """`params` has the names of the input lists, and any number. `formula` takes one value of each, in that order.
+
+    An exact formula only chooses among values, and so never saturates.
+    """
+    declared = (f"TensorList {each}" if isinstance(each, str) else f"{each.kind} {each.name}" for each in params)
+    signature = f"Foreach{name}({', '.join(declared)}, out {'const ' * interface.is_generated}TensorList out)"
+    names = [each for each in params if isinstance(each, str)]
+
+    def compose(call: Composer, *arguments: Any) -> None:
+        *inputs, outs = arguments
+        xs, *others = (given for param, given in zip(params, inputs, strict=True) if isinstance(param, str))
+        require_lists(call, takes, interface, xs, *others, outs)
+        if not xs:
+            return
+        for other in others if interface.is_generated else (*others, outs):
+            for x, y in zip(xs, other, strict=True):
+                if y.shape != x.shape:
+                    raise interface.fault(f"{y.name} has shape {list(y.shape)}, but {x.name} has {list(x.shape)}")
+        columns = [
+            [call.read(x) for x in given] if isinstance(param, str) else param.read(call, given, xs)
+            for param, given in zip(params, inputs, strict=True)
+        ]
+        require_few(call, xs)
+        wide = columns[params.index(names[0])][0].dtype
+        for out, *values in zip(outs, *columns, strict=True):
+            result = formula(*(each.to(wide) for each in values))
+            write_front(call, out, result.to(out.dtype) if is_exact else result)
+
+    doc = f"{what}, for each tensor of {'the lists' if names[1:] else 'a list'}.\n\n{NOTES}"
+    dtypes = {" ".join([*names, "out"]): takes}
+    operator(signature, source_of(name), dtypes, results=like_first_list, step=step_of(name), doc=doc)(compose)

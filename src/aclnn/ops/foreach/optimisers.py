@@ -1,0 +1,186 @@
+"""Fused steps of AdamW and of SGD, and the update of a loss scale."""
+
+import math
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType
+from aclnn.core.status import AclnnError, Status, invalid, unsupported
+from aclnn.ir.array import Array
+from aclnn.ir.formulas import maximum, sqrt, where
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step
+from aclnn.ops import checks
+from aclnn.ops.declaration import operator
+from aclnn.ops.foreach.family import Tensors, from_a2, read_single
+
+_FLOATS, _STEPS = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("FLOAT INT64")
+_KERNELS, _COUNTS = from_a2("FLOAT FLOAT16 BF16"), from_a2("INT32")
+_NEGLIGIBLE = 1e-6  # a momentum or a dampening
+
+
+def _has_kernel_for(state: Tensors, rest: Tensors) -> bool:
+    """The gradient and the maximum may be narrower than a state of FLOAT."""
+    own, others = ({x.dtype for x in each} for each in (state, rest))
+    return len(others) == 1 and own in (others, {DType.FLOAT})
+
+
+@operator(
+    "ApplyAdamWV2(inout Tensor varRef, inout Tensor mRef, inout Tensor vRef, inout Tensor? maxGradNormOptionalRef, "
+    "Tensor grad, Tensor step, float lr, float beta1 = 0.9, float beta2 = 0.999, float weightDecay = 0.01, "
+    "float eps = 1e-8, bool amsgrad = false, bool maximize = false)",
+    "nn/apply_adam_w_v2",
+    {"varRef mRef vRef maxGradNormOptionalRef grad": _FLOATS, "step": _STEPS},
+    step=Step("ApplyAdamWV2", Core.AICORE),
+)
+def adam_w(
+    call: Composer,
+    weights: Operand,
+    mean: Operand,
+    square: Operand,
+    peak: Operand | None,
+    grad: Operand,
+    step: Operand,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    decay: float,
+    eps: float,
+    amsgrad: bool,
+    maximize: bool,
+) -> None:
+    """One step of AdamW, in place. `step` counts those that came before.
+
+    With `amsgrad`, `maxGradNormOptionalRef` keeps the greatest `vRef` so far. The kernel needs an A2 or a later chip.
+    """
+    if amsgrad and not peak:
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "maxGradNormOptionalRef is null, but amsgrad needs it")
+    state, rest = (weights, mean, square), (peak, grad) if peak else (grad,)
+    checks.require_supported(call, _FLOATS, *state, *rest)
+    checks.require_supported(call, _STEPS, step)
+    for x in (mean, square, *rest):
+        checks.require_shape(x, weights.shape)
+    if step.size != 1:
+        raise invalid(f"step has {step.size} elements, but must have 1")
+    if weights.is_empty:
+        return
+    checks.require_kernel(call, _KERNELS, "an A2 or a later chip")
+    cast = None if _has_kernel_for(state, rest) else DType.FLOAT
+    w, m, v, g = (call.read(x, cast) for x in (*state, grad))
+    count = call.read(step).reshape(()).to(DType.DOUBLE) + 1
+    pace, root = (each.to(DType.FLOAT).stored() for each in (lr / (1 - beta1**count), sqrt(1 - beta2**count)))
+    m = m * beta1 + g * (beta1 - 1 if maximize else 1 - beta1)
+    v = v * beta2 + g * g * (1 - beta2)
+    highest = maximum(call.read(peak, cast), v) if peak and amsgrad else v
+    w = w * (1 - lr * decay) - pace * (m / (sqrt(highest) / root + eps))
+    for x, values in zip((*state, peak if amsgrad else None), (w, m, v, highest), strict=True):
+        if x:
+            call.write(x, values, cast)
+
+
+def _require_sgd_numbers(rates: dict[str, float], dampening: float, nesterov: bool, has_buffers: bool) -> None:
+    for name, value in rates.items():
+        if value < 0:
+            raise invalid(f"{name} is {value}, but must not be negative")
+    momentum = rates["momentum"]
+    if nesterov and (momentum <= 0 or abs(dampening) >= _NEGLIGIBLE):
+        raise invalid(f"momentum is {momentum} and dampening {dampening}, but nesterov needs the first alone")
+    if has_buffers != (momentum >= _NEGLIGIBLE):
+        raise invalid(f"momentum is {momentum}, so there must be {'no ' * has_buffers}momentum buffers")
+
+
+@operator(
+    "FusedSgd(inout const TensorList paramsRef, inout const TensorList gradsRef, "
+    "inout const TensorList? momentumBufferListOptionalRef, Tensor? gradScaleOptional, float weightDecay, "
+    "float momentum, float lr, float dampening = 0, bool nesterov = false, bool maximize = false, "
+    "bool isFirstStep = false)",
+    "nn/fused_sgd",
+    {"paramsRef gradsRef momentumBufferListOptionalRef": _FLOATS},
+    step=Step("FusedSgd", Core.AICORE),
+)
+def sgd(
+    call: Composer,
+    params: Tensors,
+    grads: Tensors,
+    buffers: Tensors | None,
+    scale: Operand | None,
+    decay: float,
+    momentum: float,
+    lr: float,
+    dampening: float,
+    nesterov: bool,
+    maximize: bool,
+    is_first: bool,
+) -> None:
+    """One step of SGD for each tensor of a list, in place.
+
+    The gradients are first divided by any `gradScaleOptional`, in place too; only a single scale is implemented. The
+    kernel needs an A2 or a later chip.
+    """
+    _require_sgd_numbers({"weightDecay": decay, "momentum": momentum, "lr": lr}, dampening, nesterov, bool(buffers))
+    lists = (params, grads, buffers) if buffers else (params, grads)
+    if not params or any(len(each) != len(params) for each in lists):
+        raise invalid(f"the lists have {[len(each) for each in lists]} tensors, but must be as long, and not empty")
+    checks.require_one_dtype(call, _FLOATS, *(x for each in lists for x in each))
+    checks.require_rank_at_most(call, checks.MOST_AXES, *params)
+    for param, *others in zip(*lists, strict=True):
+        for x in others:
+            checks.require_shape(x, param.shape)
+    checks.require_kernel(call, _KERNELS, "an A2 or a later chip")
+    if scale and scale.size > 1:
+        raise unsupported("a gradScaleOptional of several elements")
+    divisor = call.read(scale, DType.FLOAT).reshape(()) if scale and scale.size else None
+    for param, grad, *buffer in zip(*lists, strict=True):
+        w, g = call.read(param), call.read(grad)
+        if divisor is not None:
+            call.write(grad, g := g / divisor)
+        g = -g if maximize else g
+        g = g + w * decay if decay else g
+        if buffer:
+            velocity = g if is_first else call.read(buffer[0]) * momentum + g * (1 - dampening)
+            call.write(buffer[0], velocity)
+            g = g + velocity * momentum if nesterov else velocity
+        call.write(param, w - g * lr)
+
+
+def _read_lone(call: Composer, x: Operand) -> Array:
+    with checks.during_tiling():
+        checks.require_rank(x, 0, 1)
+    return read_single(call, x)
+
+
+@operator(
+    "AmpUpdateScale(Tensor currentScale, Tensor growthTracker, Tensor foundInf, double growthFactor, "
+    "double backoffFactor, int64_t growthInterval, out const Tensor updatedScale, "
+    "out const Tensor updatedGrowthTracker)",
+    "math/amp_update_scale",
+    {"currentScale foundInf updatedScale": _KERNELS, "growthTracker updatedGrowthTracker": _COUNTS},
+    results=lambda scale, tracker, *rest: [(x.dtype, x.shape) for x in (scale, tracker)],
+    step=Step("AmpUpdateScale", Core.AICORE),
+)
+def update_scale(
+    call: Composer,
+    scale: Operand,
+    tracker: Operand,
+    found: Operand,
+    growth: float,
+    backoff: float,
+    interval: int,
+    new_scale: Operand,
+    new_tracker: Operand,
+) -> None:
+    """Shrinks a loss scale after an overflow, and grows it after `growthInterval` steps without one.
+
+    It does not grow to infinity. Only outputs of one element are implemented.
+    """
+    checks.require_kernel(call, _KERNELS, "an A2 or a later chip")
+    checks.require_one_dtype(call, _KERNELS, scale, found, new_scale)
+    checks.require_supported(call, _COUNTS, tracker, new_tracker)
+    if not 1 <= interval < 2**31:
+        raise checks.tiling_failed(f"growthInterval is {interval}, but must be from 1 to {2**31 - 1}")
+    old, count, flag = (_read_lone(call, x) for x in (scale, tracker, found))
+    if new_scale.size != 1 or new_tracker.size != 1:
+        raise unsupported("an output that has not exactly one element")
+    has_overflowed, is_due, grown = flag.differs(0), (count + 1).equals(interval), (old * growth).rounded(scale.dtype)
+    call.write(new_scale, where(has_overflowed, old * backoff, where(is_due & (abs(grown) < math.inf), grown, old)))
+    call.write(new_tracker, where(has_overflowed | is_due, 0, count + 1))

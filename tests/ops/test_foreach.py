@@ -1,0 +1,81 @@
+"""What the tables cannot show of the Foreach operators and the optimisers: aliasing, long lists, and templates."""
+
+import numpy as np
+import pytest
+import torch
+from harness import UNSUPPORTED, assert_refused, meta
+from oracle import A2
+
+import aclnn
+from aclnn.plans import plan as plans
+
+
+def arrays(count, seed=0):
+    random = np.random.default_rng(seed)
+    return [random.uniform(1, 2, (3, 2 + place % 5)).astype("f4") for place in range(count)]
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    calls, compose = [], plans.compose
+    monkeypatch.setattr(plans, "compose", lambda *call: calls.append(1) or compose(*call))
+    return calls
+
+
+def test_the_outputs_may_be_the_inputs_in_any_order():
+    for order in (1, -1):
+        xs = [np.full((4, 9), value, "f4").T for value in range(12)]
+        aclnn.plan("ForeachAddListV2", xs, xs, 2.0, xs[::order]).run()
+        assert [set(x.flat) for x in xs[::order]] == [{3 * value} for value in range(12)]
+
+
+def test_a_larger_output_is_written_at_its_front():
+    out = np.zeros(8, "f4")
+    aclnn.plan("ForeachNeg", [np.ones((2, 3), "f4")], [out]).run()
+    assert out.tolist() == [-1] * 6 + [0] * 2
+    strided = meta("FLOAT", [8], strides=[2])
+    assert_refused("ForeachNeg", ([meta("FLOAT", [6])], [strided]), UNSUPPORTED, "larger than its input and strided")
+
+
+def test_a_thousand_tensors_in_place():
+    xs, before = arrays(1000), arrays(1000)
+    with aclnn.soc(A2), pytest.warns(aclnn.AclnnWarning, match="only the first 256 of these 1000"):
+        aclnn.plan("ForeachMulScalarList", xs, range(1000), xs).run()
+    assert all(np.array_equal(x, old * np.float32(n)) for n, (x, old) in enumerate(zip(xs, before, strict=True)))
+
+
+def test_a_norm_that_the_chip_lacks_says_what_it_gives():
+    with aclnn.soc(A2), pytest.warns(aclnn.AclnnWarning, match="no norm of order inf, and gives that of order 2"):
+        assert aclnn.call("ForeachNorm", [np.array([3, -4], "f4")], np.inf) == [5]
+
+
+def test_new_scalars_hit_a_template(planned):
+    xs = arrays(24)
+    for step in range(1, 60):
+        scalars = [step / (place + 7) for place in range(len(xs))]
+        results = aclnn.call("ForeachDivScalarList", xs, scalars)
+        assert all(np.array_equal(y, x / np.float32(s)) for x, s, y in zip(xs, scalars, results, strict=True))
+        aclnn.plan("ForeachAddcdivScalarV2", xs, xs, xs, -step / 7, results).run()
+        assert np.array_equal(results[-1], xs[-1] + np.float32(-step / 7))
+    assert len(planned) < 25
+
+
+@pytest.mark.parametrize("name", ["AdamW", "SGD"])
+def test_an_optimiser_follows_pytorch_through_a_schedule(planned, name):
+    ours = arrays(3)
+    theirs = [torch.tensor(x, dtype=torch.float64) for x in ours]
+    optimiser = getattr(torch.optim, name)(theirs, weight_decay=0.01, **({"momentum": 0.9} if name == "SGD" else {}))
+    means, squares = ([np.zeros_like(x) for x in ours] for _ in range(2))
+    for step in range(80):
+        optimiser.param_groups[0]["lr"] = lr = 0.01 / (1 + step / 7)
+        grads = [x - 1.5 for x in arrays(3, step + 1)]
+        for x, grad in zip(theirs, grads, strict=True):
+            x.grad = torch.tensor(grad, dtype=torch.float64)
+        optimiser.step()
+        if name == "SGD":
+            aclnn.call("FusedSgd", ours, grads, means, None, 0.01, 0.9, lr, isFirstStep=not step)
+        else:
+            for w, m, v, grad in zip(ours, means, squares, grads, strict=True):
+                aclnn.call("ApplyAdamWV2", w, m, v, None, grad, np.array(step), lr)
+    assert all(np.allclose(x, y, rtol=1e-5, atol=0) for x, y in zip(ours, theirs, strict=True))
+    assert len(planned) < 30
