@@ -38,6 +38,8 @@ def each(function):
 
 
 def foreach(name, function, dtypes, *arguments, more=(), swept="FLOAT", exact=False):
+    for case in more:
+        case.chips = [chip for chip in case.chips if dtypes[chip]]
     table(f"Foreach{name}", each(function), dtypes, [Case(*arguments, dtypes=swept), *more], exact=exact)
 
 
