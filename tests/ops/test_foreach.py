@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from harness import UNSUPPORTED, assert_refused, meta
 from oracle import A2
 
 import aclnn
@@ -29,12 +28,11 @@ def test_the_outputs_may_be_the_inputs_in_any_order():
         assert [set(x.flat) for x in xs[::order]] == [{3 * value} for value in range(12)]
 
 
-def test_a_larger_output_is_written_at_its_front():
-    out = np.zeros(8, "f4")
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_larger_output_is_written_at_its_front(step):
+    out = np.full(8 * step, 5, "f4")[::step]
     aclnn.plan("ForeachNeg", [np.ones((2, 3), "f4")], [out]).run()
-    assert out.tolist() == [-1] * 6 + [0] * 2
-    strided = meta("FLOAT", [8], strides=[2])
-    assert_refused("ForeachNeg", ([meta("FLOAT", [6])], [strided]), UNSUPPORTED, "larger than its input and strided")
+    assert out.tolist() == [-1] * 6 + [5] * 2
 
 
 def test_a_thousand_tensors_in_place():

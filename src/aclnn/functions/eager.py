@@ -102,7 +102,7 @@ def _invoke_anew(
         _keep(key, plan, delivery)
         if not delivery.gpu:
             _templates.learn(key, lambda: _as_data(plan, delivery))
-    return _in_library_of(model, result) if delivery.fresh else result
+    return _in_library_of(model, result, inputs) if delivery.fresh else result
 
 
 def _from_key(key: Key) -> tuple[dict[str, Any], Delivery]:
@@ -173,7 +173,10 @@ def _place_of_model(operator: Operator, inputs: Sequence[Any]) -> int | None:
     return None
 
 
-def _in_library_of(model: Any, result: Any) -> Any:
+def _in_library_of(model: Any, result: Any, inputs: Sequence[Any]) -> Any:
+    """What was changed in place comes back as it was given."""
+    if any(result is given for given in inputs):
+        return result
     if type(result) in (tuple, list):
-        return type(result)(_in_library_of(model, member) for member in result)
+        return type(result)(_in_library_of(model, member, inputs) for member in result)
     return in_library_of(model, result)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, is_integer, log_name
-from aclnn.core.status import AclnnError, invalid, unsupported
+from aclnn.core.status import AclnnError, invalid
 from aclnn.ir.array import Array
+from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step, step_failed
@@ -159,7 +160,8 @@ def write_front(call: Composer, out: Operand, values: Array) -> None:
     if out.size == values.size:
         call.write(out, values)
     elif not out.spec.is_contiguous:
-        raise unsupported("an output that is both larger than its input and strided")
+        rest = Array(out.node).reshape([out.size]).sliced(0, values.size, None).stored()
+        call.write(out, concatenate([call.round(values, out.dtype).reshape([values.size]), rest], 0))
     elif values.size:
         front = Array(out.node).reshape([out.size]).sliced(0, 0, values.size)
         call.write_part(out, front.reshape(values.shape), values)

@@ -11,7 +11,7 @@ from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step
 from aclnn.ops import checks
-from aclnn.ops.declaration import operator
+from aclnn.ops.declaration import Operator, operator
 from aclnn.ops.random.philox import Draws
 from aclnn.ops.signature import Takes
 
@@ -28,10 +28,12 @@ _ON_DEVICE = (
 )
 
 
-def seeded(signature: str, source: str, takes: Takes = {}, *, on_device: bool = False, **options: Any) -> Any:  # noqa: B006
+def seeded(
+    signature: str, source: str, takes: Takes, *, on_device: bool = False, **options: Any
+) -> Callable[[Callable[..., None]], Operator]:
     """As `operator`, with a note on the numbers. `on_device` declares the `...Tensor` form too."""
 
-    def declare(compose: Callable[..., None]) -> Any:
+    def declare(compose: Callable[..., None]) -> Operator:
         summary, _, notes = (options.pop("doc", None) or compose.__doc__ or "").partition("\n\n")
         notes = f"{' '.join(notes.split())} {NOT_A_CARDS}".strip()
         if on_device:
