@@ -3,9 +3,10 @@
 import math
 
 from aclnn.ir.array import Array
-from aclnn.ops import Composer, Operand, invalid
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, step_failed
+from aclnn.ops.promotion import promote
 from aclnn.ops.reduction.axes import fill
-from aclnn.ops.terms import Shape
+from aclnn.ops.terms import DType, Shape
 
 NONE, MEAN, SUM, BATCH_MEAN = range(4)
 
@@ -39,3 +40,18 @@ def shared_out(grad: Array, reduction: int, count: int) -> Array:
 def fill_for_no_losses(call: Composer, out: Operand, reduction: int) -> None:
     if reduction != NONE:
         fill(call, out, math.nan if reduction == MEAN else 0)
+
+
+def loss_results(x: Operand, target: Operand, reduction: int, *others: object) -> Results:
+    return [(promote(x.dtype, target.dtype), reduced_shape(checks.broadcast_shape(x, target), reduction))]
+
+
+def spread_results(grad: Operand, x: Operand, target: Operand, *others: object) -> Results:
+    return [(promote(grad.dtype, x.dtype, target.dtype), checks.broadcast_shape(grad, x, target))]
+
+
+def write_reduced(call: Composer, out: Operand, step: str, losses: Array, reduction: int, dtype: DType) -> None:
+    """An output's shape that no check has seen is found out by the copy."""
+    result = reduced(losses, reduction)
+    checks.require_result_shape(out, result.shape, step_failed)
+    call.write(out, call.step(Step(step), result, dtype), dtype)
