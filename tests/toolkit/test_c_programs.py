@@ -1,3 +1,4 @@
+import shutil
 import signal
 import sys
 import textwrap
@@ -88,6 +89,13 @@ def test_log_in_a_folder(kit, tmp_path):
 def test_a_client_with_address_sanitizer_is_blamed_for_nothing(kit):
     program = kit.program("process.cpp", "-fsanitize=address")
     assert kit.output(program, "settings_are_kept") == kit.output(program, "eight_threads") == "passed\n"
+
+
+@pytest.mark.parametrize("scenario", ["eight_threads", "queue_much_work"])
+def test_a_client_with_thread_sanitizer_is_blamed_for_nothing(kit, scenario):
+    program = kit.program("process.cpp", "-fsanitize=thread")
+    # GCC's runtime for it cannot start under the wider address randomisation of newer kernels.
+    assert "passed" in kit.output(shutil.which("setarch"), "-R", program, scenario)
 
 
 def test_dlopen_reaches_one_state_through_every_library(kit):

@@ -11,10 +11,11 @@ from aclnn.toolkit.protocol import fingerprint
 
 _REMEDY = "Run `aclnn toolkit` on this toolkit's folder again, from a Python environment that has aclnn installed."
 
+# Nothing is imported from the program's current folder.
 # What it prints before it is ready becomes the reason why every call fails.
 _BOOTSTRAP = """\
 import sys
-sys.path[:0] = [folder for folder in {folders!a} if folder not in sys.path]
+sys.path[:] = [*(folder for folder in {folders!a} if folder not in sys.path), *filter(None, sys.path)]
 try:
     import aclnn
     if aclnn.__version__ != {version!a}:

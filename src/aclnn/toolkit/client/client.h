@@ -113,7 +113,7 @@ int open_and_lock(const char *path);
 bool map_shared(int file, uint64_t address, uint64_t size, uint64_t offset);
 
 /* start.c */
-extern char why_unusable[4096];
+extern char why_unusable[8192];
 bool ensure_device(void);
 bool is_device_alive(void);
 bool adopt_channel(int file);

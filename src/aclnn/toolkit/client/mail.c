@@ -15,6 +15,13 @@ typedef struct {
 Channel *channel;
 static pthread_key_t thread_end;
 
+EXPORTED __attribute__((weak)) void __tsan_acquire(void *), __tsan_release(void *);
+
+/* A client's ThreadSanitizer cannot see the order that the device process gives to its threads. */
+static void note_order(void) {
+    if (__tsan_acquire && __tsan_release) __tsan_acquire(&channel), __tsan_release(&channel);
+}
+
 Mailbox *claim_mailbox(bool wants_server) {
     for (uint32_t i = 0; i < MAILBOXES; i++) {
         Mailbox *mailbox = &channel->mailboxes[i];
@@ -23,6 +30,7 @@ Mailbox *claim_mailbox(bool wants_server) {
             continue;
         for (uint32_t used = channel->mailboxes_used; used <= i;)
             atomic_compare_exchange_weak(&channel->mailboxes_used, &used, i + 1);
+        note_order();
         mailbox->wants_server = wants_server;
         if (wants_server) wake(&channel->porter, DOZING);
         return mailbox;
@@ -61,6 +69,7 @@ static char *message_of(const Mailbox *mailbox) { return channel->messages[mailb
 static void send(Mailbox *mailbox, const void *message, size_t size) {
     memcpy(message_of(mailbox), message, size);
     mailbox->size = size;
+    note_order();
     mailbox->state = DEVICES_TURN;
     wake(&mailbox->device, DOZING);
 }
@@ -84,6 +93,7 @@ bool await_reply(Caller *caller) {
     empty(&caller->answer);
     caller->result = caller->stores.count = 0;
     while (await_turn(caller)) {
+        note_order();
         const char *message = message_of(mailbox);
         Reply reply;
         memcpy(&reply, message, sizeof reply);
@@ -92,6 +102,7 @@ bool await_reply(Caller *caller) {
             if (mailbox->may_be_interrupted | mailbox->is_interrupted)
                 mailbox->may_be_interrupted = mailbox->is_interrupted = false;
             caller->result = reply.result;
+            note_order();
             return caller->answer.is_short ? refuse_for_memory(caller) : reply.outcome == OUTCOME_SUCCEEDED;
         }
         send(mailbox, &found, sizeof found);

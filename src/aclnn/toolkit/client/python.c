@@ -36,7 +36,9 @@ EXPORTED void aclnn_follow(uint32_t of_this_thread, uint32_t of_the_process) {
 
 uint32_t chosen_chip(void) { return own_chip ? own_chip : newest_chip; }
 
-static bool is_python_thread(void) { return Py_IsInitialized && Py_IsInitialized() && PyGILState_GetThisThreadState(); }
+/* Of the functions above, PyFrame_GetCode is the youngest: it came with Python 3.9. */
+static bool has_python(void) { return PyFrame_GetCode && Py_IsInitialized(); }
+static bool is_python_thread(void) { return has_python() && PyGILState_GetThisThreadState(); }
 
 static void *imported(const char *name) {
     void *modules = PySys_GetObject("modules");
@@ -65,7 +67,7 @@ static int subscribe(void *unused) {
 /* A package that is imported later than this finds the library by itself. */
 __attribute__((constructor)) static void join_python(void) {
     if (is_python_thread() && PyGILState_Check()) subscribe(NULL);
-    else if (Py_IsInitialized && Py_IsInitialized()) Py_AddPendingCall(subscribe, NULL);
+    else if (has_python()) Py_AddPendingCall(subscribe, NULL);
 }
 
 static int raise_again(void *kept) {

@@ -14,7 +14,7 @@
 #include "client.h"
 #include "environment.h" /* generated: PYTHON, STDLIB, SITE_PACKAGES, BOOTSTRAP, REMEDY */
 
-char why_unusable[4096];
+char why_unusable[8192];
 static _Atomic enum { UNSTARTED, RUNNING, UNUSABLE } state;
 static char own_path[PATH_MAX];
 
@@ -29,8 +29,8 @@ bool give_up(const char *what, const char *detail, const char *remedy) {
     static atomic_flag has_given_up = ATOMIC_FLAG_INIT;
     if (atomic_flag_test_and_set(&has_given_up)) return false;
     const char *parts[] = {"aclnn: ", what, ": ", detail, "\n", remedy};
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        strncat(why_unusable, parts[i], sizeof why_unusable / 2 / (i == 3 ? 1 : 8));
+    enum { PARTS = sizeof parts / sizeof *parts };
+    for (int i = 0; i < PARTS; i++) strncat(why_unusable, parts[i], (sizeof why_unusable - 1) / PARTS);
     state = UNUSABLE;
     return false;
 }
@@ -68,6 +68,9 @@ bool adopt_channel(int file) {
     return true;
 }
 
+/* glibc's other name for clone, which ThreadSanitizer does not mistake for a fork. */
+EXPORTED __attribute__((weak)) __typeof__(clone) __clone;
+
 typedef struct {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -87,7 +90,8 @@ static int spawn_orphan(Spawn *spawn) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int status = 0, between = clone(spawn_and_leave, stack + sizeof stack, CLONE_VM | CLONE_VFORK, spawn),
+    int status = 0,
+        between = (__clone ? __clone : clone)(spawn_and_leave, stack + sizeof stack, CLONE_VM | CLONE_VFORK, spawn),
         failure = errno;
     if (between > 0) waitpid(between, &status, __WCLONE);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -102,7 +106,7 @@ static int spawn_device(int report) {
     for (char **entry = environ; entry && *entry; entry++)
         if (strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD="))) append(&environment, entry, sizeof *entry);
     append(&environment, &(char *){NULL}, sizeof(char *));
-    char *arguments[] = {PYTHON, "-I", "-Xutf8", "-Wignore", "-c", BOOTSTRAP, own_path, pid, NULL};
+    char *arguments[] = {PYTHON, "-E", "-Xutf8", "-Wignore", "-c", BOOTSTRAP, own_path, pid, NULL};
     Spawn spawn = {.arguments = arguments, .environment = (char **)environment.bytes};
 
     sigset_t all;

@@ -5,6 +5,7 @@ import struct
 from weakref import WeakValueDictionary
 
 from aclnn.core.status import AclnnError, Status
+from aclnn.device import work_queue
 from aclnn.toolkit.protocol import Order, Outcome
 from aclnn.toolkit.server import channel, serving
 
@@ -25,7 +26,9 @@ class HostThread:
         if mailbox:
             mailbox.order(Order.ANSWER, content=struct.pack("QQ", function, argument))
             mailbox.send(mailbox.with_orders(_SUCCESS))
-        if not (mailbox and serving.serve(mailbox)):
+        has_returned = mailbox and serving.serve(mailbox)
+        work_queue.waiter.check = None  # this thread's own waits are no client's to interrupt
+        if not has_returned:
             raise AclnnError(Status.ACL_ERROR_RT_INTERNAL_ERROR, "a host function has ended its thread")
         self._mailbox = mailbox
 
