@@ -16,8 +16,8 @@ TENSORS = 2
 @pytest.mark.parametrize("seed", range(30))
 def test_against_a_search_of_every_offset(seed):
     random = np.random.default_rng(seed)
-    sizes = random.choice([1, 63, 64, 65, 128, 300], 25).tolist()
-    lives = [range(first, first + random.integers(1, 7)) for first in sorted(random.integers(0, 20, 25))]
+    sizes = random.choice([1, 63, 64, 65, 128, 300], 60).tolist()
+    lives = [range(first, first + random.integers(1, 8)) for first in sorted(random.integers(0, 20, 60))]
     used = [[slot for slot, life in enumerate(lives, TENSORS) if now in (life[0], life[-1])] for now in range(27)]
     passes = [Pass((None, *(Access(slot, None) for slot in (1, *slots)))) for slots in used]
     expected = []

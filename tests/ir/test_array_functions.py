@@ -131,7 +131,7 @@ def test_picking(bench):
 
 
 def test_linear_algebra(bench):
-    stack, lower = np.arange(24).reshape(2, 3, 4), np.array([[2.0, 9], [1, 4]])
+    stack, lower = np.arange(24).reshape(2, 3, 4), np.array([[[2.0, 9], [1, 4]], [[1, 0], [3, 5]]])[:, None]
     x, y = bench.tensor(LEFT, "DOUBLE"), bench.tensor(stack, "DOUBLE")
     assert_gives(bench, structure.matmul(x, y), LEFT @ stack)
     assert_gives(bench, structure.matmul(x.sliced(1, 0, 1), y.sliced(1, 0, 1)), LEFT[:, :1] @ stack[:, :1])

@@ -49,7 +49,7 @@ class Executor:
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
-        """The output tensors. This is where a length that depends on the data shows, when `out` was given as an array."""
+        """The output tensors. A length that depends on the data shows here, when `out` was given as an array."""
         params = self._plan.params
         return tuple(tensor for param, tensor in zip(params, self._tensors, strict=True) if param.is_output)
 
