@@ -1,11 +1,13 @@
 """Which passes a graph becomes. Nothing is compiled here."""
 
+from itertools import permutations
+
 import pytest
 from ir.benches import kinds, meta, program_of
 
 from aclnn.core.dtypes import DType
-from aclnn.ir import graph, structure
-from aclnn.ir.array import full
+from aclnn.ir import graph, structure, views
+from aclnn.ir.array import Array, full
 from aclnn.ir.expressions import counters_of, elements, has_lookup
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Axis, in_memory_order, leading_counter, merge_axes, path_of
@@ -32,6 +34,7 @@ ONE_STORE = {
     "what follows a scan": ((X * Y).scan(Op.ADD, 1) + Y, "Scan"),
     "a turned scan": (X.scan(Op.ADD, 1).moved(0, 1), "Scan"),
     "a scan from its second element": (X.scan(Op.ADD, 1).sliced(1, 1, None), "Scan Map"),
+    "the diagonal of a scan": (Array(views.view(X.scan(Op.ADD, 0).node, (4,), [views.along(0)] * 2)), "Scan Map"),
     "a fold after a scan that is left": (X.scan(Op.ADD, 1).flipped(1) + Y.scan(Op.ADD, 0), "Scan Scan"),
     "a gather": (structure.gather(X, 0, PICKS) + Y, "Map"),
     "a gather in a term": (structure.gather(X, 0, PICKS).sum(1), "Map Reduce"),
@@ -61,6 +64,8 @@ def test_a_tensor_is_not_copied_onto_itself():
     assert kinds(program_of((X, X))) == kinds(program_of((ROW, meta(2, 1, 6, strides=(9, 1))))) == ""
     assert kinds(program_of((X, structure.scatter(X, 0, PICKS, Y)))) == "Scatter"
     assert kinds(program_of((X, Y))) == "Map"
+    for one, other in permutations([X.sliced(0, 0, 2), X.sliced(0, 0, 4, 2)]):
+        assert kinds(program_of((one, other))) == "Map Map"
     assert kinds(program_of((X.sliced(0, 0, 2), X.sliced(0, 2, 4)))) == "Map Map"
 
 
@@ -124,6 +129,12 @@ def test_a_guards_bounds_fit_its_indices(bounds, expected):
 def test_where_rows_are_fused(shape, axis, is_one_kernel):
     x = meta(0, *shape)
     assert kinds(program_for(x - x.sum(axis))) == ("Row" if is_one_kernel else "Reduce Map")
+
+
+@pytest.mark.parametrize(("run", "expected"), [(12, "Row"), (11, "Reduce Map")])
+def test_a_row_with_gaps_is_judged_by_its_runs(run, expected):
+    x = meta(0, 64, 40, 16).sliced(2, 0, run)
+    assert kinds(program_for(x - x.sum([1, 2]))) == expected
 
 
 SHARED, TOTAL = X * Y, X.sum(1)

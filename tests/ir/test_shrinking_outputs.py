@@ -7,7 +7,8 @@ import torch
 import aclnn
 from aclnn.core.dtypes import DType
 from aclnn.ir import structure
-from aclnn.ir.formulas import iota, where
+from aclnn.ir.formulas import iota
+from aclnn.observers.sanitizer.launches import Selection, _exact_uses
 from aclnn.ops.declaration import DECLARED, operator
 from aclnn.ops.registry import all_operators
 
@@ -25,7 +26,7 @@ def _tally(call, x, distinct, counts, ordered):
 def _sift(call, x, mask, planes, rows):
     values, keep = call.view(x), call.view(mask)
     call.write_kept(planes, values, keep, axis=1)
-    call.write_kept(rows, where(keep.unsqueezed(1), 0, values.max(0).squeezed(0)), ~keep)
+    call.write_kept(rows, values.sliced(0, 0, 1).squeezed(0), ~keep)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -62,7 +63,7 @@ def test_any_axis_shrinks_and_each_output_by_its_own_count(mask):
     x, mask = np.arange(24.0).reshape(2, 4, 3), np.array(mask, bool)
     planes, rows = aclnn.call("Sift", x, mask)
     np.testing.assert_array_equal(planes, x[:, mask], strict=True)
-    np.testing.assert_array_equal(rows, x.max(0)[~mask], strict=True)
+    np.testing.assert_array_equal(rows, x[0, ~mask], strict=True)
 
 
 @pytest.mark.parametrize("is_on_stream", [False, True])
@@ -77,6 +78,16 @@ def test_each_run_of_an_executor_reshapes_its_outputs(is_on_stream):
             ((4 - kept, 3), (3, 1)),
         ]
         np.testing.assert_array_equal(planes.ravel(), [*x[:, mask].ravel(), *[-1] * 6 * (4 - kept)])
+
+
+def test_the_sanitizer_follows_only_a_mask_of_single_elements():
+    def selections(name, *arguments):
+        return {use.selection for use in _exact_uses(aclnn.plan(name, *arguments)._plan) if use.slot == 0}
+
+    x, mask = np.ones((2, 4, 3)), np.ones(4, bool)
+    assert selections("MaskedSelect", x, mask[:3], np.empty(24)) == {Selection(1, None)}
+    assert selections("Sift", x, mask, x.copy(), x[0].copy()) == {Selection(None, None)}
+    assert selections("Nonzero", x, np.empty((24, 3), int)) == {None}
 
 
 def test_an_output_may_lie_on_the_input():

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from aclnn.core.spec import broadcast_shapes
 from aclnn.device.addressing import WORKSPACE
 from aclnn.device.extents import Extents, extents_of
 from aclnn.ir.expressions import Apply, Element, Expr, elements
@@ -91,8 +92,8 @@ def _selection(plan: Plan, step: Pass, counter: int) -> Selection | None:
         masks = [step.accesses[part.counter] for part in elements(step.keep)]
         if any(mask is access for mask in masks):
             return None
-        mask = masks[0] if len(masks) == 1 and _is_plain(step.keep) and not access.is_picked else None
-        return Selection(mask.slot if mask and mask.slot < len(plan.specs) else None, None)
+        mask = masks[0] if _is_plain(step.keep) and not access.is_picked else None
+        return Selection(mask.slot if mask and _masks_elements(plan, mask.slot, access.slot) else None, None)
     if not access.is_picked:
         return None
     picking = next((each for each in plan.pickings if each.table_slot == access.slot), None)
@@ -106,6 +107,13 @@ def _selection(plan: Plan, step: Pass, counter: int) -> Selection | None:
 def _is_plain(keep: Expr) -> bool:
     """Whether it holds just where an element is not 0."""
     return _is_plain(keep.operands[0]) if isinstance(keep, Apply) and keep.op is Op.CONVERT else type(keep) is Element
+
+
+def _masks_elements(plan: Plan, mask: int, values: int) -> bool:
+    """Whether the mask is an argument that broadcasts with the values, and picks no rows or planes of them."""
+    if mask >= len(plan.specs) or any(len(each.longest) > 1 for each in plan.shrinking.values()):
+        return False
+    return broadcast_shapes(plan.specs[mask].shape, plan.specs[values].shape) is not None
 
 
 def claim_workspace(call: Call, plan: Plan, start: int, tensors: Sequence[Touch]) -> Use:
