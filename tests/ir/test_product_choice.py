@@ -25,7 +25,7 @@ def wide_side(kind, length):
     ("kind", "length", "most_rows"),
     [
         *[("plain", 255, 8), ("plain", 256, 32), ("across", 256, 10), ("plain", 2, 64)],
-        *[("converted", 256, 64), ("converted across", 256, 21), ("masked", 256, 64), ("computed", 256, 21)],
+        *[("converted", 999, 64), ("converted across", 256, 21), ("masked", 256, 64), ("computed", 256, 21)],
     ],
 )
 def test_the_most_rows_of_a_thin_product(kind, length, most_rows):
@@ -56,6 +56,14 @@ def test_a_copy_for_blas_keeps_the_grain(strides):
     value = structure.matmul(-meta(0, 4, 5, strides=strides), meta(1, 5, 6))
     copy, _ = program_of((meta(2, 4, 6), value), is_thin=lambda product: False).passes
     assert [axis.strides for axis in copy.nest] == [(1, 2)]
+
+
+def test_the_last_axis_of_a_result_is_the_last_of_the_librarys():
+    sides = meta(0, 2, 1, 4, 5), meta(1, 1, 3, 1, 5)
+    for left, right in (sides, sides[::-1]):
+        value = structure.contract(left, right, [3])
+        _, copy = program_of((meta(2, *value.shape), value), is_thin=lambda product: False).passes
+        assert copy.nest[-1].strides == (1, 1)
 
 
 def test_the_thin_side_is_made_plain():
