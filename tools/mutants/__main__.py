@@ -1,7 +1,6 @@
 """Usage: python -m tools.mutants [--seed N] [--count N] [PATH ...]"""
 
 import argparse
-import importlib.util
 import os
 import shutil
 import sys
@@ -13,11 +12,13 @@ from pathlib import Path
 
 from tools import mutants
 from tools.mutants import runs
+from tools.mutants.planting import can_swap_code, on_disk, swap_code
 from tools.mutants.sample import Mutant, draw, find_sites
-from tools.mutants.selection import REFERENCE_TESTS, Selector
+from tools.mutants.selection import Selector
 
 ROOT = Path(__file__).resolve().parents[2]
 LEAST_PERCENT = 95
+_TESTS = "tests/ops", "tests/ir", "tests/test_operator_docs.py"
 _COPIED = "src", "tests", "tools", "docs"
 
 
@@ -26,8 +27,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("paths", nargs="*", type=Path, default=[ROOT / "src/aclnn/ops", ROOT / "src/aclnn/ir"])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--tests", nargs="+", default=["tests/ops", "tests/ir", REFERENCE_TESTS], metavar="PATH")
-    parser.add_argument("--patience", type=float, default=20, help="seconds of tests after which a mutant survives")
+    parser.add_argument("--tests", nargs="+", default=_TESTS, metavar="PATH")
+    parser.add_argument("--patience", type=float, default=10, help="seconds of tests after which a mutant survives")
     options = parser.parse_args()
     files = set()
     for path in map(Path.resolve, options.paths):
@@ -52,29 +53,24 @@ def in_a_copy() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def planted(mutant: Mutant) -> Iterator[None]:
-    def write(source: str) -> None:
-        mutant.path.write_text(source)
-        # Python would trust bytecode of the same second and length.
-        Path(importlib.util.cache_from_source(mutant.path)).unlink(missing_ok=True)
+def run(sample: list[Mutant], selector: Selector) -> list[tuple[Mutant, str]]:
+    """Each mutant with its outcome. Most need no import of their own, and share one collection of the tests."""
 
-    write(mutant.source)
-    yield
-    write(mutant.original)
-
-
-def run(sample: list[Mutant], selector: Selector) -> Counter[str]:
-    outcomes = Counter()
-    for mutant in sample:
+    def try_afresh(mutant: Mutant) -> tuple[Mutant, str]:
         tests = selector.tests_for(mutant)
-        with planted(mutant):
-            outcome, killer = runs.judge(tests)
-        outcomes[outcome] += 1
+        with on_disk(mutant):
+            verdict = runs.with_collected(tests, lambda items: runs.judge(items, tests))
+        return mutant, verdict.outcome if verdict else "failed"
+
+    def try_late(items: runs.Items, mutant: Mutant) -> tuple[Mutant, str]:
+        with on_disk(mutant):
+            outcome, killer = runs.judge(items, selector.tests_for(mutant), lambda: swap_code(mutant))
         selector.kills[mutant.path][killer] += 1
-        if outcome == "survived":
-            print(f"{mutant.path}:{mutant.line} survives {len(tests)} tests\n{mutant.diff()}\n")
-    return outcomes
+        return mutant, outcome
+
+    late = [mutant for mutant in sample if not selector.runs_on_import(mutant) and can_swap_code(mutant)]
+    results = runs.with_collected(selector.baseline.seconds, lambda items: [try_late(items, each) for each in late])
+    return results + [try_afresh(mutant) for mutant in sample if mutant not in late]
 
 
 def main() -> int:
@@ -90,7 +86,10 @@ def main() -> int:
         for test in sorted(baseline.failed):
             print(f"Not used, as it fails with no mutant: {test}")
         start = sum(os.times()[:4])
-        outcomes = run(sample, Selector(baseline, options.patience))
+        results = run(sample, Selector(baseline, options.patience))
+    for mutant in sorted(mutant for mutant, outcome in results if outcome == "survived"):
+        print(f"{mutant.path}:{mutant.line} survives\n{mutant.diff()}\n")
+    outcomes = Counter(outcome for _, outcome in results)
     killed, seconds = len(sample) - outcomes["survived"], (sum(os.times()[:4]) - start) / len(sample)
     print(f"Killed {killed} of {len(sample)}, {killed / len(sample):.1%}; {LEAST_PERCENT}% must be.", end=" ")
     print(f"Of those, {outcomes['hung']} hung and {outcomes['crashed']} crashed. {seconds:.1f} CPU-seconds each.")

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from cosmic_ray import plugins
 from cosmic_ray.ast import ast_nodes, get_ast
 from cosmic_ray.mutating import mutate_code
+from parso.tree import NodeOrLeaf
 
 # What is compared with `is` here is a singleton, and most of what is compared with `==` is a small integer.
 _SAME_TEST = re.compile(r"_(Is_Eq|Eq_Is|IsNot_NotEq|NotEq_IsNot)$")
@@ -46,7 +47,7 @@ def find_sites(paths: Iterable[Path]) -> tuple[list[Site], Counter[str]]:
     for path in paths:
         source = path.read_text()
         annotations = list(_annotations(ast.parse(source)))
-        nodes = [node for node in ast_nodes(get_ast(source)) if node.type not in ("name", "string", "newline")]
+        nodes = list(filter(_may_mutate, ast_nodes(get_ast(source))))
         for name, operator in operators.items():
             starts = (start for node in nodes for start, _ in operator.mutation_positions(node))
             for occurrence, start in enumerate(starts):
@@ -69,6 +70,12 @@ def mutate(site: Site) -> Mutant:
     original = site.path.read_text()
     operator = plugins.get_operator(site.operator)()
     return Mutant(site.path, site.line, original, mutate_code(original, operator, site.occurrence))
+
+
+def _may_mutate(node: NodeOrLeaf) -> bool:
+    """Only for speed: no operator looks at these."""
+    is_punctuation = node.type == "operator" and node.value in "()[]{},.:="
+    return not is_punctuation and node.type not in ("name", "string", "newline", "trailer", "atom_expr", "param")
 
 
 def _compiles(mutant: Mutant) -> bool:

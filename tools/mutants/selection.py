@@ -5,10 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from tools.mutants.probes import all_lines, own_lines
 from tools.mutants.runs import ON_IMPORT, Baseline
 from tools.mutants.sample import Mutant
 
-REFERENCE_TESTS = "tests/test_operator_docs.py"  # these see every declaration, and run none of its lines
+# These look at what was declared, and so run none of its lines.
+DECLARATION_TESTS = "tests/ops/test_declarations.py", "tests/test_operator_docs.py"
 
 
 class Selector:
@@ -33,29 +35,29 @@ class Selector:
                     chosen[test], spent = seconds[test], spent + seconds[test]
         return chosen
 
+    def runs_on_import(self, mutant: Mutant) -> bool:
+        return ON_IMPORT in self._running(mutant, [mutant.line])
+
+    def _running(self, mutant: Mutant, lines: Iterable[int]) -> set[str]:
+        return {test for line in lines for test in self.baseline.tests_by_line[mutant.path].get(line, ())}
+
     def _groups(self, mutant: Mutant) -> Iterator[set[str]]:
-        by_line = self.baseline.tests_by_line[mutant.path]
-
-        def running(lines: Iterable[int]) -> set[str]:
-            return {test for line in lines for test in by_line.get(line, ())}
-
-        tree = ast.parse(mutant.original)
-        around = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and mutant.line in _lines(node)]
-        # A constant on a line of its own is never run.
-        yield (direct := running([mutant.line]) or running(_lines(around[-1])))
-        if ON_IMPORT in direct:
-            names = {
-                node.id
-                for node in ast.walk(around[0])
-                if isinstance(getattr(node, "ctx", None), ast.Store) and isinstance(node, ast.Name)
-            }
-            users = (node.lineno for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in names)
-            yield running([*_lines(around[0]), *users])
-            yield {test for test in self.baseline.seconds if test.startswith(REFERENCE_TESTS)}
-            yield running(by_line)
-            yield set(self.baseline.seconds)
+        around = _statements_around(mutant)
+        # An `except` line is no statement.
+        yield self._running(mutant, [mutant.line]) or self._running(mutant, own_lines(around[-1]))
+        if self.runs_on_import(mutant):
+            bound = {name.id for name in _names(around[0]) if isinstance(name.ctx, ast.Store)}
+            users = (name.lineno for name in _names(ast.parse(mutant.original)) if name.id in bound)
+            yield self._running(mutant, [*all_lines(around[0]), *users])
+            yield {test for test in self.baseline.seconds if test.startswith(DECLARATION_TESTS)}
+            yield self._running(mutant, self.baseline.tests_by_line[mutant.path])
 
 
-def _lines(statement: ast.stmt) -> range:
-    first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
-    return range(first, statement.end_lineno + 1)
+def _statements_around(mutant: Mutant) -> list[ast.stmt]:
+    """From the outermost to the innermost."""
+    nodes = ast.walk(ast.parse(mutant.original))
+    return [node for node in nodes if isinstance(node, ast.stmt) and mutant.line in all_lines(node)]
+
+
+def _names(tree: ast.AST) -> Iterator[ast.Name]:
+    return (node for node in ast.walk(tree) if isinstance(node, ast.Name))
