@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -75,6 +76,7 @@ def run(sample: list[Mutant], selector: Selector) -> list[tuple[Mutant, str]]:
 
 def main() -> int:
     options = parse_options()
+    warnings.simplefilter("ignore", SyntaxWarning)  # some mutants compare a literal by `is`
     with in_a_copy():
         sites, left_out = find_sites(options.paths)
         if options.count < 1 or not (sample := draw(sites, options.seed, options.count)):

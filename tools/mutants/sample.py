@@ -4,7 +4,6 @@ import ast
 import difflib
 import random
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -80,9 +79,7 @@ def _may_mutate(node: NodeOrLeaf) -> bool:
 
 def _compiles(mutant: Mutant) -> bool:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            compile(mutant.source, mutant.path, "exec")
+        compile(mutant.source, mutant.path, "exec")
     except SyntaxError:
         return False
     return True
