@@ -1,5 +1,7 @@
 """The random operators' dtypes and refusals. Their distributions are in ops/test_random.py."""
 
+import math
+
 import numpy as np
 import torch
 from oracle import A2, A3, A910, A950, P310
@@ -212,7 +214,7 @@ FROM_A2 = [A2, A3, A950]
 
 
 def _filled(byte):
-    return lambda *arguments: torch.full((16,), byte, dtype=torch.uint8)
+    return lambda shape, *rest: torch.full((-(-math.prod(shape) // 128) * 16,), byte, dtype=torch.uint8)
 
 
 def _mask_table(name, dtypes, *rest, chips=(), refusals=()):
@@ -225,6 +227,7 @@ def _mask_table(name, dtypes, *rest, chips=(), refusals=()):
         Refused([129], 0.3, *rest, out=[MASK], match="out has 16 bytes, but 129 elements take 32"),
         Refused([128], 0.3, *rest, out=[LONG_MASK], match="out has 32 bytes"),
         Refused([8], -0.1, *rest, match="prob is -0.1"),
+        Refused([2**62, 2], 0.3, *rest, out=[MASK], match="beyond 63 bits", status=UNSUPPORTED),
         *refusals,
     ]
     table(name, None, dtypes, cases, refusals)
@@ -309,8 +312,8 @@ table(
     accepted("", on_950="FLOAT FLOAT16 BF16"),
     [
         (X, None, 0.3, *SEEDS),
-        floats(X, None, 0.0, *SEEDS, chips=[A2], reference=lambda x, *rest: (x, _filled(255)())),
-        floats(X, None, 1.0, *SEEDS, reference=lambda x, *rest: (x * 0, _filled(0)())),
+        floats(X, None, 0.0, *SEEDS, chips=[A2], reference=lambda x, *rest: (x, _filled(255)(x.shape))),
+        floats(X, None, 1.0, *SEEDS, reference=lambda x, *rest: (x * 0, _filled(0)(x.shape))),
     ],
     [
         Refused(X, T(2, dtype="INT64"), 0.3, *SEEDS, match="must be null"),

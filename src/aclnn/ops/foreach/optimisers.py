@@ -68,11 +68,12 @@ def adam_w(
     cast = None if _has_kernel_for(state, rest) else DType.FLOAT
     w, m, v, g = (call.read(x, cast) for x in (*state, grad))
     count = call.read(step).reshape(()).to(DType.DOUBLE) + 1
-    pace, root = (each.to(DType.FLOAT).stored() for each in (lr / (1 - beta1**count), sqrt(1 - beta2**count)))
+    root = sqrt(1 - beta2**count)
+    pace, floor = (each.to(DType.FLOAT).stored() for each in (lr * root / (1 - beta1**count), eps * root))
     m = m * beta1 + g * (beta1 - 1 if maximize else 1 - beta1)
     v = v * beta2 + g * g * (1 - beta2)
     highest = maximum(call.read(peak, cast), v) if peak and amsgrad else v
-    w = w * (1 - lr * decay) - pace * (m / (sqrt(highest) / root + eps))
+    w = w * (1 - lr * decay) - pace * (m / (sqrt(highest) + floor))
     for x, values in zip((*state, peak if amsgrad else None), (w, m, v, highest), strict=True):
         if x:
             call.write(x, values, cast)

@@ -1,6 +1,5 @@
 """Dropout. Its mask has a bit for each element, the lowest of a byte first, in whole groups of 128. A 1 keeps it."""
 
-import math
 import sys
 from functools import reduce
 from operator import or_
@@ -9,7 +8,7 @@ from typing import Any
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.scalar import rounded
-from aclnn.core.status import invalid
+from aclnn.core.status import invalid, unsupported
 from aclnn.core.symbolic.symbols import opaque
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import where
@@ -35,6 +34,14 @@ _BITS = "The mask has a bit for each element, the lowest of a byte first, in gro
 
 def _mask_bytes(size: int) -> int:
     return (size + 127) // 128 * 16
+
+
+def _size_of(shape: tuple[int, ...]) -> int:
+    size = 1
+    for each in shape:
+        if abs(size := size * each) >= 2**63:
+            raise unsupported("a shape whose size is beyond 63 bits")
+    return size
 
 
 def _is_about(p: float, end: int) -> bool:
@@ -90,7 +97,7 @@ def _write_dropped(call: Composer, x: Operand, mask: Array, p: float, out: Opera
 def _generate(call: Composer, shape: tuple[int, ...], p: float, state: State, held_as: DType, out: Operand) -> None:
     checks.require_supported(call, _MASKS, out)
     require_probability("prob", p)
-    _require_mask_size(out, math.prod(shape))
+    _require_mask_size(out, _size_of(shape))
     if out.is_empty:
         return
     if _is_about(p, 0) or _is_about(p, 1):
@@ -105,7 +112,7 @@ def _generate(call: Composer, shape: tuple[int, ...], p: float, state: State, he
 
 
 def _mask_results(shape: tuple[int, ...], *rest: Any) -> Results:
-    return [(DType.UINT8, (max(_mask_bytes(math.prod(shape)), 0),))]
+    return [(DType.UINT8, (max(_mask_bytes(_size_of(shape)), 0),))]
 
 
 @seeded(
