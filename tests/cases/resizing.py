@@ -76,7 +76,7 @@ resizing(
         reference=_channels_last(_spread("upsample_nearest3d")),
     ),
 )
-resizing("NearestExact1d", "_upsample_nearest_exact1d", EXACT)
+resizing("NearestExact1d", "_upsample_nearest_exact1d", EXACT, on_950(image(1, 2, 8), [8], 1.1))
 resizing("NearestExact2d", "_upsample_nearest_exact2d", EXACT)
 resizing("NearestExact3d", "_upsample_nearest_exact3d", accepted("", ALL, on_310p=BOTH))
 for _axes in (1, 2, 3):

@@ -40,17 +40,17 @@ Method = Callable[[Stretch, DType], Taps | None]
 """Gives weights in that dtype, or None where the axis stays as it is."""
 
 
-def _nearest(axis: Stretch, shift: float) -> Taps | None:
+def _nearest(axis: Stretch, shift: float) -> Taps:
     """In FLOAT, whose rounding decides the ties in CANN and PyTorch."""
-    return None if axis.old == axis.new else Taps(((axis.places(DType.FLOAT) + shift) * axis.step).to(DType.INT64))
+    return Taps(((axis.places(DType.FLOAT) + shift) * axis.step).to(DType.INT64))
 
 
 def nearest(axis: Stretch, dtype: DType) -> Taps | None:
-    return _nearest(axis, 0)
+    return None if axis.old == axis.new else _nearest(axis, 0)
 
 
 def nearest_exact(axis: Stretch, dtype: DType) -> Taps | None:
-    return _nearest(axis, 0.5)
+    return None if axis.old == axis.new and axis.step == 1 else _nearest(axis, 0.5)
 
 
 def _around(axis: Stretch, sources: Array, count: int) -> tuple[Array, Array]:
@@ -75,7 +75,7 @@ def bicubic(axis: Stretch, dtype: DType) -> Taps | None:
 
 def _smoothed(axis: Stretch, dtype: DType, radius: int, kernel: Callable[[Array], Array]) -> Taps | None:
     """The kernel widens as the axis shrinks. What lies beyond the ends is left out, and the rest sums to 1."""
-    if axis.old == axis.new and axis.step == 1:
+    if axis.old == axis.new:
         return None
     width = max(axis.step, 1.0)
     reach, centres = radius * width, (axis.places() + 0.5) * axis.step
