@@ -29,6 +29,7 @@ DEFAULT, A2, A310P = "Ascend950PR_9579:0", "Ascend910B3:0", "Ascend310P3:161002"
         "forks_while_others_call",
         "copies_in_pieces",
         "a_long_list",
+        "kept_launches_still_overlap",
         "plans_outlive_the_cache",
     ],
 )
@@ -36,8 +37,9 @@ def test_scenario(kit, scenario):
     assert kit.output(kit.program("hosting.c"), scenario) == "passed\n"
 
 
-def test_remembered_answers_expire(kit):
-    assert kit.output(kit.program("hosting.c"), "remembered_answers_expire", ACLNN_SANITIZE="0") == "passed\n"
+@pytest.mark.parametrize("scenario", ["remembered_answers_expire", "kept_launches_expire"])
+def test_what_is_remembered_expires(kit, scenario):
+    assert kit.output(kit.program("hosting.c"), scenario, ACLNN_SANITIZE="0") == "passed\n"
 
 
 def test_every_call_fails_once_the_device_process_is_dead(kit):

@@ -358,10 +358,11 @@ static void workspace_freed_early(void) {
     GOOD(aclrtFree(workspace)); /* here */
 }
 
-/* workspace: overlaps out */
+/* workspace x5: overlaps out */
 static void workspace_over_a_tensor(void) {
-    char *pool = fresh(ROOM);
-    CAST_IN(pool, strided(ACL_FLOAT, 4, 2, 0, zeros(32)), ints(4, pool + 512 - 4 * guilty), one); /* here */
+    char *pool = fresh(ROOM), *x = zeros(32);
+    for (int i = 0; i < 5; i++) /* a launch that comes again is counted again */
+        CAST_IN(pool, strided(ACL_FLOAT, 4, 2, 0, x), ints(4, pool + 512 - 4 * guilty), one); /* here */
 }
 
 /* executor: aclnnCastGetWorkspaceSize; already consumed by aclnnCast */

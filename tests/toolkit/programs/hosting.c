@@ -254,6 +254,33 @@ static void remembered_answers_expire(void) {
     FAILS(aclrtGetDevice(&device), 107002, "destroyed");
 }
 
+/* The device process keeps the checks of a launch that comes again. */
+static void kept_launches_expire(void) {
+    aclrtStream stream = begin();
+    aclrtPhysicalMemProp prop = {.memAttr = ACL_HBM_MEM_HUGE, .location = {0, ACL_MEM_LOCATION_TYPE_DEVICE}};
+    aclrtDrvMemHandle page;
+    void *sources[2] = {on_device(FLOATS, 16)}, *out = on_device(NULL, 16);
+    GOOD(aclrtReserveMemAddress(&sources[1], 2 << 20, 0, NULL, 1) | aclrtMallocPhysical(&page, 2 << 20, &prop, 0));
+    GOOD(aclrtMapMem(sources[1], 2 << 20, 0, page, 0));
+    for (int way = 0; way < 2; way++) {
+        for (int i = 0; i < 5; i++) floats_to_ints(sources[way], out, 4, stream);
+        GOOD(aclrtSynchronizeStream(stream));
+        GOOD(way ? aclrtUnmapMem(sources[way]) : aclrtFree(sources[way]));
+        floats_to_ints(sources[way], out, 4, stream);
+        FAILS(aclrtSynchronizeStream(stream), 507035, "aclnnCast: self");
+    }
+}
+
+/* Each launch moves the values up by one place, as if it had read them all first. */
+static void kept_launches_still_overlap(void) {
+    static int32_t values[1005] = {7};
+    aclrtStream stream = begin();
+    int32_t *memory = on_device(values, sizeof values);
+    for (int i = 0; i < 6; i++) cast(ACL_INT32, memory, ACL_UINT32, memory + 1, 1004, stream);
+    GOOD(aclrtSynchronizeStream(stream) | aclrtMemcpy(values, sizeof values, memory, sizeof values, D2H));
+    for (int i = 0; i < 1005; i++) SAME(values[i], i <= 6 ? 7 : 0);
+}
+
 /* So many and such long keys that the cache drops plans, also that of an executor which is still to run. */
 static void plans_outlive_the_cache(void) {
     enum { LENGTH = 40000 };
@@ -302,6 +329,8 @@ int main(int argc, char **argv) {
     SCENARIO(copies_in_pieces);
     SCENARIO(a_long_list);
     SCENARIO(remembered_answers_expire);
+    SCENARIO(kept_launches_expire);
+    SCENARIO(kept_launches_still_overlap);
     SCENARIO(plans_outlive_the_cache);
     SCENARIO(repeats_a_call);
     return argc;
