@@ -118,6 +118,8 @@ loss_tables(
 
 
 def kl_div(x, target, reduction, is_logarithm):
+    if reduction == "mean":  # of which PyTorch warns
+        return kl_div(x, target, "none", is_logarithm).mean()
     return F.kl_div(x, target, reduction=reduction, log_target=is_logarithm)
 
 

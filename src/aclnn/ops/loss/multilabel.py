@@ -24,6 +24,7 @@ def multilabel_margin_loss(
 
     A row's targets end at the first -1. `reduction` 0 keeps the rows, 1 takes their mean and any other their sum.
     `isTarget` is 1 at the targets and 0 elsewhere. The time grows as the square of a row's length.
+    Of no rows, the mean is NaN and the sum 0; a card leaves `out` unwritten.
     """
     checks.require_one_dtype(call, SHORT_FLOATS, x, out, marks_out)
     checks.require_supported(call, INDICES, target)

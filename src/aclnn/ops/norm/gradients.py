@@ -1,7 +1,7 @@
 """The gradients of Softmax, LogSoftmax, LayerNorm, RmsNorm and GroupNorm."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from aclnn.ir.array import Array, full
@@ -18,11 +18,6 @@ _RMS = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_310b="FLOAT FLOAT16")
 _FLOAT = ByChip("FLOAT")
 _MOST_CHANNELS_IN_A_GROUP, _MOST_CHANNELS = 8000, 240000  # on the A2 and A3
 MASK = "BoolArray outputMask = [true, true, true]"
-
-
-def through_standardising(grad: Array, standard: Array, axes: Iterable[int]) -> Array:
-    """The gradient of `(x - mean) * rstd`, but for the factor `rstd`."""
-    return grad - grad.mean(axes) - standard * (grad * standard).mean(axes)
 
 
 def masked_results(mask: Sequence[bool], *results: Result) -> Results:
@@ -134,7 +129,8 @@ def layer_norm_backward(
     wide = None if call.chip.is_before_a2 else DType.FLOAT
     means, scales = (call.read(each, wide).reshape(statistic_shape(x, len(row))) for each in (mean, rstd))
     grads, standard = call.read(grad), (call.read(x) - means) * scales
-    result = scales * through_standardising(grads * weights, standard, range(first, x.rank))
+    weighted, axes = grads * weights, range(first, x.rank)
+    result = scales * (weighted - weighted.mean(axes) - standard * (weighted * standard).mean(axes))
     result = call.step(Step("LayerNormXBackpropV3" if call.chip.is_before_a2 else "LayerNormGradV3"), result, x.dtype)
     sums = (grads * standard).sum(range(first)), grads.sum(range(first))
     if call.chip.is_before_a2:
@@ -242,8 +238,10 @@ def group_norm_backward(
     shape = batch, groups, channels // groups, area
     means, scales = (call.read(each).reshape((batch, groups, 1, 1)) for each in (mean, rstd))
     grads, standard = call.read(grad).reshape(shape), (call.read(x).reshape(shape) - means) * scales
-    weighted = grads * call.read(gamma).reshape((*shape[1:3], 1)) if gamma else grads
-    result = scales * through_standardising(weighted, standard, (2, 3))
-    for each, values in ((x_out, result), (gamma_out, (grads * standard).sum((0, 3))), (beta_out, grads.sum((0, 3)))):
+    weights = call.read(gamma).reshape((*shape[1:3], 1)) if gamma else 1
+    totals, moments = grads.sum(3).stored(), (grads * standard).sum(3).stored()  # all other sums are of these
+    level, slope = (((each * weights).sum(2) / (shape[2] * area)).stored() for each in (totals, moments))
+    result = scales * (grads * weights - level - standard * slope)
+    for each, values in ((x_out, result), (gamma_out, moments.sum(0)), (beta_out, totals.sum(0))):
         if each:
             call.write(each, values)
