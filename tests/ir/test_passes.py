@@ -76,6 +76,20 @@ def test_memory_has_one_counter_for_each_way_that_it_is_read():
     assert counters_of(*kernel.values) == [1, 2] and not has_lookup(*kernel.values)
 
 
+def test_nodes_are_compared_by_identity():
+    """To compare or hash their trees could take exponential time."""
+    assert all(kind.__eq__ is object.__eq__ for kind in graph.Node.__subclasses__())
+
+
+def test_one_tuned_pass_gives_all_its_results():
+    call = graph.TunedCall((X.node,), "settings", [])
+    call.results.extend(graph.Tuned(X.dtype, X.shape, call) for _ in range(2))
+    first, second = map(Array, call.results)
+    tuned, rest = program_for(second, -first).passes
+    assert [(access.slot, access.writes) for access in tuned.accesses] == [(0, False), (16, True), (8, True)]
+    assert [access.slot for access in rest.accesses] == [9, 16]
+
+
 def test_numbers_are_not_part_of_an_expression():
     small, large = (program_for(meta(0, size) * size).passes[0] for size in (4, 1000))
     assert small.stores == large.stores and small.scalars != large.scalars
