@@ -24,9 +24,10 @@ from aclnn.ops.image.spatial import (
     require_one_plain_format,
 )
 from aclnn.ops.image.windows import require_values
+from aclnn.ops.terms import INDICES
 
 _WITH_DOUBLE = ByChip("FLOAT FLOAT16 DOUBLE", from_a2="BF16")
-_LONG_PLACES, _ANY_PLACES = ByChip("INT64"), ByChip("INT32 INT64")
+_LONG_PLACES = ByChip("INT64")
 _AVERAGE = "image Tensor self, IntArray outputSize, out image Tensor out"
 _AVERAGE_BACKWARD = "image Tensor gradOutput, image Tensor self, out image Tensor out"
 _MAXIMUM = "image Tensor self, IntArray outputSize, out image Tensor outputOut, out image Tensor indicesOut"
@@ -237,5 +238,5 @@ def _declare_maximum_backward(axes: int, places: ByChip) -> None:
         route_back(call, step, Layout(axes), grad, indices, out)
 
 
-_declare_maximum_backward(2, _ANY_PLACES)
+_declare_maximum_backward(2, INDICES)
 _declare_maximum_backward(3, PLACES)

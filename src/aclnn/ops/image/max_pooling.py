@@ -27,9 +27,10 @@ from aclnn.ops.image.spatial import (
     require_one_plain_format,
 )
 from aclnn.ops.image.windows import Window
+from aclnn.ops.terms import INDICES
 
 PLACES = ByChip("INT32", on_950="INT64")
-_ANY_PLACES, _MASK = ByChip("INT32 INT64"), ByChip("INT8")
+_MASK = ByChip("INT8")
 _UNMASKED = ByChip("", from_a2="FLOAT", on_950="FLOAT16 BF16")
 _ALL = "FLOAT FLOAT16 BF16"
 _MASKED = ByChip("", from_a2=_ALL, on_310p="FLOAT", on_910="FLOAT FLOAT16", not_on_950=_ALL)
@@ -72,7 +73,7 @@ def _checked(call: Composer, x: Operand, pooled: Operand, axes: int, *options: A
 def _pool(call: Composer, x: Operand, axes: int, step: Step, *rest: Any) -> None:
     *options, out, indices = rest
     layout, windows = _checked(call, x, out, axes, *options)
-    checks.require_supported(call, _ANY_PLACES if axes == 2 else PLACES, indices)
+    checks.require_supported(call, INDICES if axes == 2 else PLACES, indices)
     checks.require_shape(indices, out.shape)
     if not x.is_empty:
         values, places = window_maxima(layout.channels_first(call.view(x)), windows, layout.sizes(out.shape))
@@ -109,7 +110,7 @@ def _require_alike(call: Composer, values: ByChip, grad: Operand, x: Operand, ou
 @operator(
     f"MaxPool2dWithIndices({_FORWARD}, out image Tensor indices)",
     "nn/max_pool2d_with_indices",
-    {"self out": FLOATS_FROM_A2, "indices": _ANY_PLACES},
+    {"self out": FLOATS_FROM_A2, "indices": INDICES},
     step=None,
     results=lambda x, *options: _results(x, 2, *options),
 )

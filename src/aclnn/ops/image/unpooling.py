@@ -13,7 +13,7 @@ from aclnn.ops.declaration import operator
 from aclnn.ops.image.maxima import check_places, placed
 from aclnn.ops.image.spatial import require_filled
 from aclnn.ops.image.windows import require_values
-from aclnn.ops.movement.common import INDICES
+from aclnn.ops.terms import INDICES
 
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE INT8 UINT8 INT16 INT32 INT64")
 _STEP = Step("ScatterElements")
