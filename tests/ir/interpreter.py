@@ -14,6 +14,7 @@ FUNCTIONS = {
     Op.POWER: np.power,
     Op.NEGATE: np.negative,
     Op.ABS: np.abs,
+    Op.EXP: np.exp,
     Op.MAXIMUM: np.maximum,
     Op.MINIMUM: np.minimum,
     Op.AND: np.bitwise_and,
