@@ -81,6 +81,7 @@ table(
         Case(T(7, 5), [these([1, -1, 3], "INT32")], T(5), dtypes="FLOAT BF16"),
         Case(T(2, 4, 5, 3), [_ALL, these([[0], [3]]), these([4, 0, -2])], T(2, 2, 3, 3), dtypes="FLOAT"),
         Case(T(2, 4, 5, 3), [_ALL, any_below(4, 6), _ALL, any_below(3, 6)], T(6, 2, 5), True, dtypes="FLOAT"),
+        Case(T(3, 4, 5, 2), [these([2, 0]), _ALL, these([-1, 4])], T(2, 4, 2), dtypes="BF16"),
         Case(T(4, 5), [_ALL, these(2)], T(), dtypes="FLOAT"),
         Case(T(4, 2, 3, 5), [_ALL, _MASK], T(4, 3, 5), dtypes="FLOAT BF16"),
         Case(T(2, 3), [_MASK], T(), True, dtypes="FLOAT FLOAT16"),

@@ -17,6 +17,7 @@ import aclnn
 pytestmark = pytest.mark.usefixtures("gpu")
 few = settings(max_examples=40)
 NEEDS_THE_CPU = {"Argsort", "Randperm", "Sort", "Topk", "TriangularSolve"}
+NEEDS_THE_CPU |= {"Kthvalue", "Median", "MedianDim", "NanMedian", "NanMedianDim", "Unique", "Unique2", "UniqueDim"}
 WIDE = ["FLOAT", "FLOAT16", "BF16"]
 PAIRS = [
     *((source, target) for wide in WIDE for small in FP8 + FP4 for source, target in ((wide, small), (small, wide))),

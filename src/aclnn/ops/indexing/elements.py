@@ -6,7 +6,7 @@ from aclnn.ir.formulas import maximum, where
 from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, invalid, operator, promotion
 from aclnn.ops.binary.elementwise import REAL, REAL_OR_COMPLEX
 from aclnn.ops.binary.remainders import _floored_quotient
-from aclnn.ops.indexing.places import added_at, as_vector, flat, for_arithmetic, ranks
+from aclnn.ops.indexing.places import added_at, as_limits, flat, for_arithmetic, ranks
 from aclnn.ops.movement import indices
 from aclnn.ops.movement.common import with_an_axis
 from aclnn.ops.movement.indices import checked_places
@@ -43,7 +43,9 @@ def take(call: Composer, x: Operand, index: Operand, out: Operand) -> None:
     checks.require_plain_format(x, index, out)
     if not index.is_empty:
         table = flat(call.view(x))
-        call.write(out, structure.take(table, 0, checked_places(call, index, as_vector(x), 0, from_end=True)))
+        call.write(
+            out, structure.take(table, 0, checked_places(call, index, as_limits(x, (x.size,)), 0, from_end=True))
+        )
 
 
 @operator(
@@ -65,7 +67,10 @@ def put(call: Composer, x: Operand, index: Operand, source: Operand, accumulate:
     _require_elements(x, index)
     if index.is_empty:
         return
-    background, places = flat(call.view(x)), flat(checked_places(call, index, as_vector(x), 0, from_end=True))
+    background, places = (
+        flat(call.view(x)),
+        flat(checked_places(call, index, as_limits(x, (x.size,)), 0, from_end=True)),
+    )
     values = flat(call.view(source))
     if accumulate:
         result = call.step(Step("ScatterNdAdd"), added_at(background, 0, places, values), x.dtype)

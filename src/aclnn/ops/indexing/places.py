@@ -5,16 +5,16 @@ from aclnn.ir import structure
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.graph import Op
 from aclnn.ops import Operand
-from aclnn.ops.terms import DType, resized
+from aclnn.ops.terms import DType, Shape, resized
 
 
 def flat(x: Array) -> Array:
     return x.reshape((x.size,))
 
 
-def as_vector(x: Operand) -> Operand:
-    """For checking indices that count through all of its elements."""
-    return x.described_as(dense_spec(x.dtype, (x.size,)))
+def as_limits(x: Operand, shape: Shape) -> Operand:
+    """For checking indices that pick less than whole slices of `x`. Without a slot, no slice counts as read."""
+    return Operand(x.name, dense_spec(x.dtype, shape), -1)
 
 
 def along(vector: Array, axis: int, rank: int) -> Array:

@@ -1,13 +1,16 @@
 """Reading and writing through a list of index tensors, as in `x[i, :, j]`."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
-from aclnn.ir import structure
+from aclnn.core.spec import row_major
+from aclnn.ir import structure, views
 from aclnn.ir.array import Array, computed_in
 from aclnn.ir.formulas import minimum, where
+from aclnn.ir.graph import Affine
 from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed, unsupported
-from aclnn.ops.indexing.places import added, added_at, along, flat, owners, ranks
+from aclnn.ops.indexing.places import added, added_at, along, as_limits, flat, owners, ranks
 from aclnn.ops.movement.common import with_an_axis
 from aclnn.ops.movement.indices import checked_places
 from aclnn.ops.terms import NUMBERS, ByChip, DType, Shape, broadcast_shapes
@@ -36,6 +39,23 @@ class _Selection(NamedTuple):
     def table(self, values: Array) -> Array:
         return values.permute(self.order).reshape((*self.before, self.merged, *self.after))
 
+    def weights(self, x: Operand) -> dict[int, int]:
+        """How far a step along each indexed axis moves along the merged one."""
+        indexed = [axis for _, axes in self.subscripts for axis in axes]
+        return dict(zip(indexed, row_major(tuple((x.shape or (1,))[axis] for axis in indexed)), strict=True))
+
+    def lies_apart_in(self, x: Operand) -> bool:
+        """Whether merging would copy all of `x`, though `_overlapping` need not."""
+        return x.spec.is_contiguous and not self.before and self.order != sorted(self.order)
+
+
+def _overlapping(values: Array, selection: _Selection) -> tuple[Array, dict[int, int]]:
+    """A view of contiguous values whose merged axis passes all that lies between the indexed ones; and its weights."""
+    strides, others = row_major(values.shape), selection.order[values.rank - len(selection.after) :]
+    index = Affine(0, ((0, 1), *((1 + place, strides[axis]) for place, axis in enumerate(others))))
+    length = values.size - sum((values.shape[axis] - 1) * strides[axis] for axis in others)
+    return Array(views.view(flat(values).node, (length, *selection.after), [index])), dict(enumerate(strides))
+
 
 def _is_mask(index: Operand) -> bool:
     return index.dtype is DType.BOOL and not index.is_empty
@@ -60,20 +80,18 @@ def _selection(x: Operand, indices: Subscripts) -> _Selection:
     return _Selection(subscripts, others[:first] + indexed + others[first:], before, math.prod(picked), after, shape)
 
 
-def _places(call: Composer, x: Operand, selection: _Selection) -> Array:
+def _places(call: Composer, x: Operand, selection: _Selection, weights: dict[int, int]) -> Array:
     """Along the merged axis."""
-    total = None
+    terms, limits = [], x if len(selection.subscripts) == 1 else as_limits(x, x.shape)
     for index, axes in selection.subscripts:
-        size = math.prod(x.shape[axes.start : axes.stop])
         if _is_mask(index):
             ends = flat(ranks(call.read(index))) + 1
             last = owners(ends, selection.shape[-1])
             places = minimum(last, (ends < ends.sliced(0, -1, None)).to(DType.INT64).sum(0))  # so that one broadcasts
         else:
-            places = checked_places(call, index, x, axes.start, from_end=True).reshape(index.shape)
-        total = places if total is None else total * size + places
-    assert total is not None
-    return total.broadcast_to(selection.shape)
+            places = checked_places(call, index, limits, axes.start, from_end=True).reshape(index.shape)
+        terms.append(places * weights[axes[-1]])
+    return reduce(Array.__add__, terms).broadcast_to(selection.shape)
 
 
 def _require_subscripts(call: Composer, indices: Subscripts) -> None:
@@ -114,8 +132,12 @@ def index(call: Composer, x: Operand, indices: Subscripts, out: Operand) -> None
     is_uneven = any(each.shape != selection.shape for each, _ in selection.subscripts)
     if x.dtype is DType.COMPLEX64 and (selection.has_mask or is_uneven):
         raise step_failed("self is DT_COMPLEX64, for which the indices must be integers of one shape")
-    table = selection.table(with_an_axis(call, x))
-    call.write(out, structure.take(table, len(before), _places(call, x, selection)) if selection.subscripts else table)
+    values = with_an_axis(call, x)
+    if not selection.subscripts:
+        return call.write(out, values)
+    is_apart = selection.lies_apart_in(x)
+    table, weights = _overlapping(values, selection) if is_apart else (selection.table(values), selection.weights(x))
+    call.write(out, structure.take(table, len(before), _places(call, x, selection, weights)))
 
 
 def _spread(values: Array, shape: Shape) -> Array:
@@ -162,13 +184,17 @@ def index_put(call: Composer, x: Operand, indices: Subscripts, source: Operand, 
         return
     _, order, before, _, after, shape = selection
     wide = DType.FLOAT if accumulate and computed_in(x.dtype) is not x.dtype else None
-    table, values = selection.table(call.view(x, wide)), call.view(source, wide)
+    kept, values = call.view(x, wide), call.view(source, wide)
+    is_apart = selection.lies_apart_in(x) and not (wide or selection.has_mask or (accumulate and x.dtype is DType.BOOL))
+    table, weights = _overlapping(kept, selection) if is_apart else (selection.table(kept), selection.weights(x))
     if selection.has_mask:
         result = _put_by_mask(call, selection, table, values, accumulate)
     else:
-        places = along(_places(call, x, selection), len(before), table.rank)
+        places = along(_places(call, x, selection, weights), len(before), table.rank)
         values = _spread(values, before + shape + after).reshape((*before, places.size, *after))
         result = (added_at if accumulate else structure.scatter)(table, len(before), places, values)
     result = call.step(Step("IndexPut" if selection.has_mask else "IndexPutV2"), result)
+    if is_apart:
+        return call.write_part(x, table, result)
     restored = result.reshape(x.shape[axis] for axis in order).permute(map(order.index, range(x.rank)))
     call.write(x, restored, wide)
