@@ -49,7 +49,7 @@ def bincount(call: Composer, x: Operand, weights: Operand | None, least: int, ou
     if x.dtype is not DType.UINT8 or length <= 128:  # indices are checked as signed numbers
         call.check_indices(x, out, 0)
     places, dtype = call.read(x, DType.INT32), _count_dtype(weights)
-    counts = tally(places, length + 1, weights and call.read(weights, dtype).to(DType.DOUBLE))
+    counts = tally(places, length + 1, call.read(weights, dtype).to(DType.DOUBLE) if weights else None)
     call.write(out, counts.sliced(0, 0, length), dtype)
 
 
