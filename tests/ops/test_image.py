@@ -39,3 +39,10 @@ def test_an_infinity_reaches_only_its_own_window_of_a_transposed_convolution():
     x, weight = np.array([[[1, np.inf, 2, 3]]], "f4"), np.ones((1, 1, 3), "f4")
     result = aclnn.call("Convolution", x, weight, None, [2], [0], [1], True, [0], 1, 0)
     assert result.tolist() == [[[1, 1, np.inf, np.inf, np.inf, 2, 5, 3, 3]]]
+
+
+def test_the_gradient_of_a_bias_is_a_count_where_a_tbc_input_is_empty():
+    grad, x, weight, bias = (np.full(shape, 3, "f4") for shape in ((4, 2, 5), (0, 2, 3), (1, 3, 5), (5,)))
+    with pytest.warns(Warning, match="the number of rows"):
+        _, of_weight, of_bias = aclnn.call("ConvTbcBackward", grad, x, weight, bias, 2)
+    assert not of_weight.any() and of_bias.tolist() == [8] * 5

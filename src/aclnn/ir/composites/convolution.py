@@ -33,35 +33,64 @@ class Convolution(Composite):
     def most_elements(self) -> int:
         """In any array of the lowering."""
         channels = max(self.x.shape[1], self.weight.shape[0])
-        return self.x.shape[0] * channels * patch_elements(self.x, self.windows, self.lengths)
+        return self.x.shape[0] * channels * _patch_elements(self.x, self.windows, self.lengths)
 
     def lowered(self) -> list[Array]:
         rank, (outputs, channels, *taps) = len(self.windows), self.weight.shape
-        patches = patches_of(self.x, self.groups, self.windows, self.lengths)
+        patches = _patches_of(self.x, self.groups, self.windows, self.lengths)
         filters = self.weight.reshape((1, self.groups, outputs // self.groups, *(1,) * rank, channels, *taps))
         summed = range(-1 - rank, 0)
         if channels == 1 and math.prod(taps) <= MOST_UNROLLED_TAPS:
             # A depthwise kernel is too short for a sum to fill a vector, so the vectors run along the image instead.
             return [unrolled_sum(summed, patches, filters).squeezed(summed)]
-        axis, cuts = blocks_of(patches)
+        axis, cuts = _blocks_of(patches)
         blocks = [contract(patches.sliced(axis, *cut), filters, summed) for cut in cuts]
         return [concatenate(blocks, axis).squeezed(summed)]
 
 
-def patches_of(x: Array, groups: int, windows: tuple[Window, ...], counts: Shape) -> Array:
+@dataclass(frozen=True, eq=False)
+class WeightGradient(Composite):
+    """Of a `Convolution` of `x`, from that of its result. Its axes are (group, filter, channel, *taps)."""
+
+    x: Array
+    gradient: Array  # (batch, channel, *lengths)
+    groups: int
+    windows: tuple[Window, ...]
+
+    def kinds(self) -> Kinds:
+        shares = (operand.shape[1] // self.groups for operand in (self.gradient, self.x))
+        return [(self.x.dtype, (self.groups, *shares, *(window.size for window in self.windows)))]
+
+    @property
+    def most_elements(self) -> int:
+        """In any array of the lowering."""
+        return math.prod(self.x.shape[:2]) * _patch_elements(self.x, self.windows, self.gradient.shape[2:])
+
+    def lowered(self) -> list[Array]:
+        rank, (batches, channels, *counts) = len(self.windows), self.gradient.shape
+        patches = _patches_of(self.x, self.groups, self.windows, tuple(counts))
+        by_patch = self.gradient.reshape((batches, self.groups, channels // self.groups, *counts, *(1,) * (1 + rank)))
+        summed, (axis, cuts) = (0, *range(2, 2 + rank)), _blocks_of(patches)
+        # With the filters last, the patches are copied out along the image's rows, and not along the short taps.
+        shares = (contract(*(x.sliced(axis, *cut).moved(2, -1) for x in (patches, by_patch)), summed) for cut in cuts)
+        whole = reduce(lambda total, share: total.stored() + share, shares)
+        return [whole.squeezed(summed).moved(-1, 1)]
+
+
+def _patches_of(x: Array, groups: int, windows: tuple[Window, ...], counts: Shape) -> Array:
     """With the axes (batch, group, 1, *counts, channel of the group, *taps)."""
     after_space = 1 + len(windows)
     patches = slide(x, 2, windows, counts).moved(1, after_space)
     return patches.split(after_space, (groups, x.shape[1] // groups)).moved(after_space, 1).unsqueezed(2)
 
 
-def patch_elements(x: Array, windows: tuple[Window, ...], counts: Shape) -> int:
+def _patch_elements(x: Array, windows: tuple[Window, ...], counts: Shape) -> int:
     """For one channel of one image: at least as many as its patches have, and as it has itself when padded."""
     axes = zip(x.shape[2:], windows, counts, strict=True)
     return math.prod(max(count * w.size, length + w.before + w.after) for length, w, count in axes)
 
 
-def blocks_of(patches: Array) -> tuple[int, list[Span]]:
+def _blocks_of(patches: Array) -> tuple[int, list[Span]]:
     """A large product copies its patches out, which takes many times the input's memory if done at once."""
     if patches.size <= _BLOCK_ELEMENTS:
         return 0, spans(patches.shape[0], 1)

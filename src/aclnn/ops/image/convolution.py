@@ -3,23 +3,29 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from aclnn.core.chips import ByChip, Chip, Family
-from aclnn.core.dtypes import DType, dtypes, log_name
-from aclnn.core.spec import CHANNELS_FIRST, Format, Shape
-from aclnn.core.status import AclnnError, Status, invalid, unsupported
+from aclnn.core.spec import CHANNELS_FIRST
 from aclnn.ir.composites.convolution import Convolution
 from aclnn.ir.composites.transposed_convolution import TransposedConvolution
 from aclnn.ir.windows import Window, require_manageable
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
-from aclnn.ops.declaration import Results, operator
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Operand,
+    Results,
+    Status,
+    Step,
+    checks,
+    invalid,
+    operator,
+    step_failed,
+    unsupported,
+)
 from aclnn.ops.image.convolution_limits import require_within_limits
 from aclnn.ops.image.windows import require_values
 from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, cube_dtype, cube_operands, multiplies_only_halves
+from aclnn.ops.terms import ByChip, Chip, DType, Family, Format, Shape, dtypes, log_name
 
-_BIASES = ByChip("FLOAT FLOAT16 BF16")
+BIASES = ByChip("FLOAT FLOAT16 BF16")
 
 
 def _channels_first(x: Operand) -> list[int]:
@@ -31,7 +37,7 @@ def _sizes(x: Operand) -> Shape:
     return tuple(x.shape[axis] for axis in _channels_first(x))
 
 
-class _Attributes(NamedTuple):
+class Attributes(NamedTuple):
     stride: Shape
     padding: Shape
     dilation: Shape
@@ -40,7 +46,19 @@ class _Attributes(NamedTuple):
     groups: int
 
 
-def _geometry(x: Operand, weight: Operand, given: _Attributes) -> tuple[list[Window], Shape]:
+def windows_of(kernel: Shape, given: Attributes) -> tuple[Window, ...]:
+    padding = given.padding
+    before, after = (padding, padding) if len(padding) == len(kernel) else (padding[::2], padding[1::2])
+    return tuple(map(Window, kernel, given.stride, before, after, given.dilation))
+
+
+def convolved_dtype(call: Composer, mode: int, *operands: Operand) -> DType:
+    """Checks `cubeMathType`, and gives the dtype in which the chip multiplies."""
+    dtype = cube_dtype(call, mode, *operands)
+    return DType.FLOAT16 if mode == CubeMath.USE_FP16 else dtype
+
+
+def _geometry(x: Operand, weight: Operand, given: Attributes) -> tuple[tuple[Window, ...], Shape]:
     """The windows, and the result's shape with channels first."""
     stride, padding, dilation, is_transposed, output_padding, groups = given
     checks.require_rank(weight, x.rank)
@@ -49,15 +67,14 @@ def _geometry(x: Operand, weight: Operand, given: _Attributes) -> tuple[list[Win
     require_values("dilation", dilation, [rank], 1)
     may_be_uneven = rank == 2 or (rank == 1 and not is_transposed)
     require_values("padding", padding, [rank, 2 * rank] if may_be_uneven else [rank], 0)
-    before, after = (padding, padding) if len(padding) == rank else (padding[::2], padding[1::2])
     batches, _, *space = _sizes(x)
-    windows = list(map(Window, _sizes(weight)[2:], stride, before, after, dilation))
+    windows = windows_of(_sizes(weight)[2:], given)
     channels = _output_channels(x, weight, is_transposed, groups)
     if is_transposed:
         require_values("outputPadding", output_padding or (), [rank], 0)
         lengths = list(map(_transposed_length, windows, space, output_padding or ()))
     else:
-        lengths = list(map(_length, windows, space, [x.is_empty] * rank))
+        lengths = list(map(length_of, windows, space, [x.is_empty] * rank))
     if min(lengths) < (0 if x.is_empty or is_transposed else 1):
         raise invalid(
             f"input has shape {list(x.shape)} and weight {list(weight.shape)}, which with padding {list(padding)} "
@@ -80,7 +97,7 @@ def _output_channels(x: Operand, weight: Operand, is_transposed: bool, groups: i
     return share * groups if is_transposed else whole
 
 
-def _length(window: Window, length: int, is_empty: bool) -> int:
+def length_of(window: Window, length: int, is_empty: bool) -> int:
     """CANN's division truncates, which shows only for an empty input: any other must hold a window."""
     room = length + window.before + window.after - window.span
     return 1 - -room // window.stride if room < 0 and is_empty else window.count(length)
@@ -94,7 +111,7 @@ def _transposed_length(window: Window, length: int, extra: int) -> int:
 
 
 def _results(x: Operand, weight: Operand, bias: Operand | None, *attributes: Any) -> Results:
-    _, sizes = _geometry(x, weight, _Attributes(*attributes[:-1]))
+    _, sizes = _geometry(x, weight, Attributes(*attributes[:-1]))
     return [(x.dtype if x.dtype is weight.dtype else DType.FLOAT, _in_order_of(x, sizes))]
 
 
@@ -103,7 +120,7 @@ def _results(x: Operand, weight: Operand, bias: Operand | None, *attributes: Any
     IntArray dilation, bool transposed = false, IntArray? outputPadding, int64_t groups = 1, out image Tensor output,
     int8_t cubeMathType = 0)""",
     "nn/convolution",
-    {"input weight output": CUBE_FLOATS, "bias": _BIASES},
+    {"input weight output": CUBE_FLOATS, "bias": BIASES},
     results=_results,
     step=None,
 )
@@ -120,12 +137,12 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
 
     Not implemented: the 950's 8-bit floats, the 310P's FRACTAL_Z weight, and windows of over 2^48 elements in all.
     """
-    chip, given, (out, mode) = call.chip, _Attributes(*rest[:-2]), rest[-2:]
+    chip, given, (out, mode) = call.chip, Attributes(*rest[:-2]), rest[-2:]
     is_transposed, rank = given.is_transposed, x.rank - 2
     if is_transposed and given.output_padding is None:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "outputPadding is null, but transposed needs an array")
     if bias is not None:
-        checks.require_supported(call, _BIASES, bias)
+        checks.require_supported(call, BIASES, bias)
     eight_bit = dtypes("HIFLOAT8" + " FLOAT8_E4M3FN" * is_transposed) if chip.is_950 else frozenset()
     checks.require_supported(call, CUBE_FLOATS, *(each for each in (x, weight, out) if each.dtype not in eight_bit))
     _check_formats(chip, x, weight, bias, out, is_transposed)
@@ -134,8 +151,7 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
         checks.require_shape(bias, sizes[1:2])
     checks.require_shape(out, _in_order_of(x, sizes))
     _check_empty(chip, x, weight, out, is_transposed)
-    dtype = cube_dtype(call, mode, x, weight)
-    dtype = DType.FLOAT16 if mode == CubeMath.USE_FP16 else dtype
+    dtype = convolved_dtype(call, mode, x, weight)
     if chip.family is Family.ASCEND310B and (is_transposed or rank != 2):
         raise invalid(f"{chip.name} convolves only over two axes, and does not transpose")
     if out.is_empty:
@@ -153,7 +169,7 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
     values, filters = cube_operands(call, mode, dtype, x, weight)
     values, filters = values.permute(_channels_first(x)), filters.permute(_channels_first(weight))
     kind = TransposedConvolution if is_transposed else Convolution
-    node = kind(values, filters, given.groups, tuple(windows), sizes[2:])
+    node = kind(values, filters, given.groups, windows, sizes[2:])
     require_manageable(node.most_elements)
     (result,) = node.results()
     if bias is not None:
@@ -165,7 +181,7 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
     call.write(out, call.step(step, result, dtype), dtype)
 
 
-def _is_one_product(chip: Chip, x: Operand, windows: list[Window], given: _Attributes, bias: Operand | None) -> bool:
+def _is_one_product(chip: Chip, x: Operand, windows: Sequence[Window], given: Attributes, bias: Operand | None) -> bool:
     """A card takes a single window for a matrix product, which has none of a convolution's limits."""
     if chip.is_before_a2 or given.groups > 1 or any(given.padding) or max(given.dilation) > 1:
         return False

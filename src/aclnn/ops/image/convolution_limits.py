@@ -6,7 +6,7 @@ from aclnn.core.chips import Chip, Family
 from aclnn.core.spec import Shape
 from aclnn.core.status import AclnnError, Status
 from aclnn.ir.windows import Window
-from aclnn.ops import checks
+from aclnn.ops import checks, step_failed
 
 _MILLION = 1_000_000
 
@@ -23,6 +23,19 @@ def require_within_limits(
             if is_transposed or (len(windows) < 3 and not chip.is_950):
                 raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, reason)
             raise checks.tiling_failed(reason)  # which CANN drops for these kernels, so that its phase 2 fails
+
+
+def require_within_backward_limits(chip: Chip, windows: Sequence[Window], groups: int, is_transposed: bool) -> None:
+    plane, limits = windows[-2:], [("groups", groups, 65535)]
+    if is_transposed == chip.is_950 and not chip.is_before_a2:
+        limits.append(("the kernel's height or width", max(w.size for w in plane), 255))
+    if not (is_transposed or chip.is_950 or chip.is_before_a2):
+        limits.append(("the padding of height or width", max(max(w.before, w.after) for w in plane), 255))
+        limits.append(("dilation", max(w.dilation for w in windows), 255))
+        limits += [("the stride of height or width", max(w.stride for w in plane), 63)] * (len(windows) == 3)
+    for name, size, most in limits:
+        if size > most:
+            raise step_failed(f"{name} reaches {size}, but for these gradients {chip.name} takes at most {most}")
 
 
 def _limits(
