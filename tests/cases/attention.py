@@ -260,3 +260,51 @@ table(
         _refused(QUERY, KEYS, key_lengths=[8], match="actualSeqLengthsKvOptional has 8"),
     ],
 )
+
+
+def _masked_softmax(x, mask, scale):
+    return (x * scale).masked_fill(mask, -10000).softmax(-1)
+
+
+def _hidden(*shape):
+    return T(*shape, dtype="BOOL")
+
+
+SCORES = T(2, 3, 4, 5)
+table(
+    "ScaledMaskedSoftmax",
+    _masked_softmax,
+    accepted("", "FLOAT FLOAT16 BF16"),
+    [
+        (SCORES, _hidden(2, 3, 4, 5), 0.7),
+        Case(T(2, 3, 9, 2), _hidden(1, 3, 9, 2), -1.0, dtypes="FLOAT"),  # some rows are all masked
+        Case(T(1, 2, 1, 4096), _hidden(1, 1, 1, 4096), 1.0, dtypes="FLOAT", chips=[A2]),
+        Case(T(1, 1, 1, 8192), _hidden(1, 1, 1, 8192), 1.0, dtypes="FLOAT", chips=[A950]),
+        Case(T(0, 3, 4, 5), _hidden(1, 1, 4, 5), 1.0, dtypes="FLOAT"),
+    ],
+    [
+        Refused(SCORES, None, status=561103, match="mask is null"),
+        Refused(SCORES, T(2, 3, 4, 5, dtype="UINT8"), match="mask is DT_UINT8"),
+        Refused(SCORES, _hidden(4, 5), match="must have 4 axes"),
+        Refused(SCORES, _hidden(2, 3, 1, 5), match="mask has shape"),
+        Refused(SCORES, _hidden(2, 2, 4, 5), match="mask has shape"),
+        Refused(T(1, 1, 1, 4097), _hidden(1, 1, 1, 4097), chip=A2, match="from 1 to 4096"),
+        Refused(T(1, 1, 1, 0), _hidden(1, 1, 1, 0), match="from 1 to 8192"),
+        Refused(SCORES, _hidden(2, 3, 4, 5), 1.0, True, match="fixedTriuMask"),
+        Refused(SCORES, _hidden(2, 3, 4, 5), chip=P310, status=561003, match="no kernel"),
+    ],
+)
+
+table(
+    "TransformBiasRescaleQkv",
+    torch._transform_bias_rescale_qkv,
+    accepted("", "FLOAT FLOAT16 BF16"),
+    [(T(2, 5, 36), T(36), 4), Case(T(1, 1, 3), T(3), 1, dtypes="FLOAT"), Case(T(2, 0, 6), T(6), 2, dtypes="FLOAT")],
+    [
+        Refused(T(2, 5, 36), T(36), 5, status=TILING, match="numHeads, 5"),
+        Refused(T(2, 5, 36), T(36), 0, status=TILING, match="numHeads, 0"),
+        Refused(T(2, 5, 36), T(12), 4, status=TILING, match="qkvBias has shape"),
+        Refused(T(2, 5, 36), T(36, dtype="BF16"), 4, match="must match qkv"),
+        Refused(T(2, 5, 36), T(36), 4, out=[T(2, 5, 4, 3)] * 3, match="qOut has shape"),
+    ],
+)

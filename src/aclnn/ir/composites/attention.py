@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import resized
@@ -12,6 +13,16 @@ from aclnn.ir.composites.node import Composite, Kinds
 from aclnn.ir.formulas import exp, iota, maximum, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import matmul
+
+
+class Dropout(NamedTuple):
+    """Zeroes the weights where `keeps` is false, and divides the others by `share`."""
+
+    keeps: Array
+    share: float
+
+    def of(self, block: Block) -> Array:
+        return block.of_scores(self.keeps).stored()
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +36,8 @@ class Attention(Composite):
     scores: Scores
     values: tuple[Array, ...]  # as the keys are
     has_statistics: bool = False
+    dropout: Dropout | None = None
+    sink: Array | None = None  # for each head, one more score, which has no value
 
     def kinds(self) -> Kinds:
         widths = (self.values[0].shape[LAST], *(1, 1) * self.has_statistics)
@@ -38,17 +51,24 @@ class Attention(Composite):
         ]
 
     def _of(self, block: Block) -> list[Array]:
+        sink = None if self.sink is None else block.of_queries(self.sink)
         if block.columns.size <= 0:
             rows = block.of_queries(self.scores.query).shape[:LAST]
-            fills = (self.values[0].shape[LAST], 0), (1, LOWEST), (1, 0)
-            return [full((*rows, width), fill, DType.FLOAT) for width, fill in fills]
+            peak = full((*rows, 1), LOWEST, DType.FLOAT)
+            peak = peak if sink is None else maximum(peak, sink)
+            total = full(peak.shape, 0, DType.FLOAT) if sink is None else exp(sink - peak)
+            return [full((*rows, self.values[0].shape[LAST]), 0, DType.FLOAT), peak, total]
         scores, is_hidden = self.scores.of(block)
-        peak = maximum(scores.max(LAST), LOWEST)
+        peak = maximum(scores.max(LAST), LOWEST if sink is None else maximum(sink, LOWEST))
         if self.has_statistics:  # they are written last, when the scores must be gone
             peak = peak.stored()
         weights = exp(scores - peak).stored()
-        total = weights.sum(LAST).stored() if self.has_statistics else weights.sum(LAST)
-        factor = where(total.equals(0), 0, 1 / total).stored()
+        total = weights.sum(LAST) if sink is None else weights.sum(LAST) + exp(sink - peak)
+        if self.has_statistics:
+            total = total.stored()
+        factor = where(total.equals(0), 0, 1 / (total if self.dropout is None else total * self.dropout.share)).stored()
+        if self.dropout is not None:
+            weights = where(self.dropout.of(block), weights, 0).stored()
         weighted = _weighted(weights, block.of_keys(self.values), is_hidden)
         return [where(factor.equals(0), 0, weighted * factor), peak, total]
 

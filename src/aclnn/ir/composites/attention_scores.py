@@ -23,6 +23,7 @@ LOWEST = -3.4028234663852886e38
 BATCH, HEAD, GROUP, ROW, LAST = range(5)
 
 _BLOCK_SCORES = 1 << 21
+_STRIP_ROWS, _MOST_STRIPS = 256, 8  # of a triangle, each of which ends at its own last key
 
 
 class Band(NamedTuple):
@@ -71,14 +72,17 @@ class Scores:
     def blocks(self) -> Iterator[Block]:
         batches, heads, group, rows, _ = self.query.shape
         row_scores = group * max(largest(self.key_lengths), 1)
-        sizes, parts = (batches, heads, rows), [1, 1, 1]
-        if (total := math.prod(sizes) * row_scores) > _BLOCK_SCORES:
-            budget = max(_BLOCK_SCORES, total // MOST_BLOCKS)
+        parts = [1, 1, 1]
+        if (total := batches * heads * rows * row_scores) > _BLOCK_SCORES:
+            is_causal = self.band.after is not None and self.band.after < rows
+            strips = min(max(rows // _STRIP_ROWS, 1), _MOST_STRIPS) if is_causal else 1
+            sizes, budget = (batches, heads, -(-rows // strips)), max(_BLOCK_SCORES, total // MOST_BLOCKS)
             for place, size in enumerate(sizes):
                 parts[place] = -(-size // max(budget // (math.prod(sizes[place + 1 :]) * row_scores), 1))
+            parts[2] *= strips
         if len(self.keys) > 1:
             parts[0] = batches
-        for some_batches, some_heads, some_rows in product(*map(spans, sizes, parts)):
+        for some_batches, some_heads, some_rows in product(*map(spans, (batches, heads, rows), parts)):
             yield Block(some_batches, some_heads, some_rows, self._columns(some_batches, some_rows))
 
     def of(self, block: Block) -> tuple[Array, Array | None]:

@@ -32,6 +32,8 @@ def sizes_of(x: Operand, layout: str, heads_name: str, heads: int) -> Sizes:
 
 def grouped(x: Array, layout: str, heads: int, key_heads: int) -> Array:
     """A view with the axes (B, key head, head of that group, S, D)."""
-    if layout == "BSH":
+    if layout == "SBH":
+        x = x.moved(0, 1)
+    if "H" in layout:
         x = x.split(2, (heads, x.shape[2] // heads))
     return (x if layout == "BNSD" else x.moved(2, 1)).split(1, (key_heads, heads // key_heads))

@@ -11,7 +11,7 @@ from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 from aclnn.ops.attention.layouts import Sizes
 
-_TRIANGLE = (2048, 2048)
+TRIANGLE = (2048, 2048)
 
 
 class Sparse(IntEnum):
@@ -48,7 +48,7 @@ def shift_of(call: Composer, shift: Operand, query: Sizes, key_heads: int, keys:
 
 def decoding_mask(call: Composer, mask: Operand | None, mode: int, query: Sizes, keys: int) -> Array | None:
     """For a single query, which has no band."""
-    if mask is None or (mode == Sparse.RIGHT_DOWN_CAUSAL and mask.shape == _TRIANGLE):
+    if mask is None or (mode == Sparse.RIGHT_DOWN_CAUSAL and mask.shape == TRIANGLE):
         return None
     checks.require_rank(mask, 2, 3, 4)
     if mask.shape[0] != query.batches or mask.shape[-1] < keys:
@@ -78,8 +78,8 @@ def prompt_mask(call: Composer, mask: Operand | None, mode: int, query: Sizes, k
     batches, heads = (*mask.shape[:-2], 1, 1)[:2]
     rows, columns = mask.shape[-2:]
     if mode > Sparse.ALL_MASK:
-        if (batches, heads, rows, columns) != (1, 1, *_TRIANGLE):
-            raise invalid(f"{mask.name} has shape {list(mask.shape)}, but sparseMode {mode} needs {list(_TRIANGLE)}")
+        if (batches, heads, rows, columns) != (1, 1, *TRIANGLE):
+            raise invalid(f"{mask.name} has shape {list(mask.shape)}, but sparseMode {mode} needs {list(TRIANGLE)}")
         return None
     if batches not in (1, query.batches) or heads != 1 or rows < query.length or columns < keys:
         wanted = f"[{query.batches} or 1, 1, {query.length}, {keys}]"

@@ -1,0 +1,247 @@
+"""aclnnFlashAttentionScore and aclnnFlashAttentionScoreGrad, each in four versions."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Format, Shape
+from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.ir.array import Array, full
+from aclnn.ir.composites.attention import Attention
+from aclnn.ir.composites.attention_gradient import AttentionGradient
+from aclnn.ir.composites.attention_scores import LAST, LOWEST
+from aclnn.ir.formulas import where
+from aclnn.level0.composer import Composer
+from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step
+from aclnn.ops import checks
+from aclnn.ops.attention.flash_scores import (
+    BITS,
+    LEFT_OUT,
+    MASKS,
+    STATISTICS,
+    VALUES,
+    check_dtypes,
+    geometry_of,
+    scores_of,
+)
+from aclnn.ops.declaration import Operator, Results, operator
+
+_FORWARD, _GRADIENT = "FlashAttentionScore", "FlashAttentionScoreGrad"
+_ALIASES = {"keyIn": "key", "pseShift": "realShift", "sinkIn": "sink"}
+_ABSENT: dict[str, Any] = {"pseType": 1, "seed": 0, "offset": 0}
+_ABSENT |= dict.fromkeys([*LEFT_OUT, "sink", "qStartIdx", "kvStartIdx", "dsinkOut"])
+_TAKES = {
+    "query key keyIn value dy attentionInOptional attentionOutOut dqOut dkOut dvOut": VALUES,
+    "attenMaskOptional": MASKS,
+    "dropMaskOptional": BITS,
+    "sinkOptional sinkInOptional softmaxMaxOptional softmaxSumOptional softmaxMaxOut softmaxSumOut": STATISTICS,
+}
+
+
+def _forward(call: Composer, given: SimpleNamespace) -> None:
+    """Attention for training: `dropout(softmax((query @ key.T + pse) * scaleValue)) @ value`, where the mask is false.
+
+    It needs an A2, an A3 or a 950. The layouts are BSH, SBH, BSND and BNSD, and everything is computed in FLOAT. The
+    two statistics are each row's highest score and its sum of `exp(score - highest)`, eight times each.
+    `softmaxOutOut` is not written.
+
+    `sparseMode` 2 to 4 and 6 take the mask to be the fixed one that CANN asks for, and do not read it. A query that
+    sees no key gives zeros, and the largest FLOAT as its sum, if `innerPrecise` is 2 or the band leaves any query
+    without keys; otherwise it gives the values' mean. A shift of the last 1,024 rows is taken to depend only on the
+    distance from query to key.
+
+    `dropMaskOptional` has a bit for each score, as from DropoutGenMask. Without it, only the 950 drops anything, and
+    its numbers are not those of a card.
+
+    What a card refuses while tiling is 561002, though some releases of CANN fail only in phase 2.
+
+    Not implemented: TND, 8-bit floats, separate rotary parts, and a sink for a FLOAT query.
+    """
+    out, statistics = given.attentionOutOut, (given.softmaxMaxOut, given.softmaxSumOut)
+    if all(x.is_empty for x in (out, *statistics)):
+        return
+    checks.require_kernel(call, VALUES, "an A2, an A3 or a 950")
+    for x in () if call.chip.is_950 else (given.query, given.key, given.value, out, *statistics):
+        if x.spec.format is Format.FRACTAL_NZ:
+            raise invalid(f"{x.name} has format FRACTAL_NZ, which {call.chip.name} does not take")
+    check_dtypes(call, given)
+    sizes = geometry_of(given)
+    parts = None if given.query.is_empty or given.key.is_empty else scores_of(call, given, sizes)
+    for x in statistics:
+        _require_copyable(x, DType.FLOAT, sizes.statistics)
+    _require_copyable(out, given.query.dtype, sizes.result.shape_in(sizes.layout))
+    if parts is None:
+        return _write_zeros(call, out, *statistics)
+    scores, dropout, sink = parts
+    result, peak, total = Attention(scores, (sizes.of_keys(call.view(given.value)),), True, dropout, sink).results()
+    _write(call, out, sizes.of_queries(Array(out.node)), result)
+    for x, values in zip(statistics, (peak, where(total.equals(0), -LOWEST, total)), strict=True):
+        _write(call, x, sizes.of_queries(Array(x.node), "BNSD"), values)
+    return None
+
+
+def _forward_results(given: SimpleNamespace) -> Results:
+    sizes = geometry_of(given)
+    return [*[(DType.FLOAT, sizes.statistics)] * 2, None, (given.query.dtype, sizes.result.shape_in(sizes.layout))]
+
+
+def _gradient(call: Composer, given: SimpleNamespace) -> None:
+    """The gradients of FlashAttentionScore's query, key and value, from its result and its two statistics.
+
+    The options and what is not implemented are as there. `dpseOut` is not written: a card does not compute it.
+    """
+    query = given.query
+    outputs = {given.dqOut: query, given.dkOut: given.key, given.dvOut: given.value}
+    if given.attentionIn is None:
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "attentionInOptional is null, but is needed")
+    if all(x.is_empty for x in outputs):
+        return
+    checks.require_kernel(call, VALUES, "an A2, an A3 or a 950")
+    with checks.during_tiling():
+        check_dtypes(call, given)
+    sizes, parts = geometry_of(given), None
+    if not (query.is_empty or given.key.is_empty):
+        with checks.during_tiling():
+            _check_forward_results(call, given, sizes.result.shape_in(sizes.layout), sizes.statistics)
+            if 0 < given.keepProb < 1 and given.dropMask is None and not call.chip.is_950:
+                raise invalid(f"keepProb is {given.keepProb}, for which {call.chip.name} needs dropMaskOptional")
+        parts = scores_of(call, given, sizes)
+    if given.sink is not None and given.dsinkOut is not None:
+        outputs[given.dsinkOut] = given.sink
+    for out, x in outputs.items():
+        _require_copyable(out, x.dtype, x.shape)
+    if parts is None:
+        return _write_zeros(call, *outputs)
+    scores, dropout, sink = parts
+    peak, total = (sizes.of_queries(call.view(x), "BNSD").sliced(LAST, 0, 1) for x in _statistics(given))
+    dy, result = (sizes.of_queries(call.view(x)) for x in (given.dy, given.attentionIn))
+    node = AttentionGradient(scores, sizes.of_keys(call.view(given.value)), dy, result, peak, total, dropout, sink)
+    arrangements: list[Callable[[Array], Array]] = [sizes.of_queries, sizes.of_keys, sizes.of_keys, sizes.by_head]
+    for out, arranged, gradient in zip(outputs, arrangements, node.results(), strict=False):
+        _write(call, out, arranged(Array(out.node)), gradient)
+    return None
+
+
+def _statistics(given: SimpleNamespace) -> tuple[Operand, Operand]:
+    return given.softmaxMax, given.softmaxSum
+
+
+def _check_forward_results(call: Composer, given: SimpleNamespace, result: Shape, statistics: Shape) -> None:
+    if None in _statistics(given):
+        raise invalid("softmaxMaxOptional and softmaxSumOptional are both needed")
+    for x in _statistics(given):
+        checks.require_supported(call, STATISTICS, x)
+        checks.require_shape(x, statistics)
+    for x in (given.dy, given.attentionIn):
+        checks.require_same_dtype(x, given.query.name, given.query.dtype)
+        checks.require_shape(x, result)
+
+
+def _gradient_results(given: SimpleNamespace) -> Results:
+    made = {"dqOut": given.query, "dkOut": given.key, "dvOut": given.value, "dsinkOut": given.sink}
+    return [x and (x.dtype, x.shape) for x in map(made.get, given.output_names)]
+
+
+def _require_copyable(out: Operand, dtype: DType, shape: Shape) -> None:
+    """CANN takes a failed copy for a null argument."""
+    try:
+        checks.require_same_dtype(out, "its result", dtype)
+        checks.require_shape(out, shape)
+    except AclnnError as error:
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, error.reason) from None
+
+
+def _write(call: Composer, out: Operand, part: Array, values: Array) -> None:
+    call.write_part(out, part, values.broadcast_to(part.shape))
+
+
+def _write_zeros(call: Composer, *outputs: Operand) -> None:
+    for out in outputs:
+        call.write(out, full(out.shape, 0, out.dtype))
+
+
+def _declare(name: str, params: str, doc: str = "") -> None:
+    is_gradient = name.startswith(_GRADIENT)
+    compose, results = (_gradient, _gradient_results) if is_gradient else (_forward, _forward_results)
+
+    def by_name(arguments: tuple[Any, ...]) -> SimpleNamespace:
+        """An optional tensor without axes counts as null, and so does an empty sink."""
+        given = dict(_ABSENT, output_names=[param.name for param in declared.outputs])
+        for param, value in zip(declared.params, arguments, strict=False):
+            short = param.name.removesuffix("Optional")
+            is_tensor = short != param.name and isinstance(value, Operand)
+            is_absent = is_tensor and (not value.rank or (short.startswith("sink") and value.is_empty))
+            given[_ALIASES.get(short, short)] = None if is_absent else value
+        return SimpleNamespace(**given)
+
+    declared: Operator = operator(
+        f"{name}({params})",
+        "transformer/flash_attention_score" + "_grad" * is_gradient,
+        {each: takes for names, takes in _TAKES.items() for each in names.split() if f" {each}," in f"{params},"},
+        results=lambda *arguments: results(by_name(arguments)),
+        step=Step(_GRADIENT if is_gradient else _FORWARD, Core.AICORE),
+        doc=doc or compose.__doc__ or "",
+    )(lambda call, *arguments: compose(call, by_name(arguments)))
+
+
+def _optional(kind: str, names: str) -> str:
+    return ", ".join(f"{kind}? {name}Optional" for name in names.split())
+
+
+_PREFIX, _STARTS = _optional("IntArray", "prefix"), _optional("IntArray", "prefix qStartIdx kvStartIdx")
+_LENGTHS = _optional("IntArray", "prefix actualSeqQLen actualSeqKvLen qStartIdx kvStartIdx")
+_NUMBERS = """double scaleValue = 1.0, double keepProb = 1.0, int64_t preTokens = 2147483647,
+    int64_t nextTokens = 2147483647, int64_t headNum = 1, mut char* inputLayout = "BSH\""""
+_MODES, _PSE_TYPE = "int64_t innerPrecise = 0, int64_t sparseMode = 0", "int64_t pseType = 1"
+_OPTIONS, _SEEDS = f"{_NUMBERS}, {_MODES}", "int64_t seed = 0, int64_t offset = 0"
+_ROTARY_AND_SCALES = _optional("Tensor", "queryRope keyRope dScaleQ dScaleK dScaleV")
+
+_IN = f"Tensor query, Tensor key, Tensor value, {_optional('Tensor', 'realShift dropMask paddingMask attenMask')}"
+_OUT = """out const Tensor softmaxMaxOut, out const Tensor softmaxSumOut, out const Tensor? softmaxOutOut,
+    out const Tensor attentionOutOut"""
+_declare(_FORWARD, f"{_IN}, {_PREFIX}, {_OPTIONS}, {_OUT}")
+_declare(
+    f"{_FORWARD}V2",
+    f"{_IN}, {_STARTS}, {_OPTIONS}, {_PSE_TYPE}, {_OUT}",
+    f"""{_FORWARD}, with more kinds of shift.
+
+    `pseType` 0 adds the shift after scaling. With 2 it is each head's slope times minus the distance from query to key,
+    counted from the two start indices, and with 3 times minus the root of that distance.""",
+)
+_declare(
+    f"{_FORWARD}V3",
+    f"{_IN}, Tensor? sinkOptional, {_STARTS}, {_OPTIONS}, {_PSE_TYPE}, {_OUT}",
+    f"{_FORWARD}V2, with a sink: for each head, one more score that has no value.",
+)
+_declare(
+    f"{_FORWARD}V4",
+    f"""{_IN}, {_ROTARY_AND_SCALES}, Tensor? sinkOptional, {_LENGTHS}, {_OPTIONS}, int64_t outDtype = 0,
+    {_PSE_TYPE}, mut char* softmaxOutLayout = "", {_SEEDS}, {_OUT}""",
+    f"{_FORWARD}V3, with a seed and an offset for the 950's own dropout.",
+)
+
+_IN = "Tensor query, Tensor keyIn, Tensor value, Tensor dy, " + _optional(
+    "Tensor", "pseShift dropMask paddingMask attenMask softmaxMax softmaxSum softmaxIn attentionIn"
+)
+_OUT = "out const Tensor dqOut, out const Tensor dkOut, out const Tensor dvOut"
+_OF_PSE, _OF_SINK = "out const Tensor? dpseOut", "out const Tensor? dsinkOut"
+_declare(_GRADIENT, f"{_IN}, {_PREFIX}, {_OPTIONS}, {_OUT}, {_OF_PSE}")
+_declare(
+    f"{_GRADIENT}V2",
+    f"{_IN}, {_STARTS}, {_OPTIONS}, {_PSE_TYPE}, {_OUT}, {_OF_PSE}",
+    f"As {_GRADIENT}, for {_FORWARD}V2.",
+)
+_declare(
+    f"{_GRADIENT}V3",
+    f"{_IN}, Tensor? sinkInOptional, {_STARTS}, {_OPTIONS}, {_PSE_TYPE}, {_OUT}, {_OF_PSE}, {_OF_SINK}",
+    f"As {_GRADIENT}, for {_FORWARD}V3, with the gradient of the sink.",
+)
+_declare(
+    f"{_GRADIENT}V4",
+    f"""{_IN}, Tensor? sinkInOptional, {_ROTARY_AND_SCALES}, Tensor? dScaleDyOptional, Tensor? dScaleOOptional,
+    {_LENGTHS}, {_NUMBERS}, mut char* softmaxInLayout = "", {_MODES}, {_PSE_TYPE}, {_SEEDS}, int64_t outDtype = 0,
+    {_OUT}, out const Tensor? dqRopeOut, out const Tensor? dkRopeOut, {_OF_PSE}, {_OF_SINK}""",
+    f"As {_GRADIENT}V3, for {_FORWARD}V4.",
+)
