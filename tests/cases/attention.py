@@ -285,6 +285,7 @@ table(
     [
         Refused(SCORES, None, status=561103, match="mask is null"),
         Refused(SCORES, T(2, 3, 4, 5, dtype="UINT8"), match="mask is DT_UINT8"),
+        Refused(SCORES, _hidden(2, 3, 4, 5), out=[T(2, 3, 5, 4)], match="y has shape"),
         Refused(SCORES, _hidden(4, 5), match="must have 4 axes"),
         Refused(SCORES, _hidden(2, 3, 1, 5), match="mask has shape"),
         Refused(SCORES, _hidden(2, 2, 4, 5), match="mask has shape"),
@@ -303,6 +304,8 @@ table(
     [
         Refused(T(2, 5, 36), T(36), 5, status=TILING, match="numHeads, 5"),
         Refused(T(2, 5, 36), T(36), 0, status=TILING, match="numHeads, 0"),
+        Refused(T(5, 36), T(36), 4, status=TILING, match="must have 3 axes"),
+        Refused(T(2, 5, 36, format="FRACTAL_NZ"), T(36), 4, match="a plain one"),
         Refused(T(2, 5, 36), T(12), 4, status=TILING, match="qkvBias has shape"),
         Refused(T(2, 5, 36), T(36, dtype="BF16"), 4, match="must match qkv"),
         Refused(T(2, 5, 36), T(36), 4, out=[T(2, 5, 4, 3)] * 3, match="qOut has shape"),

@@ -72,7 +72,8 @@ class WeightGradient(Composite):
         by_patch = self.gradient.reshape((batches, self.groups, channels // self.groups, *counts, *(1,) * (1 + rank)))
         summed, (axis, cuts) = (0, *range(2, 2 + rank)), _blocks_of(patches)
         # With the filters last, the patches are copied out along the image's rows, and not along the short taps.
-        shares = (contract(*(x.sliced(axis, *cut).moved(2, -1) for x in (patches, by_patch)), summed) for cut in cuts)
+        pairs = ([x.sliced(axis, *cut).moved(2, -1) for x in (patches, by_patch)] for cut in cuts)
+        shares = (contract(left, right, summed) for left, right in pairs)
         whole = reduce(lambda total, share: total.stored() + share, shares)
         return [whole.squeezed(summed).moved(-1, 1)]
 

@@ -4,18 +4,12 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from aclnn.core.dtypes import DType
-from aclnn.core.spec import Format, Shape
-from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.ir.array import Array, full
 from aclnn.ir.composites.attention import Attention
 from aclnn.ir.composites.attention_gradient import AttentionGradient
 from aclnn.ir.composites.attention_scores import LAST, LOWEST
 from aclnn.ir.formulas import where
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step
-from aclnn.ops import checks
+from aclnn.ops import AclnnError, Composer, Core, Operand, Operator, Results, Status, Step, checks, invalid, operator
 from aclnn.ops.attention.flash_scores import (
     BITS,
     LEFT_OUT,
@@ -26,7 +20,7 @@ from aclnn.ops.attention.flash_scores import (
     geometry_of,
     scores_of,
 )
-from aclnn.ops.declaration import Operator, Results, operator
+from aclnn.ops.terms import DType, Format, Shape
 
 _FORWARD, _GRADIENT = "FlashAttentionScore", "FlashAttentionScoreGrad"
 _ALIASES = {"keyIn": "key", "pseShift": "realShift", "sinkIn": "sink"}

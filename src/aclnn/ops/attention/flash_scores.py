@@ -7,22 +7,18 @@ import math
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType, dtypes, log_name
-from aclnn.core.spec import Shape
-from aclnn.core.status import invalid, unsupported
 from aclnn.ir.array import Array
 from aclnn.ir.composites.attention import Dropout
 from aclnn.ir.composites.attention_scores import LAST, ROW, Band, Scores, by_batch
 from aclnn.ir.formulas import iota, sqrt
 from aclnn.ir.structure import padded, take
 from aclnn.ir.windows import require_manageable
-from aclnn.level0.composer import Composer
-from aclnn.ops import checks
+from aclnn.ops import Composer, checks, invalid, unsupported
 from aclnn.ops.attention.layouts import Sizes, grouped
 from aclnn.ops.attention.masks import TRIANGLE, Sparse
 from aclnn.ops.random.philox import places
 from aclnn.ops.random.seeding import draws_of
+from aclnn.ops.terms import ByChip, DType, Shape, dtypes, log_name
 
 VALUES = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 MASKS, BITS, STATISTICS = ByChip("", from_a2="BOOL UINT8"), ByChip("", from_a2="UINT8"), ByChip("", from_a2="FLOAT")

@@ -4,22 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from aclnn.core.spec import CHANNELS_FIRST
+from aclnn.core.status import AclnnError, Status
 from aclnn.ir.composites.convolution import Convolution
 from aclnn.ir.composites.transposed_convolution import TransposedConvolution
 from aclnn.ir.windows import Window, require_manageable
-from aclnn.ops import (
-    AclnnError,
-    Composer,
-    Operand,
-    Results,
-    Status,
-    Step,
-    checks,
-    invalid,
-    operator,
-    step_failed,
-    unsupported,
-)
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed, unsupported
 from aclnn.ops.image.convolution_limits import require_within_limits
 from aclnn.ops.image.windows import require_values
 from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, cube_dtype, cube_operands, multiplies_only_halves

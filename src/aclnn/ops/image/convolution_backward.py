@@ -4,23 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from aclnn.core.spec import CHANNELS_FIRST
+from aclnn.core.status import AclnnError, Status
 from aclnn.ir.array import Array, full
 from aclnn.ir.composites.convolution import Convolution, WeightGradient
 from aclnn.ir.composites.transposed_convolution import TransposedConvolution
 from aclnn.ir.windows import Window, require_manageable
-from aclnn.ops import (
-    AclnnError,
-    Composer,
-    Operand,
-    Results,
-    Status,
-    Step,
-    checks,
-    invalid,
-    operator,
-    step_failed,
-    unsupported,
-)
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed, unsupported
 from aclnn.ops.image.convolution import Attributes, convolved_dtype, windows_of
 from aclnn.ops.image.convolution_limits import require_within_backward_limits
 from aclnn.ops.image.windows import require_values
@@ -112,7 +101,8 @@ def write_gradients(
     prefix, (upstream,) = f"Conv{max(len(windows), 2)}D", cube_operands(call, mode, dtype, grad)
     if of_x is not None:
         kind = Convolution if given.is_transposed else TransposedConvolution
-        node = kind(upstream, *cube_operands(call, mode, dtype, weight), given.groups, windows, x.shape[2:])
+        (filters,) = cube_operands(call, mode, dtype, weight)
+        node = kind(upstream, filters, given.groups, windows, x.shape[2:])
         step = Step(prefix if given.is_transposed else f"{prefix}BackpropInput")
         call.write(of_x, call.step(step, _result_of(node), dtype), dtype)
     if of_weight is not None:
