@@ -13,7 +13,7 @@ import typer
 import aclnn
 from aclnn.cli.errors import errors_as_one_line
 
-COMMANDS = ("demo", "ops", "explain", "check", "run", "cast", "toolkit", "info")
+COMMANDS = ("demo", "exec", "ops", "explain", "check", "run", "cast", "toolkit", "info")
 _TAKE_A_CALL = ("explain", "run")  # where words such as -1 and --dim are the operator's arguments
 
 
@@ -42,7 +42,8 @@ def _app(commands: Iterable[str]) -> typer.Typer:
     )
     for name in commands:
         command = getattr(importlib.import_module(f"aclnn.cli.{name}"), name)
-        app.command(context_settings={"ignore_unknown_options": name in _TAKE_A_CALL})(command)
+        settings = {"ignore_unknown_options": name in _TAKE_A_CALL, "allow_interspersed_args": name != "exec"}
+        app.command(context_settings=settings)(command)
     return app
 
 

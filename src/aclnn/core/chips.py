@@ -50,6 +50,15 @@ class Chip(Shared):
     def is_before_a2(self) -> bool:
         return self.family in _BEFORE_A2
 
+    @property
+    def cube_cores(self) -> int:
+        return _CUBE_CORES.get(self.name) or _CUBE_CORES.get(self.family.value) or self.vector_cores // 2
+
+    @property
+    def l2_mib(self) -> int:
+        own = (size for size, suffixes in _L2_MIB.items() if self.name.endswith(tuple(suffixes.split())))
+        return next(own, _USUAL_L2_MIB[self.family])
+
     @lazy
     def code(self) -> int:
         """Its name as a number, for the C libraries."""
@@ -60,6 +69,17 @@ class Chip(Shared):
         """A2 and A3 can be switched to it. The earlier chips have no other mode, and the 950 lacks this one."""
         return replace(self, saturates=True) if self.family in (Family.A2, Family.A3) and not self.saturates else self
 
+
+# From A2 on, a chip has two vector cores for each cube core.
+_CUBE_CORES = {"Ascend310B4": 1, "Ascend310P3": 8, "Ascend310P1": 10, "Ascend910A": 32, "Ascend910ProB": 30}
+_USUAL_L2_MIB = dict(zip(Family, (4, 16, 32, 192, 192, 128), strict=True))
+_L2_MIB = {
+    16: "950z",
+    32: "950x 950y",
+    96: "910B4 957d",
+    112: "9573 9574 9577 9578 9583 9584 9587 9588 957b 957bx 957c 958b",
+    168: "910B4-1 9362 9363",
+}
 
 # Family, prefix of the name, vector cores, then each member's suffix and memory in GiB.
 _MEMBERS: tuple[tuple[Family, str, int, dict[str, int]], ...] = (

@@ -208,6 +208,10 @@ def set_implicit_device(device_id: int | None) -> None:
     _implicit_device = device_id
 
 
+def has_default_context(device: Device) -> bool:
+    return device.id in _default_contexts
+
+
 def set_device(device_id: int) -> Context:
     device = find_device(device_id)
     with _lock:

@@ -79,7 +79,8 @@ def _assemble(staged: Path, root: Path, sources: Path, compiler: list[str], envi
     _write(sources, {f"{name}.c": source for name, source in libraries.items()})
     _write(staged / "include", headers(functions))
     _write(staged, build_files(root, libraries))
-    (staged / "opp").mkdir()
+    for folder in ("opp", "runtime", "compiler"):  # torch_npu refuses a toolkit without them
+        (staged / folder).mkdir()
     compiler = [*compiler, f"-I{sources}", f"-I{CLIENT_FOLDER}"]
     _compile(compiler, staged, CLIENT, *(path for path in client_sources() if path.suffix == ".c"), *_CLIENT_FLAGS)
     for library in libraries:

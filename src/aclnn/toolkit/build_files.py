@@ -1,12 +1,17 @@
 """The files through which shells and build systems find a toolkit. They locate it themselves, so it can be moved."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import aclnn
 
 _INCLUDE_FOLDERS = ("include", "include/aclnn", "include/aclnnop")
+
+_FOLDERS = {f"ASCEND_{name}": "" for name in ("TOOLKIT_HOME", "CUSTOM_PATH", "AICPU_PATH")} | {
+    "ASCEND_OPP_PATH": "/opp"
+}
+_SEARCH_PATHS = {"LD_LIBRARY_PATH": "/lib64", "PKG_CONFIG_PATH": "/lib64/pkgconfig", "CMAKE_PREFIX_PATH": ""}
 
 _SET_ENV = """\
 # Source this file to build and run programs against this toolkit.
@@ -15,13 +20,7 @@ if [ -n "${{BASH_SOURCE:-}}" ]; then  # other shells cannot tell where this file
     ASCEND_HOME_PATH=$(CDPATH= cd -- "$(dirname -- "$BASH_SOURCE")" && pwd -P)
 fi
 export ASCEND_HOME_PATH
-export ASCEND_TOOLKIT_HOME="$ASCEND_HOME_PATH"
-export ASCEND_CUSTOM_PATH="$ASCEND_HOME_PATH"
-export ASCEND_AICPU_PATH="$ASCEND_HOME_PATH"
-export ASCEND_OPP_PATH="$ASCEND_HOME_PATH/opp"
-export LD_LIBRARY_PATH="$ASCEND_HOME_PATH/lib64${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
-export PKG_CONFIG_PATH="$ASCEND_HOME_PATH/lib64/pkgconfig${{PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}}"
-export CMAKE_PREFIX_PATH="$ASCEND_HOME_PATH${{CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}}"
+{exports}
 """
 
 _PKG_CONFIG = """\
@@ -61,11 +60,22 @@ endif()
 """
 
 
+def environment_for(root: Path, before: Mapping[str, str]) -> dict[str, str]:
+    """As after sourcing `set_env.sh`."""
+    folders = {name: f"{root}{below}" for name, below in _FOLDERS.items()}
+    searched = {name: f"{root}{below}:{before.get(name, '')}".rstrip(":") for name, below in _SEARCH_PATHS.items()}
+    return {**before, "ASCEND_HOME_PATH": str(root), **folders, **searched}
+
+
 def build_files(root: Path, libraries: Iterable[str]) -> dict[str, str]:
     """By path below `root`."""
     version = aclnn.__version__
+    exports = [f'export {name}="$ASCEND_HOME_PATH{below}"' for name, below in _FOLDERS.items()]
+    exports += [
+        f'export {name}="$ASCEND_HOME_PATH{below}${{{name}:+:${name}}}"' for name, below in _SEARCH_PATHS.items()
+    ]
     return {
-        "set_env.sh": _SET_ENV.format(root=shlex.quote(str(root))),
+        "set_env.sh": _SET_ENV.format(root=shlex.quote(str(root)), exports="\n".join(exports)),
         "lib64/pkgconfig/aclnn.pc": _PKG_CONFIG.format(
             version=version, includes=" ".join(f"-I${{prefix}}/{folder}" for folder in _INCLUDE_FOLDERS)
         ),

@@ -43,6 +43,16 @@ ENUMS = {
     "aclrtMemAllocationType": _enum("ACL_MEM_ALLOCATION_TYPE_", "PINNED"),
     "aclrtMemHandleType": _enum("ACL_MEM_HANDLE_TYPE_", "NONE", POSIX=2),
     "aclrtMemGranularityOptions": _enum("ACL_RT_MEM_ALLOC_GRANULARITY_", "MINIMUM RECOMMENDED", UNDEF=0xFFFF),
+    "aclDeviceInfo": _enum("ACL_DEVICE_INFO_", "AI_CORE_NUM VECTOR_CORE_NUM L2_SIZE", UNDEFINED=-1),
+    "aclSysParamOpt": _enum("ACL_OPT_", "DETERMINISTIC ENABLE_DEBUG_KERNEL STRONG_CONSISTENCY"),
+    "aclCANNPackageName": _enum("ACL_PKG_NAME_", "CANN RUNTIME COMPILER HCCL TOOLKIT OPP OPP_KERNEL DRIVER"),
+    "aclCompileOpt": _enum(
+        "ACL_",
+        "PRECISION_MODE AICORE_NUM AUTO_TUNE_MODE OP_SELECT_IMPL_MODE OPTYPELIST_FOR_IMPLMODE OP_DEBUG_LEVEL DEBUG_DIR "
+        "OP_COMPILER_CACHE_MODE OP_COMPILER_CACHE_DIR OP_PERFORMANCE_MODE OP_JIT_COMPILE OP_DETERMINISTIC "
+        "CUSTOMIZE_DTYPES OP_PRECISION_MODE ALLOW_HF32 PRECISION_MODE_V2 OP_DEBUG_OPTION",
+    ),
+    "aclmdlRICaptureStatus": _enum("ACL_MODEL_RI_CAPTURE_STATUS_", "NONE ACTIVE INVALIDATED"),
     "aclmdlRICaptureMode": _enum("ACL_MODEL_RI_CAPTURE_MODE_", "GLOBAL THREAD_LOCAL RELAXED"),
 }
 
@@ -51,6 +61,9 @@ FLAGS = (
     | _enum("ACL_STREAM_", FAST_LAUNCH=1, FAST_SYNC=2, PERSISTENT=4, HUGE=8, CPU_SCHEDULE=0x10, DEVICE_USE_ONLY=0x20)
     | _enum("ACL_", "CONTINUE_ON_FAILURE STOP_ON_FAILURE")
 )
+
+VERSION_SIZE, VERSION_PART_SIZE = 128, 64
+SIZES = {"ACL_PKG_VERSION_MAX_SIZE": VERSION_SIZE, "ACL_PKG_VERSION_PARTS_MAX_SIZE": VERSION_PART_SIZE}
 
 VOID_HANDLES = ("aclrtStream", "aclrtEvent", "aclrtContext", "aclrtDrvMemHandle", "aclmdlRI")
 OPAQUE_STRUCTS = (
@@ -65,6 +78,12 @@ OPAQUE_STRUCTS = (
 )
 STRUCTS = {
     "aclrtMemLocation": ("uint32_t id", "aclrtMemLocationType type"),
+    "aclrtPtrAttributes": ("aclrtMemLocation location", "uint32_t pageSize", "uint32_t rsv[4]"),
+    "aclCANNPackageVersion": (
+        f"char version[{VERSION_SIZE}]",
+        *(f"char {part}Version[{VERSION_PART_SIZE}]" for part in ("major", "minor", "release", "patch")),
+        f"char reserved[{VERSION_SIZE}]",
+    ),
     "aclrtPhysicalMemProp": (
         "aclrtMemHandleType handleType",
         "aclrtMemAllocationType allocationType",

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from aclnn.toolkit.c_types import ENUMS, FLAGS, OPAQUE_STRUCTS, STRUCTS, VOID_HANDLES
+from aclnn.toolkit.c_types import ENUMS, FLAGS, OPAQUE_STRUCTS, SIZES, STRUCTS, VOID_HANDLES
 from aclnn.toolkit.declaration import CFunction
 from aclnn.toolkit.status_codes import STATUS_CODES
 
@@ -15,6 +15,7 @@ _INCLUDES = {
     "acl/acl_rt.h": ["acl_base.h"],
     "acl/acl_op.h": ["acl_rt.h"],
     "acl/acl_op_compiler.h": ["acl_op.h"],
+    "acl/link_only.h": ["acl_base.h"],
     "acl/acl_mdl.h": ["acl_rt.h"],
     "aclnn/acl_meta.h": ["acl/acl_base.h"],
     "aclnn/aclnn_base.h": ["aclnn/acl_meta.h"],
@@ -83,6 +84,7 @@ def _definitions() -> dict[str, list[str]]:
                 for name, code in [("ACL_SUCCESS", 0), ("ACL_ERROR_NONE", 0), *outer]
             ),
             *(f"#define {name} {bits:#x}U" for name, bits in FLAGS.items()),
+            *(f"#define {name} {size}" for name, size in SIZES.items()),
             *(_typedef("enum", name, [f"{k} = {v}," for k, v in members.items()]) for name, members in ENUMS.items()),
             *(_typedef("struct", name, [f"{field};" for field in fields]) for name, fields in STRUCTS.items()),
         ],

@@ -28,6 +28,11 @@ store_int32 = _store("i")
 store_float = _store("f")
 
 
+def store_bytes(address: int, content: bytes) -> None:
+    order = struct.pack("Q", address) + content
+    channel.thread.mailbox.orders.append(channel.ORDER.pack(int(Order.STORE), len(order)) + order)
+
+
 def read_bytes(address: int, count: int) -> bytes:
     content = ctypes.create_string_buffer(count)
     staging.fetch(ctypes.addressof(content), count, address, count, count, 1)

@@ -1,12 +1,15 @@
 """The C functions. Importing a module declares its functions."""
 
 from aclnn.toolkit.api import (
+    about,
     descriptors,
     devices,
     executors,
     memory,
     operators,
+    options,
     process,
+    single_operators,
     streams,
     unsupported,
     virtual_memory,
@@ -14,12 +17,15 @@ from aclnn.toolkit.api import (
 )
 
 __all__ = [
+    "about",
     "descriptors",
     "devices",
     "executors",
     "memory",
     "operators",
+    "options",
     "process",
+    "single_operators",
     "streams",
     "unsupported",
     "virtual_memory",

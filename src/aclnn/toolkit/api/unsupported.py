@@ -1,7 +1,10 @@
 """Features that we lack. Clients link them, and fall back when they are refused."""
 
 from aclnn.core.status import unsupported
-from aclnn.toolkit.declaration import meta_api, model_api
+from aclnn.device.contexts import find_stream
+from aclnn.toolkit.declaration import link_only_api, meta_api, model_api
+from aclnn.toolkit.messages import Level, log
+from aclnn.toolkit.pointers import store_int32, store_pointer
 
 
 @model_api("aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode)")
@@ -10,6 +13,48 @@ from aclnn.toolkit.declaration import meta_api, model_api
 @model_api("aclError aclmdlRIDestroy(aclmdlRI modelRI)")
 def graph_capture(*arguments: int) -> None:
     raise unsupported("graph capture")
+
+
+@model_api("aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status, aclmdlRI* modelRI)")
+def get_capture_state(stream: int, status: int, model: int) -> None:
+    """No stream is ever capturing."""
+    find_stream(stream)
+    if status:
+        store_int32(status, 0)
+    if model:
+        store_pointer(model, 0)
+
+
+def _declare_lacking(feature: str, names: str) -> None:
+    def refuse() -> None:
+        raise unsupported(feature)
+
+    for name in names.split():
+        link_only_api(f"aclError {name}(void)")(refuse)
+
+
+for _feature, _names in {
+    "dumping operators' data": "aclmdlInitDump aclmdlSetDump aclmdlFinalizeDump",
+    "running a kernel of the client's own": "aclrtBinaryLoadFromData aclrtBinaryGetFunction aclrtGetFunctionAddr "
+    "rtDevBinaryRegister rtFunctionRegister rtKernelLaunch rtGetC2cCtrlAddr",
+    "sharing device memory between processes": "aclrtMemExportToShareableHandle aclrtMemImportFromShareableHandle "
+    "aclrtMemSetPidToShareableHandle",
+    "a thread for callbacks (aclrtLaunchHostFunc needs none)": "aclrtProcessReport",
+    "profiling": "MsprofGetHashId MsprofRegisterCallback MsprofReportAdditionalInfo MsprofReportApi "
+    "MsprofReportCompactInfo MsprofSysCycleTime",
+}.items():
+    _declare_lacking(_feature, _names)
+
+
+@link_only_api(
+    "aclError aclAppLog(aclLogLevel level, const char* func, const char* file, uint32_t line, const char* fmt)"
+)
+def log_for_client(level: int, function: bytes | None, file: bytes | None, line: int, text: bytes | None) -> None:
+    """The values that follow the format stay in the client, so the log has the format alone."""
+    log(
+        Level(min(max(level, 0), Level.ERROR)),
+        b" ".join([file or b"", b"%d" % line, text or b""]).decode(errors="replace"),
+    )
 
 
 @meta_api(

@@ -1,0 +1,51 @@
+"""`aclnn exec`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aclnn.cli.errors import InputError, note, reading
+from aclnn.core.chips import current_chip, find_chip
+from aclnn.device.devices import MOST_DEVICES
+
+_LEVELS = ("0", "1", "strict")
+_NOT_FOUND, _NOT_RUNNABLE = 127, 126  # as in a shell
+
+
+def exec(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: python train.py")],
+    soc: Annotated[str | None, typer.Option(metavar="CHIP", help="A chip, such as 910b, A3 or 950.")] = None,
+    trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Add each call to this trace.")] = None,
+    sanitize: Annotated[str | None, typer.Option(metavar="LEVEL", help="0, 1 or strict.")] = None,
+    devices: Annotated[int | None, typer.Option(min=0, max=MOST_DEVICES, help="How many devices there are.")] = None,
+) -> None:
+    """Run a program that was written for an Ascend card, such as a PyTorch script that imports torch_npu."""
+    if sys.platform != "linux":
+        raise InputError("this needs Linux, as CANN does; use a container or WSL.")
+    if sanitize not in (None, *_LEVELS):
+        raise InputError(f"--sanitize is {sanitize!r}, but must be one of {', '.join(_LEVELS)}")
+    with reading("--soc" if soc else None):
+        chip = find_chip(soc) if soc else current_chip()
+    from aclnn.toolkit.build_files import environment_for
+    from aclnn.toolkit.cached import cached_toolkit
+    from aclnn.toolkit.environment import ToolkitError
+
+    try:
+        root = cached_toolkit()
+    except ToolkitError as error:
+        raise InputError(str(error)) from None
+    settings = {"SOC": chip.name, "TRACE": trace and trace.absolute(), "SANITIZE": sanitize, "DEVICES": devices}
+    environment = environment_for(root, os.environ)
+    environment |= {f"ACLNN_{name}": str(value) for name, value in settings.items() if value is not None}
+    note(f"playing {chip.name}")
+    sys.stderr.flush()
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it, and that would be inherited
+    try:
+        os.execvpe(command[0], command, environment)  # so signals and the exit code are the program's own
+    except OSError as error:
+        note(f"cannot run {command[0]}: {error.strerror}")
+        raise typer.Exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE) from None
