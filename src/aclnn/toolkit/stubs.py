@@ -13,7 +13,7 @@ _NEEDS = {
     "acl_rt": [],
     "ascendcl": [],
     "acl_op_compiler": ["ascendcl"],
-    **{name: [] for name in ("hccl", "ge_runner", "graph", "acl_tdt_channel")},  # empty: clients only link them
+    **{name: [] for name in ("hccl", "ge_runner", "graph", "acl_tdt_channel")},  # clients link them
     "nnopbase": ["acl_rt"],
     "opapi": ["nnopbase"],
     "opapi_math": ["nnopbase"],

@@ -5,7 +5,7 @@ from aclnn.core.status import unsupported
 from aclnn.device.contexts import current_context, find_stream
 from aclnn.toolkit.api.refusals import require, require_value
 from aclnn.toolkit.c_types import ENUMS
-from aclnn.toolkit.declaration import compiler_api, runtime_api
+from aclnn.toolkit.declaration import compiler_api, hccl_api, runtime_api
 from aclnn.toolkit.pointers import store_bytes, store_uint64
 
 _COMPILE_OPTIONS = ENUMS["aclCompileOpt"]
@@ -60,6 +60,11 @@ def set_context_option(option: int, value: int) -> None:
 @runtime_api("aclError aclrtSetOpWaitTimeout(uint32_t timeout)")
 def set_timeout(seconds: int) -> None:
     """Time here says nothing about time on a card, so no launch or wait is cut short."""
+
+
+@hccl_api("aclError HcclSetConfig(void)")
+def set_collectives_option() -> None:
+    """torch_npu sets one as it starts. There are no collectives for it to act on."""
 
 
 @runtime_api("aclError aclrtSetStreamOverflowSwitch(aclrtStream stream, uint32_t flag)")
