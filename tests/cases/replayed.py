@@ -26,6 +26,7 @@ refuses(
         Refused(T(4, 2), T(3), match="indices is DT_FLOAT"),
         Refused(T(*NINE_AXES), LABELS, match="9 axes"),
         Refused(T(4, 2), LABELS, out=[T(4, 2)], match="one more axis"),
+        Refused(T(4, 1), T(dtype="INT32"), out=[T()], match="one more axis"),
         Refused(T(4, 2, 2), LABELS, match="must have two axes", status=STEP_FAILED),
         Refused(T(4, 2), LABELS, out=[T(3, 5)], match=r"the result has shape \[3, 2\]", status=STEP_FAILED),
     ],
@@ -65,8 +66,9 @@ refuses(
         Refused(T(3), "INT8", out=[T()], match="must match dtype"),
         Refused(T(*NINE_AXES), "FLOAT", match="9 axes"),
         Refused(T(0), "COMPLEX64", match="self is empty"),
-        Refused(T(3), "FLOAT", out=[T(3)], match="must have shape"),
+        *(Refused(T(3), "FLOAT", out=[T(size)], match="must have shape") for size in (0, 3)),
         Refused(T(format="NC"), "FLOAT", out=[T()], match="the result has NC", status=STEP_FAILED),
     ],
 )
 refuses("ProdDim", [Refused(T(3), dim, False, "FLOAT", match=f"dim is {dim}") for dim in (-2, 1)])
+refuses("ProdDim", [Refused(T(3, n), 0, False, "FLOAT", out=[T(1)], match="must have shape") for n in (2, 3)])

@@ -79,6 +79,7 @@ def test_the_310p_limits_the_rows_that_share_one_of_cos():
 
 def test_actual_lengths():
     limit(lambda n: attention((3, 4, 5, 16), (3, 2, 7, 16), lengths=[1] * n), [0, 1, 3, 4], [2], "has 2 values")
+    limit(lambda n: attention((300, 1, 2, 16), (300, 1, 2, 16), lengths=[1] * n), [300], [2, 299], "values")
     limit(lambda n: attention(QUERY, KEYS, lengths=[1, n]), [0, 5], [-1, 6], "for batch 1, .* length, 5")
     rooms = [(1, 2, 7, 16), (1, 2, 3, 16)]
     limit(lambda n: attention(QUERY, rooms, key_lengths=n), [[3], [7, 3]], [[4], [3, 4]], "4 for batch 1")

@@ -52,11 +52,6 @@ def moved_as(x: Operand) -> DType | None:
     return DType.INT8 if x.dtype is DType.BOOL else None
 
 
-def storable(joined: Array, out: Operand) -> Array:
-    """Elements of 4 bits are stored only in one dense run, so their pieces meet in FLOAT first, which holds each."""
-    return joined.to(DType.FLOAT).stored() if out.dtype.bits < 8 else joined
-
-
 def filled(shape: Shape, value: Scalar, dtype: DType) -> Array:
     """A scalar is converted on the host, not by the chip's Cast."""
     number = value.value

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from aclnn.ir.structure import concatenate
 from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed
-from aclnn.ops.movement.common import BASIC, storable
+from aclnn.ops.movement.common import BASIC
 from aclnn.ops.promotion import common_dtype, require_result_fits
 from aclnn.ops.terms import COMPLEX, FP4, FP8, WIDE_UNSIGNED, ByChip, DType, Shape, log_name, resized
 
@@ -65,7 +65,7 @@ def cat(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) -> N
     checks.require_result_shape(out, shape, step_failed if is_copy else invalid)
     if is_copy:
         return call.write(out, call.view(parts[0], out.dtype))
-    joined = storable(concatenate([call.view(x, dtype) for x in parts], axis), out)
+    joined = concatenate([call.view(x, dtype) for x in parts], axis)
     call.write(out, call.step(Step("ConcatD"), joined, dtype), dtype)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from aclnn.core.dtype_groups import COMPLEX, FP4, FP8, WIDE_UNSIGNED
 from aclnn.ir.structure import concatenate
 from aclnn.ops import AclnnError, Composer, Operand, Step, checks, invalid, step_failed
-from aclnn.ops.movement.common import BASIC, Span, filled, moved_as, mover, rejoined, storable
+from aclnn.ops.movement.common import BASIC, Span, filled, moved_as, mover, rejoined
 from aclnn.ops.terms import ByChip, Format, Kind, Scalar, Shape, dtypes, log_name, resized
 
 _NEVER_CROPPED = f"{FP8} FLOAT8_E8M0 {FP4}"
@@ -68,7 +68,7 @@ def constant_pad(call: Composer, x: Operand, pad: Shape, value: Scalar, out: Ope
         ahead, behind = (filled(resized(values.shape, axis, max(size, 0)), value, x.dtype) for size in amounts)
         values = concatenate([ahead.to(values.dtype), values, behind.to(values.dtype)], axis)
     step = Step("PadV3" if max(pad) > 0 else "StridedSlice")
-    call.write(out, call.step(step, storable(values, out), values.dtype), moved_as(x))
+    call.write(out, call.step(step, values), moved_as(x))
 
 
 def _mirrored(size: int, before: int, after: int) -> list[Span]:

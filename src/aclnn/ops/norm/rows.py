@@ -6,9 +6,7 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, sqrt
 from aclnn.ops import Composer, Operand
 from aclnn.ops.reduction.axes import fill
-from aclnn.ops.terms import ByChip, Shape
-
-FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")
+from aclnn.ops.terms import Shape
 
 
 def statistic_shape(x: Operand, row_rank: int) -> Shape:
