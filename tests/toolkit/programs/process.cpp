@@ -4,6 +4,7 @@
 #include <cfenv>
 #include <clocale>
 #include <csignal>
+#include <fstream>
 #include <string>
 #include <thread>
 #include <vector>
@@ -89,6 +90,9 @@ static void exit_while_another_compiles() {
     }).detach();
     std::thread([] {
         sem_wait(&has_begun);
+        // The moment at which an exit would take LLVM apart is brief, so also make sure that there is none to take.
+        std::ifstream maps("/proc/self/maps");
+        for (std::string line; getline(maps, line);) CHECK(line.find("libllvmlite") == std::string::npos);
         atexit([] { usleep(100000), puts("exited"); }); // the others go on calling while the handlers run
         exit(0);
     }).join();
