@@ -66,3 +66,17 @@ def test_convolution_of_a_new_size(planned, growing, is_transposed):  # noqa: F8
         wanted = torch.convolution(torch.tensor(x), torch.tensor(weight), None, *attributes, is_transposed, [0, 0], 1)
         assert np.array_equal(result, wanted)
     assert len(planned) < FEW
+
+
+def test_gradients_of_a_new_length(planned):  # noqa: F811
+    weight, options = RANDOM.integers(-3, 4, (2, 2, 3)).astype("f4"), {"inputLayout": "BNSD", "headNum": 2}
+    for length in range(20, 60):
+        x = KEYS[:1, :, :length]
+        peak, total, _, result = aclnn.call("FlashAttentionScore", x, x, x, **options)
+        saved = {"softmaxMaxOptional": peak, "softmaxSumOptional": total, "attentionInOptional": result}
+        of_values = aclnn.call("FlashAttentionScoreGrad", x, x, x, np.ones_like(x), **saved, **options)[2]
+        np.testing.assert_allclose(of_values.sum(2, "f8"), length, rtol=1e-3)  # each query's weights add up to 1
+        grad, image = (np.ones((1, 2, size), "f4") for size in (length - 2, length))
+        of_weight = aclnn.call("ConvolutionBackward", grad, image, weight, None, [1], [0], [1], False, [0])[1]
+        assert (of_weight == length - 2).all()
+    assert len(planned) < FEW

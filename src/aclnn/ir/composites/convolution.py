@@ -1,4 +1,7 @@
-"""Convolutions. Images are (batch, channel, *space), and weights (channel, channel of its group, *taps)."""
+"""Convolutions. Images are (batch, channel, *space), and weights (channel, channel of its group, *taps).
+
+No operand is empty.
+"""
 
 import math
 from dataclasses import dataclass
@@ -17,8 +20,8 @@ _BLOCK_ELEMENTS = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
-class Convolution(Composite):
-    """Its result has the axes (batch, group, channel of the group, *lengths). Neither operand is empty."""
+class EitherConvolution(Composite):
+    """Forward or transposed. Its result has the axes (batch, group, channel of the group, *lengths)."""
 
     x: Array
     weight: Array
@@ -26,6 +29,8 @@ class Convolution(Composite):
     windows: tuple[Window, ...]
     lengths: Shape
 
+
+class Convolution(EitherConvolution):
     def kinds(self) -> Kinds:
         return [(self.x.dtype, (self.x.shape[0], self.groups, self.weight.shape[0] // self.groups, *self.lengths))]
 

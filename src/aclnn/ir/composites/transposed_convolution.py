@@ -5,15 +5,14 @@ Only those products count. A correlation with inserted zeros would turn an infin
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.ir import views
 from aclnn.ir.array import Array, full
 from aclnn.ir.composites.blocks import MOST_BLOCKS
-from aclnn.ir.composites.convolution import MOST_UNROLLED_TAPS, unrolled_sum
-from aclnn.ir.composites.node import Composite, Kinds
+from aclnn.ir.composites.convolution import MOST_UNROLLED_TAPS, EitherConvolution, unrolled_sum
+from aclnn.ir.composites.node import Kinds
 from aclnn.ir.formulas import iota, where
 from aclnn.ir.graph import Affine, Op
 from aclnn.ir.structure import concatenate, matmul, scatter
@@ -25,16 +24,7 @@ Summing = Callable[[Array], Array]
 """From products with the axes (batch, group, channel, *taps, *space) to the result."""
 
 
-@dataclass(frozen=True, eq=False)
-class TransposedConvolution(Composite):
-    """Its result has the axes (batch, group, channel of the group, *lengths). Neither operand is empty."""
-
-    x: Array
-    weight: Array
-    groups: int
-    windows: tuple[Window, ...]
-    lengths: Shape
-
+class TransposedConvolution(EitherConvolution):
     def kinds(self) -> Kinds:
         return [(self.x.dtype, (self.x.shape[0], self.groups, self.weight.shape[1], *self.lengths))]
 
