@@ -95,8 +95,8 @@ are 161002. An option that a card may accept but that is not implemented here gi
 - **Contracts.** Each section says where its checks come from. *Replayed* means that the verdicts were compared with \
 those of upstream's own host code. The others follow upstream's documentation and source. Nothing has been compared \
 with a real card; see the [differences](differences.md).
-- **Steps and workspace.** Every operator reports the Contiguous and Cast of its inputs, its own steps, and the Cast and \
-ViewCopy of its results, with the workspace between them. A step's core is `UNKNOWN` where we do not have its rule.
+- **Steps and workspace.** Every operator reports the Contiguous and Cast of its inputs, its own steps, and the Cast \
+and ViewCopy of its results, with the workspace between them. A step's core is `UNKNOWN` where we do not have its rule.
 - **4-bit outputs.** As for Cast, a packed one must be contiguous or a transposition, or the status is 561103.
 - **Precision.** Arithmetic on FLOAT16 and BF16 is done in FLOAT, and rounded where one of CANN's kernels stores it.
 

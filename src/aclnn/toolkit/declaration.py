@@ -92,7 +92,7 @@ runtime_api = Api("acl/acl_rt.h", base_api.libraries)
 model_api = Api("acl/acl_mdl.h", base_api.libraries)
 compiler_api = Api("acl/acl_op_compiler.h", ("acl_op_compiler",))
 link_only_api = Api("acl/link_only.h", base_api.libraries)
-"""What a built client needs in order to load. These have only the parameters that we read, so no header includes them."""
+"""What a built client needs in order to load. Only the parameters that we read are declared, so acl.h leaves it out."""
 hccl_api = Api(link_only_api.header, ("hccl",))
 meta_api = Api("aclnn/acl_meta.h", ("nnopbase",))
 aclnn_api = Api("aclnn/aclnn_base.h", meta_api.libraries)

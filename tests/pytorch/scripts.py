@@ -1,0 +1,143 @@
+"""What a PyTorch user writes. Usage: aclnn exec -- python scripts.py NAME... The CPU gives the expected values."""
+
+import copy
+import io
+import sys
+import threading
+
+import torch
+import torch_npu  # noqa: F401
+from torch import nn
+from torch.testing import assert_close
+
+
+class Net(nn.Module):
+    def __init__(self, dropout=0.0):
+        super().__init__()
+        self.image = nn.Sequential(nn.Conv2d(3, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2))
+        self.words, self.norm, self.dropout = nn.Embedding(11, 16), nn.LayerNorm(16), nn.Dropout(dropout)
+        self.mix, self.head = nn.Linear(16, 48), nn.Linear(16, 4)
+
+    def forward(self, images, words):
+        x = self.norm(self.image(images).flatten(2).mT + self.words(words))
+        attended = nn.functional.scaled_dot_product_attention(*self.mix(x).unsqueeze(1).chunk(3, -1), is_causal=True)
+        return self.head(self.dropout(nn.functional.gelu(attended)).mean((1, 2)))
+
+
+def losses_of(model, device, steps, dtype=None, scaler=None):
+    generator = torch.Generator().manual_seed(1)
+    batch = torch.randn(8, 3, 8, 8, generator=generator), torch.randint(11, (8, 16), generator=generator)
+    batch, labels, losses = [x.to(device) for x in batch], (torch.arange(8) % 4).to(device), []
+    optimiser = torch.optim.AdamW(model.to(device).parameters(), 0.01)
+    for _ in range(steps):
+        optimiser.zero_grad()
+        with torch.autocast(device, dtype, enabled=bool(dtype)):
+            loss = nn.functional.cross_entropy(model(*batch), labels)
+        if scaler:
+            scaler.scale(loss).backward()
+            scaler.step(optimiser)
+            scaler.update()
+        else:
+            loss.backward()
+            optimiser.step()
+        losses.append(loss.item())
+    return torch.tensor(losses)
+
+
+def training():
+    torch.npu.conv.allow_hf32 = False
+    model = Net()
+    assert_close(losses_of(copy.deepcopy(model), "npu", 6), losses_of(model, "cpu", 6), rtol=1e-3, atol=0)
+
+
+def mixed_precision():
+    for dtype, scaler in ((torch.bfloat16, None), (torch.float16, torch.amp.GradScaler("npu"))):
+        losses = losses_of(Net(dropout=0.1), "npu", 30, dtype, scaler)
+        assert losses[-1] < losses[0] / 3, losses
+
+
+def queue():
+    """The main thread waits for torch_npu's own with the GIL held."""
+    x = torch.arange(6.0).npu()
+    for step in range(200):
+        y = (x + step) * x
+        assert torch.npu.current_stream().npu_stream
+    assert y.tolist() == [(n + 199.0) * n for n in range(6)]
+
+
+def devices():
+    facts = torch.npu.get_device_properties(1)
+    assert (torch.npu.device_count(), facts.name, facts.total_memory) == (3, "Ascend910B3", 64 << 30)
+    assert (facts.cube_core_num, facts.vector_core_num, facts.L2_cache_size) == (20, 40, 192 << 20)
+    with torch.npu.device(2):
+        assert (torch.ones(2, device="npu") * 3).to("npu:0").tolist() == [3, 3]
+
+
+def streams():
+    side, start, end = torch.npu.Stream(), torch.npu.Event(enable_timing=True), torch.npu.Event(enable_timing=True)
+    pinned = torch.arange(300_000.0).pin_memory()
+    start.record()
+    x = pinned.to("npu", non_blocking=True)
+    side.wait_stream(torch.npu.current_stream())
+    with torch.npu.stream(side):
+        y = x * 2
+        end.record()
+    end.wait()
+    assert pinned.is_pinned() and (y + 1).cpu().equal(pinned * 2 + 1) and start.elapsed_time(end) > 0
+
+
+def allocator():
+    for size in (5, 3_000_000, 40_000_000, 7):
+        assert torch.full((size,), 2, dtype=torch.int8, device="npu")[-1].item() == 2
+    assert torch.npu.max_memory_allocated() >= 40_000_000
+    torch.npu.empty_cache()
+    assert torch.npu.memory_reserved() < 40_000_000
+
+
+def seeds():
+    def draws(seed):
+        torch.manual_seed(seed)
+        return torch.cat([torch.randn(500, device="npu"), torch.randn(500, device="npu")]).cpu()
+
+    assert draws(3).equal(draws(3)) and not draws(3).equal(draws(4)) and draws(3).unique().numel() > 990
+    assert abs(draws(3).mean()) < 0.15 and abs(draws(3).std() - 1) < 0.1
+
+
+def saving():
+    model, file = nn.Linear(3, 2).npu(), io.BytesIO()
+    torch.save(model.state_dict(), file)
+    file.seek(0)
+    weight = torch.load(file)["weight"]
+    assert weight.device.type == "npu" and weight.cpu().equal(model.weight.cpu())
+
+
+def workers():
+    total = torch.zeros((), device="npu")
+    for batch in torch.utils.data.DataLoader(torch.arange(20.0), batch_size=4, num_workers=2, pin_memory=True):
+        total += batch.npu(non_blocking=True).sum()
+    thread = threading.Thread(target=lambda: total.add_(10))
+    thread.start()
+    thread.join()
+    assert total.item() == 200
+
+
+def refusals():
+    x = torch.ones(2, 2, dtype=torch.int32).npu()
+    for work, words in ((lambda: x @ x, "DT_INT32; Ascend910B3 takes"), (with_jit, "single-operator path")):
+        try:
+            work().cpu()
+        except RuntimeError as error:
+            assert words in str(error) and "has no context" not in str(error), error
+        else:
+            raise AssertionError(f"no error that says {words}")
+
+
+def with_jit():
+    torch.npu.set_compile_mode(jit_compile=True)
+    return torch.ones(3).npu().exp()
+
+
+for name in sys.argv[1:]:
+    torch.manual_seed(0)
+    globals()[name]()
+    print(name, flush=True)

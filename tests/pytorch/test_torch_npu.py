@@ -1,0 +1,53 @@
+"""The unmodified torch_npu wheel under `aclnn exec`. `pip install ".[torch]"` brings it."""
+
+import importlib.util
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from harness import python
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch_npu"), reason="torch_npu is not installed")
+SCRIPTS = Path(__file__).parent / "scripts.py"
+
+
+def run(names, *options, **environment):
+    command = "-m", "aclnn", "exec", "--soc", "910b", *options, "--", sys.executable, SCRIPTS, *names.split()
+    done = python(*command, OMP_NUM_THREADS=1, **environment)
+    assert (done.returncode, done.stdout.split()) == (0, names.split()), done.stderr
+    assert "sanitizer" not in done.stderr
+
+
+def test_training_and_the_runtime_by_default():
+    run("training mixed_precision queue devices streams allocator seeds saving workers", "--devices", "3")
+
+
+def test_with_both_phases_on_the_queue_and_expandable_segments():
+    run("training queue streams allocator", TASK_QUEUE_ENABLE=2, PYTORCH_NPU_ALLOC_CONF="expandable_segments:True")
+
+
+def test_without_the_queue_a_refusal_is_raised_at_once():
+    run("queue streams refusals", TASK_QUEUE_ENABLE=0)
+
+
+def test_blocking_launches_and_a_trace(tmp_path):
+    run("queue", "--trace", tmp_path / "calls.jsonl", ASCEND_LAUNCH_BLOCKING=1)
+    names = [json.loads(line)["op"] for line in (tmp_path / "calls.jsonl").read_text().splitlines()]
+    assert (names.count("Adds"), names.count("Mul")) == (200, 200)
+
+
+def test_torch_alone_still_imports_and_loads_the_wheel_again_under_exec(monkeypatch):
+    monkeypatch.delenv("TORCH_DEVICE_BACKEND_AUTOLOAD", raising=False)
+    inner = [
+        sys.executable,
+        "-m",
+        "aclnn",
+        "exec",
+        "--",
+        sys.executable,
+        "-c",
+        "import torch; print(torch.ones(1).npu())",
+    ]
+    done = python("-c", f"import subprocess, torch; print(hasattr(torch, 'npu'), flush=True); subprocess.run({inner})")
+    assert done.stdout == "False\ntensor([1.], device='npu:0')\n", done.stderr

@@ -1,0 +1,133 @@
+"""Runs real models through torch_npu beside the CPU. Usage: aclnn exec -- python tools/torch_models.py [NAME...]"""
+
+import copy
+import statistics
+import sys
+import time
+from functools import partial
+
+import torch
+import torch_npu  # noqa: F401
+import transformers
+
+TOKENS, STEPS = 32, 20
+PROMPT = "translate English to German: The history of the printing press begins with"
+TOLERANCE = 1e-3  # of the largest output, or of the loss
+
+
+def timed(work):
+    start = time.perf_counter()
+    result = work()
+    torch.npu.synchronize()
+    return result, time.perf_counter() - start
+
+
+def generation(name, kind):
+    inputs, model = transformers.AutoTokenizer.from_pretrained(name)(PROMPT, return_tensors="pt"), load(kind, name)
+    tokens, seconds = {}, {}
+    for device in ("cpu", "npu", "cpu", "npu"):  # the second time is warm
+        options = {"max_new_tokens": TOKENS, "min_new_tokens": TOKENS, "do_sample": False}
+        made, seconds[device] = timed(partial(model.to(device).generate, **inputs.to(device), **options))
+        tokens[device] = made.tolist()
+    return tokens["npu"] == tokens["cpu"], f"{TOKENS} greedy tokens; {ratio(seconds)}"
+
+
+def inference(name, **inputs):
+    model, outputs, seconds = load(transformers.AutoModel, name), {}, {}
+    for device in ("cpu", "npu", "cpu", "npu"):
+        with torch.no_grad():
+            result, seconds[device] = timed(partial(model.to(device), **moved(inputs, device)))
+        outputs[device] = result.last_hidden_state.cpu()
+    error = float((outputs["npu"] - outputs["cpu"]).abs().max() / outputs["cpu"].abs().max())
+    return error < TOLERANCE, f"largest error {error:.1e} of the largest output; {ratio(seconds)}"
+
+
+def training(make, optimiser, **inputs):
+    """With dropout off it must follow the CPU's losses. With it on, and in BF16, it must learn."""
+    model, losses, seconds = make(0.0), {}, {}
+    for device in ("cpu", "npu"):
+        losses[device], seconds[device] = train(copy.deepcopy(model).to(device), optimiser, moved(inputs, device))
+    error = max(abs(a - b) for a, b in zip(*losses.values(), strict=True)) / losses["cpu"][0]
+    mixed, _ = train(make(0.1).to("npu"), optimiser, moved(inputs, "npu"), in_bf16=True)
+    curves = f"loss {losses['npu'][0]:.3f} to {losses['npu'][-1]:.3f}, in BF16 {mixed[0]:.3f} to {mixed[-1]:.3f}"
+    return error < TOLERANCE and mixed[-1] < mixed[0] / 2, f"{curves}; largest gap {error:.1e}; {ratio(seconds)}"
+
+
+def train(model, optimiser, inputs, *, in_bf16=False):
+    optimiser = optimiser(model.train().parameters())
+
+    def step():
+        optimiser.zero_grad()
+        with torch.autocast("npu", torch.bfloat16, enabled=in_bf16):
+            loss = model(**inputs).loss
+        loss.backward()
+        optimiser.step()
+        return loss.item()
+
+    losses, seconds = zip(*(timed(step) for _ in range(STEPS)), strict=True)
+    return losses, statistics.median(seconds)
+
+
+def load(kind, name, **options):
+    return kind.from_pretrained(name, dtype=torch.float32, **options)
+
+
+def moved(inputs, device):
+    return {name: tensor.to(device) for name, tensor in inputs.items()}
+
+
+def ratio(seconds):
+    return f"{seconds['npu'] / seconds['cpu']:.2f}x the CPU's time ({seconds['npu']:.3f} s)"
+
+
+def distilbert(dropout):
+    rates = dict.fromkeys(("dropout", "attention_dropout", "seq_classif_dropout"), dropout)
+    return load(transformers.AutoModelForSequenceClassification, "distilbert/distilbert-base-uncased", **rates)
+
+
+def resnet18(dropout):
+    sizes = {"depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512], "layer_type": "basic", "num_labels": 10}
+    return transformers.ResNetForImageClassification(transformers.ResNetConfig(**sizes))
+
+
+def words(*shape):
+    return torch.randint(1000, 20000, shape)
+
+
+MODELS = {
+    "distilgpt2": lambda: generation("distilbert/distilgpt2", transformers.AutoModelForCausalLM),
+    "smollm2": lambda: generation("HuggingFaceTB/SmolLM2-135M-Instruct", transformers.AutoModelForCausalLM),
+    "t5-small": lambda: generation("google-t5/t5-small", transformers.AutoModelForSeq2SeqLM),
+    "bert": lambda: inference("google-bert/bert-base-uncased", input_ids=words(2, 64)),
+    "vit": lambda: inference("google/vit-base-patch16-224", pixel_values=torch.randn(1, 3, 224, 224)),
+    "resnet-50": lambda: inference("microsoft/resnet-50", pixel_values=torch.randn(1, 3, 224, 224)),
+    "whisper-tiny": lambda: inference(
+        "openai/whisper-tiny", input_features=torch.randn(1, 80, 3000), decoder_input_ids=words(1, 8)
+    ),
+    "distilbert-adamw": lambda: training(
+        distilbert, partial(torch.optim.AdamW, lr=2e-5), input_ids=words(8, 32), labels=torch.arange(8) % 2
+    ),
+    "resnet-18-sgd": lambda: training(
+        resnet18,
+        partial(torch.optim.SGD, lr=1e-3, momentum=0.9),
+        pixel_values=torch.randn(8, 3, 64, 64),
+        labels=torch.arange(8),
+    ),
+}
+
+
+def main():
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    torch.npu.conv.allow_hf32 = torch.npu.matmul.allow_hf32 = False
+    verdicts = []
+    for name in sys.argv[1:] or MODELS:
+        torch.manual_seed(0)
+        agrees, account = MODELS[name]()
+        verdicts.append(agrees)
+        print(f"{name}: {'agrees' if agrees else 'DIFFERS'}: {account}", flush=True)
+    return int(not all(verdicts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
