@@ -103,8 +103,8 @@ and ViewCopy of its results, with the workspace between them. A step's core is `
 ## How dtypes are listed
 
 A list starts with what every chip takes, and then adds what only some do. The chips are the 310B, 310P, 910A, A2, A3 \
-and 950, in that order. A parameter without a list is held only to the other arguments, as an output is to the result's \
-dtype. A chip may refuse a combination of listed dtypes; `aclnn explain` checks a whole call.
+and 950, in that order. A parameter without a list is held only to the other arguments, as an output is to the \
+result's dtype. A chip may refuse a combination of listed dtypes; `aclnn explain` checks a whole call.
 
 | Shorthand | Dtypes |
 |---|---|

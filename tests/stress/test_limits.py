@@ -79,8 +79,8 @@ def test_an_integer_too_long_to_print(name, argument):
     [
         ("Neg", [ones(2**30, 2**30)], "a FLOAT result"),
         ("Arange", [0, 2**59, 1], "a INT64 result"),
-        ("Topk", [ones(2**56), 1, 0, True, True], "intermediate results"),
-        ("Topk", [ones(2**60), 1, 0, True, True], "intermediate results"),  # beyond 63 bits
+        ("Median", [ones(2**56)], "intermediate results"),
+        ("Median", [ones(2**60)], "intermediate results"),  # beyond 63 bits
         ("Mm", [ones(64, 2**54), ones(2**54, 64), 0], "intermediate results"),
     ],
     ids=range(5),
