@@ -89,7 +89,7 @@ class Interpreter:
         return np.full(node.shape, node.value)
 
     def _number(self, node):
-        return np.full(node.shape, np.frombuffer(node.bits.to_bytes(8, "little"), numpy_type(node))[0])
+        return np.full(node.shape, np.frombuffer(node.bits.to_bytes(8, "little", signed=True), numpy_type(node))[0])
 
     def _iota(self, node):
         return np.indices(node.shape)[node.axis]

@@ -26,7 +26,7 @@ from aclnn.ops.registry import find_operator
 from aclnn.plans import plan as plans
 from aclnn.plans import planning
 from aclnn.plans.cache import Cache
-from aclnn.plans.templates import is_alike
+from aclnn.plans.templates import Templates, is_alike
 
 
 @pytest.fixture(autouse=True)
@@ -110,6 +110,60 @@ def test_a_new_scalar(planned, dtype):
         expected = (x.astype(np.float32) * np.float32(step / 7)).astype(dtype)
         assert aclnn.call("Muls", x, step / 7).tobytes() == expected.tobytes()
     assert len(planned) < 20
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64, np.int32, np.int64])
+def test_a_new_scalar_of_numpys(monkeypatch, kind):
+    scalars, x = [], np.arange(5, dtype=np.float32)
+    monkeypatch.setattr(eager, "plan_call", lambda *call: pytest.fail() if scalars[20:] else planning.plan_call(*call))
+    planning.observers.append(lambda operator, chip, arguments, plan: scalars.append(arguments[1]))
+    try:
+        for step in range(2, 60):
+            assert aclnn.call("Muls", x, kind(step)).tolist() == (x * step).tolist()
+    finally:
+        planning.observers.pop()
+    assert [(x.dtype.numpy_name, x.value) for x in scalars] == [(kind.__name__, step) for step in range(2, 60)]
+
+
+def test_families_that_take_turns_are_found_without_a_search(monkeypatch):
+    templates = Templates(lambda key: key[2] + len(key[1]), 1 << 20)
+    for number in range(20):
+        if number == 10:
+            monkeypatch.setattr(templates, "_families", None)
+        for name in ("a" * length for length in range(12)):
+            if (found := templates.find(("turns", name, number))) is None:
+                templates.learn(("turns", name, number), lambda n=number, name=name: n + len(name))
+            assert found == number + len(name) or number < 4
+
+
+def test_a_power_keeps_its_type():
+    templates = Templates(lambda key: isinstance(2 ** key[1], int), 1 << 20)
+    for exponent in range(5):
+        templates.learn(("power", exponent), lambda: True)
+    assert templates.find(("power", 9)) is True and templates.find(("power", -1)) is None
+
+
+def test_a_pinned_nan_keeps_its_sign():
+    templates = Templates(lambda key: math.copysign(1, key[1]), 1 << 20)
+    for _ in range(5):
+        templates.learn(("sign", math.nan), lambda: 1.0)
+    assert templates.find(("sign", math.nan)) == 1 and templates.find(("sign", -math.nan)) is None
+
+
+def test_templates_that_seldom_hit_are_seldom_made():
+    made = []
+    templates = Templates(lambda key: made.append(1) or int(key[1] // 4), 1 << 20)
+    for size in range(1000):
+        if templates.find(("pinned", size)) is None:
+            templates.learn(("pinned", size), lambda size=size: size // 4)
+    assert 0 < len(made) < 20
+
+
+def test_what_a_template_holds_is_counted():
+    templates = Templates(lambda key: (key[1], bytes(1 << 20)), 1 << 20)
+    for size in range(9):
+        templates.learn(("heavy", size), lambda size=size: (size, bytes(1 << 20)))
+    assert templates.find(("heavy", 99)) is None
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy], ids=["numpy", "torch"])

@@ -12,7 +12,7 @@ import numpy as np
 from aclnn.core.dtypes import DType, Kind, as_dtype, dtypes, log_name, numpy_dtype
 from aclnn.core.formats import BinaryFormat
 from aclnn.core.status import invalid, shown
-from aclnn.core.symbolic.symbols import opaque, opaque_call, type_of
+from aclnn.core.symbolic.symbols import argument_behind, opaque, opaque_call, type_of
 
 NO_SCALAR = dtypes("STRING INT4 UINT1 COMPLEX32 DT_UNDEFINED")
 _LETTERS = {DType.DOUBLE: "d", DType.FLOAT: "f", DType.FLOAT16: "e", DType.BOOL: "?"} | {
@@ -21,6 +21,7 @@ _LETTERS = {DType.DOUBLE: "d", DType.FLOAT: "f", DType.FLOAT16: "e", DType.BOOL:
     for place, letter in enumerate(letters)
 }
 _pack_double, _pack_int64 = struct.Struct("<d").pack, struct.Struct("<q").pack
+_EXACT_PACKERS = {DType.DOUBLE: _pack_double, DType.INT64: _pack_int64}
 
 
 class Scalar(NamedTuple):
@@ -32,6 +33,8 @@ class Scalar(NamedTuple):
     @property
     def value(self) -> Any:
         """A Python bool, int, float or complex."""
+        if (pack := _EXACT_PACKERS.get(self.dtype)) and (number := argument_behind(self.content, pack)) is not None:
+            return number
         return opaque_call(_decoder(self.dtype), self.content)
 
 

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from aclnn.core.dtypes import DType, as_dtype
+from aclnn.core.scalar import make_scalar
 from aclnn.core.spec import Format, Shape, Spec, raw_spec, require_addressable
 from aclnn.core.tensor import Tensor, make_tensor
 from aclnn.functions.binding import with_format_of_image
 from aclnn.functions.exchange import is_torch
 from aclnn.functions.gpu_arrays import is_cupy
 from aclnn.functions.results import Library, numpy_address
+from aclnn.ops.kinds import Item
 from aclnn.ops.signature import Param
 
 Glance = tuple[Any, Any]
@@ -56,16 +58,23 @@ def _glance_at_sequence(items: Sequence[Any], addresses: list[int]) -> Glance:
     return list, tuple([glance(x, addresses) if (glance := GLANCES[type(x)]) else (type(x), x) for x in items])
 
 
-def _glance_at_float(number: Any, addresses: list[int]) -> Glance:
-    return type(number) if number else repr(number), number  # 0.0 equals -0.0
+def _glance_at_float(number: float, addresses: list[int]) -> Glance:
+    return float if number else repr(number), number  # 0.0 equals -0.0
+
+
+def _glance_at_numpy_float(number: Any, addresses: list[int]) -> Glance:
+    """Python's number stands for it, since a template takes no other."""
+    return (type(number), float(number)) if number else (f"{number.dtype.char}{float(number)}", number)
 
 
 GLANCES: dict[type, Callable[[Any, list[int]], Glance] | None] = {
     np.ndarray: _glance_at_numpy,
     Tensor: _glance_at_tensor,
     **dict.fromkeys((list, tuple), _glance_at_sequence),
-    **dict.fromkeys((float, np.float32, np.float64), _glance_at_float),
-    **dict.fromkeys((DType, str, int, bool, type, type(None), np.int32, np.int64)),
+    float: _glance_at_float,
+    **dict.fromkeys((np.float32, np.float64), _glance_at_numpy_float),
+    **dict.fromkeys((np.int32, np.int64), lambda number, addresses: (type(number), int(number))),
+    **dict.fromkeys((DType, str, int, bool, type, type(None))),
 }
 """By exact type, since a subclass may behave differently. Each adds the address of every first element. None marks
 values that stand for themselves, with their type as the tag."""
@@ -104,6 +113,8 @@ def stand_in(param: Param, tag: Any, layout: Any) -> Any:
         if not tag.isnative or any(stride % tag.itemsize for stride in strides):
             raise LookupError
         spec = _plain_spec(as_dtype(tag), shape, tuple(stride // tag.itemsize for stride in strides))
+    elif tag in (np.float32, np.int32) and param.kind.item is Item.SCALAR:
+        return make_scalar(layout, as_dtype(tag))
     elif isinstance(tag, type | str):
         return layout
     else:

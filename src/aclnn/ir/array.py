@@ -10,7 +10,7 @@ from typing import Union
 
 from aclnn.core.dtypes import COMPLEX_PART, DType, Kind
 from aclnn.core.spec import Shape, broadcast_shapes, resized
-from aclnn.core.symbolic.symbols import opaque_call
+from aclnn.core.symbolic.symbols import opaque
 from aclnn.ir import graph, views
 from aclnn.ir.graph import Affine, Op
 
@@ -50,15 +50,19 @@ def full(shape: Shape, value: complex, dtype: DType) -> "Array":
 def _bits_of(value: complex, dtype: DType) -> int:
     if dtype is DType.BOOL:
         return int(value != 0)
-    bits: int = opaque_call(_word, value.real, dtype.bits if dtype.kind is Kind.FLOAT else -dtype.bits)
-    return bits
+    if dtype.kind is Kind.FLOAT:
+        return _float_bits(value.real, c_float if dtype.bits == 32 else c_double)
+    return _low_bits(value.real, 1 << dtype.bits - 1)
 
 
-def _word(real: float, bits: int) -> int:
-    """Of a float of that many bits, or of an integer where `bits` is negative."""
-    if bits < 0:
-        return int(real) % (1 << -bits) if math.isfinite(real) else 0
-    return int.from_bytes(c_float(real) if bits == 32 else c_double(real), "little")
+@opaque
+def _float_bits(real: float, c_type: type[c_float | c_double]) -> int:
+    return int.from_bytes(c_type(real), "little", signed=True)
+
+
+@opaque
+def _low_bits(real: float, sign_bit: int) -> int:
+    return (int(real) + sign_bit) % (2 * sign_bit) - sign_bit if math.isfinite(real) else 0
 
 
 def _forward(op: Op) -> Callable[["Array", ArrayOrNumber], "Array"]:

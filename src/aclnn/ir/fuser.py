@@ -65,7 +65,7 @@ class Fuser:
         return tuple(self._accesses), tuple(self._scalars)
 
     def scalar(self, word: int) -> int:
-        self._scalars.append((word + 2**63) % 2**64 - 2**63)
+        self._scalars.append(word)
         return len(self._scalars) - 1
 
     def element(self, node: graph.Strided, index: Index, *, writes: bool = False, picked: int | None = None) -> Element:

@@ -36,9 +36,12 @@ class Cache(dict[Hashable, T]):
         """True now and then. What is cheap to make is kept only then, so that mostly what comes again is kept."""
         return self._chance() < 1 / 32
 
+    def has_room_for(self, size: int) -> bool:
+        return size <= self.most_bytes // 8
+
     def keep(self, key: Hashable, value: T, size: int) -> None:
         """Keeping a key again adds to its size. A call never waits here: if another is at work, nothing is kept."""
-        if size > self.most_bytes // 8 or self._lock.locked():
+        if not self.has_room_for(size) or self._lock.locked():
             return
         with self._lock:
             charges = self._charges
@@ -54,7 +57,9 @@ class Cache(dict[Hashable, T]):
 
 
 def bytes_in(tree: Any) -> int:
-    """Roughly what nested tuples of numbers and bytes hold on to. Anything else counts as shared."""
+    """Roughly what nested tuples and dictionaries of numbers and bytes hold on to. Anything else counts as shared."""
+    if isinstance(tree, dict):
+        return bytes_in(tuple(tree.values()))
     if isinstance(tree, tuple):
         if len(tree) > 8 and type(tree[0]) is type(tree[-1]) in (int, float, bool):
             return 64 + 40 * len(tree)

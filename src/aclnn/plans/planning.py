@@ -80,7 +80,7 @@ def _note_compiled(plan: Plan) -> None:
 
 on_compile.append(_note_compiled)
 _plans: Cache[Plan] = Cache(96 << 20)
-_templates: Templates[dict[str, Any]] = Templates(lambda key: _fields(Plan(*key[:3])), 16 << 20)
+_templates: Templates[dict[str, Any]] = Templates(lambda key: _fields(Plan(*key[:3])), 32 << 20)
 
 
 def _shortened(reason: str) -> str:

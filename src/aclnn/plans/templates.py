@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from weakref import ref
 
 from aclnn.core.undisturbed import undisturbed
 from aclnn.plans.cache import Cache, bytes_in
@@ -21,47 +22,67 @@ Key = tuple[Any, ...]
 """Nested tuples, with the operator first."""
 
 _NUMBERS = (int, float, bytes)
-_FIRST_PATIENCE = 3  # misses before a template, which costs about as much as ten
+_FIRST_PATIENCE = 3  # misses before a template
+_PRICE = 10  # of a template, in misses
 _LONGEST_ARRAY = 256  # a longer one is part of the family
 _MOST_SYMBOLS = 4096
 _MOST_TEMPLATES = 24
-_MOST_RECENT = 4
+_MOST_FOLLOWERS = 4
 _BYTES_PER_CHARACTER = 8  # of a formula's source
 
 _tracing = threading.Lock()  # symbols of two open tapes must never meet
 os.register_at_fork(after_in_child=_tracing._at_fork_reinit)  # type: ignore[attr-defined]
 
 
-class _Family:
+class _Account:
+    """The hits of a family's templates that have not yet paid for one."""
+
+    hits = 0
+
+
+@dataclasses.dataclass(eq=False)
+class _Template(Generic[T]):
+    formula: Callable[[Key], T | None]
+    account: _Account
+    # Those that answered its operator next. Programs go round in loops, so these are tried before any search.
+    followers: "tuple[ref[_Template[T]], ...]" = ()
+
+
+class _Family(Generic[T]):
     def __init__(self, numbers: list[Any]) -> None:
         self.first = numbers
         self.changing: set[int] = set()
-        self.templates: list[Formula] = []
-        self.misses, self.patience = 0, _FIRST_PATIENCE
-        self.is_newest_unused = False
+        self.templates: list[_Template[T]] = []
+        self.misses, self.patience, self.account = 0, _FIRST_PATIENCE, _Account()
+
+    def pay_for_template(self) -> None:
+        """Where numbers are pinned, templates seldom hit. Each that is not paid for doubles the wait for the next."""
+        hits = min(self.account.hits, _MOST_TEMPLATES * _PRICE)
+        self.patience = _FIRST_PATIENCE if hits >= _PRICE else 2 * self.patience
+        self.misses, self.account.hits = 0, max(hits - _PRICE, 0)
 
 
 class Templates(Generic[T]):
     def __init__(self, make: Callable[[Key], T], most_bytes: int) -> None:
         """`make` must be a pure function of the key. It is given symbols, and may raise anything."""
         self._make = make
-        self._families: Cache[_Family] = Cache(most_bytes)
-        self._recent: dict[Hashable, tuple[Formula, ...]] = {}  # by operator: these are tried before any search
+        self._families: Cache[_Family[T]] = Cache(most_bytes)
+        self._latest: dict[Hashable, _Template[T]] = {}  # by operator
 
     def find(self, key: Key) -> T | None:
-        recent = self._recent.get(key[0], ())
-        for template in recent:
-            made: T | None = template(key)
-            if made is not None:
+        latest = self._latest.get(key[0])
+        for follower in latest.followers if latest else ():
+            if (template := follower()) and (made := template.formula(key)) is not None:
+                template.account.hits += 1
+                self._latest[key[0]] = template
                 return made
         family = self._families.get(_outline(key, []))
-        if family is None:
-            return None
-        for template in family.templates:
-            made = None if template in recent else template(key)
-            if made is not None:
-                family.is_newest_unused &= template is not family.templates[0]
-                self._recent[key[0]] = (template, *recent[: _MOST_RECENT - 1])
+        for template in family.templates if family else ():
+            if (made := template.formula(key)) is not None:
+                template.account.hits += 1
+                self._latest[key[0]] = template
+                if latest:
+                    latest.followers = (ref(template), *latest.followers[: _MOST_FOLLOWERS - 1])
                 return made
         return None
 
@@ -71,19 +92,17 @@ class Templates(Generic[T]):
         outline = _outline(key, numbers)
         family = self._families.get(outline)
         if family is None:
-            return self._families.keep(outline, _Family(numbers), 2 * bytes_in(key) + 512)
+            return self._families.keep(outline, _Family(numbers), bytes_in(key) + 16 * len(numbers) + 512)
         family.changing |= {place for place, first in enumerate(family.first) if first != numbers[place]}
         family.misses += 1
         if family.misses < family.patience or not 0 < len(family.changing) <= _MOST_SYMBOLS or _tracing.locked():
             return None
-        # Where numbers are pinned, templates never hit. Each such waste doubles the wait for the next.
-        family.patience = 2 * family.patience if family.is_newest_unused else _FIRST_PATIENCE
-        family.misses, family.is_newest_unused = 0, True
+        family.pay_for_template()
         with _tracing:
             template = self._template(key, frozenset(family.changing), made)
-        if template:
-            family.templates = [template, *family.templates[: _MOST_TEMPLATES - 1]]
-            self._families.keep(outline, family, _BYTES_PER_CHARACTER * len(vars(template)["source"]))
+        if template and self._families.has_room_for(size := _bytes_held_by(template) + bytes_in(outline)):
+            family.templates = [_Template(template, family.account), *family.templates[: _MOST_TEMPLATES - 1]]
+            self._families.keep(outline, family, size)
         return None
 
     @property
@@ -91,14 +110,14 @@ class Templates(Generic[T]):
         return _tracing.locked()
 
     def forget(self, operator: object) -> None:
-        self._recent.pop(operator, None)
+        self._latest.pop(operator, None)
         for outline, family in list(self._families.items()):
             if isinstance(outline, tuple) and outline[0] is operator:
                 family.templates = []
 
     def clear(self) -> None:
         self._families.clear()
-        self._recent.clear()
+        self._latest.clear()
 
     def _template(self, key: Key, changing: frozenset[int], made: Callable[[], T]) -> "Formula | None":
         with undisturbed():
@@ -114,6 +133,12 @@ class Templates(Generic[T]):
             return None
         finally:
             tape.close()
+
+
+def _bytes_held_by(template: "Formula") -> int:
+    """Its code and its constants. Equal ones of two templates are not shared."""
+    constants = (value for name, value in template.__globals__.items() if name != "__builtins__")
+    return _BYTES_PER_CHARACTER * len(vars(template)["source"]) + sum(map(bytes_in, constants))
 
 
 def _has_numbers(tree: Any) -> bool:

@@ -1,6 +1,7 @@
 """Writes a tape as a Python function: from a key to the result, or to None where a guard fails."""
 
 import dataclasses
+import struct
 from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any
@@ -40,7 +41,7 @@ def symbols_in(tree: Any) -> Iterator[Symbol]:
 class _Writer:
     def __init__(self, tape: Tape) -> None:
         self.lines: list[str] = []
-        self.names: dict[str, Any] = {"new": tuple.__new__}
+        self.names: dict[str, Any] = {"new": tuple.__new__, "bits": _bits}
         self._tape = tape
         self._written: dict[Any, str] = {}  # entries by their numbers, polynomials, and expressions by their text
         self._constants: dict[int, str] = {}
@@ -78,8 +79,10 @@ class _Writer:
                 name = self._entry(number)
                 if type(value) is bool:
                     self.refuse_if(f"not {name}" if value else name)
-                else:  # as text, 0.0 is not -0.0, and NaN is NaN
-                    self.refuse_if(f"repr({name}) != {self.constant(repr(value))}")
+                elif type(value) in (float, complex):
+                    self.refuse_if(f"bits({name}) != {self.constant(_bits(value))}")
+                else:
+                    self.refuse_if(f"{name} != {self.constant(value)}")
             elif function and not _cannot_fail(tape, number):
                 self._entry(number)
             for base in by_last_entry.get(number, ()):
@@ -154,6 +157,11 @@ class _Writer:
             terms.append(" * ".join(factors + [str(coefficient)] * (coefficient != 1 or not factors)))
         text = " + ".join(terms)
         return text if text.isidentifier() else self._named(text)
+
+
+def _bits(number: complex) -> bytes:
+    """They tell 0.0 from -0.0, and a NaN from all but itself."""
+    return struct.pack("2d", number.real, number.imag)
 
 
 def _cannot_fail(tape: Tape, number: int) -> bool:

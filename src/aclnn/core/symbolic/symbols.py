@@ -142,6 +142,14 @@ def opaque_call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
+def argument_behind(value: Any, function: Callable[[Any], Any]) -> Any:
+    """What `function` was given, if `value` is a symbol for its result. Else None."""
+    if type(value) is not Symbol or not value.tape.is_open or value.polynomial:
+        return None
+    maker, arguments, _ = value.tape.entries[value.entry]
+    return arguments[0] if maker is function else None
+
+
 def type_of(value: Any) -> type:
     """`type`, which sees through a symbol."""
     return type(value.value) if type(value) is Symbol else type(value)

@@ -71,6 +71,8 @@ class Tape:
         key = function, *map(_identity, arguments)
         if key not in self._results:
             self._results[key] = self._enter(function, arguments, _evaluated(function, arguments))
+            if function is operator.pow:  # 2 ** -1 is no integer, and (-1.0) ** 0.5 no float
+                self.call(type, (self._results[key],))
         return self._results[key]
 
     def pin(self, symbol: Symbol) -> None:
