@@ -11,6 +11,7 @@ from oracle import A950, BEFORE_A2, FP8, NAMES, NIBBLES, NUMPY, PART
 from tables import SWEPT, T
 
 import aclnn
+from aclnn.core.chips import current_chip
 from aclnn.functions.binding import bind, specs_of
 from aclnn.ops.registry import find_operator
 from aclnn.plans.operands import with_results
@@ -59,7 +60,7 @@ def output_specs(name, inputs):
     """What `aclnn.call` would allocate."""
     operator = find_operator(name)
     specs = specs_of(operator.inputs, bind(operator, operator.inputs, inputs, may_copy=False))
-    whole = dict(zip(operator.params, with_results(operator, specs), strict=True))
+    whole = dict(zip(operator.params, with_results(operator, current_chip(), specs), strict=True))
     return [whole[param] for param in operator.outputs]
 
 

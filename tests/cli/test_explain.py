@@ -54,6 +54,13 @@ def test_an_accepted_call_shows_what_the_executor_has(cli):
         assert part in out
 
 
+def test_outputs_that_are_left_out_suit_each_chip(cli):
+    call = "CtcLoss float[4,1,3] int64[2] [4] [2]"
+    chips = json.loads(cli(f"explain {call} --soc A2,950 --json").out)["chips"]
+    assert [verdict["status"] for verdict in chips.values()] == [0, 0]
+    assert "[1,1,8]" in cli("run CtcLoss [[[-1,-2]]]:float [1]:int64 [1] [1] --soc A2").out
+
+
 def test_a_refusal_says_why_and_who_accepts(cli):
     code, out, _ = cli("explain Cast bf16[2] float --soc 310p")
     assert code == 1

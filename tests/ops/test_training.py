@@ -36,12 +36,33 @@ def test_a_target_beyond_the_classes_faults():
         aclnn.call("NLLLoss", normal(2, 3), np.array([-100, 3]), normal(3))
 
 
-def test_a_target_between_the_classes_and_the_ignored_one_gives_nan():
-    x, target, weight, one = normal(2, 3), np.array([1, -1]), np.ones(3, np.float32), np.ones((), np.float32)
-    losses, _ = aclnn.call("NLLLoss", x, target, weight, 0)
-    np.testing.assert_array_equal(losses, [-x[0, 1], np.nan])
-    grad = aclnn.call("NLLLossBackward", one, x, target, weight, 2, -100, one)
-    np.testing.assert_array_equal(grad, [[0, -1, 0], [np.nan, 0, 0]])
+@pytest.mark.parametrize(
+    ("dtype", "ignored", "bad"),
+    [("int64", -100, -1), ("int32", 255, 7), ("int32", 2**32 + 7, 7), ("uint8", 255, 200), ("uint8", -100, 156)],
+)
+def test_no_value_but_the_ignored_one_may_lie_outside_the_classes(dtype, ignored, bad):
+    x, weight, one = normal(2, 3), np.ones(3, np.float32), np.ones((), np.float32)
+    target, fault = np.array([1, bad], dtype), rf"target\[1\] is {bad}, .*\[0, 3\).* ignored value {ignored}"
+    with pytest.raises(aclnn.AclnnError, match=fault):
+        aclnn.call("NLLLoss", x, target, weight, 0, ignored)
+    with pytest.raises(aclnn.AclnnError, match=fault):
+        aclnn.call("NLLLossBackward", one, x, target, weight, 2, ignored, one)
+    losses, _ = aclnn.call("NLLLoss", x, target, weight, 0, bad)
+    assert losses.tolist() == [-x[0, 1], 0]
+    assert aclnn.call("NLLLossBackward", one, x, target, weight, 2, bad, one).tolist() == [[0, -1, 0], [0, 0, 0]]
+
+
+def test_a_uint8_target_may_name_a_class_beyond_127():
+    x = normal(2, 300)
+    losses, _ = aclnn.call("NLLLoss", x, np.uint8([200, 255]), np.ones(300, np.float32), 0)
+    assert losses.tolist() == [-x[0, 200], -x[1, 255]]
+
+
+@pytest.mark.parametrize(("chip", "channels"), [(A2, 3), (A950, 5)])
+def test_batch_norms_statistics_follow_the_chips_channel_axis(chip, channels):
+    x = aclnn.Tensor.from_buffer(normal(2, 3, 4, 5), "FLOAT", [2, 3, 4, 5], format="NHWC")
+    with aclnn.soc(chip):
+        assert aclnn.call("BatchNorm", x, None, None, None, None, True)[-1].shape == (channels,)
 
 
 @pytest.mark.parametrize("chip", [A2, A950])

@@ -20,7 +20,7 @@ from aclnn.cli.call_syntax import parse_arguments, spell_call
 from aclnn.cli.errors import InputError
 from aclnn.cli.main import execute
 from aclnn.cli.verdicts import judge
-from aclnn.core.chips import find_chip
+from aclnn.core.chips import DEFAULT_CHIP, find_chip
 from aclnn.functions.binding import bind, specs_of
 from aclnn.observers.trace_format import Call, TraceError, compact_json, encode_call
 from aclnn.observers.trace_reader import TraceReader
@@ -68,7 +68,7 @@ def read_trace(text):
 
 def read_words(name, words):
     operator = find_operator(name)
-    return Call(operator, tuple(specs_of(operator.params, parse_arguments(operator, words)[0])))
+    return Call(operator, tuple(specs_of(operator.params, parse_arguments(operator, DEFAULT_CHIP, words)[0])))
 
 
 def spelled(call):

@@ -4,7 +4,7 @@ Every value is an integer vector that holds its dtype's bits: a byte for BOOL an
 of a complex number in one lane. LLVM removes the casts to and from float types.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from aclnn.backends import floats
 from aclnn.backends.builder import Function, Type, Value, floating, integer, interleaved
@@ -143,3 +143,11 @@ def _low_byte_of_clamped(number: Value) -> Value:
     """From 2^31 on a FLOAT is a multiple of 256, so its low byte is 0 until the clamp to INT64 makes it 255."""
     small = (number.intrinsic("fabs") < 2.0**31).select(number.cast("fptosi", integer(32)), 0)
     return (number >= 2.0**63).select(255, small & 255)
+
+
+def is_bad_index(dtype: DType, scalars: Sequence[Value], index: Value) -> Value:
+    """`scalars` are a guard's."""
+    index = index.resized(16) if dtype is DType.UINT8 else index  # comparisons are signed
+    lowest, highest, *ignored = (scalar.resized(index.type.bits) for scalar in scalars)
+    is_outside = (index < lowest) | (index > highest)
+    return is_outside & index.differs(*ignored) if ignored else is_outside

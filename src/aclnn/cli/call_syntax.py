@@ -7,6 +7,7 @@ from typing import Any
 
 from aclnn.cli.errors import InputError, reading
 from aclnn.cli.tensor_files import SUFFIXES, read_tensor, tensor_of_values
+from aclnn.core.chips import Chip
 from aclnn.core.dtypes import as_dtype
 from aclnn.core.status import AclnnError
 from aclnn.core.tensor import Tensor, make_tensor
@@ -45,7 +46,7 @@ def _may_be_left_out(param: Param) -> bool:
     return param.default is not REQUIRED or param.is_optional or not param.is_input
 
 
-def parse_arguments(operator: Operator, words: Sequence[str]) -> tuple[list[Any], list[str]]:
+def parse_arguments(operator: Operator, chip: Chip, words: Sequence[str]) -> tuple[list[Any], list[str]]:
     """The C arguments, with a `Tensor` or None for each tensor, and the files read.
 
     Outputs may be left out, and so may arguments with a default, and optional ones, which are then null.
@@ -59,7 +60,8 @@ def parse_arguments(operator: Operator, words: Sequence[str]) -> tuple[list[Any]
     if any(param not in values for param in operator.outputs):
         inputs = specs_of(operator.inputs, [values.get(param) for param in operator.inputs])
         with reading():
-            usual = map_tensors(operator.params, with_results(operator, inputs), lambda _, x: make_tensor(x, None))
+            specs = with_results(operator, chip, inputs)
+        usual = map_tensors(operator.params, specs, lambda _, x: make_tensor(x, None))
         values = {param: x for param, x in zip(operator.params, usual, strict=True) if not param.is_input} | values
     return [values.get(param) for param in operator.params], files
 

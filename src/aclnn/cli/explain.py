@@ -3,6 +3,7 @@
 import json
 import sys
 import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import typer
@@ -31,6 +32,9 @@ from aclnn.observers.written_numbers import parse_json
 from aclnn.ops.registry import find_operator
 from aclnn.ops.signature import map_tensors
 
+_Calls = Mapping[Chip, Call | UnknownCall]
+"""An output that was left out may differ by chip."""
+
 
 def explain(
     subject: Annotated[str, typer.Argument(help="An operator, a status, a line of a trace, or - for one on stdin.")],
@@ -49,22 +53,25 @@ def explain(
     if statuses := statuses_for(subject):
         return _explain_statuses(statuses, as_json)
     chips = chips_named(soc)
+    calls: _Calls
     with reading():
         if subject == "-" or subject.lstrip().startswith("{"):
             if arguments:
                 raise InputError("a line of a trace is one argument, so quote it")
             call, recorded_chip = _read_line(sys.stdin.readline(LONGEST_LINE) if subject == "-" else subject)
+            chips = chips or [find_chip(str(recorded_chip)) if recorded_chip else current_chip()]
+            calls = dict.fromkeys((*chips, *REPRESENTATIVES), call)
         else:
-            call, recorded_chip = _read_words(subject, arguments or []), None
-        chips = chips or [find_chip(str(recorded_chip)) if recorded_chip else current_chip()]
+            chips = chips or [current_chip()]
+            calls = _read_words(subject, arguments or [], (*chips, *REPRESENTATIVES))
 
-    verdicts = {chip: judge(call, chip) for chip in chips}
+    call, verdicts = calls[chips[0]], {chip: judge(calls[chip], chip) for chip in chips}
     if as_json:
         print(json.dumps({**encode_call(call), "chips": {chip.name: verdict for chip, verdict in verdicts.items()}}))
     else:
         print(plain(spell_call(encode_call(call))))
         for chip, verdict in verdicts.items():
-            _print_verdict(call, chip, verdict)
+            _print_verdict(calls, chip, verdict)
     raise typer.Exit(exit_status({verdict["verdict"] for verdict in verdicts.values()}))
 
 
@@ -76,24 +83,30 @@ def _read_line(line: str) -> tuple[Call | UnknownCall, object]:
     return decode_call(fields), fields.get("soc")
 
 
-def _read_words(name: str, words: list[str]) -> Call | UnknownCall:
+def _read_words(name: str, words: list[str], chips: Sequence[Chip]) -> _Calls:
     try:
         operator = find_operator(name)
     except Unsupported as error:
         if not name.isidentifier():
             raise InputError(f"{name!r} is not an operator's name, a status or a line of a trace") from None
-        return UnknownCall(name, {}, error)
-    given = parse_arguments(operator, words)[0]
-    return Call(operator, tuple(map_tensors(operator.params, given, lambda param, x: param.as_on_a_card(x._spec))))
+        return dict.fromkeys(chips, UnknownCall(name, {}, error))
+
+    def call_on(chip: Chip) -> Call:
+        given = parse_arguments(operator, chip, words)[0]
+        return Call(operator, tuple(map_tensors(operator.params, given, lambda param, x: param.as_on_a_card(x._spec))))
+
+    if operator.results_depend_on_chip:
+        return {chip: call_on(chip) for chip in chips}
+    return dict.fromkeys(chips, call_on(chips[0]))
 
 
-def _print_verdict(call: Call | UnknownCall, chip: Chip, verdict: Verdict) -> None:
+def _print_verdict(calls: _Calls, chip: Chip, verdict: Verdict) -> None:
     if verdict["verdict"] == "not_known":
         print(f"\n{chip.name}: not known")
         return print_facts([("reason", verdict["reason"])], "  ")
     if status := verdict["status"]:
         print(f"\n{chip.name}: refused with {status} ({NAMES.get(status)}, {log_code(status)})")
-        return print_facts([("reason", verdict["reason"]), *_other_chips(call)], "  ")
+        return print_facts([("reason", verdict["reason"]), *_other_chips(calls)], "  ")
     print(f"\n{chip.name}: accepted" + (f", but {but}" if (but := ", and ".join(drawbacks(verdict))) else ""))
     facts = [
         ("steps", " -> ".join(verdict["l0"]) or "none"),
@@ -105,7 +118,7 @@ def _print_verdict(call: Call | UnknownCall, chip: Chip, verdict: Verdict) -> No
     print_facts(facts + [("warning", warning) for warning in other_warnings(verdict)], "  ")
 
 
-def _other_chips(call: Call | UnknownCall) -> list[tuple[str, str]]:
+def _other_chips(calls: _Calls) -> list[tuple[str, str]]:
     labels = {
         "accepted": "accepted by",
         "aicpu": "accepted by",
@@ -114,7 +127,7 @@ def _other_chips(call: Call | UnknownCall) -> list[tuple[str, str]]:
     }
     names: dict[str, list[str]] = {}
     for chip in REPRESENTATIVES:
-        if label := labels.get(judge(call, chip)["verdict"]):
+        if label := labels.get(judge(calls[chip], chip)["verdict"]):
             names.setdefault(label, []).append(chip.name)
     return [(label, ", ".join(chips)) for label, chips in sorted(names.items())] or [("accepted by", "no chip")]
 

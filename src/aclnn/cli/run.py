@@ -36,7 +36,7 @@ def run(
     """
     with reading():
         declared, chip = find_operator(operator), find_chip(soc) if soc else current_chip()
-    values, inputs = parse_arguments(declared, arguments or [])
+    values, inputs = parse_arguments(declared, chip, arguments or [])
     outputs = [name for param, name, _ in declared.tensors_in(values) if param.is_output]
     paths = output or []
     if paths and not len(paths) == len({place_of(path) for path in paths}) == len(outputs):

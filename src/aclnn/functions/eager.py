@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from aclnn.core import views
-from aclnn.core.chips import current_chip
+from aclnn.core.chips import Chip, current_chip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape, dense_spec
 from aclnn.core.status import AclnnError, invalid
@@ -76,8 +76,9 @@ def _invoke_anew(
     if any(param.is_in_place for param in operator.inputs[len(inputs) :]):
         key = None  # a repeat would look for it among the arguments
     inputs = operator.complete(operator.inputs, inputs, {})
-    bound, arguments = _bound(operator, inputs, out, shape)
-    plan = plan_call(operator, current_chip(), arguments)
+    chip = current_chip()
+    bound, arguments = _bound(operator, chip, inputs, out, shape)
+    plan = plan_call(operator, chip, arguments)
     tensors = _by_slot(plan, bound)
     for name, tensor in zip(plan.names, tensors, strict=True):
         if tensor and tensor._memory is None:
@@ -111,7 +112,7 @@ def _from_key(key: Key) -> tuple[dict[str, Any], Delivery]:
     glances = list(zip(key[_HEAD::2], key[_HEAD + 1 :: 2], strict=True))
     out = None if has_no_out else stand_in(operator.outputs[0], *glances.pop())
     inputs = [stand_in(param, *glance) for param, glance in zip(operator.inputs, glances, strict=False)]
-    bound, arguments = _bound(operator, operator.complete(operator.inputs, inputs, {}), out, shape)
+    bound, arguments = _bound(operator, chip, operator.complete(operator.inputs, inputs, {}), out, shape)
     plan = Plan(operator, chip, arguments)
     if plan.warnings or plan.reinterpreted_slots:
         raise LookupError
@@ -129,16 +130,18 @@ def _keep(key: Key, plan: Plan, delivery: Delivery) -> None:
 
 
 _known: Cache[tuple[Plan, Delivery]] = Cache(96 << 20)
-_templates = Templates(_from_key, 16 << 20)
+_templates = Templates(_from_key, 32 << 20)
 
 
-def _bound(operator: Operator, inputs: Sequence[Any], out: Any, shape: Shape | None) -> tuple[list[Any], Arguments]:
+def _bound(
+    operator: Operator, chip: Chip, inputs: Sequence[Any], out: Any, shape: Shape | None
+) -> tuple[list[Any], Arguments]:
     """The inputs and any `out` as they are bound, and all the arguments of phase 1."""
     bound = bind(operator, operator.inputs, inputs, may_copy=True)
     if out is not None:
         bound += bind(operator, operator.outputs, [out], may_copy=False)
         return bound, tuple(specs_of(operator.params, bound))
-    arguments = with_results(operator, specs_of(operator.inputs, bound))
+    arguments = with_results(operator, chip, specs_of(operator.inputs, bound))
     return bound, arguments if shape is None else (*arguments[:-1], dense_spec(arguments[-1].dtype, shape))
 
 

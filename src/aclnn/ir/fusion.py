@@ -68,9 +68,12 @@ def _converted(expr: Expr, dtype: DType) -> Expr:
 def fuse_guard(storage: Storage, check: graph.IndexCheck) -> GuardKernel:
     fuser = Fuser(storage, check.indices.shape)
     element = fuser.element(check.indices, fuser.everywhere())
-    largest = (1 << element.bits - 1) - 1
-    fuser.scalar(max(check.lowest, -largest - 1))
+    least = 0 if element.dtype is DType.UINT8 else -(1 << element.bits - 1)
+    largest = least + (1 << element.bits) - 1
+    fuser.scalar(max(check.lowest, least))
     fuser.scalar(min(check.highest, largest))
+    if check.ignored is not None and least <= check.ignored <= largest:
+        fuser.scalar(check.ignored)
     return GuardKernel(*fuser.numbers(), in_memory_order(fuser.nest(), element.counter), element)
 
 

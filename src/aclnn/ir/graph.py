@@ -113,7 +113,7 @@ class Constant(Node):
 class Number(Node):
     """Passed at run time, so that its value never costs a compile."""
 
-    bits: int
+    bits: int  # as a signed integer of the dtype's width
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,11 +243,12 @@ class Store(NamedTuple):
 
 
 class IndexCheck(NamedTuple):
-    """Indices that must lie from `lowest` to `highest` before anything is written."""
+    """Indices that must lie from `lowest` to `highest`, or be the `ignored` one, before anything is written."""
 
     indices: Strided
     lowest: int
     highest: int
+    ignored: int | None = None
 
 
 def argument(slot: int, spec: Spec) -> Strided:

@@ -68,7 +68,7 @@ class Kernel(Pass):
 
 @dataclass(frozen=True)
 class GuardKernel(Kernel):
-    """Counts the indices below the first scalar or above the second."""
+    """Counts the indices below the first scalar or above the second, but for those that equal a third."""
 
     indices: Element
 

@@ -186,15 +186,22 @@ class Composer:
         self.stores.append(graph.Store(target, graph.Compact(out.dtype, target.shape, sources, keep.node, True)))
 
     def check_indices(
-        self, indices: Operand, table: Operand, axis: int, *, from_end: bool = False, core: Core = Core.UNKNOWN
+        self,
+        indices: Operand,
+        table: Operand,
+        axis: int,
+        *,
+        from_end: bool = False,
+        ignored: int | None = None,
+        core: Core = Core.UNKNOWN,
     ) -> None:
-        """The run faults, and writes nothing, unless each index names a place along `axis`.
+        """The run faults, and writes nothing, unless each index names a place along `axis` or is the `ignored` one.
 
         With `from_end`, negative ones may count from the end.
         """
         size = table.shape[axis] if table.rank else 1
         if not indices.is_empty:
-            check = graph.IndexCheck(indices.node, -size if from_end else 0, size - 1)
+            check = graph.IndexCheck(indices.node, -size if from_end else 0, size - 1, ignored)
             self.pickings.append(Picking(check, table.name, table.slot, axis, core))
 
     def depart(self, reason: str) -> None:

@@ -34,7 +34,8 @@ class Operator(Shared):
     """
     `compose` takes a `Composer` and the C arguments: an `Operand` for a tensor, a `Scalar`, a tuple for an array or a
     list, and None for an optional null. It checks them in CANN's order and writes the outputs. `results` takes the same
-    arguments without the outputs. It may fail on bad ones, since `compose` is then asked to name the fault.
+    arguments without the outputs, and `chip` if it has a keyword of that name. It may fail on bad ones, since `compose`
+    is then asked to name the fault.
     """
 
     name: str
@@ -61,6 +62,10 @@ class Operator(Shared):
     def real_places(self) -> tuple[int, ...]:
         """Of the parameters that hold plain floats."""
         return tuple(place for place, param in enumerate(self.params) if param.kind.item is Item.REAL)
+
+    @lazy
+    def results_depend_on_chip(self) -> bool:
+        return "chip" in inspect.signature(self.results).parameters
 
     def tensors_in(self, arguments: Sequence[Any]) -> Iterator[tuple[Param, str, Any]]:
         """Each tensor that is not null, with its parameter and its name. Its place here is its slot."""

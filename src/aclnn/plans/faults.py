@@ -33,12 +33,12 @@ class NoRoom(AclnnError):
 
 
 def index_fault(where: str, indices: Spec, address: int, picking: Picking, chip: Chip) -> AclnnError:
-    _, lowest, highest = picking.check
+    _, lowest, highest, ignored = picking.check
     values = views.values(indices, address)
     found = " holds a value"  # stands if another thread has mended it since
     for start in range(0, values.size, _SEARCH_BLOCK):
         block = values.flat[start : start + _SEARCH_BLOCK].astype(np.int64)
-        bad = np.flatnonzero((block < lowest) | (block > highest))
+        bad = np.flatnonzero(((block < lowest) | (block > highest)) & (block != ignored))
         if bad.size:
             position = ", ".join(map(str, np.unravel_index(start + bad[0], values.shape)))
             found = f"[{position or '()'}] is {block[bad[0]]},"
@@ -46,6 +46,7 @@ def index_fault(where: str, indices: Spec, address: int, picking: Picking, chip:
     is_table = picking.core is not Core.UNKNOWN
     places = "the table's rows" if is_table else f"axis {picking.axis} of {picking.table_name}"
     problem = f"{found} outside the range [{lowest}, {highest + 1}) of {places}"
+    problem += "" if ignored is None else f", and is not the ignored value {ignored}"
     for observer in index_observers:
         observer(where, problem, indices, address)
     return IndexFault(core_exception(chip, picking.core), f"{where}{problem}. Nothing was written.")

@@ -28,11 +28,12 @@ def compose(operator: Operator, chip: Chip, arguments: Arguments) -> Composer:
     return call
 
 
-def with_results(operator: Operator, inputs: Sequence[Any]) -> Arguments:
+def with_results(operator: Operator, chip: Chip, inputs: Sequence[Any]) -> Arguments:
     """All the arguments, with a dense tensor for each output. Bad inputs get any outputs, for planning to refuse."""
     first = next((x for value in inputs for x in _members(value) if isinstance(x, Spec)), None)
+    named = {"chip": chip} if operator.results_depend_on_chip else {}
     try:
-        results = operator.results(*_operands(operator.inputs, inputs))
+        results = operator.results(*_operands(operator.inputs, inputs), **named)
     except (AclnnError, ArithmeticError, LookupError, ValueError):
         any_result = (first.dtype, first.shape) if first else (DType.FLOAT, ())
         results = [[any_result] if param.kind.is_sequence else any_result for param in operator.outputs]

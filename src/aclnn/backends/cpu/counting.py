@@ -1,8 +1,10 @@
 """The stages that only count: the elements that a mask keeps, and the indices that lie outside a table."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+from aclnn.backends.arithmetic import is_bad_index
 from aclnn.backends.builder import Module, Value, Variable, integer
 from aclnn.backends.cpu.lookahead import Lookahead, plan_lookahead
 from aclnn.backends.cpu.rows import Row, vectors
@@ -50,14 +52,14 @@ class GuardForm(NamedTuple):
     indices: Element
     steps: Steps
     lookahead: Lookahead
+    scalars: int
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "guard")
-        bits, lanes = self.indices.bits, lanes_for(target, self.steps, self.indices)
-        lowest, highest = (frame.table("scalars").word(number).resized(bits) for number in range(2))
-        frame.finish(
-            count_where(frame, self.steps, lanes, self.indices, self.lookahead, lambda i: (i < lowest) | (i > highest))
-        )
+        lanes = lanes_for(target, self.steps, self.indices)
+        scalars = [frame.table("scalars").word(number) for number in range(self.scalars)]
+        is_bad = partial(is_bad_index, self.indices.dtype, scalars)
+        frame.finish(count_where(frame, self.steps, lanes, self.indices, self.lookahead, is_bad))
 
 
 def schedule_guard(guard: GuardKernel, target: Target) -> Schedule:
@@ -67,4 +69,4 @@ def schedule_guard(guard: GuardKernel, target: Target) -> Schedule:
     is_large = points * guard.indices.bits // 8 >= STREAM_FROM_BYTES // 4
     lookahead = plan_lookahead(guard.nest, steps, guard.indices) if is_large else Lookahead()
     stage = Stage("guard", Params(padded(guard.nest, 1), points, chunk, guard.scalars), tasks)
-    return Schedule(GuardForm(guard.indices, steps, lookahead), (stage,))
+    return Schedule(GuardForm(guard.indices, steps, lookahead, len(guard.scalars)), (stage,))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from aclnn.backends.arithmetic import is_bad_index
 from aclnn.backends.builder import I64, Module, integer
 from aclnn.backends.cuda.frame import Frame, Schedule, Signature, blocks_for, parameters
 from aclnn.backends.cuda.groups import Group, Pattern, groups, pattern_for
@@ -76,12 +77,9 @@ class GuardForm:
     def emit(self, module: Module, machine: Machine) -> None:
         frame = Frame(module, machine, "guard", self.signature)
         code, (loops,) = frame.code, frame.nests
-        lowest, highest = (bound.resized(self.indices.bits) for bound in frame.scalars)
         for group in groups(frame, loops, self.pattern, (code.i64(0), loops.points), frame.in_grid()):
-            index = group.value(self.indices)
-            with code.when(
-                ((index < lowest) | (index > highest)).bitcast(integer(group.lanes)).differs(0), rarely=True
-            ):
+            is_bad = is_bad_index(self.indices.dtype, frame.scalars, group.value(self.indices))
+            with code.when(is_bad.bitcast(integer(group.lanes)).differs(0), rarely=True):
                 frame.scratch.store(code.constant(I64, 1), 8)
         code.returns()
 

@@ -8,7 +8,6 @@ from functools import reduce
 from itertools import accumulate
 from operator import add
 
-from aclnn.core.chips import current_chip
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import exp, iota, log, maximum, minimum, where
 from aclnn.ir.graph import Op
@@ -96,8 +95,8 @@ def _check_inputs(call: Composer, x: Operand, targets: Operand, times: Shape, le
         raise unsupported("a negative length")
 
 
-def _results(x: Operand, targets: Operand, times: Shape, lengths: Shape, *others: object) -> Results:
-    return [(x.dtype, x.shape[1:-1]), (x.dtype, (len(times), x.shape[0], _width(current_chip(), lengths)))]
+def _results(x: Operand, targets: Operand, times: Shape, lengths: Shape, *others: object, chip: Chip) -> Results:
+    return [(x.dtype, x.shape[1:-1]), (x.dtype, (len(times), x.shape[0], _width(chip, lengths)))]
 
 
 def _width(chip: Chip, lengths: Shape) -> int:

@@ -1,13 +1,9 @@
 """aclnnNLLLoss, aclnnNLLLoss2d and their gradients. The classes lie along axis 1, or along the only one."""
 
-import math
-
-from aclnn.ir import graph
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, where
 from aclnn.ir.structure import gather, take
-from aclnn.level0.composer import Picking
-from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator
 from aclnn.ops.loss.reductions import (
     MEAN,
     NONE,
@@ -25,18 +21,7 @@ from aclnn.ops.training import clear
 
 _TARGETS = ByChip("INT64 INT32 UINT8")
 _INPUTS = "Tensor self, Tensor target, Tensor weight, int64_t reduction = 1, int64_t ignoreIndex = -100"
-_BAD_TARGETS = (
-    "\n\nA target that is neither a class nor `ignoreIndex` faults the run; if it lies between the two, or is UINT8, "
-    "it gives NaN instead."
-)
-
-
-def check_classes(call: Composer, target: Operand, x: Operand, axis: int, marker: int) -> None:
-    """As `Composer.check_indices`, with the range stretched to take in one more value."""
-    if target.dtype in (DType.INT32, DType.INT64) and not target.is_empty:
-        classes = x.shape[axis] if x.rank else 1
-        check = graph.IndexCheck(target.node, min(marker, 0), max(marker, classes - 1))
-        call.pickings.append(Picking(check, x.name, x.slot, axis, Core.UNKNOWN))
+_BAD_TARGETS = "\n\nA target that is neither a class nor `ignoreIndex` faults the run."
 
 
 def _class_axis(x: Operand) -> int:
@@ -75,11 +60,10 @@ def _labels(
     """The targets, with an axis of size 1 for the classes, and the weight of each."""
     axis, dtype = _class_axis(x), _kernel_dtype(call, x)
     call.view(x, dtype)
-    check_classes(call, target, x, axis, ignored)
+    call.check_indices(target, x, axis, ignored=ignored)
     labels = call.read(target, DType.INT32 if narrows and not call.chip.is_950 else None)
     labels = labels.to(DType.INT64).unsqueezed(axis)
-    weights = take(call.view(weight, dtype).reshape((weight.size,)), 0, labels).to(DType.FLOAT)
-    return labels, where((labels >= 0) & (labels < weight.size), weights, math.nan)
+    return labels, take(call.view(weight, dtype).reshape((weight.size,)), 0, labels).to(DType.FLOAT)
 
 
 def _results(x: Operand, target: Operand, weight: Operand, reduction: int, ignored: int) -> Results:
@@ -162,9 +146,7 @@ def _declare_gradient(name: str, stem: str, ranks: tuple[int, ...], total_mark: 
         shares = call.read(grad, dtype).reshape(labels.shape if reduction == NONE else ())
         shares = shares / call.read(total, dtype).reshape(()) if reduction == MEAN else shares
         shares = where(labels.equals(ignored), 0, -shares * weights).stored()
-        # A bad target marks the nearest class, so that its NaN shows.
-        places = where(labels < 0, 0, where(labels < weight.size, labels, weight.size - 1)).stored()
-        values = where(iota(x.shape, _class_axis(x)).equals(places), shares, 0)
+        values = where(iota(x.shape, _class_axis(x)).equals(labels.stored()), shares, 0)
         call.write(out, call.step(Step("NLLLossGrad"), values, dtype), dtype)
 
 

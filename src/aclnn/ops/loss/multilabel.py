@@ -5,7 +5,6 @@ from aclnn.ir.formulas import maximum, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import gather, scatter
 from aclnn.ops import Composer, Operand, Step, checks, invalid, operator
-from aclnn.ops.loss.likelihood import check_classes
 from aclnn.ops.loss.reductions import NONE, fill_for_no_losses, reduced, reduced_shape, require_one_element
 from aclnn.ops.terms import INDICES, SHORT_FLOATS, DType
 
@@ -40,7 +39,7 @@ def multilabel_margin_loss(
         checks.require_shape(marks_out, target.shape)
     if x.is_empty:
         return fill_for_no_losses(call, out, reduction)
-    check_classes(call, target, x, max(x.rank - 1, 0), -1)
+    call.check_indices(target, x, max(x.rank - 1, 0), ignored=-1)
     shape = x.shape if x.rank == 2 else (1, x.size)
     scores, labels = call.read(x).reshape(shape), call.read(target, DType.INT32).reshape(shape).to(DType.INT64)
     is_listed = labels.scan(Op.MINIMUM, 1) >= 0

@@ -8,7 +8,7 @@ from aclnn.ir.formulas import maximum, sqrt
 from aclnn.ops import Composer, Operand, Results, Status, Step, checks, invalid, operator, require_copyable, step_failed
 from aclnn.ops.norm.gradients import MASK, masked_results, require_float_or_like, require_three, wanted
 from aclnn.ops.norm.rows import fill_for_empty_rows
-from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Family, Format
+from aclnn.ops.terms import SHORT_FLOATS, ByChip, Chip, DType, Family, Format
 from aclnn.ops.training import clear, present
 
 _NORMALISED = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_310b="FLOAT FLOAT16")
@@ -60,8 +60,8 @@ def _require_volume_format(call: Composer, x: Operand) -> None:
         checks.require_format(x, Format.NCDHW, *([Format.NDHWC] if call.chip.is_950 else []))
 
 
-def _results(x: Operand, *others: object) -> Results:
-    statistic = (DType.FLOAT, (x.shape[channel_axis(x, True)],)) if others[4] else None
+def _results(x: Operand, *others: object, chip: Chip) -> Results:
+    statistic = (DType.FLOAT, (x.shape[channel_axis(x, chip.is_950)],)) if others[4] else None
     return [(x.dtype, x.shape), statistic, statistic]
 
 
@@ -129,8 +129,8 @@ def batch_norm(
         channels.update(running_variance, variance * channels.samples / max(channels.samples - 1, 1), momentum)
 
 
-def _backward_results(grad: Operand, x: Operand, *others: Sequence[bool]) -> Results:
-    per_channel = DType.FLOAT, (x.shape[channel_axis(x, True)],)
+def _backward_results(grad: Operand, x: Operand, *others: Sequence[bool], chip: Chip) -> Results:
+    per_channel = DType.FLOAT, (x.shape[channel_axis(x, chip.is_950)],)
     return masked_results(others[-1], (x.dtype, x.shape), per_channel, per_channel)
 
 
