@@ -8,7 +8,7 @@ from table_runs import metas, with_meta_outputs
 from tables import T
 
 import aclnn
-from aclnn.ir.kernels import LibraryCall, RowKernel
+from aclnn.ir.kernels import LibraryCall, RowKernel, TunedPass
 
 ROWS, ROW = T(2, 64, 512), T(512)
 ROW_WISE = {
@@ -46,7 +46,8 @@ def test_the_norms_take_one_kernel_as_llama_cpp_calls_them():
 def test_values_and_indices_share_one_sort(dim, descending):
     x = T(4, 1, 512)
     for name, inputs in (("Sort", (x, True, dim, descending)), ("Topk", (x, 2, dim, descending, True))):
-        assert kinds_of_steps(name, with_meta_outputs(name, metas(inputs, "FLOAT"))).count(LibraryCall) == 1
+        kinds = kinds_of_steps(name, with_meta_outputs(name, metas(inputs, "FLOAT")))
+        assert (kinds.count(LibraryCall), kinds.count(TunedPass)) == ((1, 0) if name == "Sort" else (0, 1))
 
 
 @pytest.mark.parametrize(
