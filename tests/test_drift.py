@@ -84,6 +84,19 @@ def test_only_the_result_of_a_product_overflows(dtype):
     drift.check_factors_that_cancel(run, dtype, 20_000)
 
 
+@pytest.mark.parametrize("length", [32, 200])
+def test_many_short_products_of_which_some_leave_the_range(length):
+    x = values("near one", (70_000 // length, length), F32)
+    expected = wide(x).prod(1)
+    x[1], x[2, :16], x[2, 16:32], x[2, 32:] = np.tile([2.0**120, 2.0**-120], length // 2), 2.0**-140, 2.0**127, 1
+    x[2, 0], x[3, 5], x[4, 7] = 2.0**100, -0.0, np.inf
+    x[2, 1] = 2.0**-110
+    expected[1:5] = 1, 2.0**62, 0, np.inf
+    actual = drift.multiplied(run, x, 1)
+    assert actual[1:5].tolist() == expected[1:5].tolist() and np.signbit(actual[3])
+    assert_within(actual[5:], expected[5:], 0.51)
+
+
 def test_a_complex_product_whose_factors_cancel():
     assert aclnn.prod(np.tile(C64([2j, -0.5j]), 10_000)) == 1
 

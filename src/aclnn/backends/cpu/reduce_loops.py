@@ -80,12 +80,16 @@ class AlongForm(_ReduceForm):
     """Each lane folds every `lanes`th element, and a tree folds the lanes. `steps` are those of the inner loop."""
 
     is_one_run: bool  # there is one inner loop
+    tried_way: type[Fold] | None  # comes first, for whole rows
 
     def emit(self, module: Module, target: Target) -> None:
         frame, walk, fold = self._begin(module, target, "reduce")
         code, inner = frame.code, Walk(frame.table("inner"), len(self.steps))
         share, start, stop, first_partial = self._task(frame)
-        with self._each_output(frame, walk, share) as (output, offsets):
+        with (
+            self._each_output(frame, walk, share) as (output, offsets),
+            self._unless_tried(frame, offsets, inner, stop),
+        ):
             tally = Tally(code, [fold], self.lanes)
             if self.is_one_run:
                 self._fold_row(frame, fold, tally, moved(offsets, inner.column_strides, start), inner, stop - start)
@@ -101,6 +105,22 @@ class AlongForm(_ReduceForm):
         frame.finish()
         if self.in_parts:
             self._emit_combine(module, target)
+
+    @contextmanager
+    def _unless_tried(self, frame: Frame, offsets: Offsets, inner: Walk, length: Value) -> Iterator[None]:
+        """The block runs only for a row that the tried way has not finished."""
+        if self.tried_way is None:
+            yield
+            return
+        code, fold = frame.code, self.tried_way(self.op, self.term.dtype, frame.target)
+        tally = Tally(code, [fold], self.lanes)
+        self._fold_row(frame, fold, tally, offsets, inner, length)
+        (total,) = tally.totals()
+        is_sound = fold.is_sound(total)
+        with code.when(is_sound):
+            self._store(point_row(frame, offsets), code.i64(0), None, fold.result(fold.across_lanes(total)))
+        with code.when(~is_sound, rarely=True):
+            yield
 
     @contextmanager
     def _each_output(self, frame: Frame, walk: Walk, share: tuple[Value, Value]) -> Iterator[tuple[Value, Offsets]]:

@@ -18,7 +18,7 @@ from aclnn.backends.cpu.schedule import (
     task_count,
 )
 from aclnn.backends.cpu.target import Target
-from aclnn.backends.folds import Fold, bytes_of, way_to_fold
+from aclnn.backends.folds import Fold, bytes_of, way_to_fold, way_to_try
 from aclnn.ir.expressions import Element, counters_of, elements
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Axis, Nest, ReduceKernel, in_memory_order, leading_counter, points_in
@@ -94,8 +94,10 @@ def _along(kernel: ReduceKernel, tasks: int) -> Schedule:
     way = _way(kernel, terms_in_turn(kernel.inner, lanes))
     if way is not Fold and kernel.op is Op.MULTIPLY:  # and the lanes of a total cost more
         lanes = fitted(lanes, ceil_div(points_in(kernel.inner), 16), _points(kernel), least=8)
-    lookahead = _lookahead(kernel, steps)
-    form = AlongForm(*shared, steps, lanes, lookahead, way, params.parts > 1, len(kernel.inner) <= 1)
+    lookahead, is_one_run, in_parts = _lookahead(kernel, steps), len(kernel.inner) <= 1, params.parts > 1
+    may_try = is_one_run and not in_parts and _points(kernel) >= SPECIALISE_FROM
+    tried_way = way_to_try(way, points_in(kernel.inner)) if may_try else None
+    form = AlongForm(*shared, steps, lanes, lookahead, way, in_parts, is_one_run, tried_way)
     return _with_combine(kernel, form, [Stage("reduce", params, tasks)], params.parts)
 
 

@@ -10,9 +10,10 @@ from aclnn.backends.folds.tally import Tally, Variables
 from aclnn.core.dtypes import DType, Kind
 from aclnn.ir.graph import Op
 
-__all__ = ["Fold", "Tally", "Variables", "Words", "bytes_of", "long_sum", "way_to_fold"]
+__all__ = ["Fold", "Tally", "Variables", "Words", "bytes_of", "long_sum", "way_to_fold", "way_to_try"]
 
 _WITH_FLOAT_PARTS = DType.FLOAT, DType.COMPLEX64
+_MOST_TRIED = 256  # a longer product of ordinary data often leaves the range, and would be made twice
 
 
 def way_to_fold(op: Op, dtype: DType, terms: int, in_turn: int, stored_as: DType | None = None) -> type[Fold]:
@@ -29,6 +30,11 @@ def way_to_fold(op: Op, dtype: DType, terms: int, in_turn: int, stored_as: DType
         return products.ShortProduct
     is_coarse = dtype is DType.FLOAT and stored_as is not None and stored_as.bits <= 16
     return products.CoarseProduct if is_coarse else products.WideProduct
+
+
+def way_to_try(way: type[Fold], terms: int) -> type[Fold] | None:
+    """A cheaper one with a single run, which most data allows: its `is_sound` tells afterwards."""
+    return products.ShortProduct if way is products.WideProduct and terms <= _MOST_TRIED else None
 
 
 def long_sum(dtype: DType) -> type[Fold]:

@@ -47,10 +47,13 @@ class WideProduct(Fold):
         return self._times(run, self._widened(term))
 
     def is_sound(self, run: Words) -> Value:
+        return self._is_within(run, _SAFE_RANGE)
+
+    def _is_within(self, run: Words, most: float) -> Value:
         size = run[0].intrinsic("fabs")
         if self._is_complex:
             size += run[1].intrinsic("fabs")
-        has_left = ~((size > 1 / _SAFE_RANGE) & (size < _SAFE_RANGE))
+        has_left = ~((size > 1 / most) & (size < most))
         return has_left.bitcast(integer(has_left.type.lanes)).equals(0)
 
     def absorbed(self, total: Words, run: Words) -> Words:
@@ -110,6 +113,10 @@ class ShortProduct(WideProduct):
 
     def result(self, total: Words) -> Value:
         return self._narrowed(total)
+
+    def is_sound(self, run: Words) -> Value:
+        """Tried on a longer row: whether no product of these lanes can leave the range."""
+        return self._is_within(run, _SAFE_RANGE ** (1 / run[0].type.lanes))
 
 
 class CoarseProduct(WideProduct):
