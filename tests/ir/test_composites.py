@@ -13,10 +13,11 @@ from aclnn.core.dtypes import DType
 from aclnn.ir import graph
 from aclnn.ir.array import Array
 from aclnn.ir.composites import attention_scores, convolution, transposed_convolution
-from aclnn.ir.composites.attention import Attention
+from aclnn.ir.composites.attention import Attention, Dropout
+from aclnn.ir.composites.attention_gradient import AttentionGradient
 from aclnn.ir.composites.attention_scores import Band, Scores
 from aclnn.ir.composites.blocks import spans
-from aclnn.ir.composites.convolution import Convolution, blocks_of
+from aclnn.ir.composites.convolution import Convolution, WeightGradient
 from aclnn.ir.composites.node import Tuning
 from aclnn.ir.composites.resolution import resolved
 from aclnn.ir.composites.sorting import Sort, TopK
@@ -55,6 +56,16 @@ def scores_of(query, keys, band=(), query_lengths=None, key_lengths=None, mask=N
 def test_how_many_blocks_of_scores(sizes, keys, expected):
     blocks = list(scores_of(meta(0, *sizes, 4), [meta(1, *sizes[:2], 1, keys, 4)]).blocks())
     assert tuple(len({block[axis] for block in blocks}) for axis in range(3)) == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "after", "strips"),
+    [(511, 0, 1), (512, 0, 2), (767, 0, 2), (768, 0, 3), (2304, 0, 8), (512, 511, 2), (512, 512, 1), (100, 0, 1)],
+)
+def test_a_large_triangle_is_cut_into_strips(rows, after, strips):
+    blocks = list(scores_of(meta(0, 1, 64, 1, rows, 4), [meta(1, 1, 64, 1, 512, 4)], (None, after)).blocks())
+    assert len({block.rows for block in blocks}) == strips
+    assert max(block.heads.size for block in blocks) * blocks[0].rows.size * 512 in range(2**20, 2**21 + 1)
 
 
 def seen(band, queries, keys, shape):
@@ -105,12 +116,34 @@ def test_attention_in_blocks(monkeypatch, band, budget, queries, keys, width):
         np.testing.assert_allclose(bench.value(found), wanted, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("budget", [1000, 70, 28])
+@pytest.mark.parametrize(("band", "has_options"), [((), False), ((1, 2), True), ((None, -2), True)])
+def test_a_sink_dropout_and_the_gradients(monkeypatch, budget, band, has_options):
+    monkeypatch.setattr(attention_scores, "_BLOCK_SCORES", budget)
+    shapes = (2, 2, 2, 5, 4), (2, 2, 1, 7, 4), (2, 2, 1, 7, 3), (1, 2, 2, 1, 1)
+    query, key, value, sink = leaves = [torch.tensor(whole_numbers(*shape) / 2, requires_grad=True) for shape in shapes]
+    keeps, gradient = whole_numbers(2, 2, 2, 5, 7) > -2, whole_numbers(2, 2, 2, 5, 3)
+    logits = (query @ key.mT * 0.5).masked_fill(torch.tensor(~seen(band, 5, 7, (1, 5, 7))), -math.inf)
+    if has_options:
+        weights = torch.cat([logits, sink.expand(2, 2, 2, 5, 1)], -1).softmax(-1)[..., :7] * torch.tensor(keeps) / 0.75
+    expected = (weights if has_options else logits.softmax(-1)) @ value
+    gradients = torch.autograd.grad(expected, leaves[: 3 + has_options], torch.tensor(gradient))
+
+    bench = Bench()
+    query, key, value, sink = (bench.tensor(leaf.detach()) for leaf in leaves)
+    scores, options = scores_of(query, [key], band), (Dropout(bench.tensor(keeps), 0.75), sink) * has_options
+    forward = Attention(scores, (value,), True, *options).lowered()
+    backward = AttentionGradient(scores, value, bench.tensor(gradient), *forward, *options).lowered()
+    for found, wanted in zip([forward[0], *backward], [expected.detach(), *gradients], strict=True):
+        np.testing.assert_allclose(bench.value(found), wanted, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("batches", "rows", "expected"),
     [(2, 4, (0, 1)), (3, 3, (0, 2)), (2, 5, (3, 2)), (9, 2, (0, 3)), (1, 1024, (3, 64))],
 )
 def test_how_many_blocks_of_patches(batches, rows, expected):
-    axis, cuts = blocks_of(meta(0, batches, 1, 1, rows, 2**20))
+    axis, cuts = convolution._blocks_of(meta(0, batches, 1, 1, rows, 2**20))
     assert (axis, len(cuts), cuts[-1].stop) == (*expected, rows if axis else batches)
 
 
@@ -123,6 +156,15 @@ def test_a_convolution_in_blocks(monkeypatch, budget, batches, channels, groups)
     windows = Window(2, 2, 1, 1), Window(3, 1, 2, 2, 2)
     (result,) = Convolution(bench.tensor(x), bench.tensor(weight), groups, windows, expected.shape[2:]).lowered()
     np.testing.assert_array_equal(bench.value(result).reshape(expected.shape), expected)
+
+    gradient = whole_numbers(*expected.shape)
+    wanted = torch.nn.grad.conv2d_weight(
+        torch.tensor(x), weight.shape, torch.tensor(gradient), (2, 1), (1, 2), (1, 2), groups
+    )
+    node = WeightGradient(bench.tensor(x), bench.tensor(gradient), groups, windows)
+    (result,) = node.lowered()
+    assert [(result.dtype, result.shape)] == node.kinds() and node.most_elements == batches * channels * 9 * 27
+    np.testing.assert_array_equal(bench.value(result).reshape(weight.shape), wanted)
 
 
 def passes(composite):
@@ -223,6 +265,13 @@ def test_sorting(axis, descending):
         for found, kind, wanted in zip(node.lowered(), node.kinds(), expected, strict=True):
             assert (found.dtype, found.shape) == kind
             np.testing.assert_array_equal(bench.value(found), wanted.narrow(axis, 0, count))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 1, 5), (1, 2, 1, 5)])
+def test_the_library_sorts_no_axis_of_one_element_but_the_last(shape):
+    _, order = Sort(meta(0, *shape), len(shape) - 1, False).lowered()
+    (call,) = program_of((meta(1, *shape, dtype="INT64"), order)).passes
+    assert call.accesses[0].view.shape == (*(size for size in shape[:-1] if size > 1), shape[-1])
 
 
 def test_resolving_touches_only_what_holds_a_composite():

@@ -218,7 +218,7 @@ def test_where_elu_takes_a_factor_for_infinite():
 def test_activations_at_their_bends(name, attributes, reference):
     x = torch.tensor([-1, -0.5, -0.0, 0, 0.5, 1, 1.5])
     result, expected = aclnn.call(name, x, *attributes), reference(x)
-    torch.testing.assert_close(result, expected, rtol=2**-19, atol=0)
+    np.testing.assert_allclose(result, expected, rtol=2**-19, atol=0)
     assert result.signbit().tolist() == expected.signbit().tolist()
 
 

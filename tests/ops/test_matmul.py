@@ -260,15 +260,17 @@ def test_an_offset_is_added_before_it_meets_an_infinity():
 )
 def test_the_sizes_of_blocked_weights(chip, printed):
     code = """
-        from aclnn.toolkit.api import descriptors, weights
+        from aclnn.toolkit.api import weights
 
-        def size(function, shape, *dtype):
-            result = np.zeros(1, np.uint64)
+        stored = {}
+        weights.store_uint64 = stored.__setitem__
+
+        def size(function, *arguments):
             try:
-                function(descriptors.int_arrays.add(shape), *dtype, result.ctypes.data)
+                function(*arguments, 8)
             except aclnn.AclnnError as error:
                 return int(error.status)
-            return result[0]
+            return stored.pop(8)
 
         print(*(size(weights.weight_size, shape) for shape in [(21, 37), (2, 21, 37), (0, 37)]), end=" ")
         calls = [((21, 37), 1), ((21, 37), 2), ((2, 21, 37), 2), ((0, 37), 1), ((21,), 1)]

@@ -64,7 +64,7 @@ def test_powers_of_the_base_are_exact():
 )
 def test_defaults_are_pytorchs(name, reference):
     x = torch.tensor([-2, -0.5, 0.5, 21])
-    torch.testing.assert_close(aclnn.call(name, x), reference(x))
+    np.testing.assert_allclose(aclnn.call(name, x), reference(x), rtol=1.3e-6, atol=1e-5)
 
 
 def test_logical_not_limits_the_axes_if_only_the_output_is_strided():

@@ -10,6 +10,8 @@ from oracle import A2, A910, A950, B310, P310
 from table_runs import metas, output_specs
 from tables import T
 
+from aclnn.ir.kernels import ReduceKernel
+
 limit = partial(assert_limit, "Convolution", dtype="FLOAT16")
 LINE, PLANE = (1, 1, 4), (1, 1, 4, 4)
 BEYOND = 361001
@@ -112,6 +114,13 @@ def test_the_kernel_of_a_convolution(chip, dtype, call, expected):
     assert kernels("Convolution", *call, chip=chip, dtype=dtype) == expected
 
 
+def test_a_blocked_weight_has_the_dtype_of_the_input():
+    def call(dtypes):
+        return conv(image(*PLANE, dtype=dtypes[0]), T(*PLANE, dtype=dtypes[1], format="FRACTAL_Z"), cube=1)
+
+    limit(call, [], [("FLOAT", "FLOAT16"), ("FLOAT16", "FLOAT")], "the dtype of input", chip=P310)
+
+
 def test_only_use_fp16_lets_a_transpose_widen():
     def call(mode):
         return conv(LINE, (1, 1, 1), extra=[0], cube=mode)
@@ -208,6 +217,18 @@ def test_the_arrays_of_im2col():
 
         assert_limit("Im2col", call, [[least] * 2], [[1], [1] * 3, [1, least - 1]], r" is \[")
     assert_limit("Im2col", lambda x: (T(*x), *[ONES] * 4), [(0, 1, 1, 1)], [(1, 0, 1, 1), (1, 1, 0)], "only its batch")
+
+
+@pytest.mark.parametrize(("size", "gathers"), [(3, False), (6, False), (9, False), (1, True), (4, True), (7, True)])
+def test_an_even_repeat_needs_no_indices(size, gathers):
+    passes = planned("UpsampleNearest2d", image(1, 1, 2, 3), [2, size])._plan.program.passes
+    assert any(access.is_picked for each in passes for access in each.accesses if access) == gathers
+
+
+@pytest.mark.parametrize(("size", "folds"), [(2, False), (7, False), (8, True), (9, True)])
+def test_only_a_long_window_is_folded_in_a_loop(size, folds):
+    passes = planned("MaxPool", T(1, 1, 99), [1, size], [], 0, [], [], 0)._plan.program.passes
+    assert any(isinstance(each, ReduceKernel) for each in passes) == folds
 
 
 def test_the_longest_axis_of_a_resized_image():

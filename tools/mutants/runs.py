@@ -71,9 +71,11 @@ def with_collected(tests: Iterable[str], work: Callable[[Items], Any]) -> Any:
     results = []
 
     class Collected:
+        def pytest_sessionstart(self) -> None:
+            _load_operators()
+
         def pytest_runtestloop(self, session: pytest.Session) -> bool:
             if not session.testsfailed:
-                _load_operators()
                 signal.setitimer(signal.ITIMER_PROF, 0)
                 results.append(work({item.nodeid: item for item in session.items}))
             return True

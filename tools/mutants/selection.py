@@ -22,17 +22,17 @@ class Selector:
         """With their seconds, as many as `patience` allows. Leaving some out can only make a mutant survive."""
         seconds, by_line = self.baseline.seconds, self.baseline.tests_by_line[mutant.path]
         lines_run = Counter(test for tests in by_line.values() for test in tests)
-        own_folder = f"tests/{mutant.path.parts[2]}/"
+        kills, own_folder = self.kills[mutant.path], f"tests/{mutant.path.parts[2]}/"
 
         def promise(test: str) -> tuple[float, ...]:
             lines_a_second = lines_run[test] / (seconds[test] + 0.01)
-            return self.kills[mutant.path][test], test.startswith(own_folder), lines_a_second
+            return kills[test], test.startswith(own_folder), lines_a_second
 
         chosen, spent = {}, 0.0
         for group in self._groups(mutant):
             for test in sorted(sorted(seconds.keys() & group - chosen.keys()), key=promise, reverse=True):
                 if spent < self.patience:
-                    chosen[test], spent = seconds[test], spent + seconds[test]
+                    chosen[test], spent = seconds[test], spent + (0 if kills[test] else seconds[test])
         return chosen
 
     def runs_on_import(self, mutant: Mutant) -> bool:
