@@ -14,6 +14,7 @@ from pathlib import Path
 from tools import mutants
 from tools.mutants import runs
 from tools.mutants.planting import can_swap_code, on_disk, swap_code
+from tools.mutants.runs import Verdict
 from tools.mutants.sample import Mutant, draw, find_sites
 from tools.mutants.selection import Selector
 
@@ -56,22 +57,28 @@ def in_a_copy() -> Iterator[None]:
 
 def run(sample: list[Mutant], selector: Selector) -> list[tuple[Mutant, str]]:
     """Each mutant with its outcome. Most need no import of their own, and share one collection of the tests."""
+    seconds = selector.baseline.seconds
 
-    def try_afresh(mutant: Mutant) -> tuple[Mutant, str]:
+    def try_afresh(mutant: Mutant) -> Verdict:
         tests = selector.tests_for(mutant)
         with on_disk(mutant):
-            verdict = runs.with_collected(tests, lambda items: runs.judge(items, tests))
-        return mutant, verdict.outcome if verdict else "failed"
+            return runs.with_collected(tests, lambda items: runs.judge(items, tests)) or Verdict("failed")
 
-    def try_late(items: runs.Items, mutant: Mutant) -> tuple[Mutant, str]:
+    def try_late(items: runs.Items, mutant: Mutant) -> Verdict:
         with on_disk(mutant):
-            outcome, killer = runs.judge(items, selector.tests_for(mutant), lambda: swap_code(mutant))
-        selector.kills[mutant.path][killer] += 1
-        return mutant, outcome
+            verdict = runs.judge(items, selector.tests_for(mutant), lambda: swap_code(mutant))
+        selector.kills[mutant.path][verdict.killer] += 1
+        return verdict
 
-    late = [mutant for mutant in sample if not selector.runs_on_import(mutant) and can_swap_code(mutant)]
-    results = runs.with_collected(selector.baseline.seconds, lambda items: [try_late(items, each) for each in late])
-    return results + [try_afresh(mutant) for mutant in sample if mutant not in late]
+    def finish(items: runs.Items) -> list[tuple[Mutant, str]]:
+        verdicts = early | {mutant: try_late(items, mutant) for mutant in sample if mutant not in early}
+        # A test that passes only after some other one would kill anything.
+        killers = {killer for _, killer in verdicts.values() if killer}
+        unsound = {test for test in killers if runs.judge(items, {test: seconds[test]}).outcome != "survived"}
+        return [(each, "survived" if verdicts[each].killer in unsound else verdicts[each].outcome) for each in sample]
+
+    early = {each: try_afresh(each) for each in sample if selector.runs_on_import(each) or not can_swap_code(each)}
+    return runs.with_collected(seconds, finish)
 
 
 def main() -> int:
