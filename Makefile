@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu lint mutants bench bench-gpu
+.PHONY: demo test test-gpu lint mutants bench bench-gpu torch-opinfo
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
@@ -26,6 +26,10 @@ bench: .venv/.installed-bench
 
 bench-gpu: .venv/.installed-bench .venv/.installed-cuda
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
+
+torch-opinfo: .venv/.installed-torch
+	$(BIN)/python -m pip install --disable-pip-version-check -q expecttest
+	$(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_opinfo.py $(ARGS)
 
 # pip is the last thing that venv writes, so an interrupted set-up starts again.
 $(BIN)/pip:
