@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu lint mutants bench bench-gpu torch-opinfo
+.PHONY: demo test test-gpu torch-models lint mutants bench bench-gpu torch-opinfo
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
@@ -20,6 +20,10 @@ lint: .venv/.installed-test
 
 mutants: .venv/.installed-test .venv/.installed-mutants
 	$(BIN)/python -m tools.mutants $(ARGS)
+
+# Before the 950, torch_npu otherwise computes GELU by tanh where the CPU is exact.
+torch-models: .venv/.installed-torch .venv/.installed-bench
+	TORCH_NPU_USE_COMPATIBLE_IMPL=1 $(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_models.py $(ARGS)
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

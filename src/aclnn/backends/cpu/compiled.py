@@ -140,9 +140,10 @@ def _placed(pack: Callable[..., bytes], addresses: Sequence[int], place: Place, 
 
 
 def compile_program(program: Program, tensors: int) -> CompiledProgram:
+    can_run = program.arena_bytes < sys.maxsize  # else its numbers fit no word, and the run will find no memory
     return CompiledProgram(
         tuple(map(_compile_pass, program.guards)),
-        tuple(map(_compile_pass, program.passes)),
+        tuple(map(_compile_pass, program.passes)) if can_run else (),
         _address_packer(tensors + len(program.own_slots)),
         program.own_slots,
         program.arena_bytes,
