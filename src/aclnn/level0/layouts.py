@@ -7,6 +7,7 @@ from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtype_groups import COMPLEX, FP8, INTEGRAL, WIDE_UNSIGNED
 from aclnn.core.dtypes import dtypes, log_name
 from aclnn.core.spec import Spec, describe_view, reach
+from aclnn.core.symbolic.symbols import opaque_call
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import step_failed
 
@@ -101,7 +102,7 @@ def copies_before_broadcast(spec: Spec) -> int | None:
         return transposes
     by_stride += [(1, 1)] * (len(axes) == 1)
     strides = [stride for stride, _ in by_stride]
-    pitches = [*strides[:-2], math.gcd(*strides[:-1]), 1]
+    pitches = [*strides[:-2], opaque_call(math.gcd, *strides[:-1]), 1]
     # AsStrided moves whole aligned rows well enough to replace a Transpose and a Slice that has no steps.
     if transposes and pitches == strides and spec.strides[-1] == 1 and spec.shape[-1] % 64 == 0:
         return None

@@ -1,7 +1,7 @@
 """Loads compiled IR into this process."""
 
 import ctypes
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import count
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from aclnn.backends import codegen, disk_cache
-from aclnn.backends.cpu.target import Target, host_target
+from aclnn.backends.cpu.target import host_target
 from aclnn.core.undisturbed import undisturbed
 
 _library_numbers = count()
@@ -25,14 +25,10 @@ def linker() -> Any:
     return engine
 
 
-compiler: Callable[[str, Target], bytes] = codegen.object_code
-"""What `load` compiles with. A host that outlives LLVM, as a C program does while it exits, puts its own here."""
-
-
 def load(source: str, functions: Iterable[str], imports: Mapping[str, int] | None = None) -> dict[str, int]:
     """The addresses of `functions`, valid until the process ends."""
     target = host_target()
-    code = disk_cache.cached(codegen.identity(source, target), lambda: compiler(source, target))
+    code = disk_cache.cached(codegen.identity(source, target), lambda: codegen.object_code(source, target))
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name, address in (imports or {}).items():
         library.import_symbol(name, address)
