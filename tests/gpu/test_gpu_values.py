@@ -17,6 +17,7 @@ import aclnn
 pytestmark = pytest.mark.usefixtures("gpu")
 few = settings(max_examples=40)
 NEEDS_THE_CPU = {"Argsort", "Randperm", "Sort", "Topk", "TriangularSolve"}
+NEEDS_THE_CPU |= {"Inverse", "LinalgCholesky", "LinalgQr", "Slogdet", "Svd"}
 NEEDS_THE_CPU |= {"Kthvalue", "Median", "MedianDim", "NanMedian", "NanMedianDim", "Unique", "Unique2", "UniqueDim"}
 WIDE = ["FLOAT", "FLOAT16", "BF16"]
 PAIRS = [

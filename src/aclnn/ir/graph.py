@@ -71,6 +71,16 @@ class Routine(Enum):
     ARGSORT = auto()  # ascending and stable, with NaN last
     SOLVE_LOWER = auto()  # x from `a @ x = b`. Only the lower triangle of `a` is read
 
+    # These flatten a matrix's results into one axis. All are NaN if it is not finite, or has no such results.
+    INVERSE = auto()
+    SLOGDET = auto()  # the determinant's sign, and the logarithm of its magnitude
+    CHOLESKY = auto()  # the lower factor, from the lower triangle
+    QR = auto()
+    FULL_QR = auto()
+    SINGULAR_VALUES = auto()
+    SVD = auto()  # u, s and vh of `u @ diag(s) @ vh`
+    FULL_SVD = auto()
+
 
 @dataclass(frozen=True, eq=False)
 class Node:

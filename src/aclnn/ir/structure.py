@@ -1,6 +1,7 @@
 """Functions of `Array`s that join, pick, multiply out, sort and solve."""
 
 import itertools
+import math
 import struct
 from collections.abc import Sequence
 
@@ -106,6 +107,13 @@ def solve_lower(a: Array, b: Array) -> Array:
     assert batch is not None and a.dtype is b.dtype and a.shape[-2:] == (b.shape[-2],) * 2
     operands = tuple(views.broadcast(views.in_memory(x.node), batch + x.shape[-2:]) for x in (a, b))
     return Array(graph.Call(a.dtype, batch + b.shape[-2:], Routine.SOLVE_LOWER, operands))
+
+
+def factorise(routine: Routine, x: Array, *shapes: Shape) -> list[Array]:
+    """The routine's results for each matrix in `x`. `shapes` are those for one matrix, and none is empty."""
+    batch, ends = x.shape[:-2], [0, *itertools.accumulate(math.prod(shape) for shape in shapes)]
+    packed = Array(graph.Call(x.dtype, (*batch, ends[-1]), routine, (views.in_memory(x.node),))).stored()
+    return [packed.sliced(-1, *ends[place : place + 2]).reshape(batch + shape) for place, shape in enumerate(shapes)]
 
 
 def _picked_shape(table: Shape, axis: int, indices: Shape) -> Shape:

@@ -1,4 +1,4 @@
-"""The steps that NumPy does: large matrix products, sorting and triangular solves."""
+"""The steps that NumPy does: large matrix products, sorting, triangular solves and factorisations."""
 
 import os
 import threading
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from aclnn.backends.cpu.factorisations import FACTORISATIONS, factorise
 from aclnn.backends.cpu.threads import blas_calls, get_num_threads
 from aclnn.core import views
 from aclnn.core.undisturbed import undisturbed
@@ -92,4 +93,5 @@ _ROUTINES: dict[Routine, Callable[..., None]] = {
     Routine.MATMUL: partial(_in_blas, np.matmul),
     Routine.ARGSORT: _argsort,
     Routine.SOLVE_LOWER: partial(_in_blas, _solve_lower),
+    **{routine: partial(_in_blas, partial(factorise, factors)) for routine, factors in FACTORISATIONS.items()},
 }

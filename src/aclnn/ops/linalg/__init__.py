@@ -1,0 +1,1 @@
+"""Linear algebra beyond products: factorisations, cross products and distances."""
