@@ -1,0 +1,143 @@
+"""What aclnnLSTM and aclnnGRU share: layers that each run through time in one or two directions."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from aclnn.ir.array import Array, full
+from aclnn.ir.structure import concatenate, matmul
+from aclnn.ops import AclnnError, Composer, Operand, Results, Status, Step, checks, invalid, unsupported
+from aclnn.ops.recurrent.cells import FLOATS
+from aclnn.ops.terms import DType, Shape
+
+MOST_STEPS = 4096  # each is a few passes of the program, which phase 1 has to make
+Operands = Sequence[Operand]
+
+
+class Run(NamedTuple):
+    """One direction of one layer, with time in the order in which it runs."""
+
+    inputs: Array  # by step, already multiplied by their weight and biased
+    weight: Array  # of the hidden state, which it multiplies from the right
+    bias: Array
+    states: list[Array]  # before the first step
+    is_active: Array | None  # by step and batch
+
+
+class History(NamedTuple):
+    """Each by step."""
+
+    output: Array
+    states: list[Array]
+    kept: list[Array]  # for the gradients
+
+
+class Stack(NamedTuple):
+    gates: int
+    params: Operands
+    has_bias: bool
+    layers: int
+    directions: int
+    is_batch_first: bool
+
+    @property
+    def runs(self) -> int:
+        return self.layers * self.directions
+
+    @property
+    def size(self) -> int:
+        return self.params[0].shape[0] // self.gates
+
+    def params_of(self, run: int) -> Operands:
+        count = 4 if self.has_bias else 2
+        return self.params[run * count : (run + 1) * count]
+
+    def shapes(self, sequence: Shape) -> tuple[Shape, Shape, Shape]:
+        """Of the output, of a state, and of what is kept of a run. `sequence` is the input's."""
+        steps, batch = sequence[1::-1] if self.is_batch_first else sequence[:2]
+        return (*sequence[:2], self.directions * self.size), (self.runs, batch, self.size), (steps, batch, self.size)
+
+    def results(self, dtype: DType, sequence: Shape, states: int, lists: int, is_training: bool) -> Results:
+        self.require_params()
+        output, state, kept = ((dtype, shape) for shape in self.shapes(sequence))
+        return [output, *[state] * states, *[[kept] * self.runs if is_training else None] * lists]
+
+    def require_params(self) -> None:
+        wanted = self.runs * (4 if self.has_bias else 2)
+        if self.layers < 1 or len(self.params) != wanted:
+            raise invalid(
+                f"params has {len(self.params)} tensors, but numLayers is {self.layers}, which needs {wanted}"
+            )
+        checks.require_rank(self.params[0], 2)
+
+    def check(
+        self, call: Composer, x: Operand, sequence: Shape, out: Operand, states: Operands, kept: Sequence[Operands]
+    ) -> None:
+        members = [each for listed in kept for each in listed]
+        checks.require_one_dtype(call, FLOATS, x, *self.params, out, *states, *members)
+        self.require_params()
+        for listed in kept:
+            if len(listed) != self.runs:
+                raise invalid(f"a list of outputs has {len(listed)} tensors, but must have {self.runs}")
+        rows = self.gates * self.size
+        for run in range(self.runs):
+            columns = sequence[2] if run < self.directions else self.directions * self.size
+            for each, shape in zip(
+                self.params_of(run), [(rows, columns), (rows, self.size), (rows,), (rows,)], strict=False
+            ):
+                checks.require_shape(each, shape)
+        for group, shape in zip(([out], states, members), self.shapes(sequence), strict=True):
+            for each in group:
+                checks.require_shape(each, shape)
+
+    def write(
+        self,
+        call: Composer,
+        step: Step,
+        recur: Callable[[Run], History],
+        values: Array,
+        first: Operands,
+        is_active: Array | None,
+        outs: Operands,
+        kept: Sequence[Operands],
+    ) -> None:
+        """`first` has the first states, or is empty for zeros. `outs` are the output and the last states."""
+        values, dtype = values.moved(0, 1) if self.is_batch_first else values, outs[0].dtype
+        steps = values.shape[0]
+        if steps * self.runs > MOST_STEPS:
+            raise unsupported(f"more than {MOST_STEPS:,} steps in all layers and directions together")
+        starts = [call.read(each) for each in first] or [full(each.shape, 0, DType.FLOAT) for each in outs[1:]]
+        ends: list[list[Array]] = []
+        outputs: list[Array] = []
+        for run in range(self.runs):
+            order = -1 if run % self.directions else 1
+            weight, hidden_weight, *biases = map(call.read, self.params_of(run))
+            bias, hidden_bias = biases or [full((), 0, DType.FLOAT)] * 2
+            inputs = (matmul(values, weight.moved(0, 1)) + bias).stored().sliced(0, None, None, order)
+            states = [each.sliced(0, run, run + 1) for each in starts]
+            active = None if is_active is None else is_active.sliced(0, None, None, order)
+            history = recur(Run(inputs, hidden_weight.moved(0, 1), hidden_bias, states, active))
+            outputs.append(call.step(step, history.output.sliced(0, None, None, order), dtype))
+            ends.append([call.round(each.sliced(0, -1, None), dtype) for each in history.states])
+            for listed, each in zip(kept, history.kept, strict=False):
+                call.write(listed[run], each.sliced(0, None, None, order))
+            if len(outputs) == self.directions:
+                values, outputs = concatenate(outputs, 2).to(DType.FLOAT), []
+        call.write(outs[0], (values.moved(0, 1) if self.is_batch_first else values).to(dtype))
+        for out, parts in zip(outs[1:], zip(*ends, strict=True), strict=True):
+            call.write(out, concatenate(parts, 0))
+
+
+def kept_lists(is_training: bool, lists: Sequence[Operands | None]) -> list[Operands]:
+    """Those that are written."""
+    if is_training and None in lists:
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "train is set, but a list of outputs is null")
+    return [listed for listed in lists if is_training and listed is not None]
+
+
+def report_dropout(call: Composer, dropout: float, is_training: bool, layers: int) -> None:
+    if is_training and layers > 1 and dropout:
+        call.depart(f"dropout is {dropout}, which a card ignores")
+
+
+def by_step(steps: Sequence[Array]) -> Array:
+    return concatenate(steps, 0).stored()
