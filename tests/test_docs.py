@@ -6,9 +6,11 @@ A page is one shell session in a new folder, which is also its home and holds a 
 - In a `console` block, each command follows `$ `, and all that it prints comes after it.
 - In shown output, `...` stands for anything. A `py` block is a fragment, and is not run.
 - A block whose first line is a comment with a file's name, as `# model.py` or `// app.c`, is also saved as that file.
-- `<!-- needs a GPU -->` before a block leaves it out, unless ACLNN_TEST_GPU is set.
+- `<!-- needs a GPU -->` before a block leaves it out, unless ACLNN_TEST_GPU is set. So does `<!-- needs torch_npu -->`,
+  unless that is installed.
 """
 
+import importlib.util
 import os
 import re
 import shlex
@@ -32,10 +34,11 @@ SKIPPED = [
     r"\S*python3? examples/(distilgpt2_formats|smollm2)\.py",  # these download a model
 ]
 EXITS_WITH_1_ON_A_REFUSAL = r"aclnn (check|explain) [^&|;]*$"
+IS_THERE = {"a GPU": os.environ.get("ACLNN_TEST_GPU"), "torch_npu": importlib.util.find_spec("torch_npu")}
 ONLY_SHOWN = {"text", "py", "json", "c", "cpp", "cmake", "toml", "yaml", "llvm", "ptx"}
 
 BLOCK = re.compile(
-    r"(?P<gpu><!-- needs a GPU -->\s*)?^(?P<indent> *)```(?P<language>\w*)\n(?P<body>.*?)^ *```$"
+    r"(?:<!-- needs (?P<needs>[\w ]+) -->\s*)?^(?P<indent> *)```(?P<language>\w*)\n(?P<body>.*?)^ *```$"
     r"(?:\n\n *```text\n(?P<shown>.*?)^ *```$)?",
     re.DOTALL | re.MULTILINE,
 )
@@ -54,7 +57,7 @@ def is_skipped(command):
 
 def steps_of(text):
     for block in BLOCK.finditer(text):
-        if block["gpu"] and not os.environ.get("ACLNN_TEST_GPU"):
+        if block["needs"] and not IS_THERE[block["needs"]]:
             continue
         language = block["language"]
         body, shown = (part and re.sub(rf"(?m)^{block['indent']}", "", part) for part in block.group("body", "shown"))
