@@ -114,6 +114,20 @@ def test_a_bad_index_writes_nothing_and_leaves_the_gpu_usable(place, bad):
     check_cast(sample("FLOAT", (9,)), "BF16")
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_only_the_ignored_index_may_lie_outside(dtype):
+    scores, weights = Placed(sample("FLOAT", (3, 200))), Placed(sample("FLOAT", (200,)))
+    outputs = Placed.blank("FLOAT", (3,)), Placed.blank("FLOAT", ())
+
+    def run(*targets):
+        given = scores.tensor, Placed(np.array(targets, dtype)).tensor, weights.tensor, 0, 255
+        run_on_gpu("NLLLoss", *given, *(out.tensor for out in outputs))
+
+    run(199, 255, 0)
+    with refused(507035, r"target\[2\] is 254"):
+        run(199, 255, 254)
+
+
 @few
 @given(
     shapes(max_rank=3, most=400),

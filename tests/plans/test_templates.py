@@ -21,6 +21,7 @@ import aclnn
 from aclnn.backends.cpu import compiled
 from aclnn.core.chips import find_chip
 from aclnn.core.scalar import rounded
+from aclnn.core.symbolic.formula import symbols_in
 from aclnn.functions import eager
 from aclnn.ops.registry import find_operator
 from aclnn.plans import plan as plans
@@ -134,6 +135,16 @@ def test_families_that_take_turns_are_found_without_a_search(monkeypatch):
             if (found := templates.find(("turns", name, number))) is None:
                 templates.learn(("turns", name, number), lambda n=number, name=name: n + len(name))
             assert found == number + len(name) or number < 4
+
+
+def test_code_is_never_generated_from_symbols(monkeypatch):
+    forms = {}
+    monkeypatch.setattr(compiled, "_compiled", lambda form: forms.setdefault(form, Uncompiled()))
+    monkeypatch.setattr(planning, "_compiled_operators", {find_operator("ReduceSum")})
+    for rows in range(20_000, 20_009):
+        for columns in range(3, 8):
+            aclnn.plan("ReduceSum", meta("FLOAT", [rows, columns]), [1], False, "FLOAT", meta("FLOAT", [rows]))
+    assert forms and not any(list(symbols_in(tuple(vars(form).values()))) for form in forms)
 
 
 def test_a_power_keeps_its_type():

@@ -126,9 +126,10 @@ class Templates(Generic[T]):
 
         tape, places = Tape(), iter(range(1 << 62))
         try:
+            expected = made()  # first, so that what the two runs share, such as code, is never made from symbols
             symbolic = _with_numbers(key, lambda number: tape.input(number) if next(places) in changing else number)
             template = write_formula(tape, symbolic, self._make(symbolic))
-            return template if is_alike(template(key), made()) else None
+            return template if is_alike(template(key), expected) else None
         except (Untraceable, Exception):  # as where NumPy is handed a symbol; the ordinary way still serves
             return None
         finally:
