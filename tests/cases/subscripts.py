@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import torch
-from harness import STEP_FAILED, UNSUPPORTED
+from harness import STEP_FAILED, TILING, UNSUPPORTED
 from oracle import A2, A3, A910, A950, BEFORE_A2
 from tables import Case, Refused, T, accepted, in_place_table, table
 
@@ -300,6 +300,39 @@ table(
     [
         Refused(these(1), 1, match="must have 1 axes"),
         Refused(these([1]), 1, out=[these([0, 0])], match="out has shape"),
+    ],
+)
+
+
+def _run_sums(grad, repeats, axis):
+    lengths = repeats.tolist() if repeats.numel() > 1 else int(repeats)
+    return torch.stack([run.sum(axis) for run in torch.atleast_1d(grad).split(lengths, axis)], axis)
+
+
+table(
+    "RepeatInterleaveGrad",
+    _run_sums,
+    accepted("", "FLOAT FLOAT16 BF16"),
+    [
+        (T(2, 6, 3), _REPEATS, -2),
+        Case(T(3, 40), these([39, 1], "INT32"), 1, dtypes="FLOAT"),
+        Case(T(0, 3), these([0, 0]), 0, dtypes="FLOAT"),
+        Case(T(2, 0), these([1, 1]), 0, dtypes="FLOAT"),
+        Case(T(2, 6, 3), these([3]), 1, dtypes="FLOAT FLOAT16", out=[T(2, 2, 3)]),
+        Case(T(), these(1), 0, dtypes="FLOAT", out=[T(1)]),
+        Case(T(values=[1, 2, 3, 4]), these(2), 0, dtypes="FLOAT", reference=lambda *_: torch.tensor([3.0, 7, 0, 0])),
+    ],
+    [
+        Refused(T(6), _REPEATS, 0, chip=A910, status=561003, match="needs an A2"),
+        Refused(T(6), T(6), 0, match="repeats is DT_FLOAT"),
+        Refused(T(6), _REPEATS, 0, out=[T(6, dtype="FLOAT16")], match="must match yGrad"),
+        Refused(T(6), these([]), 0, status=TILING, match="repeats is empty"),
+        Refused(T(6), _REPEATS, 1, out=[T(6)], status=TILING, match="axis is 1"),
+        Refused(T(*[1] * 9), these([1, 0]), 0, status=TILING, match="9 axes"),
+        Refused(T(6), these([[2, 4]]), 0, status=TILING, match="must have 0 or 1 axes"),
+        Refused(T(6), _REPEATS, 0, out=[T(5)], status=UNSUPPORTED, match="size is not"),
+        Refused(T(6), these([2]), 0, out=[T(4)], status=UNSUPPORTED, match="size is not"),
+        Refused(T(6, 2), these([2]), 0, out=[T(7)], status=UNSUPPORTED, match="size is not"),
     ],
 )
 

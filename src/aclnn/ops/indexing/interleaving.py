@@ -1,15 +1,16 @@
-"""Repeating each element or slice as often as a tensor says."""
+"""Repeating each element or slice as often as a tensor says, and the gradient of that."""
 
 from aclnn.ir import structure
-from aclnn.ir.array import Array
+from aclnn.ir.array import Array, full
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Operand, Step, checks, invalid, operator, step_failed
-from aclnn.ops.indexing.places import flat, owners
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed, unsupported
+from aclnn.ops.indexing.places import added_at, along, flat, owners
 from aclnn.ops.movement.common import moved_as
 from aclnn.ops.movement.repeating import _INTERLEAVED
-from aclnn.ops.terms import INDICES, DType, Shape, resized
+from aclnn.ops.terms import INDICES, ByChip, DType, Shape, resized
 
 _TAKES = {"self out": _INTERLEAVED, "repeats": INDICES}
+_SUMMED = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 _STEP = Step("RepeatInterleave")
 _TRUSTED = "\n\n`outputSize` is trusted to be the sum of the repeats, none of which may be negative."
 
@@ -82,3 +83,43 @@ def repeat_numbers(call: Composer, repeats: Operand, total: int, out: Operand) -
     if not (repeats.is_empty or out.is_empty):
         checks.require_shape(out, (total,))
         call.write(out, _sources(call, repeats, repeats.size, total))
+
+
+def _gradient_results(grad: Operand, repeats: Operand, dim: int) -> Results:
+    return [(grad.dtype, grad.shape if repeats.size == 1 else resized(grad.shape, dim % grad.rank, repeats.size))]
+
+
+@operator(
+    "RepeatInterleaveGrad(Tensor yGrad, Tensor repeats, int64_t axis = -1, out const Tensor out)",
+    "nn/repeat_interleave_grad",
+    {"yGrad out": _SUMMED, "repeats": INDICES},
+    results=_gradient_results,
+)
+def repeat_gradient(call: Composer, grad: Operand, repeats: Operand, dim: int, out: Operand) -> None:
+    """Sums the runs of slices along `axis` whose lengths `repeats` gives. It needs an A2 or a later chip.
+
+    The lengths are trusted to add up to that axis. A single one holds for all runs; an `out` that is not given is then
+    as long as `yGrad`, with zeros after the sums. `out` may have any shape. Not implemented: an `out` whose size is not
+    that of the sums, which CANN does not check.
+    """
+    checks.require_kernel(call, _SUMMED, "an A2 or a later chip")
+    checks.require_one_dtype(call, _SUMMED, grad, out)
+    checks.require_supported(call, INDICES, repeats)
+    if repeats.is_empty:
+        raise checks.tiling_failed("repeats is empty")
+    with checks.during_tiling():
+        checks.require_rank(repeats, 0, 1)
+        checks.require_rank_at_most(call, checks.MOST_AXES, grad)
+        axis = checks.axis_of("axis", dim, grad)
+    if out.is_empty:
+        return
+    if grad.is_empty:
+        return call.write(out, full(out.shape, 0, out.dtype))
+    shape = grad.shape or (1,)
+    length = shape[axis]
+    count, rest = divmod(out.size, grad.size // length)
+    if rest or (length % count if repeats.size == 1 else count != repeats.size):
+        raise unsupported("an out whose size is not that of the sums")
+    places = along(_sources(call, repeats, count, length), axis, len(shape))
+    sums = added_at(full(resized(shape, axis, count), 0, DType.FLOAT), axis, places, call.read(grad).reshape(shape))
+    call.write(out, sums.reshape(out.shape))
