@@ -40,6 +40,30 @@ DTYPES = {
 # Each is relative to an element's size plus the result's mean size, since a sum may cancel.
 TOLERANCES = {torch.float16: 2**-8, torch.bfloat16: 2**-5, torch.complex32: 2**-8}
 WIDE_TOLERANCE = 2**-15
+BREAKING_TIES = {"argsort", "kthvalue", "median", "mode", "nanmedian", "sort", "topk"}
+
+# Differences from the CPU that a card would show too. The files are those of Ascend/op-plugin at 517f2e7d.
+_BATCH_NORM = r"(_?native_batch_norm(_legit)?|_batch_norm_with_update) [A-Z0-9]+"
+TORCH_NPU_DIFFERS = {
+    rf"{_BATCH_NORM}: result [12] has shape .*, not \[0\]": (
+        "it allocates saved statistics outside training too (op_plugin_functions.yaml:3736)"
+    ),
+    rf"{_BATCH_NORM}: result 2 has wrong": (
+        "it returns aclnnBatchNorm's saveInvstd, which is the variance before the 950 (op_plugin_functions.yaml:3741)"
+    ),
+    r"native_layer_norm \w+: result [12] has shape \[0\]": (
+        "the statistics of no rows get one axis (LayerNormKernelNpuOpApi.cpp:80)"
+    ),
+    r"native_dropout_backward \w+: result 0 has wrong": (
+        "it ignores the mask when the scale is 1 (NativeDropoutKernelNpuOpApi.cpp:165)"
+    ),
+    r"nn.functional.max_pool[12]d [A-Z0-9]+: result 1 has shape": (
+        "it returns a mask for the indices (MaxPool2dWithIndicesKernelNpuOpApi.cpp:133)"
+    ),
+    r"nn.functional.binary_cross_entropy_with_logits gradient: result 1 has wrong": (
+        "it gives the target no gradient (derivatives.yaml:44)"
+    ),
+}
 
 
 class Verdict(IntEnum):
@@ -51,6 +75,9 @@ class Verdict(IntEnum):
     CHIP_REFUSES = 3
     TORCH_NPU = 4
     OURS = 5
+
+
+Judgement = tuple[Verdict, str]
 
 
 class Job(NamedTuple):
@@ -118,8 +145,10 @@ def results(job: Job, sample: SampleInput, convert: Callable[[Any], Any]) -> lis
     arguments = ((sample.input, *sample.args), sample.kwargs)
     args, kwargs = tree_map(converted, arguments, is_leaf=lambda value: isinstance(value, torch.Size))
     found = job.operator(*args, **kwargs)
+    if job.is_gradient or job.operator.name in ("svd", "linalg.svd"):  # this drops the vectors' arbitrary signs
+        found = sample.output_process_fn_grad(found)
     if job.is_gradient:
-        outputs = [output for output in tensors_in(sample.output_process_fn_grad(found)) if output.requires_grad]
+        outputs = [output for output in tensors_in(found) if output.requires_grad]
         inputs = [tensor for tensor in tensors_in((args, kwargs)) if tensor.requires_grad]
         generator = torch.Generator().manual_seed(0)
         weights = [torch.randn(out.shape, generator=generator).to(out.dtype).to(out.device) for out in outputs]
@@ -130,7 +159,7 @@ def results(job: Job, sample: SampleInput, convert: Callable[[Any], Any]) -> lis
 def wrong_elements(found: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
     if not (found.is_floating_point() or found.is_complex()):
         return found != expected
-    tolerance = TOLERANCES.get(found.dtype, WIDE_TOLERANCE)
+    tolerance = max(TOLERANCES.get(each.dtype, WIDE_TOLERANCE) for each in (found, expected))
     wide = torch.complex128 if found.is_complex() else torch.float64
     found, expected = found.to(wide), expected.to(found.dtype).to(wide)
     sizes = expected.abs().nan_to_num(0, 0, 0)
@@ -138,37 +167,67 @@ def wrong_elements(found: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
     return ~torch.isclose(found, expected, rtol=tolerance, atol=floor, equal_nan=True)
 
 
-def difference(found: list[Any], expected: list[Any], *, has_values: bool = True) -> str | None:
+def differences(found: list[Any], expected: list[Any], *, has_values: bool = True) -> list[str]:
     if len(found) != len(expected):
-        return f"{len(found)} results, not {len(expected)}"
+        return [f"{len(found)} results, not {len(expected)}"]
+    listed = []
     for place, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
         if not isinstance(theirs, torch.Tensor):
             if has_values and repr(ours) != repr(theirs):
-                return f"result {place} is {ours!r}, not {theirs!r}"
+                listed.append(f"result {place} is {ours!r}, not {theirs!r}")
         elif ours.shape != theirs.shape:
-            return f"result {place} has shape {list(ours.shape)}, not {list(theirs.shape)}"
+            listed.append(f"result {place} has shape {list(ours.shape)}, not {list(theirs.shape)}")
         elif has_values and (wrong := wrong_elements(ours, theirs)).any():
             first = f"{ours[wrong][:3].tolist()}, not {theirs[wrong][:3].tolist()}"
-            return f"result {place} has {int(wrong.sum())} of {wrong.numel()} values wrong: {first}"
-    return None
+            listed.append(f"result {place} has wrong values, {int(wrong.sum())} of {wrong.numel()}: {first}")
+    return listed
 
 
-def compare(
-    job: Job, sample: SampleInput, found: list[Any], expected: list[Any], is_random: bool
-) -> tuple[Verdict, str]:
+def breaks_ties_otherwise(job: Job, sample: SampleInput, found: list[Any], expected: list[Any]) -> bool:
+    """Whether the last results are indices that pick the same values, where PyTorch leaves the choice open."""
+    if job.operator.name not in BREAKING_TIES or job.is_gradient or sample.kwargs.get("stable"):
+        return False
+    if differences(found[:-1], expected[:-1]) or found[-1].dtype != torch.int64:
+        return False
+    x = sample.input
+    for axis in range(x.ndim):
+        with contextlib.suppress(RuntimeError, IndexError):  # it was another axis
+            indices = [last if last.ndim == x.ndim else last.unsqueeze(axis) for last in (found[-1], expected[-1])]
+            if torch.equal(*(x.gather(axis, each) for each in indices)):
+                return bool(indices[0].sort(axis).values.diff(dim=axis).all())
+    return False
+
+
+def explain(job: Job, sample: SampleInput, found: list[Any], expected: list[Any], wrong: list[str]) -> Judgement:
+    with contextlib.suppress(Exception):  # the CPU's own rounding may be what is off, if DOUBLE can tell
+        if not differences(found, results(job, sample, widened)):
+            return Verdict.AGREES, "in DOUBLE"
+    if breaks_ties_otherwise(job, sample, found, expected):
+        return Verdict.AGREES, "but for ties"
+    if job.operator.name == "nn.functional.gelu":
+        by_tanh = SampleInput(sample.input, approximate="tanh")
+        if not differences(found, results(job, by_tanh, lambda value: copied(value, "cpu"))):
+            return Verdict.TORCH_NPU, "it always asks for the tanh form (GeluOutKernelNpuOpApi.cpp:26)"
+    reasons = []
+    for difference in wrong:
+        case = f"{job.operator.full_name} {job.column}: {difference}"
+        if not (reason := next((why for pattern, why in TORCH_NPU_DIFFERS.items() if re.match(pattern, case)), None)):
+            return Verdict.OURS, difference
+        reasons.append(reason)
+    return Verdict.TORCH_NPU, reasons[0]
+
+
+def compare(job: Job, sample: SampleInput, found: list[Any], expected: list[Any], is_random: bool) -> Judgement:
     has_values = not (is_random or job.operator.has_nondeterministic_output)
-    if wrong := difference(found, expected, has_values=has_values):
-        with contextlib.suppress(Exception):  # the CPU's own rounding may be what is off, if DOUBLE can tell
-            wrong = wrong if difference(found, results(job, sample, widened)) else None
-    if wrong:
-        return Verdict.OURS, wrong
+    if wrong := differences(found, expected, has_values=has_values):
+        return explain(job, sample, found, expected, wrong)
     for ours, theirs in zip(tensors_in(found), tensors_in(expected), strict=True):
         if ours.dtype != theirs.dtype:
             return Verdict.TORCH_NPU, f"it allocates a result of {ours.dtype}, not {theirs.dtype}"
     return Verdict.AGREES if has_values else Verdict.NOT_COMPARABLE, ""
 
 
-def blame(error: Exception) -> tuple[Verdict, str]:
+def blame(error: Exception) -> Judgement:
     text = " ".join(f"{type(error).__name__}: {error}".split())
     if re.search(r"the limit is aclnn's|not in libopapi|\b(207000|500000|561000|5070\d\d)\b", text):
         return Verdict.OURS, text
@@ -186,7 +245,7 @@ class Runner:
         self.log, self.probes = log, 0
         self.fallbacks: set[str] = set()  # torch_npu names each only once
 
-    def judge(self, job: Job, sample: SampleInput) -> tuple[Verdict, str] | None:
+    def judge(self, job: Job, sample: SampleInput) -> Judgement | None:
         """None if the CPU has no answer."""
         state = torch.get_rng_state()
         try:
