@@ -33,6 +33,13 @@ def store_bytes(address: int, content: bytes) -> None:
     channel.thread.mailbox.orders.append(channel.ORDER.pack(int(Order.STORE), len(order)) + order)
 
 
+def allocated_copy(content: bytes) -> int:
+    """On the client's heap, for the client to free."""
+    address = channel.thread.mailbox.ask(Order.ALLOCATE, len(content))
+    store_bytes(address, content)
+    return address
+
+
 def read_bytes(address: int, count: int) -> bytes:
     content = ctypes.create_string_buffer(count)
     staging.fetch(ctypes.addressof(content), count, address, count, count, 1)

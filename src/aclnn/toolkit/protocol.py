@@ -58,6 +58,7 @@ class Order(IntEnum):
     CLOSE = 9
     START_THREAD = 10
     IDENTIFY = 11
+    ALLOCATE = 12
 
 
 class Outcome(IntEnum):

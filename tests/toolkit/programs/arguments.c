@@ -303,6 +303,24 @@ static void weight_size(void) {
     SAME(aclnnCalculateMatmulWeightSizeV2(NULL, ACL_FLOAT16, &size), is("310B") || is("910A") ? 361001 : 161001);
 }
 
+static void blocked_shapes(void) {
+    int64_t sizes[] = {21, 37}, halves[] = {3, 2, 16, 16}, floats[] = {5, 2, 16, 8}, *shape;
+    uint64_t rank;
+    int format;
+    aclTensor *x = aclCreateTensor(sizes, 2, ACL_FLOAT, NULL, 0, ACL_FORMAT_ND, sizes, 2, NULL);
+    aclTensor *blocked = aclCreateTensor(sizes, 2, ACL_FLOAT, NULL, 0, ACL_FORMAT_FRACTAL_NZ, floats, 4, NULL);
+#define CALCULATE(x, to, dtype) aclnnNpuFormatCastCalculateSizeAndFormat(x, to, dtype, &shape, &rank, &format)
+#define GIVES(x, to, dtype, wanted) \
+    (GOOD(CALCULATE(x, to, dtype)), SAME(format, to), SAME(rank * 8, sizeof wanted), \
+     GOOD(memcmp(shape, wanted, sizeof wanted)), free(shape))
+    SAME(CALCULATE(NULL, ACL_FORMAT_ND, -1), 161002);
+    if (is_early()) return SAME(CALCULATE(x, ACL_FORMAT_FRACTAL_NZ, -1), 161002);
+    GIVES(x, ACL_FORMAT_FRACTAL_NZ, -1, floats);
+    GIVES(blocked, ACL_FORMAT_ND, -1, sizes);
+    if (is("950")) OURS(CALCULATE(x, ACL_FORMAT_FRACTAL_NZ, ACL_FLOAT16));
+    else GIVES(x, ACL_FORMAT_FRACTAL_NZ, ACL_FLOAT16, halves);
+}
+
 static void a_launch_on_the_default_stream_has_run_when_it_returns(void) {
     enum { COUNT = 1 << 22 };
     begin();
@@ -328,6 +346,7 @@ int main(int argc, char **argv) {
     SCENARIO(overflow_modes);
     SCENARIO(saturation);
     SCENARIO(weight_size);
+    SCENARIO(blocked_shapes);
     SCENARIO(a_launch_on_the_default_stream_has_run_when_it_returns);
     return argc;
 }

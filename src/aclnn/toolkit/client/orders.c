@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -105,6 +106,7 @@ static uint64_t carry_out(Caller *caller, Order order, const char *content) {
     case ORDER_SHARE: return map_shared(words[0], words[1], words[2], words[3]) ? 0 : -errno;
     case ORDER_CLOSE: return close(words[0]);
     case ORDER_START_THREAD: return start_host_thread();
+    case ORDER_ALLOCATE: return (address = malloc(words[0])) ? (int64_t)(uintptr_t)address : -ENOMEM;
     case ORDER_IDENTIFY: return syscall(SYS_gettid);
     }
     return -EINVAL;

@@ -1,0 +1,83 @@
+"""Operators on FRACTAL_NZ. They check the storage shape, so the blocked tensors are made here, in FLOAT16."""
+
+import numpy as np
+import torch
+from harness import UNSUPPORTED, meta
+from oracle import A2
+from tables import Case, Refused, T, accepted, table
+
+import aclnn
+
+NZ = "FRACTAL_NZ"
+HALVES = accepted("", from_a2="FLOAT16")
+MATRICES = np.random.default_rng(0).uniform(-4, 4, (2, 21, 37)).astype("f2")
+PADDED = np.pad(MATRICES, [(0, 0), (0, 11), (0, 11)], constant_values=np.nan)
+BLOCKS = PADDED.reshape(2, 2, 16, 3, 16).transpose(0, 3, 1, 2, 4).copy()
+BATCH = aclnn.Tensor.from_buffer(BLOCKS, "FLOAT16", (2, 21, 37), format=NZ, storage_shape=BLOCKS.shape)
+WEIGHT = aclnn.Tensor.from_buffer(BLOCKS[0], "FLOAT16", (21, 37), format=NZ, storage_shape=BLOCKS.shape[1:])
+VALUES = torch.from_numpy(MATRICES).double()
+
+
+def one_block(*shape, dtype="FLOAT16", storage=(1, 1, 16, 16)):
+    return meta(dtype, shape, format=NZ, storage_shape=storage)
+
+
+def refused(*arguments, dtype="FLOAT16", **options):
+    return Refused(*arguments, dtype=dtype, **options)
+
+
+table(
+    "MatmulWeightNz",
+    lambda a, weight, mode: a @ VALUES[0],
+    accepted("", on_310p="FLOAT16", from_a2="FLOAT16 FLOAT", not_on_950="FLOAT"),
+    [(T(5, 21), WEIGHT, 0), Case(T(0, 21), WEIGHT, 0, dtypes="FLOAT16")],
+    [
+        refused(T(5, 21, dtype="FLOAT"), WEIGHT, chip=A2, out=[T(5, 37)], match="KEEP_DTYPE"),
+        refused(T(5, 21), T(21, 37), match="must have FRACTAL_NZ"),
+        refused(T(1, 5, 21), WEIGHT, match="self has shape"),
+        refused(T(5, 21), BATCH, match="mat2 has shape"),
+        refused(T(5, 21), T(21, 37, format=NZ), match="must have 4 axes"),
+        refused(T(5, 9), one_block(9, 1), match="more than one row and column"),
+        refused(T(5, 9), one_block(9, 17), match="its blocks have 512 elements"),
+        refused(T(5, 21), WEIGHT, out=[T(5, 36)], match="cannot hold the product"),
+        refused(T(5, 16), one_block(16, 16, dtype="FLOAT"), chip=A2, status=UNSUPPORTED, match="mat2 in FRACTAL_NZ"),
+    ],
+)
+table(
+    "BatchMatMulWeightNz",
+    lambda a, weights, mode: a @ VALUES,
+    HALVES,
+    [(T(2, 5, 21), BATCH, 0), Case(T(1, 5, 21), BATCH, 0, out="FLOAT")],
+    [refused(T(2, 5, 21), WEIGHT, match="must have 3 axes")],
+)
+table(
+    "AddmmWeightNz",
+    lambda x, a, weight, beta, alpha, mode: beta * x + alpha * a @ VALUES[0],
+    HALVES,
+    [(T(37), T(5, 21), WEIGHT, 0.5, 2, 0)],
+    [
+        refused(T(37), T(5, 21, format="NC"), WEIGHT, match="mat1 has format NC"),
+        refused(T(37), T(5, 21), T(21, 37), match="must have FRACTAL_NZ"),
+        refused(T(17), T(5, 9), one_block(9, 17), match="its blocks have 512 elements"),
+    ],
+)
+
+TRANSPOSED = meta("FLOAT16", (16, 16), (1, 16))
+table(
+    "NpuFormatCast",
+    lambda source, target: VALUES,
+    HALVES,
+    [(BATCH, T(2, 21, 37, format="NCL", dense=True))],
+    [
+        refused(TRANSPOSED, one_block(16, 16), chip=A2, match="must be contiguous"),
+        refused(TRANSPOSED, one_block(16, 16), status=UNSUPPORTED, match="srcTensor as"),
+        refused(T(16, 16), T(16, 16, format="NC1HWC0"), status=UNSUPPORTED, match="format ND to NC1HWC0"),
+        refused(T(16), one_block(16), match="srcTensor has shape"),
+        refused(one_block(9, 17), T(9, 17), match=r"must have \[2, 1, 16, 16\]"),
+        refused(
+            one_block(9, 9, dtype="HIFLOAT8", storage=(1, 1, 16, 32)), T(9, 9, dtype="HIFLOAT8"), match="only into"
+        ),
+        refused(T(1, 1, 9, 9, format="NCHW"), one_block(1, 1, 9, 9), match="must have ND or NCL"),
+    ],
+    exact=True,
+)
