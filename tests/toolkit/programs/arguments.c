@@ -317,6 +317,7 @@ static void blocked_shapes(void) {
     if (is_early()) return SAME(CALCULATE(x, ACL_FORMAT_FRACTAL_NZ, -1), 161002);
     GIVES(x, ACL_FORMAT_FRACTAL_NZ, -1, floats);
     GIVES(blocked, ACL_FORMAT_ND, -1, sizes);
+    SAME(CALCULATE(x, ACL_FORMAT_NCHW, -1), 361001);
     if (is("950")) OURS(CALCULATE(x, ACL_FORMAT_FRACTAL_NZ, ACL_FLOAT16));
     else GIVES(x, ACL_FORMAT_FRACTAL_NZ, ACL_FLOAT16, halves);
 }

@@ -31,6 +31,8 @@ def size_and_format(source: Spec | None, wanted: int, other: int, shape: int, ra
         storage = source.shape
     elif source.format in PLAIN_FORMATS and wanted == Format.FRACTAL_NZ.value:
         storage = _blocks(chip, source, source.dtype if other == _OWN_DTYPE else DTYPES.get(other, DType.DT_UNDEFINED))
+    elif source.format in PLAIN_FORMATS and wanted in [each.value for each in PLAIN_FORMATS]:
+        raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"neither {source.format.name} nor dstFormat is blocked")
     else:
         raise unsupported(f"a cast from the format {source.format.name} to the format {wanted}")
     if 0 in source.shape:
