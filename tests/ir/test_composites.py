@@ -68,6 +68,12 @@ def test_a_large_triangle_is_cut_into_strips(rows, after, strips):
     assert max(block.heads.size for block in blocks) * blocks[0].rows.size * 512 in range(2**20, 2**21 + 1)
 
 
+def test_a_small_triangle_is_one_block_and_statistics_are_asked_for():
+    keys = meta(1, 1, 1, 1, 1024, 4)
+    scores = scores_of(meta(0, 1, 1, 1, 1024, 4), [keys], (None, 0))
+    assert len(list(scores.blocks())) == len(Attention(scores, (keys,)).results()) == 1
+
+
 def seen(band, queries, keys, shape):
     """By batch, query and key, straight from the definition of a band."""
     before, after, is_from_end = Band(*band)

@@ -86,6 +86,13 @@ def test_joining():
     planned("Cat", [T(3)] * 2, 0, dtype="INT8")
 
 
+@pytest.mark.parametrize("name", ["Cat", "Stack"])
+@pytest.mark.parametrize("place", range(3))
+def test_each_member_counts_for_the_dtype_of_a_join(name, place):
+    members = [meta("FLOAT" if other == place else "INT8", [2]) for other in range(3)]
+    assert output_specs(name, [members, 0])[0].dtype.name == "FLOAT"
+
+
 def test_constant_padding():
     def limit(x, takes, refuses, match, **options):
         assert_limit("ConstantPadNd", lambda pad: (T(*x), pad, 0), takes, refuses, match, **options)

@@ -10,7 +10,7 @@ from tools.mutants.runs import ON_IMPORT, Baseline
 from tools.mutants.sample import Mutant
 
 # These look at what was declared, and so run none of its lines.
-DECLARATION_TESTS = "tests/ops/test_declarations.py", "tests/test_operator_docs.py"
+DECLARATION_TESTS = "tests/ops/test_declarations.py", "tests/ir/test_strictness.py", "tests/test_operator_docs.py"
 
 
 class Selector:
