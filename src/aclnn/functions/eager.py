@@ -54,7 +54,7 @@ def invoke(operator: Operator, inputs: Sequence[Any], out: Any = None, shape: Sh
             return _invoke_anew(operator, inputs, out, shape, key, addresses)
         known = Plan.of(made[0]), made[1]
         if _known.is_lucky():
-            _keep(key, *known)
+            _known.keep(key, known, _templates.bytes_of_latest_answer(operator))
     plan, delivery = known
     for place in delivery.written:
         if not is_writable(given[place]):
@@ -100,7 +100,7 @@ def _invoke_anew(
     is_repeatable = key and addresses == glanced and not (plan.warnings or plan.reinterpreted_slots)
     result = deliver(plan, delivery, addresses, inputs if out is None else (*inputs, out))
     if key and is_repeatable:
-        _keep(key, plan, delivery)
+        _known.keep(key, (plan, delivery), PLAN_BYTES + bytes_in(key) + plan.weight)
         if not delivery.gpu:
             _templates.learn(key, lambda: _as_data(plan, delivery))
     return _in_library_of(model, result, inputs) if delivery.fresh else result
@@ -123,10 +123,6 @@ def _from_key(key: Key) -> tuple[dict[str, Any], Delivery]:
 
 def _as_data(plan: Plan, delivery: Delivery) -> tuple[dict[str, Any], Delivery]:
     return plan.fields_with("compiled", *["hazards"] * bool(delivery.written)), delivery
-
-
-def _keep(key: Key, plan: Plan, delivery: Delivery) -> None:
-    _known.keep(key, (plan, delivery), PLAN_BYTES + bytes_in(key) + plan.weight)
 
 
 _known: Cache[tuple[Plan, Delivery]] = Cache(96 << 20)

@@ -50,7 +50,7 @@ def _new_plan(key: Key) -> Plan:
     if fields := _templates.find(key):
         plan = Plan.of(fields)
         if _plans.is_lucky():
-            _plans.keep(key, plan, PLAN_BYTES + plan.weight)
+            _plans.keep(key, plan, _templates.bytes_of_latest_answer(key[0]))
         return plan
     plan = Plan(*key[:3])
     _plans.keep(key, plan, PLAN_BYTES + plan.weight)

@@ -44,6 +44,7 @@ class _Account:
 class _Template(Generic[T]):
     formula: Callable[[Key], T | None]
     account: _Account
+    answer_bytes: int  # with its key
     # Those that answered its operator next. Programs go round in loops, so these are tried before any search.
     followers: "tuple[ref[_Template[T]], ...]" = ()
 
@@ -86,6 +87,11 @@ class Templates(Generic[T]):
                 return made
         return None
 
+    def bytes_of_latest_answer(self, operator: Hashable) -> int:
+        """Roughly, and with its key. Counting them would cost as much as two calls."""
+        latest = self._latest.get(operator)
+        return latest.answer_bytes if latest else self._families.most_bytes
+
     def learn(self, key: Key, made: Callable[[], T]) -> None:
         """Notes a miss. `made` gives what the ordinary way made of this key, to check a new template against."""
         numbers: list[Any] = []
@@ -101,7 +107,8 @@ class Templates(Generic[T]):
         with _tracing:
             template = self._template(key, frozenset(family.changing), made)
         if template and self._families.has_room_for(size := _bytes_held_by(template) + bytes_in(outline)):
-            family.templates = [_Template(template, family.account), *family.templates[: _MOST_TEMPLATES - 1]]
+            newest = _Template(template, family.account, bytes_in((key, template(key))))
+            family.templates = [newest, *family.templates[: _MOST_TEMPLATES - 1]]
             self._families.keep(outline, family, size)
         return None
 
