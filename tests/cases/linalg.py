@@ -42,8 +42,8 @@ table(
         (T(2, 4, 4),),
         float_case(T(1, 1), out="DOUBLE", precision="FLOAT"),
         float_case(T(0, 3, 3)),
-        float_case(T(values=[DEFINITE, SINGULAR]), reference=first_alone(torch.linalg.inv)),
-        float_case(T(values=[DEFINITE, *NOT_FINITE]), reference=first_alone(torch.linalg.inv)),
+        float_case(T(values=[DEFINITE, SINGULAR], dense=True), reference=first_alone(torch.linalg.inv)),
+        float_case(T(values=[DEFINITE, *NOT_FINITE], dense=True), reference=first_alone(torch.linalg.inv)),
     ],
     [
         Refused(T(3), match="at least 2 axes"),
@@ -68,8 +68,8 @@ table(
         float_case(T(5, 5), out="DOUBLE COMPLEX64", precision="FLOAT"),
         float_case(T(2, 0, 0)),
         float_case(T(0, 2, 2)),
-        float_case(T(values=[DEFINITE, SINGULAR])),
-        float_case(T(values=[DEFINITE, *NOT_FINITE]), reference=first_alone(slogdet)),
+        float_case(T(values=[DEFINITE, SINGULAR], dense=True)),
+        float_case(T(values=[DEFINITE, *NOT_FINITE], dense=True), reference=first_alone(slogdet)),
     ],
     [
         Refused(T(2, 3), match="square matrices"),
@@ -94,7 +94,9 @@ table(
         float_case(T(values=DOMINANT), True),
         float_case(T(values=[[4.0, NAN], [2.0, 3.0]]), False),
         float_case(T(0, 0), False),
-        float_case(T(values=[DEFINITE, [[1.0, 2.0], [2.0, 1.0]], *NOT_FINITE]), reference=first_alone(cholesky)),
+        float_case(
+            T(values=[DEFINITE, [[1.0, 2.0], [2.0, 1.0]], *NOT_FINITE], dense=True), reference=first_alone(cholesky)
+        ),
     ],
     [
         Refused(T(2, 3), match="square matrices"),
@@ -118,10 +120,13 @@ table(
     accepted(f"{WIDE} FLOAT16"),
     [
         (T(2, 5, 3), 0),
-        *(float_case(T(*shape), mode) for shape, mode in [((3, 5), 7), ((2, 4, 3), 2), ((3, 0), 1), ((3, 0), 0)]),
+        *(
+            float_case(T(*shape, dense=True), mode)
+            for shape, mode in [((3, 5), 7), ((2, 4, 3), 2), ((3, 0), 1), ((3, 0), 0)]
+        ),
         # The last column is the only one that completes the others, so LAPACKs agree on it.
-        float_case(T(4, 3), 1),
-        float_case(T(values=[DEFINITE, *NOT_FINITE]), reference=first_alone(qr)),
+        float_case(T(4, 3, dense=True), 1),
+        float_case(T(values=[DEFINITE, *NOT_FINITE], dense=True), reference=first_alone(qr)),
     ],
     [
         Refused(T(3), match="at least 2 axes"),
