@@ -14,7 +14,6 @@ import random
 import re
 import sys
 import tempfile
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from enum import IntEnum
@@ -44,6 +43,10 @@ BREAKING_TIES = {"argsort", "kthvalue", "median", "mode", "nanmedian", "sort", "
 
 # Differences from the CPU that a card would show too. The files are those of Ascend/op-plugin at 517f2e7d.
 _BATCH_NORM = r"(_?native_batch_norm(_legit)?|_batch_norm_with_update) [A-Z0-9]+"
+_WITHOUT_STATISTICS = (
+    "without running statistics it falls back to the CPU, whose saved invstd aclnnBatchNormBackward reads as the "
+    "variance before the 950 (op_plugin_functions.yaml:673 has only the other overload)"
+)
 TORCH_NPU_DIFFERS = {
     rf"{_BATCH_NORM}: result [12] has shape .*, not \[0\]": (
         "it allocates saved statistics outside training too (op_plugin_functions.yaml:3736)"
@@ -144,6 +147,8 @@ def results(job: Job, sample: SampleInput, convert: Callable[[Any], Any]) -> lis
 
     arguments = ((sample.input, *sample.args), sample.kwargs)
     args, kwargs = tree_map(converted, arguments, is_leaf=lambda value: isinstance(value, torch.Size))
+    if job.operator.name == "tensor_split":  # PyTorch wants its indices on the CPU
+        args = (args[0], *sample.args)
     found = job.operator(*args, **kwargs)
     if job.is_gradient or job.operator.name in ("svd", "linalg.svd"):  # this drops the vectors' arbitrary signs
         found = sample.output_process_fn_grad(found)
@@ -156,28 +161,28 @@ def results(job: Job, sample: SampleInput, convert: Callable[[Any], Any]) -> lis
     return [leaf.detach().cpu().to_dense() if isinstance(leaf, torch.Tensor) else leaf for leaf in tree_leaves(found)]
 
 
-def wrong_elements(found: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+def wrong_elements(found: torch.Tensor, expected: torch.Tensor, least_size: float) -> torch.Tensor:
     if not (found.is_floating_point() or found.is_complex()):
         return found != expected
     tolerance = max(TOLERANCES.get(each.dtype, WIDE_TOLERANCE) for each in (found, expected))
     wide = torch.complex128 if found.is_complex() else torch.float64
     found, expected = found.to(wide), expected.to(found.dtype).to(wide)
     sizes = expected.abs().nan_to_num(0, 0, 0)
-    floor = tolerance * max(float(sizes.sum()) / max(sizes.numel(), 1), 2**-4)
+    floor = tolerance * max(float(sizes.sum()) / max(sizes.numel(), 1), least_size)
     return ~torch.isclose(found, expected, rtol=tolerance, atol=floor, equal_nan=True)
 
 
-def differences(found: list[Any], expected: list[Any], *, has_values: bool = True) -> list[str]:
+def differences(job: Job, found: list[Any], expected: list[Any], *, has_values: bool = True) -> list[str]:
     if len(found) != len(expected):
         return [f"{len(found)} results, not {len(expected)}"]
-    listed = []
+    listed, least_size = [], 1 if job.is_gradient else 2**-4  # a gradient of 0 is often a difference of terms near 1
     for place, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
         if not isinstance(theirs, torch.Tensor):
             if has_values and repr(ours) != repr(theirs):
                 listed.append(f"result {place} is {ours!r}, not {theirs!r}")
         elif ours.shape != theirs.shape:
             listed.append(f"result {place} has shape {list(ours.shape)}, not {list(theirs.shape)}")
-        elif has_values and (wrong := wrong_elements(ours, theirs)).any():
+        elif has_values and (wrong := wrong_elements(ours, theirs, least_size)).any():
             first = f"{ours[wrong][:3].tolist()}, not {theirs[wrong][:3].tolist()}"
             listed.append(f"result {place} has wrong values, {int(wrong.sum())} of {wrong.numel()}: {first}")
     return listed
@@ -187,7 +192,7 @@ def breaks_ties_otherwise(job: Job, sample: SampleInput, found: list[Any], expec
     """Whether the last results are indices that pick the same values, where PyTorch leaves the choice open."""
     if job.operator.name not in BREAKING_TIES or job.is_gradient or sample.kwargs.get("stable"):
         return False
-    if differences(found[:-1], expected[:-1]) or found[-1].dtype != torch.int64:
+    if differences(job, found[:-1], expected[:-1]) or found[-1].dtype != torch.int64:
         return False
     x = sample.input
     for axis in range(x.ndim):
@@ -200,14 +205,16 @@ def breaks_ties_otherwise(job: Job, sample: SampleInput, found: list[Any], expec
 
 def explain(job: Job, sample: SampleInput, found: list[Any], expected: list[Any], wrong: list[str]) -> Judgement:
     with contextlib.suppress(Exception):  # the CPU's own rounding may be what is off, if DOUBLE can tell
-        if not differences(found, results(job, sample, widened)):
+        if not differences(job, found, results(job, sample, widened)):
             return Verdict.AGREES, "in DOUBLE"
     if breaks_ties_otherwise(job, sample, found, expected):
         return Verdict.AGREES, "but for ties"
     if job.operator.name == "nn.functional.gelu":
         by_tanh = SampleInput(sample.input, approximate="tanh")
-        if not differences(found, results(job, by_tanh, lambda value: copied(value, "cpu"))):
+        if not differences(job, found, results(job, by_tanh, lambda value: copied(value, "cpu"))):
             return Verdict.TORCH_NPU, "it always asks for the tanh form (GeluOutKernelNpuOpApi.cpp:26)"
+    if job.operator.name == "_native_batch_norm_legit" and job.is_gradient and len(sample.args) == 5:
+        return Verdict.TORCH_NPU, _WITHOUT_STATISTICS
     reasons = []
     for difference in wrong:
         case = f"{job.operator.full_name} {job.column}: {difference}"
@@ -219,7 +226,7 @@ def explain(job: Job, sample: SampleInput, found: list[Any], expected: list[Any]
 
 def compare(job: Job, sample: SampleInput, found: list[Any], expected: list[Any], is_random: bool) -> Judgement:
     has_values = not (is_random or job.operator.has_nondeterministic_output)
-    if wrong := differences(found, expected, has_values=has_values):
+    if wrong := differences(job, found, expected, has_values=has_values):
         return explain(job, sample, found, expected, wrong)
     for ours, theirs in zip(tensors_in(found), tensors_in(expected), strict=True):
         if ours.dtype != theirs.dtype:
@@ -228,10 +235,18 @@ def compare(job: Job, sample: SampleInput, found: list[Any], expected: list[Any]
 
 
 def blame(error: Exception) -> Judgement:
+    """By the status in its message. An error without one was raised by torch_npu or PyTorch."""
     text = " ".join(f"{type(error).__name__}: {error}".split())
-    if re.search(r"the limit is aclnn's|not in libopapi|\b(207000|500000|561000|5070\d\d)\b", text):
+    if re.search(
+        r"the limit is aclnn's|not in libopapi|(\[status|error code is) (107\d{3}|207\d{3}|50\d{4}|561000)\b", text
+    ):
         return Verdict.OURS, text
-    return Verdict.CHIP_REFUSES if re.search(r"\b(16100|56100|56110)\d\b", text) else Verdict.TORCH_NPU, text
+    return Verdict.CHIP_REFUSES if re.search(r"\[status \d+", text) else Verdict.TORCH_NPU, text
+
+
+def fallbacks(events: list[Any]) -> set[str]:
+    """torch_npu warns of each only once, but PyTorch's fallback always starts with this copy."""
+    return {event.cpu_parent.name for event in events if event.name == "aten::_to_cpu" and event.cpu_parent}
 
 
 class Runner:
@@ -243,7 +258,6 @@ class Runner:
         torch.npu.conv.allow_hf32 = torch.npu.matmul.allow_hf32 = False
         catalogue.wrapper_set_seed = lambda function, *args, **kwargs: function(*args, **kwargs)  # it hides draws
         self.log, self.probes = log, 0
-        self.fallbacks: set[str] = set()  # torch_npu names each only once
 
     def judge(self, job: Job, sample: SampleInput) -> Judgement | None:
         """None if the CPU has no answer."""
@@ -261,11 +275,9 @@ class Runner:
             verdict, detail = blame(error)
         else:
             verdict, detail = compare(job, sample, found, expected, is_random)
-        printed = self.log.read()
-        if finding := re.search(r"aclnn: sanitizer: .*", printed):
+        if finding := re.search(r"aclnn: sanitizer: .*", self.log.read()):
             return Verdict.OURS, finding[0]
-        self.fallbacks.update(re.findall(r"The operator '(\w+::\w+)\S*' is not currently supported", printed))
-        if verdict == Verdict.AGREES and (names := self.fallbacks & {event.name for event in profile.function_events}):
+        if verdict == Verdict.AGREES and (names := fallbacks(profile.function_events)):
             return Verdict.AGREES_BY_CPU_FALLBACK, ", ".join(sorted(names))
         return verdict, detail
 
@@ -290,7 +302,6 @@ def described(sample: SampleInput) -> str:
 def serve(jobs: list[Job], start: tuple[int, int], options: argparse.Namespace, log: str, parent: Connection) -> None:
     """Sends, before each sample, where to go on and what to report if it never ends; and then its outcome."""
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), sys.stderr.fileno())
-    warnings.simplefilter("always")
     with open(log, errors="replace") as printed:
         runner = Runner(printed)
         if not runner.is_usable():
