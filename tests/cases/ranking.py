@@ -25,6 +25,7 @@ table(
     [
         Refused(T(2), 1, 1, match="dim is 1"),
         Refused(T(2), 3, match="k is 3"),
+        Refused(T(2), 0, match="k is 0"),
         Refused(T(2), 1, out=[T(), T()], match="indicesOut is DT_FLOAT"),
         Refused(NINE_AXES, 1, match="9 axes"),
         Refused(T(2), 1, out=[T(), _PLACES], match="indicesOut has shape"),

@@ -74,12 +74,6 @@ class Plan:
         """What the layers above work out once for each plan, by who does."""
         return {}
 
-    @lazy
-    def in_saturation_mode(self) -> "Plan":
-        """The same call on a stream of that mode, which phase 1 cannot know of."""
-        chip = self.chip.in_saturation_mode
-        return self if chip is self.chip else Plan(self.operator, chip, self.arguments)
-
     @property
     def program(self) -> Program:
         """Made anew each time, since it is too heavy to keep."""

@@ -34,6 +34,12 @@ def plan_call(operator: Operator, chip: Chip, arguments: Arguments) -> Plan:
     return plan
 
 
+def in_saturation_mode(plan: Plan) -> Plan:
+    """The same call on a stream of that mode, which phase 1 cannot know of."""
+    key = _key(plan.operator, plan.chip.in_saturation_mode, plan.arguments)
+    return plan if key[1] is plan.chip else _plans.get(key) or _new_plan(key)
+
+
 def forget_plans() -> None:
     _plans.clear()
     _templates.clear()

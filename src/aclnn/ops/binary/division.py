@@ -12,31 +12,31 @@ from aclnn.ops.promotion import floated
 from aclnn.ops.signature import parse_param
 from aclnn.ops.terms import Chip, DType, Family, Scalar, dtypes
 
-_FLOATS = dtypes("FLOAT FLOAT16 BF16")
+QUOTIENT_FLOATS = dtypes("FLOAT FLOAT16 BF16")
 _DIVIDE = Step("RealDiv")
 
 
-def _floating_dtype(*values: Value) -> DType:
+def quotient_dtype(*values: Value) -> DType:
     return floated(promotion.usual_dtype(*values))
 
 
-def _quotient(a: Array, b: Array) -> Array:
+def true_quotient(a: Array, b: Array) -> Array:
     return a.to(floated(a.dtype)) / b.to(floated(a.dtype))
 
 
-def _has_mixed_kernels(chip: Chip) -> bool:
+def has_mixed_kernels(chip: Chip) -> bool:
     return chip.family in (Family.A2, Family.A3)
 
 
 def _needs_no_float(chip: Chip, x: Operand, y: Value) -> bool:
     """Whether a kernel takes these integers, and gives FLOAT."""
     common = promotion.promote(x.dtype, y.dtype)
-    takes_int32 = chip.is_950 or (_has_mixed_kernels(chip) and x.dtype is y.dtype)
+    takes_int32 = chip.is_950 or (has_mixed_kernels(chip) and x.dtype is y.dtype)
     return common is DType.BOOL or (common is DType.INT32 and takes_int32)
 
 
 _dividing = partial(
-    elementwise, stem="div", takes={"self other": REAL_OR_COMPLEX}, gives=_floating_dtype, rules=rules.IN_PLAIN_FORMATS
+    elementwise, stem="div", takes={"self other": REAL_OR_COMPLEX}, gives=quotient_dtype, rules=rules.IN_PLAIN_FORMATS
 )
 
 
@@ -48,9 +48,9 @@ def div(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """
     dtype = promotion.promote(x.dtype, y.dtype)
     promotion.require_result_fits(floated(dtype) if call.chip.is_950 else dtype, out)
-    is_mixed = _has_mixed_kernels(call.chip) and {x.dtype, y.dtype} <= _FLOATS
+    is_mixed = has_mixed_kernels(call.chip) and {x.dtype, y.dtype} <= QUOTIENT_FLOATS
     dtype = dtype if _needs_no_float(call.chip, x, y) else floated(dtype)
-    return Computation(_DIVIDE, _quotient, dtype, (x, y), casts=not is_mixed)
+    return Computation(_DIVIDE, true_quotient, dtype, (x, y), casts=not is_mixed)
 
 
 @_dividing("Divs(Tensor self, Scalar other, out Tensor out)")
@@ -60,21 +60,21 @@ def divs(call: Composer, x: Operand, y: Scalar, out: Operand) -> Computation:
     Integers are divided as FLOATs. The chips before the 950 let `out` be an integer then, which truncates. The 950
     multiplies FLOAT, FLOAT16 and BF16 by the reciprocal of a float, unless that is a DOUBLE and `self` is strided.
     """
-    promotion.require_result_fits(_floating_dtype(x, y) if call.chip.is_950 else x.dtype, out)
-    if x.dtype in _FLOATS and promotion.is_floating(y.dtype):
+    promotion.require_result_fits(quotient_dtype(x, y) if call.chip.is_950 else x.dtype, out)
+    if x.dtype in QUOTIENT_FLOATS and promotion.is_floating(y.dtype):
         is_double = y.dtype is DType.DOUBLE
         if call.chip.is_950 and (x.spec.is_contiguous or not is_double):
             reciprocal = (1 / number(call, y, DType.DOUBLE)).to(DType.FLOAT)
             return Computation(Step("Muls"), lambda a: a * reciprocal, DType.FLOAT, (x,))
-        if _has_mixed_kernels(call.chip) and (x.dtype is DType.BF16 or not is_double):
+        if has_mixed_kernels(call.chip) and (x.dtype is DType.BF16 or not is_double):
             return Computation(_DIVIDE, lambda a: a / number(call, y, DType.FLOAT), x.dtype, (x,), casts=False)
     dtype = promotion.promote(x.dtype, y.dtype) if _needs_no_float(call.chip, x, y) else floated(x.dtype)
     if promotion.is_complex(y.dtype):
         dtype = promotion.promote(dtype, y.dtype)
-    return Computation(_DIVIDE, _quotient, computed_in(dtype) if call.chip.is_950 else dtype, (x, y))
+    return Computation(_DIVIDE, true_quotient, computed_in(dtype) if call.chip.is_950 else dtype, (x, y))
 
 
-@elementwise("Atan2(Tensor self, Tensor other, out Tensor out)", "atan2", {"self other": REAL}, gives=_floating_dtype)
+@elementwise("Atan2(Tensor self, Tensor other, out Tensor out)", "atan2", {"self other": REAL}, gives=quotient_dtype)
 def atan2(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """The angle of the point (other, self), from -pi to pi."""
     return Computation(Step("Atan2"), formulas.atan2, floated(promotion.promote(x.dtype, y.dtype)), (x, y))

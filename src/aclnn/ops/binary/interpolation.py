@@ -8,12 +8,12 @@ from aclnn.ops.binary.elementwise import Computation, elementwise
 from aclnn.ops.terms import SHORT_FLOATS
 
 
-def _few_axes_if_strided(call: Composer, given: rules.Given) -> None:
+def few_axes_if_strided(call: Composer, given: rules.Given) -> None:
     if not all(x.spec.is_contiguous for x in (*given.inputs, given.out)):
         rules.few_axes(call, given)
 
 
-def _between(start: Array, stop: Array, share: Array) -> Array:
+def interpolated(start: Array, stop: Array, share: Array) -> Array:
     """From the nearer end, so that weights of 0 and 1 give the ends exactly."""
     return where(share < 0.5, start + share * (stop - start), stop + (share - 1) * (stop - start))
 
@@ -23,7 +23,7 @@ def _between(start: Array, stop: Array, share: Array) -> Array:
     "lerp_tensor",
     SHORT_FLOATS,
     gives=lambda x, end, weight: x.dtype,
-    rules=(rules.broadcasts, _few_axes_if_strided),
+    rules=(rules.broadcasts, few_axes_if_strided),
 )
 def lerp(call: Composer, x: Operand, end: Operand, weight: Operand, out: Operand) -> Computation:
     """self + weight * (end - self).
@@ -31,7 +31,7 @@ def lerp(call: Composer, x: Operand, end: Operand, weight: Operand, out: Operand
     All four tensors have one dtype. They may have more than 8 axes only if all are contiguous.
     """
     checks.require_one_dtype(call, SHORT_FLOATS, x, end, weight, out)
-    return Computation(Step("Lerp"), _between, x.dtype, (x, end, weight), casts=False)
+    return Computation(Step("Lerp"), interpolated, x.dtype, (x, end, weight), casts=False)
 
 
 declare_in_place(lerp)

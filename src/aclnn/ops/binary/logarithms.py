@@ -7,7 +7,7 @@ from aclnn.ir.formulas import exp, is_nan, log, log1p, maximum, where
 from aclnn.ops import Composer, Operand, Operator, Step, declare_in_place, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.complex_numbers import one_plain_format_on_950
-from aclnn.ops.binary.division import _floating_dtype
+from aclnn.ops.binary.division import quotient_dtype
 from aclnn.ops.binary.elementwise import REAL, Computation, Value, elementwise
 from aclnn.ops.promotion import floated
 from aclnn.ops.terms import INTEGRAL, NUMBERS, SHORT_FLOATS, WIDE_UNSIGNED, ByChip, DType, Scalar
@@ -51,7 +51,7 @@ def _x_log_y(form: str, stem: str, first: str, second: str) -> Operator:
         f"XLogY{form}({first} self, {second} other, out Tensor out)",
         f"x_log_y_{stem}",
         {name: REAL if kind == "Scalar" else _FACTORS for name, kind in (("self", first), ("other", second))},
-        gives=_floating_dtype,
+        gives=quotient_dtype,
         doc="self * log(other), or 0 where self is 0 and other is not NaN.",
     )
     def declared(call: Composer, x: Value, y: Value, out: Operand) -> Computation:

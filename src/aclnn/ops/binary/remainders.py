@@ -17,7 +17,7 @@ def _was_rounded_up(rest: Array, divisor: Array) -> Array:
     return rest.differs(0) & ((rest < 0) ^ (divisor < 0))
 
 
-def _floored_quotient(a: Array, b: Array) -> Array:
+def floored_quotient(a: Array, b: Array) -> Array:
     if promotion.is_floating(a.dtype):
         return floor(a / b)
     quotient = a / b
@@ -36,7 +36,7 @@ def _floor_divide(call: Composer, x: Operand, y: Value, out: Operand) -> Computa
         dtype = promotion.promote(x.dtype, y.dtype)
     if call.chip.is_950:
         promotion.require_result_fits(dtype, out)
-    return Computation(Step("FloorDiv"), _floored_quotient, DType.FLOAT if dtype is DType.BOOL else dtype, (x, y))
+    return Computation(Step("FloorDiv"), floored_quotient, DType.FLOAT if dtype is DType.BOOL else dtype, (x, y))
 
 
 def _fmod(call: Composer, x: Operand, y: Value, out: Operand) -> Computation:

@@ -4,9 +4,9 @@ from aclnn.ir.array import Array, computed_in
 from aclnn.ir.formulas import trunc
 from aclnn.ops import Composer, Operand, Step, declare_in_place, invalid, promotion
 from aclnn.ops.binary import rules
-from aclnn.ops.binary.division import _FLOATS, _has_mixed_kernels, _quotient
+from aclnn.ops.binary.division import QUOTIENT_FLOATS, has_mixed_kernels, true_quotient
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise
-from aclnn.ops.binary.remainders import _floored_quotient
+from aclnn.ops.binary.remainders import floored_quotient
 from aclnn.ops.promotion import floated
 from aclnn.ops.terms import DType, Scalar, log_name
 
@@ -36,24 +36,24 @@ def _dtype_before_950(call: Composer, x: Operand, y: Value, mode: int, out: Oper
     common = promotion.promote(x.dtype, y.dtype)
     own = x.dtype if isinstance(y, Scalar) else common
     promotion.require_result_fits(own, out)
-    has_kernel = {x.dtype, y.dtype} <= _FLOATS or x.dtype is y.dtype is DType.INT32
-    if mode == _FLOORED or promotion.is_complex(common) or (has_kernel and _has_mixed_kernels(call.chip)):
+    has_kernel = {x.dtype, y.dtype} <= QUOTIENT_FLOATS or x.dtype is y.dtype is DType.INT32
+    if mode == _FLOORED or promotion.is_complex(common) or (has_kernel and has_mixed_kernels(call.chip)):
         return common
-    return own if own in _FLOATS else DType.FLOAT
+    return own if own in QUOTIENT_FLOATS else DType.FLOAT
 
 
 def _divide(call: Composer, x: Operand, y: Value, mode: int, out: Operand) -> Computation:
     dtype = _dtype_on_950(x, y, mode, out) if call.chip.is_950 else _dtype_before_950(call, x, y, mode, out)
     if not _EXACT <= mode <= _FLOORED:
         raise invalid(f"mode is {mode}, but must be 0, 1 or 2")
-    casts = not (_has_mixed_kernels(call.chip) and {x.dtype, y.dtype} <= _FLOATS)
+    casts = not (has_mixed_kernels(call.chip) and {x.dtype, y.dtype} <= QUOTIENT_FLOATS)
     if mode == _EXACT:
-        return Computation(Step("RealDiv"), _quotient, dtype, (x, y), casts)
+        return Computation(Step("RealDiv"), true_quotient, dtype, (x, y), casts)
     if promotion.is_complex(dtype) and not out.is_empty:
         raise invalid(f"mode is {mode}, but must be 0, as the operands' common dtype is {log_name(dtype)}")
     dtype = DType.FLOAT if dtype is DType.BOOL else dtype
     if mode == _FLOORED:
-        return Computation(Step("FloorDiv"), _floored_quotient, dtype, (x, y), casts)
+        return Computation(Step("FloorDiv"), floored_quotient, dtype, (x, y), casts)
     if call.chip.is_950 or promotion.is_integral(dtype):
         step = Step("TruncateDiv" if call.chip.is_950 else "RealDiv")
         return Computation(step, _truncated_quotient, dtype, (x, y))

@@ -4,7 +4,7 @@ from aclnn.ir.array import Array
 from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import Computation, elementwise, number
-from aclnn.ops.binary.interpolation import _between, _few_axes_if_strided
+from aclnn.ops.binary.interpolation import few_axes_if_strided, interpolated
 from aclnn.ops.binary.products import counts_as_one
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Scalar
 
@@ -60,7 +60,7 @@ def add_to_scalar_in_place(call: Composer, x: Scalar, y: Operand, alpha: Scalar)
     "lerp_scalar",
     {"self end": SHORT_FLOATS, "out": ByChip("FLOAT FLOAT16 DOUBLE", from_a2="BF16")},
     gives=lambda x, end, weight: x.dtype,
-    rules=(rules.listed_dtypes, rules.broadcasts, _few_axes_if_strided),
+    rules=(rules.listed_dtypes, rules.broadcasts, few_axes_if_strided),
 )
 def lerp(call: Composer, x: Operand, end: Operand, weight: Scalar, out: Operand) -> Computation:
     """self + weight * (end - self), with a scalar weight.
@@ -69,7 +69,7 @@ def lerp(call: Composer, x: Operand, end: Operand, weight: Scalar, out: Operand)
     """
     checks.require_same_dtype(end, x.name, x.dtype)
     share = number(call, weight, DType.FLOAT if call.chip.is_950 else x.dtype)
-    return Computation(Step("Lerp"), lambda a, b: _between(a, b, share), x.dtype, (x, end), casts=False)
+    return Computation(Step("Lerp"), lambda a, b: interpolated(a, b, share), x.dtype, (x, end), casts=False)
 
 
 declare_in_place(lerp)

@@ -11,7 +11,7 @@ from aclnn.ir import formulas as f
 from aclnn.ir.array import Array, full
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.ops.binary.interpolation import _between
+from aclnn.ops.binary.interpolation import interpolated
 from aclnn.ops.binary.scalars import constant
 from aclnn.ops.foreach.family import (
     BY_HAND,
@@ -126,7 +126,7 @@ def _read_weight(call: Composer, weight: Any, xs: Tensors) -> list[Array]:
     return [constant(weight, DType.FLOAT)] * len(xs)
 
 
-_LERP = "`x1 + weight * (x2 - x1)`", _between, _FLOATS
+_LERP = "`x1 + weight * (x2 - x1)`", interpolated, _FLOATS
 foreach("LerpList", *_LERP, (*_TWO, "weight"), BY_HAND)
 foreach("LerpScalar", *_LERP, (*_TWO, Number("Scalar", "weight", _read_weight)), BY_HAND)
 

@@ -7,6 +7,7 @@ from aclnn.core.dtypes import DType
 from aclnn.core.spec import Format, Shape
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
+from aclnn.ir.windows import Window
 from aclnn.level0.composer import Composer, require_copyable
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Step
@@ -22,7 +23,7 @@ from aclnn.ops.image.spatial import (
     require_built,
     require_one_plain_format,
 )
-from aclnn.ops.image.windows import Window, counts_over
+from aclnn.ops.image.windows import counts_over
 from aclnn.ops.matmul.cube import CubeMath, cube_dtype
 
 _OPTIONS = "IntArray padding = [0], bool ceilMode = false, bool countIncludePad = true, int64_t divisorOverride = 0"

@@ -8,8 +8,8 @@ from aclnn.core.spec import Shape
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, maximum, minimum, where
 from aclnn.ir.graph import Op
+from aclnn.ir.windows import Window, slide
 from aclnn.ops.image.taps import LONGEST_UNROLLED, Taps, folded, resampled
-from aclnn.ops.image.windows import Window, slide
 
 Bounds = tuple[Array, Array, int]
 """Where each window starts and stops, and a length that none exceeds."""

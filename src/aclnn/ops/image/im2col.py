@@ -2,9 +2,10 @@
 
 import math
 
+from aclnn.ir.windows import Window, slide
 from aclnn.level0.cast import core_of_cast
 from aclnn.ops import Composer, Operand, checks, operator, step_failed
-from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
+from aclnn.ops.image.windows import counts_over, require_planes, require_values
 from aclnn.ops.terms import INTEGRAL, WIDE_UNSIGNED, ByChip, DType, Shape
 
 _VALUES = ByChip("FLOAT FLOAT16 BF16", on_950=f"{INTEGRAL} {WIDE_UNSIGNED} DOUBLE COMPLEX32 COMPLEX64")

@@ -10,6 +10,7 @@ from aclnn.core.status import AclnnError, Status, invalid, unsupported
 from aclnn.ir.array import Array, full
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import padded
+from aclnn.ir.windows import Window
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Step
@@ -26,7 +27,6 @@ from aclnn.ops.image.spatial import (
     require_filled,
     require_one_plain_format,
 )
-from aclnn.ops.image.windows import Window
 from aclnn.ops.terms import INDICES
 
 PLACES = ByChip("INT32", on_950="INT64")

@@ -9,12 +9,12 @@ from aclnn.ir.array import Array, computed_in, full, identity
 from aclnn.ir.formulas import iota, is_nan, minimum, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import gather, scatter, take
+from aclnn.ir.windows import Window, slide
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.ops.image.averages import adaptive_bounds
 from aclnn.ops.image.spatial import LARGEST_INT32, flattened
 from aclnn.ops.image.taps import folded
-from aclnn.ops.image.windows import Window, slide
 
 _LONGEST_UNROLLED = 27
 

@@ -7,8 +7,9 @@ from aclnn.core.spec import CHANNELS_FIRST
 from aclnn.ir.array import Array, apply, identity
 from aclnn.ir.formulas import iota, maximum, minimum
 from aclnn.ir.graph import Op
+from aclnn.ir.windows import Window, slide
 from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, unsupported
-from aclnn.ops.image.windows import Window, counts_over, require_planes, require_values, slide
+from aclnn.ops.image.windows import counts_over, require_planes, require_values
 from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, cube_dtype
 from aclnn.ops.terms import ByChip, Chip, DType, Format, Shape
 

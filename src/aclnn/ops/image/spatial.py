@@ -9,12 +9,13 @@ from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Format, Shape
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
+from aclnn.ir.windows import Window
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results
-from aclnn.ops.image.windows import Window, require_values
+from aclnn.ops.image.windows import require_values
 
 FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")
 FLOATS_FROM_A2 = ByChip("", from_a2="FLOAT FLOAT16 BF16")

@@ -5,12 +5,12 @@ from aclnn.ir.array import Array, full, identity
 from aclnn.ir.formulas import maximum, where
 from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, invalid, operator, promotion
 from aclnn.ops.binary.elementwise import REAL, REAL_OR_COMPLEX
-from aclnn.ops.binary.remainders import _floored_quotient
+from aclnn.ops.binary.remainders import floored_quotient
 from aclnn.ops.indexing.places import added_at, as_limits, flat, for_arithmetic, ranks
 from aclnn.ops.movement import indices
 from aclnn.ops.movement.common import with_an_axis
 from aclnn.ops.movement.indices import checked_places
-from aclnn.ops.movement.scattering import _MEAN, _ON_TRUTHS, _REDUCTIONS, scatter
+from aclnn.ops.movement.scattering import MEAN, ON_TRUTHS, REDUCTIONS, scatter
 from aclnn.ops.terms import COMPLEX, INDICES, NUMBERS, WIDE_UNSIGNED, ByChip, DType, Family, broadcast_shapes, log_name
 
 _TAKEN = ByChip(f"{NUMBERS} BOOL {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")
@@ -140,16 +140,16 @@ def scatter_add(call: Composer, x: Operand, dim: int, index: Operand, source: Op
 
 def _reduced_without(background: Array, axis: int, places: Array, values: Array, reduce: int) -> Array:
     """An element of `background` counts only where no index points."""
-    op, dtype = _REDUCTIONS[reduce], background.dtype
-    op, values = _ON_TRUTHS[op] if dtype is DType.BOOL else op, for_arithmetic(values)
+    op, dtype = REDUCTIONS[reduce], background.dtype
+    op, values = ON_TRUTHS[op] if dtype is DType.BOOL else op, for_arithmetic(values)
     result = structure.scatter(
         full(background.shape, identity(op, values.dtype), values.dtype), axis, places, values, op
     )
     hits = added_at(full(background.shape, 0, DType.INT64), axis, places, full((), 1, DType.INT64))
-    if reduce == _MEAN and promotion.is_floating(dtype):
+    if reduce == MEAN and promotion.is_floating(dtype):
         result /= hits.to(result.dtype)
-    elif reduce == _MEAN:
-        result = _floored_quotient(result.to(DType.INT64), maximum(hits, 1))
+    elif reduce == MEAN:
+        result = floored_quotient(result.to(DType.INT64), maximum(hits, 1))
     return where(hits > 0, result.to(dtype), background)
 
 
@@ -171,8 +171,8 @@ def scatter_reduce(
     if call.chip.family in (Family.A2, Family.A3) and (x.dtype, reduce, with_self) != (DType.FLOAT, 1, True):
         given = f"{x.name} is {log_name(x.dtype)}, reduce is {reduce} and includeSelf is {with_self}"
         raise invalid(f"{given}; {call.chip.name} takes only DT_FLOAT, 1 and True")
-    if not 0 <= reduce <= _MEAN:
-        raise invalid(f"reduce is {reduce}, but must be from 0 to {_MEAN}")
+    if not 0 <= reduce <= MEAN:
+        raise invalid(f"reduce is {reduce}, but must be from 0 to {MEAN}")
     if with_self or not reduce or index.is_empty:
         return scatter.compose(call, x, dim, index, source, reduce, out)
     scatter.compose(Composer(call.chip, None), x, dim, index, source, reduce, out)  # for its checks alone

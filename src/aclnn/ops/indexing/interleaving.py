@@ -6,10 +6,10 @@ from aclnn.ir.graph import Op
 from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed, unsupported
 from aclnn.ops.indexing.places import added_at, along, flat, owners
 from aclnn.ops.movement.common import moved_as
-from aclnn.ops.movement.repeating import _INTERLEAVED
+from aclnn.ops.movement.repeating import INTERLEAVED
 from aclnn.ops.terms import INDICES, ByChip, DType, Shape, resized
 
-_TAKES = {"self out": _INTERLEAVED, "repeats": INDICES}
+_TAKES = {"self out": INTERLEAVED, "repeats": INDICES}
 _SUMMED = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 _STEP = Step("RepeatInterleave")
 _TRUSTED = "\n\n`outputSize` is trusted to be the sum of the repeats, none of which may be negative."
@@ -20,7 +20,7 @@ def _sources(call: Composer, repeats: Operand, count: int, total: int) -> Array:
 
 
 def _require_repeats(call: Composer, x: Operand, repeats: Operand, count: int, out: Operand) -> None:
-    checks.require_one_dtype(call, _INTERLEAVED, x, out)
+    checks.require_one_dtype(call, INTERLEAVED, x, out)
     checks.require_supported(call, INDICES, repeats)
     checks.require_rank(repeats, 0, 1)
     if repeats.size not in (1, count):

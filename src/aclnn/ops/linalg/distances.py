@@ -7,7 +7,7 @@ from aclnn.ir.formulas import iota, sqrt, where
 from aclnn.ir.structure import take
 from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator, require_copyable, step_failed
 from aclnn.ops.reduction.axes import fill
-from aclnn.ops.reduction.magnitudes import _vector_norm
+from aclnn.ops.reduction.magnitudes import norm_of_vectors
 from aclnn.ops.terms import ByChip, DType, Family, Shape, broadcast_shapes
 
 _BETWEEN_TWO = ByChip("", from_a2="FLOAT FLOAT16 BF16")
@@ -63,7 +63,7 @@ def cdist(call: Composer, x: Operand, y: Operand, p: float, mode: int, out: Oper
     require_copyable(full(_pairs_shape(x, y), 0, x.dtype), out)
     if x.is_empty:
         return fill(call, out, 0)
-    call.write(out, _vector_norm(_differences(call, x, y), p, (-1,)), _cast_for_kernel(call, x))
+    call.write(out, norm_of_vectors(_differences(call, x, y), p, (-1,)), _cast_for_kernel(call, x))
 
 
 @operator(
@@ -143,4 +143,4 @@ def pdist(call: Composer, x: Operand, p: float, out: Operand) -> None:
     passed = ((sqrt((8 * remaining + 1).to(DType.DOUBLE)) - 1) / 2).to(DType.INT64)
     first, second = last - 1 - passed, last - remaining + passed * (passed + 1) / 2
     rows = call.read(x)
-    call.write(out, _vector_norm(take(rows, 0, first.stored()) - take(rows, 0, second.stored()), p, (1,)))
+    call.write(out, norm_of_vectors(take(rows, 0, first.stored()) - take(rows, 0, second.stored()), p, (1,)))

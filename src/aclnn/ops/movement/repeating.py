@@ -8,7 +8,7 @@ from aclnn.ops.movement.common import BASIC, moved_as, mover
 from aclnn.ops.terms import COMPLEX, FP8, WIDE_UNSIGNED, ByChip, DType, Shape, broadcast_shapes, resized
 
 _TILED = ByChip(f"{BASIC} DOUBLE BF16 UINT32 UINT64 {COMPLEX}", on_310p="UINT16", from_a2="UINT16", on_950=FP8)
-_INTERLEAVED = ByChip(BASIC, from_a2="BF16", on_950=WIDE_UNSIGNED)
+INTERLEAVED = ByChip(BASIC, from_a2="BF16", on_950=WIDE_UNSIGNED)
 _EXPANDED = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", from_a2="BF16")
 
 
@@ -68,7 +68,7 @@ def _interleave(call: Composer, x: Operand, repeats: int, dim: Shape, output_siz
     call.write(out, call.step(Step("RepeatInterleave"), spread), moved_as(x))
 
 
-_interleaver = partial(mover, source="nn/repeat_interleave", values=_INTERLEAVED, shape=_interleaved_shape)
+_interleaver = partial(mover, source="nn/repeat_interleave", values=INTERLEAVED, shape=_interleaved_shape)
 
 
 @_interleaver("RepeatInterleaveInt(Tensor self, int64_t repeats, int64_t outputSize, out Tensor out)")

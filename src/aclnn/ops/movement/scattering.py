@@ -16,9 +16,9 @@ _COPIED = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT32 UIN
 _FILLED = ByChip("FLOAT FLOAT16 INT32 INT64 BOOL", from_a2="BF16", on_950="DOUBLE INT8 INT16 UINT8")
 _SCATTERED = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16")
 _SCATTERED_BY_ROWS = ByChip("FLOAT FLOAT16 INT8 INT32 UINT8")
-_MEAN = 5
-_REDUCTIONS = {1: Op.ADD, 2: Op.MULTIPLY, 3: Op.MAXIMUM, 4: Op.MINIMUM, _MEAN: Op.ADD}
-_ON_TRUTHS = {Op.ADD: Op.OR, Op.MULTIPLY: Op.AND, Op.MAXIMUM: Op.OR, Op.MINIMUM: Op.AND}
+MEAN = 5
+REDUCTIONS = {1: Op.ADD, 2: Op.MULTIPLY, 3: Op.MAXIMUM, 4: Op.MINIMUM, MEAN: Op.ADD}
+ON_TRUTHS = {Op.ADD: Op.OR, Op.MULTIPLY: Op.AND, Op.MAXIMUM: Op.OR, Op.MINIMUM: Op.AND}
 
 
 def _with_slices(background: Array, axis: int, places: Array, slices: Array) -> Array:
@@ -91,7 +91,7 @@ def _scatter_step(chip: Chip, x: Operand, axis: int, index: Operand, reduce: int
     """The 310B has no kernel for its AI Core, and the 310P one for the rows of a matrix."""
     core = Core.AICPU if chip.family in (Family.ASCEND310B, Family.ASCEND310P) else Core.UNKNOWN
     if chip.family is Family.ASCEND310P and x.rank == 2 and axis == 1 and x.shape[1] < 48000 and index.shape[0] >= 3:
-        return Step("ScatterElements", core if 2 <= reduce <= _MEAN else _SCATTERED_BY_ROWS)
+        return Step("ScatterElements", core if 2 <= reduce <= MEAN else _SCATTERED_BY_ROWS)
     return Step("ScatterElements", core)
 
 
@@ -111,26 +111,26 @@ def _scatter(
     require_within(index, x, axis)
     placed = values(index.shape or (1,))
     checks.require_result_shape(out, x.shape, step_failed)
-    if (reduce == _MEAN and x.dtype is DType.BOOL) or (reduce in (3, 4, _MEAN) and is_complex(x.dtype)):
+    if (reduce == MEAN and x.dtype is DType.BOOL) or (reduce in (3, 4, MEAN) and is_complex(x.dtype)):
         raise unsupported(f"reduce {reduce} for {log_name(x.dtype)}")
     background, places = with_an_axis(call, x), checked_places(call, index, x, axis, from_end=True)
     step = _scatter_step(call.chip, x, axis, index, reduce)
     result = call.step(step, _combined(background, axis, places, placed, reduce), x.dtype)
-    if x.dtype is DType.FLOAT16 and call.saturates and reduce in (1, 2, _MEAN):  # only where an index points
+    if x.dtype is DType.FLOAT16 and call.saturates and reduce in (1, 2, MEAN):  # only where an index points
         changed = structure.gather(front(result, places.shape, axis), axis, places)
         result = structure.scatter(background, axis, places, changed)
     call.write(out, result, x.dtype)
 
 
 def _combined(background: Array, axis: int, places: Array, placed: Array, reduce: int) -> Array:
-    op = _REDUCTIONS.get(reduce)
+    op = REDUCTIONS.get(reduce)
     if op is None:
         return structure.scatter(background, axis, places, placed)
     if background.dtype is DType.BOOL:
-        op, background, placed = _ON_TRUTHS[op], *(x.to(DType.UINT8).to(DType.BOOL) for x in (background, placed))
+        op, background, placed = ON_TRUTHS[op], *(x.to(DType.UINT8).to(DType.BOOL) for x in (background, placed))
     wide = computed_in(background.dtype)
     result = structure.scatter(background.to(wide), axis, places, placed.to(wide), op)
-    if reduce != _MEAN:
+    if reduce != MEAN:
         return result.to(background.dtype) if op in (Op.MAXIMUM, Op.MINIMUM) else result  # a choice never saturates
     own, hits = (full(x.shape, 1, DType.INT64) for x in (background, placed))
     counts = structure.scatter(own, axis, places, hits, Op.ADD)

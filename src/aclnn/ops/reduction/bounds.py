@@ -5,7 +5,7 @@ from aclnn.ir.graph import Op
 from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, require_copyable, step_failed
 from aclnn.ops.binary.elementwise import REAL
 from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape
-from aclnn.ops.reduction.extremes import _require_elements_along
+from aclnn.ops.reduction.extremes import require_elements_along
 from aclnn.ops.terms import INDICES, NUMBERS, ByChip, DType
 
 _OUTS = "out Tensor minOut, out Tensor maxOut"
@@ -23,7 +23,7 @@ def _write_bounds(call: Composer, x: Operand, dims: Axes, keep: bool, smallest: 
     checks.require_one_dtype(call, REAL, x, smallest, largest)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, smallest, largest)
     axes = reduced_axes("dim", dims, x, may_repeat=True)
-    _require_elements_along(x, axes if dims else ())
+    require_elements_along(x, axes if dims else ())
     if x.is_empty:
         return
     values = read_with_an_axis(call, x, _compared_as(x))

@@ -13,7 +13,7 @@ _FOR_ARG_MIN = ByChip(NUMBERS, from_a2="BF16", on_310b="BF16")
 _WITH_PLACES = ByChip("FLOAT FLOAT16 INT64 BOOL", from_a2="BF16", on_950="INT32")
 
 
-def _require_elements_along(x: Operand, axes: Axes) -> None:
+def require_elements_along(x: Operand, axes: Axes) -> None:
     for axis in axes:
         if x.rank and x.shape[axis] == 0:
             raise invalid(f"{x.name} has shape {list(x.shape)}, but axis {axis}, which is reduced, must not be empty")
@@ -71,7 +71,7 @@ def _declare(name: str, op: Op, word: str) -> None:
     def along_axes(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -> None:
         checks.require_one_dtype(call, _ORDERED, x, out)
         axes = reduced_axes("dim", dims, x)
-        _require_elements_along(x, axes if dims else ())
+        require_elements_along(x, axes if dims else ())
         checks.require_rank_at_most(call, checks.MOST_AXES, x)
         checks.require_shape(out, reduced_shape(x, dims, keep))
         if not x.is_empty:
@@ -137,7 +137,7 @@ def arg_min(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> N
     checks.require_supported(call, INDICES, out)
     checks.require_plain_format(x, out)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
-    _require_elements_along(x, (axis,))
+    require_elements_along(x, (axis,))
     if x.is_empty:
         return
     checks.require_result_shape(out, reduced_shape(x, [dim], keep), invalid if x.rank else step_failed)

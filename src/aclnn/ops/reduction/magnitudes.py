@@ -48,13 +48,13 @@ def norm(call: Composer, x: Operand, p: Scalar, dims: Axes, keep: bool, out: Ope
         order *= math.inf
     suits_kernel = x.dtype in SHORT_FLOATS[call.chip] and out.dtype in (x.dtype, DType.FLOAT)
     cast = None if call.chip.is_950 or (suits_kernel and not call.chip.is_before_a2) else DType.FLOAT
-    result = _vector_norm(read_with_an_axis(call, x, cast), order, axes)
+    result = norm_of_vectors(read_with_an_axis(call, x, cast), order, axes)
     for name in ("LpNormReduceV2", "LpNormUpdateV2") if call.chip.is_before_a2 else ("LpNormV2",):
         result = call.step(Step(name), result, cast or out.dtype)
     call.write(out, result, cast)
 
 
-def _vector_norm(values: Array, p: float, axes: Axes) -> Array:
+def norm_of_vectors(values: Array, p: float, axes: Axes) -> Array:
     if p == 2:
         return sqrt((values * values).sum(axes))
     if p == 1:

@@ -12,7 +12,7 @@ from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operato
 from aclnn.ops.indexing.places import flat
 from aclnn.ops.movement.common import with_an_axis
 from aclnn.ops.reduction.axes import fill, reduced_shape
-from aclnn.ops.reduction.extremes import _require_elements_along
+from aclnn.ops.reduction.extremes import require_elements_along
 from aclnn.ops.terms import INTEGERS, WIDE_UNSIGNED, ByChip, DType, Shape, resized
 
 _ORDERED = ByChip(f"FLOAT FLOAT16 {INTEGERS}", from_a2="BF16")
@@ -47,7 +47,8 @@ def _write(call: Composer, outs: Sequence[Operand], results: Sequence[Array], sh
 def kth_value(call: Composer, x: Operand, k: int, dim: int, keep: bool, out: Operand, places: Operand) -> None:
     """The `k`-th smallest element along `dim`, counting from 1, and its index. NaN counts as the largest."""
     axis = checks.axis_of("dim", dim, x)
-    if not 1 <= k <= (length := (x.shape or (1,))[axis]):
+    length = (x.shape or (1,))[axis]
+    if not 1 <= k <= length:
         raise invalid(f"k is {k}, but must be from 1 to {length}")
     _require_outputs(call, _RANKED, x, out, places)
     if not x.is_empty:
@@ -108,7 +109,7 @@ def _declare(name: str, out_name: str, doc: str, note: str) -> None:
             checks.require_rank(each, len(shape))
         _require_several_bf16(x, axis)
         if skips_nan:
-            _require_elements_along(x, (axis,))
+            require_elements_along(x, (axis,))
         if not (x.is_empty or ((out.is_empty or places.is_empty) and not skips_nan)):
             results = _medians(call, with_an_axis(call, x), axis, skips_nan=skips_nan, spreads_nan=not call.chip.is_950)
             _write(call, (out, places), results, shape)

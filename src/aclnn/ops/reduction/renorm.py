@@ -7,7 +7,7 @@ from aclnn.ir.formulas import where
 from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, invalid, operator
 from aclnn.ops.indexing.places import flat
 from aclnn.ops.movement.indices import checked_places
-from aclnn.ops.reduction.magnitudes import _vector_norm
+from aclnn.ops.reduction.magnitudes import norm_of_vectors
 from aclnn.ops.terms import INDICES, SHORT_FLOATS, DType, Format, Scalar
 
 
@@ -15,7 +15,7 @@ def _limited(call: Composer, values: Array, p: float, axis: int, limit: float, d
     """The 950 works in FLOAT. The other chips round each factor to `dtype`."""
     dtype = DType.FLOAT if call.chip.is_950 else dtype
     others = tuple(other for other in range(values.rank) if other != axis)
-    norms = _vector_norm(values, rounded(p, DType.FLOAT), others).to(DType.FLOAT)
+    norms = norm_of_vectors(values, rounded(p, DType.FLOAT), others).to(DType.FLOAT)
     factors = call.step(Step("Renorm"), where(norms > limit, limit / (norms + 1e-7), 1), dtype)
     return call.step(Step("Mul"), values * factors.to(DType.FLOAT).stored(), dtype)
 

@@ -8,6 +8,7 @@ from aclnn.device.addressing import checked_run
 from aclnn.device.commands import Command, Run
 from aclnn.device.contexts import ContextStream, streams
 from aclnn.plans.plan import Plan
+from aclnn.plans.planning import in_saturation_mode
 from aclnn.toolkit.api.executors import plans, words_in
 from aclnn.toolkit.messages import as_refusal
 
@@ -60,7 +61,7 @@ class _Fault(Command):
 
 
 def launch_on(plan: Plan, stream: ContextStream, bases: list[int], workspace: int) -> Run:
-    return checked_run(plan.in_saturation_mode if stream.saturates else plan, bases, workspace)
+    return checked_run(in_saturation_mode(plan) if stream.saturates else plan, bases, workspace)
 
 
 def run_posted(message: bytes) -> None:
