@@ -54,6 +54,7 @@ TORCH_NPU_DIFFERS = {
     rf"{_BATCH_NORM}: result 2 has wrong": (
         "it returns aclnnBatchNorm's saveInvstd, which is the variance before the 950 (op_plugin_functions.yaml:3741)"
     ),
+    r"sinc (FLOAT16|BF16): result 0 has wrong": "CANN itself rounds the angle to the dtype (ops-math's aclnn_sinc.cpp)",
     r"native_layer_norm \w+: result [12] has shape \[0\]": (
         "the statistics of no rows get one axis (LayerNormKernelNpuOpApi.cpp:80)"
     ),
