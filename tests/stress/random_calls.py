@@ -29,7 +29,7 @@ import oracle
 import torch
 from buffers import DENSE, GUARD, Layout, _fenced
 from oracle import FP4, FP8, NIBBLES, NUMPY, ORDINARY
-from table_runs import assert_close, each_of, in_c_order, members_of, metas, outputs_of, substituted, widened
+from table_runs import assert_close, each_of, in_c_order, members_of, metas, outputs_of, saturated, substituted, widened
 from tables import SWEPT, TABLES, Case, T, Table, accepted
 
 import aclnn
@@ -465,6 +465,8 @@ class Round:
         for number, (view, result) in enumerate(zip(members_of(slots), results, strict=True)):
             if view in references and result.size:
                 wanted = references[view].detach().resolve_conj().numpy()
+                if self.chip in oracle.BEFORE_A2 and result.dtype == np.float16 and self.case.saturates(self.table):
+                    wanted = saturated(wanted)
                 if not self.table.exact and np.abs(wanted).max() < 1e-12:  # the reference's own rounding errors
                     wanted = np.where(result == 0, 0, wanted)
                 assert_close(result, wanted, self.table.exact, self.case.precision, f"reference {number}")

@@ -57,9 +57,11 @@ def test_list_length():
 
 def test_a_refusal_of_a_long_array_is_short():
     for table in TABLES.values():
-        for place, param in enumerate(find_operator(table.name).inputs):
+        inputs = find_operator(table.name).inputs
+        for place, param in enumerate(inputs):
             if param.kind is ParamKind.INT_ARRAY and not param.is_optional:
                 arguments = metas(table.cases[0].arguments, "FLOAT")
+                arguments += [left_out.default for left_out in inputs[len(arguments) : place + 1]]
                 arguments[place] = [2**62] * 2000
                 with pytest.raises(aclnn.AclnnError) as caught:
                     aclnn.call(table.name, *arguments)

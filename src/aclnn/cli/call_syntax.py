@@ -99,9 +99,10 @@ def _words_by_param(operator: Operator, words: Sequence[str]) -> dict[Param, str
 
 def _parse(param: Param, word: str, files: list[str]) -> Any:
     """Most words are their JSON value in a trace, without the quotes."""
-    if word.lower() in _NULL and param.kind.is_pointer:
-        return None
     item = param.kind.item
+    is_text = item is Item.TEXT and word.lower() == "none"  # as in approximate=none
+    if word.lower() in _NULL and param.kind.is_pointer and not is_text:
+        return None
     if item is Item.TENSOR and param.kind.is_sequence:
         parts = [] if word == "[]" else [word] if os.path.isfile(word) else _LIST_SEPARATOR.split(word)
         members = filter(None, map(str.strip, parts))
