@@ -1,5 +1,6 @@
 """Shorthand for phase 1, refusals and fresh interpreters."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -7,11 +8,13 @@ import textwrap
 from contextlib import contextmanager
 
 import pytest
+import torch
 from oracle import A950, ALL_DTYPES
 
 import aclnn
 
 NULL, INVALID, TILING, STEP_FAILED, UNSUPPORTED = 161001, 161002, 561002, 561103, 207000
+HAS_TORCH_NPU = importlib.util.find_spec("torch_npu") and not torch.version.cuda  # it loads beside no CUDA build
 meta = aclnn.Tensor.meta
 
 

@@ -7,10 +7,9 @@ A page is one shell session in a new folder, which is also its home and holds a 
 - In shown output, `...` stands for anything. A `py` block is a fragment, and is not run.
 - A block whose first line is a comment with a file's name, as `# model.py` or `// app.c`, is also saved as that file.
 - `<!-- needs a GPU -->` before a block leaves it out, unless ACLNN_TEST_GPU is set. So does `<!-- needs torch_npu -->`,
-  unless that is installed.
+  unless that is installed beside PyTorch's CPU build.
 """
 
-import importlib.util
 import os
 import re
 import shlex
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from harness import HAS_TORCH_NPU
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -34,7 +34,7 @@ SKIPPED = [
     r"\S*python3? examples/(distilgpt2_formats|smollm2)\.py",  # these download a model
 ]
 EXITS_WITH_1_ON_A_REFUSAL = r"aclnn (check|explain) [^&|;]*$"
-IS_THERE = {"a GPU": os.environ.get("ACLNN_TEST_GPU"), "torch_npu": importlib.util.find_spec("torch_npu")}
+IS_THERE = {"a GPU": os.environ.get("ACLNN_TEST_GPU"), "torch_npu": HAS_TORCH_NPU}
 ONLY_SHOWN = {"text", "py", "json", "c", "cpp", "cmake", "toml", "yaml", "llvm", "ptx"}
 
 BLOCK = re.compile(

@@ -1,14 +1,13 @@
 """The unmodified torch_npu wheel under `aclnn exec`. `pip install ".[torch]"` brings it."""
 
-import importlib.util
 import json
 import sys
 from pathlib import Path
 
 import pytest
-from harness import python
+from harness import HAS_TORCH_NPU, python
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch_npu"), reason="torch_npu is not installed")
+pytestmark = pytest.mark.skipif(not HAS_TORCH_NPU, reason="it needs torch_npu and PyTorch's CPU build")
 SCRIPTS = Path(__file__).parent / "scripts.py"
 
 
