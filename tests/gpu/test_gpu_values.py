@@ -7,7 +7,7 @@ from buffers import DENSE, TRANSPOSED, Layout, Placed, layouts, shapes
 from harness import refused
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import A2, A950, FP4, FP8, NIBBLES, NUMPY, ORDINARY, P310, assert_same, cast, sample
+from oracle import A2, A950, ALL_DTYPES, FP4, FP8, NAMES, NIBBLES, NUMPY, ORDINARY, P310, assert_same, cast, sample
 from table_runs import assert_close, run_case, widened
 from tables import TABLES
 from twins import run_on_gpu
@@ -34,6 +34,8 @@ def aligned(rank, **options):
 
 def check_cast(x, target, layout=DENSE, out_layout=DENSE, chip=A950, phase=0):
     source, out, on_cpu = Placed(x, layout), *(Placed.blank(target, x.shape, out_layout) for _ in range(2))
+    if NAMES[x.dtype] in FP4:  # which a card slices only from a storage of whole rows
+        source.tensor._spec = source.tensor._spec._replace(storage_shape=(1 << 30,))
     with aclnn.soc(chip):
         run_on_gpu("Cast", source.tensor, target, out.tensor, phase=phase)
         aclnn.plan("Cast", source.tensor, target, on_cpu.tensor).run()
@@ -73,12 +75,17 @@ def test_cast_in_any_layout(data, shape, pair):
     if pair[1] in NIBBLES:
         out_layout = out_layout.map(lambda layout: layout._replace(lead=0))
     x, out = (
-        Placed(sample(pair[0], shape), data.draw(aligned(len(shape)))),
+        Placed(sample(pair[0], shape), data.draw(aligned(len(shape), dense=pair[0] in FP4))),
         Placed.blank(pair[1], shape, data.draw(out_layout)),
     )
     out._items[-1:] &= 0 if x.values.size % 2 and pair[1] in NIBBLES else 255
     run_on_gpu("Cast", x.tensor, pair[1], out.tensor)
     assert_same(out.tensor.numpy().astype("f4"), cast(x.values, pair[1]).astype("f4"))
+
+
+@pytest.mark.parametrize("layout", [Layout(padding=2), Layout(steps=(1, 3)), Layout(steps=(0, 1))])
+def test_the_strided_four_bit_views_that_a_card_reads(layout):
+    check_cast(sample("FLOAT4_E2M1", (7, 131)), "FLOAT", layout)
 
 
 def test_an_output_that_overlaps_its_input():
@@ -202,8 +209,9 @@ def test_rows_written_in_place(shape):
 def test_every_other_operator(table):
     """On its first and its last case. In-place forms share their kernels with the plain ones."""
     for number, case in {0: table.cases[0], 1: table.cases[-1]}.items():
-        chip = next(chip for chip in reversed(case.chips) if table.dtypes[chip])
-        dtype = (case.dtypes or sorted(table.dtypes[chip], key=lambda name: (name != "FLOAT", name)))[0]
+        dtypes = case.dtypes or ["FLOAT", *ALL_DTYPES]
+        runs = [(chip, dtype) for chip in reversed(case.chips) for dtype in dtypes if dtype in table.dtypes[chip]]
+        chip, dtype = runs[0] if runs else (case.chips[-1], dtypes[0])
         if table.name in NEEDS_THE_CPU and not number:
             with refused(200006, "library routine .* only the CPU back end has"):
                 run_case(table, case, chip, dtype, odd=False, runner=run_on_gpu)
