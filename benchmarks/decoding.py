@@ -1,5 +1,6 @@
 """One token of examples/smollm2.py against one of transformers, in FLOAT, both with a KV cache."""
 
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -14,6 +15,7 @@ _CHECKED_TOKENS = 32
 
 def next_token() -> Contest:
     try:
+        sys.modules["torch_npu"] = None  # transformers would import it, which fails outside `aclnn exec`
         import transformers
 
         transformers.logging.disable_progress_bar()

@@ -12,6 +12,7 @@ from tables import REFUSALS, TABLES
 from aclnn.functions.binding import bind, specs_of
 from aclnn.observers.trace_format import Call, decode_call, encode_call, fields_of
 from aclnn.ops.registry import all_operators, find_operator
+from aclnn.plans import planning
 
 each_table = pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 
@@ -43,7 +44,8 @@ def test_values(table):
 
 
 @each_table
-def test_only_the_declared_dtypes_are_accepted(table):
+def test_only_the_declared_dtypes_are_accepted(table, monkeypatch):
+    monkeypatch.setattr(planning, "_other_chips", lambda *call: "")  # this hint would plan each refusal five times more
     for chip in CHIPS:
         statuses = {}
         for dtype in ALL_DTYPES:
