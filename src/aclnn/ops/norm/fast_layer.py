@@ -2,9 +2,9 @@
 
 from aclnn.ir.array import full
 from aclnn.ir.formulas import sqrt
-from aclnn.ops import Composer, Operand, Step, checks, invalid, operator, require_copyable, step_failed
+from aclnn.ops import Composer, Operand, Step, checks, operator, require_copyable, step_failed
 from aclnn.ops.norm.gradients import require_float_or_like
-from aclnn.ops.norm.rows import fill_for_empty_rows, standardised, statistic_shape
+from aclnn.ops.norm.rows import LAYER_NORM_PARAMS, fill_for_empty_rows, require_row, standardised, statistic_shape
 from aclnn.ops.terms import ByChip, DType, Shape
 from aclnn.ops.training import present
 
@@ -13,8 +13,7 @@ _KERNELS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
 
 
 @operator(
-    "FastLayerNorm(Tensor input, IntArray normalizedShape, Tensor? weightOptional, Tensor? biasOptional, "
-    "double eps = 1e-5, out Tensor out, out Tensor? meanOutOptional, out Tensor? rstdOutOptional)",
+    f"FastLayerNorm({LAYER_NORM_PARAMS})",
     "nn/layer_norm",
     _KERNELS,
     results=lambda x, row, *others: [(x.dtype, x.shape), *[(DType.FLOAT, statistic_shape(x, len(row)))] * 2],
@@ -36,8 +35,7 @@ def fast_layer_norm(
     checks.require_supported(call, _PASSED, *present(x, out, mean_out, rstd_out))
     require_float_or_like(x, *learned)
     checks.require_rank_at_most(call, checks.MOST_AXES, *present(x, mean_out, rstd_out))
-    if not row or row != x.shape[-len(row) :]:
-        raise invalid(f"normalizedShape is {list(row)}, but must be one or more last sizes of input, {list(x.shape)}")
+    require_row(x, row)
     for each in learned:
         checks.require_same_dtype(each, learned[0].name, learned[0].dtype)
         checks.require_shape(each, row)

@@ -6,15 +6,11 @@ from functools import partial
 from aclnn.ir.array import full
 from aclnn.ir.formulas import sqrt
 from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed
-from aclnn.ops.norm.rows import fill_for_empty_rows, standardised, statistic_shape
+from aclnn.ops.norm.rows import LAYER_NORM_PARAMS, fill_for_empty_rows, require_row, standardised, statistic_shape
 from aclnn.ops.terms import SHORT_FLOATS, Chip, DType, Family, Shape
+from aclnn.ops.training import present
 
 _HIGH_PRECISION, _HIGH_PERFORMANCE, _KEEP_FLOAT16 = range(3)
-
-_PARAMS = (
-    "Tensor input, IntArray normalizedShape, Tensor? weightOptional, Tensor? biasOptional, double eps = 1e-5, "
-    "out Tensor out, out Tensor? meanOutOptional, out Tensor? rstdOutOptional"
-)
 
 
 def _results(x: Operand, row: Shape, *others: object) -> Results:
@@ -33,7 +29,7 @@ def _layer_norm(
     rstd_out: Operand | None,
     mode: int = _HIGH_PRECISION,
 ) -> None:
-    learned, statistics = list(filter(None, (weight, bias))), list(filter(None, (mean_out, rstd_out)))
+    learned, statistics = present(weight, bias), present(mean_out, rstd_out)
     _check_dtypes(call, x, learned, [out, *statistics])
     _check_shapes(call, x, row, learned, out, statistics)
     _check_mode(mode, [x, *learned])
@@ -79,8 +75,7 @@ def _check_shapes(
     call: Composer, x: Operand, row: Shape, learned: list[Operand], out: Operand, statistics: list[Operand]
 ) -> None:
     checks.require_rank_at_most(call, checks.MOST_AXES, x, *statistics)
-    if not row or row != x.shape[-len(row) :]:
-        raise invalid(f"normalizedShape is {list(row)}, but must be one or more last sizes of input, {list(x.shape)}")
+    require_row(x, row)
     for each in learned:
         checks.require_shape(each, row)
     checks.require_shape(out, x.shape)
@@ -99,12 +94,12 @@ def _check_mode(mode: int, inputs: list[Operand]) -> None:
 
 _declare = partial(operator, source="nn/layer_norm", takes=SHORT_FLOATS, results=_results, step=None)
 _declare(
-    f"LayerNorm({_PARAMS})",
+    f"LayerNorm({LAYER_NORM_PARAMS})",
     doc="Brings the last axes, those of `normalizedShape`, to mean 0 and variance 1, and applies a weight and a bias."
     "\n\nFor most lengths of a row, the chips before the 950 round the statistics to the weight's dtype first.",
 )(_layer_norm)
 _declare(
-    f"LayerNormWithImplMode({_PARAMS}, int implMode = 0)",
+    f"LayerNormWithImplMode({LAYER_NORM_PARAMS}, int implMode = 0)",
     doc="LayerNorm, with leave for a card to trade precision for speed.\n\n"
     "`implMode` is checked as on a card, but all three modes are computed in FLOAT here.",
 )(_layer_norm)

@@ -4,9 +4,19 @@ import math
 
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, sqrt
-from aclnn.ops import Composer, Operand
+from aclnn.ops import Composer, Operand, invalid
 from aclnn.ops.reduction.axes import fill
 from aclnn.ops.terms import Shape
+
+LAYER_NORM_PARAMS = (
+    "Tensor input, IntArray normalizedShape, Tensor? weightOptional, Tensor? biasOptional, double eps = 1e-5, "
+    "out Tensor out, out Tensor? meanOutOptional, out Tensor? rstdOutOptional"
+)
+
+
+def require_row(x: Operand, row: Shape) -> None:
+    if not row or row != x.shape[-len(row) :]:
+        raise invalid(f"normalizedShape is {list(row)}, but must be one or more last sizes of input, {list(x.shape)}")
 
 
 def statistic_shape(x: Operand, row_rank: int) -> Shape:
