@@ -201,7 +201,7 @@ def test_a_last_line_may_be_cut_anywhere(line):
         (SECOND, "[1]\n", "expected a JSON object"),
         (SECOND, "[" * 100_000 + "\n", "nested too deeply"),
         (SECOND, " " * 2**20 + "\n", "too many"),
-        ('"version":1', '"version":2', "version is 2"),
+        ('"version":1', '"version":3', "version is 3"),
         ("ProdDim", "Prod Dim", "expected an operator's name"),
         ('"op"', '"name"', 'needs "op"'),
         ('"dim":-1,', "", "ProdDim takes self, dim"),

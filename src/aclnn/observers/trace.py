@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from aclnn.core.chips import Chip
 from aclnn.core.status import AclnnError
-from aclnn.observers.trace_format import CUT_OFF_END, VERSION, Call, compact_json, encode_call
+from aclnn.observers.trace_format import CUT_OFF_END, Call, compact_json, encode_call
 from aclnn.ops.declaration import Operator
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def _ends_within_a_line(path: str) -> bool:
 
 
 def _line(call: Call, chip: Chip, verdict: "Plan | int") -> bytes:
-    record = {"version": VERSION, "soc": chip.name, **encode_call(call)}
+    record = {"version": 1, "soc": chip.name, **encode_call(call)}
     if isinstance(verdict, int):
         record["status"] = verdict
     else:

@@ -1,4 +1,4 @@
-"""A call as one JSON object. This is a stored format: every later release must read version 1."""
+"""A call as one JSON object. This is a stored format: every later release must read all its versions."""
 
 import json
 import math
@@ -10,13 +10,14 @@ from aclnn.core.dtypes import DType, Kind, as_dtype, numpy_dtype
 from aclnn.core.scalar import NO_SCALAR, Scalar, make_scalar
 from aclnn.core.spec import LARGEST_RANK, Format, Shape, Spec, raw_spec, row_major
 from aclnn.core.status import AclnnError, Unsupported
+from aclnn.observers.places import Place, Places
 from aclnn.observers.written_numbers import held_by, is_number
 from aclnn.ops.declaration import Operator
 from aclnn.ops.kinds import Item, ParamKind
 from aclnn.ops.registry import find_operator
 from aclnn.ops.signature import Param
 
-VERSION = 1
+VERSION = 2  # added `count`, which a reader of version 1 would overlook
 RECORD_START = '{"version":'
 CUT_OFF_END = "\t\n"
 """Ends a line that a recorder found unfinished. It is white space, so it does no harm to a whole record."""
@@ -216,6 +217,44 @@ def decode_argument(param: Param, value: Any) -> Any:
         return None if value is None and param.kind.is_pointer else CODECS[param.kind].decode(value)
     except (TraceError, AclnnError) as error:
         raise TraceError(f"{param.name}: {error.args[-1]}") from None
+
+
+def encode_site(places: Places) -> list[dict[str, Any]]:
+    return [
+        ({"binary": path, "offset": offset} if line is None else {"file": path, "line": line})
+        | ({"function": function} if function else {})
+        for path, line, function, offset in places
+    ]
+
+
+def _natural(name: str, least: int, value: Any) -> int:
+    if type(value) is not int or not least <= value < 1 << 63:
+        raise _unexpected(f"an integer from {least} as {name}", value)
+    return value
+
+
+def _decode_place(value: Any) -> Place:
+    fields = fields_of(value, "a place in the site")
+    function = _exactly(str, "a function's name", fields.get("function", ""))
+    if "file" in fields:
+        return Place(_exactly(str, "a file's path", fields["file"]), _natural("line", 0, fields.get("line")), function)
+    path = _exactly(str, 'a "file" or a "binary" in each place of the site', fields.get("binary"))
+    return Place(path, None, function, _natural("offset", 0, fields.get("offset")))
+
+
+def _added_in_version_2(fields: dict[str, Any], key: str, default: Any) -> Any:
+    """Version 1 left such a key to its users."""
+    return default if fields.get("version", 1) == 1 else fields.get(key, default)
+
+
+def decode_site(fields: dict[str, Any]) -> Places:
+    """From `fields_of` a line. Empty if it is not known."""
+    return _list_of("a list of places as site", _decode_place, _added_in_version_2(fields, "site", []))
+
+
+def decode_count(fields: dict[str, Any]) -> int:
+    """From `fields_of` a line: how many calls it stands for."""
+    return _natural("count", 1, _added_in_version_2(fields, "count", 1))
 
 
 def require_known_version(fields: dict[str, Any]) -> None:
