@@ -41,7 +41,11 @@ def get_capability(device_id: int, info: int, value: int) -> None:
     store_uint64(value, answers[info])
 
 
-@runtime_api("aclError aclrtGetPrimaryCtxState(int32_t deviceId, uint32_t* flags, int32_t* active)", not_null="active")
+@runtime_api(
+    "aclError aclrtGetPrimaryCtxState(int32_t deviceId, uint32_t* flags, int32_t* active)",
+    not_null="active",
+    is_steady=True,  # torch_npu asks several times for each operator
+)
 def get_primary_context_state(device_id: int, flags: int, active: int) -> None:
     require(not flags, "flags is reserved, and must be null")
     store_int32(active, contexts.has_default_context(devices.find_device(device_id)))
