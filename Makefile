@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu torch-models lint mutants bench bench-gpu torch-opinfo
+.PHONY: demo test test-gpu torch-models lint mutants bench bench-gpu torch-opinfo torch-suites
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
@@ -34,6 +34,10 @@ bench-gpu: .venv/.installed-bench .venv/.installed-cuda
 torch-opinfo: .venv/.installed-torch
 	$(BIN)/python -m pip install --disable-pip-version-check -q expecttest
 	$(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_opinfo.py $(ARGS)
+
+torch-suites: .venv/.installed-torch
+	$(BIN)/python -m pip install --disable-pip-version-check -q expecttest hypothesis scipy
+	$(BIN)/aclnn exec --soc 910b -- $(BIN)/python -m tools.torch_suites $(ARGS)
 
 # pip is the last thing that venv writes, so an interrupted set-up starts again.
 $(BIN)/pip:

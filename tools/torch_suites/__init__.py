@@ -1,0 +1,1 @@
+"""Runs folders of unittest files through torch_npu, unchanged, and says whose each failure is."""

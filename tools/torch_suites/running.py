@@ -1,0 +1,98 @@
+"""Gives each file a forked child, and another whenever that one crashes, hangs or can no longer use the device."""
+
+import contextlib
+import gc
+import importlib
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from tools.torch_suites.outcomes import WHOLE_FILE, Outcome, label
+
+
+def import_torch_npu() -> None:
+    """Once for all children. It starts no device, so each of them still can."""
+    os.environ.setdefault("TASK_QUEUE_ENABLE", "0")  # with the queue, an error surfaces in a later line or test
+    for name in "torch", "torch_npu.testing.testcase", "tools.torch_suites.child":
+        importlib.import_module(name)
+    gc.freeze()
+
+
+@contextlib.contextmanager
+def copy_of(folder: Path) -> Iterator[Path]:
+    """Tests write beside their files, and read from the folder above."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for neighbour in set(folder.parent.iterdir()) - {folder}:
+            Path(scratch, neighbour.name).symlink_to(neighbour)
+        yield shutil.copytree(folder, Path(scratch, folder.name), ignore_dangling_symlinks=True)
+
+
+def start(path: Path, is_wanted: Callable[[str], bool], log: str) -> tuple[int, Connection]:
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    sys.stdout.flush()
+    if pid := os.fork():
+        sender.close()
+        return pid, receiver
+    try:
+        os.setsid()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        for stream in 1, 2:
+            os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+        sys.modules["tools.torch_suites.child"].run(path, is_wanted, log, sender)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def messages(pid: int, receiver: Connection, timeout: float) -> Iterator[Outcome | list[str] | None]:
+    """Until the child ends, or TimeoutError. Its own children may keep the pipe open."""
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        has_ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if receiver.poll(0 if has_ended else 1):
+            try:
+                yield receiver.recv()
+            except EOFError:
+                return
+            deadline = time.monotonic() + timeout
+        elif has_ended:
+            return
+    raise TimeoutError
+
+
+def outcomes(path: Path, is_wanted: Callable[[str], bool], timeout: float) -> Iterator[Outcome]:
+    done: set[str] = set()
+    pending = [WHOLE_FILE]
+    while pending:
+        with tempfile.NamedTemporaryFile("r", errors="replace") as log:
+            pid, receiver = start(path, lambda test: test not in done and is_wanted(test), log.name)
+            ending, has_given_up = "crashed", False
+            try:
+                for message in messages(pid, receiver, timeout):
+                    if isinstance(message, list):
+                        pending = message
+                    elif isinstance(message, Outcome):
+                        pending = [test for test in pending if message.test not in (test, WHOLE_FILE)]
+                        done.add(message.test)
+                        yield message
+                    has_given_up = message is None
+            except TimeoutError:
+                ending = "hung"
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(pid, signal.SIGKILL)
+                code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+                receiver.close()
+            if pending and not has_given_up:
+                done.add(test := pending.pop(0))
+                last_words = " ".join(log.read()[-1000:].split())
+                yield Outcome(label(path), test, ending, f"exit code {code}: {last_words}")
