@@ -43,7 +43,10 @@ def start(code, trace, *options):
 def read(data):
     calls, cut_off = [], []
     reader = trace_reader.TraceReader(lambda call, line: call, cut_off.append)
-    calls += reader.read(io.BufferedReader(io.BytesIO(data if isinstance(data, bytes) else data.encode())))
+    for call, _, count in reader.read(
+        io.BufferedReader(io.BytesIO(data if isinstance(data, bytes) else data.encode()))
+    ):
+        calls += [call] * count
     return calls, cut_off
 
 

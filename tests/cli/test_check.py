@@ -52,6 +52,13 @@ def test_counts_stay_exact_when_the_tables_overflow(cli, monkeypatch):
     assert report["calls"][3]["chips"]["Ascend950PR_9579"]["kernels"] == ["Cast:AICORE"]
 
 
+def test_a_line_counts_as_often_as_it_says(cli):
+    lines = [cast_line("FLOAT", "FLOAT16", 2, version=version, count=40) for version in (2, 2, 1)]
+    Path("t").write_text("".join(lines))
+    report = json.loads(cli("check t --json").out)
+    assert (report["total"], report["distinct"], report["calls"][0]["count"]) == (81, 1, 81)
+
+
 def test_many_calls_fold_without_hiding_a_late_refusal(cli):
     lines = [cast_line("FLOAT", "FLOAT16", size) for size in range(1, 151)]
     Path("t").write_text("".join(lines) + cast_line("BF16", "FLOAT16", 7))

@@ -63,7 +63,7 @@ def table_calls():
 
 def read_trace(text):
     reader = TraceReader(lambda call, line: call, lambda line: None)
-    return list(reader.read(io.BufferedReader(io.BytesIO(text.encode()))))
+    return [call for call, _, _ in reader.read(io.BufferedReader(io.BytesIO(text.encode())))]
 
 
 def read_words(name, words):

@@ -10,6 +10,7 @@ from aclnn.cli.verdicts import Verdict, judge
 from aclnn.core.chips import Chip
 from aclnn.core.dtypes import DType
 from aclnn.observers.trace_format import Call, UnknownCall, compact_json, encode_call
+from aclnn.observers.trace_reader import Entry
 
 _MOST_PENDING = 100_000
 _RANKS = {"refused": 0, "other_values": 0, "not_known": 1, "aicpu": 2, "accepted": 3}
@@ -51,10 +52,10 @@ class Tally:
         self._database.execute("INSERT INTO calls VALUES (?, ?, 0, ?, ?)", row)
         return line
 
-    def count(self, first_lines: Iterable[int]) -> None:
+    def count(self, entries: Iterable[Entry[int]]) -> None:
         pending: Counter[int] = Counter()
-        for line in first_lines:
-            pending[line] += 1
+        for line, _, count in entries:
+            pending[line] += count
             if len(pending) >= _MOST_PENDING:
                 self._add(pending)
         self._add(pending)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
+from aclnn.observers.places import Places
 from aclnn.observers.trace_format import (
     CUT_OFF_END,
     RECORD_START,
@@ -13,6 +14,8 @@ from aclnn.observers.trace_format import (
     TraceError,
     UnknownCall,
     decode_call,
+    decode_count,
+    decode_site,
     fields_of,
     require_known_version,
 )
@@ -22,6 +25,8 @@ LONGEST_LINE = 1 << 20
 MOST_REMEMBERED = 300_000  # in each of two tables, at about 110 bytes an entry
 
 Handle = TypeVar("Handle")
+Entry = tuple[Handle, Places, int]
+"""What a line holds: a call, where it was made, and how often."""
 
 
 class TraceReader(Generic[Handle]):
@@ -35,10 +40,10 @@ class TraceReader(Generic[Handle]):
         self, register: Callable[[Call | UnknownCall, int], Handle], on_cut_off: Callable[[int], None]
     ) -> None:
         self._register, self._on_cut_off = register, on_cut_off
-        self._by_line: dict[bytes, Handle] = {}
+        self._by_line: dict[bytes, Entry[Handle]] = {}
         self._by_call: dict[bytes, Handle] = {}  # for lines that differ only in an id, a chip or a verdict
 
-    def read(self, file: "io.BufferedReader") -> Iterator[Handle]:
+    def read(self, file: "io.BufferedReader") -> Iterator[Entry[Handle]]:
         text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="replace")
         for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
             key = _digest(line)
@@ -53,7 +58,7 @@ class TraceReader(Generic[Handle]):
             if handle is not None:
                 yield handle
 
-    def _read_new(self, line: str, key: bytes, number: int) -> Handle | None:
+    def _read_new(self, line: str, key: bytes, number: int) -> Entry[Handle] | None:
         if len(line) == LONGEST_LINE:
             raise TraceError(f"it has over {LONGEST_LINE - 1:,} characters, too many for a call")
         record = line.lstrip("\ufeff").rstrip()  # files that were joined have a byte-order mark each
@@ -65,7 +70,7 @@ class TraceReader(Generic[Handle]):
             return self._salvage(line, number, error)
         return _remember(self._by_line, key, self._handle(fields_of(value), number))
 
-    def _salvage(self, line: str, number: int, error: ValueError) -> Handle | None:
+    def _salvage(self, line: str, number: int, error: ValueError) -> Entry[Handle] | None:
         """Reads what a crash can leave: the start of a record, perhaps with another process's record after it."""
         start = line.rfind(RECORD_START)
         if line.lstrip("\ufeff").startswith(("{", "\0")):
@@ -79,11 +84,13 @@ class TraceReader(Generic[Handle]):
         detail = f" ({error.msg} at column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
         raise TraceError(f"it is not JSON{detail.replace(' at at ', ' at ')}; a trace has one JSON object on each line")
 
-    def _handle(self, fields: dict[str, Any], number: int) -> Handle:
+    def _handle(self, fields: dict[str, Any], number: int) -> Entry[Handle]:
         require_known_version(fields)
         key = _digest(repr((fields.get("op"), fields.get("args"))))
         handle = self._by_call.get(key)
-        return _remember(self._by_call, key, self._register(decode_call(fields), number)) if handle is None else handle
+        if handle is None:
+            handle = _remember(self._by_call, key, self._register(decode_call(fields), number))
+        return handle, decode_site(fields), decode_count(fields)
 
 
 def _fails_at_its_end(error: ValueError) -> bool:
