@@ -11,6 +11,7 @@ import typer
 from aclnn.cli.errors import InputError, note, reading
 from aclnn.core.chips import current_chip, find_chip
 from aclnn.device.devices import MOST_DEVICES
+from aclnn.observers.sanitizing import is_thorough
 
 _LEVELS = ("0", "1", "strict")
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126  # as in a shell
@@ -41,6 +42,8 @@ def exec(
     settings = {"SOC": chip.name, "TRACE": trace and trace.absolute(), "SANITIZE": sanitize, "DEVICES": devices}
     environment = environment_for(root, os.environ)
     environment |= {f"ACLNN_{name}": str(value) for name, value in settings.items() if value is not None}
+    if is_thorough(environment.get("ACLNN_SANITIZE", "")):
+        environment.setdefault("TASK_QUEUE_ENABLE", "0")  # on torch_npu's queue, a copy has no Python line
     note(f"playing {chip.name}")
     sys.stderr.flush()
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it, and that would be inherited

@@ -15,9 +15,16 @@ if TYPE_CHECKING:
     from aclnn.observers.sanitizer.order import Timeline
 
 _SETTING = os.environ.get("ACLNN_SANITIZE", "").strip().lower()
+_OFF = ("0", "off", "false", "no")
 
-SANITIZING = _SETTING not in ("0", "off", "false", "no")
-THOROUGH = SANITIZING and bool(_SETTING)  # also what a card forgives, and what Python raises at once anyway
+
+def is_thorough(setting: str) -> bool:
+    """Whether it also asks for what a card forgives, and for what Python raises at once anyway."""
+    return setting.strip().lower() not in ("", *_OFF)
+
+
+SANITIZING = _SETTING not in _OFF
+THOROUGH = is_thorough(_SETTING)
 STRICT = _SETTING == "strict"
 
 busy: "dict[Timeline, None]" = {}

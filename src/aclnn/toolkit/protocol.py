@@ -11,6 +11,7 @@ from aclnn.core.scalar import NO_SCALAR
 from aclnn.core.spec import LARGEST_RANK, Format
 from aclnn.core.status import Status
 from aclnn.device.handles import EXECUTOR, HANDLE_STEP, first_handle
+from aclnn.observers.origins import Role
 from aclnn.ops.kinds import Item, ParamKind
 
 CLIENT_FOLDER = Path(__file__).with_name("client")
@@ -41,6 +42,9 @@ class Service(IntEnum):
     FINISH = 7
     CONCLUDE = 8
     FAULT = 9
+    WANTS_LINES = 10
+    ROLE = 11  # of a Python file
+    DEFINE_LINES = 12  # a call number, from another and Python lines
 
 
 class Order(IntEnum):
@@ -114,7 +118,7 @@ def protocol_header(handlers: Iterable[str]) -> str:
     shared = [
         "#pragma once",
         *(f"#define {name} {size}" for name, size in sizes.items()),
-        *(_enum(kind.__name__, kind) for kind in (Service, Outcome, After, Field)),
+        *(_enum(kind.__name__, kind) for kind in (Service, Outcome, After, Field, Role)),
         _enum("OrderKind", Order),
         f"enum Kind {{ {', '.join(f'KIND_{name}' for name in kinds)} }};",
         f"#define HANDLERS(X) {' '.join(f'X({name})' for name in handlers)}",

@@ -9,9 +9,9 @@ from aclnn.observers.origins import Call, thread
 from aclnn.observers.sanitizer import order
 from aclnn.observers.sanitizer.findings import Kind, lock, report
 from aclnn.observers.sanitizer.footprints import describe_range
-from aclnn.observers.sanitizer.sites import describe_call
 from aclnn.observers.sanitizer.written import Written
 from aclnn.observers.sanitizing import THOROUGH
+from aclnn.observers.sites import describe_call, is_by_framework
 
 _MOST_FREED = 4096
 _QUARANTINED_BELOW = 16 << 10
@@ -122,7 +122,7 @@ def report_leaks() -> None:
     """One finding for each place that allocates."""
     by_maker: dict[Call, list[Block]] = {}
     for block in live.copy().values():
-        if not block.is_inherited:
+        if not (block.is_inherited or is_by_framework(block.made_by[1])):  # torch_npu frees nothing at exit
             by_maker.setdefault(block.made_by, []).append(block)
     for call, blocks in by_maker.items():
         _report_leak(call, blocks)

@@ -9,7 +9,8 @@ from contextlib import suppress
 from enum import Enum
 
 from aclnn.observers.origins import Call
-from aclnn.observers.sanitizer.sites import describe_site
+from aclnn.observers.sanitizing import THOROUGH
+from aclnn.observers.sites import describe_site, lacks_python_line
 
 _MOST_PRINTED = 1000
 
@@ -30,6 +31,7 @@ lock = threading.RLock()
 """Guards all the sanitizer's state. Nothing waits for a stream while it holds this."""
 
 _printed: set[tuple[Kind, Hashable]] = set()
+_advised: set[str] = set()
 counts: Counter[Kind] = Counter()
 
 
@@ -44,6 +46,19 @@ def report_as(kind: Kind, identity: Hashable, call: Call, explain: Callable[[], 
         if (kind, identity) not in _printed and len(_printed) < _MOST_PRINTED:
             _printed.add((kind, identity))
             _print(f"aclnn: sanitizer: {kind.value} in {call[0]} at {describe_site(call[1])}: {explain()}")
+            if (words := advice(call)) and words not in _advised:
+                _advised.add(words)
+                _print(f"aclnn: sanitizer:{words}")
+
+
+def advice(call: Call) -> str:
+    """How to learn the Python line of a call that has none. It starts with a space."""
+    if not lacks_python_line(call[1]):
+        return ""
+    if not THOROUGH:
+        return " For the Python line, run with `aclnn exec --sanitize 1`."
+    has_queue = os.environ.get("TASK_QUEUE_ENABLE") != "0"
+    return " For the Python line, set TASK_QUEUE_ENABLE=0." if has_queue else ""
 
 
 def summarize() -> bool:

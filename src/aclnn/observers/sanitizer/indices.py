@@ -1,10 +1,9 @@
 """An index outside its table, which only the running kernel can find."""
 
 from aclnn.core.spec import Spec
-from aclnn.observers.origins import thread
+from aclnn.observers.origins import python_site, thread
 from aclnn.observers.sanitizer.findings import Kind, report
 from aclnn.observers.sanitizer.footprints import view_footprint
-from aclnn.observers.sanitizer.sites import python_site
 from aclnn.observers.sanitizing import THOROUGH
 
 

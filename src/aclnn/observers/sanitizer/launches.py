@@ -12,9 +12,11 @@ from aclnn.ir.graph import Op
 from aclnn.ir.kernels import CompactKernel, MapKernel, Pass
 from aclnn.observers.origins import Call, thread
 from aclnn.observers.sanitizer.accesses import Touch, Use
-from aclnn.observers.sanitizer.findings import Kind, report
+from aclnn.observers.sanitizer.findings import Kind, advice, report
 from aclnn.observers.sanitizer.footprints import rows_footprint, share_bytes, view_footprint
 from aclnn.observers.sanitizing import THOROUGH
+from aclnn.observers.sites import describe_site
+from aclnn.plans.faults import IndexFault
 from aclnn.plans.plan import Plan
 
 
@@ -138,5 +140,7 @@ def attributed(call: Call) -> Iterator[None]:
     thread.launch = call
     try:
         yield
+    except IndexFault as fault:
+        raise fault.reworded(f"{fault.reason} It was launched at {describe_site(call[1])}.{advice(call)}") from None
     finally:
         thread.launch = None

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from aclnn.device.handles import EXECUTOR
 from aclnn.observers.origins import Call
 from aclnn.observers.sanitizer.findings import Kind, report
-from aclnn.observers.sanitizer.sites import describe_call
+from aclnn.observers.sites import describe_call
 
 
 def report_stale(call: Call, kind: str, handle: int, history: tuple[Call, Call] | None) -> None:

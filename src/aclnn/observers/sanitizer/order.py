@@ -13,8 +13,8 @@ from aclnn.observers.sanitizer.accesses import Access, Accesses, Touch, Use
 from aclnn.observers.sanitizer.findings import Kind, lock, report_as
 from aclnn.observers.sanitizer.footprints import rows_footprint, share_bytes
 from aclnn.observers.sanitizer.launches import parts
-from aclnn.observers.sanitizer.sites import describe_call
 from aclnn.observers.sanitizing import busy
+from aclnn.observers.sites import describe_call
 from aclnn.plans.plan import Plan
 
 _MOST_BUSY = 256  # Python can drop any number of streams without synchronising them

@@ -11,13 +11,13 @@ from aclnn.core.spec import Spec
 from aclnn.core.tensor import Memory, Tensor
 from aclnn.device.commands import Run
 from aclnn.device.observer import Watch
+from aclnn.observers.origins import python_site
 from aclnn.observers.sanitizer import order
 from aclnn.observers.sanitizer.accesses import Owner, Touch, Use
 from aclnn.observers.sanitizer.buffers import RESIZABLE, buffer_owner
 from aclnn.observers.sanitizer.findings import Kind, lock, report
 from aclnn.observers.sanitizer.footprints import view_footprint
 from aclnn.observers.sanitizer.launches import attributed, claim_workspace, tensor_uses
-from aclnn.observers.sanitizer.sites import python_site
 from aclnn.observers.sanitizing import THOROUGH, busy
 from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan

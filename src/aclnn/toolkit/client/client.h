@@ -128,6 +128,28 @@ void watch_faults(void);
 bool identify_call(Caller *caller, void *return_address);
 void describe_place(Buffer *place, const AclnnEntry *entry, bool is_python, uint64_t line_or_offset, const char *path,
                     const char *function);
+uint32_t new_call_number(void);
+
+/* lines.c */
+bool wants_lines(Caller *caller);
+uint32_t number_with_lines(Caller *caller, uint32_t native_number);
+
+/* frames.c */
+typedef struct {
+    const char *address, *code;
+    int depth;
+    bool is_foreign; /* of another thread */
+} Frame;
+
+typedef struct {
+    uint16_t width, size; /* of a character and of all, in bytes */
+    char bytes[2048];
+} Text;
+
+bool can_read_frames(void);
+bool own_frame(Frame *frame), backward_frame(Frame *frame), still_runs_backward(Frame frame), step_out(Frame *frame);
+bool read_path(const Frame *frame, Text *path), read_function(const Frame *frame, Text *name);
+int read_line(const Frame *frame);
 
 /* python.c */
 uint32_t chosen_chip(void);

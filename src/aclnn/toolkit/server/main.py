@@ -11,6 +11,7 @@ import threading
 from contextlib import suppress
 
 from aclnn.device import contexts, memory
+from aclnn.observers import origins
 from aclnn.observers.sanitizing import SANITIZING, sanitizer
 from aclnn.observers.trace import Recorder
 from aclnn.plans.planning import observers
@@ -40,7 +41,7 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
     if SANITIZING:
         sanitizer()
     if trace := os.environ.get("ACLNN_TRACE"):
-        observers[:] = [Recorder(_as_the_client_sees(trace, client_pid))]
+        observers[:] = [Recorder(_as_the_client_sees(trace, client_pid), lambda: origins.thread.call[1])]
     gc.freeze()
 
     report, file = socket.socket(fileno=os.dup(0)), channel.new_file("channel")

@@ -10,6 +10,7 @@ from aclnn.core.status import AclnnError, Status
 from aclnn.device import memory, work_queue
 from aclnn.device.handles import EXECUTOR, describe_misfit
 from aclnn.observers import origins
+from aclnn.observers.places import Place
 from aclnn.observers.sanitizing import SANITIZING, THOROUGH
 from aclnn.toolkit import dispatch
 from aclnn.toolkit.api.executors import plans
@@ -17,7 +18,7 @@ from aclnn.toolkit.api.posted_launches import forget_plan
 from aclnn.toolkit.declaration import failure_status, parse
 from aclnn.toolkit.encoding import decoder
 from aclnn.toolkit.protocol import HANDLE_KINDS, Order, Service
-from aclnn.toolkit.server import channel, forking
+from aclnn.toolkit.server import channel, forking, python_lines
 from aclnn.toolkit.server.serving import Call, Respond, calls, report
 
 if SANITIZING:
@@ -32,9 +33,9 @@ _CONSUMED = "destroyed, or consumed by phase 2 (aclSetAclOpExecutorRepeatable ke
 def _define(message: bytes) -> None:
     number, is_python, position = _DEFINITION.unpack_from(message)
     path, function, prototype = map(os.fsdecode, message[_DEFINITION.size :].split(b"\0"))
-    site = (path, position, function) if is_python else origins.Code(path, position, function)
+    place = Place(path, position, function) if is_python else origins.Code(path, position, function)
     result, name, _ = parse(prototype)
-    calls[number] = Call((name, site), *_implementation(prototype), failure_status(result))
+    calls[number] = Call((name, (place,)), *_implementation(prototype), failure_status(result))
 
 
 @cache
@@ -97,8 +98,11 @@ def offer_services() -> None:
         Service.FINISH: lambda message: work_queue.finish_queued_work(),
         Service.CONCLUDE: _conclude,
         Service.FAULT: _explain_fault,
+        Service.WANTS_LINES: python_lines.are_wanted,
+        Service.ROLE: python_lines.role,
     }
     for service, respond in requests.items():
         calls[service] = Call((service.name.lower(), None), respond)
-    for service, serve_post in {Service.DEFINE: _define, Service.FORGET: _forget}.items():
+    posts = {Service.DEFINE: _define, Service.DEFINE_LINES: python_lines.define, Service.FORGET: _forget}
+    for service, serve_post in posts.items():
         calls[service] = Call((service.name.lower(), None), serve_post, serve_post)
