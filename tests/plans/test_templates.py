@@ -56,7 +56,7 @@ class Uncompiled(dict):
 
 def outcome(make, *call):
     try:
-        return make(*call).fields_with("compiled", "hazards", "is_small")
+        return make(*call).fields_with("compiled", "hazards", "elements")
     except aclnn.AclnnError as error:
         return error.status
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from aclnn.device.extents import Extents
     from aclnn.device.stream import Stream
 
-_BRIEF_BYTES = 1 << 16
+_BRIEF_BYTES = _BRIEF_ELEMENTS = 1 << 16
 
 
 class Command:
@@ -56,7 +56,7 @@ class Run(Command):
 
     @property
     def is_brief(self) -> bool:
-        return self.launch.plan.is_small
+        return self.launch.plan.elements <= _BRIEF_ELEMENTS
 
     def run(self) -> None:
         if self.problem:

@@ -108,9 +108,9 @@ class Plan:
         return [step for step in self.program.passes if not isinstance(step, LibraryCall)]
 
     @lazy
-    def is_small(self) -> bool:
-        """Cheaper to run at once than to hand to a stream's thread."""
-        return sum(spec.size for spec in self.specs) <= 1 << 16
+    def elements(self) -> int:
+        """Of all its tensors: a rough measure of its cost."""
+        return sum(spec.size for spec in self.specs)
 
     @lazy
     def hazards(self) -> Hazards:

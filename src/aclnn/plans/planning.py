@@ -70,7 +70,7 @@ _compiled_operators: set[Operator] = set()
 
 def _fields(plan: Plan) -> dict[str, Any]:
     return (
-        plan.fields_with("compiled", "hazards", "is_small")
+        plan.fields_with("compiled", "hazards", "elements")
         if plan.operator in _compiled_operators
         else plan.fields_with()
     )

@@ -14,6 +14,8 @@ from aclnn.toolkit.messages import as_refusal
 
 _MOST_KEPT, _MOST_KEPT_FOR_A_PLAN = 1 << 15, 256
 _LONGEST_KEPT = 256  # bytes of a message
+_MOST_RUN_HERE = 1 << 22
+"""Elements. The ring is a queue already, and two threads that pass launches on spend much of their time on the GIL."""
 
 
 class _Kept:
@@ -75,7 +77,7 @@ def run_posted(message: bytes) -> None:
             run = launch_on(plan, stream := streams[handle], bases, workspace)
             if not is_last:
                 kept.keep(number, message, stream, run)
-        stream.submit(run)
+        stream.submit(run, run.launch.plan.elements <= _MOST_RUN_HERE)
     except Exception as error:
         _leave_fault(words_in(message)[1], error)
 
