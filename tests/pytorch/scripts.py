@@ -5,6 +5,7 @@ import io
 import sys
 import threading
 
+import single_operators
 import torch
 import torch_npu  # noqa: F401
 from torch import nn
@@ -134,10 +135,10 @@ def refusals():
 
 def with_jit():
     torch.npu.set_compile_mode(jit_compile=True)
-    return torch.ones(3).npu().exp()
+    return torch.ones(3).npu().cumsum(0)
 
 
 for name in sys.argv[1:]:
     torch.manual_seed(0)
-    globals()[name]()
+    (globals() | vars(single_operators))[name]()
     print(name, flush=True)

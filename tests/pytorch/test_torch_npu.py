@@ -26,8 +26,8 @@ def test_with_both_phases_on_the_queue_and_expandable_segments():
     run("training queue streams allocator", TASK_QUEUE_ENABLE=2, PYTORCH_NPU_ALLOC_CONF="expandable_segments:True")
 
 
-def test_without_the_queue_a_refusal_is_raised_at_once():
-    run("queue streams refusals", TASK_QUEUE_ENABLE=0)
+def test_single_operators_and_refusals_without_the_queue():
+    run("queue streams private_formats convolutions distances own_operators what_we_lack refusals", TASK_QUEUE_ENABLE=0)
 
 
 def test_blocking_launches_and_a_trace(tmp_path):

@@ -1,5 +1,5 @@
-"""Settings that a client makes and reads back. None changes a result here: ours are always deterministic, no kernel
-is compiled from a graph, and none is stopped for taking long."""
+"""Settings that a client makes and reads back. Only the precision of single operators follows them: our results are
+always deterministic, no kernel is compiled from a graph, and none is stopped for taking long."""
 
 from aclnn.core.status import unsupported
 from aclnn.device.contexts import current_context, find_stream
@@ -9,7 +9,7 @@ from aclnn.toolkit.declaration import compiler_api, hccl_api, runtime_api
 from aclnn.toolkit.pointers import store_bytes, store_uint64
 
 _COMPILE_OPTIONS = ENUMS["aclCompileOpt"]
-# Before A2 a card's default is "enable", which would send a framework's calls down the path that we lack.
+# Before A2 a card's default is "enable", which would send all calls down the path that we serve only in part.
 _compile_options = {_COMPILE_OPTIONS["ACL_OP_JIT_COMPILE"]: b"disable"}
 _system_options = dict.fromkeys(ENUMS["aclSysParamOpt"].values(), 0)
 
@@ -18,6 +18,11 @@ _system_options = dict.fromkeys(ENUMS["aclSysParamOpt"].values(), 0)
 def set_compile_option(option: int, value: bytes) -> None:
     require(option in _COMPILE_OPTIONS.values(), f"opt is {option}, which is no aclCompileOpt")
     _compile_options[option] = value
+
+
+def compile_option(name: str) -> str:
+    """Empty if it has not been set, or there is none of that name."""
+    return _compile_options.get(_COMPILE_OPTIONS.get(name, -1), b"").decode(errors="replace")
 
 
 @compiler_api("size_t aclGetCompileoptSize(aclCompileOpt opt)")

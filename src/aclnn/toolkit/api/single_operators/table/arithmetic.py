@@ -1,0 +1,80 @@
+"""Operators that an aclnn operator computes, though perhaps from other arguments."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtypes import DType
+from aclnn.core.spec import Shape
+from aclnn.ir.array import Array, full
+from aclnn.ops.terms import SHORT_FLOATS
+from aclnn.toolkit.api.single_operators.declaration import Job, single
+
+_NUMBERS = ByChip("FLOAT FLOAT16 INT32 INT64", from_a2="BF16")
+
+
+def _by(name: str, job: Job, *arguments: object) -> Sequence[Array]:
+    return job.borrow(name, *arguments)
+
+
+_ONE, _TWO = "Tensor x", "Tensor x1, Tensor x2"
+
+# The aclnn operator has the same name, or the one behind the colon.
+for _inputs, _takes, _names in (
+    (_ONE, _NUMBERS, "Abs Neg Relu Sign"),
+    (_ONE, ByChip("BOOL"), "LogicalNot"),
+    (_ONE, SHORT_FLOATS, "Ceil Cos Erf Exp Floor IsFinite Mish Reciprocal Rsqrt Sigmoid Sin Sqrt Tanh"),
+    (_TWO, _NUMBERS, "Add Sub Mul Maximum Minimum Equal:EqTensor NotEqual:NeTensor"),
+    (_TWO, _NUMBERS, "Less:LtTensor LessEqual:LeTensor Greater:GtTensor GreaterEqual:GeTensor"),
+    (_TWO, SHORT_FLOATS, "RealDiv:Div Pow:PowTensorTensor MishGrad:MishBackward"),
+):
+    for _name, _, _other in (each.partition(":") for each in _names.split()):
+        single(f"{_name}({_inputs}, out Tensor y)", _takes)(partial(_by, _other or _name))
+
+single("ReluGrad(Tensor gradients, Tensor features, out Tensor y)")(
+    lambda job, *x: job.borrow("ThresholdBackward", *x, 0)
+)
+single("Swish(Tensor x, out Tensor y, float scale = 1.0)")(partial(_by, "Swish"))
+single("SwishGrad(Tensor grad, Tensor x, Tensor y, out Tensor grad_x)", scale=1.0)(
+    lambda job, grad, x, y: job.borrow("SiluBackward", grad, x)
+)
+single("SoftmaxV2(Tensor x, out Tensor y, IntArray axes = [-1])")(lambda job, x, axes: job.borrow("Softmax", x, *axes))
+single("SoftmaxCrossEntropyWithLogits(Tensor features, Tensor labels, out Tensor loss, out Tensor backprop)")(
+    partial(_by, "SoftmaxCrossEntropyWithLogits")
+)
+single("ScaledMaskedSoftmax(Tensor x, Tensor mask, out Tensor y, float scale = 1.0, bool fixed_triu_mask = false)")(
+    partial(_by, "ScaledMaskedSoftmax")
+)
+single("RotaryMul(Tensor x, Tensor r1, Tensor r2, out Tensor y)")(partial(_by, "RotaryPositionEmbedding"))
+
+
+def _reduce(name: str, job: Job, x: Array, axes: Shape) -> Sequence[Array]:
+    return job.borrow(name, x, axes, True, x.dtype) if axes else [x]
+
+
+for _name, _other in ("ReduceSum", "ReduceSum"), ("ReduceMean", "Mean"):
+    single(f"{_name}(Tensor x, IntArray axes, out Tensor y)", keep_dims=None)(partial(_reduce, _other))
+
+
+def _extreme(name: str, job: Job, x: Array, axis: int) -> Sequence[Array]:
+    return job.borrow(name, x, axis, True)[::-1]
+
+
+for _name, _other in ("ArgMaxWithValue", "MaxDim"), ("ArgMinWithValue", "MinDim"):
+    _signature = f"{_name}(Tensor x, out Tensor indice, out Tensor values, int64_t dimension)"
+    single(_signature, _NUMBERS, keep_dims=None)(partial(_extreme, _other))
+
+
+@single("Sort(Tensor x, out Tensor y1, out Tensor y2, int64_t axis = -1, bool descending = false)")
+@single("SortV2(Tensor x, out Tensor y, int64_t axis = -1, bool descending = false)")
+def sort(job: Job, x: Array, axis: int, is_descending: bool) -> Sequence[Array]:
+    return job.borrow("Sort", x, True, axis, is_descending)[: len(job.outputs)]
+
+
+@single("CdistGrad(Tensor grad, Tensor x1, Tensor x2, Tensor cdist, out Tensor y, float p = 2.0)")
+def cdist_gradient(job: Job, grad: Array, x: Array, y: Array, distances: Array, p: float) -> Sequence[Array]:
+    """Each tensor comes broadcast to the batch, the rows of `x1`, the rows of `x2` and the columns."""
+    if x.size == 0:
+        return [full(job.outputs[0].shape, 0, DType.FLOAT)]
+    repeats = (grad, -1), (x, -2), (y, -3), (distances, -1)
+    return job.borrow("CdistBackward", *(each.sliced(axis, 0, 1).squeezed(axis) for each, axis in repeats), p)

@@ -1,0 +1,115 @@
+"""Calls for which torch_npu takes the single-operator path, as further names for scripts.py."""
+
+import copy
+import ctypes
+
+import torch
+import torch_npu
+from torch import nn
+from torch.nn import functional as F
+from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
+
+
+def agree(function, *inputs, reference=None, gradients=False, tolerance=1e-5):
+    def results(function, device):
+        function = copy.deepcopy(function).to(device) if isinstance(function, nn.Module) else function
+        given = [x.detach().to(device).requires_grad_(gradients) for x in inputs]
+        outputs = tree_leaves(function(*given))
+        if not gradients:
+            return outputs
+        weights = [torch.linspace(-1, 2, y.numel()).reshape(y.shape).to(y) for y in outputs]
+        leaves = [*given, *(function.parameters() if isinstance(function, nn.Module) else ())]
+        return [*outputs, *torch.autograd.grad(outputs, leaves, weights)]
+
+    for ours, expected in zip(results(function, "npu"), results(reference or function, "cpu"), strict=True):
+        assert_close(ours.cpu().double(), expected.double(), rtol=tolerance, atol=tolerance)
+
+
+def raises(work, *words):
+    try:
+        work().cpu()
+    except RuntimeError as error:
+        assert all(word in str(error) for word in words), error
+    else:
+        raise AssertionError(f"no error that says {words}")
+
+
+def storage_of(x):
+    stored = torch.empty(torch_npu.get_storage_size(x), dtype=x.dtype)
+    torch.npu.synchronize()
+    size, library = ctypes.c_size_t(stored.nbytes), ctypes.CDLL("libascendcl.so")
+    assert library.aclrtMemcpy(ctypes.c_void_p(stored.data_ptr()), size, ctypes.c_void_p(x.data_ptr()), size, 2) == 0
+    return stored
+
+
+def private_formats():
+    torch.npu.config.allow_internal_format = True
+    image, volume = torch.randn(18, 20, 2, 3).half(), torch.randn(3, 17, 2, 3, 2)
+    planes = F.pad(image, (0, 0, 0, 0, 0, 12)).reshape(18, 2, 16, 2, 3)
+    filters = F.pad(planes, (0,) * 8 + (0, 14)).reshape(2, 16, 2, 16, 2, 3)
+    volumes = F.pad(volume, (0,) * 6 + (0, 15)).reshape(3, 2, 16, 2, 3, 2)
+    for x, format, expected in (
+        (image, "NC1HWC0", planes.permute(0, 1, 3, 4, 2)),
+        (image, "FRACTAL_Z", filters.permute(2, 4, 5, 0, 1, 3)),
+        (image.float(), "FRACTAL_NZ", F.pad(image.float(), (0, 13, 0, 14))),
+        (volume, "NDC1HWC0", volumes.permute(0, 3, 1, 4, 5, 2)),
+        (volume, "FRACTAL_Z_3D", F.pad(volumes, (0,) * 10 + (0, 13)).permute(3, 1, 4, 5, 0, 2)),
+        (volume, "NDHWC", volume.permute(0, 2, 3, 4, 1)),
+        (torch.arange(3), "NC1HWC0", F.pad(torch.arange(3), (0, 13))),
+    ):
+        cast = torch_npu.npu_format_cast(x.npu(), torch_npu.Format[format])
+        assert storage_of(cast).equal(expected.flatten()) and cast.cpu().equal(x), format
+    blocked = lambda x: torch_npu.npu_format_cast(x, 3)  # noqa: E731
+    agree(lambda x: (blocked(x).relu() * 2 + blocked(x)).abs(), image, reference=lambda x: (x.relu() * 2 + x).abs())
+    torch.npu.config.allow_internal_format = False
+    assert blocked(image.npu()).cpu().equal(image)
+
+
+def convolutions():
+    torch.npu.config.allow_internal_format = True
+    x, is_exact = torch.randn(2, 4, 7, 6), torch.npu.get_device_name() != "Ascend910A"
+    layer = nn.Conv2d(4, 6, (3, 2), stride=(2, 1), padding=(1, 2), dilation=(1, 2), groups=2)
+    assert 1e-5 < (copy.deepcopy(layer).npu()(x.npu()).cpu() - layer(x)).abs().max() < 1e-2  # HF32, or FLOAT16
+    torch.npu.conv.allow_hf32, tolerance = False, 1e-5 if is_exact else 2e-2
+    agree(layer, x, gradients=True, tolerance=tolerance)
+    agree(nn.ConvTranspose2d(4, 3, 3, 2, 1, output_padding=1), x, gradients=True, tolerance=tolerance)
+    volume, weight, bias = torch.randn(1, 2, 4, 5, 4), torch.randn(3, 2, 2, 3, 2), torch.randn(3)
+    slow = lambda x, w, b: torch.ops.aten.slow_conv3d_forward(x, w, [2, 3, 2], b, [1, 2, 1], [0, 1, 1])  # noqa: E731
+    agree(slow, volume, weight, bias, tolerance=tolerance)
+    torch.npu.config.allow_internal_format = False
+
+
+def distances():
+    for p in (1, 1.5, 2, float("inf")):
+        agree(lambda x, y, p=p: torch.cdist(x, y, p), torch.randn(2, 3, 4), torch.randn(2, 5, 4), gradients=True)
+
+
+def own_operators():
+    x, labels = torch.randn(4, 5, 6), torch.tensor([2, 0, 1], dtype=torch.int32)
+    for ours, reference, *inputs in (
+        (lambda x: torch_npu.npu_transpose(x, (2, 0, 1)), lambda x: x.permute(2, 0, 1), x),
+        (lambda x: torch_npu.npu_slice(x, (1, 0, 2), (2, 5, 3)), lambda x: x[1:3, :, 2:5], x),
+        (lambda x: torch_npu.npu_indexing(x, (1, 0, 1), (3, 5, 6), (1, 2, 3)), lambda x: x[1:3, ::2, 1::3], x),
+        (lambda x: torch_npu.npu_broadcast(x, (2, 4, 5, 6)), lambda x: x.expand(2, 4, 5, 6), x),
+        (lambda x: torch_npu.npu_pad(x, (1, 1, 2, 2)), lambda x: F.pad(x, (2, 2, 1, 1)), x[0]),
+        (lambda x: torch_npu.npu_one_hot(x, depth=4), lambda x: F.one_hot(x.long(), 4), labels),
+        (lambda x: torch_npu.npu_max(x, 1), lambda x: tuple(x.max(1)), x),
+        (lambda x: torch_npu.npu_sort_v2(x, descending=True), lambda x: x.sort(descending=True)[0], x),
+        (lambda x, y: torch_npu.npu_bmmV2(x, y.mT, []), lambda x, y: x @ y.mT, x, x + 1),
+    ):
+        agree(ours, *inputs, reference=reference)
+    for ours, reference, *inputs in (
+        (torch_npu.npu_silu, F.silu, x),
+        (torch_npu.npu_mish, F.mish, x),
+        (lambda x: torch_npu.npu_confusion_transpose(x, (1, 0), (20, 6), False), lambda x: x.flatten(0, 1).T, x),
+    ):
+        agree(ours, *inputs, reference=reference, gradients=True)
+
+
+def what_we_lack():
+    """Even where aclnn's own operator would be refused, the chip is not blamed."""
+    x = torch.ones(2, 2, 2).npu()
+    raises(lambda: torch_npu.npu_alloc_float_status(x), "running NPUAllocFloatStatus by", "status 207000")
+    raises(lambda: torch_npu.npu_bmmV2(x.int(), x.int(), []), "running BatchMatMul", "x1 is DT_INT32", "status 207000")
+    raises(lambda: torch_npu.npu_slice(x, (1, 0, 0), (2, 2, 2)), "running Slice by", "status 207000")
