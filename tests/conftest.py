@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -12,6 +13,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Idle threads of PyTorch and of NumPy's BLAS would otherwise spin on the cores that other workers need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+WITH_LONG_TESTS = (
+    "test_cpu_features.py",
+    "test_docs.py",
+    "test_torch_npu.py",
+    "test_refusal_sites.py",
+    "test_templates.py",
+    "test_toolkit_build.py",
+)
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "values: checks computed values, and runs again with fewer CPU features")
@@ -21,6 +35,24 @@ def pytest_configure(config):
     elif not hasattr(config, "workerinput"):  # xdist's workers inherit the folder, and share its kernels
         folder = os.environ["ACLNN_CACHE_DIR"] = tempfile.mkdtemp(prefix="aclnn-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection loads stays to the end, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Long tests go first, so that the workers finish together."""
+    if hasattr(config, "workerinput"):
+        ranks = {name: rank for rank, name in enumerate(WITH_LONG_TESTS)}
+        items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
 
 
 @pytest.fixture

@@ -46,11 +46,9 @@ def test_values(table):
 @each_table
 def test_only_the_declared_dtypes_are_accepted(table, monkeypatch):
     monkeypatch.setattr(planning, "_other_chips", lambda *call: "")  # this hint would plan each refusal five times more
+    calls = {dtype: swept_arguments(table, dtype) for dtype in ALL_DTYPES}
     for chip in CHIPS:
-        statuses = {}
-        for dtype in ALL_DTYPES:
-            arguments = swept_arguments(table, dtype)
-            statuses[dtype] = status(chip, table.name, *arguments)
+        statuses = {dtype: status(chip, table.name, *arguments) for dtype, arguments in calls.items()}
         assert {dtype for dtype, code in statuses.items() if code == 0} == table.dtypes[chip], chip
         assert set(statuses.values()) - {0} <= {INVALID, UNSUPPORTED, 561000, 561002, 561003, 561103, 361001, 507018}
 

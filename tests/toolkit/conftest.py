@@ -18,13 +18,13 @@ LIBRARIES = ["-lopapi_math", "-lopapi_nn", "-lascendcl", "-lnnopbase"]
 
 
 class Kit:
-    """A freshly built toolkit, and the test programs compiled against it."""
+    """A copy of the toolkit that is built once for all workers, and the test programs compiled against it."""
 
     def __init__(self, folder: Path) -> None:
-        from aclnn.toolkit.build import build_toolkit
+        from aclnn.toolkit.cached import cached_toolkit
 
         self.folder = folder
-        self.root = build_toolkit(folder / "kit")
+        self.root = shutil.copytree(cached_toolkit(), folder / "kit")
         self.program = cache(self._compile)
 
     def _compile(self, name: str, *options: str) -> Path:

@@ -3,6 +3,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,19 +15,41 @@ from aclnn.toolkit.environment import ToolkitError
 EXAMPLE = Path(__file__).parents[2] / "examples" / "c"
 COMMAND = ["-c", "from aclnn.cli.main import main; main()", "toolkit"]
 EXAMPLE_OUTPUT = "row 2: 7 8 9\nrow 0: 1 2 3\n"
+ONLY_PROTOTYPES = re.compile(
+    r'#ifndef (\w+)\n#define \1\s+(#include ".*"\s+)*'
+    r'(#ifdef __cplusplus\nextern "C" {\n#endif\s+(ACLNN_API [^{};#]*\);\s+)*#ifdef __cplusplus\n}\n#endif\s+)?#endif'
+)
+
+
+def headers_by_what_they_bring(include):
+    """Groups of headers that bring in the very same definitions, so that none could make up for what another lacks."""
+    texts = {path: re.sub(r"(?s)/\*.*?\*/", "", path.read_text()).strip() for path in sorted(include.rglob("*.h"))}
+    guards = {text.splitlines()[0] for text in texts.values()}
+    assert len(guards) == len(texts) > 20  # or one would hide another
+
+    @cache
+    def definers(path):
+        found = set() if ONLY_PROTOTYPES.fullmatch(texts[path]) else {path}
+        for name in re.findall(r'#include "(.*)"', texts[path]):
+            found |= definers((path.parent / name).resolve() if (path.parent / name).exists() else include / name)
+        return frozenset(found)
+
+    groups = defaultdict(list)
+    for path in texts:
+        groups[definers(path)].append(path)
+    return list(groups.values())
 
 
 @pytest.mark.parametrize(
     "compiler", [["gcc", "-xc", "-std=c99", "-Wstrict-prototypes"], ["g++", "-xc++", "-std=c++11"]]
 )
-def test_each_header_stands_alone(kit, compiler):
-    include = kit.root / "include"
-    lines = [f'#include "{path}"\ntypedef int not_empty;\n' for path in include.rglob("*.h")]
-    sources = [kit.folder / f"alone{number}.c" for number in range(len(lines))]
-    for source, text in zip(sources, lines, strict=True):
-        source.write_text(text)
+def test_each_header_stands_alone(kit, compiler, tmp_path):
+    include = (kit.root / "include").resolve()
+    for number, group in enumerate(headers_by_what_they_bring(include)):
+        lines = [f'#include "{path}"\n' for path in group]
+        (tmp_path / f"alone{number}.c").write_text("".join(lines) + "typedef int not_empty;\n")
     flags = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", f"-I{include}"]
-    assert len(sources) > 20 and subprocess.run([*compiler, *flags, *sources]).returncode == 0
+    assert subprocess.run([*compiler, *flags, *tmp_path.iterdir()]).returncode == 0
 
 
 def test_prototypes_and_numbers_are_canns(kit):
