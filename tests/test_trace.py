@@ -3,6 +3,7 @@ import io
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -115,23 +116,29 @@ def test_a_disk_that_fills_anywhere_in_a_line_is_reported_and_loses_no_other(tmp
         assert read(path.read_bytes()) == ([call] * (2 + is_whole), [2] if kept and not is_whole else []), kept
 
 
-def test_version_1_is_written(trace):
+def as_version_1(text):
+    """Version 2 only adds to it."""
+    return re.sub(r',"site":.*,"count":1 +', "", text).replace('"version":2', '"version":1')
+
+
+def test_version_2_is_written(trace):
     aclnn.plan("Cast", meta("bf16", (2, 3)), "half", meta("half", (2, 3)))
     with aclnn.soc("910b"):
         view = meta("double", (2, 3), (1, 2), 4, format="NCHW", storage_shape=(4, 4))
         aclnn.plan("ProdDim", view, -1, True, "double", meta("double", (2, 1)))
     with aclnn.soc("310p"), pytest.raises(aclnn.AclnnError):
         aclnn.plan("OneHot", meta("int32", 2), 3, meta("float", ()), None, -1, meta("float", (2, 3)))
-    assert trace.read_text() == VERSION_1
+    assert as_version_1(trace.read_text()) == VERSION_1 and trace.read_text().count('{"version":2,') == 3
 
 
-def test_repeats_of_an_array_function_are_each_recorded(trace):
+def test_repeats_of_an_array_function_are_each_counted(trace):
     import numpy as np
 
     for _ in range(3):
         aclnn.cast(np.ones((4, 6), np.float32)[:, ::-2], "half")
-    views = [json.loads(line)["args"]["self"] for line in trace.read_text().splitlines()]
-    assert views == [{"dtype": "FLOAT", "shape": [4, 3], "strides": [6, -2], "offset": 4}] * 3
+    record = json.loads(trace.read_text())
+    assert record["args"]["self"] == {"dtype": "FLOAT", "shape": [4, 3], "strides": [6, -2], "offset": 4}
+    assert record["count"] == 3
 
 
 def test_threads_and_processes_share_a_file_and_a_kill_loses_nothing(tmp_path):
@@ -151,7 +158,7 @@ os.kill(os.getpid(), 9)
 def test_appending_after_an_unfinished_line(trace, kept):
     trace.write_text(SECOND + FIRST[:kept])
     aclnn.plan("Cast", meta("bf16", (2, 3)), "half", meta("half", (2, 3)))
-    assert trace.read_text().endswith("\n" + FIRST)
+    assert as_version_1(trace.read_text()).endswith("\n" + FIRST)
     calls, cut_off = read(trace.read_bytes())
     assert (len(calls), cut_off) == ((3, []) if kept == len(FIRST) - 1 else (2, [2]))
 

@@ -32,7 +32,8 @@ def test_single_operators_and_refusals_without_the_queue():
 
 def test_blocking_launches_and_a_trace(tmp_path):
     run("queue", "--trace", tmp_path / "calls.jsonl", ASCEND_LAUNCH_BLOCKING=1)
-    names = [json.loads(line)["op"] for line in (tmp_path / "calls.jsonl").read_text().splitlines()]
+    records = map(json.loads, (tmp_path / "calls.jsonl").read_text().splitlines())
+    names = [record["op"] for record in records for _ in range(record["count"])]
     assert (names.count("Adds"), names.count("Mul")) == (200, 200)
 
 

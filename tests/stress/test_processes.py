@@ -50,7 +50,7 @@ def test_what_a_killed_writer_leaves_is_removed_once_it_is_old(tmp_path):
 
 def test_a_full_disk_costs_the_cache_and_the_trace_but_no_result(tmp_path):
     cache, trace = tmp_path / "cache", tmp_path / "trace"
-    code = f"import aclnn, numpy as np\n{disk_full_at(600)}for _ in range(9): {CAST}"
+    code = f"import aclnn, numpy as np\n{disk_full_at(600)}" + f"{CAST}\n" * 9
     done = python("-B", "-c", code, ACLNN_CACHE_DIR=cache, ACLNN_TRACE=trace)
     assert (done.returncode, done.stdout) == (0, "[ 1 -2]\n" * 9)
     assert done.stderr.count("\n") == 1 and "recording has stopped" in done.stderr
