@@ -50,6 +50,11 @@ class Operator(Shared):
     is_replayed: bool = False  # its verdicts were compared with those of upstream's own host code
 
     @lazy
+    def c_name(self) -> str:
+        """Of phase 2. It starts as the header's name does."""
+        return self.header.partition("_")[0] + self.name
+
+    @lazy
     def inputs(self) -> tuple[Param, ...]:
         return tuple(param for param in self.params if param.is_input)
 
@@ -88,7 +93,7 @@ class Operator(Shared):
             problem = f"it got {name} twice" if any(param.name == name for param in params) else f"it has no {name}"
         if problem:
             names = ", ".join(param.name for param in params)
-            raise TypeError(f"aclnn{self.name} takes {len(params)} arguments here ({names}), but {problem}")
+            raise TypeError(f"{self.c_name} takes {len(params)} arguments here ({names}), but {problem}")
         return values
 
 
@@ -108,15 +113,17 @@ def operator(
     """Declares the decorated function. `source` is "math/one_hot" for ops-math's `aclnn_one_hot.h`.
 
     `step` is None where CANN only copies and casts. The first paragraph of `doc`, or else of the docstring, is the
-    summary. The rest are notes for the reference page.
+    summary. The rest are notes for the reference page. A signature that starts with `acl` is for an operator whose C
+    name and header have that in place of `aclnn`.
     """
-    name, params = parse_signature(signature, takes)
+    spelled, params = parse_signature(signature, takes)
+    name, prefix = spelled.removeprefix("acl"), "acl" if spelled.startswith("acl") else "aclnn"
     library, _, stem = source.partition("/")
     results = results if any(not param.is_input for param in params) else no_results
 
     def declare(compose: Callable[..., None]) -> Operator:
         summary, _, notes = inspect.cleandoc(doc or compose.__doc__ or "").partition("\n\n")
-        own, header = Step(name) if step is NAMESAKE else step, f"aclnn_{stem}.h"
+        own, header = Step(name) if step is NAMESAKE else step, f"{prefix}_{stem}.h"
         declared = Operator(name, " ".join(summary.split()), notes, header, library, params, results, compose, own)
         return _registered(replace(declared, is_replayed=replayed))
 

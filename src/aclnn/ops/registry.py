@@ -26,7 +26,7 @@ def find_operator(name: str) -> Operator:
     if name in operators:
         return operators[name]
     by_lower_name = {known.lower(): found for known, found in operators.items()}
-    wanted = name.lower().removeprefix("aclnn").removesuffix("getworkspacesize").replace("_", "")
+    wanted = name.lower().removeprefix("aclnn").removeprefix("acl").removesuffix("getworkspacesize").replace("_", "")
     if wanted in by_lower_name:
         return by_lower_name[wanted]
 

@@ -88,8 +88,9 @@ class Call(ExitStack):
     def run(self, name, arguments, stream):
         size, executor = c_uint64(), c_void_p()
         given = [self.argument(*pair) for pair in arguments]
-        check(getattr(operators, f"aclnn{name}GetWorkspaceSize")(*given, byref(size), byref(executor)))
-        check(getattr(operators, f"aclnn{name}")(self.allocate(size.value), size, executor, stream))
+        name = f"acl{name}" if name in ("Stft", "Rfft1D") else f"aclnn{name}"
+        check(getattr(operators, f"{name}GetWorkspaceSize")(*given, byref(size), byref(executor)))
+        check(getattr(operators, name)(self.allocate(size.value), size, executor, stream))
         check(acl.aclrtSynchronizeStream(stream))
         return {"buffers": [downloaded(*buffer) for buffer in self.buffers], "shapes": [*map(shape_of, self.tensors)]}
 

@@ -33,7 +33,7 @@ def phases(operator: Operator, number: int) -> tuple[CFunction, CFunction]:
     """The client tells operators apart by `number`."""
     api = operator_api(operator.header, operator.library)
     params = "".join(f"{param.c_declaration}, " for param in operator.params)
-    name = f"aclnnStatus aclnn{operator.name}"
+    name = f"aclnnStatus {operator.c_name}"
     first = f"{name}GetWorkspaceSize({params}uint64_t* workspaceSize, aclOpExecutor** executor)"
     second = f"{name}(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream)"
     return (
