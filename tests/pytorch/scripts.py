@@ -57,6 +57,29 @@ def mixed_precision():
         assert losses[-1] < losses[0] / 3, losses
 
 
+def recurrent():
+    """torch_npu takes the single-operator path for the LSTMs after the first."""
+
+    def packed(layers, x):
+        """torch_npu's packed rows keep their padding, which PyTorch's gradient of the packing does not know."""
+        return nn.utils.rnn.pad_packed_sequence(layers(nn.utils.rnn.pack_padded_sequence(x.detach(), [3, 1]))[0])[:1]
+
+    for layers, work in (
+        (nn.LSTM(4, 3), lambda layers, x: layers(x)[1]),
+        (nn.GRU(4, 3), nn.GRU.forward),
+        (nn.LSTM(4, 3, bias=False), lambda layers, x: layers(x)[1]),
+        (nn.LSTM(4, 3, bidirectional=True), packed),
+        (nn.LSTMCell(4, 3), lambda cell, x: cell(x[1], cell(x[0]))),
+    ):
+        x, results = torch.randn(3, 2, 4), []
+        for device in ("npu", "cpu"):
+            leaves = x.to(device).requires_grad_(), *(moved := copy.deepcopy(layers).to(device)).parameters()
+            outputs = work(moved, leaves[0])
+            loss = sum(each.sin().sum() for each in outputs)
+            results.append([*outputs, *torch.autograd.grad(loss, leaves, materialize_grads=True)])
+        assert_close(*results, check_device=False)
+
+
 def queue():
     """The main thread waits for torch_npu's own with the GIL held."""
     x = torch.arange(6.0).npu()

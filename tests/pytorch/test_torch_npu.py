@@ -23,7 +23,11 @@ def test_training_and_the_runtime_by_default():
 
 
 def test_with_both_phases_on_the_queue_and_expandable_segments():
-    run("training queue streams allocator", TASK_QUEUE_ENABLE=2, PYTORCH_NPU_ALLOC_CONF="expandable_segments:True")
+    run(
+        "training recurrent queue streams allocator",
+        TASK_QUEUE_ENABLE=2,
+        PYTORCH_NPU_ALLOC_CONF="expandable_segments:True",
+    )
 
 
 def test_single_operators_and_refusals_without_the_queue():

@@ -3,12 +3,23 @@
 from typing import Any
 
 from aclnn.ir.array import Array
-from aclnn.ir.formulas import iota, tanh, where
+from aclnn.ir.formulas import tanh, where
 from aclnn.ir.structure import matmul
 from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, step_failed
 from aclnn.ops.recurrent.cells import FLOATS, gates_of, lstm_gates, lstm_states, require_a2_or_a3
-from aclnn.ops.recurrent.stack import MOST_STEPS, History, Operands, Run, Stack, by_step, kept_lists, report_dropout
-from aclnn.ops.terms import ByChip, Family, Shape
+from aclnn.ops.recurrent.stack import (
+    MOST_STEPS,
+    History,
+    Operands,
+    Run,
+    Stack,
+    active_rows,
+    by_step,
+    kept_lists,
+    report_dropout,
+    sequence_shape,
+)
+from aclnn.ops.terms import ByChip, Family
 from aclnn.ops.unary.real_math import sigmoid
 
 _OPTIONS = "bool hasBias = true, int64_t numLayers = 1, double dropout = 0, bool train = false"
@@ -24,7 +35,7 @@ def _lists(names: str) -> str:
     return ", ".join(f"out TensorList? {name}Out" for name in names.split())
 
 
-def _through_lstm(run: Run) -> History:
+def through_lstm(run: Run) -> History:
     hidden, cell = run.states
     steps = []
     for step in range(run.inputs.shape[0]):
@@ -41,20 +52,10 @@ def _through_lstm(run: Run) -> History:
     return History(output, [hiddens, cells], [admit, update, keep, show, hiddens, cells, tanh(cells)])
 
 
-def _sequence_shape(x: Operand, sizes: Operand | None) -> Shape:
-    checks.require_rank(x, 2 if sizes else 3)
-    if sizes is None:
-        return x.shape
-    checks.require_rank(sizes, 1)
-    if sizes.is_empty or x.shape[0] % sizes.size:
-        raise invalid(f"input has {x.shape[0]} rows, but must have as many for each of the {sizes.size} batchSizes")
-    return sizes.size, x.shape[0] // sizes.size, x.shape[1]
-
-
 def _lstm_results(x: Operand, params: Operands, first: object, sizes: Operand | None, *options: Any) -> Results:
     has_bias, layers, _, is_training, is_two_way, is_batch_first = options
     stack = Stack(4, params, has_bias, layers, 1 + is_two_way, is_batch_first and not sizes)
-    return stack.results(x.dtype, _sequence_shape(x, sizes), 2, 7, is_training)
+    return stack.results(x.dtype, sequence_shape(x, sizes), 2, 7, is_training)
 
 
 @operator(
@@ -79,7 +80,7 @@ def lstm(
     if sizes and x.is_empty and layers > 0:
         return
     stack = Stack(4, params, has_bias, layers, 1 + is_two_way, is_batch_first and not sizes)
-    sequence, first = _sequence_shape(x, sizes), first or ()
+    sequence, first = sequence_shape(x, sizes), first or ()
     stack.check(call, x, sequence, outs[0], [*first, *outs[1:]], kept)
     if sizes:
         checks.require_supported(call, ByChip("INT64"), sizes)
@@ -90,9 +91,9 @@ def lstm(
     if call.chip.family is Family.ASCEND310B:
         raise step_failed(f"{call.chip.name} has no kernel for this operator")
     report_dropout(call, dropout, is_training, layers)
-    is_active = iota((1, sequence[1], 1), 1) < call.read(sizes).reshape((sizes.size, 1, 1)) if sizes else None
+    is_active = active_rows(call, sizes, sequence[1])
     step = Step("DynamicRNN", Core.AICORE)
-    stack.write(call, step, _through_lstm, call.read(x).reshape(sequence), first, is_active, outs, kept)
+    stack.write(call, step, through_lstm, call.read(x).reshape(sequence), first, is_active, outs, kept)
 
 
 def _gru_gates(inputs: Array, products: Array) -> list[Array]:
@@ -117,7 +118,7 @@ def _through_gru(run: Run) -> History:
 def _gru_results(x: Operand, params: Operands, first: object, sizes: object, *options: Any) -> Results:
     has_bias, layers, _, is_training, is_two_way, is_batch_first = options
     stack = Stack(3, params, has_bias, layers, 1 + is_two_way, is_batch_first)
-    return stack.results(x.dtype, _sequence_shape(x, None), 1, 5, is_training)
+    return stack.results(x.dtype, sequence_shape(x, None), 1, 5, is_training)
 
 
 @operator(
@@ -137,7 +138,7 @@ def gru(
         raise invalid("batchSizes must be null, as CANN takes no packed sequences")
     outs, kept, first = rest[6:8], kept_lists(is_training, rest[8:]), [hidden] if hidden else []
     stack = Stack(3, params, has_bias, layers, 1 + is_two_way, is_batch_first)
-    stack.check(call, x, _sequence_shape(x, None), outs[0], [*first, outs[1]], kept)
+    stack.check(call, x, sequence_shape(x, None), outs[0], [*first, outs[1]], kept)
     if x.is_empty or outs[0].is_empty:
         return
     require_a2_or_a3(call)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from aclnn.ir.array import Array, full
+from aclnn.ir.formulas import iota
 from aclnn.ir.structure import concatenate, matmul
 from aclnn.ops import AclnnError, Composer, Operand, Results, Status, Step, checks, invalid, unsupported
 from aclnn.ops.recurrent.cells import FLOATS
@@ -47,27 +48,38 @@ class Stack(NamedTuple):
     def size(self) -> int:
         return self.params[0].shape[0] // self.gates
 
+    @property
+    def param_count(self) -> int:
+        return self.runs * (4 if self.has_bias else 2)
+
     def params_of(self, run: int) -> Operands:
         count = 4 if self.has_bias else 2
         return self.params[run * count : (run + 1) * count]
 
-    def shapes(self, sequence: Shape) -> tuple[Shape, Shape, Shape]:
+    def shapes(self, sequence: Shape, size: int) -> tuple[Shape, Shape, Shape]:
         """Of the output, of a state, and of what is kept of a run. `sequence` is the input's."""
         steps, batch = sequence[1::-1] if self.is_batch_first else sequence[:2]
-        return (*sequence[:2], self.directions * self.size), (self.runs, batch, self.size), (steps, batch, self.size)
+        return (*sequence[:2], self.directions * size), (self.runs, batch, size), (steps, batch, size)
 
     def results(self, dtype: DType, sequence: Shape, states: int, lists: int, is_training: bool) -> Results:
         self.require_params()
-        output, state, kept = ((dtype, shape) for shape in self.shapes(sequence))
+        output, state, kept = ((dtype, shape) for shape in self.shapes(sequence, self.size))
         return [output, *[state] * states, *[[kept] * self.runs if is_training else None] * lists]
 
     def require_params(self) -> None:
-        wanted = self.runs * (4 if self.has_bias else 2)
+        wanted = self.param_count
         if self.layers < 1 or len(self.params) != wanted:
             raise invalid(
                 f"params has {len(self.params)} tensors, but numLayers is {self.layers}, which needs {wanted}"
             )
         checks.require_rank(self.params[0], 2)
+
+    def require_param_shapes(self, inputs: int, size: int) -> None:
+        rows = self.gates * size
+        for run in range(self.runs):
+            shapes = (rows, inputs if run < self.directions else self.directions * size), (rows, size), (rows,), (rows,)
+            for each, shape in zip(self.params_of(run), shapes, strict=False):
+                checks.require_shape(each, shape)
 
     def check(
         self, call: Composer, x: Operand, sequence: Shape, out: Operand, states: Operands, kept: Sequence[Operands]
@@ -78,14 +90,8 @@ class Stack(NamedTuple):
         for listed in kept:
             if len(listed) != self.runs:
                 raise invalid(f"a list of outputs has {len(listed)} tensors, but must have {self.runs}")
-        rows = self.gates * self.size
-        for run in range(self.runs):
-            columns = sequence[2] if run < self.directions else self.directions * self.size
-            for each, shape in zip(
-                self.params_of(run), [(rows, columns), (rows, self.size), (rows,), (rows,)], strict=False
-            ):
-                checks.require_shape(each, shape)
-        for group, shape in zip(([out], states, members), self.shapes(sequence), strict=True):
+        self.require_param_shapes(sequence[2], self.size)
+        for group, shape in zip(([out], states, members), self.shapes(sequence, self.size), strict=True):
             for each in group:
                 checks.require_shape(each, shape)
 
@@ -102,9 +108,7 @@ class Stack(NamedTuple):
     ) -> None:
         """`first` has the first states, or is empty for zeros. `outs` are the output and the last states."""
         values, dtype = values.moved(0, 1) if self.is_batch_first else values, outs[0].dtype
-        steps = values.shape[0]
-        if steps * self.runs > MOST_STEPS:
-            raise unsupported(f"more than {MOST_STEPS:,} steps in all layers and directions together")
+        require_few_steps(values.shape[0] * self.runs)
         starts = [call.read(each) for each in first] or [full(each.shape, 0, DType.FLOAT) for each in outs[1:]]
         ends: list[list[Array]] = []
         outputs: list[Array] = []
@@ -125,6 +129,26 @@ class Stack(NamedTuple):
         call.write(outs[0], (values.moved(0, 1) if self.is_batch_first else values).to(dtype))
         for out, parts in zip(outs[1:], zip(*ends, strict=True), strict=True):
             call.write(out, concatenate(parts, 0))
+
+
+def require_few_steps(steps: int) -> None:
+    if steps > MOST_STEPS:
+        raise unsupported(f"more than {MOST_STEPS:,} steps in all layers and directions together")
+
+
+def sequence_shape(x: Operand, sizes: Operand | None) -> Shape:
+    checks.require_rank(x, 2 if sizes else 3)
+    if sizes is None:
+        return x.shape
+    checks.require_rank(sizes, 1)
+    if sizes.is_empty or x.shape[0] % sizes.size:
+        raise invalid(f"input has {x.shape[0]} rows, but must have as many for each of the {sizes.size} batchSizes")
+    return sizes.size, x.shape[0] // sizes.size, x.shape[1]
+
+
+def active_rows(call: Composer, sizes: Operand | None, batch: int) -> Array | None:
+    """By step and batch, where `sizes` has the number of sequences that have not ended."""
+    return iota((1, batch, 1), 1) < call.read(sizes).reshape((sizes.size, 1, 1)) if sizes else None
 
 
 def kept_lists(is_training: bool, lists: Sequence[Operands | None]) -> list[Operands]:
