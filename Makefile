@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu torch-models lint mutants bench bench-gpu torch-opinfo torch-suites
+.PHONY: demo test test-gpu torch-models torch-architectures lint mutants bench bench-gpu torch-opinfo torch-suites
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
@@ -24,6 +24,9 @@ mutants: .venv/.installed-test .venv/.installed-mutants
 # Before the 950, torch_npu otherwise computes GELU by tanh where the CPU is exact.
 torch-models: .venv/.installed-torch .venv/.installed-bench
 	TORCH_NPU_USE_COMPATIBLE_IMPL=1 $(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_models.py $(ARGS)
+
+torch-architectures: .venv/.installed-torch .venv/.installed-bench
+	TORCH_NPU_USE_COMPATIBLE_IMPL=1 TASK_QUEUE_ENABLE=0 $(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_architectures.py $(ARGS)
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
