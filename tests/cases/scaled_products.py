@@ -1,9 +1,9 @@
-"""Products of 8-bit floats with scales."""
+"""Products of INT8 and of 8-bit floats with scales."""
 
 import numpy as np
 import torch
 from harness import NULL, UNSUPPORTED, meta
-from oracle import A910, FP8
+from oracle import A2, A910, A950, FP8, NAMES, NUMPY, P310
 from tables import Case, Refused, T, accepted, table
 
 import aclnn
@@ -15,6 +15,37 @@ def floats(*shape, **options):
     return T(*shape, dtype="FLOAT", low=0.5, high=2, **options)
 
 
+def integers(*shape):
+    return T(*shape, dtype="INT32", low=-99, high=99)
+
+
+def packed(*shape):
+    """Scales of at most 1, with junk in the bits that are cut off, and offsets from -100 to 100."""
+    random = np.random.default_rng(1)
+    scales, offsets = random.uniform(0.1, 1, shape).astype("f4").view("u4"), random.integers(-100, 101, shape)
+    return T(values=scales + (offsets % 512 << 37) + (1 << 46), dtype="UINT64")
+
+
+def unpacked(sums, scale, to_bytes=False):
+    if scale.is_floating_point():
+        return sums * scale
+    values = sums * (scale % 2**32 // 2**13 * 2**13).int().view(torch.float32)
+    return (values.round() + (scale // 2**37 + 256) % 512 - 256).clamp(-128, 127) if to_bytes else values
+
+
+def blocked(values, transposed=False):
+    """In FRACTAL_NZ, with ones as the padding. Its view is transposed or not."""
+    *batch, rows, columns = values.shape
+    width = 32 // values.itemsize
+    whole = np.ones((*batch, rows + -rows % 16, columns + -columns % width), values.dtype)
+    whole[..., :rows, :columns] = values
+    blocks = np.moveaxis(whole.reshape(*batch, -1, 16, whole.shape[-1] // width, width), -2, -4).copy()
+    view = ((columns, rows), (1, columns)) if transposed else (values.shape,)
+    return aclnn.Tensor.from_buffer(
+        blocks.view("u1"), NAMES[values.dtype], *view, format="FRACTAL_NZ", storage_shape=blocks.shape
+    )
+
+
 def arguments(x1, x2, scale1, scale2, bias=None, swaps=(False, False), groups=0, y_scale=None, offset=None):
     return x1, x2, scale1, scale2, y_scale, None, offset, None, bias, *swaps, groups
 
@@ -22,7 +53,9 @@ def arguments(x1, x2, scale1, scale2, bias=None, swaps=(False, False), groups=0,
 def product(x1, x2, scale1, scale2, *others):
     *_, bias, swaps_x1, swaps_x2, _ = others
     x1, x2 = x1.mT if swaps_x1 else x1, x2.mT if swaps_x2 else x2
-    return (x1 * scale1[:, None]) @ (x2 * scale2) + (0 if bias is None else bias)
+    sums, bias = x1.double() @ x2.double(), torch.zeros(()) if bias is None else bias
+    sums, bias = (sums, bias) if bias.is_floating_point() else (sums + bias, 0)
+    return unpacked(sums, scale2) * (1 if scale1 is None else scale1[:, None]) + bias
 
 
 def spread(x, scales, rows, columns):
@@ -39,18 +72,35 @@ def exact_sums(*given, **options):
     return Case(*given, dtypes=E4M3, out="FLOAT", **options)
 
 
-def refused(*given, match, status=161002, chip="Ascend950PR", out=None, dtype=E4M3, **options):
+def refused(*given, match, status=161002, chip=A950, out=None, dtype=E4M3, **options):
     return Refused(*arguments(*given, **options), match=match, status=status, chip=chip, dtype=dtype, out=out)
 
 
 PLAIN = T(3, 8), T(8, 5), floats(3), floats(5)
+BYTES = T(3, 8, dtype="INT8"), T(8, 5, dtype="INT8")
+LONG = T(1, 65536, dtype="INT8"), T(65536, 2, dtype="INT8")
 BLOCKS = T(3, 128), T(128, 128), floats(3, 1), floats(1, 1)
 table(
     "QuantMatmulV5",
     product,
-    accepted("", on_950=" ".join(FP8)),
+    accepted("", from_a2="INT8", on_950=" ".join(FP8)),
     [
-        Case(*arguments(*PLAIN, floats(5)), gives="BF16"),
+        Case(*arguments(*PLAIN, floats(5)), out="BF16"),
+        Case(*arguments(*PLAIN, integers(5)), dtypes="INT8", chips=[P310], gives="FLOAT16"),
+        Case(*arguments(*BYTES, None, T(1, dtype="BF16"), T(5, dtype="BF16")), dtypes="INT8", gives="BF16"),
+        Case(*arguments(*BYTES, None, packed(5), integers(5)), dtypes="INT8", gives="FLOAT16"),
+        Case(
+            *arguments(T(9, 8, low=-9, high=9), T(8, 5, low=-9, high=9), None, packed(5), offset=floats(5)),
+            dtypes="INT8",
+            out="INT8",
+            reference=lambda a, b, _, scale, *others: unpacked(a.double() @ b.double(), scale, True),
+        ),
+        Case(
+            *arguments(T(2, 3001, low=100, high=127), T(3001, 3, low=100, high=127), None, floats(3), integers(3)),
+            dtypes="INT8",
+            out="INT32",
+            reference=lambda a, b, *others: a.long() @ b.long() + others[6],
+        ),
         exact_sums(*arguments(T(2, 8, 3), T(5, 8), floats(1), floats(1), floats(2, 1, 5), (True, True))),
         exact_sums(
             *arguments(
@@ -86,7 +136,18 @@ table(
         refused(T(3, 7), *PLAIN[1:], out=[floats(3, 5)], match="which do not match"),
         refused(*PLAIN, floats(1, 5), match="bias has shape"),
         refused(*PLAIN, out=[floats(5, 3)], match="out has shape"),
-        refused(T(3, 8, format="NC"), *PLAIN[1:], match="must have ND"),
+        refused(T(3, 8, format="FRACTAL_NZ"), *PLAIN[1:], match="must have ND"),
+        refused(*BYTES, integers(3), floats(5), match="x1Scale is DT_INT32"),
+        refused(*BYTES, floats(1), floats(5), match=r"must have shape \[3\]"),
+        refused(*BYTES, None, floats(5), chip=P310, match="out is DT_BFLOAT16"),
+        refused(*BYTES, None, floats(5), out=[T(3, 5, dtype="FLOAT16")], match="takes DT_UINT64 or DT_INT64"),
+        refused(*BYTES, None, packed(5), floats(5), match="bias is DT_FLOAT"),
+        refused(*BYTES, None, floats(1, 5), match="must have 1 axes"),
+        refused(*BYTES, floats(3, 1), floats(1, 1), status=UNSUPPORTED, match="scales by block"),
+        refused(*BYTES, *PLAIN[2:], offset=floats(5), match="x2Offset must be null"),
+        refused(*BYTES, *PLAIN[2:], offset=floats(5), chip=A2, status=UNSUPPORTED, match="an x2Offset"),
+        refused(*BYTES, None, packed(5), offset=integers(5), out=[T(3, 5, dtype="INT8")], match="x2Offset is DT_INT32"),
+        refused(*LONG, None, floats(2), chip=A2, status=UNSUPPORTED, match="rows of more than 65535"),
         refused(T(3, 0), T(0, 5), *PLAIN[2:], match="neither may be empty"),
         refused(*PLAIN, groups=32, match="must be 0 for scales that are vectors"),
         refused(*PLAIN[:3], floats(4), match=r"must have shape \[5\]"),
@@ -94,5 +155,71 @@ table(
         refused(*BLOCKS[:3], floats(1, 1, 1), match="must have 2 axes"),
         refused(*BLOCKS[:3], floats(2, 1), match="does not match its operand's groups"),
         refused(T(3, 64), T(64, 3), meta(E8M0, (3, 1, 3)), MICRO[1], match=r"must have shape \[3, 1, 2\]"),
+    ],
+)
+
+WEIGHTS = np.random.default_rng(0).integers(-4, 5, (21, 37))
+IN_BYTES, IN_FLOATS = (blocked(WEIGHTS.astype(NUMPY[name])) for name in ("INT8", E4M3))
+WIDE = T(3, 21), IN_FLOATS, floats(3), floats(37)
+
+
+def with_weights(weights):
+    return lambda x1, x2, *others: product(x1, torch.from_numpy(weights), *others)
+
+
+def in_blocks(dtype, shape, storage):
+    return meta(dtype, shape, format="FRACTAL_NZ", storage_shape=storage)
+
+
+table(
+    "QuantMatmulWeightNz",
+    with_weights(WEIGHTS),
+    accepted("", from_a2="INT8", on_310p="INT8"),
+    [
+        Case(*arguments(T(2, 3, 21), IN_BYTES, floats(3), floats(37), integers(37)), gives="FLOAT16"),
+        Case(*arguments(T(3, 37), IN_BYTES, floats(3), floats(21), None, (False, True)), gives="FLOAT16"),
+        Case(
+            *arguments(T(3, 37), blocked(WEIGHTS.astype("i1"), True), None, floats(21)),
+            chips=[A2, A950],
+            gives="BF16",
+            reference=with_weights(WEIGHTS.T),
+        ),
+        exact_sums(*arguments(*WIDE), chips=[A950]),
+    ],
+    [
+        refused(*WIDE, y_scale=floats(1), match="yScale must be null or empty"),
+        refused(*WIDE, groups=32, match="must be 0 for scales that are vectors"),
+        refused(*PLAIN, match="must have FRACTAL_NZ"),
+        refused(T(3, 8), T(8), *PLAIN[2:], chip=A2, match="x2 has shape"),
+        refused(*BYTES, *PLAIN[2:], chip=A2, match="in FRACTAL_NZ it has 512 elements"),
+        refused(T(3, 16), T(16, 32), *PLAIN[2:], chip=A2, dtype="INT8", status=UNSUPPORTED, match="the format ND"),
+        refused(T(3, 8), in_blocks(E4M3, (8, 1), (1, 1, 16, 32)), floats(3), floats(1), match="more than one row"),
+        refused(*WIDE, dtype="FLOAT8_E5M2", match="an operand is DT_FLOAT8_E5M2"),
+        refused(T(21, 3), *WIDE[1:], swaps=(True, False), match="x1 is transposed"),
+        refused(LONG[0], in_blocks("INT8", (65536, 2), (1, 4096, 16, 32)), None, floats(2), chip=A2, match="of 65536"),
+    ],
+)
+
+
+def packed_words(scale, offset=None):
+    steps = torch.zeros(()) if offset is None else offset.round().clamp(-256, 255)
+    return scale.float().view(torch.int32).long() % 2**32 // 2**13 * 2**13 + steps.long() % 512 * 2**37 + 2**46
+
+
+table(
+    "TransQuantParamV2",
+    packed_words,
+    accepted("", from_a2="FLOAT", on_310p="FLOAT"),
+    [
+        Case(T(37), T(37, low=-300, high=300), gives="UINT64"),
+        Case(T(1), T(values=[0.5, 1.5, -2.5]), gives="UINT64"),
+        Case(T(2, 3), None, chips=[A950], gives="UINT64"),
+    ],
+    [
+        Refused(T(3), out=[T(3)], match="out is DT_FLOAT"),
+        Refused(T(3, format="NC"), match="must have ND"),
+        Refused(T(2, 3), chip=A2, match="must be one row"),
+        Refused(T(3), T(2), match="offset has 2 elements"),
+        Refused(T(3), out=[T(4, dtype="INT64")], status=UNSUPPORTED, match="these shapes"),
     ],
 )

@@ -48,6 +48,15 @@ def strips_of(call: Composer, weight: Operand) -> Operand:
     return call.reinterpret(weight, spec.dtype, strips_shape(stored, spec.dtype, 256 // spec.dtype.bits))
 
 
+def plain_matrices(call: Composer, x: Operand) -> Array:
+    """The elements as they are stored, whichever of the layouts they are in."""
+    if not is_blocked(x):
+        return call.view(without_copy(x))
+    rows, columns = (swapped(x.shape) if is_transposed(x.spec) else x.shape)[-2:]
+    stored = side_by_side(call.view(strips_of(call, x)).sliced(-2, 0, rows), columns)
+    return stored.moved(-1, -2) if is_transposed(x.spec) else stored
+
+
 def times_strips(left: Array, strips: Array, weight: Spec) -> Array:
     """`left @ weight`, from the weight's strips. Their padding may hold anything, and is left out of the sums."""
     depth, columns = weight.shape[-2:]

@@ -1,0 +1,197 @@
+"""The grouped products, against a loop over the groups."""
+
+import numpy as np
+import torch
+from harness import NULL, STEP_FAILED, UNSUPPORTED, meta
+from oracle import A2, A3, A910, A950, P310
+from tables import Case, Refused, T, accepted, table
+
+import aclnn
+from cases.scaled_products import E4M3, E8M0, blocked, floats, integers, packed, unpacked
+
+OPERANDS = accepted("", from_a2="FLOAT FLOAT16 BF16 INT8", not_on_950="FLOAT", on_310p="FLOAT16")
+
+
+def listed(*values, dtype="INT64"):
+    return T(values=values, dtype=dtype)
+
+
+def arguments(x, weight, groups=None, bias=None, scale=None, by_row=None, options=(3, 0, 0, 0), offset=None, more=()):
+    x, weight, bias, scale, by_row, offset = (
+        each if each is None or isinstance(each, list) else [each] for each in (x, weight, bias, scale, by_row, offset)
+    )
+    return x, weight, bias, scale, offset, None, None, by_row, groups, None, None, None, *options, *more
+
+
+def product(x, weight, bias, scale, *rest):
+    by_row, groups, (kind, has_sizes) = rest[3], rest[4], rest[9:11]
+    weights, biases = (each and (each if len(each) > 1 or kind else each[0]) for each in (weight, bias))
+    if groups is None:
+        parts = [
+            left @ right + (biases[n] if bias else 0) for n, (left, right) in enumerate(zip(x, weight, strict=True))
+        ]
+        return [torch.cat(parts)] if kind == 0 else parts, None, None
+    ends = (groups.cumsum(0) if has_sizes else groups).tolist()
+    spans = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
+    if kind == 2:
+        return [torch.stack([x[0][:, span] @ weight[0][span] for span in spans])], None, None
+    out = torch.zeros(len(x[0]), weight[0].shape[-1]).double()
+    for n, span in enumerate(spans):
+        sums, added = x[0][span].double() @ weights[n].double(), biases[n] if bias else torch.zeros(())
+        sums, added = (sums, added) if added.is_floating_point() else (sums + added, 0)
+        factor = (by_row[0][span, None] if len(by_row[0]) == len(out) else by_row[0][n]) if by_row else 1
+        out[span] = (unpacked(sums, scale[0][n], True) if scale else sums) * factor + added
+    return [out], None, None
+
+
+def result_of(dtype):
+    return "INT32" if dtype == "INT8" else dtype
+
+
+def case(*given, dtypes, chips=(A2, A950), reference=None, gives=None, out=None, **options):
+    out = out and [[out], None, None]
+    return Case(
+        *arguments(*given, **options), dtypes=dtypes, chips=chips, reference=reference, gives=gives, out=out, dense=True
+    )
+
+
+def refused(*given, match, status=161002, chip=A2, dtype="FLOAT16", out=None, **options):
+    out = None if out is None else [out, None, None]
+    return Refused(*arguments(*given, **options), match=match, status=status, chip=chip, dtype=dtype, out=out)
+
+
+RANDOM = np.random.default_rng(0)
+TURNED = RANDOM.uniform(-4, 4, (7, 3)).astype("f4").T
+EXPONENTS = [RANDOM.integers(124, 131, shape, np.uint8) for shape in ((5, 2, 2), (2, 2, 3, 2))]
+MICRO = [aclnn.Tensor.from_buffer(each, E8M0, each.shape) for each in EXPONENTS]
+
+
+def with_scales(x, weight, first, second, *rest):
+    return product([x[0] * first], [weight[0] * second], None, None, *[None] * 4, *rest[4:])
+
+
+def micro(x, weight, *rest):
+    first, second = (torch.from_numpy(2.0 ** (each - 127.0)) for each in EXPONENTS)
+    first, second = first.flatten(1), second.transpose(2, 3).flatten(1, 2)
+    return with_scales(x, weight, *(each.repeat_interleave(32, 1)[:, :100] for each in (first, second)), *rest[2:])
+
+
+def by_block(x, weight, bias, scale, *rest):
+    first, second = (each[0].repeat_interleave(128, 1)[:, :130] for each in (rest[3], scale))
+    return with_scales(x, weight, first, second.repeat_interleave(128, 2)[..., :129], *rest)
+
+
+PLAIN, APART = (T(7, 5), T(3, 5, 16), listed(2, 2, 7)), (0, -1, 0, 0)
+BYTES, SEVERAL = (T(5, 8), T(2, 8, 3), listed(1, 5)), ([T(2, 5), T(3, 5)], [T(5, 4)] * 2)
+TURNED_X = meta("FLOAT16", (3, 7), (1, 3))
+table(
+    "GroupedMatmulV4",
+    product,
+    OPERANDS,
+    [
+        Case(*arguments(*PLAIN), dense=True),
+        case(T(9, 5), [T(5, 4)] * 3, listed(1, 6, 0), [T(4)] * 3, options=(2, 0, 1, 0), dtypes="FLOAT16"),
+        case(T(2, 5), T(6, 5, 4), listed(0, 0, 1, 1, 1, 2), T(6, 4), dtypes="FLOAT", chips=[A3]),
+        case(*SEVERAL, None, [floats(4)] * 2, dtypes="BF16"),
+        case([T(2, 3, 5), T(1, 2)], [T(5, 4), T(2, 3)], options=APART, dtypes="FLOAT16"),
+        case(
+            TURNED,
+            T(7, 2),
+            listed(5, 5, 6),
+            options=(3, 2, 0, 0),
+            dtypes="FLOAT",
+            chips=[A2],
+            reference=lambda x, *rest: product([torch.from_numpy(TURNED).double()], *rest),
+        ),
+        case(*BYTES, integers(2, 3), floats(2, 3), floats(5), dtypes="INT8", gives="FLOAT16"),
+        case(*BYTES, integers(2, 3), dtypes="INT8"),
+        case(*BYTES, None, packed(2, 3), dtypes="INT8", gives="INT8"),
+        case(*BYTES, None, floats(2, 3), floats(5), dtypes=E4M3, chips=[A950], out=floats(5, 3)),
+        case(*BYTES, None, floats(2), floats(2, 1), dtypes="HIFLOAT8", chips=[A950], gives="BF16"),
+        case(
+            *(T(5, 100), T(2, 100, 3), listed(4, 5), None, MICRO[1], MICRO[0]),
+            dtypes=E4M3,
+            chips=[A950],
+            out=floats(5, 3),
+            reference=micro,
+        ),
+        case(
+            *(T(3, 130), T(2, 130, 129), listed(1, 3), None, floats(2, 2, 2), floats(3, 2)),
+            dtypes=E4M3,
+            chips=[A950],
+            out=floats(3, 129),
+            reference=by_block,
+        ),
+    ],
+    [
+        refused(*PLAIN, out=[], status=NULL, match="must each have a tensor"),
+        refused(*SEVERAL, chip=P310, match="takes only groupType 0"),
+        refused(*PLAIN, options=(3, 1, 0, 0), match="groupType is 1"),
+        refused(*PLAIN, options=(0, 0, 0, 0), match="splitItem is 0"),
+        refused(*PLAIN, options=(3, 0, 2, 0), match="must have 2 axes"),
+        refused(*PLAIN, options=(3, 0, 0, 3), match="actType is 3"),
+        refused(*PLAIN, options=(3, 0, 0, 1), match="actType is 1, but must be 0"),
+        refused(PLAIN[0], T(3, 5, 16, dtype="INT8"), PLAIN[2], status=UNSUPPORTED, match="quantised alone"),
+        refused(PLAIN[0], T(3, 5, 16, dtype="BF16"), PLAIN[2], match="must match x"),
+        refused(*PLAIN, None, floats(3, 16), match=r"scaleOptional\[0\] is given"),
+        refused(TURNED_X, [T(7, 2)] * 2, options=(3, 2, 0, 0), status=UNSUPPORTED, match="several weights"),
+        refused(SEVERAL[0], T(2, 5, 4), match=r"have \[2, 1, 1\] tensors"),
+        refused(T(7, 5, format="FRACTAL_NZ"), *PLAIN[1:], match="must have a plain one"),
+        refused(T(1, 7, 5), *PLAIN[1:], match=r"x\[0\] has shape"),
+        refused(T(3, 7), T(7, 2), listed(7), options=(3, 2, 0, 0), match="must be transposed in memory if"),
+        refused(PLAIN[0], T(5, 16), listed(7), match="must have 3 axes"),
+        refused(T(7, 4), *PLAIN[1:], match=r"must have shape \[3, 4, 16\]"),
+        refused(SEVERAL[0], [T(5, 4), meta("FLOAT16", (5, 4), (1, 5))], match="must all be transposed"),
+        refused(*PLAIN[:2], match="groupListOptional is null"),
+        refused(*PLAIN[:2], listed(2, 7), match="has 2 groups"),
+        refused(*PLAIN[:2], listed(2, 2, 7, dtype="INT32"), match="groupListOptional is DT_INT32"),
+        refused(*PLAIN, out=[T(7, 15)], match=r"must have shape \[7, 16\]"),
+        refused(*PLAIN, [T(16)] * 3, match="a tensor for each weight"),
+        refused(*PLAIN, T(16), match=r"must have shape \[3, 16\]"),
+        refused(T(1, 65536), T(1, 65536, 2), listed(1), match="rows of 65536"),
+        refused([T(1, 2)] * 129, [T(2, 2)] * 129, match="has 129 tensors"),
+        refused(*BYTES, chip=P310, match="only a multiple of 16"),
+        refused(*PLAIN, chip=A910, status=STEP_FAILED, match="no kernel"),
+        refused(*PLAIN, floats(3, 16), status=STEP_FAILED, match="the kernel for this x takes FLOAT16"),
+        refused(*SEVERAL, dtype="INT8", chip=A950, match="must each have one tensor"),
+        refused(*SEVERAL, dtype="INT8", status=UNSUPPORTED, match="in several tensors"),
+        refused(meta("INT8", (3, 7), (1, 3)), T(7, 2), listed(7), options=(3, 2, 0, 0), dtype="INT8", match="is 2"),
+        refused(*BYTES, dtype="INT8", out=[T(5, 3)], match="scaleOptional must have one tensor"),
+        refused(*BYTES, None, floats(2, 3), dtype="INT8", out=[T(5, 3, dtype="BF16")], match="takes DT_BFLOAT16"),
+        refused(*BYTES, None, floats(2), dtype="INT8", match=r"must have shape \[2, 3\]"),
+        refused(*BYTES, None, floats(2, 3), integers(5), dtype="INT8", match="is DT_INT32"),
+        refused(*BYTES, None, floats(2, 3), options=(3, 0, 0, 1), dtype="INT8", status=UNSUPPORTED, match="activation"),
+        refused(*BYTES, floats(2, 3), floats(2, 3), dtype=E4M3, chip=A950, match="take no bias"),
+        refused(*BYTES, None, MICRO[1], dtype=E4M3, chip=A950, match="need it"),
+        refused(
+            *(T(5, 100), meta(E4M3, (2, 100, 3), (300, 1, 100)), listed(4, 5), None, MICRO[1], MICRO[0]),
+            dtype=E4M3,
+            chip=A950,
+            match="only one of weight",
+        ),
+    ],
+    gives=result_of,
+)
+table(
+    "GroupedMatmulV5",
+    product,
+    OPERANDS,
+    [Case(*arguments(*PLAIN, more=[[7]]), dense=True)],
+    [refused(*PLAIN, more=[[8]], match="begins with 8")],
+    gives=result_of,
+)
+
+EXPERTS = RANDOM.uniform(-4, 4, (3, 16, 32)).astype("f2")
+table(
+    "GroupedMatmulWeightNz",
+    lambda x, weight, *rest: product(x, [torch.from_numpy(EXPERTS).double()], *rest),
+    accepted("", from_a2="FLOAT16", on_310p="FLOAT16"),
+    [Case(*arguments(T(7, 16), blocked(EXPERTS), PLAIN[2]), dense=True)],
+    [
+        refused(*PLAIN, status=UNSUPPORTED, match="whose format is not FRACTAL_NZ"),
+        refused(PLAIN[0], T(3, 5, 16, format="FRACTAL_NZ"), PLAIN[2], match="with 5 rows of 16"),
+        refused(
+            PLAIN[0], T(3, 5, 16, format="FRACTAL_NZ"), PLAIN[2], chip=A950, status=UNSUPPORTED, match="this weight"
+        ),
+    ],
+)
