@@ -1,13 +1,18 @@
 import math
 import os
+import re
 import subprocess
 import sys
 from itertools import pairwise
 
 import pytest
+from harness import HAS_TORCH_NPU
+from rich.console import Console
 
 import aclnn
-from aclnn.cli import demo
+from aclnn.cli import demo, demo_torch
+
+NO_TORCH_NPU = "import sys; sys.modules['torch_npu'] = None"
 
 
 def python(*arguments, **environment):
@@ -28,15 +33,23 @@ def test_scores_are_the_products_of_bigram_probabilities():
 
 @pytest.mark.parametrize("environment", [{}, {"ACLNN_SOC": "310p", "PYTHONIOENCODING": "ascii"}])
 def test_demo_shows_scores_formats_and_a_refusal_on_one_screen(environment):
-    output = python("-m", "aclnn", "demo", **environment)
+    output = python("-c", f"{NO_TORCH_NPU}; from aclnn.cli.main import main; main()", "demo", **environment)
 
-    for expected in (*demo.SENTENCES, "FLOAT8_E4M3FN", "HIFLOAT8", "161002", "DT_BFLOAT16"):
+    for expected in (*demo.SENTENCES, "FLOAT8_E4M3FN", "HIFLOAT8", "161002", "DT_BFLOAT16", "pip install"):
         assert expected in output
     assert len(output.splitlines()) <= 32
 
 
+@pytest.mark.skipif(not HAS_TORCH_NPU, reason="needs torch_npu")
+def test_the_pytorch_job_has_the_losses_of_the_cpu(capsys):
+    exec(demo_torch.SCRIPT.replace(", torch_npu", "").replace('"npu"', '"cpu"'), {})
+    expected = re.findall(r"on cpu: loss (\S+)", capsys.readouterr().out)
+    demo_torch.show_torch_job(Console(markup=False))
+    assert len(expected) == 3 and re.findall(r"on npu:0: loss (\S+)", capsys.readouterr().out) == expected
+
+
 def test_demo_needs_no_extras():
-    loaded = python("-c", "import sys; from aclnn.cli.demo import demo; demo(); print(*sys.modules)").split()
+    loaded = python("-c", f"{NO_TORCH_NPU}; from aclnn.cli.demo import demo; demo(); print(*sys.modules)").split()
     assert not {"torch", "en_dtypes", "huggingface_hub"} & set(loaded)
 
 

@@ -10,6 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 import aclnn
+from aclnn.cli.demo_torch import show_torch_job
 
 _CORPUS = (
     "the cat sat on the mat",
@@ -96,7 +97,7 @@ def _show_refusal(console: Console, table: NDArray[np.float32]) -> None:
 
 
 def demo() -> None:
-    """Score sentences with six operators, try 8-bit formats, and see a chip refuse a call."""
+    """Score sentences with six operators, try 8-bit formats, see a chip refuse a call, and train with PyTorch."""
     console, table = Console(highlight=False, markup=False), bigram_table()
     console.print(f"aclnn {aclnn.__version__}: checked as on an Ascend950PR, computed on this CPU\n")
     # The 8-bit formats exist only on the 950, whatever ACLNN_SOC says.
@@ -104,3 +105,4 @@ def demo() -> None:
         _show_scores(console, table)
         _show_formats(console, table)
     _show_refusal(console, table)
+    show_torch_job(console)
