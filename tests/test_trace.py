@@ -43,8 +43,8 @@ def start(code, trace, *options):
 
 def read(data):
     calls, cut_off = [], []
-    reader = trace_reader.TraceReader(lambda call, line: call, cut_off.append)
-    for call, _, count in reader.read(
+    reader = trace_reader.TraceReader(lambda call: call, cut_off.append)
+    for _, (call, _, count) in reader.read(
         io.BufferedReader(io.BytesIO(data if isinstance(data, bytes) else data.encode()))
     ):
         calls += [call] * count

@@ -10,6 +10,7 @@ from typing import TypeVar
 from aclnn.core.chips import REPRESENTATIVES, ByChip
 from aclnn.core.dtypes import DType
 from aclnn.ops.declaration import Operator
+from aclnn.ops.evidence import evidence_for
 from aclnn.ops.registry import all_operators
 from aclnn.ops.signature import REQUIRED, Param
 
@@ -58,8 +59,8 @@ INTRODUCTION = """\
 
 There are {count} operators, each with CANN's name, parameters and header. `aclnn ops NAME` prints one of them.
 
-| Family | Operators |
-|---|---:|
+| Family | Operators | Compared with host code |
+|---|---:|---:|
 {contents}
 
 ## From C and from Python
@@ -92,9 +93,11 @@ parameters and dtypes of the operator that it is listed with. Where that first t
 name it.
 - **Statuses.** A null pointer gives 161001, unless the entry allows it or gives another status. Most other refusals \
 are 161002. An option that a card may accept but that is not implemented here gives 207000.
-- **Contracts.** Each section says where its checks come from. *Replayed* means that the verdicts were compared with \
-those of upstream's own host code. The others follow upstream's documentation and source. Nothing has been compared \
-with a real card; see the [differences](differences.md).
+- **Verdicts.** Each operator says how its verdicts are known. *Compared* means that upstream's own host code gave our \
+status, kernels and cores on that many calls, on every chip unless some are named. A call is *not proved* if it passed \
+the public checks and then reached closed code. The other verdicts follow upstream's source and documentation. \
+`aclnn ops NAME` has the figures by chip. Nothing has been compared with a real card; see the \
+[differences](differences.md).
 - **Steps and workspace.** Every operator reports the Contiguous and Cast of its inputs, its own steps, and the Cast \
 and ViewCopy of its results, with the workspace between them. A step's core is `UNKNOWN` where we do not have its rule.
 - **4-bit outputs.** As for Cast, a packed one must be contiguous or a transposition, or the status is 561103.
@@ -186,12 +189,17 @@ def family_of(operator: Operator) -> str:
     return ".".join(base.compose.__module__.split(".")[2:-1][:1])
 
 
-def contract_text(operators: Sequence[Operator]) -> str:
-    replayed = [operator.name for operator in operators if operator.is_replayed]
-    if len(replayed) == len(operators):
-        return "These contracts were replayed against upstream's host code."
-    others = f"Replayed against upstream's host code: {', '.join(replayed)}. The other" if replayed else "These"
-    return f"{others} contracts follow upstream's documentation and source, and were not replayed."
+def verdicts_text(operator: Operator) -> str:
+    known = {name: evidence_for(operator.name, chip) for name, chip in zip(CHIP_NAMES, REPRESENTATIVES, strict=True)}
+    if not (chips := [name for name, evidence in known.items() if evidence.is_compared]):
+        return "from source and documentation only"
+    calls, closed = (sum(figures) for figures in zip(*known.values(), strict=True))
+    where = "" if len(chips) == len(known) else f" for {', '.join(chips)} only"
+    return f"compared on {calls:,} calls{f' ({closed:,} more not proved)' * bool(closed)}{where}"
+
+
+def compared_count(operators: Iterable[Operator]) -> int:
+    return sum(any(evidence_for(each.name, chip).is_compared for chip in REPRESENTATIVES) for each in operators)
 
 
 def entries(operators: Sequence[Operator], twins: dict[str | None, Operator]) -> Iterator[str]:
@@ -200,15 +208,16 @@ def entries(operators: Sequence[Operator], twins: dict[str | None, Operator]) ->
         heading = ", ".join(operator.name for operator in siblings)
         yield f"### {heading}"
         for operator in siblings:
-            aside = f"`{operator.header}`"
+            aside, verdicts = f"`{operator.header}`", verdicts_text(operator)
             if twin := twins.get(operator.name):
                 ref = twin.params[0].c_declaration
                 aside += f"; in place: **{twin.name}**" + f", with `{ref}`" * (ref != USUAL_REF)
+                verdicts += f"; in place, {verdicts_text(twin)}" * (verdicts_text(twin) != verdicts)
             notes = " ".join(operator.notes.split())
             if notes in first_with_notes and len(notes) > LONGEST_REPEATED_NOTE:
                 notes = f"The notes of {first_with_notes[notes]} apply."
             first_with_notes.setdefault(notes, link(operator.name, heading))
-            yield f"**{operator.name}** ({aside}): {operator.summary} {notes}".rstrip()
+            yield f"**{operator.name}** ({aside}): {operator.summary} {notes}".rstrip() + f" *Verdicts: {verdicts}.*"
         yield parameters.rstrip()
 
 
@@ -221,8 +230,8 @@ def page() -> str:
     contents, sections = [], []
     for family, title in (pair for pair in FAMILIES.items() if pair[0] in families):
         members = families[family] + [twins[base.name] for base in families[family] if base.name in twins]
-        contents.append(f"| {link(title, title)} | {len(members)} |")
-        sections += [f"## {title}", contract_text(members), *entries(families[family], twins)]
+        contents.append(f"| {link(title, title)} | {len(members)} | {compared_count(members)} |")
+        sections += [f"## {title}", *entries(families[family], twins)]
     introduction = INTRODUCTION.format(
         count=len(operators),
         contents="\n".join(contents),

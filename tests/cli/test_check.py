@@ -1,13 +1,12 @@
 import json
-import sys
+import re
 from pathlib import Path
 
 import pytest
 
-from aclnn.cli import tally
 from aclnn.core.status import invalid, unsupported
 from aclnn.level0.steps import Step
-from aclnn.observers import trace_reader
+from aclnn.observers import trace_patterns, trace_reader
 from aclnn.ops.declaration import Operator, like_first
 from aclnn.ops.registry import all_operators
 from aclnn.ops.signature import parse_signature
@@ -20,14 +19,20 @@ def cast_line(source, target, size, **more):
     return json.dumps({**more, "op": "Cast", "args": args}) + "\n"
 
 
+def table_of(out):
+    """Its rows, each on one line."""
+    (table,) = (part for part in out.split("\n\n") if "first call" in part)
+    return [" ".join(row.split()) for row in re.split(r"\n(?! )", table)]
+
+
 def test_the_table_has_a_verdict_for_each_call_and_chip(cli):
     code, out, _ = cli("check", TRACE)
-    header, cast, prod, one_hot = (" ".join(line.split()) for line in out.splitlines()[:4])
-    assert header.endswith("310B 310P 910A A2 A3 950")
-    assert cast == "1 1 Cast bfloat16[2,3] dtype=FLOAT16 float16[2,3] 161002 161002 161002 ok ok ok"
-    assert prod.count("AI CPU") == one_hot.count("161001") == 6
-    assert "line 1, Cast on Ascend310B4, Ascend310P3, Ascend910A: refused with 161002: self is DT_BFLOAT16" in out
-    assert "not tiling or missing kernels" in out
+    header, cast, one_hot, prod = table_of(out)
+    assert header.startswith("310B 310P 910A A2 A3 950")
+    assert cast == "161002 161002 161002 ok ok ok 1 trace line 1 Cast bfloat16[2,3] dtype=FLOAT16"
+    assert prod.count("AI CPU") == one_hot.count("161001") == 6 and "=null" in one_hot
+    assert "Refused on 310B, 310P, 910A with 161002, 1 call: no bfloat16" in out
+    assert "A card may refuse more" in out
     assert code == 1
 
 
@@ -39,7 +44,7 @@ def test_only_a_refusal_on_a_chosen_chip_fails(cli, socs, code):
 
 def test_counts_stay_exact_when_the_tables_overflow(cli, monkeypatch):
     monkeypatch.setattr(trace_reader, "MOST_REMEMBERED", 4)
-    monkeypatch.setattr(tally, "_MOST_PENDING", 3)
+    monkeypatch.setattr(trace_patterns, "MOST_BYTES", 4000)
     lines = [cast_line("bf16" if n % 3 else "BF16", "FLOAT", n % 10, id=n) for n in range(50)]
     Path("t").write_text("".join(lines))
     report = json.loads(cli("check t --json --soc 310p,950").out)
@@ -63,8 +68,13 @@ def test_many_calls_fold_without_hiding_a_late_refusal(cli):
     lines = [cast_line("FLOAT", "FLOAT16", size) for size in range(1, 151)]
     Path("t").write_text("".join(lines) + cast_line("BF16", "FLOAT16", 7))
     code, out, _ = cli("check t --soc 310p")
-    refused, folded = out.splitlines()[1:3]
-    assert code == 1 and refused.split()[0] == "151" and "(and 149 alike)" in folded
+    refused, folded = table_of(out)[1:]
+    assert code == 1 and refused.startswith("161002 1 trace line 151") and folded.startswith("ok 150 trace line 1 ")
+
+
+def test_counts_beyond_63_bits_are_refused(cli):
+    Path("t").write_text(cast_line("FLOAT", "FLOAT16", 2, version=2, count=2**62) * 2)
+    assert cli("check t --json").is_one_line_error("63 bits")
 
 
 def test_a_cut_off_line_is_reported_and_the_rest_checked(cli):
@@ -102,7 +112,7 @@ def picky(monkeypatch):
             raise invalid("the chip is too old")
         if lacking:
             raise unsupported("lacking")
-        all_operators()["Neg"].compose(call, x, y)
+        call.write(y, call.read(x))
 
     name, params = parse_signature("Picky(Tensor x, bool lacking, out Tensor y)", {})
     monkeypatch.setitem(all_operators(), name, Operator(name, "", "", "", "", params, like_first, compose, Step(name)))
@@ -128,10 +138,10 @@ def test_the_exit_status_tells_refused_from_not_known(cli, picky, lines, code, c
 def test_what_we_lack_is_never_shown_as_a_refusal(cli, picky):
     Path("t").write_text(NO_OPERATOR + NO_OPTION + GOOD)
     out = cli("check t --soc A2,950").out
-    assert [row.split()[-2:] for row in out.splitlines()[1:4]] == [["?", "?"], ["?", "?"], ["ok", "ok"]]
-    assert "FutureOp float16[1,1,1,8] rest=" in out and "\x1b" not in out and "refused with" not in out
-    assert "line 1, FutureOp on Ascend910B3, Ascend950PR_9579: not known: aclnn has no operator" in out
-    assert "line 2, Picky on Ascend910B3, Ascend950PR_9579: not known: lacking is not implemented" in out
+    assert [row.split()[:2] for row in table_of(out)[1:]] == [["?", "?"], ["?", "?"], ["ok", "ok"]]
+    assert "FutureOp float16[1,1,1,8] rest=" in out and "\x1b" not in out and "Refused" not in out
+    assert "Not known on A2, 950, 1 call: aclnn has no operator" in out
+    assert "Not known on A2, 950, 1 call: lacking is not implemented" in out
     for words in ["explain", NO_OPERATOR], ["explain", NO_OPTION], ["explain FutureOp float[2]"]:
         code, out, _ = cli(*words)
         assert code == 3 and "Ascend950PR_9579: not known" in out and "refused" not in out
@@ -149,40 +159,40 @@ def test_no_chip_is_said_only_when_every_verdict_is_known(cli, picky):
 def test_the_ai_cpu_count_leaves_open_what_is_not_known(cli, picky):
     unknown_core = line("Picky", x=X, lacking=False, y=X)
     for lines, expected in [
-        ([GOOD], "1 0 0 0 0"),
-        ([GOOD, unknown_core], "2 0 0 0 not known for 1"),
-        ([cast_line("DOUBLE", "FLOAT", 2), unknown_core, NO_OPERATOR], "2 0 0 1 1; not known for 2"),
+        ([GOOD], "0 0 0 1 0 0"),
+        ([GOOD, unknown_core], "0 0 0 2 0 1"),
+        ([cast_line("DOUBLE", "FLOAT", 2), unknown_core, NO_OPERATOR], "0 0 1 2 1 1"),
     ]:
         Path("t").write_text("".join(lines))
-        assert cli("check t --soc A2").out.splitlines()[-3].split() == ["Ascend910B3", *expected.split()]
+        assert cli("check t --soc A2").out.splitlines()[3].split() == ["A2", *expected.split()]
     report = json.loads(cli("check t --soc A2 --json").out)
     assert report["chips"]["Ascend910B3"]["core_not_known"] == 1
     assert [call["chips"]["Ascend910B3"]["on_ai_cpu"] for call in report["calls"][:2]] == [True, None]
-    assert "not known for Neg" in cli("explain", unknown_core).out
+    assert "not known for Picky" in cli("explain", unknown_core).out
 
 
 def test_a_call_that_gives_other_values_is_marked_and_fails(cli):
     Path("t").write_text(OTHER_VALUES)
     code, out, _ = cli("check t --soc A2,950")
-    assert code == 1 and out.splitlines()[1].split()[-2:] == ["differs", "ok"]
-    assert out.count("mode is 3") == 1 and "on Ascend910B3: it gives other values: mode is 3" in out
+    assert code == 1 and table_of(out)[1].startswith("differs ok")
+    assert out.count("mode is 3") == 1 and "Other values on A2, 1 call: mode is 3" in out
     assert cli("check t --soc 950").code == 0
     code, out, _ = cli("explain --soc A2", OTHER_VALUES)
     assert code == 1 and "accepted, but it gives other values" in out
 
 
-def test_folding_hides_no_failure(cli):
-    lines = [cast_line("FLOAT", "FLOAT16", size) for size in range(1, 151)]
-    Path("t").write_text("".join(lines) + NO_OPERATOR + OTHER_VALUES)
-    assert [row.split()[0] for row in cli("check t --soc A2").out.splitlines()[1:4]] == ["152", "151", "1"]
+def test_a_long_table_hides_no_failure(cli):
+    names = ["FLOAT", "FLOAT16", "INT32", "INT8", "UINT8"]
+    Path("t").write_text("".join(cast_line(a, b, 2) for a in names for b in names) + NO_OPERATOR + OTHER_VALUES)
+    differs, unknown, rest = table_of(cli("check t --soc A2").out)[1:]
+    assert "line 27" in differs and "line 26" in unknown and rest.startswith("... and 25 more")
+    assert len(table_of(cli("check t --soc A2 --all").out)) == 28
 
 
-def test_six_families_fit_a_terminal(cli, monkeypatch):
-    Path("t").write_text(TRACE.read_text() + NO_OPERATOR + OTHER_VALUES)
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setenv("TTY_COMPATIBLE", "0")  # no styles, which would count as width
-    table, _, totals, _ = cli("check t").out.split("\n\n")
-    assert max(map(len, f"{table}\n{totals}".splitlines())) <= 80 and "…" not in table + totals
-    assert table.splitlines()[0].endswith("950") and "bfloat16[2,3]" in table
+@pytest.mark.parametrize("columns", [80, 120])
+def test_six_families_fit_a_terminal(cli, monkeypatch, columns):
+    long_list = line("Cat", tensors=[X] * 300, dim=0, out=X)
+    Path("t").write_text(TRACE.read_text() + NO_OPERATOR + OTHER_VALUES + long_list)
+    monkeypatch.setenv("COLUMNS", str(columns))
+    out = cli("check t").out
+    assert max(map(len, out.splitlines())) <= columns and len(out.splitlines()) < 100 and "bfloat16[2,3]" in out

@@ -16,7 +16,7 @@ from oracle import A2
 from table_runs import metas, with_meta_outputs
 from tables import TABLES
 
-from aclnn.cli.call_syntax import parse_arguments, spell_call
+from aclnn.cli.call_syntax import parse_arguments, spell_briefly, spell_call
 from aclnn.cli.errors import InputError
 from aclnn.cli.main import execute
 from aclnn.cli.verdicts import judge
@@ -62,8 +62,8 @@ def table_calls():
 
 
 def read_trace(text):
-    reader = TraceReader(lambda call, line: call, lambda line: None)
-    return [call for call, _, _ in reader.read(io.BufferedReader(io.BytesIO(text.encode())))]
+    reader = TraceReader(lambda call: call, lambda line: None)
+    return [call for _, (call, _, _) in reader.read(io.BufferedReader(io.BytesIO(text.encode())))]
 
 
 def read_words(name, words):
@@ -84,6 +84,9 @@ def assert_survives(call):
 def test_every_case_survives_a_trace_and_the_command_line():
     for call in table_calls():
         assert_survives(call)
+        name, *words = spell_briefly(encode_call(call)).split(" ")
+        pairs = zip(call.operator.params, read_words(name, words).arguments, call.arguments, strict=True)
+        assert all(repr(read) == repr(x) or (x is None and not param.is_input) for param, read, x in pairs), words
 
 
 X, VIEW = meta("FLOAT", (2, 3)), meta("FLOAT", (2, 3), (-1, 10), 1, format="NCHW")

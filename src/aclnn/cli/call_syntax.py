@@ -12,7 +12,7 @@ from aclnn.core.dtypes import as_dtype
 from aclnn.core.status import AclnnError
 from aclnn.core.tensor import Tensor, make_tensor
 from aclnn.functions.binding import attribute, specs_of
-from aclnn.observers.trace_format import TraceError, compact_json, decode_argument, decode_tensor, fields_of
+from aclnn.observers.trace_format import CODECS, TraceError, compact_json, decode_argument, decode_tensor, fields_of
 from aclnn.observers.written_numbers import NOT_FINITE, Written, parse_json
 from aclnn.ops.declaration import Operator
 from aclnn.ops.kinds import Item
@@ -187,6 +187,28 @@ def spell_call(call: dict[str, Any]) -> str:
     if operator := all_operators().get(call["op"]):
         return " ".join([operator.name, *(_spelled(param, arguments[param.name]) for param in operator.params)])
     return " ".join([call["op"], *(_spelled_without_a_kind(name, value) for name, value in arguments.items())])
+
+
+def spell_briefly(call: dict[str, Any]) -> str:
+    """As `spell_call`, without optional arguments that are null, and those with their default. Outputs may be gone."""
+    arguments = call["args"]
+    if not (operator := all_operators().get(call["op"])):
+        return spell_call(call | {"args": {name: value for name, value in arguments.items() if value is not None}})
+    given = (param for param in operator.params if param.name in arguments)
+    shown = [param for param in given if not _goes_without_saying(param, arguments[param.name])]
+    words = [operator.name]
+    for place, param in enumerate(shown):
+        word = _spelled(param, arguments[param.name])
+        is_in_place = len(shown) == len(operator.params) or (param is operator.params[place] and param.is_input)
+        words.append(word if is_in_place or word.startswith(f"{param.name}=") else f"{param.name}={word}")
+    return " ".join(words)
+
+
+def _goes_without_saying(param: Param, value: Any) -> bool:
+    if param.default is REQUIRED or param.default is None:
+        return value is None and param.is_optional
+    default = CODECS[param.kind].encode(attribute(param.kind, param.default, param.name))
+    return compact_json(value) == compact_json(default)
 
 
 def spell_tensor(fields: dict[str, Any]) -> str:

@@ -1,131 +1,104 @@
 """`aclnn check`: a recorded trace against every chip."""
 
-import json
+import gc
+import os
 import sqlite3
 import sys
-from collections.abc import Iterator
-from contextlib import closing
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import IO, Annotated
 
 import typer
 
-from aclnn.cli.call_syntax import spell_call
-from aclnn.cli.display import Cell, counted, print_table
-from aclnn.cli.errors import InputError, note, plain, reading
-from aclnn.cli.tally import Row, Tally
-from aclnn.cli.verdicts import (
-    OUTCOMES,
-    SCOPE,
-    AsJson,
-    Socs,
-    Verdict,
-    chip_heading,
-    chips_named,
-    drawbacks,
-    exit_status,
-    other_warnings,
-)
-from aclnn.core.chips import REPRESENTATIVES, Chip
+from aclnn.cli.check_json import print_json
+from aclnn.cli.check_text import Report
+from aclnn.cli.distinct_calls import DistinctCalls
+from aclnn.cli.errors import InputError, note, reading
+from aclnn.cli.retyping import changes_named
+from aclnn.cli.tally import Line, Tally, calls_of
+from aclnn.cli.verdicts import AsJson, Socs, chips_named, exit_status
+from aclnn.core.chips import REPRESENTATIVES
 from aclnn.observers.trace_reader import TraceReader
 
-MOST_ROWS = 100
-_CELLS = {
-    "accepted": ("ok", "green"),
-    "aicpu": ("AI CPU", "yellow"),
-    "other_values": ("differs", "bold red"),
-    "not_known": ("?", "magenta"),
-}
+_BATCH = 512  # lines
 
 
 def check(
-    trace: Annotated[str, typer.Argument(help="A file recorded with ACLNN_TRACE=FILE, or - for stdin.")],
+    trace: Annotated[str, typer.Argument(help="A file recorded with --trace or ACLNN_TRACE, or - for stdin.")],
     soc: Socs = None,
+    dtypes: Annotated[
+        list[str] | None,
+        typer.Option("--as", metavar="OLD=NEW", help="Check as if the program used another dtype: bf16=float16."),
+    ] = None,
+    shows_all: Annotated[bool, typer.Option("--all", help="Shorten no list.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check a recorded trace against every chip.
+    """Check a recorded trace against every chip: what it refuses and why, and what falls to the slow AI CPU.
 
     Exits with 1 if a chip refuses a call or gives other values, else with 3 if a verdict is not known.
     """
-    with closing(Tally(chips_named(soc) or REPRESENTATIVES)) as tally:
-        try:
-            _read(trace, tally)
-            (_print_json if as_json else _print_report)(tally)
-        except sqlite3.Error as error:
-            raise InputError(f"cannot keep the distinct calls in the temporary folder: {error}") from None
-    raise typer.Exit(exit_status({outcome for _, outcome in tally.outcomes}))
+    tally = Tally(chips_named(soc) or REPRESENTATIVES, changes_named(dtypes), makes_json=as_json)
+    if as_json:
+        _check_for_json(trace, tally)
+    else:
+        _read(trace, tally)
+        Report(tally, shows_all=shows_all).print()
+    raise typer.Exit(exit_status({verdict["verdict"] for kind in tally.kinds for verdict in kind.verdicts.values()}))
 
 
-def _read(trace: str, tally: Tally) -> None:
+def _check_for_json(trace: str, tally: Tally) -> None:
+    try:
+        with closing(DistinctCalls()) as calls:
+            _read(trace, tally, calls.add)
+            print_json(tally, calls)
+    except sqlite3.Error as error:
+        raise InputError(f"cannot keep the distinct calls in the temporary folder: {error}") from None
+
+
+def _read(trace: str, tally: Tally, keep: Callable[[list[Line]], None] | None = None) -> None:
     name = "stdin" if trace == "-" else trace
-    reader = TraceReader(tally.register, lambda line: note(f"{name}: line {line}: skipped a call that was cut off"))
-    with reading(name), open(sys.stdin.fileno() if trace == "-" else trace, "rb", closefd=trace != "-") as file:
-        tally.count(reader.read(file))
-        if not tally.calls:
+    reader = TraceReader(tally.examine, lambda line: note(f"{name}: line {line}: skipped a call that was cut off"))
+    with (
+        reading(name),
+        open(sys.stdin.fileno() if trace == "-" else trace, "rb", closefd=trace != "-") as file,
+        _progress(file) as advance,
+        _seldom_collecting(),
+    ):
+        lines = reader.read(file)
+        while batch := list(islice(lines, _BATCH)):
+            tally.count(batch)
+            if keep:
+                keep(batch)
+            advance(batch[-1][0])
+        if not tally.kinds:
             raise InputError("it holds no calls")
+        if calls_of(tally.kinds) >> 63:
+            raise InputError("its counts add up to more than 63 bits hold")
 
 
-def _print_json(tally: Tally) -> None:
-    """One document, written a call at a time."""
-    names = [chip.name for chip in tally.chips]
-    totals = {
-        chip.name: {outcome: tally.outcomes[chip, outcome] for outcome in OUTCOMES}
-        | {"core_not_known": tally.on_ai_cpu[chip, None]}
-        for chip in tally.chips
-    }
-    head = {"scope": SCOPE, "total": tally.calls, "distinct": tally.distinct, "chips": totals}
-    print(json.dumps(head)[:-1], '"calls": [', sep=", ", end="")
-    for place, row in enumerate(tally.rows()):
-        entry = {"line": row.line, "count": row.calls, **row.call, "chips": dict(zip(names, row.verdicts, strict=True))}
-        print("," * bool(place), json.dumps(entry), sep="\n", end="")
-    print("\n]}")
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Each line leaves tuples in the reader's tables, and the collector would go through them again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
-def _print_report(tally: Tally) -> None:
-    rows = list(tally.rows() if tally.distinct <= MOST_ROWS else tally.folded_rows(MOST_ROWS))
-    cells = ([str(row.line), f"{row.calls:,}", _label(row), *map(_cell, row.verdicts)] for row in rows)
-    print_table(
-        ["line", "calls", "call", *map(chip_heading, tally.chips)], cells, wraps="call", figures=("line", "calls")
-    )
-    if hidden := tally.distinct - sum(row.distinct for row in rows):
-        print(f"... and {counted(hidden, 'distinct call')} more, which --json lists")
-    if findings := [plain(finding) for row in rows for finding in _findings(row, tally)]:
-        print("", *findings, sep="\n")
-    print(f"\n{counted(tally.calls, 'call')}, {tally.distinct:,} distinct. Of those:")
-    figures = ("accepted", "other values", "refused", "not known")
-    totals = (_totals(tally, chip) for chip in tally.chips)
-    print_table(["chip", *figures, "on the AI CPU"], totals, wraps="on the AI CPU", figures=figures)
-    print(f"\n{SCOPE}")
+@contextmanager
+def _progress(file: IO[bytes]) -> Iterator[Callable[[int], None]]:
+    """Gives what to tell the number of the latest line. A pipe has no size, so its bar only shows life."""
+    if not sys.stderr.isatty():
+        yield lambda line: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
-
-def _totals(tally: Tally, chip: Chip) -> list[str]:
-    accepted, slow, *others = (tally.outcomes[chip, outcome] for outcome in OUTCOMES)
-    known, unknown = tally.on_ai_cpu[chip, True], tally.on_ai_cpu[chip, None] + tally.outcomes[chip, "not_known"]
-    on_ai_cpu = [f"{known:,}"] * bool(known or not unknown) + [f"not known for {unknown:,}"] * bool(unknown)
-    return [chip.name, *(f"{count:,}" for count in (accepted + slow, *others)), "; ".join(on_ai_cpu)]
-
-
-def _label(row: Row) -> str:
-    return spell_call(row.call) + f" (and {row.distinct - 1:,} alike)" * (row.distinct > 1)
-
-
-def _cell(verdict: Verdict) -> Cell:
-    return _CELLS.get(verdict["verdict"], (str(verdict["status"]), "bold red"))
-
-
-def _findings(row: Row, tally: Tally) -> Iterator[str]:
-    """Chips that say the same share a line."""
-    chips_by_text: dict[str, list[str]] = {}
-    for chip, verdict in zip(tally.chips, row.verdicts, strict=True):
-        for text in _remarks(verdict):
-            chips_by_text.setdefault(text.replace(chip.name, "the chip"), []).append(chip.name)
-    for text, names in chips_by_text.items():
-        where = "every chip" if names == [chip.name for chip in REPRESENTATIVES] else ", ".join(names)
-        yield f"line {row.line}, {row.call['op']} on {where}: {text}"
-
-
-def _remarks(verdict: Verdict) -> list[str]:
-    if verdict["verdict"] == "not_known":
-        return [f"not known: {verdict['reason']}"]
-    if verdict["verdict"] == "refused":
-        return [f"refused with {verdict['status']}: {verdict['reason']}"]
-    return [*drawbacks(verdict), *other_warnings(verdict)]
+    size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+    columns = "checking", BarColumn(), TaskProgressColumn(), "line {task.fields[line]:,}", TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task("", total=size or None, line=0)
+        yield lambda line: progress.update(task, completed=file.tell() if size and not file.closed else size, line=line)

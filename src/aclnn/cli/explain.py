@@ -114,7 +114,7 @@ def _print_verdict(calls: _Calls, chip: Chip, verdict: Verdict) -> None:
         ("workspace", f"{verdict['workspace_size']} bytes"),
     ]
     if unknown := kernels_on(Core.UNKNOWN, verdict):
-        facts.append(("AI CPU", f"not known for {unknown}"))
+        facts.append(("AI CPU", f"not known for {', '.join(unknown)}"))
     print_facts(facts + [("warning", warning) for warning in other_warnings(verdict)], "  ")
 
 

@@ -11,11 +11,12 @@ from aclnn.cli.verdicts import Socs, chip_heading, chips_named
 from aclnn.core.chips import REPRESENTATIVES, ByChip, Chip
 from aclnn.core.dtypes import DType
 from aclnn.ops.declaration import Operator
+from aclnn.ops.evidence import evidence_for
 from aclnn.ops.registry import all_operators, find_operator
 
 
 def ops(name: Annotated[str | None, typer.Argument(help="An operator.")] = None, soc: Socs = None) -> None:
-    """List the operators, or show one's signature and dtypes by chip."""
+    """List the operators, or show one's signature, and by chip its dtypes and how its verdicts are known."""
     chips = chips_named(soc) or list(REPRESENTATIVES)
     if name is None:
         rows = ([operator.name, operator.summary] for operator in all_operators().values())
@@ -32,6 +33,8 @@ def ops(name: Annotated[str | None, typer.Argument(help="An operator.")] = None,
     for supported, names in names_by_dtypes.items():
         print()
         _print_dtypes(", ".join(names), supported, chips)
+    print("\nHow its verdicts are known:")
+    print_facts(((chip_heading(chip), evidence_for(operator.name, chip)) for chip in chips), "  ")
     print("\nA chip may still refuse a combination of these; `aclnn explain` checks a whole call.")
 
 

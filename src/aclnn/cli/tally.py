@@ -1,93 +1,105 @@
-"""The distinct calls of a trace and their verdicts. They live in a temporary database, which spills to disk."""
+"""Counts a trace's calls by kind and by site. Its memory grows with those, and not with the calls."""
 
-import json
-import sqlite3
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
+from aclnn.cli.call_text import call_fields, json_digest, json_text
+from aclnn.cli.retyping import Changes, dtypes_in, retyped
 from aclnn.cli.verdicts import Verdict, judge
 from aclnn.core.chips import Chip
-from aclnn.core.dtypes import DType
-from aclnn.observers.trace_format import Call, UnknownCall, compact_json, encode_call
-from aclnn.observers.trace_reader import Entry
+from aclnn.core.symbolic.symbols import Shared, opaque_call
+from aclnn.observers.places import Places
+from aclnn.observers.trace_format import Call, UnknownCall
+from aclnn.observers.trace_patterns import Entry
 
-_MOST_PENDING = 100_000
-_RANKS = {"refused": 0, "other_values": 0, "not_known": 1, "aicpu": 2, "accepted": 3}
+_NUMBERS = re.compile(r"(?<!\w)-?\d[\d.e+-]*(?:, -?\d+)*")
 
 
-class Row(NamedTuple):
-    line: int  # where the call first appears
-    calls: int
-    distinct: int  # how many distinct calls this one stands for
-    call: dict[str, Any]
-    verdicts: list[Verdict]
+class Use:
+    """Of one kind of call at one site."""
+
+    __slots__ = ("calls", "elements", "line")
+
+    def __init__(self, line: int) -> None:
+        self.line, self.calls, self.elements = line, 0, 0
+
+
+class Kind(Shared):
+    """Calls of one operator with the same dtypes, to which each chip says the same but for the numbers."""
+
+    def __init__(self, call: Call | UnknownCall, verdicts: dict[Chip, Verdict]) -> None:
+        self.call, self.verdicts = call, verdicts  # of the first
+        self.name = call.name if isinstance(call, UnknownCall) else call.operator.name
+        self.uses: dict[Places, Use] = {}
+
+    @property
+    def line(self) -> int:
+        """Where it first appears."""
+        return next(iter(self.uses.values())).line
+
+
+def calls_of(kinds: Iterable[Kind]) -> int:
+    return sum(use.calls for kind in kinds for use in kind.uses.values())
+
+
+def elements_of(kinds: Iterable[Kind]) -> int:
+    return sum(use.elements for kind in kinds for use in kind.uses.values())
+
+
+class Examined(NamedTuple):
+    kind: Kind
+    elements: int  # of its largest tensor
+    digest: bytes = b""  # equal for equal calls, however their lines spell them
+    text: bytes = b""  # the call and its verdicts, as JSON
+
+
+Line = tuple[int, Entry[Examined]]
 
 
 class Tally:
-    def __init__(self, chips: Sequence[Chip]) -> None:
-        self.chips, self.calls, self.distinct = chips, 0, 0
-        self.outcomes: Counter[tuple[Chip, str]] = Counter()  # of the distinct calls
-        self.on_ai_cpu: Counter[tuple[Chip, bool | None]] = Counter()  # of the accepted ones; None is not known
-        self._database = sqlite3.connect("")
-        self._database.execute(
-            "CREATE TABLE calls (line INTEGER PRIMARY KEY, call TEXT UNIQUE, count INTEGER, kind TEXT, verdicts TEXT)"
-        )
+    def __init__(self, chips: Sequence[Chip], changes: Changes, *, makes_json: bool) -> None:
+        self.chips, self.changes = chips, changes
+        self._makes_json = makes_json
+        self._kinds: dict[Hashable, Kind] = {}
 
-    def close(self) -> None:
-        self._database.close()
+    @property
+    def kinds(self) -> list[Kind]:
+        """In the order of the trace."""
+        return [kind for kind in self._kinds.values() if kind.uses]
 
-    def register(self, call: Call | UnknownCall, line: int) -> int:
-        """Judges a call if it is new. Gives the line where it first appeared."""
-        text = compact_json(encode_call(call))
-        if known := self._database.execute("SELECT line FROM calls WHERE call = ?", (text,)).fetchone():
-            return int(known[0])
-        verdicts = [judge(call, chip) for chip in self.chips]
-        self.distinct += 1
-        for chip, verdict in zip(self.chips, verdicts, strict=True):
-            self.outcomes[chip, verdict["verdict"]] += 1
-            if not verdict["status"]:
-                self.on_ai_cpu[chip, verdict["on_ai_cpu"]] += 1
-        row = line, text, _kind(call, verdicts), compact_json(verdicts)
-        self._database.execute("INSERT INTO calls VALUES (?, ?, 0, ?, ?)", row)
-        return line
+    def examine(self, call: Call | UnknownCall) -> Examined:
+        """It is traced, so it may be given symbols, though never as the first of a kind."""
+        outline: Hashable
+        if isinstance(call, Call):
+            call = retyped(call, self.changes) if self.changes else call
+            outline = call.operator, *dtypes_in(call)
+            sizes = [spec.size for _, _, spec in call.operator.tensors_in(call.arguments)]
+        else:
+            outline, sizes = call.name, []
+        verdicts = {chip: judge(call, chip, with_workspace=self._makes_json) for chip in self.chips}
+        key = outline, *map(gist, verdicts.values())
+        kind = self._kinds.get(key) or self._kinds.setdefault(key, Kind(call, verdicts))
+        elements = opaque_call(max, 0, 0, *sizes)
+        if not self._makes_json:
+            return Examined(kind, elements)
+        fields, by_name = call_fields(call), {chip.name: verdict for chip, verdict in verdicts.items()}
+        return Examined(kind, elements, json_digest(fields), json_text(fields | {"chips": by_name}))
 
-    def count(self, entries: Iterable[Entry[int]]) -> None:
-        pending: Counter[int] = Counter()
-        for line, _, count in entries:
-            pending[line] += count
-            if len(pending) >= _MOST_PENDING:
-                self._add(pending)
-        self._add(pending)
-
-    def _add(self, pending: Counter[int]) -> None:
-        changes = ((count, line) for line, count in pending.items())
-        self._database.executemany("UPDATE calls SET count = count + ? WHERE line = ?", changes)
-        self.calls += pending.total()
-        pending.clear()
-
-    def rows(self) -> Iterator[Row]:
-        return self._select("SELECT line, count, 1, call, verdicts FROM calls ORDER BY line")
-
-    def folded_rows(self, most: int) -> Iterator[Row]:
-        """The first call of each kind, with the worst kinds first."""
-        return self._select(
-            "SELECT line, total, members, call, verdicts FROM "
-            "(SELECT min(line) AS first, sum(count) AS total, count(*) AS members FROM calls GROUP BY kind "
-            f"ORDER BY substr(kind, 1, 1), first LIMIT {most}) JOIN calls ON line = first "
-            "ORDER BY substr(kind, 1, 1), line"
-        )
-
-    def _select(self, query: str) -> Iterator[Row]:
-        for line, calls, distinct, call, verdicts in self._database.execute(query):
-            yield Row(line, calls, distinct, json.loads(call), json.loads(verdicts))
+    def count(self, lines: Iterable[Line]) -> None:
+        for line, ((kind, elements, _, _), site, count) in lines:
+            use = kind.uses.get(site) or kind.uses.setdefault(site, Use(line))
+            use.calls += count
+            use.elements += count * elements
 
 
-def _kind(call: Call | UnknownCall, verdicts: list[Verdict]) -> str:
-    """Equal for calls with the same operator, dtypes and outcomes. The first character ranks them."""
-    outcomes = [verdict["status"] or verdict["verdict"] for verdict in verdicts]
-    rank = min(_RANKS[verdict["verdict"]] for verdict in verdicts)
-    if isinstance(call, UnknownCall):
-        return f"{rank}{call.name}"
-    dtypes = [dtype.value for value in call.arguments if isinstance(dtype := getattr(value, "dtype", value), DType)]
-    return f"{rank}{call.operator.name}{dtypes}{outcomes}"
+def without_numbers(text: str) -> str:
+    return _NUMBERS.sub("#", text)
+
+
+def gist(verdict: Verdict) -> Hashable:
+    """Equal for verdicts that differ only in their numbers."""
+    if verdict["status"]:
+        return verdict["status"], without_numbers(verdict["reason"])
+    warnings = dict.fromkeys(map(without_numbers, verdict["warnings"]))
+    return verdict["verdict"], *dict.fromkeys(verdict["kernels"]), *warnings

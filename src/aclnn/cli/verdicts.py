@@ -10,9 +10,9 @@ from aclnn.core.chips import REPRESENTATIVES, Chip, find_chip
 from aclnn.core.status import AclnnError, Unsupported
 from aclnn.level0.steps import Core
 from aclnn.observers.trace_format import Call, UnknownCall
-from aclnn.plans.plan import Plan
+from aclnn.plans.operands import compose
 
-SCOPE = "This models the host's checks in phase 1, not tiling or missing kernels."
+SCOPE = "This models phase 1. A card may refuse more, in tiling or for want of a kernel."
 
 OUTCOMES = ("accepted", "aicpu", "other_values", "refused", "not_known")
 """A call has one of these on a chip. The first three are kinds of acceptance."""
@@ -43,23 +43,24 @@ def chip_heading(chip: Chip) -> str:
     return next(short, chip.name.removeprefix("Ascend"))
 
 
-def judge(call: Call | UnknownCall, chip: Chip) -> Verdict:
+def judge(call: Call | UnknownCall, chip: Chip, *, with_workspace: bool = True) -> Verdict:
     if isinstance(call, UnknownCall):
         return _failure(call.error)
     try:
-        plan = Plan(call.operator, chip, call.arguments)
+        composed = compose(call.operator, chip, call.arguments)
     except AclnnError as error:
         return _failure(error)
-    cores = {core for _, core in plan.kernels}
+    ledger = composed.ledger
+    cores = {core for _, core in ledger.kernels}
     return {
-        "verdict": "other_values" if plan.departures else "aicpu" if Core.AICPU in cores else "accepted",
+        "verdict": "other_values" if composed.departures else "aicpu" if Core.AICPU in cores else "accepted",
         "status": 0,
-        "l0": plan.steps,
-        "kernels": [f"{name}:{core.value}" for name, core in plan.kernels],
+        "l0": ledger.steps,
+        "kernels": [f"{name}:{core.value}" for name, core in ledger.kernels],
         "on_ai_cpu": True if Core.AICPU in cores else None if Core.UNKNOWN in cores else False,
-        "workspace_size": plan.workspace_size,
-        "warnings": plan.warnings,
-        "departures": plan.departures,
+        "workspace_size": ledger.workspace.total() if with_workspace else None,
+        "warnings": [f"aclnn{call.operator.name}: {warning}" for warning in composed.warnings],
+        "departures": composed.departures,
     }
 
 
@@ -74,16 +75,16 @@ def exit_status(outcomes: Collection[str]) -> int:
     return NOT_KNOWN if "not_known" in outcomes else 0
 
 
-def kernels_on(core: Core, verdict: Verdict) -> str:
+def kernels_on(core: Core, verdict: Verdict) -> list[str]:
     kernels = (kernel.rpartition(":") for kernel in verdict["kernels"])
-    return ", ".join(dict.fromkeys(name for name, _, where in kernels if where == core.value))
+    return list(dict.fromkeys(name for name, _, where in kernels if where == core.value))
 
 
 def drawbacks(verdict: Verdict) -> Iterator[str]:
     """Of an accepted call."""
     yield from (f"it gives other values: {departure}" for departure in verdict["departures"])
     if verdict["on_ai_cpu"]:
-        yield f"the slow AI CPU runs {kernels_on(Core.AICPU, verdict)}"
+        yield f"the slow AI CPU runs {', '.join(kernels_on(Core.AICPU, verdict))}"
 
 
 def other_warnings(verdict: Verdict) -> list[str]:

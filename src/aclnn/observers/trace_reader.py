@@ -1,12 +1,11 @@
 """Streams the calls of a trace in bounded memory."""
 
-import hashlib
 import io
 import json
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any, Generic
 
-from aclnn.observers.places import Places
 from aclnn.observers.trace_format import (
     CUT_OFF_END,
     RECORD_START,
@@ -17,58 +16,58 @@ from aclnn.observers.trace_format import (
     decode_count,
     decode_site,
     fields_of,
-    require_known_version,
 )
+from aclnn.observers.trace_patterns import Entry, Handle, Patterns
 from aclnn.observers.written_numbers import parse_json
 
 LONGEST_LINE = 1 << 20
-MOST_REMEMBERED = 300_000  # in each of two tables, at about 110 bytes an entry
+MOST_REMEMBERED = 16 << 20  # roughly the bytes of the lines that are known by heart
 
-Handle = TypeVar("Handle")
-Entry = tuple[Handle, Places, int]
-"""What a line holds: a call, where it was made, and how often."""
+_BYTES_PER_CHARACTER = 8  # of a line and its handle
 
 
 class TraceReader(Generic[Handle]):
-    """Gives one handle for each line. Decoding is slow, so the handles of recent calls are remembered.
+    """Gives each line's number and entry.
 
-    `register` gets a call and its line number, and must give the same handle if it gets that call again.
-    `on_cut_off` gets the number of each line that a crash left unfinished.
+    `examine` turns a call into its handle. It must be a pure function, since most handles are remembered or come from
+    templates, for which it is given symbols. `on_cut_off` gets the number of each line that a crash left unfinished.
     """
 
-    def __init__(
-        self, register: Callable[[Call | UnknownCall, int], Handle], on_cut_off: Callable[[int], None]
-    ) -> None:
-        self._register, self._on_cut_off = register, on_cut_off
-        self._by_line: dict[bytes, Entry[Handle]] = {}
-        self._by_call: dict[bytes, Handle] = {}  # for lines that differ only in an id, a chip or a verdict
+    def __init__(self, examine: Callable[[Call | UnknownCall], Handle], on_cut_off: Callable[[int], None]) -> None:
+        self._examine, self._on_cut_off = examine, on_cut_off
+        self._patterns = Patterns(examine)
 
-    def read(self, file: "io.BufferedReader") -> Iterator[Entry[Handle]]:
+    def read(self, file: "io.BufferedReader") -> Iterator[tuple[int, Entry[Handle]]]:
         text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="replace")
-        for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
-            key = _digest(line)
-            handle = self._by_line.get(key)
-            try:
-                if handle is None:
-                    handle = self._read_new(line, key, number)
-            except TraceError as error:
-                raise TraceError(f"line {number}: {error}") from None
-            except RecursionError:
-                raise TraceError(f"line {number}: it is nested too deeply to be a call") from None
-            if handle is not None:
-                yield handle
+        known: dict[str, Entry[Handle]] = {}
+        room, find = MOST_REMEMBERED, self._patterns.find
+        for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE), ""), 1):
+            if (entry := known.get(line)) is None:
+                if len(line) == LONGEST_LINE:
+                    raise TraceError(f"line {number}: it has over {LONGEST_LINE - 1:,} characters, too many for a call")
+                if (entry := find(line.encode())) is None:
+                    if entry := self._read_new(line, number):
+                        yield number, entry
+                    continue
+                known[line] = entry
+                if (room := room - _BYTES_PER_CHARACTER * len(line)) < 0:
+                    known, room = {}, MOST_REMEMBERED
+            yield number, entry
 
-    def _read_new(self, line: str, key: bytes, number: int) -> Entry[Handle] | None:
-        if len(line) == LONGEST_LINE:
-            raise TraceError(f"it has over {LONGEST_LINE - 1:,} characters, too many for a call")
+    def _read_new(self, line: str, number: int) -> Entry[Handle] | None:
         record = line.lstrip("\ufeff").rstrip()  # files that were joined have a byte-order mark each
         if not record:
             return None
         try:
-            value = parse_json(record)
-        except ValueError as error:
-            return self._salvage(line, number, error)
-        return _remember(self._by_line, key, self._handle(fields_of(value), number))
+            try:
+                value = parse_json(record)
+            except ValueError as error:
+                return self._salvage(line, number, error)
+            return self._entry(fields_of(value), line)
+        except TraceError as error:
+            raise TraceError(f"line {number}: {error}") from None
+        except RecursionError:
+            raise TraceError(f"line {number}: it is nested too deeply to be a call") from None
 
     def _salvage(self, line: str, number: int, error: ValueError) -> Entry[Handle] | None:
         """Reads what a crash can leave: the start of a record, perhaps with another process's record after it."""
@@ -76,7 +75,7 @@ class TraceReader(Generic[Handle]):
         if line.lstrip("\ufeff").startswith(("{", "\0")):
             if start > 0 and not _parsed(line[:start]) and (following := _parsed(line[start:])):
                 self._on_cut_off(number)
-                return self._handle(following, number)
+                return self._entry(following, line)
             is_unfinished = line.endswith(CUT_OFF_END) or not line.endswith("\n")
             if is_unfinished and _fails_at_its_end(error):
                 self._on_cut_off(number)
@@ -84,13 +83,11 @@ class TraceReader(Generic[Handle]):
         detail = f" ({error.msg} at column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
         raise TraceError(f"it is not JSON{detail.replace(' at at ', ' at ')}; a trace has one JSON object on each line")
 
-    def _handle(self, fields: dict[str, Any], number: int) -> Entry[Handle]:
-        require_known_version(fields)
-        key = _digest(repr((fields.get("op"), fields.get("args"))))
-        handle = self._by_call.get(key)
-        if handle is None:
-            handle = _remember(self._by_call, key, self._register(decode_call(fields), number))
-        return handle, decode_site(fields), decode_count(fields)
+    def _entry(self, fields: dict[str, Any], line: str) -> Entry[Handle]:
+        call = decode_call(fields)
+        entry = self._examine(call), decode_site(fields), decode_count(fields)
+        self._patterns.learn(call, entry[0], _BYTES_PER_CHARACTER * len(line))
+        return entry
 
 
 def _fails_at_its_end(error: ValueError) -> bool:
@@ -108,14 +105,3 @@ def _parsed(text: str) -> dict[str, Any] | None:
         return fields_of(parse_json(text))
     except ValueError:
         return None
-
-
-def _digest(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(), digest_size=15).digest()  # with its header, an object of 48 bytes
-
-
-def _remember(table: dict[bytes, Handle], key: bytes, handle: Handle) -> Handle:
-    if len(table) >= MOST_REMEMBERED:
-        table.popitem()  # the newest, so that a loop longer than the table still finds most of its lines
-    table[key] = handle
-    return handle
