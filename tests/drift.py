@@ -174,4 +174,4 @@ def check_matrix_product(run, rows, length, columns, dtype=F32):
         exact = (wide(left)[:, None] * np.ascontiguousarray(wide(right).T)).sum(-1)
         for laid_out in right, np.asfortranarray(right):
             run("Mm", left, laid_out, out := np.empty((rows, columns), dtype), 0)
-            assert_within(out, exact, 16)  # the tables' tolerance; BLAS also adds a hundred terms and more in turn
+            assert_within(out, exact, 16)  # the tables' tolerance; a product also adds a hundred terms and more in turn

@@ -84,7 +84,7 @@ class _EmulatedLaunch:
 
     def __call__(self, addresses, first, second, tell_count):
         kernel, firsts = self._kernel, memoryview(addresses).cast("Q")
-        _, stages, scratch_bytes = compiled._SCHEDULERS[type(kernel)](kernel, TARGET)
+        _, stages, scratch_bytes, _ = compiled._SCHEDULERS[type(kernel)](kernel, TARGET)
         image = bytearray(8 + len(addresses))
 
         def place(content, phase=0):

@@ -53,6 +53,7 @@ def calls_of_other_kinds():
     yield "Nonzero", meta("FLOAT16", (4096, 4096))
     yield "Scatter", meta("FLOAT16", N), 0, meta("INT64", N), meta("FLOAT16", N), 1
     yield "Matmul", meta("FLOAT16", (4, 4096)), meta("FLOAT16", (4096, 4096)), 0
+    yield "Matmul", meta("FLOAT16", (512, 4096)), meta("FLOAT16", (4096, 4096), (1, 4096)), 0
     yield "Matmul", meta("BF16", (1, 4096)), meta("BF16", (4096, 4096), (1, 4096)), 0
     for dtype, names in [("FLOAT", "Expm1 Log1p Sin Erf Tanh Floor"), ("DOUBLE", "Exp Log Cos Atan")]:
         yield from ((name, meta(dtype, N)) for name in names.split())

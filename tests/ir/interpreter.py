@@ -32,7 +32,6 @@ FUNCTIONS = {
     Op.COMPLEX: np.vectorize(complex, otypes="D"),
 }
 ROUTINES = {
-    Routine.MATMUL: np.matmul,
     Routine.ARGSORT: lambda x: np.argsort(x, axis=-1, kind="stable"),
     Routine.SOLVE_LOWER: lambda a, b: np.linalg.solve(np.tril(a), b),
 }

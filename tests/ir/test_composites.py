@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from aclnn.core.dtypes import DType
 from aclnn.ir import graph
 from aclnn.ir.array import Array
-from aclnn.ir.composites import attention_scores, convolution, transposed_convolution
+from aclnn.ir.composites import attention_scores, transposed_convolution
 from aclnn.ir.composites.attention import Attention, Dropout
 from aclnn.ir.composites.attention_gradient import AttentionGradient
 from aclnn.ir.composites.attention_scores import Band, Scores
@@ -144,19 +144,8 @@ def test_a_sink_dropout_and_the_gradients(monkeypatch, budget, band, has_options
         np.testing.assert_allclose(bench.value(found), wanted, rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("batches", "rows", "expected"),
-    [(2, 4, (0, 1)), (3, 3, (0, 2)), (2, 5, (3, 2)), (9, 2, (0, 3)), (1, 1024, (3, 64))],
-)
-def test_how_many_blocks_of_patches(batches, rows, expected):
-    axis, cuts = convolution._blocks_of(meta(0, batches, 1, 1, rows, 2**20))
-    assert (axis, len(cuts), cuts[-1].stop) == (*expected, rows if axis else batches)
-
-
-@pytest.mark.parametrize("budget", [10**6, 500])
 @pytest.mark.parametrize(("batches", "channels", "groups"), [(5, 4, 2), (1, 3, 3)])
-def test_a_convolution_in_blocks(monkeypatch, budget, batches, channels, groups):
-    monkeypatch.setattr(convolution, "_BLOCK_ELEMENTS", budget)
+def test_a_convolution_and_the_gradient_of_its_weight(batches, channels, groups):
     x, weight, bench = whole_numbers(batches, channels, 7, 9), whole_numbers(6, channels // groups, 2, 3), Bench()
     expected = F.conv2d(torch.tensor(x), torch.tensor(weight), None, (2, 1), (1, 2), (1, 2), groups).numpy()
     windows = Window(2, 2, 1, 1), Window(3, 1, 2, 2, 2)
@@ -255,10 +244,9 @@ def test_the_most_elements_of_a_lowering():
     x, weight = meta(0, 2, 6, 11), meta(1, 6, 5, 4)
     assert transposed(x, weight, 3, [Window(4, dilation=2)]).most_elements == 2 * 15 * (4 * 11)  # the products
     assert transposed(x, weight, 3, [Window(4, 9)]).most_elements == 2 * 15 * 94  # the result
-    # By phases, the taps at most double, and each has a step for each stride of the result and its margins.
-    assert transposed(x, weight, 3, [Window(4, 3)]).most_elements == 2 * 15 * 8 * 14
-    assert transposed(x, meta(1, 6, 1, 4), 1, [Window(4, 3, 15)]).most_elements == 2 * 6 * 8 * 11
-    assert transposed(meta(0, 1, 99, 1), meta(1, 99, 99, 1), 1, [Window(1)]).most_elements == 99 * 99 * 2
+    # By phases, each tap has a step for each element, and for the margins.
+    assert transposed(x, weight, 3, [Window(4, 3)]).most_elements == 2 * 15 * 4 * (11 + 8)
+    assert transposed(x, weight, 3, [Window(4, 3)], extra=99).most_elements == 2 * 15 * (34 + 99)
 
 
 @pytest.mark.parametrize("axis", [0, 2])

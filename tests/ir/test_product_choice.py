@@ -1,9 +1,10 @@
-"""Which products get a kernel of our own, and what is copied for those that go to BLAS."""
+"""Which products go through panels, and that either way multiplies."""
 
 import numpy as np
 import pytest
 from ir.benches import Bench, kinds, meta, program_of
 
+import aclnn
 from aclnn.core.dtypes import DType
 from aclnn.ir import products, structure
 from aclnn.ir.array import Array
@@ -35,35 +36,29 @@ def test_the_most_rows_of_a_thin_product(kind, length, most_rows):
             assert products.is_thin(structure.contract(left, right, [2]).node) == (rows == most_rows)
 
 
+def never(product):
+    return False
+
+
 @pytest.mark.parametrize(
-    ("left", "right", "expected"),
-    [
-        (meta(0, 4, 5), meta(1, 5, 6), "LibraryCall"),
-        (meta(0, 4, 5, strides=(1, 4)), meta(1, 5, 6, strides=(9, 1)), "LibraryCall"),
-        (meta(0, 3, 4, 5), meta(1, 3, 5, 6), "LibraryCall"),
-        (meta(0, 4, 5, strides=(4, 1)), meta(1, 5, 6), "Map LibraryCall"),
-        (meta(0, 4, 5, strides=(1, 3)), meta(1, 5, 6), "Map LibraryCall"),
-        (meta(0, 4, 5, strides=(10, 2)), -meta(1, 5, 6), "Map Map LibraryCall"),
-    ],
+    ("rows", "length", "columns", "dtype"),
+    [(265, 129, 257, "FLOAT"), (7, 256, 113, "FLOAT"), (530, 3, 17, "FLOAT"), (13, 130, 300, "DOUBLE")],
 )
-def test_blas_reads_in_place_what_it_can(left, right, expected):
-    value = structure.matmul(left, right)
-    assert kinds(program_of((meta(2, *value.shape), value), is_thin=lambda product: False)) == expected
+@pytest.mark.parametrize("seed", range(3))
+def test_panels_take_any_layout_in_one_pass(rows, length, columns, dtype, seed):
+    random = np.random.default_rng(seed)
+    bench, shapes = Bench(random), [(2, rows, length), (2, length, columns), (columns,)]
+    left, right, bias = (bench.tensor(random.integers(-3, 4, shape), dtype) for shape in shapes)
+    bench.store(structure.matmul(-left, right) + bias)
+    assert kinds(bench.check(is_thin=never)) == "Panel"
 
 
-@pytest.mark.parametrize("strides", [(10, 2), (2, 8)])
-def test_a_copy_for_blas_keeps_the_grain(strides):
-    value = structure.matmul(-meta(0, 4, 5, strides=strides), meta(1, 5, 6))
-    copy, _ = program_of((meta(2, 4, 6), value), is_thin=lambda product: False).passes
-    assert [axis.strides for axis in copy.nest] == [(1, 2)]
-
-
-def test_the_last_axis_of_a_result_is_the_last_of_the_librarys():
-    sides = meta(0, 2, 1, 4, 5), meta(1, 1, 3, 1, 5)
-    for left, right in (sides, sides[::-1]):
-        value = structure.contract(left, right, [3])
-        _, copy = program_of((meta(2, *value.shape), value), is_thin=lambda product: False).passes
-        assert copy.nest[-1].strides == (1, 1)
+def test_panels_sum_in_runs_of_128_whatever_the_machine():
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-2047, 2048, shape).astype("f4") for shape in [(70, 300), (300, 90)])  # exact products
+    terms = a[:, :, None] * b
+    expected = sum(terms[:, start : start + 128].cumsum(1, "f4")[:, -1] for start in range(0, 300, 128))
+    np.testing.assert_array_equal(aclnn.call("Mm", a, b, 0), expected)
 
 
 def test_the_thin_side_is_made_plain():
@@ -83,7 +78,6 @@ def test_either_way_keeps_the_meaning(seed):
     left, right = (bench.tensor(random.integers(-3, 4, np.where(roles == n, 1, sizes)), "FLOAT") for n in (1, 0))
     product = structure.contract(-left if seed % 2 else left, right, np.flatnonzero(roles == 3).tolist())
     expected = bench.value(product)
-    np.testing.assert_array_equal(bench.value(Array(products.as_library_call(product.node))), expected)
     thin, wide = map(Array, products.thin_and_wide(product.node))
     assert thin.size <= wide.size and thin.node.strides[product.node.axes[-1]] == 1
     np.testing.assert_array_equal(bench.value(structure.contract(thin, wide, product.node.axes)), expected)

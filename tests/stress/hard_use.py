@@ -56,11 +56,17 @@ def sort(seed):
 
 
 def product(seed, size=256):
-    """BLAS multiplies. The expected value uses none, so that all of BLAS's work is aclnn's."""
     a, b = whole_numbers(seed, 2, size, size)
     weights = np.arange(size) % 7 + 1
     found = aclnn.call("Matmul", a, b, 1)
     assert_array_equal(found.astype("i8") @ weights, a.astype("i8") @ (b.astype("i8") @ weights))
+
+
+def solve(seed, size=256):
+    """BLAS multiplies. The expected value uses none, so that all of BLAS's work is aclnn's."""
+    b = whole_numbers(seed, size, size)
+    found, _ = aclnn.call("TriangularSolve", b, np.tri(size, dtype=b.dtype), False, False, False)
+    assert_array_equal(found, np.diff(b, axis=0, prepend=0))
 
 
 def chain(seed, stream=None):
@@ -72,7 +78,7 @@ def chain(seed, stream=None):
     assert_array_equal(out, x)
 
 
-WORK = (cast, select, add, total, sort, product, chain)
+WORK = (cast, select, add, total, sort, product, solve, chain)
 
 
 def threads(seed, rounds):
@@ -135,13 +141,14 @@ def fork_in_first_calls(seed, rounds):
 
 def fork_in_products(seed, rounds):
     a, b = whole_numbers(seed, 2, 700, 700)
-    product(seed, 700), chain(seed)
+    product(seed, 700), solve(seed), chain(seed)
     expected = aclnn.call("Matmul", a, b, 1)
 
     def multiply():
         assert (aclnn.call("Matmul", a, b, 1) == expected).all()
+        solve(seed, 700)
 
-    _fork_beside(multiply, (product, chain), seed, rounds)
+    _fork_beside(multiply, (product, solve, chain), seed, rounds)
 
 
 def _interrupt(work, seconds):
@@ -205,7 +212,10 @@ def interrupt_long_calls(seed, rounds):
             aclnn.plan("Cast", x.copy(), "int32", np.empty(x.shape, "i4")).run(stream=stream)
         stream.synchronize()
 
-    calls = (queue_and_wait, lambda: aclnn.cast(x.T, "int32"), lambda: aclnn.call("Matmul", x[:300], x[:300].T, 1))
+    def multiply():
+        aclnn.call("Matmul", x[:300], x[:300].T, 1), solve(seed)
+
+    calls = (queue_and_wait, lambda: aclnn.cast(x.T, "int32"), multiply)
     for call in calls:
         call()
     for turn in range(rounds):
@@ -214,7 +224,7 @@ def interrupt_long_calls(seed, rounds):
         stream.synchronize()
         assert all((canary == 77).all() for canary in canaries)
         chain(turn, stream), product(turn)
-    assert os.waitpid(_fork_and_check(product), 0)[1] == 0  # no lock was left held
+    assert os.waitpid(_fork_and_check(solve), 0)[1] == 0  # no lock was left held
 
 
 def everything(seed, rounds):

@@ -29,7 +29,7 @@ def test_in_the_middle_of_work(name, rounds):
 
 # Newer threadpoolctl ignores other threads for as long as the one that made the setting lives.
 @pytest.mark.parametrize("setting", ["threadpool_limits(3, 'blas')", "pool.submit(threadpool_limits, 3, 'blas')"])
-def test_concurrent_products_leave_blas_with_the_programs_own_thread_count(setting):
+def test_concurrent_solves_leave_blas_with_the_programs_own_thread_count(setting):
     code = f"""
         from concurrent.futures import ThreadPoolExecutor
         from threadpoolctl import threadpool_info, threadpool_limits
@@ -38,13 +38,14 @@ def test_concurrent_products_leave_blas_with_the_programs_own_thread_count(setti
         aclnn.set_num_threads(1)
         x = np.ones((256, 256), "f4")
         with ThreadPoolExecutor(16) as pool:
-            assert all(pool.map(lambda _: (aclnn.call("Matmul", x, x, 1) == 256).all(), range(64)))
+            solved = pool.map(lambda _: aclnn.call("TriangularSolve", x, x, False, False, False)[0], range(64))
+            assert all(each.sum() == 256 for each in solved)
         print(all(blas["num_threads"] == 3 for blas in threadpool_info() if blas["user_api"] == "blas"))
     """
     assert output_of(code) == "True"
 
 
-def test_after_a_product_any_thread_can_still_limit_blas():
+def test_after_a_solve_any_thread_can_still_limit_blas():
     code = """
         from concurrent.futures import ThreadPoolExecutor
         from threadpoolctl import threadpool_info, threadpool_limits
@@ -55,7 +56,7 @@ def test_after_a_product_any_thread_can_still_limit_blas():
                 return counts()
         aclnn.set_num_threads(max(counts()) + 1)
         x = np.ones((512, 512), "f4")
-        aclnn.call("Matmul", x, x, 1)
+        aclnn.call("TriangularSolve", x, x, False, False, False)
         print(ThreadPoolExecutor(1).submit(limited).result())
     """
     assert output_of(code) == "{5}"

@@ -15,6 +15,7 @@ from aclnn.ir.kernels import (
     GuardKernel,
     Kernel,
     MapKernel,
+    PanelKernel,
     ProductKernel,
     ReduceKernel,
     ScanKernel,
@@ -23,11 +24,11 @@ from aclnn.ir.kernels import (
     leading_counter,
     merge_axes,
 )
-from aclnn.ir.products import thin_and_wide
+from aclnn.ir.products import panel_sides, thin_and_wide
 
 
 def fuse(storage: Storage, store: graph.Store, is_thin: Callable[[graph.Product], bool]) -> Kernel:
-    """A map, which may end a reduction, a scan, or a product for which `is_thin`."""
+    """A map, which may end a reduction, a scan, or a product."""
     return _Fusion(storage, store.target.shape, is_thin).kernel(store)
 
 
@@ -103,10 +104,11 @@ class _Fusion:
             self._finish = partial(self._reduction, node.op, term)
         elif isinstance(node, graph.Scan) and (loop := self._scanned_loop(node, index)) is not None:
             self._finish = partial(self._scan, node.op, fuser.term(node.source, index), loop)
-        elif isinstance(node, graph.Product) and self._is_thin(node):
+        elif isinstance(node, graph.Product):
             index = self._with_inner_loops(index, node.left.shape, node.axes)
-            left, right = (fuser.term(side, _broadcast(index, side.shape)) for side in thin_and_wide(node))
-            self._finish = partial(self._product, left, right)
+            kind, sides = (ProductKernel, thin_and_wide) if self._is_thin(node) else (PanelKernel, panel_sides)
+            left, right = (fuser.term(side, _broadcast(index, side.shape)) for side in sides(node))
+            self._finish = partial(self._product, kind, left, right)
         else:
             self._may_fold = True
             return None
@@ -141,7 +143,7 @@ class _Fusion:
         outer = in_memory_order(fuser.nest([other for other in self._outer if other != loop]), target.counter)
         return ScanKernel(*fuser.numbers(), outer, target, value, fuser.nest([loop]), op, term)
 
-    def _product(self, left: Expr, right: Expr, target: Element, value: Expr) -> Kernel:
+    def _product(self, kind: type[ProductKernel], left: Expr, right: Expr, target: Element, value: Expr) -> Kernel:
         fuser = self._fuser
         lead, loops = leading_counter(fuser.nest(), right), fuser.nest(self._outer)
         rows = tuple(axis for axis in loops if not any(axis.strides[c] for c in counters_of(right)))
@@ -150,7 +152,7 @@ class _Fusion:
         columns = tuple(axis for axis in others if axis not in batch)
         nests = (in_memory_order(nest, lead) for nest in (batch, columns, fuser.nest(self._inner())))
         batch, columns, inner = nests
-        return ProductKernel(*fuser.numbers(), batch, target, value, merge_axes(rows), columns, inner, left, right)
+        return kind(*fuser.numbers(), batch, target, value, merge_axes(rows), columns, inner, left, right)
 
 
 def _broadcast(index: Index, shape: tuple[int, ...]) -> Index:

@@ -67,7 +67,6 @@ class Op(Enum):
 class Routine(Enum):
     """What a back end leaves to a library. Each works on the last axes, and repeats over the others."""
 
-    MATMUL = auto()
     ARGSORT = auto()  # ascending and stable, with NaN last
     SOLVE_LOWER = auto()  # x from `a @ x = b`. Only the lower triangle of `a` is read
 

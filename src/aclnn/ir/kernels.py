@@ -152,6 +152,10 @@ class ProductKernel(Kernel):
     right: Expr
 
 
+class PanelKernel(ProductKernel):
+    """The same with many rows."""
+
+
 def points_in(nest: Nest) -> int:
     return math.prod(axis.size for axis in nest)
 

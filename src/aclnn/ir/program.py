@@ -45,7 +45,7 @@ def make_program(
     is_thin: Callable[[graph.Product], bool] = products.is_thin,
     offers: Offers | None = None,
 ) -> Program:
-    """A product for which `is_thin` becomes a kernel, and any other a library call. `offers` are the back end's."""
+    """A product goes through panels unless `is_thin`. `offers` are the back end's."""
     stores = resolved(stores, offers or {})
     held_back: Container[object] = ()
     while True:
@@ -145,8 +145,6 @@ class _Builder:
         elif isinstance(value, graph.Scatter):
             self.add_all([graph.Store(target, value.background)])
             self.passes.append(fusion.fuse_scatter(self, target, value))
-        elif isinstance(value, graph.Product) and not self._is_thin(value):
-            self._add(target, products.as_library_call(value))
         elif isinstance(value, graph.View) and (unviewed := _through_view(target, value)):
             self.add_all([unviewed])
         elif isinstance(value, graph.Call) and _is_dense(target):

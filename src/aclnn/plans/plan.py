@@ -81,7 +81,7 @@ class Plan:
 
     @lazy
     def gpu_program(self) -> Program:
-        """Every product is a kernel of our own, since there is no BLAS to call."""
+        """A GPU has one kernel for all products."""
         return self._program(lambda product: True)
 
     @lazy

@@ -15,9 +15,11 @@ from aclnn.backends.cpu.compact_loops import schedule_compaction
 from aclnn.backends.cpu.counting import schedule_guard
 from aclnn.backends.cpu.library import run_routine
 from aclnn.backends.cpu.map_loops import schedule_map
+from aclnn.backends.cpu.panel_loops import schedule_panels
 from aclnn.backends.cpu.pool import native_code, run_tasks
 from aclnn.backends.cpu.product_loops import schedule_product
 from aclnn.backends.cpu.reduce_schedule import schedule_reduction
+from aclnn.backends.cpu.rooms import Rooms
 from aclnn.backends.cpu.row_loops import schedule_rows
 from aclnn.backends.cpu.scan_loops import schedule_scan
 from aclnn.backends.cpu.scatter_loops import schedule_scatter
@@ -30,6 +32,7 @@ from aclnn.ir.kernels import LibraryCall, Pass
 from aclnn.ir.program import Place, Program
 
 _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
+_arenas = Rooms()
 
 _SCHEDULERS: dict[type, Callable[[Any, Target], Schedule]] = {
     kernels.GuardKernel: schedule_guard,
@@ -40,6 +43,7 @@ _SCHEDULERS: dict[type, Callable[[Any, Target], Schedule]] = {
     kernels.ScanKernel: schedule_scan,
     kernels.RowKernel: schedule_rows,
     kernels.ProductKernel: schedule_product,
+    kernels.PanelKernel: schedule_panels,
     kernels.TunedPass: schedule_tuned,
 }
 
@@ -70,11 +74,13 @@ _Call = tuple[Callable[..., int], Any, Any, Any]
 def _compile_pass(each: Pass) -> _Call:
     if isinstance(each, LibraryCall):
         return run_routine, each.routine, each.accesses, None
-    form, scheduled, scratch_bytes = _SCHEDULERS[type(each)](each, host_target())
+    form, scheduled, scratch_bytes, is_private = _SCHEDULERS[type(each)](each, host_target())
     functions = _compiled(form)
     stages = tuple((*functions[name], params.packed(each.accesses), tasks) for name, params, tasks in scheduled)
-    if any(tasks != 1 for _, _, tasks in scheduled):
+    if is_private or any(tasks != 1 for _, _, tasks in scheduled):
         native_code()  # now, so that running needs no LLVM
+    if is_private:
+        return _run_with_private_scratch, stages[0], scratch_bytes, None
     if len(stages) > 1 or scratch_bytes:
         return _run_stages, stages, scratch_bytes, None
     # Most kernels are one stage, and every layer shows in a small call.
@@ -84,6 +90,10 @@ def _compile_pass(each: Pass) -> _Call:
 
 def _run_shared(addresses: bytes, stage: int, params: bytes, tasks: int) -> int:
     return run_tasks(stage, addresses, params, None, tasks)
+
+
+def _run_with_private_scratch(addresses: bytes, stage: _Stage, scratch_bytes: int, unused: None) -> int:
+    return run_tasks(stage[0], addresses, stage[2], None, stage[3], scratch_bytes)
 
 
 def _run_stages(
@@ -114,11 +124,16 @@ class CompiledProgram(NamedTuple):
 
     def run(self, addresses: Sequence[int], place: Place | None = None) -> int | None:
         """Gives the number of a guard that found a bad index. Without `place`, no tensor may shrink."""
-        guards, passes, pack, own_slots, arena_bytes, shrinking = self
-        if own_slots:
-            arena = np.empty(min(arena_bytes + 64, sys.maxsize), np.uint8)  # more would be a ValueError
-            start = arena.__array_interface__["data"][0] + 63 & -64
-            addresses = [*addresses, *(start + own if isinstance(own, int) else _address(own) for own in own_slots)]
+        if not self.own_slots:
+            return self._run(addresses, place)
+        arena = _arenas.borrow(self.arena_bytes)
+        own_slots = [arena.address + own if isinstance(own, int) else _address(own) for own in self.own_slots]
+        guard = self._run([*addresses, *own_slots], place)
+        _arenas.give_back(arena)
+        return guard
+
+    def _run(self, addresses: Sequence[int], place: Place | None) -> int | None:
+        guards, passes, pack, _, _, shrinking = self
         packed = pack(*addresses)
         for guard in guards:
             if guard[0](packed, *guard[1:]):

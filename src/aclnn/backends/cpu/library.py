@@ -1,4 +1,4 @@
-"""The steps that NumPy does: large matrix products, sorting, triangular solves and factorisations."""
+"""The steps that NumPy does: sorting, triangular solves and factorisations."""
 
 import os
 import threading
@@ -42,7 +42,7 @@ def _blas_libraries() -> list[Any]:
 
 
 _programs_threads: dict[Any, int] = {}
-"""BLAS has one setting for the whole process. It is ours while any product runs, and is then put back from here."""
+"""BLAS has one setting for the whole process. It is ours while any routine runs, and is then put back from here."""
 
 
 def _set_threads(blas: Any, count: int) -> None:
@@ -90,7 +90,6 @@ def _solve_lower(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> None:
 
 
 _ROUTINES: dict[Routine, Callable[..., None]] = {
-    Routine.MATMUL: partial(_in_blas, np.matmul),
     Routine.ARGSORT: _argsort,
     Routine.SOLVE_LOWER: partial(_in_blas, _solve_lower),
     **{routine: partial(_in_blas, partial(factorise, factors)) for routine, factors in FACTORISATIONS.items()},

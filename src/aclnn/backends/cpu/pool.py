@@ -7,6 +7,7 @@ from ctypes import c_int, c_size_t, c_void_p
 from functools import cache
 
 from aclnn.backends.cpu import jit, pool_code
+from aclnn.backends.cpu.rooms import Rooms
 from aclnn.backends.cpu.target import host_target
 from aclnn.backends.cpu.threads import MOST_THREADS, get_num_threads, signals_blocked
 
@@ -37,7 +38,7 @@ class _Pool:
         if not block:
             raise MemoryError
         self.state = block + -block % pool_code.LINE
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, *[c_void_p] * 7)(native_code()["run"])
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, *[c_void_p] * 8)(native_code()["run"])
         self.threads = 1
         self._lock = threading.Lock()
 
@@ -55,14 +56,22 @@ class _Pool:
                 _start_thread(ctypes.byref(c_void_p()), None, native_code()["worker"], line)
 
 
+_private_rooms = Rooms()  # not the arenas: stale integers would be subnormals, which slow a product's spare lanes
 _pool = cache(_Pool)
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def run_tasks(stage: int, addresses: bytes, params: bytes, scratch: object, tasks: int) -> int:
-    """Runs a stage for each task, and gives the sum of the results. If the pool is busy, the caller works alone."""
+def run_tasks(stage: int, addresses: bytes, params: bytes, scratch: object, tasks: int, private_bytes: int = 0) -> int:
+    """Runs a stage for each task, and gives the sum of the results. If the pool is busy, the caller works alone.
+
+    With `private_bytes`, each thread has so much scratch of its own instead.
+    """
     pool, threads = _pool(), min(tasks, get_num_threads())
     if pool.threads < threads:
         pool.grow(threads)
-    total: int = pool.run(pool.state, stage, addresses, params, scratch, tasks, threads)
+    if not private_bytes:
+        return int(pool.run(pool.state, stage, addresses, params, scratch, tasks, threads, 0))
+    room = _private_rooms.borrow(private_bytes * threads)
+    total: int = pool.run(pool.state, stage, addresses, params, room.address, tasks, threads, private_bytes)
+    _private_rooms.give_back(room)
     return total

@@ -13,7 +13,7 @@ from aclnn.backends.cpu.target import Target
 # The state is cache lines: two for the pool, then one for each thread. These are byte offsets within them.
 LINE = 128
 _GATE, _BUSY, _TOTAL = 0, 8, 16
-_JOB = LINE  # the stage, its three pointers and the number of threads
+_JOB = LINE  # the stage, its three pointers, the number of threads, and the bytes of scratch that each has for itself
 THREADS_START = 2 * LINE
 _NEXT, _END, _ASLEEP = 0, 8, 16
 WAKE_LOCK, POOL, NUMBER = 24, 32, 40
@@ -64,6 +64,7 @@ def _define_work(module: Module) -> None:
     pool, number = code.params
     stage, *arguments = (pool.at(_JOB).word(i, PTR) for i in range(4))
     threads, total = pool.at(_JOB).word(4), Variable(code.i64(0))
+    arguments[2] = arguments[2].at(number * pool.at(_JOB).word(5))
     with code.when(number < threads), code.count(0, threads) as turn:
         run = _thread(pool, (number + turn) % threads)
         end = run.at(_END).load(I64)
@@ -81,8 +82,8 @@ def _define_work(module: Module) -> None:
 
 
 def _define_run(module: Module, target: Target) -> None:
-    code = module.function("run", I64, [PTR, PTR, PTR, PTR, PTR, I64, I64])
-    pool, stage, *arguments, tasks, threads = code.params
+    code = module.function("run", I64, [PTR, PTR, PTR, PTR, PTR, I64, I64, I64])
+    pool, stage, *arguments, tasks, threads, private_bytes = code.params
     total, is_ours = Variable(code.i64(0)), Variable(code.constant(I1, 0))
     with code.when(threads > 1):
         is_ours.set(_update("xchg", pool.at(_BUSY), 1).equals(0))
@@ -91,7 +92,7 @@ def _define_run(module: Module, target: Target) -> None:
             with code.count(0, tasks) as task:
                 total.add(code.call_pointer(I64, stage, *arguments, task))
             continue
-        for i, value in enumerate([stage, *arguments, threads]):
+        for i, value in enumerate([stage, *arguments, threads, private_bytes]):
             pool.at(_JOB + 8 * i).store(value)
         pool.at(_TOTAL).store(code.i64(0))
         with code.count(0, threads) as number:

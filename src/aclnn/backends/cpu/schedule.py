@@ -1,12 +1,13 @@
 """A kernel on the CPU: its `Form` decides the code, and its stages hold the numbers that this call runs it with.
 
-A stage is a function `i64 (addresses, params, scratch, task)`. Tasks depend on shapes and layouts only, never on
-the number of threads, so neither do results.
+A stage is a function `i64 (addresses, params, scratch, task)`. Tasks never depend on the number of threads,
+so neither do results.
 """
 
 import struct
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 from aclnn.backends.builder import I64, PTR, Module, Value
@@ -49,6 +50,9 @@ class Params(NamedTuple):
     target_stride: int = 1
     rows: Nest = ()
     row_count: int = 1
+    row_chunk: int = 1
+    column_count: int = 1
+    further: tuple[Nest, ...] = ()
 
     def packed(self, accesses: Sequence[Access | None]) -> bytes:
         """One word for each field, three for each counter, then the tables. A table's word says where it starts."""
@@ -56,7 +60,10 @@ class Params(NamedTuple):
         tables = [word for access in accesses for word in _span(access)]
         for name in self._fields:
             field = getattr(self, name)
-            if isinstance(field, tuple):
+            if name == "further":
+                words.append(len(self) + len(tables))
+                tables += _nests(field, words[-1])
+            elif isinstance(field, tuple):
                 words.append(len(self) + len(tables))
                 tables += field if name == "scalars" else _nest_table(field)
             else:
@@ -80,6 +87,13 @@ def _nest_table(nest: Nest) -> list[int]:
     return [len(nest), *(number for axis in reversed(nest) for number in (axis.size, *axis.strides))]
 
 
+def _nests(nests: tuple[Nest, ...], start: int) -> list[int]:
+    """Where each one's table starts, and then those."""
+    tables = [*map(_nest_table, nests)]
+    starts = accumulate(map(len, tables), initial=start + len(tables))
+    return [*starts][:-1] + [word for table in tables for word in table]
+
+
 class Stage(NamedTuple):
     function: str
     params: Params
@@ -94,6 +108,7 @@ class Schedule(NamedTuple):
     form: Form
     stages: tuple[Stage, ...]
     scratch_bytes: int = 0
+    is_scratch_private: bool = False  # each thread gets so much, and finds there what its last task left
 
 
 class Frame:
@@ -139,6 +154,9 @@ class Frame:
 
     def table(self, name: str) -> Value:
         return self._params.at(self.param(name) * 8)
+
+    def further_table(self, number: int) -> Value:
+        return self._params.at(self.table("further").word(number) * 8)
 
     def share(self, task: Value | None = None) -> tuple[Value, Value]:
         """The range of points that is this task's."""

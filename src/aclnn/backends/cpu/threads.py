@@ -16,7 +16,7 @@ _chosen_threads: int | None = None
 
 
 def set_num_threads(count: int) -> None:
-    """Sets how many threads one call may use, the caller's included. Only BLAS's results may depend on it."""
+    """Sets how many threads one call may use, the caller's included. Only LAPACK's results may depend on it."""
     global _chosen_threads
     count = operator.index(count)
     if count < 1:
@@ -34,10 +34,11 @@ def _default_threads() -> int:
     given = os.environ.get("ACLNN_NUM_THREADS", "").strip()
     if given and not (given.isdecimal() and int(given) > 0):
         raise invalid(f"ACLNN_NUM_THREADS is {given!r}, but must be a positive whole number")
-    return min(int(given) if given else _usable_cores(), MOST_THREADS)
+    return min(int(given) if given else usable_cores(), MOST_THREADS)
 
 
-def _usable_cores() -> int:
+@cache
+def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     try:
         with open("/sys/fs/cgroup/cpu.max") as file:  # a container's share of a large machine

@@ -31,6 +31,15 @@ _READ_BYTES = 512  # of each source row, in a tile
 _MOST_COLUMNS = 128
 
 
+def transposed(lines: list[Value]) -> list[Value]:
+    """Of a square whose side is a power of two."""
+    side = len(lines)
+    for _ in range(side.bit_length() - 1):
+        pairs = zip(lines[: side // 2], lines[side // 2 :], strict=True)
+        lines = [half for upper, lower in pairs for half in interleaved(upper, lower).split(side)]
+    return lines
+
+
 @dataclass(frozen=True)
 class TileForm:
     stores: Stores
@@ -85,10 +94,7 @@ class TileForm:
         if self.uses_sink:
             for pointer in pointers:
                 memory.prefetch(pointer.at(stride * side))  # the next column of squares
-        for _ in range(side.bit_length() - 1):
-            pairs = zip(lines[: side // 2], lines[side // 2 :], strict=True)
-            lines = [half for upper, lower in pairs for half in interleaved(upper, lower).split(side)]
-        return lines
+        return transposed(lines)
 
     def _emit_row(self, frame: Frame, walk: Walk, offsets: Offsets, width: Value, copy: Value) -> None:
         values = [value for _, value in self.stores]

@@ -10,13 +10,11 @@ from itertools import product
 
 from aclnn.core.spec import Shape
 from aclnn.ir.array import Array
-from aclnn.ir.composites.blocks import MOST_BLOCKS, Span, spans
 from aclnn.ir.composites.node import Composite, Kinds
-from aclnn.ir.structure import concatenate, contract
+from aclnn.ir.structure import contract
 from aclnn.ir.windows import Window, slide
 
 MOST_UNROLLED_TAPS = 49
-_BLOCK_ELEMENTS = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +46,7 @@ class Convolution(EitherConvolution):
         if channels == 1 and math.prod(taps) <= MOST_UNROLLED_TAPS:
             # A depthwise kernel is too short for a sum to fill a vector, so the vectors run along the image instead.
             return [unrolled_sum(summed, patches, filters).squeezed(summed)]
-        axis, cuts = _blocks_of(patches)
-        blocks = [contract(patches.sliced(axis, *cut), filters, summed) for cut in cuts]
-        return [concatenate(blocks, axis).squeezed(summed)]
+        return [contract(patches, filters, summed).squeezed(summed)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +71,8 @@ class WeightGradient(Composite):
         rank, (batches, channels, *counts) = len(self.windows), self.gradient.shape
         patches = _patches_of(self.x, self.groups, self.windows, tuple(counts))
         by_patch = self.gradient.reshape((batches, self.groups, channels // self.groups, *counts, *(1,) * (1 + rank)))
-        summed, (axis, cuts) = (0, *range(2, 2 + rank)), _blocks_of(patches)
-        # With the filters last, the patches are copied out along the image's rows, and not along the short taps.
-        pairs = ([x.sliced(axis, *cut).moved(2, -1) for x in (patches, by_patch)] for cut in cuts)
-        shares = (contract(left, right, summed) for left, right in pairs)
-        whole = reduce(lambda total, share: total.stored() + share, shares)
-        return [whole.squeezed(summed).moved(-1, 1)]
+        summed = (0, *range(3, 3 + rank))
+        return [contract(patches, by_patch, summed).squeezed(summed)]
 
 
 def _patches_of(x: Array, groups: int, windows: tuple[Window, ...], counts: Shape) -> Array:
@@ -94,14 +86,6 @@ def _patch_elements(x: Array, windows: tuple[Window, ...], counts: Shape) -> int
     """For one channel of one image: at least as many as its patches have, and as it has itself when padded."""
     axes = zip(x.shape[2:], windows, counts, strict=True)
     return math.prod(max(count * w.size, length + w.before + w.after) for length, w, count in axes)
-
-
-def _blocks_of(patches: Array) -> tuple[int, list[Span]]:
-    """A large product copies its patches out, which takes many times the input's memory if done at once."""
-    if patches.size <= _BLOCK_ELEMENTS:
-        return 0, spans(patches.shape[0], 1)
-    axis = 0 if patches.shape[0] >= patches.shape[3] else 3  # the batch, or the first axis of space
-    return axis, spans(patches.shape[axis], min(-(-patches.size // _BLOCK_ELEMENTS), MOST_BLOCKS))
 
 
 def unrolled_sum(axes: range, *factors: Array) -> Array:
