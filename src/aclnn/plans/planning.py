@@ -18,12 +18,12 @@ observers: list[Callable[[Operator, Chip, Arguments, Plan | AclnnError], None]] 
 """Told of every phase 1, cached or not, with its verdict."""
 
 
-def plan_call(operator: Operator, chip: Chip, arguments: Arguments) -> Plan:
+def plan_call(operator: Operator, chip: Chip, arguments: Arguments, is_kept_by_caller: bool = False) -> Plan:
     key = _key(operator, chip, arguments) if operator.real_places else (operator, chip, arguments)
     plan = _plans.get(key)
     if plan is None:
         try:
-            plan = _new_plan(key)
+            plan = _new_plan(key, is_kept_by_caller)
         except AclnnError as error:
             for observer in observers:
                 observer(operator, chip, arguments, error)
@@ -52,10 +52,10 @@ def _key(operator: Operator, chip: Chip, arguments: Arguments) -> Key:
     return (operator, chip, arguments, *zeros)
 
 
-def _new_plan(key: Key) -> Plan:
+def _new_plan(key: Key, is_kept_by_caller: bool = False) -> Plan:
     if fields := _templates.find(key):
         plan = Plan.of(fields)
-        if _plans.is_lucky():
+        if not is_kept_by_caller and _plans.is_lucky():
             _plans.keep(key, plan, _templates.bytes_of_latest_answer(key[0]))
         return plan
     plan = Plan(*key[:3])

@@ -63,7 +63,8 @@ def _planner(operator: Operator) -> Callable[[bytes], bytes]:
     is_logged, logs_warnings = log_level() <= Level.INFO, log_level() <= Level.WARNING
 
     def plan(message: bytes) -> bytes:
-        plan = plans[_WORD.unpack(message[-8:])[0]] = plan_call(operator, process_chip(), tuple(decode(message)))
+        plan = plan_call(operator, process_chip(), tuple(decode(message)), is_kept_by_caller=not observers)
+        plans[_WORD.unpack(message[-8:])[0]] = plan
         workspace_size, waits = min(plan.workspace_size, _LARGEST_WORKSPACE), bool(plan.shrinking)
         if not (observers or plan.relabelled or is_logged or (logs_warnings and plan.warnings)):
             return _PLANNED.pack(workspace_size, _BYTES_PER_PLAN + _BYTES_PER_KEY_BYTE * len(message), waits)

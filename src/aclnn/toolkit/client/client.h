@@ -181,7 +181,7 @@ bool replace_layout(Caller *caller, Object *tensor, const void *layout, size_t s
 /* plan_cache.c */
 typedef struct Plan {
     Node node;
-    uint64_t id, workspace_size, weight;
+    uint64_t id, workspace_size, weight, last_call;
     int operator;
     bool waits; /* its phase 2 has to wait for the results */
     bool is_forgotten; /* its last launch has told the device process so */

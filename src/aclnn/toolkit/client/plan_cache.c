@@ -2,11 +2,17 @@
 #include "client.h"
 
 enum { MOST_WEIGHT = 128 << 20, SIGHTING_BITS = 1 << 21, MOST_SIGHTINGS = 1 << 16 };
+enum { MOST_IDLE_CALLS = 1 << 16, BUCKETS_SWEPT = 16 };
 
 static Table plans;
-static uint64_t total_weight;
+static uint64_t total_weight, calls;
 
-Plan *cached_plan(const Buffer *key) { return find(&plans, hash_of(key->bytes, key->size), key->bytes, key->size); }
+Plan *cached_plan(const Buffer *key) {
+    Plan *plan = find(&plans, hash_of(key->bytes, key->size), key->bytes, key->size);
+    calls++;
+    if (plan) plan->last_call = calls;
+    return plan;
+}
 
 void release_plan(Caller *caller, Plan *plan) {
     if (--plan->users) return;
@@ -28,23 +34,37 @@ static bool was_seen(uint64_t hash) {
     return is_known;
 }
 
+static void drop(Caller *caller, Plan *plan) {
+    take_out(&plans, &plan->node);
+    total_weight -= plan->weight;
+    release_plan(caller, plan);
+}
+
+/* An optimiser's scalars repeat within a step and never after it. They would fill the cache in the end. */
+static void drop_some_idle(Caller *caller) {
+    static size_t hand;
+    for (int swept = 0; swept < BUCKETS_SWEPT; swept++)
+        for (Node *node = *bucket_at(&plans, hand++), *next; node; node = next) {
+            next = node->next;
+            if (calls - ((Plan *)node)->last_call > MOST_IDLE_CALLS) drop(caller, (Plan *)node);
+        }
+}
+
 /* Any one, since a loop that is a little too long for the cache would always need the oldest next. */
 static void evict(Caller *caller) {
     static uint64_t draws;
     draws++;
     size_t bucket = hash_of(&draws, sizeof draws);
     while (!*bucket_at(&plans, bucket)) bucket++;
-    Plan *plan = (Plan *)*bucket_at(&plans, bucket);
-    take_out(&plans, &plan->node);
-    total_weight -= plan->weight;
-    release_plan(caller, plan);
+    drop(caller, (Plan *)*bucket_at(&plans, bucket));
 }
 
 void consider_caching(Caller *caller, Plan *plan) {
     const Node *node = &plan->node;
     if (!plan->weight || plan->weight > MOST_WEIGHT / 8 || !was_seen(node->hash)) return;
     if (find(&plans, node->hash, node->key, node->key_size)) return; /* another thread was quicker */
+    drop_some_idle(caller);
     for (total_weight += plan->weight; total_weight > MOST_WEIGHT;) evict(caller);
-    plan->users++;
+    plan->users++, plan->last_call = calls;
     insert(&plans, &plan->node);
 }
