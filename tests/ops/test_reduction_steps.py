@@ -90,3 +90,9 @@ def test_log_probabilities_keep_their_small_total():
 def test_the_root_of_a_large_total_is_within_two_ulps():
     x = np.random.default_rng(0).uniform(1e11, 1e12, (200, 9)).astype("f4")
     np.testing.assert_allclose(aclnn.call("Norm", x, 3, [1]), np.linalg.norm(x.astype("f8"), 3, 1), rtol=2.0**-22)
+
+
+def test_the_norm_of_one_element_is_exactly_its_magnitude():
+    """The gradient of `normalize` is then a difference of terms of size 1 / |x|, which magnifies any rounding."""
+    x = np.random.default_rng(0).uniform(-1, 1, (1, 99)).astype("f4")
+    assert np.array_equal(aclnn.call("Norm", x, 0.5, [0], True), abs(x))

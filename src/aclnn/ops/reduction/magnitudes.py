@@ -57,7 +57,7 @@ def norm(call: Composer, x: Operand, p: Scalar, dims: Axes, keep: bool, out: Ope
 def norm_of_vectors(values: Array, p: float, axes: Axes) -> Array:
     if p == 2:
         return sqrt((values * values).sum(axes))
-    if p == 1:
+    if p == 1 or (p and math.prod(values.shape[axis] for axis in axes) == 1):  # a power and its root would both round
         return abs(values).sum(axes)
     if p == 0:
         return values.differs(0).to(DType.INT64).sum(axes)
