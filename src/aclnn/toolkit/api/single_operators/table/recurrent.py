@@ -40,7 +40,8 @@ def _declared(name: str, inputs: str, outputs: str) -> Callable[[Formula], Formu
     params = [f"Tensor{'?' * each.endswith('?')} {each.rstrip('?')}" for each in inputs.split()]
     params += [f"out Tensor {each}" for each in outputs.split()]
     signature = f"{name}({', '.join(params)}, char* direction, char* gate_order)"
-    return single(signature, ByChip("", from_a2="FLOAT FLOAT16 BF16"), **_SETTINGS)
+    on_310p = "" if name.endswith("Grad") else "FLOAT FLOAT16"
+    return single(signature, ByChip("", on_310p=on_310p, from_a2="FLOAT FLOAT16 BF16"), **_SETTINGS)
 
 
 def _floats(x: Array, shape: Shape) -> Array:
