@@ -58,7 +58,8 @@ def run(files: list[Path], earlier: Results, options: argparse.Namespace) -> Ite
                 def is_wanted(test: str, names: set[str] = chosen[file]) -> bool:
                     return fnmatchcase(test, f"*{options.k}*") and not names.isdisjoint({test, WHOLE_FILE})
 
-                yield from running.outcomes(copy / file.name, is_wanted, options.timeout)
+                # All at once, so that an interrupted run leaves no file half recorded.
+                yield from list(running.outcomes(copy / file.name, is_wanted, options.timeout))
 
 
 def report(outcomes: list[Outcome]) -> Counter[Verdict]:

@@ -120,7 +120,9 @@ def defined(dtype: DType, *values: Operand | Scalar, scalar_name: str = "the sca
 
 def require_result_fits(dtype: DType, out: Operand) -> None:
     if not can_cast(dtype, out.dtype):
-        raise invalid(f"the result is {log_name(dtype)}, which cannot be cast to {out.name}, {log_name(out.dtype)}")
+        reason = f"the result is {log_name(dtype)}, which cannot be cast to {out.name}, {log_name(out.dtype)}"
+        # PyTorch's users search for this phrase, and their tests match it.
+        raise invalid(f"{reason} (as PyTorch puts it, it can't be cast to the desired output type)")
 
 
 def require_scalar_fits(name: str, scalar: Scalar, dtype: DType) -> None:
