@@ -195,3 +195,48 @@ table(
         ),
     ],
 )
+
+
+def first_version(x, weight, ends=None, split_item=0, bias=None, scale=None):
+    return x, weight, bias, scale, None, None, None, ends, split_item
+
+
+def listed_product(x, weight, bias, *rest):
+    ends, split_item = rest[-2:]
+    parts = x if len(x) == len(weight) else x[0].tensor_split(ends[:-1])
+    products = [part @ weight[n] + (bias[n] if bias else 0) for n, part in enumerate(parts)]
+    return [torch.cat(products)] if split_item > 1 else products
+
+
+def refused_first(*given, match, out=None, chip=A2, status=161002):
+    return Refused(*first_version(*given), match=match, status=status, chip=chip, dtype="FLOAT16", out=out and [out])
+
+
+JOINED, TURNED_WEIGHTS = ([T(7, 5)], [T(5, 4)] * 3), [meta("FLOAT16", (5, 4), (1, 5))] * 2
+table(
+    "GroupedMatmul",
+    listed_product,
+    accepted("", from_a2="FLOAT16 BF16"),
+    [
+        Case(*first_version(*JOINED, [2, 2, 7], 3), dense=True),
+        Case(*first_version([T(7, 5)], [T(5, 4), T(5, 3)], [3, 7], 1, [T(4), T(3)]), dtypes="FLOAT16", dense=True),
+        Case(*first_version(*SEVERAL, None, 2, [floats(4)] * 2), dtypes="BF16", dense=True),
+        Case(*first_version(*SEVERAL, [2, 5]), dtypes="FLOAT16", dense=True),
+        Case(*first_version([T(2, 3, 5)], [T(5, 4)]), dtypes="FLOAT16", dense=True),
+    ],
+    [
+        refused_first([], SEVERAL[1], out=[T(2, 4)], status=NULL, match="must each have a tensor"),
+        refused_first(*SEVERAL, chip=P310, match="only the later versions"),
+        refused_first(SEVERAL[0], [T(5, 4)], out=[T(5, 4)], match=r"have \[2, 1, 1\] tensors"),
+        refused_first([T(2, 5)], [T(5, 4)], None, 2, match="splitItem is 2"),
+        refused_first([T(2, 3, 5)], [T(5, 4)], [2], match="must have 2 axes"),
+        refused_first(SEVERAL[0], TURNED_WEIGHTS, match=r"weight\[0\] is transposed"),
+        refused_first(*JOINED, None, 3, match="groupListOptional is null"),
+        refused_first(*JOINED, [3, 2, 7], 3, match="must have 3 ends"),
+        refused_first(*JOINED, [2, 2, 6], 3, match=r"must have shape \[6, 5\]"),
+        refused_first(*SEVERAL, [3, 5], match=r"must have shape \[3, 5\]"),
+        refused_first([T(2, 5, format="FRACTAL_NZ")], [T(5, 4)], match="must have a plain one"),
+        refused_first(*SEVERAL, None, 0, None, [floats(4)] * 2, match=r"scaleOptional\[0\] is given"),
+        refused_first([T(2, 5)], [T(5, 4, dtype="INT8")], status=UNSUPPORTED, match="a quantised weight"),
+    ],
+)

@@ -101,6 +101,12 @@ def _by_depth(x: Array, weight: Array, tiles: Tiles, count: int) -> Array:
     return scatter(full((count, *sums.shape[1:]), 0, DType.FLOAT), 0, groups, sums, Op.ADD)
 
 
+def product_of(call: Composer, given: Arguments, place: int, rows: Array) -> Array:
+    """Of one group that has a weight of its own."""
+    sums = matmul(rows, plain_matrices(call, given.weight[place]).to(DType.FLOAT))
+    return sums + call.read(given.bias[place]) if given.bias else sums
+
+
 def _multiply(call: Composer, given: Arguments) -> None:
     grouped_checks.check(call, given)
     if all(each.is_empty for each in given.x):
@@ -115,17 +121,14 @@ def _multiply(call: Composer, given: Arguments) -> None:
             weight = plain_matrices(call, given.weight[0]).to(DType.FLOAT)
             return call.write(out, _by_depth(plain_matrices(call, x).to(DType.FLOAT), weight, tiles, out.shape[0]))
         return call.write(out, _by_rows(call, given, tiles))
-    products = []
-    for place, (left, right) in enumerate(zip(given.x, given.weight, strict=True)):
-        sums = matmul(call.read(left), plain_matrices(call, right).to(DType.FLOAT))
-        products.append(sums + call.read(given.bias[place]) if given.bias else sums)
+    products = [product_of(call, given, place, call.read(each)) for place, each in enumerate(given.x)]
     for each, values in zip(
         given.out, products if given.group_type == APART else [concatenate(products, 0)], strict=True
     ):
         call.write(each, values)
 
 
-def _present(listed: Operands | None) -> Operands:
+def present(listed: Operands | None) -> Operands:
     return () if listed is None or [each.shape for each in listed] == [(0,)] else listed
 
 
@@ -142,14 +145,14 @@ def _results(x: Operands, weight: Operands, bias: object, scale: Operands | None
     ]
 
 
-def _lists(names: str, marks: str = "") -> str:
+def optional_lists(names: str, marks: str = "") -> str:
     return ", ".join(f"{marks}TensorList? {name}Optional" for name in names.split())
 
 
 def _declare(version: str, stem: str, extras: str, doc: str) -> None:
     def compose(call: Composer, x: Operands, weight: Operands, *rest: Any) -> None:
-        bias, scale, offset, weight_scale, weight_offset, row_scale = map(_present, rest[:6])
-        unused = [each for listed in (*rest[7:10], *rest[-2:]) for each in _present(listed)]
+        bias, scale, offset, weight_scale, weight_offset, row_scale = map(present, rest[:6])
+        unused = [each for listed in (*rest[7:10], *rest[-2:]) for each in present(listed)]
         quantising = scale, offset, weight_scale, weight_offset, row_scale
         split_item, group_type, list_type, activation = rest[10:14]
         options = split_item, group_type, list_type, activation, (rest[14] or ()) if extras else ()
@@ -158,10 +161,10 @@ def _declare(version: str, stem: str, extras: str, doc: str) -> None:
         )
 
     signature = f"""GroupedMatmul{version}(TensorList x, TensorList weight,
-    {_lists("bias scale offset antiquantScale antiquantOffset perTokenScale")}, Tensor? groupListOptional,
-    {_lists("activationInput activationQuantScale activationQuantOffset")}, int64_t splitItem = 3,
+    {optional_lists("bias scale offset antiquantScale antiquantOffset perTokenScale")}, Tensor? groupListOptional,
+    {optional_lists("activationInput activationQuantScale activationQuantOffset")}, int64_t splitItem = 3,
     int64_t groupType = 0, int64_t groupListType = 0, int64_t actType = 0, {extras} out TensorList out,
-    {_lists("activationFeatureOut dynQuantScaleOut", "out ")})"""
+    {optional_lists("activationFeatureOut dynQuantScaleOut", "out ")})"""
     step, source = Step("GroupedMatmul", Core.AICORE), f"transformer/grouped_matmul_{stem}"
     operator(signature, source, {"x weight": OPERANDS}, results=_results, step=step, doc=doc + _NOTES)(compose)
 

@@ -18,7 +18,7 @@ OPERANDS = ByChip(
 )
 _HALVES, _FLOATS = dtypes("FLOAT16 BF16"), dtypes("FLOAT FLOAT16 BF16")
 _ACTIVATIONS = 0, 1, 2, 4, 5
-_MOST_GROUPS, _MOST_MEMBERS, _LONGEST_ROW = 1024, 128, 65535
+_MOST_GROUPS, MOST_MEMBERS, _LONGEST_ROW = 1024, 128, 65535
 
 _ON_A2: Rules = {"FLOAT16": ("FLOAT", "INT32 BF16"), "BF16": ("BF16", "INT32 BF16")}
 _ON_950: Rules = {"FLOAT16": ("FLOAT", "INT32 FLOAT16 FLOAT"), "BF16": ("FLOAT BF16", "INT32 BF16 FLOAT")}
@@ -109,7 +109,7 @@ def _check_options(call: Composer, given: Arguments) -> None:
         checks.require_rank(given.groups, 2 if given.list_type == SPARSE else 1)
 
 
-def _is_turned(x: Operand) -> bool:
+def is_turned(x: Operand) -> bool:
     return is_transposed(x.spec) and x.shape[-2:] != (1, 1)
 
 
@@ -125,13 +125,13 @@ def _check_shapes(call: Composer, given: Arguments) -> None:
     checks.require_plain_format(*x, *out, *(each for each in weight if not is_blocked(each)))
     for each in x:
         checks.require_rank(each, *range(2, 7 if kind == APART else 3))
-        if not (is_transposed(each.spec) if kind == BY_DEPTH else not _is_turned(each)):
+        if not (is_transposed(each.spec) if kind == BY_DEPTH else not is_turned(each)):
             raise invalid(f"{each.name} must be transposed in memory if groupType is 2, and only then")
     for place, each in enumerate(weight):
         checks.require_rank(each, 3 if is_stacked else 2)
         columns = each.shape[-1] if kind == APART else weight[0].shape[-1]
         checks.require_shape(each, (*each.shape[:-2], x[place % len(x)].shape[-1], columns))
-        if _is_turned(each) != (kind != BY_DEPTH and _is_turned(weight[0])):
+        if is_turned(each) != (kind != BY_DEPTH and is_turned(weight[0])):
             raise invalid("the weights must all be transposed in memory or all not, and not with groupType 2")
     _check_groups(given, weight[0].shape[0] if is_stacked else len(weight))
     for each, shape in zip(out, result_shapes(x, weight, kind, given.groups), strict=True):
@@ -140,10 +140,10 @@ def _check_shapes(call: Composer, given: Arguments) -> None:
         raise invalid("biasOptional must have a tensor for each weight, and be null with groupType 2")
     for bias, each in zip(given.bias, weight, strict=False):
         checks.require_shape(bias, (given.group_count,) * is_stacked + each.shape[-1:])
-    longest = max((swapped(each.shape) if _is_turned(each) else each.shape)[-1] for each in (*x, *weight))
+    longest = max((swapped(each.shape) if is_turned(each) else each.shape)[-1] for each in (*x, *weight))
     if longest > _LONGEST_ROW and not call.chip.is_950:
         raise invalid(f"an operand has rows of {longest} elements, but {call.chip.name} takes at most {_LONGEST_ROW}")
-    if len(weight) > (most := _MOST_GROUPS if call.chip.is_950 else _MOST_MEMBERS):
+    if len(weight) > (most := _MOST_GROUPS if call.chip.is_950 else MOST_MEMBERS):
         raise invalid(f"weight has {len(weight)} tensors, but {call.chip.name} takes at most {most}")
 
 
@@ -199,7 +199,7 @@ def _check_scales(call: Composer, given: Arguments) -> None:
 def _lies_as(scale: Spec, x: Operand, is_paired: bool) -> bool:
     if is_paired:
         scale = scale._replace(shape=scale.shape[:-1], strides=tuple(stride // 2 for stride in scale.strides[:-1]))
-    return 1 in scale.shape[-2:] or is_transposed(scale) == _is_turned(x)
+    return 1 in scale.shape[-2:] or is_transposed(scale) == is_turned(x)
 
 
 def _rules(call: Composer, given: Arguments, is_micro: bool) -> Rules:
@@ -240,7 +240,7 @@ def check_kernel(call: Composer, given: Arguments) -> None:
 
 
 def _check_blocks(call: Composer, given: Arguments, weight: Operand) -> None:
-    rows, columns = (swapped(weight.shape) if _is_turned(weight) else weight.shape)[-2:]
+    rows, columns = (swapped(weight.shape) if is_turned(weight) else weight.shape)[-2:]
     is_integral, is_aligned = weight.dtype is DType.INT8, rows % 16 == columns % (256 // weight.dtype.bits) == 0
     if call.chip.is_950 and not is_integral and not (weight.dtype in _HALVES and is_aligned):
         raise unsupported(f"this weight of {log_name(weight.dtype)} in {Format.FRACTAL_NZ.name}")
