@@ -93,6 +93,8 @@ for short, dtypes in {
         (f"{short}Scalar", for_scalars, [on("FLOAT INT32", T(values=[-2, 0, 1, 2, 3] * 5), 1)]),
     ):
         in_place(table(name, reference, takes, cases + EXTRA.get(name, []), REFUSALS.get(name, ())))
+    if short == "Le":
+        table("LessScalar", reference, for_scalars, cases + EXTRA[name])
 
 TRUTHS = T(values=[[0, 0, 2, -1, 0]] * 3), T(values=[0, 4, 0, 1, 0])
 for word, dtypes in (("And", accepted(f"{EQUATABLE} BF16")), ("Or", ANY), ("Xor", ANY)):

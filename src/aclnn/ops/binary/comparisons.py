@@ -4,10 +4,11 @@ from collections.abc import Callable
 from operator import ge, gt, le, lt
 
 from aclnn.ir.array import Array
-from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion
+from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, operator, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import SCALAR_LIMIT, Computation, Formula, Value, cast_number, elementwise
 from aclnn.ops.binary.scalars import survives_rounding
+from aclnn.ops.declaration import DECLARED
 from aclnn.ops.terms import COMPLEX, NUMBERS, WIDE_UNSIGNED, ByChip, Chip, DType, Family, Scalar
 
 _ANY_OUT = f"{COMPLEX} {WIDE_UNSIGNED}"
@@ -133,3 +134,15 @@ _comparison("Eq", "Scalar", *_EQ_SCALAR)
 for _short, _both in {"Ne": _NE, "Lt": _LT, "Le": _LE, "Gt": _GT, "Ge": _GE}.items():
     _comparison(_short, "Tensor", *_both)
     _comparison(_short, "Scalar", *_both)
+
+operator(
+    "LessScalar(Tensor self, Scalar other, out Tensor out)",
+    "math/less_scalar",
+    {"self other": _LE[0], "out": _LE[1]},
+    results=DECLARED["LeScalar"].results,
+    step=None,
+    doc="""Whether self <= other, a scalar: `aclnnLeScalar` under the name that torch_npu calls for `scalar >= tensor`.
+
+No public source or page of CANN has this name, so a card's libraries may lack it: call `aclnnLeScalar` instead. Its
+signature and meaning follow from torch_npu's call, and its checks are those of `aclnnLeScalar`.""",
+)(DECLARED["LeScalar"].compose)
