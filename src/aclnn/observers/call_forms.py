@@ -48,14 +48,27 @@ class Form(Shared):
 
     def __init__(self, arguments: Any) -> None:
         self._arguments = arguments
-        self.example: Call | UnknownCall  # as `decode_call` read the line that is being traced
+        self.example: Call | UnknownCall | None = None  # as `decode_call` read the line that is being traced
+        self.is_changing = False  # whether it has come with other numbers
+
+    def note(self, call: Call | UnknownCall) -> None:
+        self.example, self.is_changing = call, self.example is not None
 
     def call(self, tokens: Tokens) -> Call | UnknownCall:
+        assert self.example
+        tokens = _shared(tokens)
         if isinstance(self.example, UnknownCall):
             return self.example._replace(arguments=filled(self._arguments, lambda hole: _any_number(tokens[hole])))
         operator, trees = self.example.operator, fields_of(self._arguments)
         pairs = zip(operator.params, self.example.arguments, strict=True)
         return Call(operator, tuple(_argument(param, trees[param.name.lower()], x, tokens) for param, x in pairs))
+
+
+def _shared(tokens: Tokens) -> Tokens:
+    """One size stands in many shapes. Comparing its digits is cheaper than reading and guarding it each time."""
+    first: dict[bytes, Symbol] = {}
+    twins = (first.setdefault(token.value, token) if type(token) is Symbol else token for token in tokens)
+    return [twin if twin is token or twin == token else token for token, twin in zip(tokens, twins, strict=True)]
 
 
 def _any_number(token: Any) -> Any:

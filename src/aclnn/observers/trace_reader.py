@@ -21,9 +21,10 @@ from aclnn.observers.trace_patterns import Entry, Handle, Patterns
 from aclnn.observers.written_numbers import parse_json
 
 LONGEST_LINE = 1 << 20
-MOST_REMEMBERED = 16 << 20  # roughly the bytes of the lines that are known by heart
+MOST_REMEMBERED = 64 << 20  # roughly the bytes of the lines that are known by heart
 
 _BYTES_PER_CHARACTER = 8  # of a line and its handle
+_ONE_IN = 31  # so many lines is remembered, so that mostly those are that come again
 
 
 class TraceReader(Generic[Handle]):
@@ -49,9 +50,10 @@ class TraceReader(Generic[Handle]):
                     if entry := self._read_new(line, number):
                         yield number, entry
                     continue
-                known[line] = entry
-                if (room := room - _BYTES_PER_CHARACTER * len(line)) < 0:
-                    known, room = {}, MOST_REMEMBERED
+                if number % _ONE_IN == 0:
+                    known[line] = entry
+                    if (room := room - _BYTES_PER_CHARACTER * len(line)) < 0:
+                        known, room = {}, MOST_REMEMBERED
             yield number, entry
 
     def _read_new(self, line: str, number: int) -> Entry[Handle] | None:
