@@ -77,6 +77,22 @@ def test_every_kind_that_version_1_had_is_read():
     assert scalars == [1.5, 2**63 - 1, 2**64 - 1, True, 1638 / 2**14, -math.inf, 1 - 2j]
 
 
+def test_every_operator_still_has_the_parameters_that_version_1_recorded():
+    """A trace names them, so a renamed one would stop the reader. A parameter without a kind is a tensor."""
+    for row in (Path(__file__).parent / "data" / "trace-v1-parameters.txt").read_text().splitlines():
+        names, recorded = (part.split() for part in row.split("="))
+        for name in names:
+            present = [
+                f"{param.name}:{param.kind.name}".removesuffix(":TENSOR") for param in find_operator(name).params
+            ]
+            assert set(map(str.lower, present)) == set(map(str.lower, recorded)), name
+
+
+def test_a_single_operator_is_not_taken_for_a_misspelled_one():
+    (call,) = read('{"op":"aclopSort","args":{}}')[0]
+    assert call.error.status == 207000 and "single-operator path" in call.error.reason
+
+
 def test_an_unknown_operator_stops_nothing():
     first, unknown, third = read(VERSION_1.replace("ProdDim", "ProdDims"))[0]
     assert [first, third] == read(FIRST + THIRD)[0]

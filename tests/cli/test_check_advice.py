@@ -55,6 +55,12 @@ def test_refusals_for_one_dtype_are_one_cause_with_the_users_lines(cli):
     assert report["calls"][1]["site"] == [{"file": "/work/model.py", "line": 20}]
 
 
+def test_files_of_one_name_are_told_apart(cli):
+    files = "text/model.py", "vision/model.py", "vision/head.py"
+    write(*(line("Neg", [(file, 17)], self=B, out=B) for file in files))
+    assert "at  text/model.py:17 (1), vision/model.py:17 (1), head.py:17 (1)\n" in cli("check t --soc 310p").out
+
+
 def test_dtypes_that_only_fail_to_match_are_not_called_missing(cli):
     write(line("Flip", self=H, dims=[0], out=tensor("FLOAT", 2, 8)))
     (cause,) = json.loads(cli("check t --soc A2 --json").out)["causes"]

@@ -9,7 +9,8 @@ import pytest
 
 from aclnn.cli import tally
 from aclnn.core.chips import find_chip
-from aclnn.core.status import AclnnError
+from aclnn.core.status import AclnnError, invalid
+from aclnn.level0.steps import Core, Step
 from aclnn.observers.trace_format import (
     TraceError,
     UnknownCall,
@@ -21,6 +22,9 @@ from aclnn.observers.trace_format import (
 )
 from aclnn.observers.trace_reader import TraceReader
 from aclnn.observers.written_numbers import parse_json
+from aclnn.ops.declaration import Operator, like_first
+from aclnn.ops.registry import all_operators
+from aclnn.ops.signature import parse_signature
 from aclnn.plans.plan import Plan
 
 X, H = '{"dtype":"FLOAT","shape":[<b>,<n>]}', '{"dtype":"BF16","shape":[<b>,<n>]}'
@@ -88,6 +92,34 @@ def test_every_verdict_is_that_of_planning_the_call(cli, monkeypatch):
             assert [verdict[key] for key in keys] == planned(call, chip)
         refused += count * (entry["chips"]["Ascend310P3"]["verdict"] == "refused")
     assert cli("check t --soc 310p").out.splitlines()[3].split()[:2] == ["310P", f"{refused:,}"]
+
+
+def test_a_route_that_depends_on_sizes_and_attributes_is_followed(cli, monkeypatch):
+    def is_slow(rows, length, k, rate):
+        return rows * length > 9000 or (length % 16 == 0 and k > 100) or rate > 0.9
+
+    def compose(call, x, k, rate, y):
+        if k == x.shape[0]:
+            raise invalid("k counts the rows")
+        core = Core.AICPU if is_slow(*x.shape, k, rate) else Core.AICORE
+        call.write(y, call.step(Step("Routed", core), call.read(x)))
+
+    name, params = parse_signature("Routed(Tensor x, int64_t k, double rate, out Tensor y)", {})
+    monkeypatch.setitem(all_operators(), name, Operator(name, "", "", "", "", params, like_first, compose, Step(name)))
+    random, call = Random(0), f'"op":"Routed","args":{{"x":{X},"k":<k>,"rate":<r>,"y":{X}}}'
+    lines = [random_line(random, call, 0) for _ in range(1500)]
+    Path("t").write_text("".join(lines))
+    judged, judge = [], tally.judge
+    monkeypatch.setattr(tally, "judge", lambda *given, **named: judged.append(1) or judge(*given, **named))
+    out = cli("check t --soc A2").out
+    refused = slow = elements = 0
+    for record in map(json.loads, lines):
+        (rows, length), k, count = record["args"]["x"]["shape"], record["args"]["k"], record["count"]
+        refused += count * (k == rows)
+        if k != rows and is_slow(rows, length, k, record["args"]["rate"]):
+            slow, elements = slow + count, elements + count * rows * length
+    assert refused and out.splitlines()[3].split()[1] == str(refused) and len(judged) < len(lines) / 4
+    assert f"AI CPU on A2, {slow:,} calls on {elements:,} elements" in out
 
 
 @pytest.mark.parametrize("call", CALLS[:-1])

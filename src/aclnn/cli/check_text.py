@@ -14,7 +14,7 @@ from aclnn.core.chips import Chip
 from aclnn.core.spec import CHANNELS_FIRST, Format, Spec, raw_spec
 from aclnn.core.status import AclnnError
 from aclnn.level0.steps import Core
-from aclnn.observers.places import Place
+from aclnn.observers.places import brief_names
 from aclnn.observers.trace_format import Call, encode_call
 from aclnn.ops.evidence import evidence_for
 from aclnn.ops.signature import map_tensors
@@ -52,6 +52,7 @@ _LONGEST_SITE = 24
 class Report:
     def __init__(self, tally: Tally, *, shows_all: bool) -> None:
         self._tally, self._shows_all = tally, shows_all
+        self._names = brief_names({place for kind in tally.kinds for site in kind.uses for place in site})
 
     def print(self) -> None:
         self._print_totals()
@@ -140,18 +141,18 @@ class Report:
 
     def _print_sites(self, kinds: Sequence[Kind]) -> None:
         """The user's own lines, and then those in a package through which they made these calls."""
-        own, inner, lines = Counter[str](), Counter[Place](), []
+        own, inner, lines = Counter[str](), Counter[str](), []
         for site, use in (pair for kind in kinds for pair in kind.uses.items()):
             if site:
-                own[site[-1].brief] += use.calls
-                inner.update(dict.fromkeys(site[:-1], use.calls))
+                own[self._names[site[-1]]] += use.calls
+                inner.update({self._names[place]: use.calls for place in site[:-1]})
             else:
                 lines.append(use.line)
         if own:
             places = (f"{place}{GLUE}({calls:,})" if len(own) > 1 else place for place, calls in own.most_common())
             self._print_fact("at", self._listed(places, 4))
         if inner:
-            self._print_fact("via", self._listed(dict.fromkeys(place.brief for place, _ in inner.most_common()), 3))
+            self._print_fact("via", self._listed((place for place, _ in inner.most_common()), 3))
         if lines:
             self._print_fact("at", f"trace line {self._listed(map(str, sorted(lines)), 6)}")
 
@@ -165,10 +166,7 @@ class Report:
         if shown:
             # One line of the user's, such as a call of `generate`, tells the rows apart less than a package's lines.
             depth = 0 if len({next(iter(kind.uses))[-1:] for kind in shown}) == 1 else -1
-            rows = [
-                [*map(_cell, kind.verdicts.values()), f"{calls_of([kind]):,}", _first_site(kind, depth), _spelled(kind)]
-                for kind in shown
-            ]
+            rows = [self._row(kind, depth) for kind in shown]
             print_rows(
                 [*map(chip_heading, chips), "calls", "first at", "first call"],
                 rows,
@@ -178,6 +176,12 @@ class Report:
         if left := len(kinds) - len(shown):
             kinds_left = f"{left:,} {'more ' * bool(shown)}kind{'s' * (left > 1)} of call"
             print_paragraph(f"... and {kinds_left}, which --all lists" if shown else f"--all lists the {kinds_left}.")
+
+    def _row(self, kind: Kind, depth: int) -> list[Cell]:
+        site = next(iter(kind.uses))
+        place = self._names[site[depth]] if site else f"trace line {kind.line}"
+        place = place if len(place) <= _LONGEST_SITE else "..." + place[3 - _LONGEST_SITE :]
+        return [*map(_cell, kind.verdicts.values()), f"{calls_of([kind]):,}", place, _spelled(kind)]
 
     def _limits(self) -> Iterator[str]:
         unknown = Counter[str]()
@@ -224,12 +228,6 @@ def _rank(kind: Kind) -> int:
 
 def _cell(verdict: Verdict) -> Cell:
     return _CELLS.get(verdict["verdict"], (str(verdict["status"]), "bold red"))
-
-
-def _first_site(kind: Kind, depth: int) -> str:
-    site = next(iter(kind.uses))
-    brief = site[depth].brief if site else f"trace line {kind.line}"
-    return brief if len(brief) <= _LONGEST_SITE else "..." + brief[3 - _LONGEST_SITE :]
 
 
 def _spelled(kind: Kind) -> str:

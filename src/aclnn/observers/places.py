@@ -1,6 +1,7 @@
 """A place in a program's text, as traces, reports and findings name it."""
 
 import os
+from collections.abc import Collection
 from typing import NamedTuple
 
 
@@ -23,3 +24,17 @@ class Place(NamedTuple):
 
 Places = tuple[Place, ...]
 """Where a call was made, the innermost first. The last is the nearest to the user's own code."""
+
+
+def brief_names(places: Collection[Place]) -> dict[Place, str]:
+    """Where files share a name, each keeps as many of its folders as tell it from the others."""
+    namesakes: dict[str, set[str]] = {}
+    for place in places:
+        namesakes.setdefault(os.path.basename(place.path), set()).add(place.path)
+    folders = {}
+    for name, paths in namesakes.items():
+        depth = 1
+        while len({tuple(path.split("/")[-depth:]) for path in paths}) < len(paths):
+            depth += 1
+        folders |= {path: "/".join(path.split("/")[-depth:]).removesuffix(name) for path in paths}
+    return {place: folders[place.path] + place.brief for place in places}

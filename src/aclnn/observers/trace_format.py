@@ -24,6 +24,7 @@ CUT_OFF_END = "\t\n"
 
 _TENSOR_KEYS = ("dtype", "shape", "strides", "offset", "format", "storage_shape")
 _IGNORED_TENSOR_KEYS = ("range", "special")  # the values to test with, in conformance tables
+_SINGLE = "it takes the old single-operator path, for which CANN publishes no contract"
 
 compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -275,7 +276,7 @@ def decode_call(fields: dict[str, Any]) -> Call | UnknownCall:
     try:
         operator = find_operator(name)
     except Unsupported as error:
-        return UnknownCall(name, fields["args"], error)
+        return UnknownCall(name, fields["args"], error.reworded(_SINGLE) if name.startswith("aclop") else error)
     if given.keys() != {param.name.lower() for param in operator.params}:
         names = ", ".join(param.name for param in operator.params)
         raise TraceError(f"{operator.name} takes {names}, but the call has {', '.join(fields['args']) or 'nothing'}")
