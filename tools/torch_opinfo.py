@@ -18,6 +18,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from fnmatch import fnmatchcase
+from itertools import product
 from multiprocessing.connection import Connection
 from typing import IO, Any, NamedTuple
 
@@ -28,6 +29,7 @@ import torch
 from torch.testing._internal import common_methods_invocations as catalogue
 from torch.testing._internal.opinfo.core import OpInfo, SampleInput
 from torch.utils._pytree import tree_leaves, tree_map
+from torch_opinfo_excuses import OTHER_SHAPES, OTHER_VALUES, Function
 
 DTYPES = {
     "FLOAT": torch.float32,
@@ -39,35 +41,8 @@ DTYPES = {
 # Each is relative to an element's size plus the result's mean size, since a sum may cancel.
 TOLERANCES = {torch.float16: 2**-8, torch.bfloat16: 2**-5, torch.complex32: 2**-8}
 WIDE_TOLERANCE = 2**-15
+LEAST_SIZE = 2**-4  # of that mean
 BREAKING_TIES = {"argsort", "kthvalue", "median", "mode", "nanmedian", "sort", "topk"}
-
-# Differences from the CPU that a card would show too. The files are those of Ascend/op-plugin at 517f2e7d.
-_BATCH_NORM = r"(_?native_batch_norm(_legit)?|_batch_norm_with_update) [A-Z0-9]+"
-_WITHOUT_STATISTICS = (
-    "without running statistics it falls back to the CPU, whose saved invstd aclnnBatchNormBackward reads as the "
-    "variance before the 950 (op_plugin_functions.yaml:673 has only the other overload)"
-)
-TORCH_NPU_DIFFERS = {
-    rf"{_BATCH_NORM}: result [12] has shape .*, not \[0\]": (
-        "it allocates saved statistics outside training too (op_plugin_functions.yaml:3736)"
-    ),
-    rf"{_BATCH_NORM}: result 2 has wrong": (
-        "it returns aclnnBatchNorm's saveInvstd, which is the variance before the 950 (op_plugin_functions.yaml:3741)"
-    ),
-    r"sinc (FLOAT16|BF16): result 0 has wrong": "CANN itself rounds the angle to the dtype (ops-math's aclnn_sinc.cpp)",
-    r"native_layer_norm \w+: result [12] has shape \[0\]": (
-        "the statistics of no rows get one axis (LayerNormKernelNpuOpApi.cpp:80)"
-    ),
-    r"native_dropout_backward \w+: result 0 has wrong": (
-        "it ignores the mask when the scale is 1 (NativeDropoutKernelNpuOpApi.cpp:165)"
-    ),
-    r"nn.functional.max_pool[12]d [A-Z0-9]+: result 1 has shape": (
-        "it returns a mask for the indices (MaxPool2dWithIndicesKernelNpuOpApi.cpp:133)"
-    ),
-    r"nn.functional.binary_cross_entropy_with_logits gradient: result 1 has wrong": (
-        "it gives the target no gradient (derivatives.yaml:44)"
-    ),
-}
 
 
 class Verdict(IntEnum):
@@ -136,13 +111,17 @@ def copied(value: Any, device: str) -> Any:
     return copy.requires_grad_(value.requires_grad)
 
 
-def widened(value: Any) -> Any:
-    if isinstance(value, torch.Tensor) and value.is_floating_point():
-        return value.detach().double().requires_grad_(value.requires_grad)
+def on_cpu(value: Any) -> Any:
     return copied(value, "cpu")
 
 
-def results(job: Job, sample: SampleInput, convert: Callable[[Any], Any]) -> list[Any]:
+def widened(value: Any) -> Any:
+    if isinstance(value, torch.Tensor) and value.is_floating_point():
+        return value.detach().double().requires_grad_(value.requires_grad)
+    return on_cpu(value)
+
+
+def results(job: Job, sample: SampleInput, convert: Callable[[Any], Any], instead: Function | None = None) -> list[Any]:
     def converted(value: Any) -> Any:
         return value if isinstance(value, torch.Size) else convert(value)
 
@@ -150,7 +129,7 @@ def results(job: Job, sample: SampleInput, convert: Callable[[Any], Any]) -> lis
     args, kwargs = tree_map(converted, arguments, is_leaf=lambda value: isinstance(value, torch.Size))
     if job.operator.name == "tensor_split":  # PyTorch wants its indices on the CPU
         args = (args[0], *sample.args)
-    found = job.operator(*args, **kwargs)
+    found = instead(job.operator, *args, **kwargs) if instead else job.operator(*args, **kwargs)
     if job.is_gradient or job.operator.name in ("svd", "linalg.svd"):  # this drops the vectors' arbitrary signs
         found = sample.output_process_fn_grad(found)
     if job.is_gradient:
@@ -162,28 +141,28 @@ def results(job: Job, sample: SampleInput, convert: Callable[[Any], Any]) -> lis
     return [leaf.detach().cpu().to_dense() if isinstance(leaf, torch.Tensor) else leaf for leaf in tree_leaves(found)]
 
 
-def wrong_elements(found: torch.Tensor, expected: torch.Tensor, least_size: float) -> torch.Tensor:
+def wrong_elements(found: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
     if not (found.is_floating_point() or found.is_complex()):
         return found != expected
     tolerance = max(TOLERANCES.get(each.dtype, WIDE_TOLERANCE) for each in (found, expected))
     wide = torch.complex128 if found.is_complex() else torch.float64
     found, expected = found.to(wide), expected.to(found.dtype).to(wide)
     sizes = expected.abs().nan_to_num(0, 0, 0)
-    floor = tolerance * max(float(sizes.sum()) / max(sizes.numel(), 1), least_size)
+    floor = tolerance * max(float(sizes.sum()) / max(sizes.numel(), 1), LEAST_SIZE)
     return ~torch.isclose(found, expected, rtol=tolerance, atol=floor, equal_nan=True)
 
 
 def differences(job: Job, found: list[Any], expected: list[Any], *, has_values: bool = True) -> list[str]:
     if len(found) != len(expected):
         return [f"{len(found)} results, not {len(expected)}"]
-    listed, least_size = [], 1 if job.is_gradient else 2**-4  # a gradient of 0 is often a difference of terms near 1
+    listed = []
     for place, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
         if not isinstance(theirs, torch.Tensor):
             if has_values and repr(ours) != repr(theirs):
                 listed.append(f"result {place} is {ours!r}, not {theirs!r}")
         elif ours.shape != theirs.shape:
             listed.append(f"result {place} has shape {list(ours.shape)}, not {list(theirs.shape)}")
-        elif has_values and (wrong := wrong_elements(ours, theirs, least_size)).any():
+        elif has_values and (wrong := wrong_elements(ours, theirs)).any():
             first = f"{ours[wrong][:3].tolist()}, not {theirs[wrong][:3].tolist()}"
             listed.append(f"result {place} has wrong values, {int(wrong.sum())} of {wrong.numel()}: {first}")
     return listed
@@ -204,22 +183,31 @@ def breaks_ties_otherwise(job: Job, sample: SampleInput, found: list[Any], expec
     return False
 
 
+def largest_error(found: torch.Tensor, exact: torch.Tensor) -> float:
+    """In tolerances of FLOAT."""
+    allowed = WIDE_TOLERANCE * (exact.abs() + exact.abs().mean().clamp(LEAST_SIZE))
+    return float(((found - exact).abs() / allowed).max())
+
+
 def explain(job: Job, sample: SampleInput, found: list[Any], expected: list[Any], wrong: list[str]) -> Judgement:
     with contextlib.suppress(Exception):  # the CPU's own rounding may be what is off, if DOUBLE can tell
-        if not differences(job, found, results(job, sample, widened)):
+        if not differences(job, found, exact := results(job, sample, widened)):
             return Verdict.AGREES, "in DOUBLE"
+        if job.is_gradient and job.operator.name == "nn.functional.ctc_loss":
+            # It is the exponential of a difference of the forward pass's results, which are large and only FLOAT.
+            ours, theirs = (largest_error(only, exact[0]) for (only,) in (found, expected))
+            if ours <= theirs:
+                return Verdict.AGREES, f"within {ours:.1f} tolerances of DOUBLE, and the CPU within {theirs:.1f}"
     if breaks_ties_otherwise(job, sample, found, expected):
         return Verdict.AGREES, "but for ties"
-    if job.operator.name == "nn.functional.gelu":
-        by_tanh = SampleInput(sample.input, approximate="tanh")
-        if not differences(job, found, results(job, by_tanh, lambda value: copied(value, "cpu"))):
-            return Verdict.TORCH_NPU, "it always asks for the tanh form (GeluOutKernelNpuOpApi.cpp:26)"
-    if job.operator.name == "_native_batch_norm_legit" and job.is_gradient and len(sample.args) == 5:
-        return Verdict.TORCH_NPU, _WITHOUT_STATISTICS
+    for (instead, why), convert in product(OTHER_VALUES.get(job.operator.name, []), (on_cpu, widened)):
+        with contextlib.suppress(Exception):  # it is not for this overload or dtype
+            if not differences(job, found, results(job, sample, convert, instead)):
+                return Verdict.TORCH_NPU, why
     reasons = []
     for difference in wrong:
         case = f"{job.operator.full_name} {job.column}: {difference}"
-        if not (reason := next((why for pattern, why in TORCH_NPU_DIFFERS.items() if re.match(pattern, case)), None)):
+        if not (reason := next((why for pattern, why in OTHER_SHAPES.items() if re.match(pattern, case)), None)):
             return Verdict.OURS, difference
         reasons.append(reason)
     return Verdict.TORCH_NPU, reasons[0]
@@ -264,7 +252,7 @@ class Runner:
         """None if the CPU has no answer."""
         state = torch.get_rng_state()
         try:
-            expected = results(job, sample, lambda value: copied(value, "cpu"))
+            expected = results(job, sample, on_cpu)
         except Exception:
             return None
         is_random = not torch.equal(state, torch.get_rng_state())
