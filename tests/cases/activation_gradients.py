@@ -72,6 +72,12 @@ gradient_table(
     cases=[Case(VECTOR, VECTOR, "tanh", dtypes="FLOAT")],
     refusals=[Refused(VECTOR, VECTOR, "erf", match="approximate is"), refused_output("BF16", "must match", "none")],
 )
+gradient_table(
+    "FastGeluBackward",
+    through(lambda x: x * torch.sigmoid(1.702 * x)),
+    accepted("", f"{FLOATS} BF16"),
+    refusals=[Refused(T(3, format="NCHW"), T(3), match="has format")],
+)
 gradient_table("TanhBackward", aten.tanh_backward, REALS, traits="broadcasts")
 gradient_table(
     "SigmoidBackward",

@@ -144,6 +144,13 @@ unary_table(
     refusals=[Refused(VECTOR, 1j, match="betaOptional is"), refused_output("FLOAT16", "must match", 1)],
     in_place=False,
 )
+table(
+    "FastGelu",
+    lambda x: x * torch.sigmoid(1.702 * x),
+    accepted("", f"{FLOATS} BF16"),
+    [(VECTOR,), Case(SPECIAL, dtypes="FLOAT"), Case(T(2, 0), dtypes="FLOAT")],
+    [OTHER_DTYPE, OTHER_FORMAT],
+)
 unary_table("Hardsigmoid", hardsigmoid, f"{FLOATS} INT32", refusals=[OTHER_DTYPE, OTHER_FORMAT])
 unary_table("Hardswish", lambda x: F.hardswish(x).where(x != -inf, 0), FLOATS, refusals=[UNLISTED], any_rank=True)
 unary_table(

@@ -5,7 +5,8 @@ from math import nan
 import numpy as np
 import torch
 from harness import NULL, STEP_FAILED, TILING
-from tables import Refused, T, accepted, table
+from oracle import P310
+from tables import Case, Refused, T, accepted, table
 
 from cases.norm_gradients import BATCH, FLOATS, PER_CHANNEL, half, only_float, positive, wide
 
@@ -113,4 +114,27 @@ table(
         Refused(*PART, None, T(3), T(3), T(2, dtype="INT64"), match="counter is"),
         Refused(*PART, None, T(3), T(3), T(2), out=[T(3)], match="gradInput has shape"),
     ],
+)
+
+
+def sums(x, others=(0, 2, 3)):
+    return x.sum(others), x.square().sum(others)
+
+
+table(
+    "BatchNormReduce",
+    sums,
+    accepted("FLOAT FLOAT16", "BF16"),
+    [
+        (T(2, 3, 4, 5, format="NCHW"),),
+        Case(T(2, 4, 5, 3, format="NHWC"), dtypes="FLOAT", reference=lambda x: sums(x, (0, 1, 2))),
+        only_float(T(0, 3, 2, 2)),
+    ],
+    [
+        Refused(T(2, 3, 4, format="NCL"), match="must have NCHW or NHWC"),
+        Refused(T(2, 3, 4, format="NCHW"), match="must have 4 axes"),
+        Refused(T(2, 3, 4, 5, format="NCHW"), out=[T(3), T(4)], match="squareSum has shape"),
+        Refused(T(2, 3, 4, 5, format="NCHW"), dtype="BF16", chip=P310, status=STEP_FAILED, match="no BNTraining"),
+    ],
+    gives=lambda dtype: "FLOAT",
 )

@@ -3,14 +3,27 @@
 from typing import Any
 
 from aclnn.ir.formulas import sqrt, where
-from aclnn.ops import Composer, Operand, Results, Status, Step, checks, invalid, operator, require_copyable, step_failed
+from aclnn.ops import (
+    Composer,
+    Core,
+    Operand,
+    Results,
+    Status,
+    Step,
+    checks,
+    invalid,
+    operator,
+    require_copyable,
+    step_failed,
+)
 from aclnn.ops.norm.batch import Channels
 from aclnn.ops.norm.gradients import masked_results, wanted
 from aclnn.ops.norm.rows import fill_for_empty_rows
-from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType
+from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Format
 from aclnn.ops.training import clear, present
 
 _MEASURED = ByChip("FLOAT FLOAT16", on_950="BF16")
+_SUMMED = ByChip("FLOAT FLOAT16 BF16")
 _FLOAT, _COUNTS = ByChip("FLOAT"), ByChip("FLOAT FLOAT16 INT32")
 
 
@@ -45,6 +58,36 @@ def batch_norm_stats(call: Composer, x: Operand, epsilon: float, mean_out: Opera
     call.write(
         rstd_out, call.step(Step("Pow" if call.chip.is_950 else "ReduceStdWithMean"), 1 / sqrt(variance + epsilon))
     )
+
+
+def _channel_axis(x: Operand) -> int:
+    return 3 if x.spec.format is Format.NHWC else 1
+
+
+@operator(
+    "BatchNormReduce(image Tensor x, out Tensor sum, out Tensor squareSum)",
+    "nn/batch_norm_reduce",
+    {"x": _SUMMED, "sum squareSum": _FLOAT},
+    results=lambda x: [(DType.FLOAT, (x.shape[_channel_axis(x)],))] * 2,
+    step=Step("BNTrainingReduce", Core.AICORE),
+)
+def batch_norm_reduce(call: Composer, x: Operand, *outputs: Operand) -> None:
+    """Each channel's sum, and its sum of squares."""
+    if any(each.is_empty for each in (x, *outputs)):
+        return clear(call, *outputs)
+    checks.require_supported(call, _SUMMED, x)
+    checks.require_supported(call, _FLOAT, *outputs)
+    checks.require_format(x, Format.NCHW, Format.NHWC)
+    checks.require_rank(x, 4)
+    axis = _channel_axis(x)
+    for out in outputs:
+        checks.require_format(out, Format.ND)
+        checks.require_shape(out, (x.shape[axis],))
+    if x.dtype is DType.BF16 and call.chip.is_before_a2:
+        raise step_failed(f"{call.chip.name} has no BNTrainingReduce kernel for DT_BF16")
+    values = call.read(x)
+    for out, terms in zip(outputs, (values, values * values), strict=True):
+        call.write(out, terms.sum([other for other in range(4) if other != axis]))
 
 
 @operator(

@@ -8,6 +8,7 @@ from aclnn.ops import checks, invalid, promotion
 from aclnn.ops.terms import INTEGRAL, SHORT_FLOATS, ByChip, DType
 from aclnn.ops.training import sigmoids
 from aclnn.ops.unary import backward as rules
+from aclnn.ops.unary.activations import FAST_GELU_SLOPE, FAST_GELU_TYPES
 from aclnn.ops.unary.backward import Backward, backward
 from aclnn.ops.unary.job import INEXACT, REALS
 
@@ -105,6 +106,25 @@ def silu_backward(job: Backward) -> Array:
     Only the 950 broadcasts, and takes two dtypes, for which the result is FLOAT.
     """
     return job.run("SiluGrad", _silu)
+
+
+def _one_format(job: Backward) -> None:
+    for each in (job.out, job.grad):
+        checks.require_same_format(each, job.x)
+
+
+@backward(
+    f"FastGeluBackward{_OF_SELF}",
+    "nn/fast_gelu_backward",
+    FAST_GELU_TYPES,
+    rules.one_dtype,
+    rules.one_shape,
+    _one_format,
+    casts=False,
+)
+def fast_gelu_backward(job: Backward) -> Array:
+    """The gradient of FastGelu."""
+    return job.run("FastGeluGrad", lambda grad, x: _silu(grad, x * FAST_GELU_SLOPE))
 
 
 def _mish(grad: Array, x: Array) -> Array:
