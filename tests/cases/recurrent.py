@@ -163,7 +163,7 @@ def layer_refusals(gates, states, lists):
         Refused(*training, out=outputs + [None] * lists, status=NULL, match="a list of outputs is null"),
         Refused(*training, out=outputs + [[T(3, 2, 4)] * 2] * lists, match="has 2 tensors, but must have 1"),
         Refused(x, weights, chip=B310, status=STEP_FAILED, match="no kernel"),
-        Refused(T(4097, 2, 3), weights, chip=A2, status=UNSUPPORTED, match="more than 4,096 steps"),
+        Refused(T(16385, 2, 3), weights, chip=A2, status=UNSUPPORTED, match="more than 16,384 steps"),
     ]
 
 

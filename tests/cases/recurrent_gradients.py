@@ -63,7 +63,7 @@ def changed(base, changes, **options):
 
 
 LSTM, GRU = case(4, (3, 2, 3)), case(3, (3, 2, 3))
-LONG = {0: T(4097, 2, 3), 3: T(4097, 2, 4)} | {place: [T(4097, 2, 4)] for place in range(5, 10)}
+LONG = {0: T(16385, 2, 3), 3: T(16385, 2, 4)} | {place: [T(16385, 2, 4)] for place in range(5, 10)}
 table(
     "LstmBackward",
     None,
@@ -97,7 +97,7 @@ table(
         changed(GRU, {0: T(3, 2)}, match="must have 3 axes"),
         changed(GRU, {0: T(0, 2, 3)}, match="must not be empty"),
         changed(GRU, {4: T(2, 2, 4)}, match="dh has shape"),
-        changed(GRU, LONG, status=UNSUPPORTED, match="more than 4,096 steps"),
+        changed(GRU, LONG, status=UNSUPPORTED, match="more than 16,384 steps"),
         changed(GRU, {11: False}, match="params must have 2 tensors"),
         changed(GRU, {1: params(3, 5, 4)}, status=STEP_FAILED, match=r"params\[0\] has shape"),
     ],

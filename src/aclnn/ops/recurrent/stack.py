@@ -10,7 +10,7 @@ from aclnn.ops import AclnnError, Composer, Operand, Results, Status, Step, chec
 from aclnn.ops.recurrent.cells import FLOATS
 from aclnn.ops.terms import DType, Shape
 
-MOST_STEPS = 4096  # each is a few passes of the program, which phase 1 has to make
+MOST_STEPS = 16384  # each is a few passes of the program, which phase 1 has to make
 Operands = Sequence[Operand]
 
 
