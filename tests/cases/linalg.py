@@ -217,6 +217,8 @@ def gradient_case(p):
     return float_case(T(3, 2), T(values=TIED), T(values=others), T(values=distances.numpy()), p)
 
 
+# Of 4,096, 4,097 and 4,099: exact, rounded down, and rounded up.
+ROUNDED_DISTANCES = *(T(values=x) for x in ([[1, 2, 4]], [[4096]], [[0], [-1], [-3]], [[4096, 4096, 4100]])), -1
 table(
     "CdistBackward",
     cdist_gradient,
@@ -224,6 +226,8 @@ table(
     [
         (T(2, 4, 5), T(2, 4, 7), T(2, 5, 7), T(2, 4, 5, low=1), 2),
         *map(gradient_case, (*ORDERS, 2, -1)),
+        Case(*ROUNDED_DISTANCES, dtypes="FLOAT16", chips=[A2], reference=lambda *_: torch.tensor([[3.0]])),
+        Case(*ROUNDED_DISTANCES, dtypes="FLOAT16", chips=[A950], reference=lambda *_: torch.tensor([[1.0]])),
         float_case(T(2, 0), T(2, 3), T(0, 3), T(2, 0), reference=lambda grad, x, *_: x * 0),
     ],
     [

@@ -80,6 +80,9 @@ def cdist_backward(
 
     `p` = -1 stands for infinity. Chips before A2 have no kernel. An `x2` without rows gives zeros, where CANN returns
     before writing them.
+
+    For infinity, as on a card, the unrounded differences are compared with `cdist`. So a pair of FLOAT16 or BF16 rows
+    has no gradient if its distance was rounded up, or on the 950 if it was rounded at all.
     """
     checks.require_one_dtype(call, _GRADIENTS, grad, x, y, distances, out)
     checks.require_rank(grad, *range(2, checks.MOST_AXES))
@@ -99,17 +102,17 @@ def cdist_backward(
     require_copyable(full(grad.shape[:-1] + columns, 0, x.dtype), out)
     cast = _cast_for_kernel(call, x)
     weights, lengths = (call.read(each, cast).unsqueezed(-1) for each in (grad, distances))
-    slopes = _slopes(_differences(call, x, y), lengths, p, x.dtype)
+    slopes = _slopes(_differences(call, x, y), lengths, p, call.chip.is_950)
     call.write(out, (weights * slopes).sum(-2) if p else full(out.shape, 0, DType.FLOAT), cast)
 
 
-def _slopes(differences: Array, lengths: Array, p: float, dtype: DType) -> Array:
-    """Of a norm by its elements, and 0 where it has a corner. `lengths` were rounded to `dtype`."""
+def _slopes(differences: Array, lengths: Array, p: float, is_950: bool) -> Array:
+    """Of a norm by its elements, and 0 where it has a corner."""
     signs = (differences > 0).to(DType.FLOAT) - (differences < 0).to(DType.FLOAT)
     if p == 1:
         return signs
     if p == _INFINITE_ORDER or p == math.inf:
-        return where(abs(differences).rounded(dtype).equals(lengths), signs, 0)
+        return where(abs(differences).equals(lengths) if is_950 else abs(differences) >= lengths, signs, 0)
     slopes = differences / lengths if p == 2 else signs * (abs(differences) / lengths) ** (p - 1)
     return where(lengths.equals(0) | differences.equals(0), 0, slopes)
 
