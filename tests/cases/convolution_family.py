@@ -70,6 +70,7 @@ table(
         _floats((1, 2, 3, 2, 4), (2, 3, 2, 3, 2), [2, 1, 2], [0, 1, 1], extra=[1, 0, 0]),
         _floats((1, 8, 215, 215), (9, 8, 5, 5), mask=(False, True, True)),  # in two blocks
         _floats((2, 1, 256), (3, 1, 256)),  # a single window has no limits
+        Case(*backward((2, 1, 512), (3, 1, 256), [256]), dtypes="FLOAT", chips=[A2]),
         _floats((0, 2, 4), (3, 2, 2)),
         _floats((0, 2, 4), (2, 3, 2), extra=[0]),
         Case(*backward((1, 1, 3), (1, 1, 255), padding=[255]), dtypes="FLOAT", chips=[A2]),

@@ -76,6 +76,13 @@ def test_hf32_ties_and_special_values():
     np.testing.assert_array_equal(result[:, 0], [1 + 2**-11, -1 - 2**-11, 1, np.inf, -np.inf, *[np.nan] * 3])
 
 
+@pytest.mark.parametrize(("frame", "expected"), [(63, 1), (64, 1 + 2**-20)])
+def test_long_frames_of_one_signal_are_not_rounded_to_hf32(frame, expected):
+    signal, first = np.full((1, 1, 2 * frame), 1 + 2**-20, np.float32), np.eye(1, frame, dtype=np.float32)[None]
+    result = call(A2, "Convolution", signal, first, None, [frame], [0], [1], False, [0], 1, 3)
+    np.testing.assert_array_equal(result, [[[expected] * 2]])
+
+
 def test_two_vectors_are_not_rounded():
     x = np.array([1 + 2**-20], np.float32)
     assert call(A2, "Matmul", x, np.ones(1, np.float32), 2) == x[0]

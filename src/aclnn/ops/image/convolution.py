@@ -155,7 +155,8 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
         if each.dtype in eight_bit or each.spec.format is Format.FRACTAL_Z:
             raise unsupported(f"{each.name} of {log_name(each.dtype)} in the format {each.spec.format.name}")
 
-    values, filters = cube_operands(call, mode, dtype, x, weight)
+    rounding = CubeMath.KEEP_DTYPE if _cuts_long_frames(x, windows, is_transposed) else mode
+    values, filters = cube_operands(call, rounding, dtype, x, weight)
     values, filters = values.permute(_channels_first(x)), filters.permute(_channels_first(weight))
     kind = TransposedConvolution if is_transposed else Convolution
     node = kind(values, filters, given.groups, windows, sizes[2:])
@@ -178,6 +179,13 @@ def _is_one_product(chip: Chip, x: Operand, windows: Sequence[Window], given: At
         is_single = x.shape[2:] == (1,) and given.output_padding == (0,)
         return chip.is_950 and is_single and (bias is None or windows[0].size == 1)
     return x.spec.format in (Format.NCHW, Format.NCDHW) and x.shape[2:] == tuple(w.size for w in windows)
+
+
+def _cuts_long_frames(x: Operand, windows: Sequence[Window], is_transposed: bool) -> bool:
+    """A card multiplies the frames of a single signal as a matrix, and never in HF32."""
+    first = windows[0]
+    is_plain = not (is_transposed or first.before or first.after) and first.dilation == 1
+    return is_plain and x.rank == 3 and x.shape[1] == 1 and first.stride == first.size > 63
 
 
 def _check_kernel(

@@ -27,7 +27,9 @@ def require_within_limits(
 
 def require_within_backward_limits(chip: Chip, windows: Sequence[Window], groups: int, is_transposed: bool) -> None:
     plane, limits = windows[-2:], [("groups", groups, 65535)]
-    if is_transposed == chip.is_950 and not chip.is_before_a2:
+    # CANN's pages limit these too, but torch_npu's own tests ask an A2 for frames of 256.
+    is_framed = len(windows) == 1 and windows[0].stride == windows[0].size and not is_transposed
+    if is_transposed == chip.is_950 and not (chip.is_before_a2 or is_framed):
         limits.append(("the kernel's height or width", max(w.size for w in plane), 255))
     if not (is_transposed or chip.is_950 or chip.is_before_a2):
         limits.append(("the padding of height or width", max(max(w.before, w.after) for w in plane), 255))
