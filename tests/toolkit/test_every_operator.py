@@ -37,4 +37,6 @@ def test_values_findings_and_trace(kit, tmp_path, chip):
     assert [record["op"] for record in records] == names
     assert all(record["soc"].startswith(chip) and record["status"] == 0 for record in records)
     checked = python("-m", "aclnn", "check", trace, "--soc", chip)
-    assert checked.returncode == 0 and f"{len(names):,} calls" in checked.stdout, checked.stdout + checked.stderr
+    assert checked.returncode == 0 and checked.stdout.startswith(f"{len(names):,} call"), (
+        checked.stdout + checked.stderr
+    )
