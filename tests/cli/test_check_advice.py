@@ -117,7 +117,9 @@ def test_a_missing_operator_is_not_hidden_by_its_dtype_and_has_its_sibling_named
     write(line("ForeachExp", x=[H, H], out=[H, H]), line("ForeachSqrt", x=[B], out=[B]))
     (cause,) = json.loads(cli("check t --soc 310p --json").out)["causes"]
     assert cause["siblings"] == {"ForeachExp": ["Exp"], "ForeachSqrt": ["Sqrt"]}
-    assert "try Exp for ForeachExp: the chip has it, and it takes the same operands" in cli("check t --soc 310p").out
+    out = cli("check t --soc 310p").out
+    assert "try Exp for ForeachExp: the chip has it, and it takes the same operands" in out
+    assert "record on that chip" in out and "record on that chip" not in cli("check t --soc A2").out
 
 
 def test_the_table_leaves_out_what_says_nothing(cli):

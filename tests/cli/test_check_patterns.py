@@ -101,6 +101,8 @@ def test_a_route_that_depends_on_sizes_and_attributes_is_followed(cli, monkeypat
     def compose(call, x, k, rate, y):
         if k == x.shape[0]:
             raise invalid("k counts the rows")
+        if x.shape[1] < k:
+            raise invalid(f"k is {k}, but x has shape {list(x.shape)}")
         core = Core.AICPU if is_slow(*x.shape, k, rate) else Core.AICORE
         call.write(y, call.step(Step("Routed", core), call.read(x)))
 
@@ -115,10 +117,11 @@ def test_a_route_that_depends_on_sizes_and_attributes_is_followed(cli, monkeypat
     refused = slow = elements = 0
     for record in map(json.loads, lines):
         (rows, length), k, count = record["args"]["x"]["shape"], record["args"]["k"], record["count"]
-        refused += count * (k == rows)
-        if k != rows and is_slow(rows, length, k, record["args"]["rate"]):
+        if k == rows or length < k:
+            refused += count
+        elif is_slow(rows, length, k, record["args"]["rate"]):
             slow, elements = slow + count, elements + count * rows * length
-    assert refused and out.splitlines()[3].split()[1] == str(refused) and len(judged) < len(lines) / 4
+    assert refused and out.splitlines()[3].split()[1] == str(refused) and len(judged) < len(lines) / 8
     assert f"AI CPU on A2, {slow:,} calls on {elements:,} elements" in out
 
 

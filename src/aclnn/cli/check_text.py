@@ -56,13 +56,14 @@ class Report:
 
     def print(self) -> None:
         self._print_totals()
-        for cause in self._first(causes(self._tally), "cause"):
+        found = causes(self._tally)
+        for cause in self._first(found, "cause"):
             self._print_cause(cause)
         for fallback in self._first(fallbacks(self._tally), "use of the AI CPU", "uses of the AI CPU"):
             self._print_fallback(fallback)
         self._print_calls()
         print()
-        for remark in self._limits():
+        for remark in self._limits(found):
             print_paragraph(remark, hanging=_INDENT, whole=True)
 
     def _first(self, items: Sequence[T], noun: str, plural: str = "") -> Iterator[T]:
@@ -183,7 +184,9 @@ class Report:
         place = place if len(place) <= _LONGEST_SITE else "..." + place[3 - _LONGEST_SITE :]
         return [*map(_cell, kind.verdicts.values()), f"{calls_of([kind]):,}", place, _spelled(kind)]
 
-    def _limits(self) -> Iterator[str]:
+    def _limits(self, found: Sequence[Cause]) -> Iterator[str]:
+        if any(cause.lacks_operators for cause in found):
+            yield "torch_npu picks some operators by chip. To see if it avoids a missing one, record on that chip."
         unknown = Counter[str]()
         for kind in self._tally.kinds:
             verdicts = (verdict for verdict in kind.verdicts.values() if verdict.get("on_ai_cpu", False) is None)

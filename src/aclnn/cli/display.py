@@ -44,7 +44,7 @@ def page_width() -> int:
 
 
 class _Wrapper(textwrap.TextWrapper):
-    wordsep_simple_re = re.compile(r"( +|(?<=\+)(?=[a-z]))")  # also between the tensors of a list
+    wordsep_simple_re = re.compile(r"( +|(?<=\+)(?=[a-z])|(?<=,)(?=[\d.e+-]+:))")  # also within lists
 
 
 def wrapped(text: str, width: int, hanging: str = "", most_lines: int | None = None) -> list[str]:

@@ -8,7 +8,7 @@ from aclnn.cli.call_text import call_fields, json_digest, json_text
 from aclnn.cli.retyping import Changes, dtypes_in, retyped
 from aclnn.cli.verdicts import Verdict, judge
 from aclnn.core.chips import Chip
-from aclnn.core.symbolic.symbols import Shared, opaque_call
+from aclnn.core.symbolic.symbols import Shared, opaque_call, with_loose_quotes
 from aclnn.observers.places import Places
 from aclnn.observers.trace_format import Call, UnknownCall
 from aclnn.observers.trace_patterns import Entry
@@ -77,7 +77,7 @@ class Tally:
             sizes = [spec.size for _, _, spec in call.operator.tensors_in(call.arguments)]
         else:
             outline, sizes = call.name, []
-        verdicts = {chip: judge(call, chip, with_workspace=self._makes_json) for chip in self.chips}
+        verdicts = {chip: self._judge(call, chip) for chip in self.chips}
         key = outline, *map(gist, verdicts.values())
         kind = self._kinds.get(key) or self._kinds.setdefault(key, Kind(call, verdicts))
         elements = opaque_call(max, 0, 0, *sizes)
@@ -85,6 +85,12 @@ class Tally:
             return Examined(kind, elements)
         fields, by_name = call_fields(call), {chip.name: verdict for chip, verdict in verdicts.items()}
         return Examined(kind, elements, json_digest(fields), json_text(fields | {"chips": by_name}))
+
+    def _judge(self, call: Call | UnknownCall, chip: Chip) -> Verdict:
+        """The text shows one reason of each kind, so one template serves refusals that quote other numbers."""
+        if self._makes_json:
+            return judge(call, chip)
+        return with_loose_quotes(lambda: judge(call, chip, with_workspace=False), lambda verdict: verdict["status"])
 
     def count(self, lines: Iterable[Line]) -> None:
         for line, ((kind, elements, _, _), site, count) in lines:

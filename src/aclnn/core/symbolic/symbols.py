@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
 from numbers import Number
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -13,12 +14,14 @@ if TYPE_CHECKING:
     from aclnn.core.symbolic.tape import Tape
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 ARITHMETIC |= {"lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^"}
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 SIGNS = {getattr(operator, f"__{name}__"): sign for name, sign in (ARITHMETIC | COMPARISONS).items()}
 _NUMBERS = (int, bool, float, complex)
+_quoted: "ContextVar[list[Symbol] | None]" = ContextVar("quoted", default=None)
 
 
 class Shared:
@@ -105,6 +108,16 @@ def _add_pinning(name: str, function: Callable[..., Any]) -> None:
     setattr(Symbol, f"__{name}__", lambda self, *others: function(self.pinned(), *others))
 
 
+def _add_quoting(function: Callable[..., str]) -> None:
+    def method(self: Symbol, *others: Any) -> str:
+        if (quoted := _quoted.get()) is None or type(self.value) not in _NUMBERS:
+            return function(self.pinned(), *others)
+        quoted.append(self)
+        return function(self.value, *others)
+
+    setattr(Symbol, f"__{function.__name__}__", method)
+
+
 def _add_rounding(name: str, function: Callable[..., Any]) -> None:
     setattr(Symbol, f"__{name}__", lambda self, *others: self.tape.call(function, (self, *others)))
 
@@ -113,8 +126,10 @@ for _name in ARITHMETIC | COMPARISONS:
     _add_operator(_name)
 for _name in ARITHMETIC:
     _add_operator(_name, is_reflected=True)
-for _function in (hash, int, float, complex, str, repr, format, bytes, operator.index):
+for _function in (hash, int, float, complex, bytes, operator.index):
     _add_pinning(_function.__name__, _function)
+for _text in (str, repr, format):
+    _add_quoting(_text)
 for _rounding in (round, math.floor, math.ceil, math.trunc):
     _add_rounding(_rounding.__name__, _rounding)
 
@@ -140,6 +155,20 @@ def opaque_call(function: Callable[..., Any], *arguments: Any) -> Any:
     if Symbol in map(type, arguments):
         return next(x for x in arguments if type(x) is Symbol).tape.call(function, arguments)
     return function(*arguments)
+
+
+def with_loose_quotes(make: Callable[[], T], are_ignored: Callable[[T], object]) -> T:
+    """The numbers that `make` puts into words are not pinned if the caller, given its result, will ignore them."""
+    quoted: list[Symbol] = []
+    before = _quoted.set(quoted)
+    try:
+        result = make()
+    finally:
+        _quoted.reset(before)
+    if quoted and not are_ignored(result):
+        for symbol in quoted:
+            symbol.pinned()
+    return result
 
 
 def argument_behind(value: Any, function: Callable[[Any], Any]) -> Any:
