@@ -35,6 +35,13 @@ def statistics(x, weight, target, start, end):
 
 
 X, WEIGHT, TARGETS = eighths(11, 6, 0), eighths(5, 6, 1), [9, 10, 14, 15, 12, -100, 11, 13, 0, 10, 99]
+CALL, MASK = (X, WEIGHT, whole(TARGETS), 0, 5), T(2, dtype="UINT8")
+
+
+def outputs(first=None, mask=MASK):
+    return [first or floats(11), floats(11), floats(11), mask, T(11, dtype="INT64"), None]
+
+
 table(
     "FusedLinearOnlineMaxSum",
     statistics,
@@ -44,6 +51,12 @@ table(
         Case(X, WEIGHT, whole(TARGETS, "INT32"), 0, 0, out="FLOAT FLOAT FLOAT UINT8 INT32 -"),
     ],
     [
+        refused(X, WEIGHT, floats(11), 0, 5, match="target is DT_FLOAT"),
+        refused(*CALL, out=outputs(T(11)), match="is DT_FLOAT16"),
+        refused(*CALL, out=outputs(mask=T(2, dtype="BOOL")), match="is DT_BOOL"),
+        refused(*CALL, out=outputs(floats(12)), match=r"must have shape \[11\]"),
+        refused(T(11), *CALL[1:], match="input has shape"),
+        refused(X, T(5), *CALL[2:], match="weight has shape"),
         refused(X, T(0, 6), whole(TARGETS), 0, 0, match="at least one row"),
         refused(T(1, 65535), T(1, 65535), whole([0]), 0, 1, match="at most 65534"),
         refused(X, T(5, 7), whole(TARGETS), 0, 5, match="weight has shape"),
@@ -69,6 +82,12 @@ table(
     [(*ROWS, 0.0, None, None, T(3, 37, high=0)), Case(*ROWS, 0.0, None, None, None, out="FLOAT -", dtypes="FLOAT")],
     [
         Refused(*ROWS, 0.0, None, None, T(3, 5), out=[T(3), None], status=161001, match="softMaxOutOptional is null"),
+        Refused(T(3, dtype="FLOAT16"), *ROWS[1:], match="logitsMax is DT_FLOAT16"),
+        Refused(floats(3, 1), *ROWS[1:], match="logitsMax has shape"),
+        Refused(*ROWS[:2], floats(4), match="predictedLogits has shape"),
+        Refused(*ROWS, 0.0, None, None, T(3, 5), out=[T(3), T(3, 5, dtype="BF16")], match="Optional is DT_BFLOAT16"),
+        Refused(*ROWS, 0.0, None, None, T(3), match="must have 2 axes"),
+        Refused(*ROWS, 0.0, None, None, T(3, 5), out=[T(3), T(3, 6)], match="softMaxOutOptional has shape"),
         Refused(*ROWS, 0.1, match="labelSmoothing"),
         Refused(*ROWS, chip=P310, status=561103, match="no kernel"),
         Refused(*ROWS, 0.0, None, None, T(4, 5), status=561002, match="has shape"),
@@ -101,6 +120,13 @@ table(
     ],
     [
         refused(GRAD, X, WEIGHT, BITS, PLACES, 0.0, GRAD, status=161001, match="softmaxOptional is null"),
+        refused(T(11), X, WEIGHT, BITS, PLACES, *SAVED, match="grad is DT_FLOAT16"),
+        refused(GRAD, X, WEIGHT, GRAD, PLACES, *SAVED, match="targetMask is DT_FLOAT"),
+        refused(GRAD, X, WEIGHT, BITS, GRAD, *SAVED, match="maskedTarget is DT_FLOAT"),
+        refused(floats(11, format="NCL"), X, WEIGHT, BITS, PLACES, *SAVED, match="must have ND"),
+        refused(GRAD, X, WEIGHT, BITS, PLACES, 0.1, *SAVED[1:], match="labelSmoothing"),
+        refused(GRAD, T(11), WEIGHT, BITS, PLACES, *SAVED, match="must have 2 axes"),
+        refused(GRAD, X, T(5, 7), BITS, PLACES, *SAVED, match="weight has shape"),
         refused(GRAD, X, T(127, 6), BITS, PLACES, *SOFTMAX, match="128 or more"),
         refused(GRAD, X, WEIGHT, whole([0], "UINT8"), PLACES, *SAVED, match="8 bits"),
         refused(GRAD, X, WEIGHT, T(12, dtype="BOOL"), PLACES, *SAVED, match="targetMask has shape"),

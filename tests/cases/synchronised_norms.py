@@ -133,6 +133,8 @@ table(
     [
         Refused(T(2, 3, 4, format="NCL"), match="must have NCHW or NHWC"),
         Refused(T(2, 3, 4, format="NCHW"), match="must have 4 axes"),
+        Refused(T(2, 3, 4, 5, format="NCHW"), out=[T(3), T(3, dtype="FLOAT16")], match="squareSum is DT_FLOAT16"),
+        Refused(T(2, 3, 4, 5, format="NCHW"), out=[T(3), T(3, format="NCL")], match="must have ND"),
         Refused(T(2, 3, 4, 5, format="NCHW"), out=[T(3), T(4)], match="squareSum has shape"),
         Refused(T(2, 3, 4, 5, format="NCHW"), dtype="BF16", chip=P310, status=STEP_FAILED, match="no BNTraining"),
     ],

@@ -10,7 +10,7 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import exp, iota, log, where
 from aclnn.ir.structure import gather, matmul, padded, take
 from aclnn.ops import Composer, Operand, Results, checks, invalid, operator, step_failed
-from aclnn.ops.terms import INDICES, ByChip, DType, Format
+from aclnn.ops.terms import INDICES, ByChip, DType, Format, Shape
 from aclnn.ops.training import clear, present
 
 _FLOAT, _HALVES, _LOGITS = ByChip("FLOAT"), ByChip("FLOAT16 BF16"), ByChip("FLOAT FLOAT16 BF16")
@@ -32,7 +32,7 @@ def _softmax(logits: Array, largest: Array, total: Array) -> Array:
     return exp(logits - largest.unsqueezed(1)) / total.unsqueezed(1)
 
 
-def _statistics_results(x: Operand, weight: Operand, target: Operand, *bounds: int) -> Results:
+def _statistics_results(x: Operand, weight: Operand, target: Operand, *bounds: int) -> list[tuple[DType, Shape]]:
     rows = x.shape[0]
     mask, logits = (DType.UINT8, ((rows + 7) // 8,)), (x.dtype, (rows, weight.shape[0]))
     return [*[(DType.FLOAT, (rows,))] * 3, mask, (target.dtype, (rows,)), logits]
