@@ -1,4 +1,4 @@
-"""Every place in `ops/` that can refuse a call does so for some refusal or dtype of the tables."""
+"""Every place in `ops/` that can refuse a call does so for the tables, or for a sampled call."""
 
 import ast
 import re
@@ -15,6 +15,8 @@ from aclnn.core.chips import find_chip
 from aclnn.functions.binding import bind, specs_of
 from aclnn.ops.registry import find_operator
 from aclnn.plans.operands import compose
+from tools.verdicts.calls import read_call
+from tools.verdicts.samples import kept_samples
 
 OPS = Path(aclnn.ops.__file__).parent
 NO_CONTRACTS = {"declaration.py", "registry.py", "signature.py"}
@@ -35,27 +37,34 @@ def sites():
             pending += ast.iter_child_nodes(node)
 
 
+def specs_for(name, arguments):
+    operator = find_operator(name)
+    return operator, tuple(specs_of(operator.params, bind(operator, operator.params, arguments, may_copy=False)))
+
+
 def calls():
     for name, refusals in REFUSALS.items():
-        yield from ((name, [refusal.chip], refused_arguments(name, refusal)) for refusal in refusals)
+        for refusal in refusals:
+            operator, specs = specs_for(name, refused_arguments(name, refusal))
+            yield operator, find_chip(refusal.chip), specs
     for name, table in TABLES.items():
-        yield from ((name, CHIPS, swept_arguments(table, t)) for t in ALL_DTYPES)
+        for operator, specs in (specs_for(name, swept_arguments(table, dtype)) for dtype in ALL_DTYPES):
+            yield from ((operator, find_chip(chip), specs) for chip in CHIPS)
+    for name, lines in kept_samples().items():
+        yield from (read_call(find_operator(name), line.partition(" => ")[0]) for line in lines if "=> ws" not in line)
 
 
 def lines_that_refused():
-    for name, chips, arguments in calls():
-        operator = find_operator(name)
-        specs = tuple(specs_of(operator.params, bind(operator, operator.params, arguments, may_copy=False)))
-        for chip in chips:
-            try:
-                compose(operator, find_chip(chip), specs)
-            except aclnn.AclnnError as error:
-                for cause in filter(None, (error, error.__context__)):
-                    frames = traceback.walk_tb(cause.__traceback__)
-                    yield from ((frame.f_code.co_filename, line) for frame, line in frames)
+    for call in calls():
+        try:
+            compose(*call)
+        except aclnn.AclnnError as error:
+            for cause in filter(None, (error, error.__context__)):
+                frames = traceback.walk_tb(cause.__traceback__)
+                yield from ((frame.f_code.co_filename, line) for frame, line in frames)
 
 
 def test_every_refusal_fires():
     fired = set(lines_that_refused())
     silent = sorted((path, lines[0]) for path, lines in sites() if not any((path, line) in fired for line in lines))
-    assert not silent, "no table makes these refuse:\n" + "\n".join(f"{path}:{line}" for path, line in silent)
+    assert not silent, "no call makes these refuse:\n" + "\n".join(f"{path}:{line}" for path, line in silent)

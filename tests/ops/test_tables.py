@@ -31,7 +31,8 @@ def runs_of(table):
 
 
 def test_every_operator_has_a_table():
-    assert set(TABLES) == {name for name, operator in all_operators().items() if not operator.is_replayed}
+    tested_apart = {"Cast", "Embedding", "MaskedSelect", "OneHot", "Prod", "ProdDim"}
+    assert set(TABLES) == set(all_operators()) - tested_apart
 
 
 @each_table

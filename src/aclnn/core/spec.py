@@ -43,6 +43,7 @@ class Format(Enum):
     __hash__ = object.__hash__  # as for DType: Enum's own hash is slow
 
 
+BLOCKED_FORMATS = frozenset(format for format in Format if "C1" in format.name or format.name.startswith("FRACTAL"))
 CHANNELS_FIRST = {3: Format.NCL, 4: Format.NCHW, 5: Format.NCDHW}
 """By rank."""
 

@@ -101,3 +101,12 @@ def unsupported(what: str) -> Unsupported:
     """Raise it only after every check that a card is known to make."""
     reason = f"{what} is not implemented here; the limit is aclnn's, and a card may accept the call"
     return Unsupported(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, reason)
+
+
+class Undefined(Unsupported):
+    """CANN's host code lets through a call that has no meaning, and what its kernel does with it is not public."""
+
+
+def undefined(fault: str) -> Undefined:
+    reason = f"{fault}; CANN's host code does not check this, and what a card then does is not known"
+    return Undefined(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, reason)

@@ -13,10 +13,10 @@ from aclnn.ir.array import Array, computed_in
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.conversion import cast_value, saturated
 from aclnn.level0.layouts import require_readable, require_writable
-from aclnn.level0.ledger import Held, Ledger
+from aclnn.level0.ledger import Ledger
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step, step_failed
-from aclnn.level0.workspace import byte_size
+from aclnn.level0.workspace import Intermediate, byte_size
 
 
 class Picking(NamedTuple):
@@ -41,11 +41,39 @@ class Shrinking(NamedTuple):
         return resized(self.longest, self.axis, count // self.points)
 
 
+class Interim(NamedTuple):
+    """A result of a card's kernel that we do not compute."""
+
+    held: Intermediate
+    dtype: DType
+    shape: Shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+Value = Array | Interim
+"""What a step can read."""
+
+By = DType | tuple[DType, ...]
+"""What decides a step's core."""
+
+
+class _Launch(NamedTuple):
+    number: int
+    core: Core
+    format: Format  # of its results
+
+
 class Composer:
     """An operator reads its arguments, takes its steps and writes its results.
 
     Reading records Contiguous, and Cast where a dtype is named. Writing records Cast where a dtype is named, and
     ViewCopy. An operator that takes no `step` itself is given the one of its declaration.
+
+    Where a card takes other steps than our formula does, `record` them: a value that is then written or cast takes
+    the place of the oldest recorded result of its dtype and size that no step has read.
     """
 
     def __init__(self, chip: Chip, own_step: Step | None) -> None:
@@ -59,11 +87,15 @@ class Composer:
         self.reinterpreted: dict[int, Spec] = {}  # by slot: the memory that is touched, where the view does not say
         self.relabelled: dict[int, Spec] = {}  # by slot: what phase 1 turns the caller's descriptor into
         self._own_step = own_step
-        self._contiguous: dict[int, Held] = {}  # by slot
-        self._held: dict[object, Held] = {}  # by node, and by a strided node's base: the values that a card has too
-        self._unread: set[Held] = set()  # of those, what the next step reads
+        self._contiguous: dict[int, Intermediate] = {}  # by slot
+        self._held: dict[
+            object, Intermediate
+        ] = {}  # by node, and by a strided node's base: the values that a card has too
+        self._dtypes: dict[Intermediate, DType] = {}  # of those
+        self._unread: dict[Intermediate, Interim | None] = {}  # in order, what the next step reads
         self._first_dtype: DType | None = None  # of what was read first, which decides the own step's core
-        self._launches: list[tuple[int, Core]] = []  # the number and the core of each step that computed
+        self._first_rank = 0
+        self._launches: list[_Launch] = []  # the steps that computed
         self._last_steps: dict[int, Callable[[], None]] = {}  # by output; they wait until all has been read
 
     def view(self, x: Operand, dtype: DType | None = None) -> Array:
@@ -71,7 +103,8 @@ class Composer:
         if x.slot not in self._contiguous:
             require_readable(self.chip, x)
             self._contiguous[x.slot] = self.ledger.contiguous(x.spec)
-        self._first_dtype = self._first_dtype or dtype or x.dtype
+        if not self._first_dtype:
+            self._first_dtype, self._first_rank = dtype or x.dtype, x.rank
         held = self._contiguous[x.slot]
         if dtype is None:
             return self._keep(x.node, held)
@@ -95,18 +128,59 @@ class Composer:
 
     def broadcast(self, values: Array, shape: Shape) -> Array:
         """The BroadcastTo step."""
-        self.ledger.steps.append("BroadcastTo")
-        held = self.ledger.launch(values.dtype, math.prod(shape), self._take(values))
-        return self._keep(views.broadcast(values.node, shape), held)
+        return self._keep(views.broadcast(values.node, shape), self.record_move("BroadcastTo", values, shape).held)
 
-    def step(self, step: Step, values: Array, dtype: DType | None = None, *, by: DType | None = None) -> Array:
-        """A kernel that reads all that is still unread, and gives `values` rounded to `dtype`, as they are stored.
+    def step(
+        self,
+        step: Step,
+        values: Array,
+        dtype: DType | None = None,
+        *,
+        by: By | None = None,
+        reads: Sequence[Value] | None = None,
+    ) -> Array:
+        """A kernel that gives `values` rounded to `dtype`, as they are stored. It `reads` those, or all that is unread.
 
-        Its core goes `by` that dtype, or else by the result's. Further results of the same kernel are simply written.
+        Its core goes `by` those dtypes, or else by the result's. Further results of the same kernel are simply written.
         """
         dtype = dtype or values.dtype
-        launch = self._launch(step, by or dtype)
-        return self._keep(self.round(values, dtype).node, self.ledger.workspace.result(dtype, values.size, launch))
+        self._launch(step, by or dtype, reads)
+        return self._keep(self.round(values, dtype).node, self._new_result(dtype, values.size))
+
+    def record(
+        self, step: Step, *reads: Value, dtype: DType | None = None, shape: Shape | None = None, by: By | None = None
+    ) -> Interim:
+        """A kernel whose result we do not compute. That is like its first input, unless `dtype` or `shape` differ.
+
+        Its core goes `by` those dtypes, or else by its first input's. Constants are no inputs.
+        """
+        first = self._stored_dtype(reads[0]) if reads else dtype
+        assert first and (reads or shape is not None), "a kernel without inputs needs a dtype and a shape"
+        self._launch(step, by or first, reads)
+        return self.record_result(dtype or first, reads[0].shape if shape is None else shape)
+
+    def record_result(self, dtype: DType, shape: Shape) -> Interim:
+        """One more result of the latest kernel."""
+        return self._interim(self._new_result(dtype, math.prod(shape)), dtype, shape)
+
+    def record_cast(self, value: Value, dtype: DType) -> Interim:
+        """The Cast step, whose result we do not compute."""
+        core = core_of_cast(self.chip, "an intermediate result", self._stored_dtype(value), dtype, value.shape)
+        return self._interim(self.ledger.cast(self._take(value), dtype, value.size, core), dtype, value.shape)
+
+    def record_move(self, name: str, value: Value, shape: Shape | None = None) -> Interim:
+        """Transpose, Slice, BroadcastTo, TransData or the like: it takes workspace, and is no compute kernel."""
+        dtype, shape = self._stored_dtype(value), value.shape if shape is None else shape
+        self.ledger.steps.append(name)
+        held = self.ledger.launch(dtype, math.prod(shape), self._take(value))
+        held.format = held.format if len(shape) == len(value.shape) else Format.ND
+        return self._interim(held, dtype, shape)
+
+    def reformat(self, value: Value, format: Format = Format.ND) -> None:
+        """From here on a card labels this value so, as ReFormat does, and Reshape where it changes the rank."""
+        held = self._take(value)
+        held.format = format
+        self._unread[held] = value if isinstance(value, Interim) else None
 
     def skip(self, name: str) -> None:
         """A step that launches nothing."""
@@ -124,7 +198,7 @@ class Composer:
         if not self.chip.saturates:
             return False
         if self._launches:
-            return self._launches[-1][1] is not Core.AICPU
+            return self._launches[-1].core is not Core.AICPU
         step, dtype = self._own_step, self._first_dtype
         return not (step and dtype and step.core(self.chip, dtype) is Core.AICPU)
 
@@ -154,9 +228,9 @@ class Composer:
         self._last_steps[out.slot] = partial(self._copy_out, out, values, None, None)
         self.stores.append(graph.Store(part.node, self.round(values, part.dtype).node))
 
-    def launch(self, step: Step, dtype: DType) -> None:
-        """A step whose kernel writes the caller's outputs itself. Its core goes by `dtype`."""
-        self._launch(step, dtype)
+    def launch(self, step: Step, by: By, *reads: Value) -> None:
+        """A step whose kernel writes the caller's outputs itself. It `reads` those, or all that is unread."""
+        self._launch(step, by, reads or None)
 
     def write_kept(self, out: Operand, values: Array | Sequence[Array], keep: Array, axis: int = 0) -> None:
         """Writes NumPy's `values[keep]`, or with `axis` 1 `values[:, keep]`, and so on, and gives `out` that shape.
@@ -182,7 +256,7 @@ class Composer:
             assert axis == 0 and all(column.shape == keep.shape for column in values)
             longest, points, columns = (keep.size, len(values)), 1, list(values)
         sources = tuple(column.to(out.dtype).node for column in columns)
-        self.shrinking[out.slot] = Shrinking(longest, axis, max(points, 1), self._launches[-1][1])
+        self.shrinking[out.slot] = Shrinking(longest, axis, max(points, 1), self._launches[-1].core)
         self.stores.append(graph.Store(target, graph.Compact(out.dtype, target.shape, sources, keep.node, True)))
 
     def check_indices(
@@ -224,12 +298,26 @@ class Composer:
 
     def _copy_out(self, out: Operand, result: Array, dtype: DType | None, core: Core | None) -> None:
         held = self._written(result, dtype or out.dtype, out.size)
+        if self._launches or self._first_rank == out.rank:  # a copy into another rank goes through Reshape
+            _require_format(held.format, out)
         self.ledger.view_copy(self.ledger.cast(held, out.dtype, out.size, core) if dtype else held, out.spec)
 
-    def _keep(self, node: graph.Node, held: Held) -> Array:
+    def _keep(self, node: graph.Node, held: Intermediate) -> Array:
         self._held[node] = self._held[getattr(node, "base", node)] = held
-        self._unread.add(held)
+        self._unread[held] = None
+        self._dtypes[held] = node.dtype
         return Array(node)
+
+    def _interim(self, held: Intermediate, dtype: DType, shape: Shape) -> Interim:
+        interim = self._unread[held] = Interim(held, dtype, shape)
+        return interim
+
+    def _stored_dtype(self, value: Value) -> DType:
+        """A card's dtype for it, where ours may be widened."""
+        if isinstance(value, Interim) or (origin := self._origin(value.node)) is None:
+            return value.dtype
+        stored = self._dtypes[self._held[origin]]
+        return stored if computed_in(stored) is value.dtype else value.dtype
 
     def _origin(self, node: graph.Node) -> object:
         """What these values are held under, if they only view or convert something that is held."""
@@ -246,45 +334,65 @@ class Composer:
                 return None
         return node
 
-    def _take(self, values: Array) -> Held:
-        """Where a card has these values, which the next step then does not read."""
-        if (origin := self._origin(values.node)) is None:
-            return self._result(values.dtype, values.size)
-        self._unread.discard(self._held[origin])
-        return self._held[origin]
+    def _take(self, value: Value) -> Intermediate:
+        """Where a card has this value, which the next step then does not read."""
+        if isinstance(value, Interim):
+            held = value.held
+        elif (origin := self._origin(value.node)) is None:
+            held = self._result(value.dtype, value.size)
+        else:
+            held = self._held[origin]
+        self._unread.pop(held, None)
+        return held
 
-    def _written(self, values: Array, dtype: DType, size: int) -> Held:
+    def _written(self, values: Array, dtype: DType, size: int) -> Intermediate:
         """Where a card has the values of an output. Only an operator without steps copies what it has read."""
-        origin = self._origin(values.node)
-        held = self._held.get(origin)
-        if held is None:
-            is_copy = origin is not None and not (self._launches or self._own_step)
-            return None if is_copy else self._result(dtype, size)
-        is_final = held.born >= self._launches[0][0] if self._launches else not self._own_step
-        return held if is_final and held.size == byte_size(dtype, size) else self._result(dtype, size)
+        held = self._held.get(self._origin(values.node))
+        if held is None or self._recorded(dtype, size):
+            return self._result(dtype, size)
+        is_final = held.born >= self._launches[0].number if self._launches else not self._own_step
+        return (
+            held if is_final and (not held.born or held.size == byte_size(dtype, size)) else self._result(dtype, size)
+        )
 
-    def _result(self, dtype: DType, size: int) -> Held:
-        """What no step has given yet is a result of the latest, or of the own one."""
+    def _recorded(self, dtype: DType, size: int) -> Intermediate | None:
+        interims = (each for each in self._unread.values() if each is not None)
+        return next((each.held for each in interims if each.dtype is dtype and each.size == size), None)
+
+    def _result(self, dtype: DType, size: int) -> Intermediate:
+        """What no step has given yet is a recorded result, or one of the latest step, or of the own one."""
         if self._own_step and not self._launches:
             self._launch(self._own_step, self._first_dtype or dtype)
+        if held := self._recorded(dtype, size):
+            del self._unread[held]
+            return held
         if self._launches:
-            return self.ledger.workspace.result(dtype, size, self._launches[-1][0])
-        return self.ledger.launch(dtype, size, *self._unread)
+            return self._new_result(dtype, size)
+        return self.ledger.workspace.result(dtype, size, self.ledger.workspace.launch(*self._unread))
 
-    def _launch(self, step: Step, dtype: DType) -> int:
-        core = step.core(self.chip, dtype)
+    def _new_result(self, dtype: DType, size: int) -> Intermediate:
+        return self.ledger.workspace.result(dtype, size, self._launches[-1].number, self._launches[-1].format)
+
+    def _launch(self, step: Step, by: By, reads: Sequence[Value] | None = None) -> None:
+        inputs = list(self._unread) if reads is None else [self._take(value) for value in reads]
+        if reads is None:
+            self._unread.clear()
+        core = step.core(self.chip, *by) if isinstance(by, tuple) else step.core(self.chip, by)
         self.ledger.steps.append(step.name)
-        self.ledger.kernels.append((step.kernel or step.name, core))
-        self._launches.append((self.ledger.workspace.launch(*self._unread), core))
-        self._unread.clear()
-        return self._launches[-1][0]
+        self.ledger.kernels.append((step.kernel_on(core), core))
+        format = inputs[0].format if step.keeps_format and inputs else Format.ND
+        self._launches.append(_Launch(self.ledger.workspace.launch(*inputs), core, format))
+
+
+def _require_format(format: Format, out: Operand) -> None:
+    if format not in (Format.ND, out.spec.format):
+        raise step_failed(f"{out.name} has format {out.spec.format.name}, but the result has {format.name}")
 
 
 def require_copyable(values: Array, out: Operand, format: Format = Format.ND) -> None:
     """ViewCopy's own checks, where the operator has made none. `format` is that of the result."""
     if values.dtype is not out.dtype:
         raise step_failed(f"{out.name} is {log_name(out.dtype)}, but the result is {log_name(values.dtype)}")
-    if format not in (Format.ND, out.spec.format):
-        raise step_failed(f"{out.name} has format {out.spec.format.name}, but the result has {format.name}")
+    _require_format(format, out)
     if values.shape != out.shape and not values.size == out.size == 1:
         raise step_failed(f"{out.name} has shape {list(out.shape)}, but the result has shape {list(values.shape)}")

@@ -6,7 +6,7 @@ from itertools import pairwise
 from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtype_groups import COMPLEX, FP8, INTEGRAL, WIDE_UNSIGNED
 from aclnn.core.dtypes import dtypes, log_name
-from aclnn.core.spec import Spec, describe_view, reach
+from aclnn.core.spec import BLOCKED_FORMATS, Spec, describe_view, reach
 from aclnn.core.symbolic.symbols import opaque_call
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import step_failed
@@ -20,10 +20,15 @@ _SCATTERED_BY_AI_CORE_ALONE = dtypes(WIDE_UNSIGNED)
 _BLOCK_BYTES, _BUFFER_BYTES = 32, 192 * 1024
 
 
+def needs_no_copy(spec: Spec) -> bool:
+    """CANN does not look at the strides of a tensor in a blocked format."""
+    return spec.is_contiguous or spec.format in BLOCKED_FORMATS
+
+
 def require_readable(chip: Chip, x: Operand) -> None:
     """Fails as the Contiguous step does. What is stored one to a byte is no card's tensor, and may have any strides."""
     spec = x.spec
-    if spec.is_contiguous:
+    if needs_no_copy(spec):
         return
     low, high = (spec.offset + bound for bound in reach(spec.shape, spec.strides))
     if low < 0 or high >= math.prod(spec.storage_shape):
@@ -41,7 +46,7 @@ def require_readable(chip: Chip, x: Operand) -> None:
 def require_writable(chip: Chip, out: Operand) -> None:
     """Fails as the ViewCopy step does."""
     spec = out.spec
-    if out.dtype in _SCATTERED_TO_ANY_VIEW[chip] or spec.unpacked or spec.is_contiguous or is_dense_permutation(spec):
+    if out.dtype in _SCATTERED_TO_ANY_VIEW[chip] or spec.unpacked or needs_no_copy(spec) or is_dense_permutation(spec):
         return
     allowed = "be contiguous, or a transposition of a contiguous tensor"
     if out.dtype in _SCATTERED_BY_AI_CORE_ALONE:

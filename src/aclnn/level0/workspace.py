@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 
 from aclnn.core.dtypes import DType
+from aclnn.core.spec import Format
 
 
 @dataclass(eq=False)
 class Intermediate:
-    """A kernel's result. `born` and `last_read` count launches."""
+    """A kernel's result. `born` and `last_read` count launches. What is born at 0 is the caller's own memory."""
 
     size: int
     born: int
     last_read: int
     in_workspace: bool = True  # False once its kernel is told to write straight into an output
+    format: Format = Format.ND
 
 
 class Workspace:
@@ -21,16 +23,16 @@ class Workspace:
         self._launches = 0
         self._intermediates: list[Intermediate] = []
 
-    def launch(self, *inputs: Intermediate | None) -> int:
-        """Records a kernel, and gives its number. None stands for an input that is the caller's."""
+    def launch(self, *inputs: Intermediate) -> int:
+        """Records a kernel, and gives its number."""
         self._launches += 1
-        for intermediate in filter(None, inputs):
+        for intermediate in inputs:
             intermediate.last_read = self._launches
         return self._launches
 
-    def result(self, dtype: DType, size: int, launch: int) -> Intermediate:
+    def result(self, dtype: DType, size: int, launch: int, format: Format = Format.ND) -> Intermediate:
         """Memory for `size` elements that this launch writes."""
-        self._intermediates.append(Intermediate(byte_size(dtype, size), launch, launch))
+        self._intermediates.append(Intermediate(byte_size(dtype, size), launch, launch, format=format))
         return self._intermediates[-1]
 
     def total(self) -> int:

@@ -15,7 +15,6 @@ _TARGETS = ByChip(_ORDINARY, from_a2="BF16", on_950=f"{_SMALL} INT4")
     {"self": _SOURCES, "dtype": _TARGETS},
     results=lambda x, dtype: [(dtype, x.shape)],
     step=None,
-    replayed=True,
 )
 def cast(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:
     """Converts each element to another dtype."""

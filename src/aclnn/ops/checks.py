@@ -5,14 +5,12 @@ from contextlib import contextmanager
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name, log_names
-from aclnn.core.spec import Format, Shape, broadcast_shapes
+from aclnn.core.spec import BLOCKED_FORMATS, Format, Shape, broadcast_shapes
 from aclnn.core.status import AclnnError, Status, Unsupported, invalid
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 
 MOST_AXES = 8
-
-_BLOCKED_FORMATS = {format for format in Format if "C1" in format.name or format.name.startswith("FRACTAL")}
 
 
 def require_dtype_in(call: Composer, name: str, dtype: DType, supported: ByChip) -> None:
@@ -116,7 +114,7 @@ def require_same_format(x: Operand, other: Operand) -> None:
 def require_plain_format(*operands: Operand) -> None:
     """Refuses the blocked formats, which CANN calls private."""
     for x in operands:
-        if x.spec.format in _BLOCKED_FORMATS:
+        if x.spec.format in BLOCKED_FORMATS:
             raise invalid(f"{x.name} has format {x.spec.format.name}, but must have a plain one, such as ND")
 
 

@@ -47,7 +47,6 @@ class Operator(Shared):
     results: Callable[..., Results]
     compose: Callable[..., None]
     step: Step | None = None  # what computes the results, unless `compose` takes steps of its own
-    is_replayed: bool = False  # its verdicts were compared with those of upstream's own host code
 
     @lazy
     def c_name(self) -> str:
@@ -108,7 +107,6 @@ def operator(
     results: Callable[..., Results] = like_first,
     step: Step | None = NAMESAKE,
     doc: str = "",
-    replayed: bool = False,
 ) -> Callable[[Callable[..., None]], Operator]:
     """Declares the decorated function. `source` is "math/one_hot" for ops-math's `aclnn_one_hot.h`.
 
@@ -124,8 +122,8 @@ def operator(
     def declare(compose: Callable[..., None]) -> Operator:
         summary, _, notes = inspect.cleandoc(doc or compose.__doc__ or "").partition("\n\n")
         own, header = Step(name) if step is NAMESAKE else step, f"{prefix}_{stem}.h"
-        declared = Operator(name, " ".join(summary.split()), notes, header, library, params, results, compose, own)
-        return _registered(replace(declared, is_replayed=replayed))
+        summary = " ".join(summary.split())
+        return _registered(Operator(name, summary, notes, header, library, params, results, compose, own))
 
     return declare
 
@@ -140,7 +138,7 @@ def declare_in_place(base: Operator, first: str = "Tensor selfRef", takes: Takes
         base.compose(call, *arguments[:place], arguments[0], *arguments[place:])
 
     changes: dict[str, Any] = {"summary": f"{base.name}, written back to `{ref.name}`.", "notes": ""}
-    changes |= {"params": (ref, *others), "results": no_results, "compose": compose, "is_replayed": False}
+    changes |= {"params": (ref, *others), "results": no_results, "compose": compose}
     return _registered(replace(base, name=f"Inplace{base.name}", **changes))
 
 

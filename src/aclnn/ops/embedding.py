@@ -17,7 +17,6 @@ _EMBEDDING = Step("Embedding", Core.AICORE)
     "nn/embedding",
     {"weight out": _WEIGHTS, "indices": INDICES},
     results=lambda weight, indices: [(weight.dtype, indices.shape + (weight.shape[-1:] or (1,)))],
-    replayed=True,
 )
 def embedding(call: Composer, weight: Operand, indices: Operand, out: Operand) -> None:
     """Looks up a row of the table for each index."""

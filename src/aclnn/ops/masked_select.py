@@ -22,7 +22,6 @@ _MASKS = ByChip("UINT8 BOOL")
     "math/masked_select",
     {"self out": _VALUES, "mask": _MASKS},
     results=lambda x, mask: [(x.dtype, (math.prod(broadcast_shapes(x.shape, mask.shape) or ()),))],
-    replayed=True,
 )
 def masked_select(call: Composer, x: Operand, mask: Operand, out: Operand) -> None:
     """Keeps the elements where the mask holds, in row-major order, and shrinks `out` to their count."""

@@ -3,7 +3,7 @@
 from aclnn.ir import views
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, where
-from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator, require_copyable, step_failed
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernel_refused, operator, require_copyable
 from aclnn.ops.terms import ByChip, DType, Shape
 
 _LABELS = ByChip("INT32 INT64", on_950="UINT8")
@@ -20,7 +20,6 @@ def _with_classes(shape: Shape, classes: int, axis: int) -> Shape:
     "math/one_hot",
     {"self": _LABELS, "onValue offValue out": _VALUES},
     results=lambda labels, classes, on, off, axis: [(on.dtype, _with_classes(labels.shape, classes, axis))],
-    replayed=True,
 )
 def one_hot(call: Composer, labels: Operand, classes: int, on: Operand, off: Operand, axis: int, out: Operand) -> None:
     """Adds an axis that holds `onValue` at each label and `offValue` elsewhere."""
@@ -42,7 +41,7 @@ def one_hot(call: Composer, labels: Operand, classes: int, on: Operand, off: Ope
     call.skip("ReFormat")
     for value in (on, off):
         if value.is_empty:
-            raise step_failed(f"{value.name} has shape {list(value.shape)}; it needs at least one element")
+            raise kernel_refused(f"{value.name} has shape {list(value.shape)}; it needs at least one element")
     axis %= out.rank
     # Narrow lanes compare faster, and along the last axis narrowing costs only one step for each row.
     wanted = _as_class(wanted) if axis == out.rank - 1 or labels.dtype is not DType.INT64 else wanted

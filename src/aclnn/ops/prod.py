@@ -18,7 +18,6 @@ _FILL = Step("Fill", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16
     {"self": _FACTORS},
     step=None,
     results=lambda x, dtype: [(dtype, ())],
-    replayed=True,
 )
 def prod(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:
     """Multiplies all elements, after converting them to `dtype`."""
@@ -32,7 +31,6 @@ def prod(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:
     {"self": _FACTORS},
     step=None,
     results=lambda x, dim, keep_dim, dtype: [(dtype, reduced_shape(x, [dim], keep_dim))],
-    replayed=True,
 )
 def prod_dim(call: Composer, x: Operand, dim: int, keep_dim: bool, dtype: DType, out: Operand) -> None:
     """Multiplies the elements along one axis, after converting them to `dtype`."""

@@ -1,0 +1,64 @@
+"""The kernels that operators of several families launch, each with the dtypes that stay on the AI Core."""
+
+from aclnn.core.chips import ByChip
+from aclnn.core.dtype_groups import FP4, FP8, WIDE_UNSIGNED
+from aclnn.level0.steps import Core, Step
+
+_FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")
+_USUAL = "FLOAT FLOAT16 INT8 INT32 INT64 UINT8"
+_SUMMED = ByChip(f"{_USUAL} BOOL", from_a2="BF16 COMPLEX64")
+_ORDERED = ByChip(_USUAL, from_a2="BF16", on_950="UINT64")
+_EXTREMES = ByChip("FLOAT FLOAT16 INT32 UINT8", from_a2="BF16 INT8 INT64")
+
+ABS = Step("Abs", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16 INT64", on_950="INT8 INT16 COMPLEX32 COMPLEX64"))
+ADD = Step("Add", _SUMMED)
+AXPY = Step("Axpy", Core.AICORE)
+DIV = Step("Div", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16"))
+EXP = Step("Exp", _FLOATS)
+LOG = Step("Log", _FLOATS)
+MUL = Step("Mul", ByChip(f"{_USUAL} BOOL", from_a2="BF16 COMPLEX64", on_950="DOUBLE INT16"))
+MULS = Step("Muls", Core.AICORE)
+POW = Step("Pow", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT16"))
+REAL_DIV = Step("RealDiv", ByChip("FLOAT FLOAT16 BOOL", from_a2="BF16 INT32"))
+RSQRT = Step("Rsqrt", ByChip("FLOAT FLOAT16 BF16"))
+SUB = Step("Sub", _SUMMED)
+
+EQUAL = Step("Equal", ByChip(f"{_USUAL} UINT32 UINT64 BOOL", from_a2="BF16", on_950="DOUBLE"))
+GREATER = Step("Greater", _ORDERED)
+GREATER_EQUAL = Step("GreaterEqual", _ORDERED)
+LESS = Step("Less", ByChip(_USUAL, from_a2="BF16", on_950="DOUBLE UINT64"))
+LOGICAL_AND = Step("LogicalAnd", Core.AICORE)
+LOGICAL_NOT = Step("LogicalNot", Core.AICORE)
+LOGICAL_OR = Step("LogicalOr", Core.AICORE)
+MASKED_FILL = Step("MaskedFill", ByChip("FLOAT FLOAT16 INT8 INT32 BOOL", from_a2="BF16", on_950="INT64"))
+NOT_EQUAL = Step("NotEqual", ByChip(f"{_USUAL} BOOL", from_a2="BF16", on_950="UINT64"))
+SELECT = Step("SelectV2", ByChip(f"{_USUAL} BF16"))  # by the values, not by the condition
+
+CUMSUM = Step("Cumsum", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16", on_950="INT8 INT64 UINT8"))
+REDUCE_ANY = Step("ReduceAny", Core.AICORE)
+REDUCE_MAX = Step("ReduceMax", _EXTREMES)
+REDUCE_MEAN = Step("ReduceMean", _FLOATS)
+REDUCE_MIN = Step("ReduceMin", _EXTREMES)
+REDUCE_SUM = Step(
+    "ReduceSum", ByChip("FLOAT FLOAT16", from_a2="BF16 INT32 INT64", on_310b="INT32", on_310p="INT64", on_910="INT32")
+)
+
+FILL = Step("Fill", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2=f"BF16 {WIDE_UNSIGNED}"))
+ONES_LIKE = Step("OnesLike", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16 BOOL"))
+RANGE = Step("Arange", ByChip("FLOAT FLOAT16 INT32 INT64", from_a2="BF16", not_on_310b="INT64"), "Range")
+ZEROS_LIKE = Step("ZerosLike", ByChip(f"{_USUAL} BOOL", from_a2="BF16", on_950=f"{FP8} {FP4}"), keeps_format=True)
+
+CONCAT = Step("ConcatD", Core.AICORE, keeps_format=True)
+GATHER = Step("GatherV2", ByChip(f"{_USUAL} INT16 BOOL", from_a2="BF16", on_950="DOUBLE UINT16 COMPLEX64"))
+PAD = Step(
+    "PadV3",
+    ByChip(
+        "FLOAT FLOAT16 INT32",
+        from_a2="BF16 INT8",
+        on_950=f"DOUBLE INT16 INT64 UINT8 {WIDE_UNSIGNED} {FP8} {FP4} FLOAT8_E8M0",
+    ),
+    keeps_format=True,
+)
+SPLIT = Step(
+    "SplitV", ByChip("FLOAT FLOAT16 INT8 INT64 UINT8", from_a2="BF16", on_950=f"INT16 INT32 {WIDE_UNSIGNED} BOOL")
+)
