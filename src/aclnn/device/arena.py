@@ -33,6 +33,7 @@ class Arena:
     """`take` needs the caller's lock. The other methods are safe from any thread, and from a finaliser."""
 
     space: AddressSpace  # given by whoever serves a client, before the first `take`
+    shared_step = 1  # a power of two, to which shared blocks are rounded and aligned
 
     def __init__(self) -> None:
         self._slabs: dict[int, _Slab] = {}
@@ -41,6 +42,7 @@ class Arena:
 
     def take(self, size: int, *, is_shared: bool) -> int:
         """Raises OSError when the system has no more to give."""
+        size += -size % self.shared_step * is_shared
         step = max(ALIGNMENT, 1 << size.bit_length() >> 3)  # four sizes to a doubling
         block_size = -(-size // step) * step
         if block_size >= _RETURNED_FROM:

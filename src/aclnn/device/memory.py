@@ -52,6 +52,10 @@ def use_address_space(space: AddressSpace) -> None:
     _arena.space = space
 
 
+def round_shared_blocks_to(size: int) -> None:
+    _arena.shared_step = size
+
+
 def allocate(size: int, device: Device | None, *, padded: bool = False) -> Allocation:
     reserved = size + -size % 32 + 32 * padded
     with _lock:

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from functools import lru_cache
 
-from aclnn.observers.origins import Call, Code, Site
+from aclnn.observers.origins import Call, Code, Role, Site, role_of
 from aclnn.observers.places import Place, Places
 
 _PATIENCE = 20  # seconds, for addr2line on a large program
@@ -15,11 +15,9 @@ _MOST_INLINED = 4
 def places_of(site: Site) -> Places:
     """The innermost and the outermost of those that can tell a user anything."""
     places: list[Place] = []
-    for part in _telling(site):
-        if isinstance(part, Place):
-            places.append(part)
-        elif part.path:
-            places += _places_in(part)
+    for part in site or ():
+        if part.path and role_of(part.path) is not Role.FRAMEWORK:
+            places += [part] if isinstance(part, Place) else _places_in(part)
     return (*places[:1], *places[1:][-1:])
 
 

@@ -45,6 +45,7 @@ class Service(IntEnum):
     WANTS_LINES = 10
     ROLE = 11  # of a Python file
     DEFINE_LINES = 12  # a call number, from another and Python lines
+    TOUCH = 13  # of guarded pinned memory
 
 
 class Order(IntEnum):
@@ -63,6 +64,7 @@ class Order(IntEnum):
     START_THREAD = 10
     IDENTIFY = 11
     ALLOCATE = 12
+    PROTECT = 13
 
 
 class Outcome(IntEnum):

@@ -10,7 +10,7 @@ from aclnn.device.contexts import ContextStream
 from aclnn.device.extents import extents_of
 from aclnn.device.observer import Watch
 from aclnn.observers.origins import Call, thread
-from aclnn.observers.sanitizer import blocks, order
+from aclnn.observers.sanitizer import blocks, order, pinned
 from aclnn.observers.sanitizer.accesses import Touch, Use
 from aclnn.observers.sanitizer.blocks import Block
 from aclnn.observers.sanitizer.findings import Kind, counts, lock, report
@@ -168,6 +168,10 @@ def check_transfer(transfer: Copy | Fill, stream: ContextStream | None, timeline
             order.check(call, touches)
         if not THOROUGH:
             return
+        if timeline and (isinstance(transfer, Fill) or transfer.height == 1):
+            for use, start, block in held:
+                if block:
+                    pinned.guard(order.Queued(timeline, call, use, start), block)
         if len(on_device) == 2:
             _carry_written(*on_device[0], *on_device[1])
         elif on_device:

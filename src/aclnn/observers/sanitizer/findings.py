@@ -40,20 +40,20 @@ def report(kind: Kind, call: Call, subject: Hashable, explain: Callable[[], str]
     report_as(kind, (call, subject), call, explain)
 
 
-def report_as(kind: Kind, identity: Hashable, call: Call, explain: Callable[[], str]) -> None:
+def report_as(kind: Kind, identity: Hashable, call: Call, explain: Callable[[], str], *also_named: Call) -> None:
     with lock:
         counts[kind] += 1
         if (kind, identity) not in _printed and len(_printed) < _MOST_PRINTED:
             _printed.add((kind, identity))
             _print(f"aclnn: sanitizer: {kind.value} in {call[0]} at {describe_site(call[1])}: {explain()}")
-            if (words := advice(call)) and words not in _advised:
+            if (words := advice(call, *also_named)) and words not in _advised:
                 _advised.add(words)
                 _print(f"aclnn: sanitizer:{words}")
 
 
-def advice(call: Call) -> str:
+def advice(*calls: Call) -> str:
     """How to learn the Python line of a call that has none. It starts with a space."""
-    if not lacks_python_line(call[1]):
+    if not any(lacks_python_line(site) for _, site in calls):
         return ""
     if not THOROUGH:
         return " For the Python line, run with `aclnn exec --sanitize 1`."

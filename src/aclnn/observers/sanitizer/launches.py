@@ -7,7 +7,7 @@ from typing import NamedTuple
 from aclnn.core.spec import broadcast_shapes
 from aclnn.device.addressing import WORKSPACE
 from aclnn.device.extents import Extents, extents_of
-from aclnn.ir.expressions import Apply, Element, Expr, elements
+from aclnn.ir.expressions import Apply, Element, Expr, counters_of, elements
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import CompactKernel, MapKernel, Pass
 from aclnn.observers.origins import Call, thread
@@ -25,6 +25,7 @@ class Selection(NamedTuple):
 
     slot: int | None  # of the indices or the mask; None where we cannot tell what is picked
     axis: int | None  # along which the indices name whole rows; None for a mask
+    is_moved: bool = False  # instead, all are only copied or converted into an output
 
 
 class TensorUse(NamedTuple):
@@ -97,13 +98,31 @@ def _selection(plan: Plan, step: Pass, counter: int) -> Selection | None:
         mask = masks[0] if _is_plain(step.keep) and not access.is_picked else None
         return Selection(mask.slot if mask and _masks_elements(plan, mask.slot, access.slot) else None, None)
     if not access.is_picked:
-        return None
+        return _passage(plan, step, counter) if isinstance(step, MapKernel) else None
     picking = next((each for each in plan.pickings if each.table_slot == access.slot), None)
     if picking and isinstance(step, MapKernel) and isinstance(slot := picking.check.indices.base, int):
         others = [number for number, other in enumerate(step.accesses) if other and other.slot == slot]
         if not any(axis.strides[counter] and axis.strides[other] for axis in step.nest for other in others):
             return Selection(slot, picking.axis)
     return Selection(None, None)
+
+
+def _passage(plan: Plan, step: MapKernel, counter: int) -> Selection | None:
+    """For elements that nothing computes with, such as those that a masked fill keeps or replaces."""
+    pending, seen, is_chosen = list(step.values), set(), False
+    while pending:
+        if (part := pending.pop()) in seen or not isinstance(part, Apply):
+            continue
+        seen.add(part)
+        used = part.operands[: {Op.CONVERT: 0, Op.SELECT: 1}.get(part.op)]
+        if counter in counters_of(*used):
+            return None
+        is_chosen |= part.op is Op.SELECT
+        pending += part.operands[len(used) :]
+    if is_chosen:  # but a value that is broadcast, as OneHot's are, is there to be used
+        return Selection(None, None) if all(axis.strides[counter] or axis.size == 1 for axis in step.nest) else None
+    targets = (step.accesses[target.counter] for target in step.targets)
+    return Selection(None, None, True) if all(each and each.slot < len(plan.specs) for each in targets) else None
 
 
 def _is_plain(keep: Expr) -> bool:

@@ -4,7 +4,8 @@ The host is one party, because the locks and joins between a client's threads ca
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -51,6 +52,7 @@ class Timeline:
         self.tick = 0
         self.settled = 0  # the host has waited for the work up to here
         self.follows: dict[Timeline, int] = {}  # through events
+        self.once_settled: deque[tuple[int, Callable[[], None]]] = deque()  # what to do then, by tick
         self._reads, self._writes = Accesses(), Accesses()
         # Most work is waited for before anything asks about it. By the identity of its touches, the oldest first.
         self._unsorted: dict[int, tuple[Sequence[Touch], Call, int, Plan | None]] = {}
@@ -93,6 +95,8 @@ class Timeline:
         if tick <= self.settled:
             return
         self.settled = tick
+        while self.once_settled and self.once_settled[0][0] <= tick:
+            self.once_settled.popleft()[1]()
         if tick == self.tick:
             self._unsorted.clear()
             self._reads.clear()
@@ -164,7 +168,7 @@ def _report_conflict(call: Call, use: Use, start: int, stream: Timeline | None, 
         return f"it {use.describe(start)}, on {stream.name}, and {met}, with no event between"
 
     pair = frozenset([(call, use.name), (met.call, met.use.name)])  # in a loop, each of the two meets the other
-    report_as(Kind.STREAM_RACE if stream else Kind.MISSING_SYNC, pair, call, explain)
+    report_as(Kind.STREAM_RACE if stream else Kind.MISSING_SYNC, pair, call, explain, met.call)
 
 
 def _abandon_parents_work() -> None:

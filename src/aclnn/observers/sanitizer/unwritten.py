@@ -14,6 +14,7 @@ from aclnn.observers.sanitizer.blocks import Block
 from aclnn.observers.sanitizer.findings import Kind, report
 from aclnn.observers.sanitizer.footprints import describe_range
 from aclnn.observers.sanitizer.launches import TensorUse
+from aclnn.observers.sites import is_by_framework
 from aclnn.plans.plan import Plan
 
 _MOST_TABLES = 64
@@ -27,8 +28,10 @@ def check_input(
 ) -> Callable[[], None] | None:
     """Judges by what has been written so far. May give a check to make on the stream, once the data is there."""
     use, slot, low, selection = tensor
-    picker, axis = selection or (None, None)
-    if selection and picker is None:
+    picker, axis, is_moved = selection or (None, None, False)
+    if is_moved and is_by_framework(call[1]):  # PyTorch moves and converts empty tensors, as `Module.to` does
+        return None
+    if selection and picker is None and not is_moved:
         return None
     spec, first, written = plan.specs[slot], addresses[slot] - block.address, block.written
     if axis:

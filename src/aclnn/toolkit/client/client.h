@@ -134,6 +134,9 @@ uint32_t new_call_number(void);
 bool wants_lines(Caller *caller);
 uint32_t number_with_lines(Caller *caller, uint32_t native_number);
 
+/* guards.c */
+void protect_pages(uintptr_t address, size_t size, int protection);
+
 /* frames.c */
 typedef struct {
     const char *address, *code;

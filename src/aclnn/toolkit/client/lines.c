@@ -62,7 +62,7 @@ static bool add_lines(Caller *caller, Lines *lines, Frame frame) {
 
 /* torch_npu's queue runs phase 2 on a thread of its own, for the line that made the executor. */
 static bool inherit_lines(Caller *caller, Lines *lines) {
-    if (caller->entry->handler != HANDLER_phase_two) return false;
+    if (!caller->entry || caller->entry->handler != HANDLER_phase_two) return false;
     const Object *executor = live_object(KIND_EXECUTOR, caller->arguments[2]);
     if (!executor || executor->is_repeatable) return false;
     const Numbered *maker = find(&by_number, executor->made_by, NULL, 0);

@@ -107,6 +107,7 @@ static uint64_t carry_out(Caller *caller, Order order, const char *content) {
     case ORDER_CLOSE: return close(words[0]);
     case ORDER_START_THREAD: return start_host_thread();
     case ORDER_ALLOCATE: return (address = malloc(words[0])) ? (int64_t)(uintptr_t)address : -ENOMEM;
+    case ORDER_PROTECT: protect_pages(words[0], words[1], words[2]); return 0;
     case ORDER_IDENTIFY: return syscall(SYS_gettid);
     }
     return -EINVAL;

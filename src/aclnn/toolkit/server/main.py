@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from aclnn.device import contexts, memory
 from aclnn.observers import origins
-from aclnn.observers.sanitizing import SANITIZING, sanitizer
+from aclnn.observers.sanitizing import SANITIZING, THOROUGH, sanitizer
 from aclnn.observers.trace import Recorder
 from aclnn.plans.planning import observers
 from aclnn.toolkit import protocol
@@ -40,6 +40,10 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
     services.offer_services()
     if SANITIZING:
         sanitizer()
+    if THOROUGH:
+        from aclnn.toolkit.server.guards import guard_pinned_memory
+
+        guard_pinned_memory()
     if trace := os.environ.get("ACLNN_TRACE"):
         observers[:] = [Recorder(_as_the_client_sees(trace, client_pid), lambda: origins.thread.call[1])]
     gc.freeze()
