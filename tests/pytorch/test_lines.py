@@ -27,9 +27,9 @@ def marked(function):
     return [(word, number) for number, line in lines for word in line.partition("  # ")[2].split()]
 
 
-def run(names, *options, **environment):
+def run(names, *options, through=(), **environment):
     """Gives the process, and what the sanitizer said of each name."""
-    command = "-m", "aclnn", "exec", "--soc", "910b", *options, "--", sys.executable, SCRIPT, *names
+    command = "-m", "aclnn", "exec", "--soc", "910b", *options, "--", *through, sys.executable, SCRIPT, *names
     done = python(*command, OMP_NUM_THREADS=1, **environment)
     sections = [section.splitlines() for section in done.stderr.split("== ")[1:]]
     assert [section[0] for section in sections] == names, done.stderr
@@ -60,14 +60,15 @@ def test_each_mistake_is_named_by_its_lines_and_nothing_else_is(tmp_path):
 
 
 def test_a_launch_on_the_queue_has_the_line_of_its_first_phase(tmp_path):
-    done, said = run(["training", "missing_wait"], "--trace", tmp_path / "trace")
-    assert (done.returncode, said["training"]) == (0, [])
+    done, said = run(["training", "missing_wait"], "--trace", tmp_path / "trace", TASK_QUEUE_ENABLE=2)
+    assert (done.returncode, said["training"]) == (0, []) and "TASK_QUEUE_ENABLE is 1 instead of 2" in done.stderr
     assert lines_in(said["missing_wait"][0]) == [number for _, number in reversed(marked("missing_wait"))]
     assert_traced(tmp_path / "trace")
 
 
 def test_with_both_phases_on_the_queue_no_line_is_guessed(tmp_path):
-    done, said = run(["training", "missing_wait"], "--trace", tmp_path / "trace", TASK_QUEUE_ENABLE=2)
+    insisting = "env", "TASK_QUEUE_ENABLE=2"
+    done, said = run(["training", "missing_wait"], "--trace", tmp_path / "trace", through=insisting)
     finding, advice = said["missing_wait"]
     assert "stream-race" in finding and not lines_in(finding) and "aclnn exec --sanitize 1" in advice
     records = [json.loads(line) for line in (tmp_path / "trace").read_text().splitlines()]

@@ -42,6 +42,9 @@ def exec(
     settings = {"SOC": chip.name, "TRACE": trace and trace.absolute(), "SANITIZE": sanitize, "DEVICES": devices}
     environment = environment_for(root, os.environ)
     environment |= {f"ACLNN_{name}": str(value) for name, value in settings.items() if value is not None}
+    if trace and environment.get("TASK_QUEUE_ENABLE") == "2":
+        environment["TASK_QUEUE_ENABLE"] = "1"
+        note("TASK_QUEUE_ENABLE is 1 instead of 2, so that the trace has the script's lines")
     if is_thorough(environment.get("ACLNN_SANITIZE", "")):
         environment.setdefault("TASK_QUEUE_ENABLE", "0")  # on torch_npu's queue, a copy has no Python line
     note(f"playing {chip.name}")
