@@ -1,7 +1,7 @@
 """The kernels that operators of several families launch, each with the dtypes that stay on the AI Core."""
 
-from aclnn.core.chips import ByChip
-from aclnn.core.dtype_groups import FP4, FP8, WIDE_UNSIGNED
+from aclnn.core.chips import ByChip, Chip, Family
+from aclnn.core.dtype_groups import FP4, FP8, INTEGERS, WIDE_UNSIGNED
 from aclnn.level0.steps import Core, Step
 
 _FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")
@@ -35,12 +35,32 @@ NOT_EQUAL = Step("NotEqual", ByChip(f"{_USUAL} BOOL", from_a2="BF16", on_950="UI
 SELECT = Step("SelectV2", ByChip(f"{_USUAL} BF16"))  # by the values, not by the condition
 
 CUMSUM = Step("Cumsum", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16", on_950="INT8 INT64 UINT8"))
+REDUCE_ALL = Step("ReduceAll", Core.AICORE)
 REDUCE_ANY = Step("ReduceAny", Core.AICORE)
 REDUCE_MAX = Step("ReduceMax", _EXTREMES)
-REDUCE_MEAN = Step("ReduceMean", _FLOATS)
+REDUCE_MEAN = Step("ReduceMean", ByChip("FLOAT FLOAT16 BF16"))
 REDUCE_MIN = Step("ReduceMin", _EXTREMES)
 REDUCE_SUM = Step(
-    "ReduceSum", ByChip("FLOAT FLOAT16", from_a2="BF16 INT32 INT64", on_310b="INT32", on_310p="INT64", on_910="INT32")
+    "ReduceSum",
+    ByChip(
+        "FLOAT FLOAT16", from_a2="BF16 INT32 INT64", on_310b="INT32", on_310p="INT64", on_910="INT32", on_950="BOOL"
+    ),
+)
+
+_KEYS = ByChip(
+    "FLOAT16", from_a2="FLOAT BF16", on_310b="FLOAT BF16", on_310p="FLOAT BF16", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"
+)
+ARG_MAX_WITH_VALUE = Step("ArgMaxWithValue", Core.AICORE)
+ARG_MIN_WITH_VALUE = Step("ArgMinWithValue", Core.AICORE)
+SORT = Step("Sort", _KEYS, keeps_format=True)  # by the keys; `sort_step` knows the exceptions
+TOP_K = Step(
+    "Topk",
+    ByChip(
+        "FLOAT16", from_a2="FLOAT BF16", on_310b="FLOAT BF16", on_310p="FLOAT", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"
+    ),
+    "TopKV2",
+    "TopK",
+    keeps_format=True,
 )
 
 FILL = Step("Fill", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2=f"BF16 {WIDE_UNSIGNED}"))
@@ -62,3 +82,12 @@ PAD = Step(
 SPLIT = Step(
     "SplitV", ByChip("FLOAT FLOAT16 INT8 INT64 UINT8", from_a2="BF16", on_950=f"INT16 INT32 {WIDE_UNSIGNED} BOOL")
 )
+
+
+def sort_step(chip: Chip, length: int, *, is_stable_ascending: bool) -> Step:
+    """For a last axis of this length. Before the 950, the kernel's indices are INT32."""
+    if chip.is_950:
+        return SORT._replace(on_ai_core=Core.AICORE)
+    if chip.family is Family.ASCEND310B:
+        return SORT.only_if(length <= 100_000 and not is_stable_ascending)
+    return SORT.only_if(length != 1)
