@@ -38,13 +38,20 @@ def test_the_environment_is_that_of_set_env():
     assert done.stderr.splitlines()[1:] == done.stdout.splitlines() and "/lib64:/mine\n" in done.stdout
 
 
-def test_a_signal_reaches_the_program():
-    with subprocess.Popen(
-        [sys.executable, *EXEC, "sh", "-c", "echo; exec sleep 60"], stdout=subprocess.PIPE
-    ) as program:
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ])  # Python ignores the last two
+def test_a_signal_reaches_the_program(sent):
+    command = [sys.executable, *EXEC, "sh", "-c", "ulimit -c 0; echo; exec sleep 60"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as program:
         program.stdout.readline()
-        program.terminate()
-    assert program.returncode == -signal.SIGTERM
+        program.send_signal(sent)
+    assert program.returncode == -sent
+
+
+def test_beside_a_cuda_build_of_pytorch_it_says_what_to_install(tmp_path):
+    for name in "torch/__init__.py", "torch/lib/libtorch_cuda.so", "torch_npu/__init__.py":
+        (tmp_path / name).parent.mkdir(exist_ok=True), (tmp_path / name).touch()
+    done = python(*EXEC, "true", PYTHONPATH=tmp_path)
+    assert done.returncode == 0 and "this CUDA build" in done.stderr and "download.pytorch.org/whl/cpu" in done.stderr
 
 
 @pytest.mark.parametrize(

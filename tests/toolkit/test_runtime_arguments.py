@@ -1,16 +1,20 @@
 """The runtime functions against the checks in CANN's sources, for each family of chips."""
 
+from itertools import product
+
 import pytest
 
 CHIPS = ["310b", "310p", "910a", "A2", "950"]  # A3's runtime is A2's
 BY_CHIP = """event_flags event_uses stream_flags failure_modes scarce_things allocations physical_memory copy_directions
     peers_and_run_mode overflow_modes weight_size blocked_shapes""".split()  # noqa: SIM905
+FROM_A2 = ["host_registration", "uuids_and_timestamps"]
 ON_ANY_CHIP = ["waits", "reset_frees", "a_launch_on_the_default_stream_has_run_when_it_returns"]
 INFINITY, LARGEST = "7c00", "7bff"
 
 
 @pytest.mark.parametrize(
-    ("scenario", "chip"), [*((s, chip) for s in BY_CHIP for chip in CHIPS), *((s, "A2") for s in ON_ANY_CHIP)]
+    ("scenario", "chip"),
+    [*product(BY_CHIP, CHIPS), *product(FROM_A2, ["310p", "A2"]), *product(ON_ANY_CHIP, ["A2"])],
 )
 def test_scenario(kit, scenario, chip):
     assert kit.output(kit.program("arguments.c"), scenario, ACLNN_SOC=chip, ACLNN_SANITIZE="0") == "passed\n"

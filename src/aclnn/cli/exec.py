@@ -1,5 +1,6 @@
 """`aclnn exec`."""
 
+import importlib.util
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ from aclnn.observers.sanitizing import is_thorough
 
 _LEVELS = ("0", "1", "strict")
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126  # as in a shell
+_OTHER_BUILDS = {"CUDA": "libtorch_cuda.so", "ROCm": "libtorch_hip.so", "XPU": "libtorch_xpu.so"}
+_CPU_TORCH = "pip install --force-reinstall torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu"
 
 
 def exec(
@@ -48,6 +51,8 @@ def exec(
     if is_thorough(environment.get("ACLNN_SANITIZE", "")):
         environment.setdefault("TASK_QUEUE_ENABLE", "0")  # on torch_npu's queue, a copy has no Python line
     note(f"playing {chip.name}")
+    if build := _build_in_torch_npus_way():
+        note(f"torch_npu will not load beside this {build} build of PyTorch; install the CPU's: {_CPU_TORCH}")
     sys.stderr.flush()
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it, and that would be inherited
     try:
@@ -55,3 +60,12 @@ def exec(
     except OSError as error:
         note(f"cannot run {command[0]}: {error.strerror}")
         raise typer.Exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE) from None
+
+
+def _build_in_torch_npus_way() -> str | None:
+    """PyTorch is not imported for this, as that takes seconds."""
+    torch = importlib.util.find_spec("torch_npu") and importlib.util.find_spec("torch")
+    if not (torch and torch.origin):
+        return None
+    libraries = Path(torch.origin).with_name("lib")
+    return next((name for name, library in _OTHER_BUILDS.items() if (libraries / library).exists()), None)

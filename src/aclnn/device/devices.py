@@ -4,6 +4,7 @@ import os
 import threading
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 
 from aclnn.core.chips import CHIPS, Chip, Family, environment_chip
 from aclnn.core.status import AclnnError, Status
@@ -51,21 +52,22 @@ def runs_the_program() -> bool:
     return process_chip().family is Family.ASCEND310B
 
 
-@cache
 def device_count() -> int:
+    return len(visible_cards())
+
+
+@cache
+def visible_cards() -> tuple[int, ...]:
+    """By device, its number among all that are installed."""
     given = os.environ.get("ACLNN_DEVICES", "").strip() or str(DEFAULT_COUNT)
     if not (given.isdecimal() and len(given) < 9 and int(given) <= MOST_DEVICES):
         reason = f"ACLNN_DEVICES is {given!r}, but must be a whole number from 0 to {MOST_DEVICES}"
         raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, reason)
     visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
-    return int(given) if visible is None else _count_visible(visible, int(given))
-
-
-def _count_visible(listed: str, installed: int) -> int:
-    """The list counts up to its first entry that names no device or is out of order."""
-    remaining = map(str, range(installed))
-    entries = listed.split(",")
-    return next((place for place, entry in enumerate(entries) if entry.strip() not in remaining), len(entries))
+    if visible is None:
+        return tuple(range(int(given)))
+    remaining = map(str, range(int(given)))  # the list counts up to its first entry that is no card or is out of order
+    return tuple(map(int, takewhile(lambda entry: entry.strip() in remaining, visible.split(","))))
 
 
 def find_device(device_id: int) -> Device:

@@ -68,17 +68,19 @@ class Event:
             raise AclnnError(fault.status, fault.reason)
 
 
-def milliseconds_between(start: Event, end: Event) -> float:
-    first, last = start.latest, end.latest
-    if first is None or last is None:
-        raise AclnnError(Status.ACL_ERROR_RT_INTERNAL_ERROR, "one of the events has never been recorded")
-    if not (start.is_timed and end.is_timed):
+def seconds_of(*asked: Event) -> list[float]:
+    """When each was reached, since the machine started."""
+    records = [record for event in asked if (record := event.latest)]
+    if len(records) < len(asked):
+        raise AclnnError(Status.ACL_ERROR_RT_INTERNAL_ERROR, "an event has never been recorded")
+    if not all(event.is_timed for event in asked):
         raise AclnnError(Status.ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID, "an event was made without ACL_EVENT_TIME_LINE")
-    if first.time is None or last.time is None:
+    times = [record.time for record in records if record.time is not None]
+    if len(times) < len(asked):
         raise AclnnError(Status.ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID, "an event has not been reached; synchronise it")
-    _announce_reached(first)
-    _announce_reached(last)
-    return (last.time - first.time) * 1000
+    for record in records:
+        _announce_reached(record)
+    return times
 
 
 def _announce_reached(record: Record) -> None:

@@ -10,6 +10,8 @@ from aclnn.device.arena import AddressSpace, Arena
 from aclnn.device.devices import Device, runs_the_program
 from aclnn.device.observer import observers
 
+HOST_PAGE = 4 << 10
+
 _arena = Arena()
 _lock = threading.Lock()
 _used: Counter[Device | None] = Counter()
@@ -61,7 +63,8 @@ def allocate(size: int, device: Device | None, *, padded: bool = False) -> Alloc
     with _lock:
         if device:
             _require_room(device, size, reserved)
-        address = _take(size, is_shared=device is None or runs_the_program())
+        is_in_pages = device is None and size % HOST_PAGE == 0  # then it starts on one, and so can be mapped
+        address = _take(size + (HOST_PAGE - 1) * is_in_pages, is_shared=device is None or runs_the_program())
         _used[device] += reserved
         allocation = live[address] = Allocation(address, size, reserved, device)
     return _announced(allocation)

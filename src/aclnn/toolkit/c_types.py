@@ -43,6 +43,7 @@ ENUMS = {
     "aclrtMemAllocationType": _enum("ACL_MEM_ALLOCATION_TYPE_", "PINNED"),
     "aclrtMemHandleType": _enum("ACL_MEM_HANDLE_TYPE_", "NONE", POSIX=2),
     "aclrtMemGranularityOptions": _enum("ACL_RT_MEM_ALLOC_GRANULARITY_", "MINIMUM RECOMMENDED", UNDEF=0xFFFF),
+    "aclrtHostRegisterType": _enum("ACL_HOST_REGISTER_", MAPPED=0, IOMEMORY=4, READONLY=8),
     "aclDeviceInfo": _enum("ACL_DEVICE_INFO_", "AI_CORE_NUM VECTOR_CORE_NUM L2_SIZE", UNDEFINED=-1),
     "aclSysParamOpt": _enum("ACL_OPT_", "DETERMINISTIC ENABLE_DEBUG_KERNEL STRONG_CONSISTENCY"),
     "aclCANNPackageName": _enum("ACL_PKG_NAME_", "CANN RUNTIME COMPILER HCCL TOOLKIT OPP OPP_KERNEL DRIVER"),
@@ -59,6 +60,7 @@ ENUMS = {
 FLAGS = (
     _enum("ACL_EVENT_", SYNC=1, CAPTURE_STREAM_PROGRESS=2, TIME_LINE=8, DEVICE_USE_ONLY=0x10, EXTERNAL=0x20, IPC=0x40)
     | _enum("ACL_STREAM_", FAST_LAUNCH=1, FAST_SYNC=2, PERSISTENT=4, HUGE=8, CPU_SCHEDULE=0x10, DEVICE_USE_ONLY=0x20)
+    | _enum("ACL_HOST_REG_", MAPPED=2, IOMEMORY=4, READONLY=8, PINNED=0x10000000)
     | _enum("ACL_", "CONTINUE_ON_FAILURE STOP_ON_FAILURE")
 )
 
@@ -79,6 +81,7 @@ OPAQUE_STRUCTS = (
 STRUCTS = {
     "aclrtMemLocation": ("uint32_t id", "aclrtMemLocationType type"),
     "aclrtPtrAttributes": ("aclrtMemLocation location", "uint32_t pageSize", "uint32_t rsv[4]"),
+    "aclrtUuid": ("char bytes[16]",),
     "aclCANNPackageVersion": (
         f"char version[{VERSION_SIZE}]",
         *(f"char {part}Version[{VERSION_PART_SIZE}]" for part in ("major", "minor", "release", "patch")),

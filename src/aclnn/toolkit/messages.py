@@ -1,6 +1,7 @@
 """What `aclGetRecentErrMsg` returns, and the log."""
 
 import os
+import re
 import threading
 import time
 from contextlib import suppress
@@ -14,6 +15,8 @@ from aclnn.toolkit.server.channel import client_pid, clients_path, have_printed
 
 _MOST_PENDING = 32  # a client that never reads them must not grow
 _LONGEST_TEXT = 1023
+# Clients call these to find out, and go on whatever the answer. So a later failure has nothing to do with theirs.
+_PROBE = re.compile(r"\): (aclrtGetDevice|aclrtGetCurrentContext|aclrtDeviceGetUuid|aclnnNpuFormatCastCalculate\w+): ")
 _TITLES = {
     "EZ1001": "AclNN_Parameter_Error",
     "EZ9903": "AclNN_Runtime_Error",
@@ -68,7 +71,7 @@ def record(error: AclnnError) -> None:
     ending = f" [status {error.status}, {names.get(error.status)}]"
     text = error.reason.encode(errors="replace")[: _LONGEST_TEXT - len(ending)].decode(errors="ignore") + ending
     pending = _pending()
-    pending[_MOST_PENDING - 1 :] = []
+    pending[:] = [each for each in pending[: _MOST_PENDING - 1] if not _PROBE.search(each)]
     pending.append(f"[PID: {client_pid()}] {_now()} {_TITLES[code]}({code}): {text}")
     set_last_status(error.status)
     log(Level.ERROR, f"{code}: {text}")

@@ -224,6 +224,46 @@ static void peers_and_run_mode(void) {
     OURS(aclmdlRICaptureBegin(NULL, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
 }
 
+static void host_registration(void) {
+    static char own[100];
+    char *pinned;
+    void *mapped;
+    aclrtStream stream = begin();
+    GOOD(aclrtMallocHost((void **)&pinned, 4096));
+    GOOD(aclrtMallocHost((void **)&pinned, 4096));
+    FAILS(aclrtHostRegisterV2(own, 0, ACL_HOST_REG_PINNED), 100000, "size is 0");
+    FAILS(aclrtHostRegisterV2(own, 100, 1), 107000, "flag is 0x1");
+    ONLY_IF(!is_early(), aclrtHostRegisterV2(own, 100, ACL_HOST_REG_PINNED));
+    if (is_early()) return;
+    FAILS(aclrtHostRegisterV2(own + 99, 1, ACL_HOST_REG_PINNED), 507910, "already registered");
+    GOOD(aclrtHostUnregister(own));
+    FAILS(aclrtHostUnregister(own), 507911, "no registered memory");
+    FAILS(aclrtHostRegisterV2(on_device(NULL, 8), 8, ACL_HOST_REG_PINNED), 107000, "of the host's");
+    OURS(aclrtHostRegister((void *)((uintptr_t)own & -4096), 8, ACL_HOST_REGISTER_MAPPED, &mapped));
+    FAILS(aclrtHostRegister(pinned + 8, 8, ACL_HOST_REGISTER_MAPPED, &mapped), 107000, "whole pages");
+    GOOD(aclrtHostRegister(pinned, 4096, ACL_HOST_REGISTER_MAPPED, &mapped));
+    floats_to_ints(on_device(FLOATS, sizeof FLOATS), mapped, 4, stream);
+    GOOD(aclrtSynchronizeStream(stream));
+    SAME(((int32_t *)pinned)[3], 4);
+}
+
+static void uuids_and_timestamps(void) {
+    aclrtUuid first, second;
+    uint64_t start, end;
+    float elapsed;
+    aclrtStream stream = begin();
+    aclrtEvent events[] = {event_with(ACL_EVENT_TIME_LINE), event_with(ACL_EVENT_TIME_LINE)};
+    FAILS(aclrtEventGetTimestamp(events[0], &start), 507000, "never been recorded");
+    for (int i = 0; i < 2; i++) GOOD(aclrtRecordEvent(events[i], stream)), usleep(2000);
+    GOOD(aclrtEventGetTimestamp(events[0], &start) || aclrtEventGetTimestamp(events[1], &end));
+    GOOD(aclrtEventElapsedTime(&elapsed, events[0], events[1]));
+    CHECK(end - start > elapsed * 990 && end - start < elapsed * 1010);
+    ONLY_IF(!is_early(), aclrtDeviceGetUuid(0, &first));
+    CHECK(aclrtDeviceGetUuid(1, &second) ? is_early() : memcmp(&first, &second, sizeof first));
+    aclrtFree(NULL);
+    CHECK(!strstr(aclGetRecentErrMsg(), "UUID"));
+}
+
 static void reset_frees(void) {
     aclrtPhysicalMemProp prop = {.memAttr = ACL_HBM_MEM_HUGE, .location = {0, ACL_MEM_LOCATION_TYPE_DEVICE}};
     aclrtDrvMemHandle physical;
@@ -343,6 +383,8 @@ int main(int argc, char **argv) {
     SCENARIO(physical_memory);
     SCENARIO(copy_directions);
     SCENARIO(peers_and_run_mode);
+    SCENARIO(host_registration);
+    SCENARIO(uuids_and_timestamps);
     SCENARIO(reset_frees);
     SCENARIO(overflow_modes);
     SCENARIO(saturation);

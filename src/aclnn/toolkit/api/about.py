@@ -1,9 +1,11 @@
 """What a framework asks before it starts: CANN's version, a device's make, and where an address lies."""
 
+import hashlib
 import struct
 
 from aclnn.device import contexts, devices, memory
-from aclnn.toolkit.api.refusals import require
+from aclnn.toolkit.api.host_registration import is_registered
+from aclnn.toolkit.api.refusals import require, require_chip
 from aclnn.toolkit.c_types import ENUMS, VERSION_PART_SIZE, VERSION_SIZE
 from aclnn.toolkit.declaration import runtime_api
 from aclnn.toolkit.pointers import store_bytes, store_int32, store_uint64
@@ -13,7 +15,7 @@ CANN_VERSION = "9.1.0"
 """That of the sources that we follow. Clients choose their paths by it."""
 
 _PLACES = ENUMS["aclrtMemLocationType"]
-_HOST_PAGE, _DEVICE_PAGE = 4 << 10, 2 << 20
+_DEVICE_PAGE = 2 << 20
 
 
 @runtime_api(
@@ -51,6 +53,15 @@ def get_primary_context_state(device_id: int, flags: int, active: int) -> None:
     store_int32(active, contexts.has_default_context(devices.find_device(device_id)))
 
 
+@runtime_api("aclError aclrtDeviceGetUuid(int32_t deviceId, aclrtUuid* uuid)", not_null="uuid")
+def get_uuid(device_id: int, uuid: int) -> None:
+    """The same in every process that sees this card, under whichever number."""
+    chip = devices.find_device(device_id).chip
+    require_chip(not chip.is_before_a2, "a UUID")
+    card = f"{chip.name} {devices.visible_cards()[device_id]}"
+    store_bytes(uuid, hashlib.blake2b(card.encode(), digest_size=16).digest())
+
+
 @runtime_api("aclError aclrtDeviceGetBareTgid(int32_t* pid)", not_null="pid")
 def get_process_id(pid: int) -> None:
     store_int32(pid, client_pid())
@@ -62,6 +73,7 @@ def get_process_id(pid: int) -> None:
 def get_pointer_attributes(address: int, attributes: int) -> None:
     allocation = memory.holding(address, address + 1)
     device = allocation.device if allocation else None
-    place = _PLACES[f"ACL_MEM_LOCATION_TYPE_{'DEVICE' if device else 'HOST' if allocation else 'UNREGISTERED'}"]
-    page = _DEVICE_PAGE if device else _HOST_PAGE
+    is_pinned = allocation or is_registered(address, address + 1)
+    place = _PLACES[f"ACL_MEM_LOCATION_TYPE_{'DEVICE' if device else 'HOST' if is_pinned else 'UNREGISTERED'}"]
+    page = _DEVICE_PAGE if device else memory.HOST_PAGE
     store_bytes(attributes, struct.pack("IiI", device.id if device else 0, place, page))

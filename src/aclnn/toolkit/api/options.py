@@ -8,6 +8,7 @@ from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import compiler_api, hccl_api, runtime_api
 from aclnn.toolkit.pointers import store_bytes, store_uint64
 
+_NEVER = 2**64 - 1
 _COMPILE_OPTIONS = ENUMS["aclCompileOpt"]
 # Before A2 a card's default is "enable", which would send all calls down the path that we serve only in part.
 _compile_options = {_COMPILE_OPTIONS["ACL_OP_JIT_COMPILE"]: b"disable"}
@@ -65,6 +66,12 @@ def set_context_option(option: int, value: int) -> None:
 @runtime_api("aclError aclrtSetOpWaitTimeout(uint32_t timeout)")
 def set_timeout(seconds: int) -> None:
     """Time here says nothing about time on a card, so no launch or wait is cut short."""
+
+
+@runtime_api("aclError aclrtSetOpExecuteTimeOutV2(uint64_t timeout, uint64_t* actualTimeout)", not_null="actualTimeout")
+def set_fine_timeout(microseconds: int, actual: int) -> None:
+    current_context()
+    store_uint64(actual, _NEVER)
 
 
 @hccl_api("aclError HcclSetConfig(void)")

@@ -5,11 +5,11 @@ from aclnn.core.status import unsupported
 from aclnn.device.commands import HostFunction
 from aclnn.device.contexts import ContextStream, current_context, find_stream, own_stream
 from aclnn.device.devices import process_chip
-from aclnn.device.events import Event, events, milliseconds_between
+from aclnn.device.events import Event, events, seconds_of
 from aclnn.toolkit.api.refusals import require, require_chip, require_feature, require_live, require_value
 from aclnn.toolkit.c_types import FLAGS
 from aclnn.toolkit.declaration import runtime_api
-from aclnn.toolkit.pointers import store_float, store_int32, store_pointer
+from aclnn.toolkit.pointers import store_float, store_int32, store_pointer, store_uint64
 from aclnn.toolkit.server.host_functions import host_thread
 from aclnn.toolkit.status_codes import STATUS_CODES
 
@@ -226,10 +226,19 @@ def query_event_waits(handle: int, is_not_ready: int) -> None:
     not_null="ms startEvent endEvent",
 )
 def elapsed_time(milliseconds: int, start: int, end: int) -> None:
-    pair = events[start], events[end]
-    for event in pair:
+    first, last = _seconds_of(events[start], events[end])
+    store_float(milliseconds, (last - first) * 1000)
+
+
+@runtime_api("aclError aclrtEventGetTimestamp(aclrtEvent event, uint64_t* timestamp)", not_null="timestamp event")
+def get_timestamp(handle: int, microseconds: int) -> None:
+    store_uint64(microseconds, round(_seconds_of(events[handle])[0] * 1e6))
+
+
+def _seconds_of(*asked: Event) -> list[float]:
+    for event in asked:
         _refuse_flags(event, _EXTERNAL, _IPC)
-    store_float(milliseconds, milliseconds_between(*pair))
+    return seconds_of(*asked)
 
 
 def _for_streams(handle: int, stream: int) -> Event:
