@@ -30,7 +30,7 @@ def raises(work, *words):
     try:
         work().cpu()
     except RuntimeError as error:
-        assert all(word in str(error) for word in words), error
+        assert all(word in str(error) for word in words) and "has no context" not in str(error), error
     else:
         raise AssertionError(f"no error that says {words}")
 
@@ -85,6 +85,39 @@ def distances():
         agree(lambda x, y, p=p: torch.cdist(x, y, p), torch.randn(2, 3, 4), torch.randn(2, 5, 4), gradients=True)
 
 
+def gru():
+    x, layer = torch.randn(4, 3, 5), nn.GRU(5, 6)
+    weights = layer.weight_ih_l0.T, layer.weight_hh_l0.T, layer.bias_ih_l0, layer.bias_hh_l0
+    agree(
+        lambda x, h, *weights: torch_npu.npu_gru(x, h[0], *weights, x, True, 1, 0.0, True, False, False)[0],
+        *(x, torch.randn(1, 3, 6), *weights),
+        reference=lambda x, h, a, b, *biases: torch.gru(x, h, [a.T, b.T, *biases], True, 1, 0.0, True, False, False)[0],
+        gradients=True,
+    )
+
+
+def images_before_a2():
+    x = torch.randn(2, 3, 8, 8)
+    layers = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(3, 2, 1), nn.AdaptiveAvgPool2d(2)
+    network = nn.Sequential(*layers, nn.Flatten(), nn.Linear(16, 3))
+    network(x)
+    agree(network.eval().half(), x.half(), tolerance=2e-3)
+    agree(lambda x: F.unfold(x, (2, 3), (2, 1), (1, 0), (1, 2)), x)
+    agree(lambda x: F.avg_pool3d(x[None], (2, 3, 2), (1, 2, 2), (1, 1, 0), count_include_pad=False), x)
+
+
+def adam():
+    """PyTorch's first step is that of both, with these betas."""
+    weights, grad = nn.Parameter(torch.randn(9)), torch.randn(9)
+    states = [[each.npu() for each in (weights.detach(), torch.zeros(9), torch.zeros(9))] for _ in range(2)]
+    torch_npu.npu_apply_adam(0.9, 0.99, 0.1, 0.9, 0.99, 1e-9, grad.npu(), False, False, out=states[0])
+    torch_npu.npu_bert_apply_adam(0.1, 0.9, 0.99, 1e-9, grad.npu() * 4, 1.0, 4.0, 0.0, out=states[1])
+    weights.grad, optimiser = grad, torch.optim.Adam([weights], 0.1, (0.9, 0.99))
+    optimiser.step()
+    for state in states:
+        assert_close([each.cpu() for each in state], [weights.detach(), grad * 0.1, grad * grad * 0.01])
+
+
 def own_operators():
     x, labels = torch.randn(4, 5, 6), torch.tensor([2, 0, 1], dtype=torch.int32)
     for ours, reference, *inputs in (
@@ -102,6 +135,8 @@ def own_operators():
     for ours, reference, *inputs in (
         (torch_npu.npu_silu, F.silu, x),
         (torch_npu.npu_mish, F.mish, x),
+        (torch_npu.fast_gelu, lambda x: x * (1.702 * x).sigmoid(), x),
+        (lambda x: torch_npu.npu_min(x, 2)[0], lambda x: x.amin(2), x),
         (lambda x: torch_npu.npu_confusion_transpose(x, (1, 0), (20, 6), False), lambda x: x.flatten(0, 1).T, x),
     ):
         agree(ours, *inputs, reference=reference, gradients=True)

@@ -127,8 +127,8 @@ class SingleOperator:
         call.ledger = Ledger(call.chip)  # a card allocates this path's workspace by itself
 
     def _require_dtypes(self, chip: Chip, inputs: Sequence[object]) -> None:
-        tensors = [(param, x) for param, x in zip(self.inputs, inputs, strict=True) if isinstance(x, Array)]
-        for place, (param, x) in enumerate(tensors):
+        arrays = [(param, x) for param, x in zip(self.inputs, inputs, strict=True) if isinstance(x, Array)]
+        for place, (param, x) in enumerate(arrays):
             is_listed = place or self.takes is None or x.dtype in self.takes[chip]
             if not is_listed or (x.dtype is DType.BF16 and chip.is_before_a2):
                 raise Declined(f"{param.name} is {log_name(x.dtype)}")
@@ -170,3 +170,8 @@ def single(signature: str, takes: ByChip | None = SHORT_FLOATS, **only: Any) -> 
         return formula
 
     return declare
+
+
+def tensors(names: str, mark: str = "") -> str:
+    """For a signature. A name that ends in `?` is optional."""
+    return ", ".join(f"{mark}Tensor{'?' * name.endswith('?')} {name.rstrip('?')}" for name in names.split())

@@ -5,12 +5,20 @@ from functools import partial
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType
-from aclnn.core.spec import Shape
+from aclnn.core.spec import Shape, resized
 from aclnn.ir.array import Array, full
+from aclnn.ir.formulas import iota, where
 from aclnn.ops.terms import SHORT_FLOATS
 from aclnn.toolkit.api.single_operators.declaration import Job, single
 
+_FAST_GELU_SLOPE = 1.702
+_TRUTHS = ByChip("BOOL")
 _NUMBERS = ByChip("FLOAT FLOAT16 INT32 INT64", from_a2="BF16")
+
+
+def _paired(names: str) -> list[tuple[str, str]]:
+    """Each with the name of its aclnn operator, which is the same unless a colon gives it."""
+    return [(each.partition(":")[0], each.rpartition(":")[2]) for each in names.split()]
 
 
 def _by(name: str, job: Job, *arguments: object) -> Sequence[Array]:
@@ -19,17 +27,16 @@ def _by(name: str, job: Job, *arguments: object) -> Sequence[Array]:
 
 _ONE, _TWO = "Tensor x", "Tensor x1, Tensor x2"
 
-# The aclnn operator has the same name, or the one behind the colon.
 for _inputs, _takes, _names in (
     (_ONE, _NUMBERS, "Abs Neg Relu Sign"),
-    (_ONE, ByChip("BOOL"), "LogicalNot"),
+    (_ONE, _TRUTHS, "LogicalNot"),
     (_ONE, SHORT_FLOATS, "Ceil Cos Erf Exp Floor IsFinite Mish Reciprocal Rsqrt Sigmoid Sin Sqrt Tanh"),
     (_TWO, _NUMBERS, "Add Sub Mul Maximum Minimum Equal:EqTensor NotEqual:NeTensor"),
     (_TWO, _NUMBERS, "Less:LtTensor LessEqual:LeTensor Greater:GtTensor GreaterEqual:GeTensor"),
     (_TWO, SHORT_FLOATS, "RealDiv:Div Pow:PowTensorTensor MishGrad:MishBackward"),
 ):
-    for _name, _, _other in (each.partition(":") for each in _names.split()):
-        single(f"{_name}({_inputs}, out Tensor y)", _takes)(partial(_by, _other or _name))
+    for _name, _other in _paired(_names):
+        single(f"{_name}({_inputs}, out Tensor y)", _takes)(partial(_by, _other))
 
 single("ReluGrad(Tensor gradients, Tensor features, out Tensor y)")(
     lambda job, *x: job.borrow("ThresholdBackward", *x, 0)
@@ -37,6 +44,10 @@ single("ReluGrad(Tensor gradients, Tensor features, out Tensor y)")(
 single("Swish(Tensor x, out Tensor y, float scale = 1.0)")(partial(_by, "Swish"))
 single("SwishGrad(Tensor grad, Tensor x, Tensor y, out Tensor grad_x)", scale=1.0)(
     lambda job, grad, x, y: job.borrow("SiluBackward", grad, x)
+)
+single("FastGelu(Tensor x, out Tensor y)")(lambda job, x: job.borrow("Swish", x, _FAST_GELU_SLOPE))
+single("FastGeluGrad(Tensor dy, Tensor x, out Tensor z)")(
+    lambda job, grad, x: job.borrow("SiluBackward", grad.to(DType.FLOAT), x.to(DType.FLOAT) * _FAST_GELU_SLOPE)
 )
 single("SoftmaxV2(Tensor x, out Tensor y, IntArray axes = [-1])")(lambda job, x, axes: job.borrow("Softmax", x, *axes))
 single("SoftmaxCrossEntropyWithLogits(Tensor features, Tensor labels, out Tensor loss, out Tensor backprop)")(
@@ -49,11 +60,15 @@ single("RotaryMul(Tensor x, Tensor r1, Tensor r2, out Tensor y)")(partial(_by, "
 
 
 def _reduce(name: str, job: Job, x: Array, axes: Shape) -> Sequence[Array]:
-    return job.borrow(name, x, axes, True, x.dtype) if axes else [x]
+    own_dtype = [x.dtype] if name in ("ReduceSum", "Mean") else []
+    return job.borrow(name, x, axes, True, *own_dtype) if axes else [x]
 
 
-for _name, _other in ("ReduceSum", "ReduceSum"), ("ReduceMean", "Mean"):
-    single(f"{_name}(Tensor x, IntArray axes, out Tensor y)", keep_dims=None)(partial(_reduce, _other))
+for _takes, _names in (_NUMBERS, "Sum:ReduceSum Max:Amax Min:Amin"), (SHORT_FLOATS, "Mean"), (_TRUTHS, "All Any"):
+    for _name, _other in _paired(_names):
+        single(f"Reduce{_name}(Tensor x, IntArray axes, out Tensor y)", _takes, keep_dims=None)(
+            partial(_reduce, _other)
+        )
 
 
 def _extreme(name: str, job: Job, x: Array, axis: int) -> Sequence[Array]:
@@ -63,6 +78,12 @@ def _extreme(name: str, job: Job, x: Array, axis: int) -> Sequence[Array]:
 for _name, _other in ("ArgMaxWithValue", "MaxDim"), ("ArgMinWithValue", "MinDim"):
     _signature = f"{_name}(Tensor x, out Tensor indice, out Tensor values, int64_t dimension)"
     single(_signature, _NUMBERS, keep_dims=None)(partial(_extreme, _other))
+
+
+@single("ArgMaxGrad(Tensor var, Tensor indices, Tensor updates, out Tensor y, int64_t dimension)", _NUMBERS)
+def put_along(job: Job, x: Array, places: Array, values: Array, axis: int) -> Array:
+    shape = resized(x.shape, axis % x.rank, 1)
+    return where(iota(x.shape, axis % x.rank).equals(places.to(DType.INT64).reshape(shape)), values.reshape(shape), x)
 
 
 @single("Sort(Tensor x, out Tensor y1, out Tensor y2, int64_t axis = -1, bool descending = false)")

@@ -14,7 +14,7 @@ from aclnn.ops.recurrent.gradients import Retrace, back_through_lstm, in_order, 
 from aclnn.ops.recurrent.layers import through_lstm
 from aclnn.ops.recurrent.stack import MOST_STEPS, Run
 from aclnn.ops.terms import ByChip, DType, Shape
-from aclnn.toolkit.api.single_operators.declaration import Declined, Formula, Job, single
+from aclnn.toolkit.api.single_operators.declaration import Declined, Formula, Job, single, tensors
 
 _SETTINGS: dict[str, Any] = {
     "cell_type": ("LSTM", True),  # torch_npu passes one of its strings as a bool
@@ -36,10 +36,7 @@ _HISTORY = f"y init_h init_c h c dy dh dc {_GATES} seq_length?"
 
 
 def _declared(name: str, inputs: str, outputs: str) -> Callable[[Formula], Formula]:
-    """A name that ends in `?` is optional."""
-    params = [f"Tensor{'?' * each.endswith('?')} {each.rstrip('?')}" for each in inputs.split()]
-    params += [f"out Tensor {each}" for each in outputs.split()]
-    signature = f"{name}({', '.join(params)}, char* direction, char* gate_order)"
+    signature = f"{name}({tensors(inputs)}, {tensors(outputs, 'out ')}, char* direction, char* gate_order)"
     on_310p = "" if name.endswith("Grad") else "FLOAT FLOAT16"
     return single(signature, ByChip("", on_310p=on_310p, from_a2="FLOAT FLOAT16 BF16"), **_SETTINGS)
 
