@@ -99,6 +99,11 @@ def unmap_range(reservation: Allocation, address: int, size: int) -> None:
     _announce_release()
 
 
+def clear(address: int, size: int) -> None:
+    """Whole pages of a reservation become zeros, which take none of this machine's memory."""
+    _arena.space.discard(address, size, is_shared=False)
+
+
 def _announce_release() -> None:
     for listener in on_release:
         listener()

@@ -1,8 +1,10 @@
 """Reserving addresses, and mapping physical memory to them piece by piece.
 
-The bytes are those of the reservation. Physical memory only counts against its device, and so is mapped just once.
+The bytes are those of the reservation, so physical memory is mapped in one place at a time. They stay there when it is
+unmapped, and are moved only if it is mapped elsewhere, or other memory is mapped over them.
 """
 
+import ctypes
 import struct
 import threading
 from dataclasses import dataclass
@@ -11,9 +13,11 @@ from typing import NamedTuple
 
 from aclnn.core.status import AclnnError, Status, unsupported
 from aclnn.device import memory
+from aclnn.device.commands import Fill
 from aclnn.device.contexts import Release, holdings
 from aclnn.device.devices import Device, find_device, process_chip, runs_the_program
 from aclnn.device.handles import Handles
+from aclnn.device.observer import observers
 from aclnn.toolkit.api.refusals import require, require_chip, require_giant_pages, require_value
 from aclnn.toolkit.c_types import ENUMS
 from aclnn.toolkit.declaration import runtime_api
@@ -34,23 +38,25 @@ class _Properties(NamedTuple):
     place: int
 
 
-@dataclass
+@dataclass(eq=False)
 class _Physical:
     """It is in use until it has been both freed and unmapped."""
 
     device: Device
     size: int
     users: int = 1
-    was_mapped: bool = False
+    saved: dict[int, bytes] | None = None  # by offset, while it lies nowhere: its pages that are not all zeros
 
     def drop(self) -> None:
         self.users -= 1
         if not self.users:
+            _left_behind.pop(self, None)
             memory.charge(self.device, -self.size)
 
 
 _handles: Handles[_Physical] = Handles("aclrtDrvMemHandle", Status.ACL_ERROR_INVALID_PARAM, _REFUSED, "freed")
 _mapped: dict[int, _Physical] = {}
+_left_behind: dict[_Physical, tuple[memory.Allocation, int]] = {}  # the reservation is held, so its bytes stay
 _lock = threading.Lock()
 
 
@@ -131,10 +137,39 @@ def map_memory(address: int, size: int, offset: int, handle: int, flags: int) ->
         require_value(is_free, f"some of the {size} bytes from {address:#x} are already mapped")
         is_same_device = not pieces or physical.device == reservation.device
         require_value(is_same_device, f"{reservation} is mapped to another device's memory")
-        if physical.was_mapped:
-            raise unsupported("mapping physical memory a second time")
-        physical.users, physical.was_mapped, _mapped[address] = physical.users + 1, True, physical
+        if physical.users > 1:
+            raise unsupported("mapping physical memory a second time, before it is unmapped,")
+        has_content = _move_in(physical, address)
+        physical.users, _mapped[address] = physical.users + 1, physical
         memory.map_range(reservation, address, size, physical.device)
+        for observer in observers if has_content else ():  # to whom these addresses now count as written
+            observer.performing(Fill(address, 0, size, reservation))
+
+
+def _move_in(physical: _Physical, address: int) -> bool:
+    """False for memory that has never been mapped."""
+    if physical in _left_behind and _left_behind[physical][1] == address:
+        del _left_behind[physical]
+        return True
+    for other, (_, start) in list(_left_behind.items()):
+        if other is physical or (start < address + physical.size and address < start + other.size):
+            _save(other, start)
+            del _left_behind[other]
+    if physical.saved is None:
+        return False
+    memory.clear(address, physical.size)
+    for offset, page in physical.saved.items():
+        ctypes.memmove(address + offset, page, _PAGE)
+    physical.saved = None
+    return True
+
+
+def _save(physical: _Physical, start: int) -> None:
+    physical.saved, zeros = {}, bytes(_PAGE)
+    for offset in range(0, physical.size, _PAGE):
+        if (page := ctypes.string_at(start + offset, _PAGE)) != zeros:
+            physical.saved[offset] = page
+        memory.clear(start + offset, _PAGE)
 
 
 @runtime_api("aclError aclrtUnmapMem(void* virPtr)", not_null="virPtr")
@@ -143,7 +178,8 @@ def unmap_memory(address: int) -> None:
         reservation = _reservation_around(address)
         require_value(address in _mapped, f"no mapping starts at {address:#x}")
         memory.unmap_range(reservation, address, _mapped[address].size)
-        _mapped.pop(address).drop()
+        _left_behind[physical := _mapped.pop(address)] = reservation, address
+        physical.drop()
 
 
 def _physical_memory_of(device: Device) -> list[Release]:
