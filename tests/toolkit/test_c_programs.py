@@ -55,14 +55,16 @@ def test_locale_environment_and_signal_handlers_are_left_alone(kit, settings):
     [
         ({}, "2 Ascend950PR_9579 128"),
         ({"ACLNN_SOC": "910b", "ACLNN_DEVICES": "8"}, "8 Ascend910B3 64"),
-        ({"ACLNN_SOC": "310p", "ACLNN_DEVICES": "8", "ASCEND_RT_VISIBLE_DEVICES": "1,3,5,2,7"}, "3 Ascend310P3 22"),
+        ({"ACLNN_SOC": "310p", "ACLNN_DEVICES": "8", "ASCEND_RT_VISIBLE_DEVICES": "1,3,5,8,7"}, "3 Ascend310P3 22"),
+        ({"ASCEND_RT_VISIBLE_DEVICES": "0, 1"}, "1 Ascend950PR_9579 128"),
+        ({"ASCEND_RT_VISIBLE_DEVICES": "1,0"}, "ASCEND_RT_VISIBLE_DEVICES is '1,0', but"),
         ({"ACLNN_SOC": "H100"}, "ACLNN_SOC: unknown chip 'H100'"),
         ({"ACLNN_DEVICES": "many"}, "ACLNN_DEVICES is 'many'"),
     ],
 )
 def test_devices_come_from_the_environment(kit, settings, expected):
     done = kit.run(kit.program("runtime.c"), "describe", **settings)
-    assert expected in (done.stderr if expected.startswith("ACLNN") else done.stdout)
+    assert expected in (done.stderr if expected.startswith("A") else done.stdout)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The devices of the C API. The environment is read once, by the first call that needs them."""
 
 import os
+import re
 import threading
 from dataclasses import dataclass, field
 from functools import cache
@@ -57,17 +58,23 @@ def device_count() -> int:
 
 
 @cache
+def visible_list() -> str | None:
+    return os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+
+
+@cache
 def visible_cards() -> tuple[int, ...]:
     """By device, its number among all that are installed."""
     given = os.environ.get("ACLNN_DEVICES", "").strip() or str(DEFAULT_COUNT)
     if not (given.isdecimal() and len(given) < 9 and int(given) <= MOST_DEVICES):
         reason = f"ACLNN_DEVICES is {given!r}, but must be a whole number from 0 to {MOST_DEVICES}"
         raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, reason)
-    visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
-    if visible is None:
+    if (visible := visible_list()) is None:
         return tuple(range(int(given)))
-    remaining = map(str, range(int(given)))  # the list counts up to its first entry that is no card or is out of order
-    return tuple(map(int, takewhile(lambda entry: entry.strip() in remaining, visible.split(","))))
+    # The list ends at the first thing that is no card. One that does not ascend leaves no device.
+    entries = takewhile(bool, re.split("[^0-9,]", visible)[0].split(",")[: int(given)])
+    cards = [*takewhile(lambda card: card < int(given), (int(entry.lstrip("0")[:9] or 0) for entry in entries))]
+    return tuple(cards) if cards == sorted(set(cards)) else ()
 
 
 def find_device(device_id: int) -> Device:

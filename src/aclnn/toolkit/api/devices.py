@@ -20,6 +20,9 @@ def soc_name() -> bytes:
 
 @runtime_api("aclError aclrtGetDeviceCount(uint32_t* count)", not_null="count", is_steady=True)
 def get_device_count(count: int) -> None:
+    visible = devices.visible_list()
+    reason = f"ASCEND_RT_VISIBLE_DEVICES is {visible!r}, but must list cards in ascending order, each once"
+    require(devices.device_count() > 0 or visible is None, reason, Status.ACL_ERROR_RT_NO_DEVICE)
     store_int32(count, devices.device_count())
 
 
