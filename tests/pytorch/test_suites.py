@@ -39,6 +39,7 @@ if __name__ == "__main__":
         ("A.test_int", "raised", "no INT8 [status 161002]", "OURS"),
         ("A.test_other", "raised", "no INT32 [status 161002]", "OURS"),
         ("A.test_int", "raised", "no INT32 [status 207000]", "OURS"),
+        ("A.test_int", "left out", "too large", "LEFT_OUT"),
         ("A.test_int", "crashed", "no INT32", "OURS"),
     ],
 )
@@ -54,12 +55,15 @@ def test_sorting(monkeypatch, test, ending, message, verdict):
 def test_each_test_gets_its_own_ending(tmp_path, monkeypatch):
     pytest.importorskip("expecttest")
     monkeypatch.chdir(ROOT)
-    (folder := tmp_path / "suite").mkdir()
+    (folder := tmp_path / "npu").mkdir()
     (folder / "test_each.py").write_text(SUITE)
+    (folder / "test_uce.py").write_text(SUITE.split("class Each")[0])  # a name that is left out
     (folder / "test_unloadable.py").write_text("import no_such_module")
     tool = sys.executable, "-m", "tools.torch_suites", folder, "--results", tmp_path / "results"
     done = python("-m", "aclnn", "exec", "--soc", "910b", "--", *tool, TASK_QUEUE_ENABLE=1)
     endings = [json.loads(line)["ending"] for line in (tmp_path / "results").read_text().splitlines()]
-    assert endings == ["raised", "passed", "crashed", "raised", "passed", "failed", "skipped", "raised"], done.stderr
+    assert endings == ["raised", "passed", "crashed", "raised", "passed", "failed", "skipped", "left out", "raised"], (
+        done.stderr
+    )
     assert (done.returncode, done.stdout.splitlines()[-1].split()) == (1, ["5", "ours"])
-    assert len(list(folder.iterdir())) == 2
+    assert len(list(folder.iterdir())) == 3

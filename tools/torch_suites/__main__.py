@@ -64,7 +64,7 @@ def run(files: list[Path], earlier: Results, options: argparse.Namespace) -> Ite
 
 def report(outcomes: list[Outcome]) -> Counter[Verdict]:
     judged = [(outcome, *judge(outcome, CAUSES)) for outcome in outcomes]
-    explained = Counter((verdict, why) for _, verdict, why in judged if why and verdict != Verdict.OURS)
+    explained = Counter((verdict, why) for _, verdict, why in judged if why)
     for (verdict, why), count in sorted(explained.items(), key=lambda item: item[0][0].name):
         print(f"{verdict.name}, {count}: {why}")
     for outcome, verdict, _ in judged:

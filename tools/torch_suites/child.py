@@ -17,8 +17,10 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from tools.torch_suites.outcomes import WHOLE_FILE, Outcome, label
+from tools.torch_suites.causes import known_causes
+from tools.torch_suites.outcomes import WHOLE_FILE, Outcome, Verdict, label
 
+_UNSAFE = [cause for cause in known_causes() if cause.verdict == Verdict.LEFT_OUT]
 _probes = itertools.count(1)
 
 
@@ -131,7 +133,11 @@ def run(path: Path, is_wanted: Callable[[str], bool], log: str, parent: Connecti
         tests = list({name_of(test): test for test in found if is_wanted(name_of(test))}.values())
         parent.send([name_of(test) for test in tests])
         with open(log, errors="replace") as printed:
-            unittest.TestSuite(tests).run(Reporter(path, tests, printed, parent))
+            reporter = Reporter(path, tests, printed, parent)
+            for test, cause in itertools.product(tests, _UNSAFE):
+                if cause.names(f"{label(path)}::{name_of(test)}"):
+                    reporter.send(test, ("left out", cause.why, ""))
+            unittest.TestSuite(reporter.pending).run(reporter)
         os._exit(0)
 
     os.chdir(path.parent)

@@ -21,6 +21,7 @@ from tools.torch_suites.outcomes import WHOLE_FILE, Outcome, label
 def import_torch_npu() -> None:
     """Once for all children. It starts no device, so each of them still can."""
     os.environ.setdefault("TASK_QUEUE_ENABLE", "0")  # with the queue, an error surfaces in a later line or test
+    os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # some tests start `python`
     for name in "torch", "torch_npu.testing.testcase", "tools.torch_suites.child":
         importlib.import_module(name)
     gc.freeze()
@@ -28,11 +29,14 @@ def import_torch_npu() -> None:
 
 @contextlib.contextmanager
 def copy_of(folder: Path) -> Iterator[Path]:
-    """Tests write beside their files, and read from the folder above."""
+    """Tests write beside their files, and read from the two folders above."""
     with tempfile.TemporaryDirectory() as scratch:
-        for neighbour in set(folder.parent.iterdir()) - {folder}:
-            Path(scratch, neighbour.name).symlink_to(neighbour)
-        yield shutil.copytree(folder, Path(scratch, folder.name), ignore_dangling_symlinks=True)
+        copy = Path(scratch, folder.relative_to(folder.parent.parent))
+        shutil.copytree(folder, copy, ignore_dangling_symlinks=True)
+        for given, made in (folder, copy), (folder.parent, copy.parent):
+            for neighbour in set(given.parent.iterdir()) - {given} if given.name else ():
+                (made.parent / neighbour.name).symlink_to(neighbour)
+        yield copy
 
 
 def start(path: Path, is_wanted: Callable[[str], bool], log: str) -> tuple[int, Connection]:

@@ -1,0 +1,45 @@
+"""Ascend/pytorch's test/npu, at commit 9e73e708a: what is not run, what we lack, and whose the other failures are."""
+
+from tools.torch_suites.outcomes import Cause, Verdict
+
+
+def _left_out(tests: str, why: str) -> Cause:
+    return Cause(Verdict.LEFT_OUT, " ".join(f"npu/{each}" for each in tests.split()), "", why)
+
+
+CAUSES = [
+    _left_out(
+        "test_uce.py::* test_c10d.py::ProcessGroupHCCLTest.* test_fault_mode.py::*.test_distributed_init_param",
+        "it opens a process group, which listens on a port. We lack HCCL",
+    ),
+    _left_out("test_fault_mode.py::*.test_aclrtSetDevice", "it starts 100 processes at once"),
+    _left_out(
+        "test_fault_mode.py::*.test_aclrtMallocAlign32 test_ipc_event.py::*.test_d2d_copy3",
+        "it fills 24 GiB of memory or more",
+    ),
+    _left_out("test_allocator_trace_tracker.py::*", "it runs a build script of the checkout, which writes there"),
+    _left_out(
+        "test_public_bindings.py::*.test_modules_can_be_imported test_public_bindings.py::*.test_correct_module_names",
+        "it imports, and so runs, every module of both packages",
+    ),
+    Cause(Verdict.OURS, "*", r"graph capture is not implemented here", "graph capture"),
+    Cause(
+        Verdict.OURS,
+        "npu/test_ipc_event.py::*.test_ipc_event_* npu/test_ipc_event.py::*.test_event_handle_*",
+        "^passed",
+        "events between processes: without aclrtIpcGetEventHandle these return at once, and check nothing",
+    ),
+    Cause(
+        Verdict.THE_TEST,
+        "npu/test_math_operations.py::*.test_trapz",
+        "'numpy' has no attribute 'trapz'",
+        "test_math_operations.py:163 calls np.trapz, which NumPy 2.4 no longer has",
+    ),
+    Cause(
+        Verdict.THE_TEST,
+        "npu/test_sanitizer_record_stream.py::TestDataRaceDetection.* "
+        "npu/test_sanitizer_record_stream.py::TestSanitizerDisabled.*",
+        "^warned: aclnn: sanitizer: stream-race in aclnnAdds",
+        "these classes of test_sanitizer_record_stream.py race two streams on purpose, which our sanitizer reports",
+    ),
+]
