@@ -145,20 +145,22 @@ def workers():
     assert total.item() == 200
 
 
-def refusals():
+def refusal():
+    """With both phases on torch_npu's queue, this ends the queue."""
     x = torch.ones(2, 2, dtype=torch.int32).npu()
-    for work, words in ((lambda: x @ x, "DT_INT32; Ascend910B3 takes"), (with_jit, "single-operator path")):
-        try:
-            work().cpu()
-        except RuntimeError as error:
-            assert words in str(error) and "has no context" not in str(error), error
-        else:
-            raise AssertionError(f"no error that says {words}")
+    single_operators.raises(lambda: x @ x, "aclnnMatmul", "DT_INT32; Ascend910B3 takes")
 
 
-def with_jit():
+def capture():
+    """torch_npu would only warn, and go on, if the last error were 207000 too."""
+    with torch.npu.stream(torch.npu.Stream()):
+        single_operators.raises(torch.npu.NPUGraph().capture_begin, "graph capture is not implemented", "207000")
+
+
+def lack():
+    """This ends torch_npu's queue, if it has one."""
     torch.npu.set_compile_mode(jit_compile=True)
-    return torch.ones(3).npu().cumsum(0)
+    single_operators.raises(lambda: torch.ones(3).npu().cumsum(0), "Cumsum by the single-operator path", "207000")
 
 
 for name in sys.argv[1:]:

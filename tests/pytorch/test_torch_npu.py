@@ -19,23 +19,28 @@ def run(names, *options, **environment):
 
 
 def test_training_and_the_runtime_by_default():
-    run("training mixed_precision queue devices streams allocator seeds saving workers", "--devices", "3")
+    run("training mixed_precision queue devices streams allocator seeds saving workers refusal lack", "--devices", "3")
 
 
 def test_with_both_phases_on_the_queue_and_expandable_segments():
     run(
-        "training recurrent queue streams allocator",
+        "training recurrent queue streams allocator refusal",
         TASK_QUEUE_ENABLE=2,
         PYTORCH_NPU_ALLOC_CONF="expandable_segments:True",
     )
 
 
 def test_single_operators_and_refusals_without_the_queue():
-    run("queue streams private_formats convolutions distances own_operators what_we_lack refusals", TASK_QUEUE_ENABLE=0)
+    served = "private_formats convolutions distances gru adam own_operators"
+    run(f"queue streams {served} what_we_lack refusal lack capture", TASK_QUEUE_ENABLE=0)
+
+
+def test_a_convolutional_network_before_a2():
+    run("images_before_a2", "--soc", "310p")
 
 
 def test_blocking_launches_and_a_trace(tmp_path):
-    run("queue", "--trace", tmp_path / "calls.jsonl", ASCEND_LAUNCH_BLOCKING=1)
+    run("queue refusal lack", "--trace", tmp_path / "calls.jsonl", ASCEND_LAUNCH_BLOCKING=1)
     records = map(json.loads, (tmp_path / "calls.jsonl").read_text().splitlines())
     names = [record["op"] for record in records for _ in range(record["count"])]
     assert (names.count("Adds"), names.count("Mul")) == (200, 200)

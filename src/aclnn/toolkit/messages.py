@@ -8,15 +8,16 @@ from contextlib import suppress
 from enum import IntEnum
 from functools import cache
 
-from aclnn.core.status import AclnnError, Status, log_code
+from aclnn.core.status import AclnnError, Status, Unsupported, log_code
 from aclnn.device.contexts import announce_change
 from aclnn.toolkit.protocol import Order
 from aclnn.toolkit.server.channel import client_pid, clients_path, have_printed
 
 _MOST_PENDING = 32  # a client that never reads them must not grow
 _LONGEST_TEXT = 1023
-# Clients call these to find out, and go on whatever the answer. So a later failure has nothing to do with theirs.
-_PROBE = re.compile(r"\): (aclrtGetDevice|aclrtGetCurrentContext|aclrtDeviceGetUuid|aclnnNpuFormatCastCalculate\w+): ")
+# Clients go on after these, having called to find out, or to try again with more memory free. So no later failure
+# follows from them.
+_PROBE = re.compile(r"\): (aclrtGet(Device|CurrentContext):|aclrtDeviceGetUuid|aclnnNpuFormatCastCalc|\w+: out of mem)")
 _TITLES = {
     "EZ1001": "AclNN_Parameter_Error",
     "EZ9903": "AclNN_Runtime_Error",
@@ -73,7 +74,8 @@ def record(error: AclnnError) -> None:
     pending = _pending()
     pending[:] = [each for each in pending[: _MOST_PENDING - 1] if not _PROBE.search(each)]
     pending.append(f"[PID: {client_pid()}] {_now()} {_TITLES[code]}({code}): {text}")
-    set_last_status(error.status)
+    # torch_npu goes on after a failure whose last error is 207000, as if only a card's driver were old.
+    set_last_status(Status.ACL_ERROR_FEATURE_UNSUPPORTED if isinstance(error, Unsupported) else error.status)
     log(Level.ERROR, f"{code}: {text}")
 
 

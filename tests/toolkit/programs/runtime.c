@@ -143,6 +143,15 @@ static void virtual_memory(void) {
     GOOD(aclrtGetMemInfo(ACL_HBM_MEM, &available, &total));
     SAME(total - available, 2 * page); /* one is still mapped, and the other not yet freed */
     GOOD(aclrtUnmapMem(pool));
+    GOOD(aclrtMallocPhysical(&first, page, &prop, 0));
+    GOOD(aclrtMapMem(pool + page, page, 0, first, 0)); /* over the second's bytes, which must come back elsewhere */
+    GOOD(aclrtMemset(pool + page, 8, 0, 8) || aclrtUnmapMem(pool + page) || aclrtFreePhysical(first));
+    for (int place = 0; place < 3; place++) {
+        char *at = pool + (place ? 2 * page : 0);
+        GOOD(aclrtMapMem(at, page, 0, second, 0));
+        SAME(int_at(at, 1), 4);
+        GOOD(aclrtUnmapMem(at));
+    }
     GOOD(aclrtFreePhysical(second));
     GOOD(aclrtReleaseMemAddress(pool));
     GOOD(aclrtGetMemInfo(ACL_HBM_MEM, &available, &total));
@@ -321,6 +330,8 @@ static void messages(void) {
     CHECK(strstr(text, "(EH0008)") && !aclGetRecentErrMsg());
     SAME(aclrtGetLastError(ACL_RT_THREAD_LEVEL), 107001);
     GOOD(aclrtPeekAtLastError(ACL_RT_THREAD_LEVEL));
+    SAME(aclmdlRIDestroy(NULL), 207000);
+    SAME(aclrtGetLastError(ACL_RT_THREAD_LEVEL), ACL_ERROR_FEATURE_UNSUPPORTED);
 }
 
 static void converters(void) {
@@ -337,8 +348,8 @@ static void converters(void) {
 static void describe(void) {
     uint32_t count;
     size_t available, total;
-    begin();
     GOOD(aclrtGetDeviceCount(&count));
+    begin();
     GOOD(aclrtGetMemInfo(ACL_HBM_MEM, &available, &total));
     printf("%u %s %zu\n", count, aclrtGetSocName(), total >> 30);
 }

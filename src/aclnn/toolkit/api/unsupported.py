@@ -6,6 +6,8 @@ from aclnn.toolkit.declaration import link_only_api, meta_api, model_api
 from aclnn.toolkit.messages import Level, log
 from aclnn.toolkit.pointers import store_int32, store_pointer
 
+_CACHE_OP_INFO = 4
+
 
 @model_api("aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode)")
 @model_api("aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* modelRI)")
@@ -25,6 +27,14 @@ def get_capture_state(stream: int, status: int, model: int) -> None:
         store_pointer(model, 0)
 
 
+@link_only_api("aclError aclrtSetStreamAttribute(aclrtStream stream, int stmAttrType)")
+def set_stream_attribute(stream: int, attribute: int) -> None:
+    """torch_npu sets the one for a profiler's cache before it begins a capture, which is what should be refused."""
+    find_stream(stream)
+    if attribute != _CACHE_OP_INFO:
+        raise unsupported(f"the stream attribute {attribute}")
+
+
 def _declare_lacking(feature: str, names: str) -> None:
     def refuse() -> None:
         raise unsupported(feature)
@@ -39,7 +49,8 @@ for _feature, _names in {
     "rtDevBinaryRegister rtFunctionRegister rtKernelLaunch rtGetC2cCtrlAddr",
     "sharing device memory between processes": "aclrtMemExportToShareableHandle aclrtMemImportFromShareableHandle "
     "aclrtMemSetPidToShareableHandle",
-    "a thread for callbacks (aclrtLaunchHostFunc needs none)": "aclrtProcessReport",
+    "a thread for callbacks (aclrtLaunchHostFunc needs none)": "aclrtProcessReport aclrtSubscribeReport "
+    "aclrtUnSubscribeReport aclrtLaunchCallback",
     "profiling": "MsprofGetHashId MsprofRegisterCallback MsprofReportAdditionalInfo MsprofReportApi "
     "MsprofReportCompactInfo MsprofSysCycleTime",
 }.items():
