@@ -145,10 +145,14 @@ def workers():
     assert total.item() == 200
 
 
-def refusal():
-    """With both phases on torch_npu's queue, this ends the queue."""
+def refusal(words="aclnnMatmul: self is DT_INT32; Ascend910B3 takes"):
     x = torch.ones(2, 2, dtype=torch.int32).npu()
-    single_operators.raises(lambda: x @ x, "aclnnMatmul", "DT_INT32; Ascend910B3 takes")
+    single_operators.raises(lambda: x @ x, words)
+
+
+def queued_refusal():
+    """With phase 1 on its queue, torch_npu prints our message, and then raises an error that points to it."""
+    refusal("operator name is aclnnMatmul")
 
 
 def capture():

@@ -89,7 +89,7 @@ def gru():
     x, layer = torch.randn(4, 3, 5), nn.GRU(5, 6)
     weights = layer.weight_ih_l0.T, layer.weight_hh_l0.T, layer.bias_ih_l0, layer.bias_hh_l0
     agree(
-        lambda x, h, *weights: torch_npu.npu_gru(x, h[0], *weights, x, True, 1, 0.0, True, False, False)[0],
+        lambda x, h, *weights: torch_npu.npu_gru(x, h[0], *weights, x.detach(), True, 1, 0.0, True, False, False)[0],
         *(x, torch.randn(1, 3, 6), *weights),
         reference=lambda x, h, a, b, *biases: torch.gru(x, h, [a.T, b.T, *biases], True, 1, 0.0, True, False, False)[0],
         gradients=True,
@@ -116,6 +116,18 @@ def adam():
     optimiser.step()
     for state in states:
         assert_close([each.cpu() for each in state], [weights.detach(), grad * 0.1, grad * grad * 0.01])
+
+
+def draws():
+    def drawn(is_compiled):
+        torch.npu.set_compile_mode(jit_compile=is_compiled)
+        torch.manual_seed(2**63 + 5)
+        return [draw(2000, device="npu").cpu() for draw in (torch.randn, torch.rand, torch.randn)]
+
+    normal, uniform, _ = compiled = drawn(True)
+    assert abs(normal.std() - 1) < 0.1 and abs(uniform.mean() - 0.5) < 0.03
+    assert_close(compiled[0], drawn(False)[0])
+    assert not compiled[0].equal(compiled[2])
 
 
 def own_operators():

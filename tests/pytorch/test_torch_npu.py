@@ -16,6 +16,7 @@ def run(names, *options, **environment):
     done = python(*command, OMP_NUM_THREADS=1, **environment)
     assert (done.returncode, done.stdout.split()) == (0, names.split()), done.stderr
     assert "sanitizer" not in done.stderr
+    return done.stderr
 
 
 def test_training_and_the_runtime_by_default():
@@ -23,15 +24,16 @@ def test_training_and_the_runtime_by_default():
 
 
 def test_with_both_phases_on_the_queue_and_expandable_segments():
-    run(
-        "training recurrent queue streams allocator refusal",
+    printed = run(
+        "training recurrent queue streams allocator queued_refusal",
         TASK_QUEUE_ENABLE=2,
         PYTORCH_NPU_ALLOC_CONF="expandable_segments:True",
     )
+    assert "aclnnMatmul: self is DT_INT32; Ascend910B3 takes" in printed
 
 
 def test_single_operators_and_refusals_without_the_queue():
-    served = "private_formats convolutions distances gru adam own_operators"
+    served = "private_formats convolutions distances gru adam draws own_operators"
     run(f"queue streams {served} what_we_lack refusal lack capture", TASK_QUEUE_ENABLE=0)
 
 

@@ -31,7 +31,7 @@ _FLOATS, _SLOPES = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("FLOAT FLOAT1
 _SHUFFLE = Step("StatelessRandperm", ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_INTEGERS}"))
 
 
-def _between(draws: Draws, shape: Shape, low: float, high: float, dtype: DType) -> Array:
+def between(draws: Draws, shape: Shape, low: float, high: float, dtype: DType) -> Array:
     """What would round to `high` becomes `low`. The difference of the two is never taken, since it may overflow."""
     share = draws.uniform(shape, seeding.drawn_in(dtype))
     values, lowest = ((1 - share) * low + share * high).rounded(dtype), rounded(low, dtype)
@@ -58,7 +58,7 @@ def uniform(call: Composer, x: Operand, low: float, high: float, *state: Any) ->
     if not seeding.has_generator_unit(call.chip):
         seeding.require_seeds(call, state, seeding.ANY_SEEDS)
     dtype = x.dtype if is_floating(x.dtype) else DType.FLOAT
-    values = _between(draws_of(call, state), x.shape, low, high, dtype)
+    values = between(draws_of(call, state), x.shape, low, high, dtype)
     call.write(x, call.step(generator(call.chip, "Uniform", dtype), values, dtype), dtype)
 
 
@@ -102,7 +102,7 @@ def random(call: Composer, x: Operand, low: int, high: int, *state: Any) -> None
         low = -_held_below(-low, x.dtype)
         highest = max(low, _held_below(highest, x.dtype))
     if x.dtype is DType.BOOL and not call.chip.is_950:
-        values = round_to_even(_between(draws, x.shape, low, high, DType.FLOAT))
+        values = round_to_even(between(draws, x.shape, low, high, DType.FLOAT))
     else:
         values = _integers(draws, x.shape, low, highest)
     is_drawn_as_it_is = is_integral(x.dtype) or (call.chip.is_950 and x.dtype is not DType.DOUBLE)
@@ -178,7 +178,7 @@ def rrelu_with_noise(
     if not training:
         sloped = where(values > 0, values, values * ((low + high) / 2))
         return call.write(out, call.step(Step("LeakyRelu"), sloped, x.dtype))
-    slopes = _between(draws_of(call, state), x.shape, min(low, high), max(low, high), DType.FLOAT)
+    slopes = between(draws_of(call, state), x.shape, min(low, high), max(low, high), DType.FLOAT)
     slopes = call.step(generator(call.chip, "Uniform", DType.DOUBLE), slopes, x.dtype).to(values.dtype)
     slopes = call.step(Step("SelectV2"), where(values < 0, slopes, 1), x.dtype).stored()
     if noise.size == x.size:

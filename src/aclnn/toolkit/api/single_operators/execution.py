@@ -37,7 +37,7 @@ _PARAMETERS = (
 )
 _FORMATS = {format.value: format for format in Format}
 _CHANNELS_LAST = (Format.NHWC, Format.NDHWC, Format.HWCN)
-_INTEGER_LETTERS = {DType.INT32: "i", DType.INT64: "q"}
+_INTEGER_LETTERS = {DType.INT32: "i", DType.INT64: "q", DType.UINT64: "q"}  # seeds, whose bits alone count
 _TYPES = {Item.TRUTH: int, Item.INTEGER: int, Item.REAL: float, Item.TEXT: str}
 _WHEN = (
     "torch_npu takes that path for a few operators, with jit_compile=True, and for the private formats that "
@@ -103,7 +103,7 @@ def _argument(param: Param, given: _Given | None) -> object:
     is_on_host = given.description.is_on_host
     if param.kind is ParamKind.INT_ARRAY:
         if not (is_on_host and spec.dtype in _INTEGER_LETTERS):
-            raise Declined(f"{param.name} is not of INT32 or INT64 in the host's memory")
+            raise Declined(f"{param.name} is not of INT32, INT64 or UINT64 in the host's memory")
         return read_items(_INTEGER_LETTERS[spec.dtype], spec.size, address)
     if not is_on_host:
         return spec
