@@ -202,14 +202,14 @@ class Composer:
         step, dtype = self._own_step, self._first_dtype
         return not (step and dtype and step.core(self.chip, dtype) is Core.AICPU)
 
-    def write(self, out: Operand, values: Array, dtype: DType | None = None) -> None:
+    def write(self, out: Operand, values: Array, dtype: DType | None = None, *, made: Interim | None = None) -> None:
         """Rounds to the output's dtype; or to `dtype`, which the chip's Cast then converts.
 
-        The values have the output's size, in any shape, or broadcast to it.
+        The values have the output's size, in any shape, or broadcast to it. `made` is where a card has them.
         """
         if out.is_empty:
             return
-        result, stored = values, self.round(values, dtype or out.dtype)
+        result, stored = made or values, self.round(values, dtype or out.dtype)
         core = core_of_cast(self.chip, "the result", stored.dtype, out.dtype, out.shape)
         require_writable(self.chip, out)
         self._last_steps[out.slot] = partial(self._copy_out, out, result, dtype, core)
@@ -221,11 +221,11 @@ class Composer:
         else:
             self.stores.append(graph.Store(out.node, values.reshape(out.shape).node))
 
-    def write_part(self, out: Operand, part: Array, values: Array) -> None:
+    def write_part(self, out: Operand, part: Array, values: Array, *, made: Interim | None = None) -> None:
         """For an output that is made in blocks. `part` is a view of `Array(out.node)`, of the values' shape."""
         assert isinstance(part.node, graph.Strided) and part.shape == values.shape and part.dtype.bits >= 8
         require_writable(self.chip, out)
-        self._last_steps[out.slot] = partial(self._copy_out, out, values, None, None)
+        self._last_steps[out.slot] = partial(self._copy_out, out, made or values, None, None)
         self.stores.append(graph.Store(part.node, self.round(values, part.dtype).node))
 
     def launch(self, step: Step, by: By, *reads: Value) -> None:
@@ -296,9 +296,10 @@ class Composer:
         for record in self._last_steps.values():
             record()
 
-    def _copy_out(self, out: Operand, result: Array, dtype: DType | None, core: Core | None) -> None:
-        held = self._written(result, dtype or out.dtype, out.size)
-        if self._launches or self._first_rank == out.rank:  # a copy into another rank goes through Reshape
+    def _copy_out(self, out: Operand, result: Value, dtype: DType | None, core: Core | None) -> None:
+        held = result.held if isinstance(result, Interim) else self._written(result, dtype or out.dtype, out.size)
+        is_reshaped = isinstance(result, Array) and not self._launches and self._first_rank != out.rank
+        if not is_reshaped:
             _require_format(held.format, out)
         self.ledger.view_copy(self.ledger.cast(held, out.dtype, out.size, core) if dtype else held, out.spec)
 
@@ -389,7 +390,7 @@ def _require_format(format: Format, out: Operand) -> None:
         raise step_failed(f"{out.name} has format {out.spec.format.name}, but the result has {format.name}")
 
 
-def require_copyable(values: Array, out: Operand, format: Format = Format.ND) -> None:
+def require_copyable(values: Value, out: Operand, format: Format = Format.ND) -> None:
     """ViewCopy's own checks, where the operator has made none. `format` is that of the result."""
     if values.dtype is not out.dtype:
         raise step_failed(f"{out.name} is {log_name(out.dtype)}, but the result is {log_name(values.dtype)}")

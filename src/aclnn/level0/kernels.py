@@ -69,13 +69,21 @@ RANGE = Step("Arange", ByChip("FLOAT FLOAT16 INT32 INT64", from_a2="BF16", not_o
 ZEROS_LIKE = Step("ZerosLike", ByChip(f"{_USUAL} BOOL", from_a2="BF16", on_950=f"{FP8} {FP4}"), keeps_format=True)
 
 CONCAT = Step("ConcatD", Core.AICORE, keeps_format=True)
-GATHER = Step("GatherV2", ByChip(f"{_USUAL} INT16 BOOL", from_a2="BF16", on_950="DOUBLE UINT16 COMPLEX64"))
+GATHER = Step(
+    "GatherV2",
+    ByChip(
+        f"{_USUAL} INT16 BOOL {WIDE_UNSIGNED}",
+        from_a2="BF16",
+        on_950="DOUBLE COMPLEX64 FLOAT8_E5M2 FLOAT8_E4M3FN FLOAT8_E8M0",
+        not_on_950="UINT32 UINT64",
+    ),
+)
 PAD = Step(
     "PadV3",
     ByChip(
         "FLOAT FLOAT16 INT32",
         from_a2="BF16 INT8",
-        on_950=f"DOUBLE INT16 INT64 UINT8 {WIDE_UNSIGNED} {FP8} {FP4} FLOAT8_E8M0",
+        on_950=f"DOUBLE INT16 INT64 UINT8 BOOL {WIDE_UNSIGNED} {FP8} {FP4} FLOAT8_E8M0",
     ),
     keeps_format=True,
 )
