@@ -147,6 +147,12 @@ class Composer:
         self._launch(step, by or dtype, reads)
         return self._keep(self.round(values, dtype).node, self._new_result(dtype, values.size))
 
+    def step_in_place(self, step: Step, values: Array, target: Array, *others: Value) -> Array:
+        """As `step`, for a kernel that reads `target` and `others`, and leaves its result where `target` was."""
+        held = self._take(target)
+        self._launch(step, target.dtype, [Interim(held, target.dtype, target.shape), *others])
+        return self._keep(self.round(values, target.dtype).node, held)
+
     def record(
         self, step: Step, *reads: Value, dtype: DType | None = None, shape: Shape | None = None, by: By | None = None
     ) -> Interim:
