@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from oracle import A2
+from oracle import A2, A950
 
 import aclnn
 from aclnn.plans import plan as plans
@@ -77,3 +77,20 @@ def test_an_optimiser_follows_pytorch_through_a_schedule(planned, name):
                 aclnn.call("ApplyAdamWV2", w, m, v, None, grad, np.array(step), lr)
     assert all(np.allclose(x, y, rtol=1e-5, atol=0) for x, y in zip(ours, theirs, strict=True))
     assert len(planned) < 30
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "formula"),
+    [
+        ("AddList", 2, lambda x, y: x + 3 * y),
+        ("SubList", 2, lambda x, y: x - 3 * y),
+        ("AddcmulScalar", 3, lambda x, y, z: x + 3 * (y * z)),
+        ("AddcdivScalar", 3, lambda x, y, z: x + 3 * (y / z)),
+    ],
+)
+def test_an_a2_rounds_each_step_in_float16_and_the_950_only_the_last(name, count, formula):
+    halves = np.random.default_rng(0).uniform(1, 2, (count, 99)).astype("f2")
+    for chip, dtype in (A2, "f2"), (A950, "f4"):
+        with aclnn.soc(chip):
+            (result,) = aclnn.call(f"Foreach{name}V2", *([x] for x in halves), 3.0)
+        np.testing.assert_array_equal(result, formula(*halves.astype(dtype)).astype("f2"))

@@ -103,22 +103,23 @@ foreach("PowList", "`x1` to the power of `x2`", pow, _NUMBERS, _TWO)
 foreach("MaximumList", "The greater of `x1` and `x2`", f.maximum, _NUMBERS, _TWO, is_exact=True)
 foreach("MinimumList", "The lesser of `x1` and `x2`", f.minimum, _NUMBERS, _TWO, is_exact=True)
 
-_SUM = "`x1 + alpha * x2`", lambda x, y, alpha: x + alpha * y
-_DIFFERENCE = "`x1 - alpha * x2`", lambda x, y, alpha: x - alpha * y
+_stepwise = partial(foreach, is_stepwise=True)
+_SUM = "`x1 + alpha * x2`", lambda held, x, y, alpha: x + held(alpha * y)
+_DIFFERENCE = "`x1 - alpha * x2`", lambda held, x, y, alpha: x - held(alpha * y)
 _PASSING_SMALL = Interface(False, ByChip(_SMALL))
-foreach("AddList", *_SUM, _NUMBERS, (*_TWO, in_tensor("alpha", BY_HAND)), BY_HAND)
-foreach("AddListV2", *_SUM, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), _PASSING_SMALL)
-foreach("SubList", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, in_tensor("alpha")))
-foreach("SubListV2", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), _PASSING_SMALL)
+_stepwise("AddList", *_SUM, _NUMBERS, (*_TWO, in_tensor("alpha", BY_HAND)), BY_HAND)
+_stepwise("AddListV2", *_SUM, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), _PASSING_SMALL)
+_stepwise("SubList", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, in_tensor("alpha")))
+_stepwise("SubListV2", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), _PASSING_SMALL)
 
-_PRODUCT = "`x1 + scalar * x2 * x3`", lambda x, y, z, scale: x + scale * (y * z), _NUMBERS
-_QUOTIENT = "`x1 + scalar * x2 / x3`", lambda x, y, z, scale: x + scale * (y / z), _FLOATS
-foreach("AddcmulScalar", *_PRODUCT, (*_THREE, in_tensor(is_wide_on_950=True)))
-foreach("AddcmulScalarV2", *_PRODUCT, (*_THREE, by_value(is_wide_on_950=True)), BY_HAND)
-foreach("AddcmulScalarList", *_PRODUCT, (*_THREE, IN_VECTOR))
-foreach("AddcdivScalar", *_QUOTIENT, (*_THREE, in_tensor("scalar", BY_HAND)), BY_HAND)
-foreach("AddcdivScalarV2", *_QUOTIENT, (*_THREE, by_value()), BY_HAND)
-foreach("AddcdivScalarList", *_QUOTIENT, (*_THREE, IN_VECTOR), BY_HAND)
+_PRODUCT = "`x1 + scalar * x2 * x3`", lambda held, x, y, z, scale: x + held(scale * held(y * z)), _NUMBERS
+_QUOTIENT = "`x1 + scalar * x2 / x3`", lambda held, x, y, z, scale: x + held(scale * held(y / z)), _FLOATS
+_stepwise("AddcmulScalar", *_PRODUCT, (*_THREE, in_tensor(is_wide_on_950=True)))
+_stepwise("AddcmulScalarV2", *_PRODUCT, (*_THREE, by_value(is_wide_on_950=True)), BY_HAND)
+_stepwise("AddcmulScalarList", *_PRODUCT, (*_THREE, IN_VECTOR))
+_stepwise("AddcdivScalar", *_QUOTIENT, (*_THREE, in_tensor("scalar", BY_HAND)), BY_HAND)
+_stepwise("AddcdivScalarV2", *_QUOTIENT, (*_THREE, by_value()), BY_HAND)
+_stepwise("AddcdivScalarList", *_QUOTIENT, (*_THREE, IN_VECTOR), BY_HAND)
 
 
 def _read_weight(call: Composer, weight: Any, xs: Tensors) -> list[Array]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from aclnn.core.chips import ByChip
@@ -181,10 +182,12 @@ def foreach(
     interface: Interface = GENERATED,
     *,
     is_exact: bool = False,
+    is_stepwise: bool = False,
 ) -> None:
     """`params` has the names of the input lists, and any number. `formula` takes one value of each, in that order.
 
-    An exact formula only chooses among values, and so never saturates.
+    An exact formula only chooses among values, and so never saturates. A stepwise one first takes a function for
+    its intermediate results, which A2 and A3 hold as FLOAT16 if the tensors are.
     """
     declared = (f"TensorList {each}" if isinstance(each, str) else f"{each.kind} {each.name}" for each in params)
     signature = f"Foreach{name}({', '.join(declared)}, out {'const ' * interface.is_generated}TensorList out)"
@@ -206,8 +209,10 @@ def foreach(
         ]
         require_few(call, xs)
         wide = columns[params.index(names[0])][0].dtype
+        held_as = DType.FLOAT16 if xs[0].dtype is DType.FLOAT16 and not call.chip.is_950 else wide
+        compute = partial(formula, lambda x: call.round(x, held_as).to(wide)) if is_stepwise else formula
         for out, *values in zip(outs, *columns, strict=True):
-            result = formula(*(each.to(wide) for each in values))
+            result = compute(*(each.to(wide) for each in values))
             write_front(call, out, result.to(out.dtype) if is_exact else result)
 
     doc = f"{what}, for each tensor of {'the lists' if names[1:] else 'a list'}.\n\n{NOTES}"
