@@ -211,3 +211,11 @@ def test_a_new_seed_and_offset_hit_a_template(monkeypatch, name, before, after):
             result = aclnn.call(name, *before, SEED * step, 12 * step, *after)
             seen.add((result[0] if isinstance(result, tuple) else result).tobytes())
     assert len(seen) == 100 and len(planned) < 20
+
+
+@pytest.mark.parametrize("chance", [0.0, 0.3, 1.0])
+def test_an_a2_tosses_the_bits_of_a_dropout_mask(chance):
+    with aclnn.soc(A2):
+        mask = aclnn.call("DropoutGenMask", [3, 100], 1 - chance, SEED, 4)
+        tosses = aclnn.call("Bernoulli", np.zeros((3, 100), "f4"), chance, SEED, 4)
+    np.testing.assert_array_equal(tosses.ravel(), np.unpackbits(mask, bitorder="little")[:300])

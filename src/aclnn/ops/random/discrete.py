@@ -18,6 +18,7 @@ from aclnn.level0.steps import Core, Step
 from aclnn.ops import checks
 from aclnn.ops.declaration import declare_in_place
 from aclnn.ops.random import seeding
+from aclnn.ops.random.dropout import kept
 from aclnn.ops.random.philox import Draws
 from aclnn.ops.random.seeding import draws_of, seeded
 
@@ -39,11 +40,11 @@ def _require_tosses(call: Composer, x: Operand, chance: DType, out: Operand) -> 
     checks.require_plain_format(x)
 
 
-def _toss(call: Composer, step: Step, chance: ArrayOrNumber, seed: int, offset: int, out: Operand) -> None:
-    if call.chip.is_950 and step.core(call.chip, out.dtype) is Core.AICORE:
+def _toss(call: Composer, chance: ArrayOrNumber, seed: int, offset: int, out: Operand) -> None:
+    if call.chip.is_950 and _TOSS.core(call.chip, out.dtype) is Core.AICORE:
         seeding.require_whole_counter(offset)
     is_heads = draws_of(call, (seed, offset)).uniform(out.shape, DType.DOUBLE) < chance
-    call.write(out, call.step(step, is_heads, out.dtype))
+    call.write(out, call.step(_TOSS, is_heads, out.dtype))
 
 
 @seeded(
@@ -55,9 +56,13 @@ def bernoulli(call: Composer, x: Operand, chance: Scalar, seed: int, offset: int
     """For each element of `self`, 1 with the probability `prob`, and otherwise 0."""
     _require_tosses(call, x, chance.dtype, out)
     seeding.require_probability("prob", chance.value)
-    if not x.is_empty:
-        step = Step("DSAGenBitMask") if seeding.has_generator_unit(call.chip) else _TOSS
-        _toss(call, step, chance.value, seed, offset, out)
+    if x.is_empty:
+        return
+    if seeding.has_generator_unit(call.chip):  # so PyTorch's dropout drops the same elements in place as otherwise
+        is_heads = kept(call, (seed, offset), out.shape, 1 - chance.value.real)
+        call.write(out, call.step(Step("DSAGenBitMask"), is_heads, out.dtype))
+    else:
+        _toss(call, chance.value, seed, offset, out)
 
 
 @seeded(
@@ -85,7 +90,7 @@ def bernoulli_tensor(call: Composer, x: Operand, chance: Operand, seed: int, off
         call.warnings.append("prob is broadcast here, but CANN's kernel does not broadcast it; expand it first")
     else:
         raise unsupported("a prob that is smaller than self and does not broadcast to it")
-    _toss(call, _TOSS, chances, seed, offset, out)
+    _toss(call, chances, seed, offset, out)
 
 
 declare_in_place(bernoulli, "const Tensor selfRef")

@@ -8,6 +8,7 @@ from typing import Any
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.scalar import rounded
+from aclnn.core.spec import Shape
 from aclnn.core.status import invalid, unsupported
 from aclnn.core.symbolic.symbols import opaque
 from aclnn.ir.array import Array, full
@@ -78,10 +79,22 @@ def _mask_step(call: Composer) -> Step:
     return Step("DSAGenBitMask" if seeding.has_generator_unit(call.chip) else "StatelessDropoutGenMask")
 
 
-def _masked(scaled: Array, mask: Array) -> Array:
-    place = places(scaled.shape)
+def _is_set(mask: Array, shape: Shape) -> Array:
+    place = places(shape)
     byte = take(mask.reshape([mask.size]), 0, place >> 3).to(DType.INT32)
-    return where((byte >> (place.to(DType.INT32) & 7) & 1).equals(1), scaled, 0)
+    return (byte >> (place.to(DType.INT32) & 7) & 1).equals(1)
+
+
+def _masked(scaled: Array, mask: Array) -> Array:
+    return where(_is_set(mask, scaled.shape), scaled, 0)
+
+
+def kept(call: Composer, state: State, shape: Shape, p: float) -> Array:
+    """True for the elements that DropoutGenMask would keep."""
+    if _is_about(p, 0) or _is_about(p, 1):
+        return full(shape, p < 0.5, DType.BOOL)
+    mask = _random_mask(call, state, _mask_bytes(_size_of(shape)), rounded(p, DType.FLOAT))
+    return _is_set(mask.stored(), shape)
 
 
 def _write_dropped(call: Composer, x: Operand, mask: Array, p: float, out: Operand) -> None:
