@@ -55,6 +55,11 @@ def test_refusals_for_one_dtype_are_one_cause_with_the_users_lines(cli):
     assert report["calls"][1]["site"] == [{"file": "/work/model.py", "line": 20}]
 
 
+def test_advice_says_how_many_calls_it_helps(cli):
+    write(line("Neg", times=3, self=B, out=B), line("Abs", self=B, out=tensor("BF16", 3)))
+    assert "float16, which passes in 3 of these, but not in all of Abs." in flat(cli("check t --soc 310p").out)
+
+
 def test_files_of_one_name_are_told_apart(cli):
     files = "text/model.py", "vision/model.py", "vision/head.py"
     write(*(line("Neg", [(file, 17)], self=B, out=B) for file in files))

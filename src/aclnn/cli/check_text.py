@@ -112,14 +112,15 @@ class Report:
 
     def _advice(self, cause: Cause) -> Iterator[str]:
         if cause.dtype and cause.substitute:
-            but = f" but some of {self._listed(cause.still_refused, 4)}" if cause.still_refused else ""
+            left = self._listed(cause.still_refused, 4)
+            passing = f"{cause.helped:,} of these, but not in all of {left}" if left else "all of these"
             options = spell_changes(with_change(self._tally.changes, cause.dtype, cause.substitute)).replace(
                 "--as ", f"--as{GLUE}"
             )
-            yield f"{cause.substitute.numpy_name}, which passes in all of these{but}. Check that with {options}"
+            yield f"{cause.substitute.numpy_name}, which passes in {passing}. Check that with {options}"
         for name in self._first([name for name, siblings in cause.siblings.items() if siblings], "operator"):
             siblings = cause.siblings[name]
-            how = "takes the same operands" if siblings[0].takes_the_call else "needs other arguments"
+            how = "takes the same operands" if siblings[0].takes_the_call else "needs other arguments or dtypes"
             yield f"{' or '.join(sibling.name for sibling in siblings)} for {name}: the chip has it, and it {how}"
         if cause.lacks_operators and not any(cause.siblings.values()):
             yield "simpler operators: aclnn knows of no sibling that the chip has"

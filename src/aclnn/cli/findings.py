@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 
 from aclnn.cli.advice import best_substitute, lacks_operator, missing_dtype, ways_to_the_ai_core
 from aclnn.cli.retyping import Changes, dtypes_in
@@ -28,6 +28,7 @@ class Cause:
     reason: str  # for the first of them
     dtype: DType | None = None  # that the chips do not take in these calls
     substitute: DType | None = None  # for that dtype
+    helped: int = 0  # the calls that pass with it
     still_refused: list[str] = field(default_factory=list)  # the operators that the substitute does not help
     lacks_operators: bool = False
     siblings: dict[str, list[Sibling]] = field(default_factory=dict)  # by operator
@@ -100,7 +101,7 @@ def _cause(chip: Chip, verdict: str, root: Hashable, kinds: list[Kind], reason: 
     elif isinstance(root, DType):
         cause.dtype = root
         if best := best_substitute(calls, chip, root):
-            cause.substitute = best[0]
+            cause.substitute, cause.helped = best[0], calls_of(compress(kinds, best[1]))
             left = (kind.name for kind, is_taken in zip(kinds, best[1], strict=True) if not is_taken)
             cause.still_refused = list(dict.fromkeys(left))
     return cause
