@@ -38,7 +38,9 @@ def test_promotion_by_category_is_pytorchs_for_a_tensor_without_axes():
         "UINT32 COMPLEX64 COMPLEX64",
         "UINT64 COMPLEX64 COMPLEX128",
         "COMPLEX64 UINT32 DT_UNDEFINED",
-        "HIFLOAT8 FLOAT DT_UNDEFINED",
+        "HIFLOAT8 FLOAT FLOAT",
+        "DOUBLE FLOAT8_E8M0 FLOAT",
+        "INT4 INT8 DT_UNDEFINED",
     ],
 )
 def test_other_dtypes_hardly_mix(row):

@@ -6,32 +6,45 @@ from aclnn.level0.steps import Core, Step
 
 _FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")
 _USUAL = "FLOAT FLOAT16 INT8 INT32 INT64 UINT8"
+_LONG = "UINT32 UINT64"
 _SUMMED = ByChip(f"{_USUAL} BOOL", from_a2="BF16 COMPLEX64")
-_ORDERED = ByChip(_USUAL, from_a2="BF16", on_950="UINT64")
+_ORDERED = ByChip(f"{_USUAL} BF16", on_950="UINT64 BOOL")
+_CHOSEN = ByChip("FLOAT FLOAT16 BF16 INT8 INT32 INT64", on_950="UINT8")
 _EXTREMES = ByChip("FLOAT FLOAT16 INT32 UINT8", from_a2="BF16 INT8 INT64")
 
 ABS = Step("Abs", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16 INT64", on_950="INT8 INT16 COMPLEX32 COMPLEX64"))
 ADD = Step("Add", _SUMMED)
 AXPY = Step("Axpy", Core.AICORE)
+AXPY_V2 = Step("AxpyV2", Core.AICORE)
+CLIP = Step("ClipByValueV2", ByChip("FLOAT FLOAT16 BF16 INT32 INT64"), keeps_format=True)  # ND on the AI CPU
 DIV = Step("Div", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16"))
 EXP = Step("Exp", _FLOATS)
+FLOOR_DIV = Step("FloorDiv", ByChip("FLOAT FLOAT16 BF16 INT8 INT32 UINT8", from_a2="INT64"))
+FLOOR_MOD = Step("FloorMod", ByChip("FLOAT FLOAT16 BF16 INT32 INT64"))
 LOG = Step("Log", _FLOATS)
-MUL = Step("Mul", ByChip(f"{_USUAL} BOOL", from_a2="BF16 COMPLEX64", on_950="DOUBLE INT16"))
+MAXIMUM = Step("Maximum", _CHOSEN)
+MINIMUM = Step("Minimum", _CHOSEN)
+MUL = Step("Mul", ByChip(f"{_USUAL} BOOL", from_a2="BF16 COMPLEX64", on_950="DOUBLE INT16 COMPLEX32"))
 MULS = Step("Muls", Core.AICORE)
 POW = Step("Pow", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT16"))
-REAL_DIV = Step("RealDiv", ByChip("FLOAT FLOAT16 BOOL", from_a2="BF16 INT32"))
+REAL_DIV = Step("RealDiv", ByChip("FLOAT FLOAT16 BF16 BOOL", from_a2="INT32", on_950="INT64"))
 RSQRT = Step("Rsqrt", ByChip("FLOAT FLOAT16 BF16"))
+SQUARE = Step("Square", ByChip("FLOAT FLOAT16 BF16 INT32", from_a2="INT64"))
 SUB = Step("Sub", _SUMMED)
 
-EQUAL = Step("Equal", ByChip(f"{_USUAL} UINT32 UINT64 BOOL", from_a2="BF16", on_950="DOUBLE"))
-GREATER = Step("Greater", _ORDERED)
+EQUAL = Step(
+    "Equal",
+    ByChip(f"{_USUAL} BOOL", from_a2="BF16", on_950="DOUBLE UINT64", on_310b=_LONG, on_310p=_LONG, on_910=_LONG),
+)
+GREATER = Step("Greater", ByChip(_USUAL, from_a2="BF16", on_950="UINT64 BOOL"))
 GREATER_EQUAL = Step("GreaterEqual", _ORDERED)
-LESS = Step("Less", ByChip(_USUAL, from_a2="BF16", on_950="DOUBLE UINT64"))
+LESS = Step("Less", ByChip(f"{_USUAL} BF16 BOOL", on_950="DOUBLE UINT64"))
+LESS_EQUAL = Step("LessEqual", _ORDERED)
 LOGICAL_AND = Step("LogicalAnd", Core.AICORE)
 LOGICAL_NOT = Step("LogicalNot", Core.AICORE)
 LOGICAL_OR = Step("LogicalOr", Core.AICORE)
-MASKED_FILL = Step("MaskedFill", ByChip("FLOAT FLOAT16 INT8 INT32 BOOL", from_a2="BF16", on_950="INT64"))
-NOT_EQUAL = Step("NotEqual", ByChip(f"{_USUAL} BOOL", from_a2="BF16", on_950="UINT64"))
+MASKED_FILL = Step("MaskedFill", ByChip("FLOAT FLOAT16 BF16 INT8 INT32 BOOL", on_950="INT64"))
+NOT_EQUAL = Step("NotEqual", ByChip(f"{_USUAL} BF16 BOOL", on_950="UINT64"))
 SELECT = Step("SelectV2", ByChip(f"{_USUAL} BF16"))  # by the values, not by the condition
 
 CUMSUM = Step("Cumsum", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16", on_950="INT8 INT64 UINT8"))

@@ -3,16 +3,31 @@
 from functools import reduce
 
 from aclnn.ops import Composer, Operand, checks, invalid
-from aclnn.ops.terms import COMPLEX_PART, WIDE_UNSIGNED, ByChip, Chip, DType, Kind, Scalar, dtypes, is_integer, log_name
+from aclnn.ops.terms import (
+    COMPLEX_PART,
+    FP4,
+    FP8,
+    INTEGRAL,
+    WIDE_UNSIGNED,
+    ByChip,
+    Chip,
+    DType,
+    Kind,
+    Scalar,
+    dtypes,
+    log_name,
+)
 
 _ORDINARY = dtypes("BOOL UINT8 INT8 INT16 INT32 INT64 FLOAT16 BF16 FLOAT DOUBLE COMPLEX32 COMPLEX64 COMPLEX128")
 _WIDE_UNSIGNED = dtypes(WIDE_UNSIGNED)
-_CATEGORY = {Kind.BOOL: 0, Kind.UNSIGNED: 1, Kind.SIGNED: 1, Kind.FLOAT: 2, Kind.COMPLEX: 3, Kind.OPAQUE: -1}
+_INTEGRAL = dtypes(INTEGRAL) | _WIDE_UNSIGNED
+_TINY_FLOATS = dtypes(f"{FP8} {FP4} FLOAT8_E8M0 FLOAT6_E3M2 FLOAT6_E2M3")
+_CATEGORY = {Kind.BOOL: 0, Kind.UNSIGNED: 1, Kind.SIGNED: 1, Kind.FLOAT: 2, Kind.COMPLEX: 3}
 _COMPLEX_OF = {part: whole for whole, part in COMPLEX_PART.items()} | {DType.BF16: DType.COMPLEX64}
 
 
 def is_floating(dtype: DType) -> bool:
-    return dtype.kind is Kind.FLOAT
+    return dtype.kind is Kind.FLOAT or dtype in _TINY_FLOATS
 
 
 def is_complex(dtype: DType) -> bool:
@@ -20,8 +35,8 @@ def is_complex(dtype: DType) -> bool:
 
 
 def is_integral(dtype: DType) -> bool:
-    """BOOL included."""
-    return dtype is DType.BOOL or is_integer(dtype)
+    """BOOL included, and INT4 not."""
+    return dtype in _INTEGRAL
 
 
 def floated(dtype: DType) -> DType:
@@ -36,11 +51,13 @@ def promote(*types: DType) -> DType:
 def _promote_pair(a: DType, b: DType) -> DType:
     if a is b:
         return a
-    low, high = sorted((a, b), key=lambda dtype: (_CATEGORY[dtype.kind], dtype.bits))
+    if a in _TINY_FLOATS or b in _TINY_FLOATS:  # CANN's table leaves these entries 0, which means FLOAT
+        return DType.FLOAT
     if a in _WIDE_UNSIGNED and b in (DType.COMPLEX64, DType.COMPLEX128):  # CANN has these in one order only
         return DType.COMPLEX128 if a.bits == 64 else b
     if not {a, b} <= _ORDINARY:
         return DType.DT_UNDEFINED
+    low, high = sorted((a, b), key=lambda dtype: (_CATEGORY[dtype.kind], dtype.bits))
     if is_complex(high) and is_floating(low):
         return _COMPLEX_OF[_promote_pair(low, COMPLEX_PART[high])]
     if _CATEGORY[low.kind] == _CATEGORY[high.kind] and low.bits == high.bits:
@@ -50,17 +67,21 @@ def _promote_pair(a: DType, b: DType) -> DType:
 
 def promote_by_category(leader: DType, follower: DType) -> DType:
     """The follower decides only when it is of a higher category: boolean, integer, floating, complex."""
-    if _CATEGORY[follower.kind] <= _CATEGORY[leader.kind]:
+    if is_complex(leader):
         return leader
     if is_complex(follower):
         return _COMPLEX_OF.get(leader, DType.DT_UNDEFINED) if is_floating(leader) else follower
-    return promote(leader, follower)
+    is_raised = leader is DType.BOOL or (is_floating(follower) and not is_floating(leader))
+    return promote(leader, follower) if is_raised else leader
+
+
+def in_single_precision(scalar: DType) -> DType:
+    return DType.COMPLEX64 if is_complex(scalar) else DType.FLOAT if is_floating(scalar) else scalar
 
 
 def promote_with_scalar(tensor: DType, scalar: DType) -> DType:
     """The 950's rule, and nearly PyTorch's: by category, with the scalar in single precision."""
-    single = {Kind.FLOAT: DType.FLOAT, Kind.COMPLEX: DType.COMPLEX64}.get(scalar.kind, scalar)
-    dtype = promote_by_category(tensor, single)
+    dtype = promote_by_category(tensor, in_single_precision(scalar))
     return DType.COMPLEX64 if dtype is DType.COMPLEX32 else dtype
 
 
@@ -74,7 +95,7 @@ def promote_with_scalar_before_950(tensor: DType, scalar: DType) -> DType:
 def can_cast(source: DType, target: DType) -> bool:
     if is_complex(source) or target is DType.BOOL:
         return source.kind is target.kind
-    return not (is_floating(source) and is_integer(target))
+    return not (is_floating(source) and is_integral(target))
 
 
 def common_dtype(*operands: Operand | Scalar) -> DType:
