@@ -92,7 +92,7 @@ def _kind(theirs: Answer, ours: Verdict) -> Kind:
         return Kind.AGREES
     if theirs.closed:
         return Kind.DOUBTFUL if ours.status in _FIRST_CHECKS and theirs.steps else Kind.UNPROVED
-    if ours.is_for_kernel and theirs.status not in _FIRST_CHECKS:
+    if ours.is_for_kernel and (theirs.status not in _FIRST_CHECKS or computing(theirs.route)):
         return Kind.TILING
     return Kind.STATUS if theirs.status else Kind.REFUSES
 

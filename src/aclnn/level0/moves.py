@@ -75,9 +75,10 @@ def swapped(call: Composer, x: Value, first: int, second: int) -> Interim:
 
 
 def expanded(call: Composer, x: Value, shape: Shape) -> Interim:
-    """The BroadcastTo step, which gives ND."""
+    """The BroadcastTo step, which gives ND from all but FRACTAL_NZ."""
+    is_fractal = isinstance(x, Interim) and x.held.format is Format.FRACTAL_NZ
     result = call.record_move("BroadcastTo", x, shape)
-    result.held.format = Format.ND
+    result.held.format = Format.FRACTAL_NZ if is_fractal else Format.ND
     return result
 
 

@@ -36,6 +36,9 @@ class Operator(Shared):
     list, and None for an optional null. It checks them in CANN's order and writes the outputs. `results` takes the same
     arguments without the outputs, and `chip` if it has a keyword of that name. It may fail on bad ones, since `compose`
     is then asked to name the fault.
+
+    `before_nulls` is what CANN does before it looks for null pointers. It takes the chip and the C arguments, with a
+    `Spec` or None for a tensor. It may refuse, or give True where the call has succeeded with nothing to do.
     """
 
     name: str
@@ -47,6 +50,7 @@ class Operator(Shared):
     results: Callable[..., Results]
     compose: Callable[..., None]
     step: Step | None = None  # what computes the results, unless `compose` takes steps of its own
+    before_nulls: Callable[..., bool | None] | None = None
 
     @lazy
     def c_name(self) -> str:
@@ -107,6 +111,7 @@ def operator(
     results: Callable[..., Results] = like_first,
     step: Step | None = NAMESAKE,
     doc: str = "",
+    before_nulls: Callable[..., bool | None] | None = None,
 ) -> Callable[[Callable[..., None]], Operator]:
     """Declares the decorated function. `source` is "math/one_hot" for ops-math's `aclnn_one_hot.h`.
 
@@ -123,7 +128,7 @@ def operator(
         summary, _, notes = inspect.cleandoc(doc or compose.__doc__ or "").partition("\n\n")
         own, header = Step(name) if step is NAMESAKE else step, f"{prefix}_{stem}.h"
         summary = " ".join(summary.split())
-        return _registered(Operator(name, summary, notes, header, library, params, results, compose, own))
+        return _registered(Operator(name, summary, notes, header, library, params, results, compose, own, before_nulls))
 
     return declare
 

@@ -23,6 +23,8 @@ _SEVERAL = {Item.TENSOR: "a list of tensors", Item.SCALAR: "a list of scalars"}
 
 def compose(operator: Operator, chip: Chip, arguments: Arguments) -> Composer:
     call = Composer(chip, operator.step)
+    if operator.before_nulls and operator.before_nulls(chip, *arguments):
+        return call
     operator.compose(call, *_operands(operator.params, arguments, chip.family))
     call.finish()
     return call
