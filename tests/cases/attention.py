@@ -311,3 +311,67 @@ table(
         Refused(T(2, 5, 36), T(36), 4, out=[T(2, 5, 4, 3)] * 3, match="qOut has shape"),
     ],
 )
+
+
+def _for_prompt(*arguments, **options):
+    query, keys, values, *rest = attention(*arguments, **options)
+    return query, keys[0], values[0], *rest[:9], *rest[21:29]
+
+
+def _prompt(query, key, value, *rest):
+    return _attention(query, [key], [value], *rest[:4], *[None] * 17, *rest[9:], 0, 0, False, 0, 0)[0]
+
+
+def _refused_stage(arguments, match, status=INVALID, chip=A2):
+    return Refused(*arguments, match=match, status=status, chip=chip, dtype="FLOAT16", out=[T(*arguments[0].shape)])
+
+
+HALVES_ON_A2 = accepted("", "FLOAT16 BF16", not_on_950="FLOAT16 BF16")
+table(
+    "PromptFlashAttentionV3",
+    _prompt,
+    HALVES_ON_A2,
+    [
+        _for_prompt(QUERY, KEYS),
+        Case(*_for_prompt((2, 5, 40), (2, 7, 20), "BSH", (4, 2), mask=TRIANGLE, sparse=3), dtypes="FLOAT16"),
+        Case(*_for_prompt(ONE_QUERY, KEYS, "BNSD_BSND", key_lengths=[3, 6]), dtypes="FLOAT16"),
+    ],
+    [
+        _refused_stage(_for_prompt(QUERY, KEYS), "on Ascend310P", UNSUPPORTED, P310),
+        _refused_stage(_for_prompt(QUERY, KEYS), "needs an A2 or A3", 561003, A910),
+        _refused_stage(_for_prompt((5, 64), (7, 64), "SH", (4, 0)), "inputLayout SH", UNSUPPORTED),
+        _refused_stage(_for_prompt(QUERY, KEYS, mask=T(5, 7, dtype="FLOAT")), "attenMask is DT_FLOAT;"),
+        _refused_stage(_for_prompt(QUERY, (2, 7, 32), heads=(4, 2)), "must have 4 axes"),
+        _refused_stage(_for_prompt(QUERY, KEYS, "NBSD"), "name no layout"),
+        _refused_stage(_for_prompt((1, 1, 2, 513), (1, 1, 2, 513)), "at most 512"),
+        _refused_stage(_for_prompt(QUERY, KEYS, mask=T(5, 7)), "mask of DT_FLOAT16", UNSUPPORTED),
+        _refused_stage(_for_prompt(QUERY, KEYS, heads=(4, 3)), "must divide numHeads", TILING),
+    ],
+)
+
+
+def _for_next_token(*arguments, **options):
+    query, keys, values, shift, mask, _, *rest = attention(*arguments, **options)
+    heads, scale, _, _, layout, key_heads, _, precise, block_size = rest[18:27]
+    return query, keys, values, shift, mask, *rest[:10], heads, scale, layout, key_heads, block_size, precise
+
+
+def _next_token(query, keys, values, shift, mask, lengths, *rest):
+    heads, scale, layout, key_heads, _, precise = rest[9:]
+    numbers = heads, scale, ALL, ALL, layout, key_heads, 0, precise, 0, 0, False, 0, 0
+    return _attention(query, keys, values, shift, mask, None, lengths, *[None] * 17, *numbers)[0]
+
+
+table(
+    "IncreFlashAttentionV4",
+    _next_token,
+    HALVES_ON_A2,
+    [
+        _for_next_token(ONE_QUERY, KEYS, key_lengths=[3, 6]),
+        Case(*_for_next_token((2, 1, 40), (2, 7, 20), "BSH", (4, 2), mask=ONE_BATCH_HIDDEN), dtypes="FLOAT16"),
+    ],
+    [
+        _refused_stage(_for_next_token(QUERY, KEYS), "more than a single query", UNSUPPORTED),
+        _refused_stage(_for_next_token(ONE_QUERY, KEYS, **PAGED), r"paged attention \(blocktable", UNSUPPORTED),
+    ],
+)

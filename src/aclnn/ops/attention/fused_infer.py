@@ -51,8 +51,12 @@ def _by_name(arguments: tuple[Any, ...]) -> SimpleNamespace:
     return given
 
 
-def _results(*arguments: Any) -> Results:
-    given = _by_name(arguments)
+def defaults() -> SimpleNamespace:
+    params = fused_infer_attention_score.params
+    return _by_name(tuple(None if each.kind.is_pointer else each.default for each in params))
+
+
+def results_of(given: SimpleNamespace) -> Results:
     sizes, dtype = _query_sizes(given), given.query.dtype
     lse = (DType.FLOAT, (*sizes[:3], 1)) if given.softmaxLseFlag else None
     return [(dtype, sizes.shape_in(LAYOUTS[given.inputLayout][1])), lse]
@@ -63,7 +67,7 @@ def _results(*arguments: Any) -> Results:
     "transformer/fused_infer_attention_score_v2",
     {"query key value pseShiftOptional attentionOut": _VALUES, "attenMaskOptional": _MASKS, "softmaxLse": _LSE},
     step=Step("FusedInferAttentionScore"),
-    results=_results,
+    results=lambda *arguments: results_of(_by_name(arguments)),
 )
 def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
     """Attention for inference: `softmax(scaleValue * query @ key.T + pseShift) @ value`, where the mask is false.
@@ -82,7 +86,11 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
     Not implemented: quantisation, paged attention, left padding, shared prefixes, values of 128 with keys of 192, and
     the NSD, TND, NTD and NBSD layouts.
     """
-    given = _by_name(arguments)
+    attend(call, _by_name(arguments))
+
+
+def attend(call: Composer, given: SimpleNamespace, *, is_prompt: bool = False) -> None:
+    """With `is_prompt`, even a single query goes to the kernel for prompts, and heads are padded for it."""
     _check_dtypes(call, given)
     out, lse = given.attentionOut, given.softmaxLse if given.softmaxLseFlag else None
     if given.query.is_empty and out.is_empty:
@@ -92,7 +100,7 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
         if given.inputLayout in _OTHER_LAYOUTS:
             raise unsupported(f"inputLayout {given.inputLayout}")
         query = _query_sizes(given)
-        key_heads, out_layout = _check_limits(given, query), LAYOUTS[given.inputLayout][1]
+        key_heads, out_layout = _check_limits(given, query, is_prompt), LAYOUTS[given.inputLayout][1]
         if lse is not None:
             checks.require_shape(lse, (*query[:3], 1))
         if out_layout == "BNSD" and query.head_size == 192 and out.shape == (*query[:3], 128):
@@ -100,7 +108,7 @@ def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
         checks.require_shape(out, query.shape_in(out_layout))
         if given.blockTable or any(x.dtype is DType.INT32 for x in given.key):  # the keys then have other shapes
             _require_implemented(given)
-        attention = _attention(call, given, query, key_heads)
+        attention = _attention(call, given, query, key_heads, is_prompt)
     _require_implemented(given)
 
     result, *statistics = attention.results()
@@ -164,7 +172,7 @@ def _query_sizes(given: SimpleNamespace) -> Sizes:
     return sizes_of(given.query, LAYOUTS[given.inputLayout][0], "numHeads", given.numHeads)
 
 
-def _check_limits(given: SimpleNamespace, query: Sizes) -> int:
+def _check_limits(given: SimpleNamespace, query: Sizes, is_prompt: bool) -> int:
     """Gives the number of key heads."""
     key_heads: int = given.numKeyValueHeads or query.heads
     if key_heads < 0 or query.heads % key_heads or query.heads > 64 * key_heads:
@@ -172,10 +180,10 @@ def _check_limits(given: SimpleNamespace, query: Sizes) -> int:
     for name, size, most in (("B", query.batches, 65536), ("S", query.length, 20 << 20), ("D", query.head_size, 512)):
         if size > most:
             raise invalid(f"query has {size} for {name}, but may have at most {most}")
-    is_single = query.length == 1
+    is_single = query.length == 1 and not is_prompt
     if is_single and given.inputLayout == "BNSD_BSND":
         raise invalid("inputLayout is BNSD_BSND, which needs more than a single query")
-    if not is_single and query.head_size % 16:
+    if not (is_single or is_prompt) and query.head_size % 16:
         raise invalid(f"query has {query.head_size} for D, but more than a single query needs a multiple of 16")
     if not 0 <= given.innerPrecise <= (1 if is_single else 3):
         raise invalid(f"innerPrecise is {given.innerPrecise}, but must be from 0 to 3, or 0 or 1 for a single query")
@@ -199,12 +207,12 @@ def _key_room(given: SimpleNamespace, query: Sizes, key_heads: int) -> tuple[int
     return tuple(room)
 
 
-def _attention(call: Composer, given: SimpleNamespace, query: Sizes, key_heads: int) -> Attention:
+def _attention(call: Composer, given: SimpleNamespace, query: Sizes, key_heads: int, is_prompt: bool) -> Attention:
     room, layout = _key_room(given, query, key_heads), LAYOUTS[given.inputLayout][0]
     key_lengths = masks.lengths_of("actualSeqLengthsKvOptional", given.actualSeqLengthsKv, query.batches, room)
     query_lengths: tuple[int, ...] = (query.length,)
     band, mode = Band(), given.sparseMode
-    if query.length == 1:
+    if query.length == 1 and not is_prompt:
         mask = masks.decoding_mask(call, given.attenMask, mode, query, largest(key_lengths))
     else:
         query_lengths = masks.lengths_of(
