@@ -130,6 +130,47 @@ def draws():
     assert not compiled[0].equal(compiled[2])
 
 
+def adam_w():
+    weights, grad = nn.Parameter(torch.randn(9)), torch.randn(9)
+    state = [each.npu() for each in (weights.detach(), torch.zeros(9), torch.zeros(9))]
+    optimiser = torch.optim.AdamW([weights], 0.1, (0.9, 0.99), 1e-8, 0.2, maximize=True)
+    for step in range(2):
+        weights.grad, numbers = grad + step, (0.9**step, 0.99**step, 0.1, 0.2, 0.9, 0.99, 1e-8)
+        torch_npu.npu_apply_adam_w(*numbers, weights.grad.npu(), None, False, True, out=state)
+        optimiser.step()
+    assert_close(state[0].cpu(), weights.detach())
+
+
+def gathered_statistics():
+    x, running = torch.randn(2, 4, 3, 5), [torch.randn(3), torch.rand(3)]
+    sums, ours = [each.sum((1, 3)).npu() for each in (x, x * x)], [each.npu() for each in running]
+    results = torch_npu.batch_norm_gather_stats_update(x[0].npu(), *sums, *ours, 0.3, 0.1, torch.tensor([20, 20]).npu())
+    expected = torch.native_batch_norm(x.flatten(0, 1), None, None, *running, True, 0.3, 0.1)[1:]
+    assert_close([each.cpu() for each in (*results, *ours)], [*expected, *running])
+
+
+def _overlap_measures(x, y):
+    (low, high), (other_low, other_high) = ((box[:2] - box[2:] / 2, box[:2] + box[2:] / 2) for box in (x, y))
+    shared = (high.minimum(other_high) - low.maximum(other_low)).clamp(0).prod(0)
+    hull, union = high.maximum(other_high) - low.minimum(other_low), x[2:].prod(0) + y[2:].prod(0) - shared
+    by_distance = shared / union - (x[:2] - y[:2]).square().sum(0) / hull.square().sum(0)
+    mismatch = (2 / torch.pi * (x[2].atan2(x[3]) - y[2].atan2(y[3]))).square()
+    complete = by_distance - mismatch.square() / (1 - shared / union + mismatch)
+    return (shared / union - 1 + union / hull.prod(0))[:, None], by_distance[None], complete[None]
+
+
+def overlaps():
+    boxes = torch.rand(2, 4, 37) * torch.tensor([2, 2, 1, 1])[:, None] + 0.2
+    for place, ours in enumerate((torch_npu.npu_giou, torch_npu.npu_diou, torch_npu.npu_ciou)):
+        reference = lambda x, y, place=place: _overlap_measures(x, y)[place]  # noqa: E731
+        agree(lambda x, y, f=ours: f(x, y, True, False, 0), *boxes, reference=reference, gradients=place < 2)
+    own, true = torch.tensor([[0, 0, 10, 10], [40, 0, 50, 9]]).half(), torch.tensor([[5, 0, 25, 10]]).half()
+    for mode, share in enumerate((50 / 250, 50 / 200)):
+        assert_close(
+            torch_npu.npu_iou(own.npu(), true.npu(), mode).cpu().float(), torch.tensor([[share, 0]]), rtol=3e-3, atol=0
+        )
+
+
 def own_operators():
     x, labels = torch.randn(4, 5, 6), torch.tensor([2, 0, 1], dtype=torch.int32)
     for ours, reference, *inputs in (

@@ -1,5 +1,15 @@
 """The single operators that we serve. Importing a module declares its operators."""
 
-from aclnn.toolkit.api.single_operators.table import arithmetic, cube, draws, gru, images, lstm, movement, optimisers
+from aclnn.toolkit.api.single_operators.table import (
+    arithmetic,
+    cube,
+    draws,
+    gru,
+    images,
+    lstm,
+    movement,
+    optimisers,
+    overlaps,
+)
 
-__all__ = ["arithmetic", "cube", "draws", "gru", "images", "lstm", "movement", "optimisers"]
+__all__ = ["arithmetic", "cube", "draws", "gru", "images", "lstm", "movement", "optimisers", "overlaps"]

@@ -1,11 +1,13 @@
-"""What chips before A2 need beside their convolutions. Channels come first."""
+"""Norms and poolings, mostly for chips before A2. Channels come first."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 from aclnn.ir.array import Array, full
-from aclnn.toolkit.api.single_operators.declaration import Declined, Job, single
+from aclnn.ir.formulas import sqrt
+from aclnn.toolkit.api.single_operators.declaration import Declined, Job, single, tensors
 
 
 def _on_both_sides(pads: Shape) -> Shape:
@@ -23,6 +25,20 @@ def normalise(job: Job, x: Array, scale: Array, offset: Array, mean: Array, var:
 def sums_by_channel(job: Job, x: Array) -> Sequence[Array]:
     x = x.to(DType.FLOAT)
     return [each.sum([0, *range(2, x.rank)]) for each in (x, x * x)]
+
+
+@single(
+    f"""SyncBatchNormGatherStats({tensors("total_sum total_square_sum sample_count mean variance")},
+    {tensors("batch_mean batch_invstd new_mean new_variance", "out ")}, float momentum = 0.1, float eps = 1e-5)"""
+)
+def gather_sums(job: Job, *given: Any) -> Sequence[Array]:
+    """The first three tensors have a row for each device."""
+    sums, squares, counts, running_mean, running_variance = (each.to(DType.FLOAT) for each in given[:5])
+    (momentum, eps), count = given[5:], counts.reshape([counts.size]).sum(0)
+    mean = sums.sum(0) / count
+    variance = squares.sum(0) / count - mean * mean
+    pairs = (running_mean, mean), (running_variance, variance * count / (count - 1))
+    return [mean, 1 / sqrt(variance + eps), *(old + (new - old) * momentum for old, new in pairs)]
 
 
 @single(

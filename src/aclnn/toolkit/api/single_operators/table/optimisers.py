@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aclnn.core.dtypes import DType
 from aclnn.ir.array import Array
-from aclnn.ir.formulas import sqrt, where
+from aclnn.ir.formulas import maximum, sqrt, where
 from aclnn.toolkit.api.single_operators.declaration import Declined, Job, single, tensors
 
 _STATE = tensors("var_out m_out v_out", "out ")
@@ -43,3 +43,17 @@ def bert_adam(job: Job, *given: Array) -> Sequence[Array]:
         raise Declined(f"adam_mode is {mode!r}, or step_size is left out")
     mean, square = _moments(mean, square, grad, beta1, beta2)
     return weights - pace.to(DType.FLOAT) * mean / (sqrt(square) + eps) - lr * decay * weights, mean, square
+
+
+@single(
+    f"""ApplyAdamW({tensors("var m v beta1_power beta2_power lr weight_decay beta1 beta2 epsilon grad max_grad_norm?")},
+    {_STATE}, bool amsgrad = false, bool maximize = false)"""
+)
+def adam_w(job: Job, *given: Array) -> Sequence[Array]:
+    """The powers are those of the step before. `max_grad_norm` is only read."""
+    weights, mean, square, power1, power2, lr, decay, beta1, beta2, eps, grad = _wide(*given[:-3])
+    peak, has_peak, maximises = given[-3:]
+    mean, square = _moments(mean, square, -grad if maximises else grad, beta1, beta2)
+    highest = maximum(peak.to(DType.FLOAT), square) if has_peak and peak is not None else square
+    change = mean / (1 - power1 * beta1) / (sqrt(highest / (1 - power2 * beta2)) + eps)
+    return weights - lr * (change + decay * weights), mean, square
