@@ -98,11 +98,21 @@ class Composer:
         self._launches: list[_Launch] = []  # the steps that computed
         self._last_steps: dict[int, Callable[[], None]] = {}  # by output; they wait until all has been read
 
+    def make_contiguous(self, *operands: Operand) -> None:
+        """The Contiguous steps, where a card takes them before it casts or in another order than we read."""
+        for x in operands:
+            if x.slot not in self._contiguous:
+                require_readable(self.chip, x)
+                self._contiguous[x.slot] = self.ledger.contiguous(x.spec)
+
+    def keep_strides(self, *operands: Operand) -> None:
+        """Before reading: their kernel takes any strides, so there is no Contiguous step."""
+        for x in operands:
+            self._contiguous[x.slot] = Intermediate(0, 0, 0, in_workspace=False, format=x.spec.format)
+
     def view(self, x: Operand, dtype: DType | None = None) -> Array:
         """The elements as they are stored, for moving; with `dtype`, after the chip's Cast."""
-        if x.slot not in self._contiguous:
-            require_readable(self.chip, x)
-            self._contiguous[x.slot] = self.ledger.contiguous(x.spec)
+        self.make_contiguous(x)
         if not self._first_dtype:
             self._first_dtype, self._first_rank = dtype or x.dtype, x.rank
         held = self._contiguous[x.slot]

@@ -17,6 +17,7 @@ ADD = Step("Add", _SUMMED)
 AXPY = Step("Axpy", Core.AICORE)
 AXPY_V2 = Step("AxpyV2", Core.AICORE)
 CLIP = Step("ClipByValueV2", ByChip("FLOAT FLOAT16 BF16 INT32 INT64"), keeps_format=True)  # ND on the AI CPU
+COS = Step("Cos", _FLOATS)
 DIV = Step("Div", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16"))
 EXP = Step("Exp", _FLOATS)
 FLOOR_DIV = Step("FloorDiv", ByChip("FLOAT FLOAT16 BF16 INT8 INT32 UINT8", from_a2="INT64"))
@@ -29,8 +30,10 @@ MULS = Step("Muls", Core.AICORE)
 POW = Step("Pow", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT16"))
 REAL_DIV = Step("RealDiv", ByChip("FLOAT FLOAT16 BF16 BOOL", from_a2="INT32", on_950="INT64"))
 RSQRT = Step("Rsqrt", ByChip("FLOAT FLOAT16 BF16"))
+SIN = Step("Sin", ByChip("FLOAT FLOAT16 BF16"))
 SQUARE = Step("Square", ByChip("FLOAT FLOAT16 BF16 INT32", from_a2="INT64"))
 SUB = Step("Sub", _SUMMED)
+TRUNC = Step("Trunc", Core.AICORE)
 
 EQUAL = Step(
     "Equal",

@@ -23,6 +23,11 @@ def as_given(x: Operand) -> Interim:
     return Interim(Intermediate(0, 0, 0, in_workspace=False, format=x.spec.format), x.dtype, x.shape)
 
 
+def from_host(dtype: DType) -> Interim:
+    """A scalar that phase 1 has made into a tensor, for a step that casts or broadcasts it."""
+    return Interim(Intermediate(0, 0, 0, in_workspace=False), dtype, ())
+
+
 def contiguous(call: Composer, x: Operand) -> Interim:
     """The Contiguous step. A card copies a strided tensor each time that it is asked to."""
     require_readable(call.chip, x)
