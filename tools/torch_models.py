@@ -1,16 +1,20 @@
 """Runs real models through torch_npu beside the CPU. Usage: aclnn exec -- python tools/torch_models.py [NAME...]"""
 
+import contextlib
 import copy
+import os
 import statistics
+import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import torch
 import torch_npu  # noqa: F401
 import transformers
 
-TOKENS, STEPS = 32, 20
+TOKENS, STEPS, WARM_RUNS = 32, 20, 3
 PROMPT = "translate English to German: The history of the printing press begins with"
 TOLERANCE = 1e-3  # of the largest output, or of the loss
 
@@ -22,24 +26,28 @@ def timed(work):
     return result, time.perf_counter() - start
 
 
+def on_both(model, run):
+    """Gives each device's result, and the ratio of their warm times. They take turns, since machines are noisy."""
+    models, results, seconds = {"cpu": model, "npu": copy.deepcopy(model).to("npu")}, {}, {"cpu": [], "npu": []}
+    for device in [*models] * (1 + WARM_RUNS):
+        results[device], spent = timed(partial(run, models[device], device))
+        seconds[device].append(spent)
+    return results, ratio({device: statistics.median(times[1:]) for device, times in seconds.items()})
+
+
 def generation(name, kind):
-    inputs, model = transformers.AutoTokenizer.from_pretrained(name)(PROMPT, return_tensors="pt"), load(kind, name)
-    tokens, seconds = {}, {}
-    for device in ("cpu", "npu", "cpu", "npu"):  # the second time is warm
-        options = {"max_new_tokens": TOKENS, "min_new_tokens": TOKENS, "do_sample": False}
-        made, seconds[device] = timed(partial(model.to(device).generate, **inputs.to(device), **options))
-        tokens[device] = made.tolist()
-    return tokens["npu"] == tokens["cpu"], f"{TOKENS} greedy tokens; {ratio(seconds)}"
+    inputs = transformers.AutoTokenizer.from_pretrained(name)(PROMPT, return_tensors="pt")
+    options = {"max_new_tokens": TOKENS, "min_new_tokens": TOKENS, "do_sample": False}
+    tokens, speed = on_both(load(kind, name), lambda model, on: model.generate(**moved(inputs, on), **options).tolist())
+    return tokens["npu"] == tokens["cpu"], f"{TOKENS} greedy tokens; {speed}"
 
 
+@torch.no_grad()
 def inference(name, **inputs):
-    model, outputs, seconds = load(transformers.AutoModel, name), {}, {}
-    for device in ("cpu", "npu", "cpu", "npu"):
-        with torch.no_grad():
-            result, seconds[device] = timed(partial(model.to(device), **moved(inputs, device)))
-        outputs[device] = result.last_hidden_state.cpu()
+    model = load(transformers.AutoModel, name)
+    outputs, speed = on_both(model, lambda model, on: model(**moved(inputs, on)).last_hidden_state.cpu())
     error = float((outputs["npu"] - outputs["cpu"]).abs().max() / outputs["cpu"].abs().max())
-    return error < TOLERANCE, f"largest error {error:.1e} of the largest output; {ratio(seconds)}"
+    return error < TOLERANCE, f"largest error {error:.1e} of the largest output; {speed}"
 
 
 def training(make, optimiser, **inputs):
@@ -66,6 +74,43 @@ def train(model, optimiser, inputs, *, in_bf16=False):
 
     losses, seconds = zip(*(timed(step) for _ in range(STEPS)), strict=True)
     return losses, statistics.median(seconds)
+
+
+def memory():
+    """A small model, whose learning rate and dropout change with every step."""
+    sizes = {"vocab_size": 1000, "dim": 64, "hidden_dim": 128, "n_layers": 2, "n_heads": 4}
+    model = transformers.DistilBertForSequenceClassification(transformers.DistilBertConfig(**sizes)).to("npu").train()
+    optimiser, held = torch.optim.AdamW(model.parameters()), {}
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 1500)
+    for step in range(1, 1501):
+        optimiser.zero_grad()
+        model(input_ids=torch.randint(1000, (4, 16)).npu(), labels=torch.randint(2, (4,)).npu()).loss.backward()
+        optimiser.step()
+        schedule.step()
+        if step in (10, 500, 1500):
+            torch.npu.synchronize()
+            held[step] = resident_mib()
+    return held[1500] < 1.02 * held[500], ", ".join(f"{mib} MiB after {step} steps" for step, mib in held.items())
+
+
+def resident_mib():
+    """Of this process and its device process, whose last argument is this one's number."""
+    pages = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if int(process.name) == os.getpid() or (process / "cmdline").read_bytes().endswith(b"\0%d\0" % os.getpid()):
+                pages += int((process / "statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGESIZE") >> 20
+
+
+def start():
+    def seconds(code):
+        run = partial(subprocess.run, [sys.executable, "-c", code], check=True, capture_output=True)
+        return statistics.median(timed(run)[1] for _ in range(WARM_RUNS))
+
+    alone = seconds("import torch, torch_npu")
+    more = seconds("import torch, torch_npu; x = torch.ones(4).npu(); assert (x + x).sum().item() == 8") - alone
+    return more <= 3, f"a first result takes {more:.1f} s more than the import's {alone:.1f} s"
 
 
 def load(kind, name, **options):
@@ -95,6 +140,8 @@ def words(*shape):
 
 
 MODELS = {
+    "start": start,
+    "memory": memory,
     "distilgpt2": lambda: generation("distilbert/distilgpt2", transformers.AutoModelForCausalLM),
     "smollm2": lambda: generation("HuggingFaceTB/SmolLM2-135M-Instruct", transformers.AutoModelForCausalLM),
     "t5-small": lambda: generation("google-t5/t5-small", transformers.AutoModelForSeq2SeqLM),
@@ -125,7 +172,7 @@ def main():
         torch.manual_seed(0)
         agrees, account = MODELS[name]()
         verdicts.append(agrees)
-        print(f"{name}: {'agrees' if agrees else 'DIFFERS'}: {account}", flush=True)
+        print(f"{name}: {'passes' if agrees else 'FAILS'}: {account}", flush=True)
     return int(not all(verdicts))
 
 

@@ -66,7 +66,7 @@ class Api:
     ) -> Callable[[Implementation], Implementation]:
         """The client repeats a steady function's answer by itself, until `contexts.announce_change` is called.
 
-        Such a function has up to three numbers and pointers, reads through none and stores through at most one.
+        Such a function has up to three numbers and pointers, reads through none and stores through at most two.
         """
 
         def declare(function: Implementation) -> Implementation:

@@ -17,7 +17,10 @@ def graph_capture(*arguments: int) -> None:
     raise unsupported("graph capture")
 
 
-@model_api("aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status, aclmdlRI* modelRI)")
+@model_api(
+    "aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status, aclmdlRI* modelRI)",
+    is_steady=True,
+)
 def get_capture_state(stream: int, status: int, model: int) -> None:
     """No stream is ever capturing."""
     find_stream(stream)

@@ -38,12 +38,19 @@ void take_out(Table *table, Node *node);
 Node **bucket_at(Table *table, size_t number);
 
 /* calls.c */
-enum { MEMOS = 32, MOST_STEADY_ARGUMENTS = 3 };
+enum { MEMOS = 64, MOST_STEADY_ARGUMENTS = 3, MOST_STEADY_STORES = 2 };
+
+typedef struct {
+    void *address;
+    uint64_t value;
+    int size, place; /* of the argument that points there */
+} Store;
 
 /* An answer that holds until the epoch ends. */
 typedef struct {
-    uint64_t key[2 + MOST_STEADY_ARGUMENTS], epoch, result, stored;
-    int stored_place, stored_size;
+    uint64_t key[2 + MOST_STEADY_ARGUMENTS], epoch, result;
+    Store stores[MOST_STEADY_STORES];
+    int store_count;
 } Memo;
 
 /* As server/services.py reads it. */
@@ -67,10 +74,8 @@ typedef struct {
     bool is_from_python, keeps_lock;
     int patience; /* how many times to wait for the device process; 0 for no limit */
     uint64_t result;
-    struct {
-        void *address;
-        int size, count;
-    } stores;
+    Store stores[MOST_STEADY_STORES]; /* the first that the reply has made */
+    int store_count;
     Refusal refusal;
 } Caller;
 

@@ -83,7 +83,11 @@ bool forward(Caller *caller) {
 
 /* If it does not hold, it has been made ready for an answer of the present epoch. */
 Memo *find_memo(Caller *caller, const uint64_t key[2 + MOST_STEADY_ARGUMENTS], bool *holds) {
-    Memo *memo = &caller->memos[hash_of(key, sizeof memo->key) % MEMOS];
+    size_t slot = hash_of(key, sizeof caller->memos->key) % MEMOS;
+    Memo *memo = &caller->memos[slot], *neighbour = &caller->memos[slot ^ 1];
+    if (memcmp(memo->key, key, sizeof memo->key) &&
+        (memo->epoch == channel->epoch || !memcmp(neighbour->key, key, sizeof memo->key)))
+        memo = neighbour; /* so that two answers with one slot do not keep driving each other out */
     *holds = memo->epoch == channel->epoch && !memcmp(memo->key, key, sizeof memo->key);
     if (!*holds) memo->epoch = 0, memcpy(memo->key, key, sizeof memo->key);
     return memo;
@@ -97,18 +101,24 @@ bool forward_once(Caller *caller) {
     bool holds;
     Memo *memo = find_memo(caller, key, &holds);
     if (holds) {
-        if (memo->stored_size) memcpy(POINTER(memo->stored_place), &memo->stored, memo->stored_size);
+        for (Store *store = memo->stores; store < memo->stores + memo->store_count; store++)
+            memcpy(POINTER(store->place), &store->value, store->size);
         caller->result = memo->result;
         return true;
     }
     if (!forward(caller)) return false;
 
-    memo->result = caller->result, memo->stored_size = 0;
-    for (int place = 0; letters[place] && caller->stores.count == 1; place++)
-        if (letters[place] == 'p' && POINTER(place) == caller->stores.address && caller->stores.size <= 8) {
-            memo->stored_place = place, memo->stored_size = caller->stores.size;
-            memcpy(&memo->stored, POINTER(place), memo->stored_size);
-        }
-    if (!caller->stores.count || memo->stored_size) memo->epoch = epoch;
+    if (caller->store_count > MOST_STEADY_STORES) return true;
+    for (int number = 0; number < caller->store_count; number++) {
+        Store *store = &caller->stores[number];
+        for (int place = 0; letters[place]; place++)
+            if (letters[place] == 'p' && POINTER(place) == store->address) {
+                if (store->place >= 0) return true; /* two arguments point there */
+                store->place = place;
+            }
+        if (store->place < 0 || store->size > (int)sizeof store->value) return true;
+        memo->stores[number] = *store;
+    }
+    memo->result = caller->result, memo->store_count = caller->store_count, memo->epoch = epoch;
     return true;
 }

@@ -91,7 +91,7 @@ static bool await_turn(Caller *caller) {
 bool await_reply(Caller *caller) {
     Mailbox *mailbox = caller->mailbox;
     empty(&caller->answer);
-    caller->result = caller->stores.count = 0;
+    caller->result = caller->store_count = 0;
     while (await_turn(caller)) {
         note_order();
         const char *message = message_of(mailbox);

@@ -91,8 +91,9 @@ static uint64_t carry_out(Caller *caller, Order order, const char *content) {
     void *address = (void *)(uintptr_t)words[0];
     switch ((enum OrderKind)order.kind) {
     case ORDER_STORE:
-        caller->stores.address = address, caller->stores.size = order.size - sizeof *words, caller->stores.count++;
-        memcpy(address, content + sizeof *words, caller->stores.size);
+        memcpy(address, content + sizeof *words, order.size - sizeof *words);
+        if (caller->store_count++ < MOST_STEADY_STORES)
+            caller->stores[caller->store_count - 1] = (Store){address, words[1], order.size - sizeof *words, -1};
         return 0;
     case ORDER_ANSWER: append(&caller->answer, content, order.size); return 0;
     case ORDER_COPY: copy_rows(words[0], words[1], words[2], words[3], words[4], words[5]); return 0;
