@@ -13,10 +13,15 @@ from aclnn.core.undisturbed import undisturbed
 
 _OPTIMISATION = 2
 
+# The loops are already vectorised and unrolled, so a few passes do all that is left. Combining instructions is the
+# dearest, so it comes once, after the duplicates have gone.
+_PASSES = ("sroa", "simplify_cfg", "loop_rotate", "new_gvn", "instruction_combine", "simplify_cfg")
+
 
 def identity(source: str, machine: Machine) -> bytes:
     """All that the compiled code depends on."""
-    return repr((llvmlite.__version__, _OPTIMISATION, machine.triple, machine.cpu, machine.features, source)).encode()
+    compiler = llvmlite.__version__, _OPTIMISATION, _PASSES
+    return repr((compiler, machine.triple, machine.cpu, machine.features, source)).encode()
 
 
 def object_code(source: str, machine: Machine) -> bytes:
@@ -49,14 +54,8 @@ def _optimised(module: Any, machine: Machine) -> Any:
     target = _target_machine(machine)
     module.triple, module.data_layout = machine.triple, str(target.target_data)
     module.verify()
-    # The loops are already vectorised and unrolled, so a few passes do all that is left, and quickly.
     passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_instruction_combine_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_loop_rotate_pass()
-    passes.add_new_gvn_pass()
-    passes.add_instruction_combine_pass()
-    passes.add_simplify_cfg_pass()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(_OPTIMISATION)))
     return module

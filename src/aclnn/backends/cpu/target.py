@@ -19,6 +19,10 @@ _CURRENT_ROUNDING = 4
 _AROUND_ONE_OR_NAN = 0b1111  # vgetmant: in [0.75, 1.5), and NaN for a negative number
 _LEVELS = {"avx2": _AVX2, "avx512": _AVX2 + " avx512f avx512bw avx512dq avx512vl"}
 
+# AMD's CPUs, and Intel's since Ice Lake. LLVM would give each 64-bit division a second, 32-bit path, which gains them
+# nothing, doubles the branches of a small kernel, and takes a tenth of the time to compile it.
+_SIGNS_OF_QUICK_DIVISION = ("sse4a", "vpclmulqdq")
+
 
 @dataclass(frozen=True, eq=False)
 class Target(Machine):
@@ -175,12 +179,13 @@ def host_target() -> Target:
             features = llvm.FeatureMap()
     level = os.environ.get("ACLNN_CPU", "").lower() or "native"
     plain_cpu = "x86-64" if triple.startswith("x86_64") else "generic"
+    tuning = ["-idivq-to-divl"] if any(map(features.get, _SIGNS_OF_QUICK_DIVISION)) else []
     if level == "native":
-        return Target(triple, cpu, features.flatten())
+        return Target(triple, cpu, ",".join([features.flatten(), *tuning]))
     if level == "baseline":
-        return Target(triple, plain_cpu, "")
+        return Target(triple, plain_cpu, ",".join(tuning))
     if level not in _LEVELS:
         raise invalid(f"ACLNN_CPU is {level!r}, but must be native, baseline, {' or '.join(_LEVELS)}")
     if not all(features.get(feature) for feature in _LEVELS[level].split()):
         raise invalid(f"ACLNN_CPU is {level!r}, which this CPU does not have")
-    return Target(triple, "x86-64-v3", ",".join("+" + feature for feature in _LEVELS[level].split()))
+    return Target(triple, "x86-64-v3", ",".join([*("+" + feature for feature in _LEVELS[level].split()), *tuning]))
