@@ -129,10 +129,10 @@ def test_line_length(cli, tmp_path):
     assert code == 2 and "line 1: it has over 1,048,575 characters" in printed
 
 
-def test_c(tmp_path):
-    from aclnn.toolkit.build import build_toolkit
+def test_c():
+    from aclnn.toolkit.cached import cached_toolkit
 
-    root = build_toolkit(tmp_path / "kit")
+    root = cached_toolkit()
     program = f"""
         from ctypes import *
         libraries = [CDLL("{root}/lib64/lib%s.so" % name) for name in ("nnopbase", "ascendcl", "opapi_math")]

@@ -18,8 +18,9 @@ from aclnn.toolkit.stubs import CLIENT, library_needs, library_sources
 MANIFEST = ".aclnn-toolkit"
 
 # Never unloaded, because the handlers for exit, fork and a thread's end lead back into them.
-_FLAGS = ("-std=gnu11", "-O1", "-fPIC", "-shared", "-pthread", "-Wl,-z,nodelete,-rpath,$ORIGIN,--no-as-needed")
-_CLIENT_FLAGS = ("-D_GNU_SOURCE", "-DIS_CLIENT", "-fvisibility=hidden", "-ldl")
+_FLAGS = ("-std=gnu11", "-fPIC", "-shared", "-pthread", "-Wl,-z,nodelete,-rpath,$ORIGIN,--no-as-needed")
+# The stubs only pass their arguments on, so optimising them would take most of the build and gain nothing.
+_CLIENT_FLAGS = ("-O1", "-D_GNU_SOURCE", "-DIS_CLIENT", "-fvisibility=hidden", "-ldl")
 
 
 def build_toolkit(folder: str | os.PathLike[str]) -> Path:
