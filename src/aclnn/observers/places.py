@@ -31,7 +31,7 @@ def brief_names(places: Collection[Place]) -> dict[Place, str]:
     namesakes: dict[str, set[str]] = {}
     for place in places:
         namesakes.setdefault(os.path.basename(place.path), set()).add(place.path)
-    folders = {}
+    folders: dict[str, str] = {}
     for name, paths in namesakes.items():
         depth = 1
         while len({tuple(path.split("/")[-depth:]) for path in paths}) < len(paths):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 from aclnn.core.dtypes import DType, Kind, as_dtype, numpy_dtype
 from aclnn.core.scalar import NO_SCALAR, Scalar, make_scalar
 from aclnn.core.spec import LARGEST_RANK, Format, Shape, Spec, raw_spec, row_major
-from aclnn.core.status import AclnnError, Unsupported
+from aclnn.core.status import AclnnError, Status, Unsupported
 from aclnn.observers.places import Place, Places
 from aclnn.observers.written_numbers import held_by, is_number
 from aclnn.ops.declaration import Operator
@@ -24,7 +24,10 @@ CUT_OFF_END = "\t\n"
 
 _TENSOR_KEYS = ("dtype", "shape", "strides", "offset", "format", "storage_shape")
 _IGNORED_TENSOR_KEYS = ("range", "special")  # the values to test with, in conformance tables
-_SINGLE = "it takes the old single-operator path, for which CANN publishes no contract"
+_SINGLE = Unsupported(
+    Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+    "it takes the old single-operator path, for which CANN publishes no contract",
+)
 
 compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -276,7 +279,7 @@ def decode_call(fields: dict[str, Any]) -> Call | UnknownCall:
     try:
         operator = find_operator(name)
     except Unsupported as error:
-        return UnknownCall(name, fields["args"], error.reworded(_SINGLE) if name.startswith("aclop") else error)
+        return UnknownCall(name, fields["args"], _SINGLE if name.startswith("aclop") else error)
     if given.keys() != {param.name.lower() for param in operator.params}:
         names = ", ".join(param.name for param in operator.params)
         raise TraceError(f"{operator.name} takes {names}, but the call has {', '.join(fields['args']) or 'nothing'}")
