@@ -25,6 +25,13 @@ CAUSES = [
     Cause(Verdict.OURS, "*", r"graph capture is not implemented here", "graph capture"),
     Cause(
         Verdict.OURS,
+        "npu/test_aclgraph_* npu/test_compile_aclgraph_update.py::*",
+        r"aclnnFusedInferAttentionScoreV[34] or|aclrtSubscribeReport: a thread|^skipped: CANN driver|"
+        r"^raised: OSError: \[Errno None\]",
+        "graph capture, though another lack stops the test first: an operator, callbacks, a driver's version or ATB",
+    ),
+    Cause(
+        Verdict.OURS,
         "npu/test_ipc_event.py::*.test_ipc_event_* npu/test_ipc_event.py::*.test_event_handle_*",
         "^passed",
         "events between processes: without aclrtIpcGetEventHandle these return at once, and check nothing",
