@@ -8,7 +8,7 @@ import pytest
 SCENARIOS = {
     "runtime.c": "init_and_finalize configuration devices_and_contexts allocation virtual_memory copies "
     "streams_are_asynchronous events faults messages converters faults_keep_their_place "
-    "an_event_is_reset_in_stream_order a_host_function_cannot_wait_for_itself",
+    "an_event_is_reset_in_stream_order a_host_function_cannot_wait_for_itself devices_are_chosen_after_the_first_call",
     "operators.cpp": "every_operator masked_select descriptors repeatable bad_calls stray_tensors "
     "weights_are_converted_at_once",
     "process.cpp": "eight_threads steady_memory rounding_mode_is_ignored_and_kept exit_with_a_stuck_stream",

@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import takewhile
@@ -12,6 +13,8 @@ from aclnn.core.status import AclnnError, Status
 
 DEFAULT_COUNT = 2
 MOST_DEVICES = 64
+
+read_variable: Callable[[str], str | None] = os.environ.get
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,8 @@ def device_count() -> int:
 
 @cache
 def visible_list() -> str | None:
-    return os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+    """Scripts set it after `import torch_npu`, which has made calls already."""
+    return read_variable("ASCEND_RT_VISIBLE_DEVICES")
 
 
 @cache

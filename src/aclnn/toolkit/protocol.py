@@ -65,6 +65,7 @@ class Order(IntEnum):
     IDENTIFY = 11
     ALLOCATE = 12
     PROTECT = 13
+    READ_VARIABLE = 14
 
 
 class Outcome(IntEnum):

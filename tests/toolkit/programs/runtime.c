@@ -354,6 +354,17 @@ static void describe(void) {
     printf("%u %s %zu\n", count, aclrtGetSocName(), total >> 30);
 }
 
+static void devices_are_chosen_after_the_first_call(void) {
+    extern int setenv(const char *, const char *, int);
+    uint32_t count;
+    SAME(aclDataTypeSize(ACL_FLOAT), 4);
+    setenv("ASCEND_RT_VISIBLE_DEVICES", "1", 1);
+    GOOD(aclrtGetDeviceCount(&count));
+    SAME(count, 1);
+    setenv("ASCEND_RT_VISIBLE_DEVICES", "0,1", 1);
+    FAILS(aclrtSetDevice(1), 107001, "outside the range");
+}
+
 static void write_log(void) {
     aclrtStream stream = begin();
     puts("before");
@@ -377,6 +388,7 @@ int main(int argc, char **argv) {
     SCENARIO(messages);
     SCENARIO(converters);
     SCENARIO(describe);
+    SCENARIO(devices_are_chosen_after_the_first_call);
     SCENARIO(write_log);
     return argc;
 }

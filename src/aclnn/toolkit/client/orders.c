@@ -85,6 +85,11 @@ static uint64_t start_host_thread(void) {
     return failure ? -failure : mailbox - channel->mailboxes;
 }
 
+static bool read_variable(const char *name, char *copy, size_t room) {
+    const char *value = getenv(name);
+    return value && snprintf(copy, room, "%s", value) >= 0;
+}
+
 static uint64_t carry_out(Caller *caller, Order order, const char *content) {
     uint64_t words[6] = {0};
     memcpy(words, content, order.size < sizeof words ? order.size : sizeof words);
@@ -110,6 +115,7 @@ static uint64_t carry_out(Caller *caller, Order order, const char *content) {
     case ORDER_ALLOCATE: return (address = malloc(words[0])) ? (int64_t)(uintptr_t)address : -ENOMEM;
     case ORDER_PROTECT: protect_pages(words[0], words[1], words[2]); return 0;
     case ORDER_IDENTIFY: return syscall(SYS_gettid);
+    case ORDER_READ_VARIABLE: return read_variable(content + 2 * sizeof *words, address, words[1]);
     }
     return -EINVAL;
 }

@@ -10,13 +10,13 @@ import sys
 import threading
 from contextlib import suppress
 
-from aclnn.device import contexts, memory
+from aclnn.device import contexts, devices, memory
 from aclnn.observers import origins
 from aclnn.observers.sanitizing import SANITIZING, THOROUGH, sanitizer
 from aclnn.observers.trace import Recorder
 from aclnn.plans.planning import observers
 from aclnn.toolkit import protocol
-from aclnn.toolkit.server import channel, services, serving
+from aclnn.toolkit.server import channel, services, serving, staging
 from aclnn.toolkit.server.address_space import SPACE
 
 _STANDARD_FILES = ("/dev/stdin", "/dev/stdout", "/dev/stderr")
@@ -37,6 +37,7 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
     channel.end.load(library)
     memory.use_address_space(SPACE)
     contexts.on_change.append(channel.end.quick.aclnn_end_epoch)
+    devices.read_variable = staging.clients_variable
     services.offer_services()
     if SANITIZING:
         sanitizer()

@@ -16,6 +16,7 @@ from aclnn.toolkit.protocol import STAGING_BYTES, Order
 from aclnn.toolkit.server.channel import end, thread
 
 _PIECE = 1 << 19
+_LONGEST_VARIABLE = 1024
 _SENT_ALONG = 1 << 12  # so few bytes travel in the reply itself
 
 _free_pairs: SimpleQueue[int]
@@ -66,6 +67,14 @@ def fetch(target: int, target_pitch: int, source: int, source_pitch: int, width:
             arrived = Copy(Rows(target + to, target_pitch, None), Rows(ours, columns, None), columns, rows)
         if arrived:
             arrived.run()
+
+
+def clients_variable(name: str) -> str | None:
+    """As it is by now. This process has only the environment of the client's first call."""
+    with _buffers() as buffers:
+        ours, theirs = buffers[0]
+        is_set = thread.mailbox.ask(Order.READ_VARIABLE, theirs, _LONGEST_VARIABLE, content=name.encode() + b"\0")
+        return ctypes.string_at(ours).decode(errors="replace") if is_set else None
 
 
 def _deliver(target: int, target_pitch: int, source: int, source_pitch: int, width: int, height: int) -> None:
