@@ -25,10 +25,12 @@ FLOOR_MOD = Step("FloorMod", ByChip("FLOAT FLOAT16 BF16 INT32 INT64"))
 LOG = Step("Log", _FLOATS)
 MAXIMUM = Step("Maximum", _CHOSEN)
 MINIMUM = Step("Minimum", _CHOSEN)
+MOD = Step("Mod", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT64"))
 MUL = Step("Mul", ByChip(f"{_USUAL} BOOL", from_a2="BF16 COMPLEX64", on_950="DOUBLE INT16 COMPLEX32"))
 MULS = Step("Muls", Core.AICORE)
 POW = Step("Pow", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT16"))
 REAL_DIV = Step("RealDiv", ByChip("FLOAT FLOAT16 BF16 BOOL", from_a2="INT32", on_950="INT64"))
+RIGHT_SHIFT = Step("RightShift", ByChip("", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"))
 RSQRT = Step("Rsqrt", ByChip("FLOAT FLOAT16 BF16"))
 SIN = Step("Sin", ByChip("FLOAT FLOAT16 BF16"))
 SQUARE = Step("Square", ByChip("FLOAT FLOAT16 BF16 INT32", from_a2="INT64"))
@@ -85,6 +87,7 @@ RANGE = Step("Arange", ByChip("FLOAT FLOAT16 INT32 INT64", from_a2="BF16", not_o
 ZEROS_LIKE = Step("ZerosLike", ByChip(f"{_USUAL} BOOL", from_a2="BF16", on_950=f"{FP8} {FP4}"), keeps_format=True)
 
 CONCAT = Step("ConcatD", Core.AICORE, keeps_format=True)
+EXPAND = Step("Expand", ByChip(f"{_USUAL} BOOL", from_a2="BF16"))
 GATHER = Step(
     "GatherV2",
     ByChip(

@@ -10,9 +10,19 @@ from aclnn.core.spec import Format, Shape
 from aclnn.level0.composer import Composer, Interim, Value
 from aclnn.level0.layouts import require_readable
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step
+from aclnn.level0.steps import Core, Step, step_failed
 from aclnn.level0.workspace import Intermediate
 
+_RANKS = {
+    Format[name]: rank
+    for rank, names in {
+        3: "NCL",
+        4: "NCHW NHWC HWCN FRACTAL_Z FRACTAL_Z_3D",
+        5: "NCDHW NDHWC NC1HWC0 NC1HWC0_C04",
+        6: "NDC1HWC0",
+    }.items()
+    for name in names.split()
+}
 _TUNED = dtypes("FLOAT FLOAT16 BF16")
 _TRANSPOSE = Step("Transpose", ByChip(f"FLOAT FLOAT16 BF16 {INTEGRAL} {WIDE_UNSIGNED} {FP8}"), keeps_format=True)
 _TRANSPOSE_V2 = Step("Transpose", Core.AICORE, "TransposeV2", keeps_format=True)
@@ -26,6 +36,13 @@ def as_given(x: Operand) -> Interim:
 def from_host(dtype: DType) -> Interim:
     """A scalar that phase 1 has made into a tensor, for a step that casts or broadcasts it."""
     return Interim(Intermediate(0, 0, 0, in_workspace=False), dtype, ())
+
+
+def require_label_fits(out: Operand, shape: Shape) -> None:
+    """Fails as the ReFormat step does, when it gives a result of this shape the format of `out`."""
+    if (rank := _RANKS.get(out.spec.format, len(shape))) != len(shape):
+        given = f"{out.name} has format {out.spec.format.name}"
+        raise step_failed(f"{given}, which is for {rank} axes, but the result has shape {list(shape)}")
 
 
 def contiguous(call: Composer, x: Operand) -> Interim:
