@@ -1,6 +1,7 @@
 """Usage: python -m tools.verdicts {compare,cores,keep,unreached} NAME ... | ask NAME CALL"""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -128,6 +129,7 @@ def lines_of(options: argparse.Namespace, answerer: Answerer) -> Iterator[str]:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000)  # the collector would spend its time on the answers and on PyTorch
     signal.signal(signal.SIGVTALRM, too_slow)
     given = parse_options()
     with closing(Answerer(given.command)) as answering:
