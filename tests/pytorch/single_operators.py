@@ -130,6 +130,13 @@ def draws():
     assert not compiled[0].equal(compiled[2])
 
 
+def compiled_ctc_loss():
+    torch.npu.set_compile_mode(jit_compile=True)
+    loss = lambda x, targets: F.ctc_loss(x.log_softmax(2), targets, (9, 7), (3, 2), blank=4)  # noqa: E731
+    agree(loss, torch.randn(9, 2, 5), torch.tensor([[1, 1, 3], [2, 0, 0]]))
+    torch.npu.set_compile_mode(jit_compile=False)
+
+
 def adam_w():
     weights, grad = nn.Parameter(torch.randn(9)), torch.randn(9)
     state = [each.npu() for each in (weights.detach(), torch.zeros(9), torch.zeros(9))]

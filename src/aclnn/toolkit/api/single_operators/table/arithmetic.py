@@ -50,6 +50,12 @@ single("FastGeluGrad(Tensor dy, Tensor x, out Tensor z)")(
     lambda job, grad, x: job.borrow("SiluBackward", grad.to(DType.FLOAT), x.to(DType.FLOAT) * _FAST_GELU_SLOPE)
 )
 single("SoftmaxV2(Tensor x, out Tensor y, IntArray axes = [-1])")(lambda job, x, axes: job.borrow("Softmax", x, *axes))
+single("LogSoftmaxV2(Tensor x, out Tensor y, IntArray axes = [-1])")(
+    lambda job, x, axes: job.borrow("LogSoftmax", x, *axes)
+)
+single("ClipByValueV2(Tensor x, Tensor clip_value_min, Tensor clip_value_max, out Tensor y)", _NUMBERS)(
+    partial(_by, "ClampTensor")
+)
 single("SoftmaxCrossEntropyWithLogits(Tensor features, Tensor labels, out Tensor loss, out Tensor backprop)")(
     partial(_by, "SoftmaxCrossEntropyWithLogits")
 )
@@ -99,3 +105,13 @@ def cdist_gradient(job: Job, grad: Array, x: Array, y: Array, distances: Array, 
         return [full(job.outputs[0].shape, 0, DType.FLOAT)]
     repeats = (grad, -1), (x, -2), (y, -3), (distances, -1)
     return job.borrow("CdistBackward", *(each.sliced(axis, 0, 1).squeezed(axis) for each, axis in repeats), p)
+
+
+@single(
+    """CTCLossV2(Tensor log_probs, Tensor targets, IntArray input_lengths, IntArray target_lengths,
+    out Tensor neg_log_likelihood, out Tensor log_alpha, int64_t blank = 0, bool zero_infinity = false)"""
+)
+def ctc_loss(job: Job, x: Array, targets: Array, times: Shape, lengths: Shape, *options: int) -> Sequence[Array]:
+    """torch_npu adds a multiple of the classes to `blank`, which tells a card the longest target."""
+    loss, forward = job.borrow("CtcLoss", x, targets, times, lengths, options[0] % x.shape[-1], options[1])
+    return loss, forward.sliced(-1, 0, job.outputs[1].shape[-1])

@@ -1,0 +1,60 @@
+"""op-plugin's test/test_base_ops, at commit 517f2e7d, on an A2: whose the failures are."""
+
+from tools.torch_suites.outcomes import Cause, Verdict
+
+
+def _cause(verdict: Verdict, tests: str, message: str, why: str) -> Cause:
+    return Cause(verdict, " ".join(f"test_base_ops/{each}" for each in tests.split()), message, why)
+
+
+CAUSES = [
+    _cause(
+        Verdict.CHIP_REFUSES,
+        "test_ceil.py::*.test_ceil_integer_identity_npu",
+        "aclnnCeil: self is DT_INT8",
+        "the wheel passes integers to aclnnCeil, whose list at ops-math's aclnn_ceil.cpp:31 has only floats",
+    ),
+    _cause(
+        Verdict.CHIP_REFUSES,
+        "test_scatter_reduce.py::*.test_scatter_reduce_cpu_fallback_before_cann_920",
+        "aclnnScatterReduce: .* includeSelf is False",
+        "ops-nn's aclnn_scatter.cpp:924 refuses this on an A2, and ScatterReduceKernelNpuOpApi.cpp:136 falls back only "
+        "if the operator is missing. The test expects that of 9.1.0, but the sources of that number have it",
+    ),
+    _cause(
+        Verdict.TORCH_NPU,
+        "test_dtype_cast.py::*.test_dtype_cast_multidevice",
+        "^warned: aclnn: sanitizer: stream-race in aclopCompileAndExecute",
+        "CopyKernel.cpp:338 casts between two devices and returns, so the target's stream never waits for the source's",
+    ),
+    _cause(
+        Verdict.THE_TEST,
+        "test_*.py::*_device_check",
+        'found at least two devices.*" does not match "Expected all tensors to be on the same device, but got',
+        "it matches an older wording of PyTorch's common_device_check_failure, which is raised before any operator",
+    ),
+    _cause(
+        Verdict.THE_TEST,
+        "test_addmv.py::*.test_addmv_fp16_to_fp32",
+        "addmv input tensors must have the same dtype, but got Half, Float, and Float",
+        "test_addmv.py:13 mixes dtypes on the CPU, which PyTorch refuses",
+    ),
+    _cause(
+        Verdict.THE_TEST,
+        "test_stft.py::*.test_stft_empty_input",
+        "MKL FFT error",
+        "test_stft.py:30 transforms an empty tensor on the CPU, which an x86 build of PyTorch refuses",
+    ),
+    _cause(
+        Verdict.THE_TEST,
+        "test_sign_bits_unpack.py::*.test_sign_bits_unpack",
+        "only 0-dimensional arrays can be converted",
+        "test_sign_bits_unpack.py:33 takes int() of a vector, which NumPy 2.4 refuses",
+    ),
+    _cause(
+        Verdict.THE_TEST,
+        "test_format_cast.py::*.test_format_cast test_format_cast.py::*.test_format_cast_inplace",
+        "expectValue: 3, resultValue: NCHW",
+        "it expects a private format, but npu_sys_ctrl.cpp:285 turns those off on an A2 unless a program asks",
+    ),
+]
