@@ -132,7 +132,7 @@ def draws():
 
 def compiled_ctc_loss():
     torch.npu.set_compile_mode(jit_compile=True)
-    loss = lambda x, targets: F.ctc_loss(x.log_softmax(2), targets, (9, 7), (3, 2), blank=4)  # noqa: E731
+    loss = lambda x, targets: F.ctc_loss(x.log_softmax(2), targets, (9, 7), (3, 2), 4, "mean", True)  # noqa: E731
     agree(loss, torch.randn(9, 2, 5), torch.tensor([[1, 1, 3], [2, 0, 0]]))
     torch.npu.set_compile_mode(jit_compile=False)
 

@@ -33,7 +33,8 @@ def test_with_both_phases_on_the_queue_and_expandable_segments():
 
 
 def test_single_operators_and_refusals_without_the_queue():
-    served = "private_formats convolutions distances gru adam adam_w gathered_statistics overlaps compiled_ctc_loss draws own_operators"
+    served = "private_formats convolutions distances gru adam adam_w gathered_statistics overlaps"
+    served += " compiled_ctc_loss draws own_operators"
     run(f"queue streams {served} what_we_lack refusal lack capture", TASK_QUEUE_ENABLE=0)
 
 

@@ -35,6 +35,13 @@ CAUSES = [
     ),
     _cause(
         Verdict.THE_TEST,
+        "test_foreach_add_list.py::*_float16_shpae_tensor_num",
+        r"result error \(\d+ of float16",
+        "test_foreach_add_list.py:77 takes its FLOAT16 reference from the CPU, where an x86 rounds `alpha * y` only "
+        "in the tail of its vector loop. Neither a kernel that rounds it nor one that does not can agree",
+    ),
+    _cause(
+        Verdict.THE_TEST,
         "test_addmv.py::*.test_addmv_fp16_to_fp32",
         "addmv input tensors must have the same dtype, but got Half, Float, and Float",
         "test_addmv.py:13 mixes dtypes on the CPU, which PyTorch refuses",
@@ -56,5 +63,32 @@ CAUSES = [
         "test_format_cast.py::*.test_format_cast test_format_cast.py::*.test_format_cast_inplace",
         "expectValue: 3, resultValue: NCHW",
         "it expects a private format, but npu_sys_ctrl.cpp:285 turns those off on an A2 unless a program asks",
+    ),
+    _cause(Verdict.OURS, "test_*.py::*", "by the single-operator path is not implemented", "a single operator"),
+    _cause(Verdict.OURS, "test__npu_quant_rms_norm.py::*", "^raised: OSError", "the ATB library, libatb.so"),
+    _cause(
+        Verdict.OURS,
+        "test_lerp.py::*.test_lerp_inplace_shape_format_910b",
+        '"CheckShape failed" does not match .* error code is 161002',
+        "the call is rightly refused, but the test matches a sentence of CANN's log",
+    ),
+    _cause(
+        Verdict.OURS,
+        "test_upsample_linear1d_backward.py::*_scale test_upsample_bilinear2d.py::*2d_common_shape_format "
+        "test_grid_sampler_2d_backward.py::*_fp32",
+        r"result error \(\d+ of float32",
+        "we work out coordinates in DOUBLE, and the reference has the errors of FLOAT ones",
+    ),
+    _cause(
+        Verdict.OURS,
+        "test_binary_cross_entropy_with_logits_backward.py::*_module_float16",
+        r"result error \(\d+ of float16",
+        "our formula avoids a cancellation that the reference has, so the last place differs",
+    ),
+    _cause(
+        Verdict.OURS,
+        "test_foreach_addcdiv_scalar_list.py::*_float16_* test_foreach_addcmul_scalar_list.py::*_float16_*",
+        "result error",
+        "the reference rounds each step to FLOAT16. Our Addcdiv and Addcmul round once; an A2's kernels are closed",
     ),
 ]

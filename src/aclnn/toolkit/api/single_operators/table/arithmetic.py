@@ -53,6 +53,7 @@ single("SoftmaxV2(Tensor x, out Tensor y, IntArray axes = [-1])")(lambda job, x,
 single("LogSoftmaxV2(Tensor x, out Tensor y, IntArray axes = [-1])")(
     lambda job, x, axes: job.borrow("LogSoftmax", x, *axes)
 )
+single("Select(Tensor condition, Tensor x1, Tensor x2, out Tensor y)", _TRUTHS)(partial(_by, "SWhere"))
 single("ClipByValueV2(Tensor x, Tensor clip_value_min, Tensor clip_value_max, out Tensor y)", _NUMBERS)(
     partial(_by, "ClampTensor")
 )
