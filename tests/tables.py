@@ -93,9 +93,10 @@ class Table:
     cases: list
     exact: bool = False
     gives: Callable | None = None
+    idle: dict | None = None
 
 
-def table(name, reference, dtypes, cases, refusals=(), *, exact=False, gives=None):
+def table(name, reference, dtypes, cases, refusals=(), *, exact=False, gives=None, idle=None):
     """`reference` takes a case's arguments, with PyTorch tensors, and gives the result or a tuple of them.
 
     The results are those of all written parameters, in-place ones too, in C order; for a list, a list. `reference` is
@@ -105,10 +106,11 @@ def table(name, reference, dtypes, cases, refusals=(), *, exact=False, gives=Non
     for a result that is not to be compared. `exact` is for operators that only move or choose values; integers are
     always exact. `gives` maps the swept dtype to the first result's. The usual rule is the swept dtype if the
     reference's result is of its kind, and else BOOL, INT64, or FLOAT (for complex numbers, their parts' type).
+    `idle` is like `dtypes`, for those with which phase 1 passes although a card computes nothing.
     """
     assert name not in TABLES, f"{name} has two tables"
     cases = [case if isinstance(case, Case) else Case(*case) for case in cases]
-    TABLES[name] = Table(name, reference, dtypes, cases, exact, gives)
+    TABLES[name] = Table(name, reference, dtypes, cases, exact, gives, idle)
     refuses(name, refusals)
     return TABLES[name]
 

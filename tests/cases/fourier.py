@@ -2,6 +2,7 @@
 
 import torch
 from harness import STEP_FAILED, UNSUPPORTED
+from oracle import A910
 from tables import Case, Refused, T, accepted, table
 
 
@@ -30,7 +31,7 @@ table(
         Refused(T(9), None, 4, 1, 0, match="winLength is 0"),
         Refused(T(9), None, 4, 0, 4, match="hopLength is 0"),
         Refused(T(9), T(4), 4, 1, 3, match=r"must have shape \[3\]"),
-        Refused(T(9), T(3), 4, 1, 4, status=UNSUPPORTED, match="whose length is not winLength"),
+        Refused(T(9), T(3), 4, 1, 4, status=UNSUPPORTED, match="has 3 elements, but winLength is 4"),
         Refused(T(9), None, 4, 1, 4, dtype="COMPLEX64", match="onesided is set"),
         Refused(T(9), None, 4, 1, 4, out=[T(3, 5)], match=r"must have shape \[3, 6\]"),
         Refused(T(9), None, 4, 1, 4, out=[T(3, 6)], status=STEP_FAILED, match="the result is DT_COMPLEX64"),
@@ -47,7 +48,9 @@ table(
         Refused(T(4), 2**18 + 1, match="n is 262145"),
         Refused(T(4), 4, 0, 0, match="norm is 0"),
         Refused(T(4), 4, 1, match="dim is 1"),
-        Refused(T(4), -1, status=UNSUPPORTED, match="an n of -1"),
+        Refused(T(4), -1, match=r"must have shape \[1, 2\]"),
+        Refused(T(4), -1, out=[T(1, 2)], status=UNSUPPORTED, match="n is -1"),
+        Refused(T(4), 4, chip=A910, match="does not have this operator"),
         Refused(T(4), 4, out=[T(3, 2, dtype="DOUBLE")], status=STEP_FAILED, match="the result is DT_FLOAT"),
         Refused(T(4), 4, out=[T(4, 2)], match=r"must have shape \[3, 2\]"),
     ],

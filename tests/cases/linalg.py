@@ -164,7 +164,8 @@ table(
     accepted(f"{WIDE} FLOAT16 INT8 INT16 INT32 INT64 UINT8", from_a2="BF16"),
     [
         (T(5, 3), T(5, 3), -1),
-        float_case(T(3, 1), T(2, 3, 4), 0),
+        float_case(T(3, 1), T(2, 3, 4), 0, chips=[P310, A2]),
+        float_case(T(1, 3, 1), T(2, 3, 4), 1),
         float_case(T(2, 1), T(2, 3), 1, chips=[A2]),
         float_case(T(0, 3), T(1, 3), 1),
         Case(T(4, 3, low=-900, high=900), T(4, 3, low=-900, high=900), 1, dtypes="FLOAT16", chips=[P310]),
@@ -172,6 +173,8 @@ table(
     [
         Refused(T(2, 4), T(2, 4), 1, chip=A2, match="have 4 elements"),
         Refused(T(2, 1), T(2, 3), 1, match="have 1 elements"),
+        Refused(T(2, 3), T(3), match="needs one rank", status=STEP_FAILED),
+        Refused(T(2, 3), T(2, 1), match="3 elements of each", status=STEP_FAILED),
         Refused(NINE_AXES, T(3), match="at most 8"),
         Refused(T(2, 3), T(3), out=[T(3)], match="out has shape"),
         Refused(T(2, 3), T(2, 3), 2, match="dim is 2"),

@@ -4,7 +4,7 @@ import math
 
 import torch
 from harness import STEP_FAILED, TILING, UNSUPPORTED
-from oracle import A2, A910, A950, CHIPS
+from oracle import A2, A910, A950, CHIPS, P310
 from tables import Case, Refused, T, accepted, in_place_table, table
 
 from cases.creation import BASIC, COMPLEX, NINE_AXES, WIDE_UNSIGNED
@@ -25,6 +25,7 @@ table(
     [
         Refused(T(2), 1, 1, match="dim is 1"),
         Refused(T(2), 3, match="k is 3"),
+        Refused(T(2, 1), 1, dtype="BF16", chip=A2, match="needs more to sort", status=STEP_FAILED),
         Refused(T(2), 0, match="k is 0"),
         Refused(T(2), 1, out=[T(), T()], match="indicesOut is DT_FLOAT"),
         Refused(NINE_AXES, 1, match="9 axes"),
@@ -117,6 +118,7 @@ in_place_table(
             Refused(T(2, 2), 2, 0, 1, out=[T(2, 3)], match="out has shape"),
             Refused(T(2, 2), 2, 2, 1, match="dim is 2"),
             Refused(T(2, 2), -1, 0, 1, match="neither may be negative"),
+            Refused(T(2, 2), 2, 0, 1, dtype="BF16", chip=P310, match="no kernel", status=STEP_FAILED),
         ],
     )
 )

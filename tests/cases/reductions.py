@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import torch
-from harness import NULL, STEP_FAILED, UNSUPPORTED
-from oracle import A2, A3, A910, A950, B310, BEFORE_A2, P310
+from harness import INVALID, NULL, STEP_FAILED, UNSUPPORTED
+from oracle import A2, A3, A910, A950, ALL_DTYPES, B310, BEFORE_A2, P310
 from tables import SWEPT, Case, Refused, T, accepted, in_place_table, refuses, table
 
 INF, NAN = math.inf, math.nan
@@ -119,7 +119,7 @@ table(
     [
         Refused([], match="at least one"),
         Refused([T(2), T(3)], match="do not broadcast"),
-        Refused([T(2), T(2, dtype="INT32")], match=r"tensors\[1\] is DT_INT32", status=STEP_FAILED),
+        Refused([T(2), T(2, dtype="INT32")], match=r"tensors\[1\] is DT_INT32", status=UNSUPPORTED),
         Refused([T(2)], dtype="FLOAT16", out=[T(2, dtype="FLOAT")], match="out is DT_FLOAT", status=STEP_FAILED),
         Refused([NINE_AXES], match="9 axes"),
         Refused([T(2), T(1)], out=[T(1, 2)], match="out has shape"),
@@ -153,6 +153,15 @@ refuses(
     ],
 )
 
+
+def idle_on_a2(*others):
+    """A2 and A3 ignore that they cannot cast these to FLOAT."""
+    names = " ".join(
+        sorted(set(ALL_DTYPES) - {*f"{REAL} BF16 BOOL {UNSIGNED} {COMPLEX}".split(), "DT_UNDEFINED", *others})
+    )
+    return accepted("", names, not_on_950=names)
+
+
 table(
     "Norm",
     lambda x, p, dims, keep: torch.linalg.vector_norm(x.real.double(), p, every(x, dims) or None, keep),
@@ -176,9 +185,11 @@ table(
         *bad_axes(2.0),
         Refused(T(2), 2.0, [], False, dtype="UINT16", out=[T(dtype="FLOAT")], chip=A2, match="no common dtype"),
         Refused(T(2), 2.0, [], False, dtype="HIFLOAT8", chip=P310, match="no kernel that casts", status=STEP_FAILED),
-        Refused(T(2), 2.0, [], False, dtype="HIFLOAT8", chip=A2, match="not implemented", status=UNSUPPORTED),
+        Refused(T(2), 2.0, [], False, out=[T(dtype="FLOAT16")], match="or the dtype of self", status=STEP_FAILED),
+        Refused(T(0), 2.0, [], False, dtype="COMPLEX64", chip=A2, match="cannot make a zero", status=UNSUPPORTED),
     ],
     gives=lambda swept: "FLOAT" if swept in f"{INTEGERS} BOOL".split() else swept,
+    idle=idle_on_a2(),
 )
 
 table(
@@ -240,7 +251,9 @@ for word, overall, along, place in (
         ],
         [
             Refused(T(2, 3), 2, False, out=[T(2, dtype="INT64")], match="dim is 2"),
-            Refused(T(2, 3), 1, False, out=[T(2)], match="out is DT_FLOAT"),
+            Refused(
+                T(2, 3), 1, False, out=[T(2)], match="out is DT_FLOAT", status=STEP_FAILED if word == "max" else INVALID
+            ),
             Refused(T(2, 3), 1, False, out=[T(3, dtype="INT64")], match="out has shape"),
             Refused(NINE_AXES, 1, False, match="9 axes"),
         ],
@@ -268,15 +281,20 @@ for word, overall, along, place in (
         ],
         [
             Refused(NINE_AXES, 1, False, match="9 axes"),
-            Refused(T(2, 3), 1, False, out=[T(2), T(2, dtype="INT16")], match="indices is DT_INT16"),
+            Refused(T(2, 3), 1, False, out=[T(2), T(2, dtype="INT16")], match="indices is DT_INT16", status=NULL),
             Refused(T(2, 3), -3, False, match="dim is -3"),
             Refused(T(2, 3), 1, False, out=[T(2), T(3, dtype="INT32")], match="indices has shape"),
         ],
         exact=True,
     )
 refuses(
+    "ArgMax",
+    [Refused(T(2, 3), 1, False, dtype="INT8", out=[T(2)], match="no dtype of indices", status=UNSUPPORTED)],
+)
+refuses(
     "ArgMin",
     [
+        Refused(T(2, 3), 1, False, out=[T(2, dtype="INT64", format="NCL")], match="for 3 axes", status=STEP_FAILED),
         Refused(T(2, 0), 1, False, match="must not be empty"),
         Refused(T(2, 3, format="FRACTAL_NZ"), 1, False, match="FRACTAL_NZ"),
         Refused(T(), 0, False, out=[T(2, dtype="INT64")], match="out has shape", status=STEP_FAILED),
@@ -315,12 +333,18 @@ cumprod = table(
     [
         Case(T(3, 7, low=1, high=3), -1, SWEPT, chips=[A950]),  # the others refuse some strides for UINT16 and wider
         only_float(T(5, 21), 0, "DT_UNDEFINED"),
+        only_float(T(2, *[1] * 7, 3), 8, SWEPT),
         only_float(SPECIAL, 1, SWEPT),
         only_float(T(), 0, SWEPT),
         Case(T(2, 9, low=2), 1, "INT64", dtypes="INT8", gives="INT64"),
         *overflowing(LARGE, 1, SWEPT, rounds=False),
     ],
-    [Refused(T(2, 3), 2, "FLOAT", match="dim is 2"), Refused(T(2, 3), 1.0, "FLOAT", match="dim is DT_DOUBLE")],
+    [
+        Refused(T(2, 3), 2, "FLOAT", match="dim is 2"),
+        Refused(T(2, 3), 1.0, "FLOAT", match="dim is DT_DOUBLE"),
+        Refused(T(2), 0, "FLOAT16", out=[T(2)], match="does not match dtype", status=UNSUPPORTED),
+        Refused(T(2), 2**32, "FLOAT", match="dim is 4294967296", status=UNSUPPORTED),
+    ],
 )
 in_place_table(
     cumprod,
@@ -386,7 +410,7 @@ table(
         only_float(T(5, 2, 3), False, 0, True, chips=UNROUNDED, out="FLOAT16 INT64"),
         only_float(T(40), True, 0, False, chips=[A910], reference=in_float16(sort)),
         only_float(T(), True, 0, False, chips=UNROUNDED),
-        only_float(T(*[1] * 38, 5, 2), True, -2, True, chips=UNROUNDED),
+        only_float(T(*[1] * 23, 5, 2), True, -2, True, chips=UNROUNDED),
         only_float(T(2, 0), True, 0, False),
         only_float(T(3, 1), True, 1, False),
         only_float(T(), True, 0, False, out="FLOAT16 INT64"),
@@ -394,10 +418,19 @@ table(
         *overflowing(SPECIAL, True, 1, False),
     ],
     [
-        Refused(T(1), True, 0, False, out=[T(1, dtype="BF16"), T(1, dtype="INT64")], match="must match", status=NULL),
+        Refused(
+            T(1),
+            True,
+            0,
+            False,
+            out=[T(1, dtype="BF16"), T(1, dtype="INT64")],
+            match="the result is DT_FLOAT",
+            status=NULL,
+        ),
         Refused(T(2), True, 0, False, out=[T(2, dtype="DOUBLE"), T(2, dtype="INT64")], match="valuesOut is DT_DOUBLE"),
         Refused(T(2), True, 0, False, out=[T(3), T(2, dtype="INT64")], match="valuesOut has shape"),
         Refused(T(2), True, 0, False, out=[T(2), T(3, dtype="INT64")], match="indicesOut has shape"),
+        Refused(T(*[1] * 26), True, 0, False, match="holds only 25", status=UNSUPPORTED),
         Refused(T(2, 3), True, 2, False, match="dim is 2"),
         Refused(T(2, 3), True, 0, False, out=[T(2, 3), T(2, 3, dtype="INT32")], match="indicesOut is DT_INT32"),
     ],
@@ -415,6 +448,10 @@ table(
         only_float(T(40), 3, 0, False, True, chips=[A910], reference=in_float16(topk)),
         only_float(T(), 1, 0, True, True, chips=UNROUNDED),
         only_float(T(2, 3), 0, 1, True, True),
+        only_float(T(2, 1), 1, 1, True, True, chips=[A950]),
+        only_float(
+            T(2, 3), 3, 1, True, False, chips=[A950], reference=lambda x, *rest: (x, torch.arange(3).expand(2, 3))
+        ),
         only_float(T(32768), 7, 0, True, True, chips=[A910], reference=in_float16(topk)),
         only_float(T(32769), 8, 0, True, True, chips=[A910], reference=in_float16(topk)),
         only_float(T(32769), 7, 0, True, True, chips=[A910]),
@@ -424,6 +461,18 @@ table(
         Refused(NINE_AXES, 1, 1, True, True, match="9 axes"),
         Refused(T(3), 2, 0, True, True, out=[T(2), T(2, dtype="INT32")], match="indicesOut is DT_INT32"),
         Refused(T(3), 2, 0, True, True, out=[T(2), T(3, dtype="INT64")], match="indicesOut has shape"),
+        Refused(T(2), 2, 0, True, False, out=[T(3), T(2, dtype="INT64")], match="valuesOut has", status=UNSUPPORTED),
+        Refused(
+            T(1, 1, 2, 3, format="NCHW"),
+            1,
+            3,
+            True,
+            True,
+            out=[T(1, 1, 2, 1), T(1, 1, 2, 1, dtype="INT64")],
+            chip=A2,
+            match="the result has NCHW",
+            status=STEP_FAILED,
+        ),
         Refused(T(2, 3), 4, 1, True, True, match="k is 4"),
         Refused(T(2, 3), -1, 1, True, True, match="k is -1"),
         Refused(T(2, 3), 1, 2, True, True, match="dim is 2"),

@@ -4,11 +4,12 @@ import math
 import warnings
 
 import torch
-from harness import STEP_FAILED
+from harness import NULL, STEP_FAILED, UNSUPPORTED
 from oracle import A2, A910, A950
 from tables import SWEPT, Case, Refused, T, accepted, table
 
 from cases.creation import BASIC, COMPLEX, NINE_AXES, WIDE_UNSIGNED
+from cases.reductions import idle_on_a2
 from cases.subscripts import REAL, these
 
 _SHORT = accepted("FLOAT FLOAT16", "BF16")
@@ -67,6 +68,7 @@ table(
         Refused(T(2), 2, [], False, "FLOAT", dtype="COMPLEX64", chip=A2, match="must be real"),
         Refused(T(2), 2, [], False, "FLOAT16", match="self is DT_FLOAT, but must match dtype"),
     ],
+    idle=idle_on_a2("COMPLEX32"),
 )
 
 _WHOLE = "INT8 INT16 INT32 INT64 UINT8 BOOL"
@@ -79,6 +81,7 @@ table(
         Case(_WITH_NAN, [-1], True, "FLOAT", dtypes="BF16", gives="FLOAT"),
         Case(T(0, 2), [0], False, SWEPT, dtypes="FLOAT"),
         Case(T(), [], False, SWEPT, dtypes="FLOAT"),
+        Case(T(values=math.nan), [], False, SWEPT, dtypes="FLOAT", reference=lambda x, *rest: x),
     ],
     [
         Refused(T(2), [], False, "FLOAT", out=[T(dtype="BF16")], match="must match dtype"),
@@ -112,8 +115,16 @@ table(
     "Aminmax",
     _bounds,
     REAL,
-    [(T(3, 37), [1]), Case(T(3, 4, 5), [0, 2], True, dtypes="FLOAT"), Case(_WITH_NAN, [1], dtypes="FLOAT")],
     [
+        (T(3, 37), [1]),
+        Case(T(3, 4, 5), [0, 2], True, dtypes="FLOAT"),
+        Case(_WITH_NAN, [1], dtypes="FLOAT"),
+        Case(T(2, 3), [], dtypes="FLOAT", reference=lambda x, *rest: (x, x)),
+    ],
+    [
+        Refused(T(2, 3), [0, 2], out=[T(3), T(3)], match="only 2 axes", status=NULL),
+        Refused(T(2, 3), [0, 1, 2], out=[T(), T()], match="only 2 axes", status=UNSUPPORTED),
+        Refused(T(2, 3), [0, 1, 2], out=[T(2), T()], match="minOut has shape"),
         Refused(T(0, 2), [], match="must name one axis"),
         Refused(T(0, 2), [0], match="must not be empty"),
         Refused(NINE_AXES, [0], match="9 axes"),
@@ -122,7 +133,14 @@ table(
     exact=True,
 )
 table("AminmaxAll", _bounds, REAL, [(T(3, 7),), Case(T(), dtypes="FLOAT"), _EXTREMES], exact=True)
-table("AminmaxDim", _bounds, REAL, [(T(3, 37), -1), Case(T(3, 4), 0, True, dtypes="FLOAT")], exact=True)
+table(
+    "AminmaxDim",
+    _bounds,
+    REAL,
+    [(T(3, 37), -1), Case(T(3, 4), 0, True, dtypes="FLOAT")],
+    [Refused(T(), 0, match="must be -1")],
+    exact=True,
+)
 
 _PLACES = these([0, 0])
 for _name, _function, _takes, _own in (

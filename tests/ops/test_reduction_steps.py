@@ -52,9 +52,9 @@ def test_one_element_along_the_axis():
 @pytest.mark.parametrize(
     ("chip", "name", "inputs", "outputs", "expected"),
     [
-        (A2, "Sort", ["BF16", False, 0, False], ["BF16", "INT64"], "Cast Sort Cast Cast"),
+        (A2, "Sort", ["BF16", False, 0, False], ["BF16", "INT64"], "Cast Transpose Sort Transpose Transpose Cast Cast"),
         (A950, "Sort", ["BF16", False, 0, False], ["BF16", "INT64"], "Sort"),
-        (A950, "Argsort", ["FLOAT", 0, False], ["INT64"], "Sort Cast"),
+        (A950, "Argsort", ["FLOAT", 0, False], ["INT64"], "Transpose Sort Transpose Cast"),
         (A2, "Cumprod", ["FLOAT", 0, "FLOAT"], ["FLOAT"], "Cumprod"),
         (A2, "ReduceSum", ["BOOL", [1], True, "INT64"], ["INT64"], "Cast ReduceSum Cast"),
         (A2, "ReduceSum", ["INT32", [1], True, "BOOL"], ["BOOL"], "Cast ReduceAny"),
@@ -65,8 +65,7 @@ def test_one_element_along_the_axis():
         (P310, "ArgMin", ["FLOAT", 1, True], ["INT64"], "ArgMin Cast"),
         (A2, "Norm", ["FLOAT16", 2.0, [1], True], ["FLOAT"], "LpNormV2"),
         (A2, "Norm", ["FLOAT", 2.0, [1], True], ["FLOAT16"], "LpNormV2 Cast"),
-        (A950, "Norm", ["FLOAT", 2.0, [1], True], ["FLOAT16"], "LpNormV2"),
-        (P310, "Norm", ["FLOAT16", 2.0, [1], True], ["FLOAT16"], "Cast LpNormReduceV2 LpNormUpdateV2 Cast"),
+        (P310, "Norm", ["FLOAT16", 2.0, [1], True], ["FLOAT16"], "Cast LpNormReduceV2 LpNormUpdateV3 Cast"),
         (A950, "All", ["FLOAT", [1], True], ["BOOL"], "ReduceAll"),
         (A950, "Any", ["FLOAT", [1], True], ["UINT8"], "Cast ReduceAny Cast"),
     ],
@@ -80,6 +79,18 @@ def test_casts_stand_where_cann_has_them(chip, name, inputs, outputs, expected):
 def test_truths_are_counted_in_integers_where_a_float_would_stall():
     with aclnn.soc(A2):
         assert aclnn.call("ReduceSum", np.ones(2**24 + 1, bool), dtype="INT64") == 2**24 + 1
+
+
+def test_truths_along_an_axis_from_the_end_are_always_counted_in_floats():
+    x, out = meta("BOOL", (2, 2**24 + 1)), meta("INT64", (2,))
+    assert kernels(A950, "ReduceSum", x, [1], False, "INT64", out) == [("Cast", AICORE), ("ReduceSum", AICORE)]
+    with pytest.warns(aclnn.AclnnWarning, match="counts in FLOAT"), aclnn.soc(A950):
+        assert aclnn.call("ReduceSum", np.ones(2**24 + 1, bool), [-1], dtype="INT64") == 2**24
+
+
+def test_a_norm_that_cannot_cast_its_input_passes_with_a_warning_and_no_kernel():
+    with pytest.warns(aclnn.AclnnWarning, match="leaves out as it is"):
+        assert kernels(A2, "Norm", meta("FLOAT8_E5M2", (3,)), 2.0, [], False, meta("FLOAT", ())) == []
 
 
 def test_log_probabilities_keep_their_small_total():

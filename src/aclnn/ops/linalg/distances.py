@@ -5,9 +5,22 @@ import math
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota, sqrt, where
 from aclnn.ir.structure import take
-from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator, require_copyable, step_failed
+from aclnn.level0.moves import contiguous, expanded
+from aclnn.ops import (
+    Composer,
+    Core,
+    Interim,
+    Operand,
+    Step,
+    checks,
+    invalid,
+    kernel_refused,
+    operator,
+    require_copyable,
+)
 from aclnn.ops.reduction.axes import fill
 from aclnn.ops.reduction.magnitudes import norm_of_vectors
+from aclnn.ops.reduction.routes import write_unasked
 from aclnn.ops.terms import ByChip, DType, Family, Shape, broadcast_shapes
 
 _BETWEEN_TWO = ByChip("", from_a2="FLOAT FLOAT16 BF16")
@@ -15,6 +28,7 @@ _GRADIENTS = ByChip("FLOAT FLOAT16 BF16")
 _WITHIN_ONE = ByChip("FLOAT FLOAT16")
 _WITHOUT_PRODUCTS = 2  # PyTorch's donot_use_mm_for_euclid_dist
 _INFINITE_ORDER = -1
+_DISTANCES, _GRADIENT = Step("Cdist", Core.AICORE), Step("CdistGrad", Core.AICORE)
 
 
 def _require_order(p: float) -> None:
@@ -28,14 +42,26 @@ def _pairs_shape(x: Operand, y: Operand) -> Shape:
     return (*batch, x.shape[-2], y.shape[-2])
 
 
-def _cast_for_kernel(call: Composer, x: Operand) -> DType | None:
-    return DType.FLOAT if x.dtype is DType.BF16 and not call.chip.is_950 else None
+def _kernel_dtype(call: Composer, x: Operand) -> DType:
+    return DType.FLOAT if x.dtype is DType.BF16 and not call.chip.is_950 else x.dtype
 
 
-def _differences(call: Composer, x: Operand, y: Operand) -> Array:
+def _widened(x: Operand) -> Array:
+    return Array(x.node).to(DType.FLOAT)
+
+
+def _differences(x: Operand, y: Operand) -> Array:
     """By the batch, the row of `x`, the row of `y` and the column."""
-    cast = _cast_for_kernel(call, x)
-    return call.read(x, cast).unsqueezed(-2) - call.read(y, cast).unsqueezed(-3)
+    return _widened(x).unsqueezed(-2) - _widened(y).unsqueezed(-3)
+
+
+def _distances_route(call: Composer, operands: list[Interim], pairs: Shape, dtype: DType) -> Interim:
+    """A2 and A3 first write out both rows of every pair."""
+    operands = [expanded(call, x, pairs[:-2] + x.shape[-2:]) for x in operands]
+    if not call.chip.is_950:
+        operands = [call.record_cast(x, dtype) for x in operands]
+        operands = [expanded(call, x, pairs + x.shape[-1:]) for x in operands]
+    return call.record(_DISTANCES, *operands, shape=pairs)
 
 
 @operator(
@@ -43,7 +69,7 @@ def _differences(call: Composer, x: Operand, y: Operand) -> Array:
     "math/cdist",
     _BETWEEN_TWO,
     results=lambda x, y, p, mode: [(x.dtype, _pairs_shape(x, y))],
-    step=Step("Cdist", Core.AICORE),
+    step=None,
 )
 def cdist(call: Composer, x: Operand, y: Operand, p: float, mode: int, out: Operand) -> None:
     """The p-norm distance from each row of `x1` to each row of `x2`. Their batches broadcast.
@@ -60,10 +86,12 @@ def cdist(call: Composer, x: Operand, y: Operand, p: float, mode: int, out: Oper
         raise invalid(f"compute_mode is {mode}, but must be 2 where p is 2")
     if 0 in x.shape[:-1] + y.shape[:-1]:
         return
-    require_copyable(full(_pairs_shape(x, y), 0, x.dtype), out)
+    held, pairs, dtype = [contiguous(call, x), contiguous(call, y)], _pairs_shape(x, y), _kernel_dtype(call, x)
+    require_copyable(full(pairs, 0, x.dtype), out)
     if x.is_empty:
         return fill(call, out, 0)
-    call.write(out, norm_of_vectors(_differences(call, x, y), p, (-1,)), _cast_for_kernel(call, x))
+    made = _distances_route(call, held, pairs, dtype)
+    call.write(out, norm_of_vectors(_differences(x, y), p, (-1,)), dtype, made=made)
 
 
 @operator(
@@ -71,7 +99,7 @@ def cdist(call: Composer, x: Operand, y: Operand, p: float, mode: int, out: Oper
     "math/cdist_backward",
     _GRADIENTS,
     results=lambda grad, x, *_: [(x.dtype, x.shape)],
-    step=Step("CdistGrad", Core.AICORE),
+    step=None,
 )
 def cdist_backward(
     call: Composer, grad: Operand, x: Operand, y: Operand, distances: Operand, p: float, out: Operand
@@ -96,14 +124,17 @@ def cdist_backward(
     if p < 0 and p != _INFINITE_ORDER:
         raise invalid(f"p is {p}, but must be -1 or not negative")
     if x.is_empty or y.is_empty:
-        return fill(call, out, 0)
+        return write_unasked(call, out, full(out.shape, 0, out.dtype))
     if call.chip.is_before_a2:
-        raise step_failed(f"{call.chip.name} has no kernel for this operator")
+        raise kernel_refused(f"{call.chip.name} has no kernel for this operator")
     require_copyable(full(grad.shape[:-1] + columns, 0, x.dtype), out)
-    cast = _cast_for_kernel(call, x)
-    weights, lengths = (call.read(each, cast).unsqueezed(-1) for each in (grad, distances))
-    slopes = _slopes(_differences(call, x, y), lengths, p, call.chip.is_950)
-    call.write(out, (weights * slopes).sum(-2) if p else full(out.shape, 0, DType.FLOAT), cast)
+    held, dtype = [contiguous(call, each) for each in (grad, x, y, distances)], _kernel_dtype(call, x)
+    held = [call.record_cast(each, dtype) for each in held]
+    step = _GRADIENT._replace(keeps_format=call.chip.is_950)
+    made = call.record(step, *(expanded(call, each, grad.shape + columns) for each in held), shape=out.shape)
+    weights, lengths = (_widened(each).unsqueezed(-1) for each in (grad, distances))
+    slopes = _slopes(_differences(x, y), lengths, p, call.chip.is_950)
+    call.write(out, (weights * slopes).sum(-2) if p else full(out.shape, 0, DType.FLOAT), dtype, made=made)
 
 
 def _slopes(differences: Array, lengths: Array, p: float, is_950: bool) -> Array:
@@ -140,7 +171,7 @@ def pdist(call: Composer, x: Operand, p: float, out: Operand) -> None:
     if out.is_empty or x.is_empty:
         return fill(call, out, 0)
     if call.chip.family not in (Family.ASCEND910, Family.A2, Family.A3):
-        raise step_failed(f"{call.chip.name} has no kernel for this operator")
+        raise kernel_refused(f"{call.chip.name} has no kernel for this operator")
     # From the end, the rows have 1, 2, 3, ... pairs, so each begins at a triangular number.
     remaining, last = out.size - 1 - iota(out.shape, 0), x.shape[0] - 1
     passed = ((sqrt((8 * remaining + 1).to(DType.DOUBLE)) - 1) / 2).to(DType.INT64)

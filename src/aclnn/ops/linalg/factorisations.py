@@ -4,7 +4,8 @@ from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota, where
 from aclnn.ir.graph import Routine
 from aclnn.ir.structure import factorise
-from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, promotion
+from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, promotion, require_copyable
+from aclnn.ops.reduction.routes import write_unasked
 from aclnn.ops.terms import ByChip, DType, Shape
 
 _WIDE = ByChip("FLOAT DOUBLE COMPLEX64 COMPLEX128")
@@ -12,6 +13,7 @@ _WITH_HALVES = ByChip("FLOAT FLOAT16 DOUBLE COMPLEX64 COMPLEX128")
 _DEFINITE = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 _MOST_CHOLESKY_ROWS = 8192
 _COMPLETE, _ONLY_R = 1, 2
+_QR, _SVD = Step("Qr", Core.AICPU, keeps_format=True), Step("Svd", Core.AICPU)
 
 
 def _require_matrices(x: Operand) -> None:
@@ -70,11 +72,11 @@ def slogdet(call: Composer, x: Operand, sign: Operand, logarithm: Operand) -> No
         promotion.require_result_fits(x.dtype, out)
         checks.require_shape(out, x.shape[:-2])
     if x.is_empty:
-        results = [full(sign.shape, value, x.dtype) for value in (1, 0)]
+        for out, value in ((sign, 1), (logarithm, 0)):
+            write_unasked(call, out, full(out.shape, value, out.dtype))
     else:
-        results = factorise(Routine.SLOGDET, call.read(x), (), ())
-    for out, values in zip((sign, logarithm), results, strict=True):
-        call.write(out, values, x.dtype)
+        for out, values in zip((sign, logarithm), factorise(Routine.SLOGDET, call.read(x), (), ()), strict=True):
+            call.write(out, values, x.dtype)
 
 
 @operator(
@@ -123,7 +125,7 @@ def _qr_results(x: Operand, mode: int) -> list[tuple[DType, Shape]]:
     "math/linalg_qr",
     _WITH_HALVES,
     results=_qr_results,
-    step=Step("Qr", Core.AICPU),
+    step=None,
 )
 def linalg_qr(call: Composer, x: Operand, mode: int, q: Operand, r: Operand) -> None:
     """Each matrix as `Q @ R`, where `Q` has orthonormal columns and `R` is upper triangular.
@@ -136,11 +138,21 @@ def linalg_qr(call: Composer, x: Operand, mode: int, q: Operand, r: Operand) -> 
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     for out, (_, shape) in zip((q, r), _qr_results(x, mode), strict=True):
         checks.require_shape(out, shape)
-    if x.is_empty:
-        return None if q.is_empty else call.write(q, _identity(q))
+    if x.is_empty and q.is_empty:
+        return
     routine, dtype = Routine.FULL_QR if mode == _COMPLETE else Routine.QR, _kernel_dtype(x)
-    for out, values in zip((q, r), factorise(routine, call.read(x, dtype), *_qr_shapes(x, mode)), strict=True):
-        call.write(out, values, dtype)
+    values, shapes = call.read(x, dtype), _qr_shapes(x, mode)
+    batch = x.shape[:-2]
+    made_q, made_r = call.record(_QR, values, shape=batch + shapes[0]), call.record_result(dtype, batch + shapes[1])
+    if x.is_empty:
+        made_q, made_r = call.record_cast(made_q, q.dtype), call.record_cast(made_r, r.dtype)
+        require_copyable(made_r, r, x.spec.format)
+        call.ledger.view_copy(made_r.held, r.spec)
+        return call.write(q, _identity(q), made=made_q)
+    if mode == _ONLY_R:
+        call.record_cast(made_q, q.dtype)
+    for out, factor, made in zip((q, r), factorise(routine, values, *shapes), (made_q, made_r), strict=True):
+        call.write(out, factor, dtype, made=made)
 
 
 def _svd_shapes(x: Operand, is_full: bool) -> tuple[Shape, Shape, Shape]:
@@ -160,7 +172,7 @@ def _svd_results(x: Operand, is_full: bool, has_vectors: bool) -> Results:
     "math/svd",
     _WIDE,
     results=_svd_results,
-    step=Step("Svd", Core.AICPU),
+    step=None,
 )
 def svd(call: Composer, x: Operand, is_full: bool, has_vectors: bool, sigma: Operand, u: Operand, v: Operand) -> None:
     """Each matrix as `u @ diag(sigma) @ v.T`, with the singular values in descending order.
@@ -177,11 +189,16 @@ def svd(call: Composer, x: Operand, is_full: bool, has_vectors: bool, sigma: Ope
         checks.require_shape(out, x.shape[:-2] + shape)
     if x.is_empty:
         for out in outs[1:]:
-            call.write(out, _identity(out))
-    elif has_vectors:
+            write_unasked(call, out, _identity(out))
+        return
+    matrices = call.read(x)
+    made = [call.record(_SVD, matrices, shape=sigma.shape)]
+    made += [call.record_result(x.dtype, out.shape if has_vectors else ()) for out in (u, v)]
+    if has_vectors:
         routine = Routine.FULL_SVD if is_full else Routine.SVD
-        left, values, right = factorise(routine, call.read(x), left_shape, values_shape, right_shape[::-1])
-        for out, result in zip(outs, (values, left, right.moved(-1, -2)), strict=True):
-            call.write(out, result)
+        left, values, right = factorise(routine, matrices, left_shape, values_shape, right_shape[::-1])
+        results = [values, left, right.moved(-1, -2)]
     else:
-        call.write(sigma, factorise(Routine.SINGULAR_VALUES, call.read(x), values_shape)[0])
+        results = factorise(Routine.SINGULAR_VALUES, matrices, values_shape)
+    for out, result, interim in zip(outs, results, made, strict=False):
+        call.write(out, result, made=interim)

@@ -6,8 +6,22 @@ from typing import Any
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import cos, from_parts, iota, minimum, sin
 from aclnn.ir.structure import concatenate, matmul, padded
-from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, require_copyable, unsupported
-from aclnn.ops.terms import COMPLEX_PART, ByChip, DType, Format, Kind, Shape, resized
+from aclnn.level0.moves import as_given, contiguous, reshaped, swapped
+from aclnn.ops import (
+    Composer,
+    Core,
+    Interim,
+    Operand,
+    Results,
+    Step,
+    checks,
+    invalid,
+    kernels,
+    operator,
+    require_copyable,
+    undefined,
+)
+from aclnn.ops.terms import COMPLEX_PART, ByChip, Chip, DType, Format, Kind, Shape, resized
 
 _SIGNALS, _FLOAT = ByChip("", from_a2="FLOAT DOUBLE COMPLEX64 COMPLEX128"), ByChip("", from_a2="FLOAT")
 _WHOLE = {DType.FLOAT: DType.COMPLEX64, DType.DOUBLE: DType.COMPLEX128}
@@ -15,6 +29,7 @@ _LARGEST_RADIX = 32
 _LONGEST_RFFT = 1 << 18
 _NORM_POWERS = {1: 0, 2: -1, 3: -0.5}
 _MOST_TABLE_BYTES, _MOST_WORKING_BYTES = 500 << 20, 35 << 30  # for aclStft on the AI Core
+_STFT, _RFFT, _PAD = Step("Stft", Core.AICORE, "STFT"), Step("Rfft1D", Core.AICORE), Step("Pad", Core.AICORE)
 
 
 def _turned(counts: Array, whole: int) -> Array:
@@ -66,17 +81,32 @@ def _in_pairs(x: Array) -> Array:
     return concatenate([x.real.unsqueezed(-1), x.imag.unsqueezed(-1)], -1)
 
 
+def _require_chip(chip: Chip, *arguments: object) -> None:
+    if chip.is_before_a2:
+        raise invalid(f"{chip.name} does not have this operator")
+
+
 def _stft_result(x: Operand, size: int, hop: int, is_one_sided: bool, is_complex: bool) -> tuple[DType, Shape]:
     batch = x.shape[:-1] if x.shape[0] else ()  # CANN takes an empty batch for none
     shape = (*batch, size // 2 + 1 if is_one_sided else size, (x.shape[-1] - size) // hop + 1)
     return (_WHOLE.get(x.dtype, x.dtype), shape) if is_complex else (COMPLEX_PART.get(x.dtype, x.dtype), (*shape, 2))
 
 
-def _stft_core(x: Operand, size: int, kept: int, frames: int, alignment: int) -> Core:
-    width, batch = size + -size % alignment, math.prod(x.shape[:-1])
+def _stft_route(call: Composer, x: Operand, window: Operand | None, out: Operand, *options: Any) -> Interim:
+    """The AI Core multiplies the frames with a table, whose rows are padded to whole blocks."""
+    size, hop, length, *flags = options
+    is_tuned = (size, hop, *flags) == (400, 160, False, True, False)
+    kept, frames = out.shape[x.rank - 1 : x.rank + 1]
+    width, batch = size + -size % (8 if is_tuned else 32), math.prod(x.shape[:-1])
     working_bytes = 4 * batch * (x.shape[-1] + frames * (4 * kept + width))
-    fits = 8 * kept * width <= _MOST_TABLE_BYTES and working_bytes <= _MOST_WORKING_BYTES
-    return Core.AICORE if fits and x.dtype is DType.FLOAT else Core.AICPU
+    fits = x.dtype is DType.FLOAT and 8 * kept * width <= _MOST_TABLE_BYTES and working_bytes <= _MOST_WORKING_BYTES
+    signal, weights = contiguous(call, x), [as_given(window)] if window else []
+    if fits and length < width:
+        weights = weights or [call.record(kernels.ONES_LIKE, dtype=x.dtype, shape=(length,))]
+        weights = [call.record(kernels.PAD, *weights, shape=(width,))]
+    if fits and is_tuned and weights:
+        weights = [call.record(kernels.MUL, *weights, shape=(2, kept, width))]
+    return call.record(_STFT.only_if(fits), signal, *weights, dtype=out.dtype, shape=out.shape)
 
 
 @operator(
@@ -86,13 +116,13 @@ def _stft_core(x: Operand, size: int, kept: int, frames: int, alignment: int) ->
     _SIGNALS,
     results=lambda x, _, size, hop, length, is_normalised, *options: [_stft_result(x, size, hop, *options)],
     step=None,
+    before_nulls=_require_chip,
 )
 def stft(call: Composer, x: Operand, window: Operand | None, out: Operand, *options: Any) -> None:
     """The Fourier transform of each frame of a signal, or of a batch of signals: by frequency, then by frame.
 
     Its C name is `aclStft`. The window, or else `winLength` ones, lies in the middle of the frame. Without
-    `returnComplex`, a last axis holds the real and imaginary parts. A window of another length than `winLength`, which
-    a card lets through if that is `nFft`, is not implemented.
+    `returnComplex`, a last axis holds the real and imaginary parts. A card ignores the window's strides; we do not.
     """
     size, hop, length, is_normalised, is_one_sided, is_complex = options
     checks.require_one_dtype(call, _SIGNALS, x, *filter(None, [window]))
@@ -114,18 +144,31 @@ def stft(call: Composer, x: Operand, window: Operand | None, out: Operand, *opti
         return
     require_copyable(full(shape, 0, dtype), out)
     if window and window.size != length:
-        raise unsupported("a windowOptional whose length is not winLength")
+        raise undefined(f"windowOptional has {window.size} elements, but winLength is {length}")
+    if window and not window.spec.is_contiguous:
+        call.warnings.append("windowOptional is not contiguous, and a card reads it as if it were")
+    made = _stft_route(call, x, window, out, *options)
     kept, frames = shape[x.rank - 1 : x.rank + 1]
     wide = DType.COMPLEX128 if x.dtype.kind is Kind.COMPLEX else DType.DOUBLE
-    weights, left = call.read(window).to(wide) if window else full((length,), 1, wide), (size - length) // 2
-    signal = call.read(x).sliced(-1, left, None).windows(-1, frames, length, hop).to(wide) * weights
+    weights, left = Array(window.node).to(wide) if window else full((length,), 1, wide), (size - length) // 2
+    signal = Array(x.node).sliced(-1, left, None).windows(-1, frames, length, hop).to(wide) * weights
     spectra = _transformed(padded(signal, -1, left, size - length - left), kept, size**-0.5 if is_normalised else 1)
-    is_tuned = (size, hop, is_normalised, is_one_sided, is_complex) == (400, 160, False, True, False)
-    step, spectra = (
-        Step("Stft", _stft_core(x, size, kept, frames, 8 if is_tuned else 32), "STFT"),
-        spectra.moved(-1, -2),
-    )
-    call.write(out, call.step(step, spectra if is_complex else _in_pairs(spectra), dtype))
+    spectra = spectra.moved(-1, -2)
+    call.write(out, spectra if is_complex else _in_pairs(spectra), made=made)
+
+
+def _rfft_route(call: Composer, x: Interim, axis: int, size: int) -> Interim:
+    """A card cuts or pads all signals at once, with their elements as the outer axis."""
+    rank, length = len(x.shape), x.shape[axis]
+    signals = swapped(call, x, axis, -1) if rank > 1 else x
+    shape, count = signals.shape[:-1], x.size // length
+    columns = swapped(call, reshaped(signals, (count, length)), 0, 1)
+    if size < length:
+        signals = swapped(call, call.record_move("Slice", columns, (size, count)), 0, 1)
+    elif size > length:
+        signals = swapped(call, call.record(_PAD, columns, shape=(size, count)), 0, 1)
+    spectra = call.record(_RFFT, signals, shape=(*shape, size // 2 + 1, 2))
+    return swapped(call, spectra, axis, -2) if rank > 1 else spectra
 
 
 def _rfft_results(x: Operand, size: int, dim: int, norm: object) -> Results:
@@ -138,15 +181,16 @@ def _rfft_results(x: Operand, size: int, dim: int, norm: object) -> Results:
     "math/rfft1d",
     _FLOAT,
     results=_rfft_results,
-    step=Step("Rfft1D", Core.AICORE),
+    step=None,
+    before_nulls=_require_chip,
 )
 def rfft(call: Composer, x: Operand, size: int, dim: int, norm: int, out: Operand) -> None:
     """The Fourier transform of real values, cut or padded to `n` along `dim`, with the two parts along a last axis.
 
     Its C name is `aclRfft1D`. `norm` 1 leaves the sums as they are, 2 divides them by `n`, and 3 by its square root.
-    An `n` of -1, which a card's checks let through, is not implemented.
+    CANN's checks let an `n` of -1 through, but it does not stand for the length of the axis.
     """
-    if x.is_empty and not call.chip.is_before_a2:
+    if x.is_empty:
         return
     checks.require_supported(call, _FLOAT, x)
     checks.require_rank(x, *range(1, 8))
@@ -155,11 +199,12 @@ def rfft(call: Composer, x: Operand, size: int, dim: int, norm: int, out: Operan
     if norm not in _NORM_POWERS:
         raise invalid(f"norm is {norm}, but must be 1, 2 or 3")
     axis = checks.axis_of("dim", dim, x)
+    held = contiguous(call, x)
+    checks.require_shape(out, (*resized(x.shape, axis, max(size, 0) // 2 + 1), 2))
+    require_copyable(full(out.shape, 0, x.dtype), out)
     if size == -1:
-        raise unsupported("an n of -1")
-    signal = call.read(x).moved(axis, -1).sliced(-1, 0, size)
+        raise undefined("n is -1, which is no length")
+    made = _rfft_route(call, held, axis, size)
+    signal = Array(x.node).moved(axis, -1).sliced(-1, 0, size)
     spectra = _transformed(padded(signal, -1, 0, size - signal.shape[-1]), size // 2 + 1, size ** _NORM_POWERS[norm])
-    pairs = _in_pairs(spectra.moved(-1, axis)).to(DType.FLOAT)
-    checks.require_shape(out, pairs.shape)
-    require_copyable(pairs, out)
-    call.write(out, pairs)
+    call.write(out, _in_pairs(spectra.moved(-1, axis)).to(DType.FLOAT), made=made)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from aclnn.ir.array import Array, full
-from aclnn.ops import Composer, Operand, Step, checks
+from aclnn.ops import Composer, Operand, checks, kernels
 from aclnn.ops.terms import DType, Shape
 
 Axes = tuple[int, ...]
@@ -12,6 +12,10 @@ Axes = tuple[int, ...]
 def reduced_axes(name: str, dims: Sequence[int], x: Operand, *, may_repeat: bool = False) -> Axes:
     """From 0. An empty list means all, and a tensor without axes counts as having one."""
     return tuple(checks.axes_of(name, dims, x, may_repeat=may_repeat) or range(max(x.rank, 1)))
+
+
+def length_along(x: Operand, axis: int) -> int:
+    return x.shape[axis] if x.rank else 1
 
 
 def read_with_an_axis(call: Composer, x: Operand, dtype: DType | None = None) -> Array:
@@ -25,4 +29,4 @@ def reduced_shape(x: Operand, dims: Sequence[int], keep: bool) -> Shape:
 
 def fill(call: Composer, out: Operand, value: float) -> None:
     if not out.is_empty:
-        call.write(out, call.step(Step("Fill"), full(out.shape, value, out.dtype)))
+        call.write(out, call.step(kernels.FILL, full(out.shape, value, out.dtype)))

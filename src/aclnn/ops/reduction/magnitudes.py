@@ -1,16 +1,57 @@
-"""aclnnNorm and aclnnLogSumExp."""
+"""aclnnNorm, aclnnLinalgVectorNorm and aclnnLogSumExp."""
 
 import math
 
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import exp, log, sqrt, where
-from aclnn.ops import Composer, Operand, Results, Step, checks, operator, promotion, unsupported
+from aclnn.ops import (
+    Composer,
+    Core,
+    Interim,
+    Operand,
+    Results,
+    Step,
+    checks,
+    invalid,
+    kernel_refused,
+    kernels,
+    operator,
+    promotion,
+    undefined,
+)
 from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
-from aclnn.ops.terms import COMPLEX, INTEGRAL, SHORT_FLOATS, WIDE_UNSIGNED, ByChip, DType, Scalar, log_name
+from aclnn.ops.reduction.routes import ignoring_failure
+from aclnn.ops.terms import (
+    COMPLEX,
+    INTEGRAL,
+    SHORT_FLOATS,
+    WIDE_UNSIGNED,
+    ByChip,
+    DType,
+    Scalar,
+    Shape,
+    dtypes,
+    log_name,
+)
 
-_CAST_TO_FLOAT = f"DOUBLE {INTEGRAL} {WIDE_UNSIGNED} {COMPLEX}"
-_MEASURED = ByChip(f"FLOAT FLOAT16 BF16 {_CAST_TO_FLOAT}", not_on_950=_CAST_TO_FLOAT)
+_FLOATS = "FLOAT FLOAT16 BF16"
+_CAST_TO_FLOAT = f"DOUBLE {INTEGRAL} {WIDE_UNSIGNED}"
+_MEASURED = ByChip(f"{_FLOATS} {_CAST_TO_FLOAT} {COMPLEX}", not_on_950=f"{_CAST_TO_FLOAT} {COMPLEX}")
+_MEASURED_REALS = ByChip(f"{_FLOATS} {_CAST_TO_FLOAT}", not_on_950=_CAST_TO_FLOAT)
+_READ_BY_KERNEL = dtypes(_FLOATS)
+_WITH_ZERO = dtypes(f"{_FLOATS} {_CAST_TO_FLOAT}")
 _EXPONENTS = ByChip(f"FLOAT FLOAT16 {INTEGRAL}", from_a2="BF16")
+_NORM = Step("LpNormV2", Core.AICORE)
+_NORM_IN_TWO = Step("LpNormReduceV2", Core.AICORE), Step("LpNormUpdateV2", Core.AICORE, "LpNormUpdateV3")
+_LOG_SUM_EXP = Step("ReduceLogSumExp", Core.AICORE)
+
+
+def as_real(call: Composer, name: str, scalar: Scalar) -> float:
+    if promotion.is_complex(scalar.dtype):
+        call.depart(f"{name} is {log_name(scalar.dtype)}, which {call.chip.name} takes for 0")
+        return 0.0
+    value: float = scalar.value.real
+    return value
 
 
 def _results(x: Operand, dims: Axes, keep: bool) -> Results:
@@ -29,29 +70,73 @@ def norm(call: Composer, x: Operand, p: Scalar, dims: Axes, keep: bool, out: Ope
     """The vector p-norm along `dim`, or of all elements if that is empty.
 
     It is computed in FLOAT, whatever the dtypes, so complex elements lose their imaginary parts. With p = 0 it counts
-    the elements that are not zero. The norm of nothing is 0 for every p. Before the 950, CANN has no list of dtypes;
-    those beyond the ones here are not implemented.
+    the elements that are not zero. The norm of nothing is 0 for every p. Before the 950, CANN has no list of dtypes,
+    and takes what it can cast. On the 950, `out` is FLOAT or has the dtype of `self`.
     """
+    axes = _checked_axes(call, x, dims, keep, out)
+    if x.is_empty:
+        if out.dtype not in _WITH_ZERO:
+            raise undefined(f"self is empty and out is {log_name(out.dtype)}, for which CANN cannot make a zero")
+        return fill(call, out, 0)
+    _write_norm(call, x, p, axes, out)
+
+
+@operator(
+    "LinalgVectorNorm(Tensor self, Scalar ord = 2.0, IntArray dims = [], bool keepDims = false, DataType dtype, "
+    "out Tensor out)",
+    "nn/linalg_vector_norm",
+    {"self dtype out": _MEASURED_REALS},
+    results=lambda x, p, dims, keep, dtype: [(dtype, reduced_shape(x, dims, keep))],
+    step=None,
+)
+def vector_norm(call: Composer, x: Operand, p: Scalar, dims: Axes, keep: bool, dtype: DType, out: Operand) -> None:
+    """Norm, as `dtype`, and for real numbers only.
+
+    On the 950, `dtype` is FLOAT or that of `self`.
+    """
+    checks.require_same_dtype(out, "dtype", dtype)
+    for each in (x, out):
+        if promotion.is_complex(each.dtype):
+            raise invalid(f"{each.name} is {log_name(each.dtype)}, but must be real")
+    if call.chip.is_950 and dtype is not DType.FLOAT:
+        checks.require_same_dtype(x, "dtype", dtype)
+    axes = _checked_axes(call, x, dims, keep, out)
+    if not x.is_empty:
+        _write_norm(call, x, p, axes, out)
+    elif not out.is_empty:
+        made = dtype if dtype in _READ_BY_KERNEL else DType.FLOAT
+        call.write(out, call.step(kernels.ZEROS_LIKE, full(out.shape, 0, made)), made)
+
+
+def _checked_axes(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -> Axes:
     if call.chip.is_950:
         checks.require_supported(call, _MEASURED, x, out)
     promotion.common_dtype(x, out)
     axes = reduced_axes("dim", dims, x)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     checks.require_shape(out, reduced_shape(x, dims, keep))
-    casts_are_checked = call.chip.is_before_a2 and not x.is_empty
-    if not (casts_are_checked or {x.dtype, out.dtype} <= _MEASURED[call.chip]):
-        raise unsupported(f"a norm from {log_name(x.dtype)} to {log_name(out.dtype)}")
-    if x.is_empty:
-        return fill(call, out, 0)
-    order = p.value.real
+    return axes
+
+
+def _write_norm(call: Composer, x: Operand, p: Scalar, axes: Axes, out: Operand) -> None:
+    order = as_real(call, "the order", p)
     if not call.chip.is_950 and 2**31 - 64 <= abs(order) <= 2**31 + 128:  # as a FLOAT, how these chips spell infinity
         order *= math.inf
-    suits_kernel = x.dtype in SHORT_FLOATS[call.chip] and out.dtype in (x.dtype, DType.FLOAT)
-    cast = None if call.chip.is_950 or (suits_kernel and not call.chip.is_before_a2) else DType.FLOAT
-    result = norm_of_vectors(read_with_an_axis(call, x, cast), order, axes)
-    for name in ("LpNormReduceV2", "LpNormUpdateV2") if call.chip.is_before_a2 else ("LpNormV2",):
-        result = call.step(Step(name), result, cast or out.dtype)
-    call.write(out, result, cast)
+    call.make_contiguous(x)
+    if call.chip.is_before_a2:
+        result = norm_of_vectors(read_with_an_axis(call, x, DType.FLOAT), order, axes)
+        for step in _NORM_IN_TWO:
+            result = call.step(step, result, DType.FLOAT)
+        call.write(out, result, DType.FLOAT)
+    elif x.dtype in _READ_BY_KERNEL and out.dtype in (x.dtype, DType.FLOAT):
+        call.write(out, call.step(_NORM, norm_of_vectors(read_with_an_axis(call, x), order, axes), out.dtype))
+    elif call.chip.is_950:
+        given = f"self is {log_name(x.dtype)} and out is {log_name(out.dtype)}"
+        raise kernel_refused(f"{given}; {call.chip.name} gives DT_FLOAT or the dtype of self")
+    else:
+        with ignoring_failure(call, out):
+            result = norm_of_vectors(read_with_an_axis(call, x, DType.FLOAT), order, axes)
+            call.write(out, call.cast(call.step(_NORM, result, DType.FLOAT), out.dtype))
 
 
 def norm_of_vectors(values: Array, p: float, axes: Axes) -> Array:
@@ -72,7 +157,7 @@ def norm_of_vectors(values: Array, p: float, axes: Axes) -> Array:
     "math/logsumexp",
     {"self": _EXPONENTS, "out": SHORT_FLOATS},
     results=_results,
-    step=Step("ReduceLogSumExp"),
+    step=None,
 )
 def log_sum_exp(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -> None:
     """The logarithm of the sum of exponentials along `dim`, or of all elements if that is empty."""
@@ -89,4 +174,13 @@ def log_sum_exp(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand
     largest = values.max(axes)
     shift = where(abs(largest).equals(math.inf), 0, largest)  # an infinity less itself would be NaN
     total = exp(values - shift).sum(axes).to(DType.DOUBLE)  # for log-probabilities, its logarithm cancels the shift
-    call.write(out, log(total) + shift.to(DType.DOUBLE), DType.FLOAT)
+    made = _log_sum_exp_route(call, call.record_cast(values, DType.FLOAT), largest.shape, has_axes=bool(x.rank))
+    call.write(out, log(total) + shift.to(DType.DOUBLE), DType.FLOAT, made=made)
+
+
+def _log_sum_exp_route(call: Composer, x: Interim, shape: Shape, *, has_axes: bool) -> Interim:
+    largest = call.record(kernels.REDUCE_MAX, x, shape=shape)
+    is_infinite = call.record(kernels.EQUAL, call.record(kernels.ABS, largest), dtype=DType.BOOL)
+    shift = call.record(kernels.MASKED_FILL, largest, is_infinite)
+    shifted = call.record(kernels.SUB, x, shift)
+    return call.record(kernels.ADD, call.record(_LOG_SUM_EXP, shifted, shape=shape) if has_axes else shifted, shift)

@@ -1,14 +1,29 @@
 """aclnnCumsum and aclnnCumprod."""
 
+from aclnn.ir.array import Array
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Core, Operand, Step, checks, operator
+from aclnn.ops import Composer, Core, Operand, Step, checks, kernels, operator, undefined
 from aclnn.ops.reduction.axes import read_with_an_axis
-from aclnn.ops.terms import COMPLEX, INDICES, NUMBERS, WIDE_UNSIGNED, ByChip, DType, Kind, Scalar
+from aclnn.ops.terms import (
+    COMPLEX,
+    INDICES,
+    NUMBERS,
+    WIDE_UNSIGNED,
+    ByChip,
+    DType,
+    Family,
+    Kind,
+    Scalar,
+    dtypes,
+    log_name,
+)
 
 _SUMS = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")
 _FACTORS = ByChip(f"{NUMBERS} BF16 {WIDE_UNSIGNED}")
 _TAKES = {"input": _FACTORS, "dim": INDICES}
 _PRODUCTS = Step("Cumprod", Core.AICPU)
+_ON_CUBE = Step("CumsumCube", Core.AICORE)
+_CUBE_DTYPES = dtypes("FLOAT FLOAT16 BF16")
 
 # A running total rounds once for every element before it, so FLOAT would drift on a long axis.
 _ACCUMULATOR = {Kind.FLOAT: DType.DOUBLE, Kind.COMPLEX: DType.COMPLEX128}
@@ -19,11 +34,25 @@ _ACCUMULATOR = {Kind.FLOAT: DType.DOUBLE, Kind.COMPLEX: DType.COMPLEX128}
     "math/cumsum",
     {"dtype out": _SUMS},
     results=lambda x, dim, dtype: [(dtype, x.shape)],
+    step=None,
 )
 def cumsum(call: Composer, x: Operand, dim: int, dtype: DType, out: Operand) -> None:
     """The running sums along `dim`, after converting the elements to `dtype`."""
     checks.require_supported(call, _SUMS, out)
-    _scan(call, Op.ADD, x, dim, dtype, out)
+    checks.require_same_dtype(out, "dtype", dtype)
+    checks.require_shape(out, x.shape)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    axis = checks.axis_of("dim", dim, x)
+    if not x.is_empty:
+        step = _ON_CUBE if _suits_cube(call, out, axis) else kernels.CUMSUM
+        call.write(out, call.step(step, _scanned(call, Op.ADD, x, axis, dtype), dtype))
+
+
+def _suits_cube(call: Composer, out: Operand, axis: int) -> bool:
+    if call.chip.family not in (Family.A2, Family.A3) or out.dtype not in _CUBE_DTYPES or axis != out.rank - 1:
+        return False
+    length = out.shape[-1]
+    return length >= 512 and out.size >= 12_800 * length and all(size <= 50_000_000 for size in out.shape)
 
 
 @operator(
@@ -40,7 +69,15 @@ def cumprod(call: Composer, x: Operand, dim: Scalar, dtype: DType, out: Operand)
     """
     checks.require_supported(call, _FACTORS, x, out)
     checks.require_dtype_in(call, "dim", dim.dtype, INDICES)
-    _scan(call, Op.MULTIPLY, x, dim.value, out.dtype if dtype is DType.DT_UNDEFINED else dtype, out)
+    narrowed = (dim.value + 2**31) % 2**32 - 2**31  # CANN checks it as INT32
+    axis = checks.axis_of("dim", narrowed, x)
+    checks.require_shape(out, x.shape)
+    if dtype not in (DType.DT_UNDEFINED, out.dtype):  # CANN reports success, and gives no executor
+        raise undefined(f"out is {log_name(out.dtype)}, which does not match dtype, {log_name(dtype)}")
+    if not x.is_empty:
+        if narrowed != dim.value:
+            raise undefined(f"dim is {dim.value}, but input has {x.rank} axes")
+        call.write(out, _scanned(call, Op.MULTIPLY, x, axis, out.dtype))
 
 
 @operator("InplaceCumprod(inout Tensor input, Scalar dim)", "math/cumprod", _TAKES, step=_PRODUCTS)
@@ -49,10 +86,5 @@ def in_place_cumprod(call: Composer, x: Operand, dim: Scalar) -> None:
     cumprod.compose(call, x, dim, x.dtype, x)
 
 
-def _scan(call: Composer, op: Op, x: Operand, dim: int, dtype: DType, out: Operand) -> None:
-    checks.require_same_dtype(out, "dtype", dtype)
-    checks.require_shape(out, x.shape)
-    checks.require_rank_at_most(call, checks.MOST_AXES, x)
-    axis = checks.axis_of("dim", dim, x)
-    if not x.is_empty:
-        call.write(out, read_with_an_axis(call, x, dtype).to(_ACCUMULATOR.get(dtype.kind, dtype)).scan(op, axis))
+def _scanned(call: Composer, op: Op, x: Operand, axis: int, dtype: DType) -> Array:
+    return read_with_an_axis(call, x, dtype).to(_ACCUMULATOR.get(dtype.kind, dtype)).scan(op, axis)

@@ -1,14 +1,27 @@
 """aclnnReduceSum, aclnnMean and aclnnSum."""
 
 import math
-from collections import deque
 from functools import reduce
 
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import from_parts
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Operand, Step, checks, invalid, operator, promotion, step_failed
+from aclnn.level0.moves import contiguous, expanded
+from aclnn.ops import (
+    Composer,
+    Core,
+    Operand,
+    Step,
+    checks,
+    invalid,
+    kernels,
+    operator,
+    promotion,
+    step_failed,
+    undefined,
+)
 from aclnn.ops.reduction.axes import Axes, fill, reduced_axes, reduced_shape
+from aclnn.ops.reduction.routes import read_for_fold, write_made
 from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType, log_name
 
 _SUMMED = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")
@@ -16,6 +29,8 @@ _AVERAGED = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")
 _NOT_COMPLEX = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 _ADDENDS = ByChip("FLOAT FLOAT16 INT8 INT32 UINT8")
 _ADDENDS_PER_KERNEL = 16
+_ACCUMULATE = Step("AccumulateNV2", Core.AICORE)
+_EXACT_IN_FLOAT = 2**24
 
 
 @operator(
@@ -33,13 +48,23 @@ def reduce_sum(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType,
     axes = reduced_axes("dims", dims, x)
     if x.is_empty:
         return _fill_for_empty(call, out, 0)
-    checks.require_result_shape(out, reduced_shape(x, dims, keep), invalid if x.rank else step_failed)
     if not x.rank:
-        return call.write(out, call.view(x, dtype))
-    if x.dtype is DType.BOOL and dtype is DType.INT64 and x.size // out.size < 2**24:
-        dtype = DType.FLOAT  # which counts that far exactly
-    step, op = (Step("ReduceAny"), Op.OR) if dtype is DType.BOOL else (Step("ReduceSumOp", kernel="ReduceSum"), Op.ADD)
-    call.write(out, call.step(step, call.read(x, dtype).reduce(op, axes), dtype), dtype)
+        checks.require_result_shape(out, (), step_failed)
+        values = call.view(x, dtype)
+        return write_made(call, out, values, call.record_cast(values, dtype))
+    if x.dtype is DType.BOOL and dtype is DType.INT64 and _supposed_count(x, dims) < _EXACT_IN_FLOAT:
+        dtype = DType.FLOAT
+        if math.prod(x.shape[axis] for axis in axes) > _EXACT_IN_FLOAT:
+            call.depart("dims counts from the end, so CANN counts in FLOAT, which rounds beyond 16,777,216")
+    values = read_for_fold(call, x, axes, dtype)
+    checks.require_result_shape(out, reduced_shape(x, dims, keep))
+    step, op = (kernels.REDUCE_ANY, Op.OR) if dtype is DType.BOOL else (kernels.REDUCE_SUM, Op.ADD)
+    call.write(out, call.step(step, values.reduce(op, axes), dtype), dtype)
+
+
+def _supposed_count(x: Operand, dims: Axes) -> int:
+    """Of the terms of each sum. CANN does not wrap a negative axis here, and reads the rank, or 0, for its size."""
+    return math.prod(x.shape[dim] if dim >= 0 else x.rank if dim == -1 else 0 for dim in dims or range(x.rank))
 
 
 @operator(
@@ -63,13 +88,13 @@ def mean(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType, out: 
     checks.require_rank_at_most(call, checks.MOST_AXES, x, out)
     if x.is_empty:
         return _fill_for_empty(call, out, math.nan)
+    values = read_for_fold(call, x, axes, dtype)
     checks.require_result_shape(out, reduced_shape(x, dims, keep))
     if not x.rank:
-        return call.write(out, call.view(x, dtype), dtype)
-    values = call.read(x, dtype)
+        return write_made(call, out, values, call.record_cast(values, dtype))
     total, count = (values.to(DType.INT64) if promotion.is_integral(dtype) else values).sum(axes), x.size // out.size
     result = from_parts(total.real / count, total.imag / count) if promotion.is_complex(dtype) else total / count
-    call.write(out, call.step(Step("ReduceMean"), result, dtype), dtype)
+    call.write(out, call.step(kernels.REDUCE_MEAN, result, dtype), dtype)
 
 
 def _fill_for_empty(call: Composer, out: Operand, value: float) -> None:
@@ -94,16 +119,19 @@ def sum_of_tensors(call: Composer, tensors: tuple[Operand, ...], out: Operand) -
     checks.require_supported(call, _ADDENDS, *tensors, out)
     checks.require_rank_at_most(call, checks.MOST_AXES, *tensors)
     checks.require_shape(out, checks.broadcast_shape(*tensors))
-    if out.is_empty:
+    if tensors[0].is_empty:
         return
     dtype = tensors[0].dtype
     cast = DType.FLOAT if dtype is DType.FLOAT16 else None
-    for x in (out,) if cast else (*tensors, out):
+    held = [call.record_cast(expanded(call, contiguous(call, x), out.shape), cast or x.dtype) for x in tensors]
+    if out.dtype is not dtype:
+        raise step_failed(f"out is {log_name(out.dtype)}, but must match tensors[0], {log_name(dtype)}")
+    for x in () if cast else tensors:
         if x.dtype is not dtype:
-            raise step_failed(f"{x.name} is {log_name(x.dtype)}, but must match tensors[0], {log_name(dtype)}")
-    terms = deque(call.read(x, cast) for x in tensors)
+            raise undefined(f"{x.name} is {log_name(x.dtype)}, which does not match tensors[0], {log_name(dtype)}")
+    terms = [Array(x.node).to(cast or dtype) for x in tensors]
     while len(terms) > 1:
-        group = [terms.popleft() for _ in range(min(len(terms), _ADDENDS_PER_KERNEL))]
-        total = call.step(Step("AccumulateNV2"), reduce(Array.__add__, group))
-        terms.append(total.stored() if terms else total)
-    call.write(out, terms[0], cast)
+        rest = max(len(terms) - _ADDENDS_PER_KERNEL, 0)
+        total = reduce(Array.__add__, terms[rest:])
+        terms[rest:], held[rest:] = [total.stored() if rest else total], [call.record(_ACCUMULATE, *held[rest:])]
+    call.write(out, terms[0], cast, made=held[0])
