@@ -61,11 +61,11 @@ table(
 table(
     "InplaceFillScalar",
     _filled,
-    accepted(f"{BASIC} DOUBLE {COMPLEX}", f"BF16 {WIDE_UNSIGNED}"),
+    accepted(f"{BASIC} DOUBLE {COMPLEX}", f"BF16 {WIDE_UNSIGNED}", not_on_950=WIDE_UNSIGNED),
     [
         Case(T(3, 37), 1j, dtypes="COMPLEX64"),  # only a complex value has a common dtype with each
         Case(T(3, 37), 3, dtypes=f"{BASIC} DOUBLE BF16 COMPLEX128"),
-        Case(T(5), np.uint32(7), dtypes="UINT32"),
+        Case(T(5), np.uint32(7), dtypes="UINT32", chips=[A2]),
         Case(T(), -2.75, dtypes="FLOAT INT32"),
         Case(T(0, 2), 1, dtypes="FLOAT"),
         Case(T(5), -math.inf, dtypes="FLOAT FLOAT16"),
@@ -73,7 +73,11 @@ table(
         Case(T(5), 2**62 + 1, dtypes="INT64"),
         Case(T(5), np.float32(1e-8), dtypes="BOOL", reference=lambda x, value: torch.zeros_like(x)),
     ],
-    [Refused(NINE_AXES, 1, match="9 axes"), Refused(T(3), 1, dtype="UINT32", match="no common dtype")],
+    [
+        Refused(NINE_AXES, 1, match="9 axes"),
+        Refused(T(3), 1, dtype="UINT32", match="no common dtype"),
+        Refused(T(3), np.uint32(1), dtype="UINT32", status=STEP_FAILED, match="no Fill kernel"),
+    ],
     exact=True,
 )
 
@@ -130,7 +134,7 @@ table(
         Refused(0, 5, -1, match="lead from start to end"),
         Refused(0, 2, 0.5, out=[T(4, dtype="INT32")], match="for DT_INT32, step must not be 0"),
         Refused(0, math.inf, 1, out=[T(4)], match="not finite", status=UNSUPPORTED),
-        Refused(0, math.inf, 1, out=[T(4, dtype="INT32")], match="not finite", status=UNSUPPORTED),
+        Refused(0, math.inf, 1, out=[T(4, dtype="INT32")], match="lead from start to end"),
         Refused(0, math.inf, -1, out=[T(4)], match="lead from start to end"),
         Refused(0, 1, math.nan, out=[T(4, dtype="DOUBLE")], match="step is nan"),
         Refused(0, 1e-50, 1e-50, out=[T(1)], match="step must not be 0"),

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from harness import STEP_FAILED
+from harness import UNSUPPORTED
 from tables import Case, Refused, T, accepted, table
 
 from cases.creation import BASIC, COMPLEX, NINE_AXES, WIDE_UNSIGNED
@@ -31,7 +31,7 @@ table(
         Refused(T(2), out=[T(2), T(2)], match="inverseOut is DT_FLOAT"),
         Refused(NINE_AXES, match="9 axes"),
         Refused(T(3), True, True, out=[T(3), _PLACES], match="inverseOut has shape"),
-        Refused(T(2), out=[_PLACES, _PLACES], status=STEP_FAILED, match="valueOut is DT_INT64"),
+        Refused(T(2), out=[_PLACES, _PLACES], status=UNSUPPORTED, match="valueOut is DT_INT64"),
     ],
     exact=True,
 )
@@ -67,7 +67,7 @@ table(
     [
         Refused(T(2), out=[_PLACES] * 3, match="must match self"),
         Refused(T(2), False, False, 1, match="dim is 1"),
-        Refused(T(3), True, out=[T(3), _PLACES, _PLACES], status=STEP_FAILED, match="inverseOut has 2"),
+        Refused(T(3), True, out=[T(3), _PLACES, _PLACES], status=UNSUPPORTED, match="inverseOut has 2"),
     ],
     exact=True,
 )

@@ -235,6 +235,7 @@ _scatter = table(
     + _overflowing_scatters(T(values=[[60000]] * 3)),
     [
         *_bad_scatters(T(1)),
+        Refused(T(3), 0, _these([0, 1]), T(), 0, status=STEP_FAILED, match="only one value"),
         Refused(T(3), 0, _these([0]), T(1, 1), 0, match="src has 2 axes"),
         Refused(T(3), 0, _these([0, 1]), T(1), 0, match="larger on axis 0 than src's"),
     ],

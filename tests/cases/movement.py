@@ -4,7 +4,7 @@ import math
 
 import torch
 from harness import STEP_FAILED, UNSUPPORTED
-from oracle import A950, P310
+from oracle import A950
 from tables import Case, Refused, T, accepted, in_place_table, refuses, table
 from torch.nn.functional import pad
 
@@ -99,11 +99,12 @@ table(
     "Slice",
     lambda x, dim, start, end, step: x.movedim(dim, 0)[start:end][:: min(step, 99)].movedim(0, dim),
     _FEW,
-    [(T(3, 40), -1, 2, 39, 1), (T(9, 4), 0, -7, 99, 3), (T(9), 0, -99, -1, _HUGE), (T(9, 2), 0, 5, 2, 1)],
+    [(T(3, 40), -1, 2, 39, 1), (T(9, 4), 0, -7, 99, 3), (T(9), 0, -99, -1, _HUGE - 7), (T(9, 2), 0, 5, 2, 1)],
     [
         Refused(T(4), 1, 0, 4, 1, match="dim is 1"),
         Refused(NINE_AXES, 0, 0, 1, 1, match="9 axes"),
         Refused(T(4), 0, 0, 4, 0, match="step is 0"),
+        Refused(T(9), 0, 0, 8, _HUGE - 6, match="overflows"),
         Refused(T(), 0, 0, 1, 1, match="no axes"),
         Refused(T(4), 0, 0, 2, 1, out=[T(3)], match="must have shape"),
     ],
@@ -160,7 +161,6 @@ table(
     ],
     [
         Refused(T(), [], out=[T(2)], status=STEP_FAILED, match="out has shape"),
-        Refused(T(2), [2], dtype="BF16", chip=P310, status=561000, match="no Tile kernel"),
         Refused(T(2, 3), [2], match="repeats has 1 entries"),
         Refused(T(2), [1] * 9, match="at most 8"),
         Refused(T(2), [-1], match="negative"),
@@ -179,7 +179,7 @@ table(
         Refused(NINE_AXES, 2, 2, match="9 axes"),
         Refused(T(2), 2, 4, out=[T(2, 2)], match="out has shape"),
         Refused(T(2), -1, 2, match="repeats is -1"),
-        Refused(T(2), 2, 5, match="outputSize is 5"),
+        Refused(T(2), 2, 5, out=[T(5)], status=UNSUPPORTED, match="outputSize is 5"),
     ],
     exact=True,
 )
@@ -192,7 +192,7 @@ table(
     [
         Refused(T(), 2, 0, 2, match="no axes"),
         Refused(T(2), 2, 1, 4, match="dim is 1"),
-        Refused(T(2), 2, 0, 3, out=[T(3)], match="outputSize is 3"),
+        Refused(T(2), 2, 0, 3, out=[T(3)], status=UNSUPPORTED, match="outputSize is 3"),
         Refused(T(2), 1, 0, 2, out=[T(3)], status=STEP_FAILED, match="must have shape"),
     ],
     exact=True,
@@ -262,16 +262,15 @@ table(
         (T(2, 19), [18, 18]),
         (T(2, 1), [0, 0]),
         (T(0, 2, 3), [1, 2]),
-        *((T(2, 5), amounts) for amounts in ([-2, 4], [3, -5], [-1, -2])),
+        *((T(2, 5), amounts) for amounts in ([-2, 4], [3, -5], [-1, -2], [-6, 3])),
     ],
     [
         Refused(T(4), [1, 1], match="2 or 3 axes"),
-        Refused(T(2, 4), [4, 1], match="less than the size of axis 1"),
+        Refused(T(2, 4), [4, 1], match="less than the size of its axis, 4"),
         Refused(T(2, 4), [1] * 4, match="must have 2"),
-        Refused(T(0, 4), [1, 1], match="only a batch axis"),
-        Refused(T(1, 2, 4), [-2, -3], match="crop no more"),
-        Refused(T(2, 4), [-2, -2], match="only a batch axis"),
-        Refused(T(2, 4), [-5, 3], status=STEP_FAILED, match="crops axis 1"),
+        Refused(T(0, 4), [1, 1], match="only a batch"),
+        Refused(T(1, 2, 4), [-2, -3], match="by more than its size"),
+        Refused(T(2, 4), [-2, -2], match="only a batch"),
         Refused(_NCL, [0, 0], out=[T(1, 2, 3)], match="format ND"),
         *(Refused(T(2, 4), [1, 1], out=[T(*shape)], match="out has shape") for shape in ((2, 5), (3, 6), (1, 2, 6))),
         *(Refused(T(0, 2, 4), [1, 1], out=[T(*shape)], match="out has shape") for shape in ((0, 2, 5), (0, 6))),
@@ -289,7 +288,7 @@ table(
         (T(0, 1, 2, 2), [1] * 4),
         (T(2, 4, 5), [-1, 2, 3, -2]),
     ],
-    [Refused(T(2, 4), [1] * 4, match="3 or 4 axes"), Refused(T(1, 2, 4), [1, 1, 2, 0], match="size of axis 1")],
+    [Refused(T(2, 4), [1] * 4, match="3 or 4 axes"), Refused(T(1, 2, 4), [1, 1, 2, 0], match="size of its axis, 2")],
     exact=True,
 )
 

@@ -38,6 +38,7 @@ table(
         Case(T(3, 3, 3), 1, True, dtypes="FLOAT"),
         Case(T(2, 2), -255, dtypes="UINT8"),
         Case(T(2, 2), 65504, dtypes="FLOAT16"),
+        Case(T(2, 2), 2**24 + 1, dtypes="INT64", reference=lambda x, value: x.clone().fill_diagonal_(2**24)),
     ],
     [
         Refused(NINE_AXES, 1, match="9 axes"),
@@ -74,11 +75,15 @@ table(
     "LogSpace",
     lambda start, end, steps, base=10.0: base ** _linspace(start, end, steps),
     _ANY_SWEPT,
-    [Case(-2, 2, 33, dtypes="FLOAT"), *_into("FLOAT16", 0, 3, 4, 2.0), Case(2, 3, 1, dtypes="FLOAT")],
+    [
+        Case(-2, 2, 33, dtypes="FLOAT"),
+        *_into("FLOAT16", 0, 3, 4, 2.0),
+        Case(2, 3, 1, dtypes="FLOAT"),
+        Case(0, 3, 4, 2.0, dtypes="FLOAT", chips=[A910], out="BF16"),
+    ],
     [
         Refused(0, 1, 2, out=[T(2, dtype="DOUBLE")], match="result is DT_DOUBLE"),
         Refused(0, 1, -1, out=[T(2)], match="steps is -1"),
-        Refused(0, 1, 2, out=[T(2, dtype="BF16")], chip=A910, status=STEP_FAILED, match="no kernel"),
         Refused(0, 1, 2, out=[T(3)], status=STEP_FAILED, match="result has shape"),
     ],
 )

@@ -3,8 +3,8 @@
 import math
 
 import torch
-from harness import STEP_FAILED, TILING, UNSUPPORTED
-from oracle import A2, A910, A950, CHIPS, P310
+from harness import STEP_FAILED, UNSUPPORTED
+from oracle import A2, A950, CHIPS, P310
 from tables import Case, Refused, T, accepted, in_place_table, table
 
 from cases.creation import BASIC, COMPLEX, NINE_AXES, WIDE_UNSIGNED
@@ -167,6 +167,20 @@ table(
         Refused(*_BAGS, False, 0, False, T(6), match="perSampleWeights has 6"),
         Refused(*_BAGS, out=[T(3, 19), any_below(1, 0), _PLACES, _PLACES], match="output has shape"),
         Refused(T(2, 2), these([[0]]), _PLACES, status=UNSUPPORTED, match="two axes"),
+        Refused(
+            T(2, 2),
+            _PLACES,
+            these([2]),
+            False,
+            0,
+            False,
+            None,
+            True,
+            out=[T(0, 2), _PLACES, *[any_below(1, 0)] * 2],
+            chip=A2,
+            status=STEP_FAILED,
+            match="must have a bag",
+        ),
     ],
 )
 
@@ -201,7 +215,7 @@ table(
 table(
     "UnfoldGrad",
     torch.ops.aten.unfold_backward,
-    accepted("", "FLOAT FLOAT16 BF16"),
+    accepted("FLOAT FLOAT16 BF16"),
     [(T(2, 4, 5, 3), [2, 10, 5], 1, 3, 2), Case(T(2, 2), [7], 0, 2, 4, dtypes="FLOAT", chips=CHIPS[3:])],
     [
         Refused(NINE_AXES, [1], 0, 1, 1, match="9 axes"),
@@ -209,8 +223,7 @@ table(
         Refused(T(2, 1), [2], 0, 1, 1, out=[T(3)], match="gradIn has shape"),
         Refused(T(2, 1), [2], -1, 1, 1, match="dim is -1"),
         Refused(T(2, 1), [2], 0, 1, 0, match="must be positive"),
-        Refused(T(2, 1), [2], 0, 1, 1, chip=A910, status=STEP_FAILED, match="no kernel"),
         Refused(T(2, 1), [2], 0, 1, 1, out=[T(2, dtype="BF16")], status=STEP_FAILED, match="gradIn is DT_BFLOAT16"),
-        Refused(T(3, 1), [2], 0, 1, 1, status=TILING, match="gradOut has shape"),
+        Refused(T(3, 1), [2], 0, 1, 1, status=UNSUPPORTED, match="gradOut has shape"),
     ],
 )

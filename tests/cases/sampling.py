@@ -109,7 +109,7 @@ def _wider(shape, padding):
 
 WHOLE, COMPLEX = "INT8 UINT8 INT16 INT32 INT64", "COMPLEX64 COMPLEX128"
 ON_950 = f"BOOL UINT16 UINT32 UINT64 {' '.join(FP8)} FLOAT8_E8M0"
-REPEATED = accepted(f"FLOAT FLOAT16 DOUBLE {WHOLE} {COMPLEX}", "BF16", ON_950)
+REPEATED = accepted(f"FLOAT FLOAT16 BF16 DOUBLE {WHOLE} {COMPLEX}", "", ON_950)
 MIRRORED = accepted(f"FLOAT FLOAT16 DOUBLE BOOL {WHOLE}", f"BF16 {COMPLEX}", ON_950)
 for _axes in (1, 2, 3):
     _shape, _padding, _cropping = (
@@ -124,7 +124,7 @@ for _axes in (1, 2, 3):
         table(
             f"{_name}Pad{_axes}dBackward",
             _padded_gradient(_mode),
-            accepted(f"FLOAT FLOAT16 DOUBLE {COMPLEX}", "BF16"),
+            accepted(f"FLOAT FLOAT16 BF16 DOUBLE {COMPLEX}"),
             [
                 (T(*_wider(_shape, _padding)), T(*_shape), _padding),
                 Case(T(*_wider(_shape[1:], _cropping)), T(*_shape[1:]), _cropping, dtypes="FLOAT", chips=[A950]),

@@ -44,24 +44,25 @@ _MASK = these([[1, 0, 1], [0, 0, 1]], "BOOL")
 table(
     "Index",
     _index,
-    accepted(f"{BASIC} DOUBLE", "BF16", "COMPLEX64"),
+    accepted(f"{BASIC} DOUBLE", "BF16", "COMPLEX64", on_310b="BF16", on_310p="BF16"),
     [
         (T(7, 5), [any_below(7, 9, low=-7)]),
         Case(T(4, 5, 3), [_ALL, any_below(5, 2, 3, dtype="INT32")], dtypes="FLOAT"),
         Case(T(2, 4, 5, 3), [_ALL, any_below(4, 6, 1), any_below(5, 7, low=-5)], dtypes="FLOAT"),
         Case(T(2, 4, 5, 3), [_ALL, any_below(4, 6), _ALL, any_below(3, 6)], dtypes="FLOAT"),
         Case(T(4, 5), [these(-1)], dtypes="FLOAT"),
-        Case(T(4, 5), [_ALL], dtypes="FLOAT"),
     ],
     [
         Refused(T(3), [T(2)], match=r"indices\[0\] is DT_FLOAT"),
         Refused(NZ, [these([0])], match="FRACTAL_NZ"),
         Refused(NINE_AXES, [these([0])], match="9 axes"),
-        Refused(T(*[1] * 8), [these([[0]])], match="out has 9 axes"),
-        Refused(T(3), [these([0]), these([0])], match="reaches axis 1"),
-        Refused(T(3, 3), [these([0, 1]), these([0, 1, 2])], match="do not broadcast"),
-        Refused(T(3), [truths(2)], out=[T(1)], match=r"must have shape \[3\]"),
-        Refused(T(3, 2), [these([0])], out=[T(2, 2)], match="out has shape"),
+        Refused(T(*[1] * 8), [these([[0]])], match="a result of 9 axes"),
+        Refused(T(4, 5), [_ALL], status=UNSUPPORTED, match="no tensor with an element"),
+        Refused(T(3), [these([0]), these([0])], status=UNSUPPORTED, match="reaches axis 1"),
+        Refused(T(3, 3), [these([0, 1]), these([0, 1, 2])], status=UNSUPPORTED, match="do not broadcast"),
+        Refused(T(3), [truths(2)], out=[T(1)], status=UNSUPPORTED, match=r"must have shape \[3\]"),
+        Refused(T(3, 2), [these([0])], out=[T(2, 2)], status=UNSUPPORTED, match="out has shape"),
+        Refused(T(3, 2), [_ALL, these([0])], out=[T(3, 2)], chip=A2, status=STEP_FAILED, match="out has shape"),
         Refused(T(3, 3), [these([0]), these([0, 1])], dtype="COMPLEX64", status=STEP_FAILED, match="one shape"),
     ],
     exact=True,
@@ -75,7 +76,7 @@ def _index_put(x, indices, values, accumulate=False):
 table(
     "IndexPutImpl",
     _index_put,
-    REAL,
+    accepted(f"{BASIC} DOUBLE", "BF16", on_310b="BF16", on_310p="BF16"),
     [
         (T(7, 5), [these([1, -1, 1, 3])], T(4, 5), True),
         Case(T(7, 5), [these([1, -1, 3], "INT32")], T(5), dtypes="FLOAT BF16"),
@@ -92,7 +93,9 @@ table(
         Refused(T(3), [T(1)], T(1), match=r"indices\[0\] is DT_FLOAT"),
         Refused(NINE_AXES, [these([0])], T(1), match="9 axes"),
         Refused(T(3), [_ALL, _ALL], T(1), match="only 1 axes"),
-        Refused(T(3, 2), [these([0])], T(3), status=STEP_FAILED, match="does not broadcast"),
+        Refused(T(3, 2), [these([0])], T(3), status=UNSUPPORTED, match="does not broadcast"),
+        Refused(T(3, 3), [these([0, 1]), these([0, 1, 2])], T(), status=STEP_FAILED, match="do not broadcast"),
+        Refused(T(3, 2), [truths(3), these([0])], T(), match="beside a mask must match"),
         Refused(T(3, 2), [truths(3), these([0, 1])], T(), status=UNSUPPORTED, match="mask beside"),
     ],
 )
@@ -117,6 +120,7 @@ table(
         Refused(T(3), 1, these([0]), T(1), match="dim is 1"),
         Refused(T(3), 0, these([[0]]), T(1), match="0 or 1 axes"),
         Refused(T(3), 0, these([0]), T(2), match="source has shape"),
+        Refused(T(), -1, these([0]), T(1), match="must be 0, as self has no axes"),
         Refused(T(3), 0, these([0]), T(1), out=[T(2)], match="out has shape"),
     ],
 )
@@ -230,7 +234,9 @@ table(
     [
         Refused(T(3), T(3), T(3), match="mask is DT_FLOAT"),
         Refused(T(3), truths(3), NINE_AXES, match="9 axes"),
-        Refused(T(3), truths(2), T(3), match="does not broadcast"),
+        Refused(T(3), truths(2), T(3), match="do not broadcast"),
+        Refused(T(3), truths(2, 3), T(6), match="does not broadcast"),
+        Refused(T(3), truths(3, 3), T(9), status=UNSUPPORTED, match="does not broadcast"),
     ],
     exact=True,
 )

@@ -152,7 +152,7 @@ def test_an_empty_index_copy_is_marked_because_a_card_copies_nothing():
         (A2, "InplaceCopy", (meta("FLOAT", [4]), meta("FLOAT", [4])), []),
         (A2, "InplaceCopy", (meta("FLOAT", [4]), meta("DOUBLE", [1])), [("Cast", "AICPU")]),
         (A2, "Cat", ([meta("INT8", [4])], 0, meta("FLOAT", [4])), [("Cast", "AICORE")]),
-        (A2, "Cat", ([meta("INT8", [2])] * 2, 0, meta("FLOAT", [4])), [("ConcatD", "UNKNOWN"), ("Cast", "AICORE")]),
+        (A2, "Cat", ([meta("INT8", [2])] * 2, 0, meta("FLOAT", [4])), [("ConcatD", "AICORE"), ("Cast", "AICORE")]),
     ],
 )
 def test_the_kernels_of_a_card(chip, name, arguments, expected):

@@ -103,7 +103,13 @@ def test_constant_padding():
     limit((3,), [[], [0, 0], [0, 1]], [[-1, 0], [2, -1]], "no negative", chip=A950, dtype="HIFLOAT8")
     limit((3, 4), [[2, 4], [0, 0, 1, 1], [6, 0]], [[1, 2], [2, 1]], "whole bytes", status=STEP_FAILED, **NIBBLES)
     limit((4, 3), [[0, 0]], [[2, 2]], "whole bytes", status=STEP_FAILED, **NIBBLES)
-    steps = {(0, 0): "", (1, 0): "PadV3", (-1, 1): "PadV3", (-1, 0): "StridedSlice", (-1, -1): "StridedSlice"}
+    steps = {
+        (0, 0): "",
+        (1, 0): "PadV3",
+        (-1, 1): "PadV3 StridedSlice",
+        (-1, 0): "StridedSlice",
+        (-1, -1): "StridedSlice",
+    }
     assert {pad: kernels("ConstantPadNd", T(3), list(pad), 0, dtype="INT8") for pad in steps} == steps
 
 
@@ -113,7 +119,7 @@ def test_reflections(axes):
     assert_limit(name, lambda n: (T(*[2] * n), [0, 0, *rest]), [axes + 1, axes + 2], [axes, axes + 3], "axes")
     assert_limit(name, lambda n: (T(1, 2, *plane), [0] * n), [2 * axes], [2 * axes - 1, 2 * axes + 2], "entries")
     assert_limit(
-        name, lambda n: (T(1, 2, *plane), n + rest), [[3, 3], [-2, -2]], [[4, 0], [0, 5], [-2, -3]], "less than"
+        name, lambda n: (T(1, 2, *plane), n + rest), [[3, 3], [-2, -2]], [[4, 0], [0, 5], [-2, -3]], "its (axis|size)"
     )
     assert_limit(name, lambda n: (T(*n, *plane), [1, 1, *rest]), [(0, 2), (1,)], [(2, 0), (0,)], "only a batch")
     assert [kernels(name, T(1, *plane), [1, 1, *rest], dtype=each) for each in ("FLOAT", "COMPLEX64")] == [
@@ -150,9 +156,9 @@ def test_interleaving(dim):
         return T(2, 3), repeats, *dim, size
 
     assert_limit(name, lambda n: call(n, n * length), [0, 1, 2], [-1], "must not be negative")
-    assert_limit(name, lambda n: call(2, 2 * length + n), [0], [-1, 1], "outputSize")
-    assert_limit(name, lambda n: call(n, 1), [1], [2], "outputSize")
-    assert_limit(name, lambda n: call(2, n), [0] if dim else [], [-1] if dim else [0], "outputSize")
+    assert_limit(name, lambda n: call(2, 2 * length + n), [0], [-1, 1], "out has shape")
+    assert_limit(name, lambda n: call(n, 1), [1], [2], "out has shape")
+    assert_limit(name, lambda n: call(2, n), [0] if dim else [], [-1] if dim else [0], "out has shape")
     assert [kernels(name, *call(n, n * length)) for n in (0, 1, 2)] == ["", "", "RepeatInterleave"]
 
 
@@ -297,3 +303,34 @@ def test_sorts():
         assert planned("Topk", T(3), 2, 0, True, True, out=[T(sizes[0]), places(sizes[1])]).steps == []
     assert kernels("Sort", T(2), False, 0, False, dtype="BOOL", chip=A950) == "Cast Sort Cast"
     assert [kernels("Sort", T(n), False, 0, False) for n in (0, 1, 2)] == ["", "Fill", "Sort Cast"]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "dtype", "chip"),
+    [
+        ("Repeat", (T(2), [2]), "BF16", P310),
+        ("Roll", (T(2), [1], [0]), "INT16", A950),
+        ("UnfoldGrad", (T(2, 1), [2], 0, 1, 1), "FLOAT", A910),
+    ],
+)
+def test_a_missing_kernel_that_phase_one_does_not_report_is_a_warning(name, arguments, dtype, chip):
+    assert [warns(name, *arguments, dtype=dtype, chip=each) for each in (chip, A2)] == [True, False]
+
+
+def test_long_lists_are_joined_in_batches():
+    def launches(name, count, width, chip):
+        return kernels(name, [T(1, width)] * count, 0, chip=chip).split()
+
+    assert [launches("Cat", count, 3, A2) for count in (32, 33, 34)] == [["ConcatD"] * n for n in (1, 2, 3)]
+    assert launches("Cat", 33, 8, A2) == ["ConcatDV2"]
+    assert launches("Cat", 33, 8, A950) == ["ConcatD"]
+    assert launches("Stack", 33, 8, A950) == ["Pack", "Pack", "ConcatD"]
+
+
+def test_the_950_adds_to_self_beside_an_index_that_is_broadcast_along_rows():
+    x, source, index = np.ones((3, 2), "f"), np.full((2, 2), 5, "f"), np.int64([[2], [2]])
+    with aclnn.soc(A950):
+        replaced = aclnn.call("ScatterReduce", x, 0, np.tile(index, 2), source, 1, False)
+        with pytest.warns(match="whatever includeSelf says"):
+            added = aclnn.call("ScatterReduce", x, 0, np.broadcast_to(index, (2, 2)), source, 1, False)
+    assert (replaced[2].tolist(), added[2].tolist()) == ([10, 10], [11, 11])

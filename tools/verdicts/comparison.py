@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from aclnn.core.status import AclnnError, Status, Undefined, Unsupported
 from aclnn.level0.steps import KernelRefusal
+from aclnn.ops.signature import Param, map_tensors
 from aclnn.plans.operands import compose
 from tools.verdicts.answers import MOVERS, Answer, Route, computing
 from tools.verdicts.calls import Call
@@ -54,7 +55,8 @@ class Compared(NamedTuple):
 
 def our_verdict(call: Call) -> Verdict:
     try:
-        ledger = compose(*call).ledger
+        arguments = map_tensors(call.operator.params, call.arguments, Param.as_on_a_card)
+        ledger = compose(call.operator, call.chip, tuple(arguments)).ledger
         route = tuple((name, core.name) for name, core in ledger.kernels)
         return Verdict(0, route, ledger.workspace.total(), " ".join(ledger.steps))
     except AclnnError as error:

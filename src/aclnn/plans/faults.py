@@ -43,8 +43,7 @@ def index_fault(where: str, indices: Spec, address: int, picking: Picking, chip:
             position = ", ".join(map(str, np.unravel_index(start + bad[0], values.shape)))
             found = f"[{position or '()'}] is {block[bad[0]]},"
             break
-    is_table = picking.core is not Core.UNKNOWN
-    places = "the table's rows" if is_table else f"axis {picking.axis} of {picking.table_name}"
+    places = "the table's rows" if picking.table_name == "weight" else f"axis {picking.axis} of {picking.table_name}"
     problem = f"{found} outside the range [{lowest}, {highest + 1}) of {places}"
     problem += "" if ignored is None else f", and is not the ignored value {ignored}"
     for observer in index_observers:

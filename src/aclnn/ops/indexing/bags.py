@@ -1,14 +1,28 @@
 """aclnnEmbeddingBag."""
 
 import math
+from collections.abc import Sequence
 
-from aclnn.core.chips import current_chip
 from aclnn.ir import structure
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota, is_nan, maximum, minimum, where
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Operand, Results, checks, invalid, operator, unsupported
-from aclnn.ops.indexing.places import added_at, flat, owners, tally
+from aclnn.level0 import moves
+from aclnn.ops import (
+    Composer,
+    Core,
+    Interim,
+    Operand,
+    Results,
+    Step,
+    checks,
+    invalid,
+    kernel_refused,
+    operator,
+    unsupported,
+)
+from aclnn.ops.indexing.places import added_at, flat, for_arithmetic, owners, tally
+from aclnn.ops.movement.common import deliver
 from aclnn.ops.terms import INDICES, INTEGERS, ByChip, Chip, DType, Shape
 
 _WEIGHTS = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16")
@@ -23,9 +37,9 @@ def _shapes(chip: Chip, weight: Operand, offsets: Operand, mode: int, has_end: b
     return rows, sizes, rows if mode not in (_SUM, _MEAN) else (bags,)
 
 
-def _results(weight: Operand, indices: Operand, offsets: Operand, *options: int) -> Results:
+def _results(weight: Operand, indices: Operand, offsets: Operand, *options: int, chip: Chip) -> Results:
     _, mode, _, _, has_end, _ = options
-    rows, *others = _shapes(current_chip(), weight, offsets, mode, bool(has_end))
+    rows, *others = _shapes(chip, weight, offsets, mode, bool(has_end))
     return [(weight.dtype, rows), *((DType.INT64, shape) for shape in ((indices.size,), *others))]
 
 
@@ -39,6 +53,18 @@ def _largest(rows: Array, owner: Array, picks: Array, counts: Array) -> tuple[Ar
     return where(counts > 0, largest, 0), where(counts > 0, structure.take(picks, 0, first), 0)
 
 
+def _record_bags(call: Composer, inputs: Sequence[Operand], shapes: Sequence[Shape]) -> list[Interim]:
+    """The kernel's four results. Only the 950 takes and gives INT64."""
+    table, *numbers = [moves.contiguous(call, each) for each in inputs]
+    numbers[:2] = (
+        call.record_cast(each, DType.INT64 if call.chip.is_950 and each.dtype is DType.INT64 else DType.INT32)
+        for each in numbers[:2]
+    )
+    dtype = DType.INT64 if DType.INT64 in (numbers[0].dtype, numbers[1].dtype) else DType.INT32
+    rows = call.record(Step("EmbeddingBag", Core.AICORE), table, *numbers, shape=shapes[0])
+    return [rows, *(call.record_result(dtype, shape) for shape in shapes[1:])]
+
+
 @operator(
     "EmbeddingBag(Tensor weight, Tensor indices, Tensor offsets, bool scaleGradByFreq = false, int64_t mode = 0, "
     "bool sparse = false, Tensor? perSampleWeights, bool includeLastOffset = false, int64_t paddingIdx = -1, "
@@ -46,6 +72,7 @@ def _largest(rows: Array, owner: Array, picks: Array, counts: Array) -> tuple[Ar
     "nn/embedding_bag",
     {"weight perSampleWeights output": _WEIGHTS, "indices offsets": _NUMBERS, "offset2bag bagSize maxIndices": INDICES},
     results=_results,
+    step=None,
 )
 def embedding_bag(
     call: Composer,
@@ -80,35 +107,54 @@ def embedding_bag(
         if each and each.size != indices.size:
             raise invalid(f"{each.name} has {each.size} elements, but indices has {indices.size}")
     shapes, is_largest = _shapes(call.chip, weight, offsets, mode, has_end), mode not in (_SUM, _MEAN)
-    for each, shape in zip((out, sizes_out, sources_out), shapes, strict=True):
-        if each is not sources_out or is_largest or not call.chip.is_950:
-            checks.require_result_shape(each, shape)
-    if weight.is_empty or offsets.is_empty or out.is_empty:
+    if factors:
+        checks.require_rank(factors, *range(1, 2 + call.chip.is_950))
+    checks.require_rank_at_most(call, 2 if is_largest or call.chip.is_950 else 1, sources_out)
+    checks.require_shape(out, shapes[0])
+    checks.require_rank(offsets, 1)
+    checks.require_result_shape(sizes_out, shapes[1])
+    if is_largest:
+        checks.require_shape(sources_out, shapes[2])
+    elif not call.chip.is_950:
+        checks.require_result_shape(sources_out, shapes[2])
+    if weight.is_empty or offsets.is_empty:
         return
-    if indices.rank == 2 or (factors and mode != _SUM):
-        raise unsupported("indices with two axes, or perSampleWeights with another mode than 0")
+    has_sources = is_largest or not call.chip.is_950
     if indices.is_empty:
         call.warnings.append("indices is empty, so a card leaves the outputs unwritten instead of clearing them")
+        made = [moves.as_given(each) for each in outs]
+    else:
+        inputs = [weight, indices, offsets, *([factors] if factors else [])]
+        made = _record_bags(call, inputs, (shapes[0], (indices.size,), shapes[1], shapes[2] if has_sources else (0,)))
+    if out.is_empty:
+        if call.chip.is_950 or indices.is_empty:
+            return
+        raise kernel_refused("offsets has only the end of the last bag, but must have a bag")
+    if indices.rank == 2 or (factors and mode != _SUM):
+        raise unsupported("indices with two axes, or perSampleWeights with another mode than 0")
     if indices.dtype is not DType.UINT8:  # indices are checked as signed numbers
-        call.check_indices(indices, weight, 0)
+        call.check_indices(indices, weight, 0, core=Core.AICORE)
 
-    bags, picks = out.shape[0], flat(call.read(indices)).to(DType.INT64)
-    owner = owners(flat(call.read(offsets)).to(DType.INT64).sliced(0, 1, None), picks.size)
-    call.write(owners_out, minimum(owner, bags - 1))
+    bags, picks = out.shape[0], flat(Array(indices.node)).to(DType.INT64)
+    owner = owners(flat(Array(offsets.node)).to(DType.INT64).sliced(0, 1, None), picks.size)
+    if not owners_out.is_empty:
+        deliver(call, owners_out, minimum(owner, bags - 1), made[1])
     owner = where(picks.equals(padding), bags, owner).stored().unsqueezed(1)  # what is skipped goes to a spare bag
     counts, rows = (
         tally(owner, bags + 1).stored().unsqueezed(1),
-        structure.take(call.view(weight), 0, picks).to(DType.FLOAT),
+        structure.take(Array(weight.node), 0, picks).to(DType.FLOAT),
     )
     sizes = where(iota((bags + 1,), 0) < bags, flat(counts), 0).sliced(0, 0, sizes_out.size)
     if is_largest:
         result, sources = _largest(rows, owner, picks, counts)
-        call.write(sources_out, sources.sliced(0, 0, bags))
+        deliver(call, sources_out, sources.sliced(0, 0, bags), made[3])
     else:
-        rows = rows * flat(call.read(factors)).unsqueezed(1) if factors else rows
+        rows = rows * flat(for_arithmetic(Array(factors.node))).unsqueezed(1) if factors else rows
         result = added_at(full((bags + 1, out.shape[1]), 0, DType.FLOAT), 0, owner, rows)
         result = result / maximum(counts, 1).to(DType.FLOAT) if mode == _MEAN else result
-        if sources_out.size == bags:  # as in PyTorch; the 950 lets it have any size
-            call.write(sources_out, sizes.sliced(0, 0, bags))
-    call.write(sizes_out, sizes)
-    call.write(out, result.sliced(0, 0, bags))
+        if has_sources:  # as in PyTorch
+            deliver(call, sources_out, sizes.sliced(0, 0, bags), made[3])
+        elif sources_out.size == bags:
+            call.write(sources_out, sizes.sliced(0, 0, bags), made=moves.as_given(sources_out))
+    deliver(call, sizes_out, sizes, made[2])
+    call.write(out, result.sliced(0, 0, bags), made=made[0])

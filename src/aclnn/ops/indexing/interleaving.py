@@ -3,20 +3,20 @@
 from aclnn.ir import structure
 from aclnn.ir.array import Array, full
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed, unsupported
+from aclnn.level0 import moves
+from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, kernels, operator, unsupported
 from aclnn.ops.indexing.places import added_at, along, flat, owners
-from aclnn.ops.movement.common import moved_as
-from aclnn.ops.movement.repeating import INTERLEAVED
-from aclnn.ops.terms import INDICES, ByChip, DType, Shape, resized
+from aclnn.ops.movement.common import deliver, moved_as
+from aclnn.ops.movement.interleaving import INTERLEAVE, INTERLEAVED, broadcast_to_an_axis, record_interleaving
+from aclnn.ops.terms import INDICES, ByChip, DType, resized
 
 _TAKES = {"self out": INTERLEAVED, "repeats": INDICES}
 _SUMMED = ByChip("", from_a2="FLOAT FLOAT16 BF16")
-_STEP = Step("RepeatInterleave")
 _TRUSTED = "\n\n`outputSize` is trusted to be the sum of the repeats, none of which may be negative."
 
 
-def _sources(call: Composer, repeats: Operand, count: int, total: int) -> Array:
-    return owners(call.read(repeats).to(DType.INT64).broadcast_to((count,)).scan(Op.ADD, 0), total)
+def _sources(repeats: Array, count: int, total: int) -> Array:
+    return owners(repeats.to(DType.INT64).broadcast_to((count,)).scan(Op.ADD, 0), total)
 
 
 def _require_repeats(call: Composer, x: Operand, repeats: Operand, count: int, out: Operand) -> None:
@@ -28,11 +28,11 @@ def _require_repeats(call: Composer, x: Operand, repeats: Operand, count: int, o
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
 
 
-def _write(call: Composer, x: Operand, shape: Shape, axis: int, repeats: Operand, total: int, out: Operand) -> None:
-    checks.require_shape(out, resized(shape, axis, total))
-    table = call.view(x, moved_as(x)).reshape(shape)
-    result = structure.take(table, axis, _sources(call, repeats, shape[axis], total))
-    call.write(out, call.step(_STEP, result), moved_as(x))
+def _write(call: Composer, x: Operand, axis: int | None, repeats: Operand, total: int, out: Operand) -> None:
+    made = record_interleaving(call, x, axis, repeats, total, out)
+    table, axis = (flat(Array(x.node)), 0) if axis is None else (Array(x.node), axis)
+    result = structure.take(table, axis, _sources(Array(repeats.node), table.shape[axis], total))
+    call.write(out, result, moved_as(x), made=made)
 
 
 @operator(
@@ -48,9 +48,9 @@ def repeat_elements(call: Composer, x: Operand, repeats: Operand, total: int, ou
     if x.is_empty or out.is_empty:
         return
     if total == x.size and repeats.size == 1:
-        checks.require_result_shape(out, (total,), step_failed)
-        return call.write(out, flat(call.view(x)))
-    _write(call, x, (x.size,), 0, repeats, total, out)
+        made, _ = (broadcast_to_an_axis(call, each) for each in (x, repeats))
+        return deliver(call, out, Array(x.node), moves.reshaped(made, (total,)))
+    _write(call, x, None, repeats, total, out)
 
 
 @operator(
@@ -65,7 +65,7 @@ def repeat_slices(call: Composer, x: Operand, repeats: Operand, dim: int, total:
     axis = checks.real_axis_of("dim", dim, x)
     _require_repeats(call, x, repeats, x.shape[axis], out)
     if total and not x.is_empty:
-        _write(call, x, x.shape, axis, repeats, total, out)
+        _write(call, x, axis, repeats, total, out)
 
 
 @operator(
@@ -73,7 +73,7 @@ def repeat_slices(call: Composer, x: Operand, repeats: Operand, dim: int, total:
     "nn/repeat_interleave",
     INDICES,
     results=lambda repeats, total: [(repeats.dtype, (total,))],
-    step=_STEP,
+    step=None,
     doc=f"Each of the numbers 0, 1, 2 and so on, as often as the vector `repeats` says.{_TRUSTED}",
 )
 def repeat_numbers(call: Composer, repeats: Operand, total: int, out: Operand) -> None:
@@ -82,7 +82,9 @@ def repeat_numbers(call: Composer, repeats: Operand, total: int, out: Operand) -
         checks.require_rank(repeats, 1)
     if not (repeats.is_empty or out.is_empty):
         checks.require_shape(out, (total,))
-        call.write(out, _sources(call, repeats, repeats.size, total))
+        numbers = call.record(kernels.RANGE, dtype=repeats.dtype, shape=repeats.shape)
+        made = call.record(INTERLEAVE, numbers, call.view(repeats, DType.INT64), shape=(total,))
+        call.write(out, _sources(Array(repeats.node), repeats.size, total), made=made)
 
 
 def _gradient_results(grad: Operand, repeats: Operand, dim: int) -> Results:
@@ -94,6 +96,7 @@ def _gradient_results(grad: Operand, repeats: Operand, dim: int) -> Results:
     "nn/repeat_interleave_grad",
     {"yGrad out": _SUMMED, "repeats": INDICES},
     results=_gradient_results,
+    step=Step("RepeatInterleaveGrad", Core.AICORE),
 )
 def repeat_gradient(call: Composer, grad: Operand, repeats: Operand, dim: int, out: Operand) -> None:
     """Sums the runs of slices along `axis` whose lengths `repeats` gives. It needs an A2 or a later chip.
@@ -120,6 +123,6 @@ def repeat_gradient(call: Composer, grad: Operand, repeats: Operand, dim: int, o
     count, rest = divmod(out.size, grad.size // length)
     if rest or (length % count if repeats.size == 1 else count != repeats.size):
         raise unsupported("an out whose size is not that of the sums")
-    places = along(_sources(call, repeats, count, length), axis, len(shape))
+    places = along(_sources(call.view(repeats), count, length), axis, len(shape))
     sums = added_at(full(resized(shape, axis, count), 0, DType.FLOAT), axis, places, call.read(grad).reshape(shape))
     call.write(out, sums.reshape(out.shape))

@@ -7,7 +7,7 @@ from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota, where
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step
+from aclnn.level0.steps import Step
 from aclnn.ops import checks
 from aclnn.ops.declaration import operator
 
@@ -44,7 +44,7 @@ def _is_nonzero(call: Composer, x: Operand, out: Operand, supported: ByChip) -> 
         return None
     values = call.view(x)
     is_on_ai_cpu = x.rank == 0 and call.chip.family is not Family.ASCEND950
-    call.launch(_NON_ZERO._replace(on_ai_core=Core.AICPU) if is_on_ai_cpu else _NON_ZERO, x.dtype)
+    call.launch(_NON_ZERO.only_if(not is_on_ai_cpu), x.dtype)
     return values.to(DType.BOOL)
 
 

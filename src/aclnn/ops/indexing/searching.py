@@ -5,17 +5,32 @@ from aclnn.ir import structure, views
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.formulas import where
 from aclnn.ir.graph import Op
-from aclnn.ops import AclnnError, Composer, Operand, Status, Step, checks, invalid, operator, promotion
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Core,
+    Operand,
+    Status,
+    Step,
+    checks,
+    invalid,
+    kernels,
+    operator,
+    promotion,
+    step_failed,
+)
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import Computation, elementwise, number, truth_dtype
+from aclnn.ops.movement.common import clear, fill, stored_size, taken_as
 from aclnn.ops.movement.indices import checked_places
-from aclnn.ops.reduction.axes import fill, read_with_an_axis
-from aclnn.ops.terms import INDICES, INTEGERS, NUMBERS, ByChip, DType, Scalar
+from aclnn.ops.terms import INDICES, INTEGERS, NUMBERS, WIDE_UNSIGNED, ByChip, Chip, DType, Scalar, dtypes, log_name
 
 _SORTED = ByChip(NUMBERS)
 _BUCKETED = ByChip("", on_950=f"FLOAT FLOAT16 BF16 {INTEGERS}")
 _MEMBERS = ByChip(NUMBERS, from_a2="BF16")
 _TRUTHS, _ORDER = ByChip("BOOL"), ByChip("INT64")
+_SEARCH = Step("SearchSorted", Core.AICPU)
+_CONVERTIBLE = dtypes(f"{NUMBERS} BF16 BOOL {WIDE_UNSIGNED}")
 _OPTIONS = "bool outInt32 = false, bool right = false"
 
 
@@ -46,11 +61,16 @@ def _require_search(call: Composer, sequence: Operand, is_narrow: bool, sorter: 
         checks.require_shape(sorter, sequence.shape)
 
 
-def _in_order(call: Composer, sequence: Operand, dtype: DType, sorter: Operand | None) -> Array:
-    values = read_with_an_axis(call, sequence, dtype)
+def _read(call: Composer, x: Operand, dtype: DType) -> Array:
+    return call.read(x, dtype).reshape(x.shape or (1,))
+
+
+def _in_order(call: Composer, sequence: Operand, values: Array, sorter: Operand | None) -> Array:
     if sorter is None:
         return values
-    return structure.gather(values, -1, checked_places(call, sorter, sequence, values.rank - 1, from_end=False))
+    call.view(sorter)
+    places = checked_places(call, sorter, sequence, values.rank - 1, from_end=False, core=Core.AICPU)
+    return structure.gather(values, -1, places)
 
 
 @operator(
@@ -58,6 +78,7 @@ def _in_order(call: Composer, sequence: Operand, dtype: DType, sorter: Operand |
     "math/searchsorted",
     {"sortedSequence self": _SORTED, "sorter": _ORDER, "out": INDICES},
     results=lambda sequence, x, is_narrow, *others: [(_place_dtype(is_narrow), x.shape)],
+    step=_SEARCH,
 )
 def search_sorted(
     call: Composer, sequence: Operand, x: Operand, is_narrow: bool, right: bool, sorter: Operand | None, out: Operand
@@ -74,11 +95,10 @@ def search_sorted(
         shapes = f"sortedSequence has shape {list(sequence.shape)} and self {list(x.shape)}"
         raise invalid(f"{shapes}; only their last axes may differ, unless the sequence is a vector")
     if sequence.is_empty or x.is_empty:
-        return fill(call, out, 0)
+        return clear(call, out)
     dtype = promotion.promote(sequence.dtype, x.dtype)
-    call.write(
-        out, _insertion_places(_in_order(call, sequence, dtype, sorter), read_with_an_axis(call, x, dtype), right)
-    )
+    table, values = _read(call, sequence, dtype), _read(call, x, dtype)
+    call.write(out, _insertion_places(_in_order(call, sequence, table, sorter), values, right))
 
 
 @operator(
@@ -86,7 +106,7 @@ def search_sorted(
     "math/searchsorted",
     {"sortedSequence": _SORTED, "sorter": _ORDER, "out": INDICES},
     results=lambda sequence, x, is_narrow, *others: [(_place_dtype(is_narrow), ())],
-    step=Step("SearchSorted"),
+    step=_SEARCH,
 )
 def search_for_scalar(
     call: Composer, sequence: Operand, x: Scalar, is_narrow: bool, right: bool, sorter: Operand | None, out: Operand
@@ -95,15 +115,24 @@ def search_for_scalar(
 
     The scalar is rounded to FLOAT and then converted to the sequence's dtype, which truncates it for integers.
     """
+    if sequence.dtype not in _CONVERTIBLE:
+        raise step_failed(f"sortedSequence is {log_name(sequence.dtype)}, to which the host cannot convert self")
     if out.is_empty:
         raise invalid("out is empty, but must have an element")
     _require_search(call, sequence, is_narrow, sorter, out)
     checks.require_rank(sequence, 1)
     out = call.reinterpret(out, out.dtype, (1,)) if out.size > 1 else out
     if sequence.is_empty:
-        return fill(call, out, 0)
-    value = full((1,), rounded(x.value.real, DType.FLOAT), sequence.dtype).to(computed_in(sequence.dtype))
-    call.write(out, _insertion_places(_in_order(call, sequence, sequence.dtype, sorter), value, right))
+        return clear(call, out)
+    value = full((1,), rounded(taken_as(call, "self", x, DType.FLOAT).value, DType.FLOAT), sequence.dtype).to(
+        computed_in(sequence.dtype)
+    )
+    call.write(out, _insertion_places(_in_order(call, sequence, call.read(sequence), sorter), value, right))
+
+
+def _require_950(chip: Chip, *arguments: object) -> None:
+    if not chip.is_950:
+        raise AclnnError(Status.ACLNN_ERR_INNER, f"{chip.name} does not have this operator, which needs a 950")
 
 
 @operator(
@@ -111,12 +140,11 @@ def search_for_scalar(
     "nn/bucketize",
     {"self boundaries": _BUCKETED, "out": INDICES},
     results=lambda x, boundaries, is_narrow, right: [(_place_dtype(is_narrow), x.shape)],
-    step=Step("BucketizeV2"),
+    step=Step("BucketizeV2", Core.AICORE),
+    before_nulls=_require_950,
 )
 def bucketize(call: Composer, x: Operand, boundaries: Operand, is_narrow: bool, right: bool, out: Operand) -> None:
     """For each element, how many of the ascending `boundaries` lie below it, or with `right` not above it."""
-    if not call.chip.is_950:
-        raise AclnnError(Status.ACLNN_ERR_INNER, f"{call.chip.name} does not have this operator, which needs a 950")
     checks.require_supported(call, _BUCKETED, x, boundaries)
     checks.require_same_dtype(out, "what outInt32 asks for", _place_dtype(is_narrow))
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
@@ -125,7 +153,7 @@ def bucketize(call: Composer, x: Operand, boundaries: Operand, is_narrow: bool, 
     if x.is_empty or boundaries.is_empty:
         return fill(call, out, 0)
     dtype = promotion.common_by_rank(call.chip, x, boundaries)
-    values = read_with_an_axis(call, x, dtype)
+    values = _read(call, x, dtype)
     call.write(out, _insertion_places(call.read(boundaries, dtype), values, right))
 
 
@@ -154,16 +182,17 @@ def is_scalar(call: Composer, x: Operand, test: Scalar, is_unique: bool, invert:
 def is_among(call: Composer, x: Scalar, tests: Operand, is_unique: bool, invert: bool, out: Operand) -> None:
     """Whether the scalar equals any of `testElements`, or with `invert` none.
 
-    From ten elements on, they are compared in the wider of the two dtypes, so a DOUBLE 0.1 is not the FLOAT 0.1.
+    From ten elements in their storage on, they are compared in the wider of the two dtypes, so a DOUBLE 0.1 is not the
+    FLOAT 0.1.
     """
     checks.require_dtype_in(call, "element", x.dtype, _MEMBERS)
     checks.require_supported(call, _MEMBERS, tests)
     checks.require_supported(call, _TRUTHS, out)
     checks.require_rank_at_most(call, checks.MOST_AXES, tests)
     checks.require_rank(out, 0)
-    if tests.is_empty:
+    if tests.is_empty or x.value != x.value:
         return fill(call, out, invert)
-    dtype = (promotion.promote if tests.size >= 10 else promotion.promote_by_category)(tests.dtype, x.dtype)
-    matches = call.step(Step("Equal"), call.read(tests, dtype).equals(number(call, x, dtype)))
-    found = call.step(Step("ReduceAny"), matches.reduce(Op.OR, range(tests.rank)))
-    call.write(out, call.step(Step("LogicalNot"), ~found) if invert else found)
+    dtype = (promotion.promote if stored_size(tests) >= 10 else promotion.promote_by_category)(tests.dtype, x.dtype)
+    matches = call.step(kernels.EQUAL, call.read(tests, dtype).equals(number(call, x, dtype)), by=dtype)
+    found = call.step(kernels.REDUCE_ANY, matches.reduce(Op.OR, range(tests.rank)))
+    call.write(out, call.step(kernels.LOGICAL_NOT, ~found) if invert else found)

@@ -3,21 +3,42 @@
 import math
 
 from aclnn.ir import structure
-from aclnn.ir.array import computed_in, full
+from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import where
-from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, invalid, operator
-from aclnn.ops.binary.elementwise import REAL, number
+from aclnn.level0 import moves
+from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, declare_in_place, invalid, kernels, operator
+from aclnn.ops.binary.elementwise import REAL
 from aclnn.ops.binary.products import product
-from aclnn.ops.indexing.places import added_at, along, flat, tally
-from aclnn.ops.movement.common import filled, with_an_axis
-from aclnn.ops.movement.indices import checked_places
-from aclnn.ops.terms import INDICES, NUMBERS, SHORT_FLOATS, ByChip, DType, Family, Kind, Scalar, resized
+from aclnn.ops.indexing.places import added_at, along, flat, for_arithmetic, tally
+from aclnn.ops.movement.common import clear, deliver, deliver_nothing, elements, filled, gathered, stored_size, taken_as
+from aclnn.ops.movement.indices import Route, checked_places, launched, record_sort, rounded_at, unchecked
+from aclnn.ops.movement.slices import INDEX_FILL
+from aclnn.ops.terms import INDICES, NUMBERS, SHORT_FLOATS, ByChip, DType, Family, Kind, Scalar, dtypes, resized
 
 _FILLED = ByChip("", from_a2="FLOAT FLOAT16 BF16 INT32 INT64 BOOL", on_950="DOUBLE INT8 INT16 UINT8")
 _ROW_NUMBERS = ByChip(f"{NUMBERS} BOOL")
 _INDEX_ADD = Step(
     "InplaceIndexAdd", ByChip("FLOAT FLOAT16", from_a2="BF16 INT16 INT32", on_950="INT8 INT64 UINT8 BOOL")
 )
+_HALVES = dtypes("FLOAT16 BF16")
+
+
+def _record_adding(
+    call: Composer, x: Operand, dim: int, index: Operand, source: Operand, alpha: Scalar
+) -> tuple[Route, DType]:
+    """Also gives the dtype that `alpha` is converted to."""
+    has_own_kernels = call.chip.family in (Family.A2, Family.A3) and x.rank > 0
+    is_sorted = has_own_kernels and dim == 0 and x.dtype in _HALVES and x.shape[0] < 0x7F800000  # FLOAT's infinity
+    dtype = DType.FLOAT if x.dtype is DType.BF16 and not (is_sorted or call.chip.is_950) else x.dtype
+    table, addends = (call.record_cast(each, dtype) for each in (gathered(call, x), gathered(call, source)))
+    places = gathered(call, index)
+    if is_sorted:
+        in_order = record_sort(call, call.record_cast(places, DType.INT32))
+        return launched(call, Step("InplaceIndexAddWithSorted", Core.AICORE), table, addends, *in_order), DType.FLOAT
+    if has_own_kernels and dim % x.rank == 0 and alpha.value == 1 and dtype in (DType.FLOAT, DType.INT32):
+        return launched(call, Step("InplaceScatterAdd", Core.AICORE), table, places, addends), dtype
+    shape = table.shape if _INDEX_ADD.core(call.chip, dtype) is Core.AICPU else None
+    return launched(call, _INDEX_ADD, table, places, addends, shape=shape), dtype
 
 
 @operator(
@@ -32,35 +53,45 @@ def index_add(
     """`self`, with `alpha` times each slice of `source` added to the slice along the axis `dim` that `index` names.
 
     A negative index counts from the end. With an empty `source`, a card leaves `out` unwritten; here it is a copy of
-    `self`, with a warning.
+    `self`, with a warning. A card's AI Core adds into a contiguous `self` even where `out` is another tensor; here
+    `self` is left as it was.
     """
     checks.require_one_dtype(call, REAL, x, source, out)
     checks.require_supported(call, INDICES, index)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, source)
     axis = checks.axis_of("dim", dim, x)
     checks.require_rank(index, 0, 1)
-    if (source.shape or (1,)) != (shape := resized(x.shape or (1,), axis, index.size)):
+    shape = resized(x.shape if x.rank else source.shape or (1,), axis, index.size)
+    if (source.shape or (1,)) != shape:
         raise invalid(f"source has shape {list(source.shape)}, but must have shape {list(shape)}")
+    if not x.rank and dim:
+        raise invalid(f"dim is {dim}, but must be 0, as self has no axes")
     checks.require_shape(out, x.shape)
     if x.is_empty:
         return
     if source.is_empty:
         call.warnings.append("source is empty, so a card leaves out unwritten instead of copying self")
-        return call.write(out, call.view(x))
-    is_wide = call.chip.family in (Family.A2, Family.A3) and (x.dtype is DType.BF16 or dim == 0)
-    factor = number(call, alpha, computed_in(x.dtype) if is_wide else x.dtype)
-    background, places = with_an_axis(call, x), checked_places(call, index, x, axis, from_end=True)
-    places, addends = along(places, axis, len(shape)), product(call.read(source).reshape(shape), factor)
-    result = call.step(_INDEX_ADD, added_at(background, axis, places, addends), x.dtype)
-    if x.dtype is DType.FLOAT16 and call.saturates:  # only where an index points
-        result = structure.scatter(background, axis, places, structure.gather(result, axis, places))
-    call.write(out, result)
+        return call.write(out, Array(x.node))
+    alpha = taken_as(call, "alpha", alpha, x.dtype)
+    (made, core), factor_dtype = _record_adding(call, x, dim, index, source, alpha)
+    with unchecked():
+        checks.require_rank(source, *[x.rank] if x.rank > 1 else [0, 1])
+    background, places = elements(x), checked_places(call, index, x, axis, from_end=True, core=core)
+    places = along(places, axis, len(shape))
+    sums = added_at(
+        background,
+        axis,
+        places,
+        product(for_arithmetic(elements(source)), for_arithmetic(filled((), alpha, factor_dtype))),
+    )
+    deliver(call, out, rounded_at(call, core, background, axis, places.broadcast_to(shape), sums), made)
 
 
 @operator(
     "IndexFill(Tensor self, int64_t dim, Tensor index, Scalar value, out Tensor out)",
     "nn/index_fill",
     {"self out": _FILLED, "index": INDICES},
+    step=None,
 )
 def index_fill(call: Composer, x: Operand, dim: int, index: Operand, value: Scalar, out: Operand) -> None:
     """`self`, with the slices along the axis `dim` that the tensor `index` names set to `value`.
@@ -73,14 +104,55 @@ def index_fill(call: Composer, x: Operand, dim: int, index: Operand, value: Scal
         return
     checks.require_shape(out, x.shape)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
-    axis, background = checks.axis_of("dim", dim, x), with_an_axis(call, x)
-    places = along(checked_places(call, index, x, axis, from_end=True), axis, background.rank)
-    call.write(
-        out, structure.scatter(background, axis, places, filled(resized(background.shape, axis, 1), value, x.dtype))
-    )
+    axis, background = checks.axis_of("dim", dim, x), elements(x)
+    if not stored_size(index):
+        return deliver(call, out, Array(x.node), moves.as_given(x))
+    made, read = gathered(call, x), gathered(call, index)
+    if call.chip.is_950 and out is x:
+        moves.in_place(call, INDEX_FILL._replace(name="InplaceIndexFill"), made, read)
+    elif not call.chip.is_950 and x.dtype in (DType.INT64, DType.BOOL) and axis == background.rank - 1:
+        made = moves.swapped(call, call.record(INDEX_FILL, moves.swapped(call, made, 0, axis), read), 0, axis)
+    else:
+        made = call.record(INDEX_FILL, made, read)
+    places = along(checked_places(call, index, x, axis, from_end=True, core=Core.AICORE), axis, background.rank)
+    slices = filled(resized(background.shape, axis, 1), taken_as(call, "value", value, x.dtype), x.dtype)
+    call.write(out, structure.scatter(background, axis, places, slices), made=made)
 
 
 declare_in_place(index_fill)
+
+
+def _sorts_rows_on_950(grad: Operand, rows: int, by_frequency: bool) -> bool:
+    width = grad.shape[-1]
+    count = grad.size // width
+    is_tall = count >= max(width, 512 if grad.dtype is DType.FLOAT else 1024)
+    is_wide = width > 2048 and (rows > 5 * width or (by_frequency and width < 2 * rows))
+    return count < 2**31 and (is_tall or is_wide)
+
+
+def _record_embedding_gradient(
+    call: Composer, grad: Operand, indices: Operand, by_frequency: bool, out: Operand
+) -> Interim:
+    """A2 and A3 leave only large gradients in their narrow dtype."""
+    chip, (rows, width) = call.chip, out.shape
+    is_large = grad.size + out.size >= 50 * 2**20 and indices.size >= 512 and not by_frequency
+    is_narrow = chip.is_950 or (is_large and not chip.is_before_a2)
+    addends = call.record_cast(moves.contiguous(call, grad), grad.dtype if is_narrow else DType.FLOAT)
+    if chip.is_950:
+        is_v2 = _sorts_rows_on_950(grad, rows, by_frequency)
+    else:
+        is_v2 = not chip.is_before_a2 and max(indices.size, rows) < 2**31
+    stays_long = indices.dtype is DType.INT64 and (chip.is_950 or not is_v2)
+    is_long = stays_long or (chip.is_950 and indices.dtype is DType.DOUBLE)
+    places = call.record_cast(moves.contiguous(call, indices), DType.INT64 if is_long else DType.INT32)
+    step = Step("EmbeddingDenseGradV2" if is_v2 else "EmbeddingDenseGrad", Core.AICORE)
+    if not is_v2 or (not chip.is_950 and width <= 512 and rows <= 2**24):
+        return call.record(step, addends, places, shape=out.shape)
+    in_order = record_sort(call, places)
+    if out.is_empty:
+        return call.record(step, addends, *in_order, shape=out.shape)
+    zeros = call.record(kernels.ZEROS_LIKE, dtype=addends.dtype, shape=out.shape)
+    return moves.in_place(call, step, zeros, addends, *in_order)
 
 
 @operator(
@@ -106,13 +178,15 @@ def embedding_backward(
         raise invalid(f"grad has shape {list(grad.shape)}, but must have a row for each of the {indices.size} indices")
     checks.require_shape(out, (rows, grad.shape[-1]))
     checks.require_plain_format(grad, indices, out)
-    if grad.is_empty or out.is_empty:
-        return call.write(out, call.step(Step("ZerosLike"), full(out.shape, 0, out.dtype)))
-    cast = None if call.chip.is_950 else DType.FLOAT
-    addends = call.read(grad, cast).reshape((indices.size, out.shape[1]))
-    places = flat(call.read(indices)).to(DType.INT64).unsqueezed(1)
+    if grad.is_empty:
+        return clear(call, out)
+    made = _record_embedding_gradient(call, grad, indices, by_frequency, out)
+    if out.is_empty:
+        return deliver_nothing(call, out, made)
+    addends = for_arithmetic(Array(grad.node)).reshape((indices.size, out.shape[1]))
+    places = flat(for_arithmetic(Array(indices.node))).to(DType.INT64).unsqueezed(1)
     if indices.dtype.kind is Kind.SIGNED:
-        call.check_indices(indices, out, 0)
+        call.check_indices(indices, out, 0, core=Core.AICORE)
     else:
         places = where((places >= 0) & (places < rows), places, rows)
         addends = where(places < rows, addends, 0)
@@ -121,5 +195,4 @@ def embedding_backward(
     if padding < rows:
         addends = where(places.equals(padding), 0, addends)
     sums = added_at(full(out.shape, 0, DType.FLOAT), 0, places, addends)
-    step = Step("EmbeddingDenseGrad" if call.chip.is_before_a2 else "EmbeddingDenseGradV2")
-    call.write(out, call.step(step, sums, cast or grad.dtype), cast or grad.dtype)
+    call.write(out, sums, made.dtype, made=made)

@@ -9,17 +9,16 @@ from aclnn.ir import structure, views
 from aclnn.ir.array import Array, computed_in
 from aclnn.ir.formulas import minimum, where
 from aclnn.ir.graph import Affine
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed, unsupported
-from aclnn.ops.indexing.places import added, added_at, along, as_limits, flat, owners, ranks
-from aclnn.ops.movement.common import with_an_axis
-from aclnn.ops.movement.indices import checked_places
+from aclnn.ops import Composer, Core, Operand, Results, checks, invalid, operator, step_failed, undefined, unsupported
+from aclnn.ops.indexing.places import added, added_at, along, as_limits, flat, for_arithmetic, owners, ranks
+from aclnn.ops.indexing.subscript_routes import Subscripts, record_reading, record_writing
+from aclnn.ops.movement.common import deliver, elements
+from aclnn.ops.movement.indices import checked_places, unchecked
 from aclnn.ops.terms import NUMBERS, ByChip, DType, Shape, broadcast_shapes
 
-_PUT = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
-_READ = ByChip(f"{NUMBERS} BOOL", from_a2="BF16", on_950="COMPLEX64")
+_PUT = ByChip(f"{NUMBERS} BOOL", from_a2="BF16", on_310b="BF16", on_310p="BF16")
+_READ = ByChip(f"{NUMBERS} BOOL", from_a2="BF16", on_310b="BF16", on_310p="BF16", on_950="COMPLEX64")
 _SUBSCRIPTS = ByChip("INT32 INT64 BOOL")
-
-Subscripts = tuple[Operand, ...]
 
 
 class _Selection(NamedTuple):
@@ -80,16 +79,16 @@ def _selection(x: Operand, indices: Subscripts) -> _Selection:
     return _Selection(subscripts, others[:first] + indexed + others[first:], before, math.prod(picked), after, shape)
 
 
-def _places(call: Composer, x: Operand, selection: _Selection, weights: dict[int, int]) -> Array:
+def _places(call: Composer, x: Operand, selection: _Selection, weights: dict[int, int], core: Core) -> Array:
     """Along the merged axis."""
     terms, limits = [], x if len(selection.subscripts) == 1 else as_limits(x, x.shape)
     for index, axes in selection.subscripts:
         if _is_mask(index):
-            ends = flat(ranks(call.read(index))) + 1
+            ends = flat(ranks(for_arithmetic(Array(index.node)))) + 1
             last = owners(ends, selection.shape[-1])
             places = minimum(last, (ends < ends.sliced(0, -1, None)).to(DType.INT64).sum(0))  # so that one broadcasts
         else:
-            places = checked_places(call, index, limits, axes.start, from_end=True).reshape(index.shape)
+            places = checked_places(call, index, limits, axes.start, from_end=True, core=core).reshape(index.shape)
         terms.append(places * weights[axes[-1]])
     return reduce(Array.__add__, terms).broadcast_to(selection.shape)
 
@@ -110,6 +109,7 @@ def _index_results(x: Operand, indices: Subscripts) -> Results:
     "nn/index",
     {"self out": _READ, "indices": _SUBSCRIPTS},
     results=_index_results,
+    step=None,
 )
 def index(call: Composer, x: Operand, indices: Subscripts, out: Operand) -> None:
     """`self[indices]`, as in NumPy and PyTorch. An empty tensor among `indices` stands for a whole axis.
@@ -123,39 +123,52 @@ def index(call: Composer, x: Operand, indices: Subscripts, out: Operand) -> None
     checks.require_rank_at_most(call, checks.MOST_AXES, x, *indices)
     if x.is_empty or out.is_empty:
         return
-    checks.require_rank_at_most(call, checks.MOST_AXES, out)
-    selection = _selection(x, indices)
-    _, _, before, _, after, shape = selection
-    if selection.has_mask and shape[-1] == 1 and out.rank > len(after):
-        selection = selection._replace(shape=(*shape[:-1], out.shape[-1 - len(after)]))
-    checks.require_result_shape(out, before + selection.shape + after)
-    is_uneven = any(each.shape != selection.shape for each, _ in selection.subscripts)
-    if x.dtype is DType.COMPLEX64 and (selection.has_mask or is_uneven):
-        raise step_failed("self is DT_COMPLEX64, for which the indices must be integers of one shape")
-    values = with_an_axis(call, x)
-    if not selection.subscripts:
-        return call.write(out, values)
+    if all(each.is_empty for each in indices):
+        raise undefined("indices has no tensor with an element")
+    made, core = record_reading(call, x, indices, out)
+    checks.require_result_shape(out, made.shape, step_failed)
+    with unchecked():
+        selection = _selection(x, indices)
+        _, _, before, _, after, shape = selection
+        if selection.has_mask and shape[-1] == 1 and out.rank > len(after):
+            selection = selection._replace(shape=(*shape[:-1], out.shape[-1 - len(after)]))
+        checks.require_result_shape(out, before + selection.shape + after)
+    values = elements(x)
     is_apart = selection.lies_apart_in(x)
     table, weights = _overlapping(values, selection) if is_apart else (selection.table(values), selection.weights(x))
-    call.write(out, structure.take(table, len(before), _places(call, x, selection, weights)))
+    call.write(out, structure.take(table, len(before), _places(call, x, selection, weights, core)), made=made)
 
 
 def _spread(values: Array, shape: Shape) -> Array:
     extra = max(values.rank - len(shape), 0)
     if math.prod(values.shape[:extra]) != 1 or broadcast_shapes(values.shape[extra:], shape) != shape:
-        raise step_failed(f"values has shape {list(values.shape)}, which does not broadcast to {list(shape)}")
+        raise undefined(f"values has shape {list(values.shape)}, which does not broadcast to {list(shape)}")
     return values.reshape(values.shape[extra:]).broadcast_to(shape)
 
 
-def _put_by_mask(call: Composer, selection: _Selection, table: Array, values: Array, accumulate: bool) -> Array:
+def _require_masks_fit(x: Operand, indices: Subscripts) -> None:
+    """Beside a mask, CANN takes every index for one."""
+    axis = 0
+    for index in indices if any(map(_is_mask, indices)) else ():
+        if not index.is_empty and index.shape != x.shape[axis : axis + index.rank]:
+            theirs = f"selfRef's, {list(x.shape)}, from axis {axis} on"
+            raise invalid(f"{index.name} has shape {list(index.shape)}, which beside a mask must match {theirs}")
+        axis += 1 if index.is_empty else index.rank
+
+
+def _put_by_mask(selection: _Selection, table: Array, values: Array, accumulate: bool) -> Array:
     if len(selection.subscripts) > 1:
         raise unsupported("a mask beside other indices")
     (mask, _), axis, tail = selection.subscripts[0], len(selection.before), len(selection.after)
     count = values.shape[-1 - tail] if values.rank > tail else 1
-    values, holds = _spread(values, (*selection.before, count, *selection.after)), flat(call.read(mask))
+    values, holds = (
+        _spread(values, (*selection.before, count, *selection.after)),
+        flat(for_arithmetic(Array(mask.node))),
+    )
     if count > 1:
         values = structure.take(values, axis, ranks(holds))
-    return where(along(holds, axis, table.rank), added(table, values) if accumulate else values, table)
+    table, values = (for_arithmetic(table), added(table, values)) if accumulate else (table, values)
+    return where(along(holds, axis, table.rank), values, table)
 
 
 @operator(
@@ -177,24 +190,25 @@ def index_put(call: Composer, x: Operand, indices: Subscripts, source: Operand, 
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     if len(indices) > x.rank:
         raise invalid(f"indices has {len(indices)} tensors, but selfRef has only {x.rank} axes")
-    if (x.is_empty or source.is_empty) and not any(map(_is_mask, indices)):
+    _require_masks_fit(x, indices)
+    if x.is_empty or source.is_empty or not (route := record_writing(call, x, indices, source, accumulate)):
         return
-    selection = _selection(x, indices)
-    if x.is_empty or source.is_empty or not selection.subscripts:
-        return
+    with unchecked():
+        selection = _selection(x, indices)
     _, order, before, _, after, shape = selection
-    wide = DType.FLOAT if accumulate and computed_in(x.dtype) is not x.dtype else None
-    kept, values = call.view(x, wide), call.view(source, wide)
+    wide = accumulate and computed_in(x.dtype) is not x.dtype
+    kept, values = Array(x.node), Array(source.node)
     is_apart = selection.lies_apart_in(x) and not (wide or selection.has_mask or (accumulate and x.dtype is DType.BOOL))
     table, weights = _overlapping(kept, selection) if is_apart else (selection.table(kept), selection.weights(x))
     if selection.has_mask:
-        result = _put_by_mask(call, selection, table, values, accumulate)
+        result = _put_by_mask(selection, table, values, accumulate)
     else:
-        places = along(_places(call, x, selection, weights), len(before), table.rank)
+        places = along(_places(call, x, selection, weights, route.core), len(before), table.rank)
         values = _spread(values, before + shape + after).reshape((*before, places.size, *after))
         result = (added_at if accumulate else structure.scatter)(table, len(before), places, values)
-    result = call.step(Step("IndexPut" if selection.has_mask else "IndexPutV2"), result)
     if is_apart:
-        return call.write_part(x, table, result)
-    restored = result.reshape(x.shape[axis] for axis in order).permute(map(order.index, range(x.rank)))
-    call.write(x, restored, wide)
+        made = route.made if route.made.dtype is x.dtype else call.record_cast(route.made, x.dtype)
+        return call.write_part(x, table, result, made=made)
+    deliver(
+        call, x, result.reshape(x.shape[axis] for axis in order).permute(map(order.index, range(x.rank))), route.made
+    )

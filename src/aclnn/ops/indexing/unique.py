@@ -4,15 +4,19 @@ from aclnn.ir import structure
 from aclnn.ir.array import Array, full
 from aclnn.ir.composites.sorting import Sort
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Operand, Results, Step, checks, operator, step_failed
+from aclnn.level0 import moves
+from aclnn.level0.elements import SCATTER_IN_PLACE
+from aclnn.ops import Composer, Core, Operand, Results, Step, checks, kernels, operator, step_failed, undefined
 from aclnn.ops.indexing.places import flat, for_arithmetic, tally
-from aclnn.ops.movement.common import with_an_axis
-from aclnn.ops.terms import COMPLEX, NUMBERS, WIDE_UNSIGNED, ByChip, DType, log_name
+from aclnn.ops.movement.common import elements, stored_size
+from aclnn.ops.terms import COMPLEX, INTEGERS, NUMBERS, WIDE_UNSIGNED, ByChip, DType, Shape, log_name
 
 _EVERYWHERE = f"{NUMBERS} BOOL {WIDE_UNSIGNED}"
 _ORDERED = ByChip(_EVERYWHERE, from_a2="BF16")
 _COMPARED = ByChip(f"{_EVERYWHERE} {COMPLEX}", from_a2="BF16")
 _PLACES = ByChip("INT64")
+_RUNS = Step("UniqueConsecutive", ByChip("", on_950=f"FLOAT FLOAT16 BF16 {INTEGERS} {WIDE_UNSIGNED}"))
+_SLICES = Step("UniqueDim", ByChip("", on_950=f"{_EVERYWHERE} BF16"), cpu_kernel="UniqueWithCountsExt2")
 _OUTS = "out dense Tensor valueOut, out dense Tensor inverseOut"
 _FLATTENED = 1000
 _NOTES = (
@@ -67,8 +71,8 @@ def _write(
     call.write_kept(out, values, flat(is_first), axis)
     if inverse_out:
         if inverse_out.size != length:
-            raise step_failed(f"inverseOut has {inverse_out.size} elements, but must have {length}")
-        call.write(inverse_out, inverse)
+            raise undefined(f"inverseOut has {inverse_out.size} elements, but must have {length}")
+        call.write(inverse_out, inverse, made=moves.as_given(inverse_out))
     if counts_out:
         counts = tally(inverse, length).stored()
         call.write_kept(counts_out, counts, counts > 0)
@@ -80,16 +84,35 @@ def _require_dtypes(call: Composer, takes: ByChip, x: Operand, *others: Operand)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
 
 
-def _write_flat(call: Composer, x: Operand, out: Operand, inverse: Operand | None, counts: Operand | None) -> None:
-    if inverse:
-        checks.require_shape(inverse, x.shape)
+def _record_sorting(call: Composer, x: Operand, spare: Shape, has_inverse: bool) -> None:
+    """The 950 sorts, and then finds the runs. That kernel also fills `spare` tensors of these sizes."""
+    in_order = call.record(kernels.SORT, moves.contiguous(call, x))
+    order = call.record_result(DType.INT64, x.shape)
+    call.launch(_RUNS, x.dtype, in_order)
+    for size in spare:
+        call.record_result(DType.INT64, (size,))
+    if has_inverse:
+        changes = call.record(Step("AdjacentDifference", Core.AICORE), in_order, dtype=DType.INT64)
+        call.launch(SCATTER_IN_PLACE, DType.INT64, order, call.record(kernels.CUMSUM, changes))
+
+
+def _write_flat(
+    call: Composer, x: Operand, out: Operand, inverse: Operand | None, counts: Operand | None, spare: Shape
+) -> None:
     if counts:
         checks.require_shape(counts, out.shape)
     if x.is_empty:
         return
     if out.dtype is not x.dtype:
-        raise step_failed(f"valueOut is {log_name(out.dtype)}, but the result is {log_name(x.dtype)}")
-    _write(call, flat(call.view(x)), 0, (out, inverse, counts), sorts=True)
+        raise undefined(f"valueOut is {log_name(out.dtype)}, but self is {log_name(x.dtype)}")
+    if _RUNS.core(call.chip, x.dtype) is Core.AICORE:
+        if counts and counts.spec.storage_shape != counts.shape and max(counts.size, stored_size(counts)) > 1:
+            stored = f"a storage of shape {list(counts.spec.storage_shape)}"
+            raise step_failed(f"countsOut has shape {list(counts.shape)} in {stored}, but the two must be alike")
+        _record_sorting(call, x, spare, inverse is not None)
+    else:
+        call.launch(Step("UniqueWithCountsAndSorting", Core.AICPU), x.dtype, moves.contiguous(call, x))
+    _write(call, flat(Array(x.node)), 0, (out, inverse, counts), sorts=True)
 
 
 def _results(x: Operand, dim: int, has_inverse: bool, *has_counts: bool) -> Results:
@@ -104,12 +127,16 @@ def _results(x: Operand, dim: int, has_inverse: bool, *has_counts: bool) -> Resu
     "nn/unique",
     {"self valueOut": _ORDERED, "inverseOut": _PLACES},
     results=lambda x, is_sorted, has_inverse: _results(x, _FLATTENED, has_inverse),
-    step=Step("UniqueWithCountsAndSorting"),
+    step=None,
     doc=f"The distinct elements, in order whatever `sorted` says.{_NOTES}",
 )
 def unique(call: Composer, x: Operand, is_sorted: bool, has_inverse: bool, out: Operand, inverse: Operand) -> None:
     _require_dtypes(call, _ORDERED, x, inverse)
-    _write_flat(call, x, out, inverse if has_inverse else None, None)
+    if has_inverse:
+        checks.require_shape(inverse, x.shape)
+    _write_flat(
+        call, x, out, inverse if has_inverse else None, None, (x.size if has_inverse else stored_size(inverse), x.size)
+    )
 
 
 @operator(
@@ -120,7 +147,7 @@ def unique(call: Composer, x: Operand, is_sorted: bool, has_inverse: bool, out: 
     results=lambda x, is_sorted, has_inverse, has_counts: _results(
         x, _FLATTENED, has_inverse or has_counts, has_counts
     ),
-    step=unique.step,
+    step=None,
     doc=f"Unique, with counts.{_NOTES}",
 )
 def unique_with_counts(
@@ -128,7 +155,11 @@ def unique_with_counts(
 ) -> None:
     out, inverse, counts = outs
     _require_dtypes(call, _ORDERED, x, inverse, counts)
-    _write_flat(call, x, out, inverse if has_inverse or has_counts else None, counts if has_counts else None)
+    if has_inverse or has_counts:
+        checks.require_shape(inverse, x.shape)
+    spare = (x.size,) if has_counts else (x.size if has_inverse else stored_size(inverse), stored_size(counts))
+    fills_inverse = has_inverse or (has_counts and _RUNS.core(call.chip, x.dtype) is Core.AICPU)
+    _write_flat(call, x, out, inverse if fills_inverse else None, counts if has_counts else None, spare)
 
 
 @operator(
@@ -137,6 +168,7 @@ def unique_with_counts(
     "nn/unique_consecutive",
     {"self valueOut": _COMPARED, "inverseOut countsOut": _PLACES},
     results=lambda x, has_inverse, has_counts, dim: _results(x, dim, has_inverse, has_counts),
+    step=None,
     doc=f"The first of each run of equal slices along `dim`, or of equal elements if that is {_FLATTENED}.{_NOTES}",
 )
 def unique_consecutive(
@@ -147,7 +179,8 @@ def unique_consecutive(
     _require_dtypes(call, _COMPARED, x, inverse, counts)
     checks.require_same_dtype(out, x.name, x.dtype)
     if not x.is_empty:
-        values = flat(call.view(x)) if dim == _FLATTENED else with_an_axis(call, x)
+        call.launch(_RUNS.only_if(dim == _FLATTENED and not has_inverse), x.dtype, moves.contiguous(call, x))
+        values = flat(Array(x.node)) if dim == _FLATTENED else elements(x)
         _write(call, values, axis, (out, inverse if has_inverse else None, counts if has_counts else None), sorts=False)
 
 
@@ -157,7 +190,7 @@ def unique_consecutive(
     "nn/unique_dim",
     {"self valueOut": _ORDERED, "inverseOut countsOut": _PLACES},
     results=lambda x, is_sorted, has_inverse, dim: _results(x, dim, has_inverse, True),
-    step=Step("UniqueWithCountsExt2"),
+    step=None,
     doc=f"The distinct slices along the axis `dim`, in order whatever `sorted` says.{_NOTES}",
 )
 def unique_slices(call: Composer, x: Operand, is_sorted: bool, has_inverse: bool, dim: int, *outs: Operand) -> None:
@@ -166,4 +199,7 @@ def unique_slices(call: Composer, x: Operand, is_sorted: bool, has_inverse: bool
     _require_dtypes(call, _ORDERED, x, inverse, counts)
     checks.require_same_dtype(out, x.name, x.dtype)
     if not x.is_empty:
-        _write(call, with_an_axis(call, x), axis, (out, inverse if has_inverse else None, counts), sorts=True)
+        call.launch(_SLICES, x.dtype, moves.contiguous(call, x))
+        if not call.chip.is_950:
+            call.record_result(DType.INT64, inverse.shape)
+        _write(call, elements(x), axis, (out, inverse if has_inverse else None, counts), sorts=True)

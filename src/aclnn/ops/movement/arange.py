@@ -5,14 +5,13 @@ import math
 from aclnn.core.scalar import make_scalar
 from aclnn.ir.array import full
 from aclnn.ir.formulas import iota
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, unsupported
-from aclnn.ops.movement.common import BASIC
+from aclnn.ops import Composer, Operand, Results, checks, invalid, kernels, operator, unsupported
+from aclnn.ops.movement.common import BASIC, deliver_nothing
 from aclnn.ops.promotion import is_integral
 from aclnn.ops.terms import ByChip, DType, Family, Scalar, is_integer, log_name
 
 _BOUNDS = ByChip(f"{BASIC} DOUBLE", from_a2="BF16")
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE INT32 INT64", from_a2="BF16")
-_RANGE = Step("Arange", ByChip("FLOAT FLOAT16 INT32 INT64", from_a2="BF16", not_on_310b="INT64"), "Range")
 
 
 def _count(start: float, end: float, step: float) -> int:
@@ -32,7 +31,7 @@ def _leads(start: float, end: float, step: float) -> bool:
 
 def _leads_as(dtype: DType, *bounds: float) -> bool:
     if is_integer(dtype):
-        return not all(map(math.isfinite, bounds)) or _leads(*map(int, bounds))
+        return _leads(*(int(each) if -(2**63) <= each < 2**63 else -(2**63) for each in bounds))  # as an x86 host does
     if dtype is DType.DOUBLE:
         return _leads(*bounds)
     survives_rounding = _leads(*bounds) and abs(bounds[2]) > 2.0**-150
@@ -44,7 +43,7 @@ def _leads_as(dtype: DType, *bounds: float) -> bool:
     "math/arange",
     {"start end step": _BOUNDS, "out": _VALUES},
     results=_results,
-    step=_RANGE,
+    step=kernels.RANGE,
 )
 def arange(call: Composer, start: Scalar, end: Scalar, step: Scalar, out: Operand) -> None:
     """The numbers from `start` up to `end`, which is left out, `step` apart.
@@ -64,6 +63,8 @@ def arange(call: Composer, start: Scalar, end: Scalar, step: Scalar, out: Operan
         raise unsupported("a start, end or step that is not finite")
     if out.size > 1 and (out.size - 2) * abs(stride) >= abs(last - first):  # counting in FLOAT can give one more
         call.warnings.append(f"out has {out.size} elements, but a card sets only {_count(*given)}")
+    if out.is_empty:
+        return deliver_nothing(call, out, call.record(kernels.RANGE, dtype=out.dtype, shape=out.shape))
     exact = DType.INT64 if is_integer(out.dtype) else DType.DOUBLE
     passed = out.dtype if call.chip.family is Family.ASCEND310B else exact
     origin, spacing = (full((), each, passed).to(exact) for each in (first, stride))

@@ -3,11 +3,28 @@
 import math
 from collections.abc import Callable, Sequence
 
+from aclnn.core.scalar import make_scalar
+from aclnn.core.spec import dense_spec
 from aclnn.ir.array import Array, full
 from aclnn.ir.structure import concatenate
-from aclnn.ops import Composer, Operand, Operator, Results, Step, checks, operator, unsupported
+from aclnn.level0 import moves
+from aclnn.ops import (
+    Composer,
+    Interim,
+    Operand,
+    Operator,
+    Results,
+    Step,
+    checks,
+    kernel_refused,
+    kernels,
+    operator,
+    require_copyable,
+    step_failed,
+    unsupported,
+)
 from aclnn.ops.signature import Takes
-from aclnn.ops.terms import INDICES, INTEGRAL, ByChip, DType, Kind, Scalar, Shape, log_name
+from aclnn.ops.terms import INDICES, INTEGRAL, WIDE_UNSIGNED, ByChip, DType, Kind, Scalar, Shape, dtypes, log_name
 
 BASIC = f"FLOAT FLOAT16 {INTEGRAL}"
 
@@ -20,7 +37,7 @@ def mover(
     source: str,
     values: ByChip,
     shape: Callable[..., Shape] | None = None,
-    step: str = "",
+    step: Step | None = None,
     doc: str = "",
 ) -> Callable[[Callable[..., None]], Operator]:
     """Declares an operator whose one result has the dtype of its first tensor, which it checks before all else.
@@ -37,14 +54,82 @@ def mover(
             checks.require_one_dtype(call, values, x, others[-1])
             move(call, x, *others)
 
-        own, text = Step(step) if step else None, doc or move.__doc__ or ""
-        return operator(signature, source, takes, results=results, step=own, doc=text)(compose)
+        return operator(signature, source, takes, results=results, step=step, doc=doc or move.__doc__ or "")(compose)
 
     return declare
 
 
 def with_an_axis(call: Composer, x: Operand) -> Array:
     return call.view(x).reshape(x.shape or (1,))
+
+
+def elements(x: Operand) -> Array:
+    """With at least one axis, for an operator that records a card's steps apart from its values."""
+    return Array(x.node).reshape(x.shape or (1,))
+
+
+def gathered(call: Composer, x: Operand) -> Interim:
+    """Where a card has `elements(x)` after Contiguous."""
+    return moves.with_shape(moves.contiguous(call, x), x.shape or (1,))
+
+
+def constant(dtype: DType) -> Interim:
+    """One element that the host has put into a tensor."""
+    return moves.as_given(Operand("a constant", dense_spec(dtype, (1,)), -1))
+
+
+def deliver(call: Composer, out: Operand, values: Array, made: Interim) -> None:
+    """Writes values that a card has in `made`, which ViewCopy refuses in another shape.
+
+    Where only the card has widened them, its Cast back is only recorded.
+    """
+    checks.require_result_shape(out, made.shape, step_failed)
+    if out.is_empty:
+        return deliver_nothing(call, out, made)
+    if made.dtype is not values.dtype and made.dtype is not out.dtype:
+        made = call.record_cast(made, out.dtype)
+    call.write(out, values, None if made.dtype is out.dtype else made.dtype, made=made)
+
+
+def deliver_nothing(call: Composer, out: Operand, made: Interim) -> None:
+    """A card also casts and copies an empty result."""
+    made = call.record_cast(made, out.dtype)
+    require_copyable(made, out, made.held.format)
+    call.ledger.view_copy(made.held, out.spec)
+
+
+def taken_as(call: Composer, name: str, scalar: Scalar, dtype: DType) -> Scalar:
+    """To CANN's host code, a complex scalar is 0 in any real dtype."""
+    if scalar.dtype.kind is not Kind.COMPLEX or dtype.kind is Kind.COMPLEX:
+        return scalar
+    call.depart(f"{name} is complex, so it counts as 0 in {log_name(dtype)}")
+    return make_scalar(0)
+
+
+def stored_size(x: Operand) -> int:
+    """Some checks count the elements of the storage, where they mean those of the view."""
+    return math.prod(x.spec.storage_shape)
+
+
+def require_fill(call: Composer, x: Operand) -> None:
+    if call.chip.is_950 and x.dtype in dtypes(WIDE_UNSIGNED):
+        raise kernel_refused(f"{x.name} is {log_name(x.dtype)}, for which {call.chip.name} has no Fill kernel")
+
+
+def fill(call: Composer, out: Operand, value: float) -> None:
+    if not out.is_empty:
+        call.write(out, call.step(kernels.FILL, full(out.shape, value, out.dtype)))
+
+
+def clear(call: Composer, out: Operand) -> None:
+    """By ZerosLike, which reads what it overwrites."""
+    if not out.is_empty:
+        call.write(out, call.step(kernels.ZEROS_LIKE, full(call.view(out).shape, 0, out.dtype)))
+
+
+def lacks_kernel(call: Composer, name: str, dtype: DType) -> None:
+    """For a step that ignores the failure of its launch."""
+    call.depart(f"{call.chip.name} has no {name} kernel for {log_name(dtype)}, though phase 1 does not say so")
 
 
 def moved_as(x: Operand) -> DType | None:
@@ -56,7 +141,7 @@ def filled(shape: Shape, value: Scalar, dtype: DType) -> Array:
     """A scalar is converted on the host, not by the chip's Cast."""
     number = value.value
     if dtype is DType.FLOAT8_E8M0:
-        fraction, exponent = math.frexp(number.real)
+        fraction, exponent = math.frexp(number)
         if number != 0 and not (fraction == 0.5 and -126 < exponent <= 128):
             raise unsupported(f"a value other than 0 or a power of two for {log_name(dtype)}")
         return full(shape, exponent + 126 if number else 0, DType.UINT8).reinterpreted(dtype)

@@ -1,8 +1,8 @@
 """Overwriting a whole tensor: with a number, or with another tensor."""
 
 from aclnn.ir.array import full
-from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator, step_failed
-from aclnn.ops.movement.common import BASIC, filled
+from aclnn.ops import Composer, Core, Operand, checks, invalid, kernels, operator, step_failed
+from aclnn.ops.movement.common import BASIC, clear, filled, require_fill, taken_as
 from aclnn.ops.promotion import defined, promote
 from aclnn.ops.terms import COMPLEX, FP4, FP8, WIDE_UNSIGNED, ByChip, Scalar, log_name
 
@@ -11,8 +11,6 @@ _FROM_SCALAR = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2=f"BF16 {WIDE_UNSIGNED
 _FROM_TENSOR = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16")
 _ZEROS = ByChip(f"{BASIC} DOUBLE BF16 UINT16 {COMPLEX}", on_950=f"{FP8} {FP4}")
 _ONES = ByChip(f"{BASIC} DOUBLE", from_a2="BF16")
-_FILL = Step("Fill")
-_ZERO = Step("ZerosLike", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", from_a2="BF16", on_950=f"{FP8} {FP4}"))
 
 
 @operator("InplaceCopy(inout Tensor selfRef, Tensor src)", "math/copy", _COPIED, step=None)
@@ -24,10 +22,13 @@ def copy(call: Composer, x: Operand, source: Operand) -> None:
         raise invalid(f"src has shape {list(source.shape)}, which does not broadcast to selfRef's, {list(x.shape)}")
     if not x.is_empty:
         values = call.view(source, None if source.dtype is x.dtype else x.dtype)
-        call.write(x, values if source.shape == x.shape else call.broadcast(values, x.shape))
+        if source.shape != x.shape:
+            values = call.broadcast(values, x.shape)
+            call.reformat(values)
+        call.write(x, values)
 
 
-@operator("InplaceFillScalar(inout Tensor selfRef, Scalar value)", "math/fill_scalar", _FROM_SCALAR, step=_FILL)
+@operator("InplaceFillScalar(inout Tensor selfRef, Scalar value)", "math/fill_scalar", _FROM_SCALAR, step=kernels.FILL)
 def fill_scalar(call: Composer, x: Operand, value: Scalar) -> None:
     """Sets every element of `selfRef` to `value`.
 
@@ -36,11 +37,16 @@ def fill_scalar(call: Composer, x: Operand, value: Scalar) -> None:
     checks.require_supported(call, _FROM_SCALAR, x)
     defined(promote(x.dtype, value.dtype), x, value, scalar_name="value")
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
-    call.write(x, filled(x.shape, value, x.dtype))
+    if not x.is_empty:
+        require_fill(call, x)
+        call.write(x, filled(x.shape, taken_as(call, "value", value, x.dtype), x.dtype))
 
 
 @operator(
-    "InplaceFillTensor(inout Tensor selfRef, Tensor value)", "math/fill_tensor", {"selfRef": _FROM_TENSOR}, step=_FILL
+    "InplaceFillTensor(inout Tensor selfRef, Tensor value)",
+    "math/fill_tensor",
+    {"selfRef": _FROM_TENSOR},
+    step=kernels.FILL,
 )
 def fill_tensor(call: Composer, x: Operand, value: Operand) -> None:
     """Sets every element of `selfRef` to the one element of `value`."""
@@ -52,18 +58,18 @@ def fill_tensor(call: Composer, x: Operand, value: Operand) -> None:
         call.write(x, call.view(value, x.dtype))
 
 
-@operator("InplaceZero(inout Tensor selfRef)", "math/zero", _ZEROS, step=_ZERO)
+@operator("InplaceZero(inout Tensor selfRef)", "math/zero", _ZEROS, step=None)
 def zero(call: Composer, x: Operand) -> None:
     """Sets every element of `selfRef` to 0."""
     checks.require_supported(call, _ZEROS, x)
     if x.is_empty:
         return
-    if x.rank > checks.MOST_AXES and _ZERO.core(call.chip, x.dtype) is Core.AICPU:
+    if x.rank > checks.MOST_AXES and kernels.ZEROS_LIKE.core(call.chip, x.dtype) is Core.AICPU:
         raise step_failed(f"selfRef has {x.rank} axes; the AI CPU, which clears {log_name(x.dtype)}, takes at most 8")
-    call.write(x, full(call.view(x).shape, 0, x.dtype))
+    clear(call, x)
 
 
-@operator("InplaceOne(inout const Tensor selfRef)", "math/ones", _ONES, step=Step("OnesLike"))
+@operator("InplaceOne(inout const Tensor selfRef)", "math/ones", _ONES, step=kernels.ONES_LIKE)
 def one(call: Composer, x: Operand) -> None:
     """Sets every element of `selfRef` to 1."""
     checks.require_supported(call, _ONES, x)

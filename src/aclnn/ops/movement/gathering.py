@@ -1,14 +1,23 @@
 """Reading at places that a tensor of indices names."""
 
+import math
+
 from aclnn.ir import structure
-from aclnn.ops import Composer, Operand, Step, checks, invalid, step_failed
-from aclnn.ops.movement.common import BASIC, mover, with_an_axis
-from aclnn.ops.movement.indices import checked_places, front, require_rank_of, require_within
-from aclnn.ops.terms import COMPLEX, INDICES, WIDE_UNSIGNED, ByChip, Shape, resized
+from aclnn.ir.array import Array
+from aclnn.level0 import moves
+from aclnn.level0.elements import gather_step
+from aclnn.level0.layouts import needs_no_copy
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernels, step_failed
+from aclnn.ops.movement.common import BASIC, deliver, elements, gathered, mover, stored_size
+from aclnn.ops.movement.indices import Route, checked_places, front, launched, require_rank_of, require_within
+from aclnn.ops.terms import COMPLEX, INDICES, WIDE_UNSIGNED, ByChip, DType, Family, Shape, dtypes, resized
 
 _TAKEN = ByChip(f"{BASIC} DOUBLE {COMPLEX}", from_a2="BF16", on_950="UINT16")
 _SELECTED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")
 _GATHERED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED}", from_a2="BF16", on_950="FLOAT8_E5M2 FLOAT8_E4M3FN FLOAT8_E8M0")
+_BY_V3 = ByChip("", from_a2=f"{BASIC} BF16 {WIDE_UNSIGNED}")
+_BY_ELEMENTS_V2 = dtypes("FLOAT FLOAT16 BF16 INT32")
+_GATHER_V3, _ELEMENTS_V2 = Step("GatherV3", Core.AICORE), Step("GatherElementsV2", Core.AICORE)
 _PARAMS = "(Tensor self, int64_t dim, Tensor index, out Tensor out)"
 
 
@@ -17,11 +26,14 @@ def _taken_shape(x: Operand, dim: int, index: Operand) -> Shape:
     return resized(x.shape, axis, *index.shape or (1,)) if x.rank else ()
 
 
-def _take(call: Composer, step: str, x: Operand, dim: int, index: Operand, out: Operand, *, from_end: bool) -> None:
+def _take(
+    call: Composer, step: Step, x: Operand, dim: int, index: Operand, out: Operand, shape: Shape, *, from_end: bool
+) -> None:
     if not (x.is_empty or index.is_empty):
-        axis = dim % max(x.rank, 1)
-        table, places = call.view(x), checked_places(call, index, x, axis, from_end=from_end)
-        call.write(out, call.step(Step(step), structure.take(table, axis, places) if x.rank else table))
+        axis, table = dim % max(x.rank, 1), Array(x.node)
+        made, core = launched(call, step, gathered(call, x), gathered(call, index), shape=shape)
+        places = checked_places(call, index, x, axis, from_end=from_end, core=core)
+        deliver(call, out, structure.take(table, axis, places) if x.rank else table, made)
     elif not out.is_empty:
         empty = x if x.is_empty else index
         call.warnings.append(f"out has {out.size} elements, but a card sets none, as {empty.name} is empty")
@@ -37,7 +49,7 @@ def gather_v2(call: Composer, x: Operand, dim: int, index: Operand, out: Operand
     checks.require_supported(call, INDICES, index)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, index)
     checks.require_shape(out, _taken_shape(x, dim, index))
-    _take(call, "GatherV2", x, dim, index, out, from_end=True)
+    _take(call, kernels.GATHER, x, dim, index, out, out.shape, from_end=True)
 
 
 @mover(f"IndexSelect{_PARAMS}", "nn/index_select", _SELECTED, _taken_shape)
@@ -48,14 +60,62 @@ def index_select(call: Composer, x: Operand, dim: int, index: Operand, out: Oper
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     shape = _taken_shape(x, dim, index)
     checks.require_rank(index, 0, 1)
-    if not (x.rank and (x.is_empty or index.is_empty)):
+    if not x.rank or (stored_size(x) and stored_size(index)):
         checks.require_shape(out, shape)
     if not x.rank and index.size > 1:
         raise step_failed(f"index has {index.size} elements, but must have one, as self has no axes")
-    _take(call, "GatherV2" if call.chip.is_950 else "GatherV3", x, dim, index, out, from_end=False)
+    step = _GATHER_V3 if x.dtype in _BY_V3[call.chip] and not call.chip.is_950 else kernels.GATHER
+    _take(call, step, x, dim, index, out, shape, from_end=False)
 
 
-@mover(f"Gather{_PARAMS}", "nn/gather", _GATHERED, lambda x, dim, index: index.shape, "GatherElements")
+def _gathers_across(x: Operand, index: Operand, axis: int) -> bool:
+    """Whether GatherElementsV2 takes an axis other than the last: where that needs less memory than transposing."""
+    fixed = [place for place in range(1, x.rank) if place not in (axis, axis + 1)]
+    if any(x.shape[place] != index.shape[place] for place in fixed):
+        return False
+    if math.prod(x.shape[axis + 1 :]) <= 32 or x.size >= 2**31 - 1:
+        return False
+    length, count, width, index_width = x.shape[axis], index.shape[axis], x.dtype.bits // 8, index.dtype.bits // 8
+    if length * width >= 120_000:
+        return length * width > 192 * 1024
+    before, after, cores = math.prod(index.shape[:axis]), math.prod(index.shape[axis + 1 :]), 48
+    if min(length, count) < 16:
+        return False
+    if before * after <= cores:
+        return x.size > before * after * (length + count)
+    columns = min(512 // width, -(-after // max(cores // before, 1)))
+    return x.size * width + index.size * (index_width - width) > cores * columns * (
+        count * index_width + length * width
+    )
+
+
+def _record_gather(call: Composer, x: Operand, axis: int, index: Operand) -> Route:
+    chip, shape = call.chip, index.shape or (1,)
+    names_rows = index.spec.strides == (1, 0) and len(index.spec.storage_shape) == 1
+    if names_rows and axis == 0 and x.shape[1] == shape[1]:
+        table, rows = gathered(call, x), moves.with_shape(moves.as_given(index), shape[:1])
+        return launched(
+            call, kernels.GATHER, table, rows if chip.is_950 else call.record_move("Slice", rows), shape=shape
+        )
+    if chip.is_950 and x.dtype is not DType.DOUBLE and not (needs_no_copy(x.spec) and needs_no_copy(index.spec)):
+        step = gather_step(chip, x.dtype, x.shape, index.dtype, shape, axis)
+        return launched(call, step, moves.as_given(x), moves.as_given(index), shape=shape)
+    table, places, last = gathered(call, x), gathered(call, index), len(shape) - 1
+    has_v2 = chip.family in (Family.A2, Family.A3) and x.dtype in _BY_ELEMENTS_V2
+    is_across = has_v2 and axis != last and _gathers_across(x, index, axis)
+    is_v2 = is_across or (has_v2 and resized(table.shape, axis) == resized(shape, axis))
+    if is_swapped := axis != last and not (is_across or chip.is_950):
+        table, places = moves.swapped(call, table, axis, last), moves.swapped(call, places, axis, last)
+    length = places.shape[-1]
+    has_many_rows = index.size >= 256 * length and 512 <= length <= 122_400 and length % 16 == 0
+    if is_v2 or (chip.family is Family.ASCEND310P and x.dtype is DType.FLOAT16 and has_many_rows):
+        places = call.record_cast(places, DType.INT32)
+    step = _ELEMENTS_V2 if is_v2 else gather_step(chip, x.dtype, table.shape, places.dtype, places.shape, last)
+    made, core = launched(call, step, table, places, shape=places.shape)
+    return Route(moves.swapped(call, made, axis, last) if is_swapped else made, core)
+
+
+@mover(f"Gather{_PARAMS}", "nn/gather", _GATHERED, lambda x, dim, index: index.shape)
 def gather(call: Composer, x: Operand, dim: int, index: Operand, out: Operand) -> None:
     """For each index, the element of `self` at the index's own position, but at that place along the axis `dim`.
 
@@ -72,5 +132,6 @@ def gather(call: Composer, x: Operand, dim: int, index: Operand, out: Operand) -
     require_within(index, x, axis)
     if x.is_empty:
         raise invalid(f"self has shape {list(x.shape)}, with nothing along axis {axis} for index to name")
-    places = checked_places(call, index, x, axis, from_end=True)
-    call.write(out, structure.gather(front(with_an_axis(call, x), places.shape, axis), axis, places))
+    made, core = _record_gather(call, x, axis, index)
+    places = checked_places(call, index, x, axis, from_end=True, core=core)
+    call.write(out, structure.gather(front(elements(x), places.shape, axis), axis, places), made=made)

@@ -3,14 +3,15 @@
 from aclnn.core.scalar import rounded
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota, where
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, promotion, step_failed
+from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, kernels, operator, promotion, step_failed
 from aclnn.ops.binary.elementwise import number
 from aclnn.ops.movement.arange import arange
 from aclnn.ops.movement.common import filled
-from aclnn.ops.terms import ByChip, DType, Scalar, log_name
+from aclnn.ops.terms import ByChip, DType, Scalar
 
 _FIRST = "FLOAT FLOAT16 DOUBLE INT8 INT32 UINT8"
 _EVEN = ByChip(_FIRST, from_a2="BF16 INT16 INT64", not_on_310b=_FIRST)
+_LINSPACE = Step("Linspace", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16 INT16"), "LinSpace")
 _POWERS = ByChip("FLOAT FLOAT16 BF16")
 _ENDS = "unchecked Scalar start, unchecked Scalar end"
 
@@ -20,7 +21,7 @@ def _spaced(call: Composer, start: Scalar, end: Scalar, steps: int, dtype: DType
     first, last = (number(call, each, dtype).to(DType.DOUBLE) for each in (start, end))
     places, stride = iota((steps,), 0).to(DType.DOUBLE), (last - first) / max(steps - 1, 1)
     values = where(places < max(steps // 2, 1), first + stride * places, last - stride * (steps - 1 - places))
-    return call.step(Step("Linspace", kernel="LinSpace"), values, dtype)
+    return call.step(_LINSPACE, values, dtype)
 
 
 @operator(
@@ -41,7 +42,7 @@ def linspace(call: Composer, start: Scalar, end: Scalar, steps: int, out: Operan
     if out.size != steps:
         raise invalid(f"out has {out.size} elements, but steps is {steps}")
     if steps == 1:
-        call.write(out, call.step(Step("Fill"), filled((1,), start, out.dtype)))
+        call.write(out, call.step(kernels.FILL, filled((1,), start, out.dtype)))
     elif steps:
         checks.require_result_shape(out, (steps,), step_failed)
         dtype = DType.FLOAT if out.dtype is DType.INT64 else out.dtype
@@ -65,13 +66,11 @@ def log_space(call: Composer, start: Scalar, end: Scalar, steps: int, base: floa
         raise invalid(f"steps is {steps}, but must not be negative")
     if not steps:
         return
-    if out.dtype is DType.BF16 and call.chip.is_before_a2:
-        raise step_failed(f"result is {log_name(out.dtype)}, for which {call.chip.name} has no kernel")
     checks.require_result_shape(out, (steps,), step_failed)
     dtype = DType.FLOAT if {start.dtype, end.dtype} == {DType.FLOAT16, DType.BF16} else out.dtype
-    exponents = _spaced(call, start, end, steps, dtype).to(DType.FLOAT)
-    powers = full((), rounded(rounded(base, DType.FLOAT), dtype), DType.FLOAT) ** exponents
-    call.write(out, call.step(Step("Pow"), powers, dtype), dtype)
+    exponents = _spaced(call, start, end, steps, dtype)
+    powers = full((), rounded(rounded(base, DType.FLOAT), dtype), DType.FLOAT) ** exponents.to(DType.FLOAT)
+    call.write(out, call.step_in_place(kernels.POW, powers, exponents), dtype)
 
 
 def _range_results(*bounds: Scalar) -> Results:
