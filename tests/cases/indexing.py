@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import torch
-from harness import STEP_FAILED, UNSUPPORTED
+from harness import NULL, STEP_FAILED, UNSUPPORTED
 from oracle import A2, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, in_place_table, table
 
@@ -256,6 +256,7 @@ _scatter_value = table(
     [
         *_bad_scatters(1),
         Refused(T(3), 0, _these([0]), 1j, 0, match="must be real"),
+        Refused(T(), 0, _these(0), 1, 0, dtype="INT4", status=NULL, match="cannot make a tensor"),
         Refused(T(3), 0, _these([]), 1, 0, out=[T(3, dtype="INT8")], status=STEP_FAILED, match="out is DT_INT8"),
     ],
     exact=True,

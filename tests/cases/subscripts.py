@@ -93,6 +93,7 @@ table(
         Refused(T(3), [T(1)], T(1), match=r"indices\[0\] is DT_FLOAT"),
         Refused(NINE_AXES, [these([0])], T(1), match="9 axes"),
         Refused(T(3), [_ALL, _ALL], T(1), match="only 1 axes"),
+        Refused(T(), [], T(), status=UNSUPPORTED, match="no axes"),
         Refused(T(3, 2), [these([0])], T(3), status=UNSUPPORTED, match="does not broadcast"),
         Refused(T(3, 3), [these([0, 1]), these([0, 1, 2])], T(), status=STEP_FAILED, match="do not broadcast"),
         Refused(T(3, 2), [truths(3), these([0])], T(), match="beside a mask must match"),

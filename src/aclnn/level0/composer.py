@@ -223,12 +223,14 @@ class Composer:
 
         The values have the output's size, in any shape, or broadcast to it. `made` is where a card has them.
         """
-        if out.is_empty:
+        if out.is_empty and not made:
             return
         result, stored = made or values, self.round(values, dtype or out.dtype)
         core = core_of_cast(self.chip, "the result", stored.dtype, out.dtype, out.shape)
         require_writable(self.chip, out)
         self._last_steps[out.slot] = partial(self._copy_out, out, result, dtype, core)
+        if out.is_empty:  # a card casts and copies what it has made, even so
+            return
         values = Array(cast_value(stored.node, out.dtype, self.chip))
         if values.size != out.size:
             values = values.broadcast_to(out.shape)

@@ -10,7 +10,7 @@ from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, declare_in
 from aclnn.ops.binary.elementwise import REAL
 from aclnn.ops.binary.products import product
 from aclnn.ops.indexing.places import added_at, along, flat, for_arithmetic, tally
-from aclnn.ops.movement.common import clear, deliver, deliver_nothing, elements, filled, gathered, stored_size, taken_as
+from aclnn.ops.movement.common import clear, deliver, elements, filled, gathered, stored_size, taken_as
 from aclnn.ops.movement.indices import Route, checked_places, launched, record_sort, rounded_at, unchecked
 from aclnn.ops.movement.slices import INDEX_FILL
 from aclnn.ops.terms import INDICES, NUMBERS, SHORT_FLOATS, ByChip, DType, Family, Kind, Scalar, dtypes, resized
@@ -182,7 +182,7 @@ def embedding_backward(
         return clear(call, out)
     made = _record_embedding_gradient(call, grad, indices, by_frequency, out)
     if out.is_empty:
-        return deliver_nothing(call, out, made)
+        return call.write(out, full(out.shape, 0, made.dtype), made.dtype, made=made)
     addends = for_arithmetic(Array(grad.node)).reshape((indices.size, out.shape[1]))
     places = flat(for_arithmetic(Array(indices.node))).to(DType.INT64).unsqueezed(1)
     if indices.dtype.kind is Kind.SIGNED:

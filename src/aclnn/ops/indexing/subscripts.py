@@ -126,7 +126,10 @@ def index(call: Composer, x: Operand, indices: Subscripts, out: Operand) -> None
     if all(each.is_empty for each in indices):
         raise undefined("indices has no tensor with an element")
     made, core = record_reading(call, x, indices, out)
-    checks.require_result_shape(out, made.shape, step_failed)
+    if out.size > 1 or out.rank == len(
+        made.shape
+    ):  # else the last Transpose has no shape, which passes for one element
+        checks.require_result_shape(out, made.shape, step_failed)
     with unchecked():
         selection = _selection(x, indices)
         _, _, before, _, after, shape = selection
@@ -191,6 +194,8 @@ def index_put(call: Composer, x: Operand, indices: Subscripts, source: Operand, 
     if len(indices) > x.rank:
         raise invalid(f"indices has {len(indices)} tensors, but selfRef has only {x.rank} axes")
     _require_masks_fit(x, indices)
+    if not x.rank and not source.is_empty:
+        raise undefined("selfRef has no axes")
     if x.is_empty or source.is_empty or not (route := record_writing(call, x, indices, source, accumulate)):
         return
     with unchecked():

@@ -6,7 +6,7 @@ from aclnn.core.scalar import make_scalar
 from aclnn.ir.array import full
 from aclnn.ir.formulas import iota
 from aclnn.ops import Composer, Operand, Results, checks, invalid, kernels, operator, unsupported
-from aclnn.ops.movement.common import BASIC, deliver_nothing
+from aclnn.ops.movement.common import BASIC
 from aclnn.ops.promotion import is_integral
 from aclnn.ops.terms import ByChip, DType, Family, Scalar, is_integer, log_name
 
@@ -63,9 +63,8 @@ def arange(call: Composer, start: Scalar, end: Scalar, step: Scalar, out: Operan
         raise unsupported("a start, end or step that is not finite")
     if out.size > 1 and (out.size - 2) * abs(stride) >= abs(last - first):  # counting in FLOAT can give one more
         call.warnings.append(f"out has {out.size} elements, but a card sets only {_count(*given)}")
-    if out.is_empty:
-        return deliver_nothing(call, out, call.record(kernels.RANGE, dtype=out.dtype, shape=out.shape))
+    made = call.record(kernels.RANGE, dtype=out.dtype, shape=out.shape)
     exact = DType.INT64 if is_integer(out.dtype) else DType.DOUBLE
     passed = out.dtype if call.chip.family is Family.ASCEND310B else exact
     origin, spacing = (full((), each, passed).to(exact) for each in (first, stride))
-    call.write(out, iota((out.size,), 0).to(exact) * spacing + origin, out.dtype)
+    call.write(out, iota((out.size,), 0).to(exact) * spacing + origin, out.dtype, made=made)

@@ -19,7 +19,6 @@ from aclnn.ops import (
     kernel_refused,
     kernels,
     operator,
-    require_copyable,
     step_failed,
     unsupported,
 )
@@ -84,18 +83,9 @@ def deliver(call: Composer, out: Operand, values: Array, made: Interim) -> None:
     Where only the card has widened them, its Cast back is only recorded.
     """
     checks.require_result_shape(out, made.shape, step_failed)
-    if out.is_empty:
-        return deliver_nothing(call, out, made)
     if made.dtype is not values.dtype and made.dtype is not out.dtype:
         made = call.record_cast(made, out.dtype)
     call.write(out, values, None if made.dtype is out.dtype else made.dtype, made=made)
-
-
-def deliver_nothing(call: Composer, out: Operand, made: Interim) -> None:
-    """A card also casts and copies an empty result."""
-    made = call.record_cast(made, out.dtype)
-    require_copyable(made, out, made.held.format)
-    call.ledger.view_copy(made.held, out.spec)
 
 
 def taken_as(call: Composer, name: str, scalar: Scalar, dtype: DType) -> Scalar:

@@ -48,7 +48,7 @@ def _overflows(scalar: Scalar, dtype: DType) -> bool:
         if not isinstance(value, int):  # the limit is rounded for the comparison
             highest = rounded(highest, DType.DOUBLE if scalar.dtype is DType.DOUBLE else DType.FLOAT)
         return not identity(Op.MAXIMUM, dtype) <= value <= highest
-    return _LARGEST.get(dtype, math.inf) < abs(value) < math.inf
+    return bool(_LARGEST.get(dtype, math.inf) < abs(value) < math.inf)
 
 
 @operator(

@@ -1,14 +1,17 @@
 """Writing single elements at places that indices name. In place, nothing else is touched."""
 
+from aclnn.core.scalar import NO_SCALAR
 from aclnn.ir import structure
 from aclnn.ir.array import Array, full, identity
 from aclnn.ir.formulas import maximum, where
 from aclnn.ir.graph import Op
 from aclnn.level0 import moves
 from aclnn.ops import (
+    AclnnError,
     Composer,
     Core,
     Operand,
+    Status,
     checks,
     declare_in_place,
     invalid,
@@ -162,6 +165,9 @@ def scatter_value(
 ) -> None:
     if is_complex(value.dtype) and not is_complex(x.dtype):
         raise invalid(f"value is {log_name(value.dtype)}, but must be real, as {x.name} is {log_name(x.dtype)}")
+    if x.dtype in NO_SCALAR and not (x.rank or index.is_empty):
+        reason = f"{x.name} is {log_name(x.dtype)}, in which CANN cannot make a tensor of value"
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
     scatter_elements(call, x, dim, index, value, reduce, out)
 
 
