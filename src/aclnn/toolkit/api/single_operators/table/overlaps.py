@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aclnn.core.dtypes import DType
 from aclnn.ir.array import Array
@@ -141,7 +141,8 @@ def _gradients(slopes_of: Callable[[_Pair], _Slopes], job: Job, grad: Array, *bo
     return [weights * _by_own_box(pair, slopes_of(pair)) for pair in (_Pair(own, other), _Pair(other, own))]
 
 
-_BOXES, _ONLY = "Tensor bboxes, Tensor gtboxes", {"is_cross": False, "mode": "iou"}
+_BOXES = "Tensor bboxes, Tensor gtboxes"
+_ONLY: dict[str, Any] = {"is_cross": False, "mode": "iou"}
 
 single(f"GIoU({_BOXES}, out Tensor overlap, bool trans = false)", **_ONLY)(lambda job, *x: _generalised(_pair(*x)))
 single(f"DIoU({_BOXES}, out Tensor overlap, bool trans = false)", **_ONLY)(lambda job, *x: _by_distance(_pair(*x)))
