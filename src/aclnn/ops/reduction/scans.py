@@ -1,8 +1,9 @@
 """aclnnCumsum and aclnnCumprod."""
 
+from aclnn.core.dtypes import log_names
 from aclnn.ir.array import Array
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Core, Operand, Step, checks, kernels, operator, undefined
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernels, operator, undefined
 from aclnn.ops.reduction.axes import read_with_an_axis
 from aclnn.ops.terms import (
     COMPLEX,
@@ -10,10 +11,12 @@ from aclnn.ops.terms import (
     NUMBERS,
     WIDE_UNSIGNED,
     ByChip,
+    Chip,
     DType,
     Family,
     Kind,
     Scalar,
+    Spec,
     dtypes,
     log_name,
 )
@@ -55,12 +58,19 @@ def _suits_cube(call: Composer, out: Operand, axis: int) -> bool:
     return length >= 512 and out.size >= 12_800 * length and all(size <= 50_000_000 for size in out.shape)
 
 
+def _require_factors(chip: Chip, x: Spec | None, dim: Scalar | None, *others: object) -> None:
+    """CANN finds a null `out` only when it comes to its dtype."""
+    if x is not None and dim is not None and x.dtype not in _FACTORS[chip]:
+        raise invalid(f"input is {log_name(x.dtype)}; {chip.name} takes {log_names(_FACTORS[chip])}")
+
+
 @operator(
     'Cumprod(Tensor input, Scalar dim, DataType dtype = "DT_UNDEFINED", out Tensor out)',
     "math/cumprod",
     _TAKES | {"out": _FACTORS},
     results=lambda x, dim, dtype: [(x.dtype if dtype is DType.DT_UNDEFINED else dtype, x.shape)],
     step=_PRODUCTS,
+    before_nulls=_require_factors,
 )
 def cumprod(call: Composer, x: Operand, dim: Scalar, dtype: DType, out: Operand) -> None:
     """The running products along `dim`, after converting the elements to `dtype`.

@@ -6,7 +6,7 @@ from functools import reduce
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import from_parts
 from aclnn.ir.graph import Op
-from aclnn.level0.moves import contiguous, expanded
+from aclnn.level0.moves import contiguous, expanded, reshaped
 from aclnn.ops import (
     Composer,
     Core,
@@ -123,7 +123,8 @@ def sum_of_tensors(call: Composer, tensors: tuple[Operand, ...], out: Operand) -
         return
     dtype = tensors[0].dtype
     cast = DType.FLOAT if dtype is DType.FLOAT16 else None
-    held = [call.record_cast(expanded(call, contiguous(call, x), out.shape), cast or x.dtype) for x in tensors]
+    dense = (reshaped(contiguous(call, x), x.shape or (1,)) for x in tensors)
+    held = [call.record_cast(expanded(call, x, out.shape), cast or x.dtype) for x in dense]
     if out.dtype is not dtype:
         raise step_failed(f"out is {log_name(out.dtype)}, but must match tensors[0], {log_name(dtype)}")
     for x in () if cast else tensors:
