@@ -131,6 +131,7 @@ table(
     [
         Refused(T(3), match="at least 2 axes"),
         Refused(NINE_AXES, match="at most 8"),
+        Refused(T(3, 0, format="NC"), 1, out=[T(3, 3), T(3, 0)], status=STEP_FAILED, match="R has format ND"),
         Refused(T(4, 3), 2, out=[T(4, 3), T(3, 3)], match=r"shape \[0\]"),
     ],
 )
