@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from harness import UNSUPPORTED, meta
+from harness import STEP_FAILED, UNSUPPORTED, meta
 from oracle import A2
 from tables import Case, Refused, T, accepted, table
 
@@ -41,6 +41,7 @@ table(
         refused(T(5, 9), one_block(9, 17), match="its blocks have 512 elements"),
         refused(T(5, 21), WEIGHT, out=[T(5, 36)], match="cannot hold the product"),
         refused(T(5, 16), one_block(16, 16, dtype="FLOAT"), chip=A2, status=UNSUPPORTED, match="mat2 in FRACTAL_NZ"),
+        refused(T(5, 21), WEIGHT, out=[T(5, 37, dtype="BF16")], status=STEP_FAILED, match="the result is DT_FLOAT16"),
     ],
 )
 table(

@@ -252,9 +252,9 @@ def _last(*shape):
     return T(*shape, format="NDHWC")
 
 
-BLOCKED, CUBE, POINT, NONE = T(2, 2, 2, 2, format="FRACTAL_Z"), (1, 1, 2, 2, 2), (1, 1, 1, 1, 1), [0, 0, 0]
+BLOCKED, CUBE, POINT, NONE = T(1, 2, 2, 2, format="FRACTAL_Z"), (1, 1, 2, 2, 2), (1, 1, 1, 1, 1), [0, 0, 0]
 LIMITS = [  # a chip, its status beyond the limit, the limit, and a call with a given number in its place
-    (A2, 361001, 65535, lambda n: conv((1, n, 2), (n, 1, 1), groups=n)),
+    (A2, STEP_FAILED, 65535, lambda n: conv((1, n, 2), (n, 1, 1), groups=n)),
     (A950, TILING, 65535, lambda n: conv((1, n, 2), (n, 1, 1), groups=n)),
     (A2, 361001, 10**6, lambda n: conv((1, 1, n), (1, 1, 1))),
     (B310, 361001, 10**6, lambda n: conv((1, 1, 2, 2), (n, 1, 1, 1))),
@@ -286,7 +286,7 @@ table(
         _floats((1, 3, 19, 8), (3, 1, 11, 5), groups=3),
         _floats((1, 8, 215, 215), (9, 8, 5, 5), T(9)),  # in two blocks
         _floats((2, 2, 4, 5, 6), (3, 2, 2, 3, 2), T(3), [1, 2, 1], [1, 1, 0], [2, 1, 2]),
-        _floats((2, 5, 3, 3), (4, 5, 1, 1), stride=[2**62, 2]),
+        _floats((2, 5, 3, 3), (4, 5, 1, 1), stride=[2**62, 2], chips=[A2, A3]),
         _floats((2, 16, 45, 47), (40, 16, 3, 3), T(40), padding=[1, 1]),
         _floats((0, 2, 4), (3, 2, 2)),
         Case(*conv((2, 3, 7), (3, 4, 5), None, [3], extra=[0]), chips=[P310, *FROM_A2]),
@@ -345,6 +345,8 @@ table(
         Refused(*conv((1, 2, 4), (2, 2, 2), extra=[0]), dtype="FLOAT8_E4M3FN", status=UNSUPPORTED, match="not impl"),
         Refused(*conv((1, 2, 4), image(2, 2, 2, dtype="HIFLOAT8")), status=STEP_FAILED, match="do not go together"),
         Refused(*conv((1, 2, 4, 4), BLOCKED), dtype="FLOAT16", chip=P310, status=UNSUPPORTED, match="FRACTAL_Z"),
+        Refused(*conv((1, 2, 4, 4), T(2, 2, 2, 2, format="FRACTAL_Z")), chip=P310, match="finds one filter"),
+        Refused(*conv((1, 2, 4), (2, 2, 2), T(2, dtype="FLOAT"), extra=[0]), dtype="HIFLOAT8", match="takes no bias"),
         Refused(*conv((1, 2, 4, 4), BLOCKED), dtype="FLOAT16", chip=A2, match="needs a 310P"),
         Refused(*conv((1, 2, 4, 4), BLOCKED), match="weight has format FRACTAL_Z, but must have NCHW"),
         Refused(*conv((1, 2, 4), (2, 2, 2)), chip=B310, match="only over two axes"),
@@ -369,7 +371,7 @@ table(
         Refused(*conv((1, 2, 4), (2, 2, 0)), match="kernel must not be empty"),
         Refused(*conv((1, 1, 4, 4, 4), (1, 1, 1, 1, 1), padding=[0, 1, 0], extra=[0] * 3), chip=A2, match="is -1"),
         Refused(*conv((1, 1, 2**25), (1, 1, 2**24), extra=[0]), status=UNSUPPORTED, match="not implemented"),
-        Refused(*conv((1, 1, 2**25), (1, 1, 1), padding=[2**50]), status=UNSUPPORTED, match="not implemented"),
+        Refused(*conv((1, 1, 2**25), (1, 1, 1), padding=[2**50]), status=TILING, match="at most 1000000"),
         *(
             Refused(*call(most + 1), chip=chip, dtype="FLOAT16", status=code, match=f"{most + 1}, but .* most {most}")
             for chip, code, most, call in LIMITS

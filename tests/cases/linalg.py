@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 from harness import STEP_FAILED, UNSUPPORTED
-from oracle import A2, A910, A950, P310
+from oracle import A2, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, in_place_table, table
 
 WIDE = "FLOAT DOUBLE COMPLEX64 COMPLEX128"
@@ -273,12 +273,13 @@ def addmv(x, matrix, vector, alpha=1, beta=1):
 table(
     "Addmv",
     lambda x, matrix, vector, alpha, beta, mode: addmv(x, matrix, vector, alpha, beta),
-    accepted(REALS.removeprefix("FLOAT "), from_a2="FLOAT BF16", on_310b="BF16"),
+    accepted(REALS.removeprefix("FLOAT "), from_a2="FLOAT BF16", on_310b="FLOAT"),
     [
-        (T(5), T(5, 7), T(7), 1, 1, 0),
-        Case(T(1), T(5, 7), T(7), 3, -2, 0, dtypes="FLOAT INT32"),
-        Case(T(), T(5, 7), T(7), 0.6, 0.2, 0, dtypes="FLOAT FLOAT16"),
-        float_case(T(values=[NAN, INF]), T(2, 7), T(7), 2, 0, 0),
+        Case(T(5), T(5, 7), T(7), 1, 1, 0, chips=[P310, A910, A2, A950]),
+        float_case(T(5), T(5, 7), T(7), 1, 1, 0, chips=[B310], precision="FLOAT16"),
+        Case(T(1), T(5, 7), T(7), 3, -2, 0, dtypes="FLOAT INT32", chips=[A2, A950]),
+        Case(T(), T(5, 7), T(7), 0.6, 0.2, 0, dtypes="FLOAT FLOAT16", chips=[A2, A950]),
+        float_case(T(values=[NAN, INF]), T(2, 7), T(7), 2, 0, 0, chips=[A2, A950]),
         float_case(T(2), T(values=NOT_FINITE[0]), T(2), 0, 2, 0, reference=lambda x, *_: 2 * x),
         float_case(T(5), T(5, 0), T(0), 1, 2, 0),
         float_case(T(0), T(0, 3), T(3), 1, 1, 0),

@@ -72,7 +72,8 @@ def test_use_fp16_rounds_the_product_unless_the_operands_were_narrow_already(chi
 
 def test_hf32_ties_and_special_values():
     bits = [0x3F800800, 0xBF800800, 0x3F8007FF, 0x7F800000, 0xFF800000, 0x7F800001, 0x7FFFFFFF, 0xFFFFFFFF]
-    result = call(A2, "Mm", np.array(bits, np.uint32).view(np.float32)[:, None], np.ones((1, 1), np.float32), 3)
+    column = np.array(bits, np.uint32).view(np.float32)[:, None]
+    result = call(A2, "Mm", np.pad(column, [(0, 0), (0, 1)]), np.ones((2, 1), np.float32), 3)
     np.testing.assert_array_equal(result[:, 0], [1 + 2**-11, -1 - 2**-11, 1, np.inf, -np.inf, *[np.nan] * 3])
 
 
@@ -81,6 +82,56 @@ def test_long_frames_of_one_signal_are_not_rounded_to_hf32(frame, expected):
     signal, first = np.full((1, 1, 2 * frame), 1 + 2**-20, np.float32), np.eye(1, frame, dtype=np.float32)[None]
     result = call(A2, "Convolution", signal, first, None, [frame], [0], [1], False, [0], 1, 3)
     np.testing.assert_array_equal(result, [[[expected] * 2]])
+
+
+def test_long_frames_lose_their_bias_and_run_on_into_the_next_signal():
+    signals, weight = random(2, 1, 130), random(3, 1, 64)
+    with pytest.warns(match="frames of 64 or more"):
+        result = call(A2, "Convolution", signals, weight, random(3), [64], [0], [1], False, [0], 1, 0)
+    assert_close(result, (wide(signals).reshape(-1)[:256].reshape(2, 2, 64) @ wide(weight)[:, 0].T).swapaxes(1, 2))
+
+
+def test_an_outer_product_goes_to_mul_which_has_no_hf32():
+    x = np.full((1, 1), 1 + 2**-20, np.float32)
+    assert call(A2, "Mm", x, np.ones((1, 1), np.float32), 3) == x
+
+
+@pytest.mark.parametrize(("chip", "expected"), [(A2, 1), (A950, 0)])
+def test_only_a2_adds_to_a_product_before_it_is_rounded(chip, expected):
+    x, row = np.full((2, 1), -2048, np.float16), np.array([[2048, 1]] * 2, np.float16)
+    assert call(chip, "Addmm", x, row, np.ones((2, 1), np.float16)).tolist() == [[expected]] * 2
+
+
+def test_a_large_product_is_added_in_place():
+    x, a, b = random(512, 512), random(512, 257, dtype="FLOAT16"), random(257, 512, dtype="FLOAT16")
+    expected, executor = wide(x) + wide(a) @ wide(b), plan(A950, "InplaceAddmm", x, a, b, 1, 1, 0)
+    assert executor.kernels == [("GemmV3", "AICORE")]
+    executor.run()
+    assert_close(x, expected)
+
+
+def test_permuted_batches_are_multiplied_and_added_by_one_kernel():
+    x, a, b = random(3, 5), random(40, 3, 4), random(4, 40, 5).transpose(1, 0, 2)
+    out, rounded = np.empty((40, 3, 5), np.float32), with_fraction(10)
+    executor = plan(A950, "Baddbmm", x, a, b, 1, 1, out, 3)
+    assert executor.kernels == [("FusedMatMul", "AICORE")] and executor.workspace_size == 0
+    executor.run()
+    assert_close(out, wide(x) + rounded(a) @ rounded(b))
+
+
+def test_addbmm_adds_a_row_to_each_product_of_a_single_matrix():
+    x, a, b = random(5), random(1, 3, 4), random(2, 4, 5)
+    with pytest.warns(match="adds self to each product"):
+        assert_close(call(A2, "Addbmm", x, a, b), (wide(a) @ wide(b) + wide(x)).sum(0))
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_blocked_float_weight(is_transposed):
+    x, matrix = random(3, 21), random(21, 37)
+    blocks = blocks_of(matrix.T if is_transposed else matrix, padding=np.nan)
+    strides = (1, 21) if is_transposed else None
+    weight = from_buffer(blocks, "FLOAT", (21, 37), strides, format="FRACTAL_NZ", storage_shape=blocks.shape)
+    assert_close(call(A2, "Mm", x, weight, 0), wide(x) @ wide(matrix))
 
 
 def test_two_vectors_are_not_rounded():

@@ -29,7 +29,7 @@ def test_the_modes_of_the_cube():
         return T(2, 3), T(3, 4), mode
 
     assert_limit("Mm", call, [-1, 0, 4], [-2, 5, 6], "must be one of")
-    assert_limit("Mm", call, [1, 2], [-1, 0, 3, 4], "only in FLOAT16", chip=P310)
+    assert_limit("Mm", call, [1, 2], [-1, 0, 3], "only in FLOAT16", chip=P310)
     options = {"dtype": "FLOAT16", "chip": P310}
     assert_limit("Addmm", lambda n: (T(4), T(2, 3), T(3, 4), 1, 1, n), [3], [4], "USE_FP32_ADD", **options)
 
@@ -64,12 +64,13 @@ def test_matmul_fits_its_result_to_out():
     ("name", "inputs", "expected"),
     [
         ("Mm", (T(2, 3), T(3, 4), 0), "MatMul"),
+        ("Mm", (T(2, 1), T(1, 4), 0), "Mul"),
         ("Mv", (T(2, 3), T(3), 0), "MatMul"),
         ("Matmul", (T(3), T(3, 4), 0), "MatMul"),
         ("Matmul", (T(3), T(3), 0), "Dot"),
         ("BatchMatMul", (T(2, 2, 3), T(2, 3, 4), 0), "BatchMatMul"),
         ("Mm", (T(2, 0), T(0, 4), 0), "Fill"),
-        ("Addmm", (T(4), T(2, 0), T(0, 4), 0, 1, 0), "Fill"),
+        ("Addmm", (T(4), T(2, 0), T(0, 4), 0, 1, 0), "Muls"),
         ("Addmm", (T(4), T(2, 3), T(3, 4), 2, 0, 0), "Muls"),
         ("Baddbmm", (T(0, 1, 1), T(0, 2, 3), T(0, 3, 4), 1, 1, 0), ""),
         ("Ger", (T(2), T(3)), "Ger"),
@@ -87,33 +88,35 @@ def test_blocked_weights():
     assert_limit("BatchMatMul", batches, [(2, 2)], [(1, 2), (2, 1)], "more than one row", dtype="FLOAT16")
     planned("BatchMatMul", T(1, 2, 2), T(1, 2, 2, format=NZ), 0, dtype="FLOAT16")
     options = {"dtype": "FLOAT16", "status": UNSUPPORTED}
-    assert_limit("Matmul", lambda n: (T(2, 3), T(*n, format=NZ), 0), [(3, 1)], [(3,)], "in FRACTAL_NZ as", **options)
+    assert_limit(
+        "Matmul", lambda n: (T(2, 3), T(*n, format=NZ), 0), [(3, 1)], [(3,)], "the format FRACTAL_NZ", **options
+    )
     for other in ("FLOAT", "FLOAT16"):
         planned("Matmul", T(2, 3, dtype=other), T(3, 2, format=NZ), 0, dtype="FLOAT16")
     planned("Matmul", T(2, 3, dtype="BF16"), T(3, 2), 0, dtype="FLOAT16")
-    planned("Baddbmm", T(2), T(1, 2, 2), T(1, 2, 2, format=NZ), 1, 1, 0, dtype="FLOAT16")
 
 
 def test_the_addend_of_a_product():
     def call(shape):
         return T(*shape), T(2, 3), T(3, 1), 1, 1, 0
 
-    assert_limit("Addmm", call, [(), (2, 1)], [(2,), (0,), (3, 1)], "does not broadcast")
+    assert_limit("Addmm", call, [(1,), (2, 1)], [(3, 1)], "does not broadcast")
+    assert warns("Addmm", *call((0,)))
+    assert_limit("Addmm", call, [], [(2,)], "does not broadcast", status=STEP_FAILED)
     assert_limit("Addmm", lambda n: (T(*n), T(0, 3), T(3, 1), 1, 1, 0), [(5,)], [(2, 1)], "does not broadcast")
-    assert_limit("Addmm", lambda n: call(()), [(2, 1)], [(0, 1)], "out has shape", out=lambda n: [T(*n)])
+    assert_limit("Addmm", lambda n: call((1,)), [(2, 1)], [(0, 1)], "out has shape", out=lambda n: [T(*n)])
     assert_limit(
-        "Addmm", lambda n: (T(), T(0, 3), T(3, 1), 1, 1, 0), [(0,)], [(1,)], "has shape", out=lambda n: [T(*n)]
+        "Addmm", lambda n: (T(1), T(0, 3), T(3, 1), 1, 1, 0), [(0,)], [(1,)], "has shape", out=lambda n: [T(*n)]
     )
     factors = 0, 2.0**-23, -(2.0**-23), np.nextafter(2.0**-23, 1)
-    assert [warns("Addmm", T(), T(2, 3), T(3, 1), beta, 1, 0) for beta in factors] == [False, True, True, False]
+    assert [warns("Addmm", T(1), T(2, 3), T(3, 1), beta, 1, 0) for beta in factors] == [False, True, True, False]
 
 
 @pytest.mark.parametrize(
     ("shape", "beta", "alpha", "is_bias"),
     [
         ((1,), 1, 1, True),
-        ((1, 1), 1, 1, False),
-        ((), 1, 1, False),
+        ((1, 1), 1, 1, True),
         ((1,), 1, 0.5, False),
         ((1,), 0.5, 1, False),
         ((1,), 0.5, 0.5, False),
@@ -124,7 +127,8 @@ def test_only_a_bias_is_added_before_the_product_saturates(shape, beta, alpha, i
     x, factor = np.full(shape, -60000, "f2"), np.full((1, 1), 300, "f2")
     with aclnn.soc(P310):
         result = aclnn.call("Addmm", x, factor, factor, beta, alpha)
-    assert result == np.float16(alpha * (90000 if is_bias else 65504) - beta * 60000)
+    term = max(-beta * 60000, -65504)
+    assert result == np.float16(alpha * (90000 if is_bias else 65504) + term)
 
 
 def test_triangular_systems():

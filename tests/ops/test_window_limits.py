@@ -77,37 +77,44 @@ def test_limits_that_only_some_convolutions_have():
     on_310p(lambda n: conv((1, 1, 2, 2, 2), (1, 1, n, 1, 1), None, strides), [], [2], "most 63", status=TILING)
     on_310p(lambda n: conv(flat, POINT, None, strides, extra=NONE), [], [0], "most 63", status=BEYOND)
     limit(lambda n: conv(flat, POINT, None, strides), [], [0], "most 63", status=TILING)
-    limit(lambda n: conv(CUBE, POINT, padding=[n, 0, 0]), [10**6], [10**6 + 1], "depth", status=TILING, chip=A950)
+    limit(lambda n: conv(CUBE, POINT, padding=[n, 0, 0]), [499_999], [500_000], "the result", status=TILING, chip=A950)
     planned("Convolution", *conv(CUBE, POINT, stride=[10**6 + 1, 1, 1]))
-    planned("Convolution", *conv(PLANE, (1, 1, 1, 1), stride=[10**6 + 1, 1]), chip=A950)
+    on_950 = partial(limit, status=TILING, chip=A950)
+    on_950(lambda n: conv(PLANE, (1, 1, 1, 1), stride=[n, 1]), [10**6], [10**6 + 1], "a stride")
+    on_950(lambda n: conv((1, 1, n), (1, 1, 2)), [10**6], [10**6 + 1], "an axis of input")
     planned("Convolution", *conv((1, 1, 600), (1, 1, 1), padding=[256], extra=[0]))
 
 
 @pytest.mark.parametrize(
     ("chip", "dtype", "call", "expected"),
     [
-        (A2, "FLOAT", conv(PLANE, PLANE), "BatchMatMul"),
-        (A950, "FLOAT", conv(CUBE, CUBE), "BatchMatMul"),
-        (P310, "FLOAT16", conv(PLANE, PLANE), "Conv2d"),
-        (A2, "FLOAT", conv(LINE, LINE), "Conv2d"),
-        (A2, "FLOAT", conv(CUBE, POINT), "Conv3d"),
-        (A2, "FLOAT", conv(PLANE, (1, 1, 4, 3)), "Conv2d"),
-        (A2, "FLOAT", conv((1, 2, 4, 4), (2, 1, 4, 4), groups=2), "Conv2d"),
-        (A2, "FLOAT", conv(PLANE, PLANE, padding=[0, 1]), "Conv2d"),
-        (A2, "FLOAT", conv((1, 1, 1, 1), (1, 1, 1, 1), dilation=[1, 2]), "Conv2d"),
-        (A950, "FLOAT", conv((1, 1, 1), LINE, extra=[0]), "BatchMatMul"),
-        (A950, "FLOAT", conv((1, 1, 1), (1, 1, 1), T(1), extra=[0]), "BatchMatMul"),
-        (A950, "FLOAT", conv((1, 1, 1), (1, 1, 2), T(1), extra=[0]), "Conv2dTranspose"),
-        (A950, "FLOAT", conv((1, 1, 1), LINE, stride=[2], extra=[1]), "Conv2dTranspose"),
-        (A950, "FLOAT", conv((1, 1, 2), LINE, extra=[0]), "Conv2dTranspose"),
-        (A2, "FLOAT", conv((1, 1, 1), LINE, extra=[0]), "Conv2dTranspose"),
-        (A2, "FLOAT16", conv(LINE, LINE, T(1, dtype="FLOAT")), "Cast Conv2d"),
-        (A2, "BF16", conv(LINE, LINE, T(1, dtype="FLOAT")), "Conv2d"),
-        (A950, "BF16", conv(LINE, LINE, T(1, dtype="FLOAT")), "Cast Conv2d"),
-        (A2, "FLOAT16", conv(LINE, LINE, T(1, dtype="FLOAT"), extra=[0]), "Conv2dTranspose"),
-        (A910, "FLOAT16", conv(LINE, LINE, T(1, dtype="FLOAT"), extra=[0]), "Cast Conv2dTranspose"),
-        (A2, "FLOAT", conv(LINE, LINE, cube=2), "Cast Cast Conv2d Cast"),
-        (A2, "FLOAT", conv(LINE, LINE, cube=3), "Conv2d"),
+        (A2, "FLOAT", conv(PLANE, (2, 1, 4, 4)), "BatchMatMul"),
+        (A950, "FLOAT", conv(CUBE, CUBE), "MatMulV3"),
+        (P310, "FLOAT16", conv(PLANE, PLANE), "Conv2D"),
+        (A2, "FLOAT", conv(LINE, LINE), "Conv2D"),
+        (A2, "FLOAT", conv(CUBE, POINT), "Conv3DV2"),
+        (A2, "FLOAT", conv(PLANE, (1, 1, 4, 3)), "Conv2D"),
+        (A2, "FLOAT", conv((1, 2, 4, 4), (2, 1, 4, 4), groups=2), "Conv2D"),
+        (A2, "FLOAT", conv(PLANE, PLANE, padding=[0, 1]), "Conv2D"),
+        (A2, "FLOAT", conv((1, 1, 1, 1), (1, 1, 1, 1), dilation=[1, 2]), "Conv2D"),
+        (A950, "FLOAT", conv((1, 1, 1), LINE, extra=[0]), "Mul"),
+        (A950, "FLOAT", conv((1, 1, 1), (1, 1, 1), T(1), extra=[0]), "MatMulV3"),
+        (A950, "FLOAT", conv((1, 1, 1), (1, 1, 2), T(1), extra=[0]), "Conv3DTransposeV2"),
+        (A950, "FLOAT", conv((1, 1, 1), LINE, stride=[2], extra=[1]), "Conv3DTransposeV2"),
+        (A950, "FLOAT", conv((1, 1, 2), LINE, extra=[0]), "Conv3DTransposeV2"),
+        (A2, "FLOAT", conv((1, 1, 1), LINE, extra=[0]), "Conv2DTranspose"),
+        (A2, "FLOAT16", conv(LINE, LINE, T(1, dtype="FLOAT")), "Cast Conv2D"),
+        (A2, "BF16", conv(LINE, LINE, T(1, dtype="FLOAT")), "Conv2D"),
+        (A950, "BF16", conv(LINE, LINE, T(1, dtype="FLOAT")), "Cast Conv2DV2"),
+        (A2, "FLOAT16", conv(LINE, LINE, T(1, dtype="FLOAT"), extra=[0]), "Conv2DTranspose"),
+        (A910, "FLOAT16", conv(LINE, LINE, T(1, dtype="FLOAT"), extra=[0]), "Cast Conv2DTranspose"),
+        (A2, "FLOAT", conv(LINE, LINE, cube=2), "Cast Cast Conv2D Cast"),
+        (A2, "FLOAT16", conv((1, 1, 4, 4096), (1, 1, 3, 1)), "Conv2D"),
+        (A2, "FLOAT16", conv((1, 1, 4, 4097), (1, 1, 3, 1)), "Conv3DV2"),
+        (A2, "BF16", conv((1, 4, 4, 4097), (1, 4, 3, 1)), "Conv2D"),
+        (A2, "BF16", conv((1, 5, 4, 4097), (1, 5, 3, 1)), "Conv3DV2"),
+        (A2, "FLOAT", conv(CUBE, POINT, T(1), extra=NONE), "Conv3DTranspose Add"),
+        (A2, "FLOAT", conv(LINE, LINE, cube=3), "Conv2D"),
     ],
 )
 def test_the_kernel_of_a_convolution(chip, dtype, call, expected):
@@ -116,7 +123,7 @@ def test_the_kernel_of_a_convolution(chip, dtype, call, expected):
 
 def test_a_blocked_weight_has_the_dtype_of_the_input():
     def call(dtypes):
-        return conv(image(*PLANE, dtype=dtypes[0]), T(*PLANE, dtype=dtypes[1], format="FRACTAL_Z"), cube=1)
+        return conv(image(*PLANE, dtype=dtypes[0]), T(1, 1, 1, 1, dtype=dtypes[1], format="FRACTAL_Z"), cube=1)
 
     limit(call, [], [("FLOAT", "FLOAT16"), ("FLOAT16", "FLOAT")], "the dtype of input", chip=P310)
 

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 from aclnn.core.spec import CHANNELS_FIRST
 from aclnn.core.status import AclnnError, Status
+from aclnn.ir.array import Array
 from aclnn.ir.composites.convolution import Convolution
 from aclnn.ir.composites.transposed_convolution import TransposedConvolution
 from aclnn.ir.windows import Window, require_manageable
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed, unsupported
+from aclnn.ops import Composer, Operand, Results, checks, invalid, operator, step_failed, unsupported
+from aclnn.ops.image import convolution_routes as routes
 from aclnn.ops.image.convolution_limits import require_within_limits
+from aclnn.ops.image.convolution_steps import Geometry, cast_values, write_made
 from aclnn.ops.image.windows import require_values
-from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, cube_dtype, cube_operands, multiplies_only_halves
+from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, as_multiplied, cube_dtype, multiplies_only_halves
 from aclnn.ops.terms import ByChip, Chip, DType, Family, Format, Shape, dtypes, log_name
 
 BIASES = ByChip("FLOAT FLOAT16 BF16")
@@ -44,7 +47,7 @@ def windows_of(kernel: Shape, given: Attributes) -> tuple[Window, ...]:
 def convolved_dtype(call: Composer, mode: int, *operands: Operand) -> DType:
     """Checks `cubeMathType`, and gives the dtype in which the chip multiplies."""
     dtype = cube_dtype(call, mode, *operands)
-    return DType.FLOAT16 if mode == CubeMath.USE_FP16 else dtype
+    return DType.FLOAT16 if mode == CubeMath.USE_FP16 and dtype.bits > 8 else dtype
 
 
 def _geometry(x: Operand, weight: Operand, given: Attributes) -> tuple[tuple[Window, ...], Shape]:
@@ -119,7 +122,7 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
     The format is NCL, NCHW or NCDHW, and arrays count as such; chips before the 950 take NDHWC too. For two axes, and
     for one unless `transposed`, `padding` may give each axis two values: before, then after. `cubeMathType`
     rounds the operands as it does for Mm, except that 2 rounds BF16 to FLOAT16 too. The 310B takes only two axes, and
-    no transpose.
+    no transpose. `Conv3DTranspose` among the kernels of A2 and A3 stands for its V2 too.
 
     Sizes, strides, padding or dilation beyond a chip's documented limits are 361001. Without `transposed`, they are
     561002 for three axes and on the 950, where a card fails only in phase 2.
@@ -136,10 +139,12 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
     checks.require_supported(call, CUBE_FLOATS, *(each for each in (x, weight, out) if each.dtype not in eight_bit))
     _check_formats(chip, x, weight, bias, out, is_transposed)
     windows, sizes = _geometry(x, weight, given)
+    if weight.spec.format is Format.FRACTAL_Z and (sizes[1], x.shape[1]) != (1, weight.shape[3]):
+        raise invalid("weight is described as FRACTAL_Z, in which CANN finds one filter, with its channels last")
     if bias is not None:
         checks.require_shape(bias, sizes[1:2])
     checks.require_shape(out, _in_order_of(x, sizes))
-    _check_empty(chip, x, weight, out, is_transposed)
+    check_empty(chip, x, weight, out, is_transposed)
     dtype = convolved_dtype(call, mode, x, weight)
     if chip.family is Family.ASCEND310B and (is_transposed or rank != 2):
         raise invalid(f"{chip.name} convolves only over two axes, and does not transpose")
@@ -147,49 +152,90 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
         return
     if is_transposed and not chip.is_950:
         _check_reach(chip, windows, given.padding)
-    is_product = _is_one_product(chip, x, windows, given, bias)
-    if not is_product:
-        _check_kernel(chip, x, weight, out, dtype, is_transposed, mode)
-        require_within_limits(chip, _sizes(x), _sizes(weight), windows, given.groups, is_transposed)
-    for each in (x, weight, out):
-        if each.dtype in eight_bit or each.spec.format is Format.FRACTAL_Z:
-            raise unsupported(f"{each.name} of {log_name(each.dtype)} in the format {each.spec.format.name}")
+    shapes = Geometry(_sizes(x), _sizes(weight), sizes, windows, given.groups, is_transposed)
+    convolve(call, x, weight, bias, out, shapes, mode, dtype)
 
-    rounding = CubeMath.KEEP_DTYPE if _cuts_long_frames(x, windows, is_transposed) else mode
-    values, filters = cube_operands(call, rounding, dtype, x, weight)
+
+def convolve(
+    call: Composer,
+    x: Operand,
+    weight: Operand,
+    bias: Operand | None,
+    out: Operand,
+    shapes: Geometry,
+    mode: int,
+    dtype: DType,
+    *,
+    may_multiply: bool = True,
+) -> None:
+    """After the checks of the arguments, none of which is empty."""
+    chip = call.chip
+    is_product = may_multiply and routes.is_one_product(chip, x, shapes, has_bias=bias is not None)
+    is_framed = routes.cuts_long_frames(shapes)
+    if not is_product or 8 in (weight.dtype.bits, out.dtype.bits) or weight.spec.format is Format.FRACTAL_Z:
+        check_kernel(chip, x, weight, bias, out, dtype, shapes.is_transposed, mode)
+    of_bias = routes.bias_dtype(chip, shapes, dtype, bias.dtype if bias else dtype, out.dtype, mode)
+    of_bias = DType.FLOAT if routes.takes_plain_points(chip, shapes) and not is_product else of_bias
+    held = routes.gathered(call, shapes, x, weight, *filter(None, [bias]))
+    if is_product or is_framed:
+        held = [call.record_cast(each, to) for each, to in zip(held, (dtype, dtype, of_bias), strict=False)]
+    if is_product:
+        made = routes.by_product(call, mode, shapes, out.dtype, *held)
+    elif is_framed:
+        made = routes.by_frames(call, shapes, out.dtype, *held[:2])
+    else:
+        made = routes.by_kernel(call, shapes, dtype, of_bias, out.dtype, *held)
+        require_within_limits(chip, shapes)
+    if is_framed and bias:
+        call.depart("input has one channel and is cut into frames of 64 or more, so a card leaves out the bias")
+    added = None if is_framed or not bias else cast_values(call, bias, of_bias)
+    write_made(
+        call, out, convolved(call, x, weight, added, out, shapes, mode if made.has_hf32 else 0, dtype, is_framed), made
+    )
+
+
+def convolved(
+    call: Composer,
+    x: Operand,
+    weight: Operand,
+    bias: Array | None,
+    out: Operand,
+    shapes: Geometry,
+    mode: int,
+    dtype: DType,
+    is_framed: bool = False,
+) -> Array:
+    """In FLOAT, and in the order of `out`."""
+    values, filters = (
+        as_multiplied(call.chip, mode, cast_values(call, each, dtype), each.dtype) for each in (x, weight)
+    )
     values, filters = values.permute(_channels_first(x)), filters.permute(_channels_first(weight))
-    kind = TransposedConvolution if is_transposed else Convolution
-    node = kind(values, filters, given.groups, windows, sizes[2:])
+    if is_framed and shapes.x[0] > 1 and (length := shapes.result[2] * shapes.weight[2]) < shapes.x[2]:
+        call.depart(
+            "input is cut into frames of 64 or more, so a card starts each signal with the rest of the one before"
+        )
+        values = values.reshape((x.size,)).sliced(0, 0, shapes.x[0] * length).reshape((shapes.x[0], 1, length))
+    kind = TransposedConvolution if shapes.is_transposed else Convolution
+    node = kind(values, filters, shapes.groups, shapes.windows, shapes.result[2:])
     require_manageable(node.most_elements)
     (result,) = node.results()
     if bias is not None:
-        is_widened = (dtype is DType.BF16 and not chip.is_950) or (is_transposed and not chip.is_before_a2)
-        result += call.read(bias, None if is_widened else dtype).reshape((*result.shape[1:3], *(1,) * rank))
+        result = call.round(result, dtype).to(DType.FLOAT) if routes.adds_bias_afterwards(call.chip, shapes) else result
+        result += bias.to(DType.FLOAT).reshape((*result.shape[1:3], *(1,) * len(shapes.windows)))
     if out.spec.format is Format.NDHWC:
         result = result.moved(1, -1).moved(1, -1)  # the group, and the channel of the group
-    step = Step("BatchMatMul" if is_product else f"Conv{max(rank, 2)}d{'Transpose' * is_transposed}")
-    call.write(out, call.step(step, result, dtype), dtype)
+    return result
 
 
-def _is_one_product(chip: Chip, x: Operand, windows: Sequence[Window], given: Attributes, bias: Operand | None) -> bool:
-    """A card takes a single window for a matrix product, which has none of a convolution's limits."""
-    if chip.is_before_a2 or given.groups > 1 or any(given.padding) or max(given.dilation) > 1:
-        return False
-    if given.is_transposed:
-        is_single = x.shape[2:] == (1,) and given.output_padding == (0,)
-        return chip.is_950 and is_single and (bias is None or windows[0].size == 1)
-    return x.spec.format in (Format.NCHW, Format.NCDHW) and x.shape[2:] == tuple(w.size for w in windows)
-
-
-def _cuts_long_frames(x: Operand, windows: Sequence[Window], is_transposed: bool) -> bool:
-    """A card multiplies the frames of a single signal as a matrix, and never in HF32."""
-    first = windows[0]
-    is_plain = not (is_transposed or first.before or first.after) and first.dilation == 1
-    return is_plain and x.rank == 3 and x.shape[1] == 1 and first.stride == first.size > 63
-
-
-def _check_kernel(
-    chip: Chip, x: Operand, weight: Operand, out: Operand, dtype: DType, is_transposed: bool, mode: int
+def check_kernel(
+    chip: Chip,
+    x: Operand,
+    weight: Operand,
+    bias: Operand | None,
+    out: Operand,
+    dtype: DType,
+    is_transposed: bool,
+    mode: int,
 ) -> None:
     """Whether the chip has one for these dtypes and formats."""
     if weight.spec.format is Format.FRACTAL_Z and (chip.family is not Family.ASCEND310P or x.dtype is not weight.dtype):
@@ -200,6 +246,11 @@ def _check_kernel(
     if widens and mode != CubeMath.USE_FP16 and not multiplies_only_halves(chip):
         reason = f"output is DT_FLOAT, but {chip.name} transposes {log_name(dtype)} only into the same dtype"
         raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, reason)
+    if is_transposed and bias and dtype.bits == 8:
+        raise invalid(f"input is {log_name(dtype)}, whose transposed convolution takes no bias")
+    for each in (x, weight, out):
+        if each.dtype.bits == 8 or each.spec.format is Format.FRACTAL_Z:
+            raise unsupported(f"{each.name} of {log_name(each.dtype)} in the format {each.spec.format.name}")
 
 
 def _check_formats(
@@ -215,7 +266,7 @@ def _check_formats(
         checks.require_format(bias, Format.ND, *CHANNELS_FIRST.values())
 
 
-def _check_empty(chip: Chip, x: Operand, weight: Operand, out: Operand, is_transposed: bool) -> None:
+def check_empty(chip: Chip, x: Operand, weight: Operand, out: Operand, is_transposed: bool) -> None:
     if is_transposed and 0 in (x.shape[1:] if chip.is_950 else _sizes(x)[1:2]):
         raise invalid(f"input has shape {list(x.shape)}, which is too empty for a transposed convolution")
     for size, length in zip(_sizes(weight)[2:], _sizes(out)[2:], strict=True):

@@ -3,30 +3,31 @@
 from collections.abc import Iterator, Sequence
 
 from aclnn.core.chips import Chip, Family
-from aclnn.core.spec import Shape
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.status import Status
 from aclnn.ir.windows import Window
-from aclnn.ops import checks, step_failed
+from aclnn.level0.steps import KernelRefusal
+from aclnn.ops import checks, kernel_refused
+from aclnn.ops.image.convolution_routes import is_flat_on_310p
+from aclnn.ops.image.convolution_steps import MOST_GROUPS, Geometry
 
 _MILLION = 1_000_000
 
 
-def require_within_limits(
-    chip: Chip, x: Shape, weight: Shape, windows: Sequence[Window], groups: int, is_transposed: bool
-) -> None:
-    """Channels come first in the shapes."""
-    if chip.family is Family.ASCEND310P and x[2:-2] == weight[2:-2] == (1,) and not windows[0].before:
-        windows = windows if is_transposed else windows[1:]  # a depth of 1 goes to the kernel for two axes
-    for name, sizes, most in _limits(chip, x, weight, windows, groups, is_transposed):
+def require_within_limits(chip: Chip, shapes: Geometry) -> None:
+    windows = shapes.windows[is_flat_on_310p(chip, shapes) :]
+    for name, sizes, most in _limits(chip, shapes, windows):
         if max(sizes) > most:
             reason = f"{name} reaches {max(sizes)}, but for this convolution {chip.name} takes at most {most}"
-            if is_transposed or (len(windows) < 3 and not chip.is_950):
-                raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, reason)
+            if shapes.is_transposed or (len(windows) < 3 and not chip.is_950):
+                raise KernelRefusal(Status.ACLNN_ERR_RUNTIME_ERROR, reason)
             raise checks.tiling_failed(reason)  # which CANN drops for these kernels, so that its phase 2 fails
 
 
-def require_within_backward_limits(chip: Chip, windows: Sequence[Window], groups: int, is_transposed: bool) -> None:
-    plane, limits = windows[-2:], [("groups", groups, 65535)]
+def require_within_backward_limits(chip: Chip, shapes: Geometry, *, of_input: bool) -> None:
+    windows, is_transposed = shapes.windows, shapes.is_transposed
+    if chip.family is Family.ASCEND310B:
+        raise kernel_refused(f"{chip.name} has no kernels for the gradients of a convolution's input and weight")
+    plane, limits = windows[-2:], [("groups", shapes.groups, MOST_GROUPS)]
     # CANN's pages limit these too, but torch_npu's own tests ask an A2 for frames of 256.
     is_framed = len(windows) == 1 and windows[0].stride == windows[0].size and not is_transposed
     if is_transposed == chip.is_950 and not (chip.is_before_a2 or is_framed):
@@ -37,16 +38,18 @@ def require_within_backward_limits(chip: Chip, windows: Sequence[Window], groups
         limits += [("the stride of height or width", max(w.stride for w in plane), 63)] * (len(windows) == 3)
     for name, size, most in limits:
         if size > most:
-            raise step_failed(f"{name} reaches {size}, but for these gradients {chip.name} takes at most {most}")
+            raise kernel_refused(f"{name} reaches {size}, but for these gradients {chip.name} takes at most {most}")
+    if is_transposed and of_input and (chip.is_950 or len(windows) == 3):  # it is a convolution over three axes
+        solid = (Window(1),) * (3 - len(windows)) + windows
+        require_within_limits(chip, Geometry(shapes.result, shapes.weight, shapes.x, solid, shapes.groups, False))
 
 
-def _limits(
-    chip: Chip, x: Shape, weight: Shape, windows: Sequence[Window], groups: int, is_transposed: bool
-) -> Iterator[tuple[str, Sequence[int], int]]:
+def _limits(chip: Chip, shapes: Geometry, windows: Sequence[Window]) -> Iterator[tuple[str, Sequence[int], int]]:
+    x, weight, result, _, groups, is_transposed = shapes
     rank, plane = len(windows), windows[-2:]
     kernel, padding = [w.size for w in plane], [max(w.before, w.after) for w in plane]
-    yield "groups", [groups], 65535
-    if not chip.is_950:
+    yield "groups", [groups], MOST_GROUPS
+    if not (chip.is_950 and is_transposed):
         yield "an axis of input or weight", x + weight, _MILLION
     if chip.family is Family.ASCEND310P and rank > 1:
         yield "the height or width of input", x[-2:], 4096
@@ -63,6 +66,6 @@ def _limits(
         yield "the stride of height or width", [w.stride for w in plane], 63
         yield "the dilation of height or width", [w.dilation for w in plane], 255
         yield "the kernel's height or width", kernel, 511
-    if rank == 3 and chip.is_950:
-        depth = windows[0]
-        yield "the stride, padding or dilation of the depth", [depth.stride, depth.before, depth.dilation], _MILLION
+    if chip.is_950:
+        yield "a stride, padding or dilation", [max(w.stride, w.before, w.after, w.dilation) for w in windows], _MILLION
+        yield "an axis of the result", result, _MILLION

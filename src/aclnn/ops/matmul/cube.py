@@ -18,9 +18,11 @@ class CubeMath(IntEnum):
     USE_FP32_ADD = 4
 
 
-_KEEP_WITH_FLOAT_SUMS = -1
-_DOWN_TO_FLOAT16 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_FP16)
-_DOWN_TO_HF32 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_HF32)
+FLOAT_RESULT = -1
+"""As KEEP_DTYPE, with a matrix product's sums stored in FLOAT."""
+
+DOWN_TO_HF32 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_HF32)
+DOWN_TO_FLOAT16 = (CubeMath.ALLOW_FP32_DOWN_PRECISION, CubeMath.USE_FP16)
 
 
 def multiplies_only_halves(chip: Chip) -> bool:
@@ -28,41 +30,37 @@ def multiplies_only_halves(chip: Chip) -> bool:
     return chip.family in (Family.ASCEND310P, Family.ASCEND910)
 
 
-def cube_dtype(call: Composer, cube_math_type: int, *operands: Operand, is_product: bool = False) -> DType:
+def require_mode(mode: int) -> None:
+    if not 0 <= mode < len(CubeMath):
+        known = ", ".join(f"{each.value} ({each.name})" for each in CubeMath)
+        raise invalid(f"cubeMathType is {mode}, but must be one of {known}")
+
+
+def require_halves(chip: Chip, mode: int, *operands: Operand) -> None:
+    for x in operands:
+        if x.dtype is DType.FLOAT and mode not in DOWN_TO_FLOAT16:
+            raise invalid(
+                f"{x.name} is FLOAT and cubeMathType is {mode} ({CubeMath(max(mode, 0)).name}), but {chip.name} "
+                "multiplies only in FLOAT16, which cubeMathType 1 and 2 allow"
+            )
+
+
+def cube_dtype(call: Composer, cube_math_type: int, *operands: Operand) -> DType:
     """Checks `cubeMathType`, and gives the dtype in which the chip multiplies. HF32 counts as FLOAT."""
-    if is_product and cube_math_type == _KEEP_WITH_FLOAT_SUMS and not call.chip.is_950:
-        cube_math_type = CubeMath.KEEP_DTYPE
-    if not 0 <= cube_math_type < len(CubeMath):
-        known = ", ".join(f"{mode.value} ({mode.name})" for mode in CubeMath)
-        raise invalid(f"cubeMathType is {cube_math_type}, but must be one of {known}")
-    mode, given = CubeMath(cube_math_type), {x.dtype for x in operands}
-    if call.chip.is_before_a2 if is_product else multiplies_only_halves(call.chip):
-        for x in operands:
-            if x.dtype is DType.FLOAT and mode not in _DOWN_TO_FLOAT16:
-                raise invalid(
-                    f"{x.name} is FLOAT and cubeMathType is {mode.value} ({mode.name}), but {call.chip.name} "
-                    "multiplies only in FLOAT16, which cubeMathType 1 and 2 allow"
-                )
+    require_mode(cube_math_type)
+    if multiplies_only_halves(call.chip):
+        require_halves(call.chip, cube_math_type, *operands)
         return DType.FLOAT16
+    given = {x.dtype for x in operands}
     if len(given) == 1 and DType.FLOAT not in given:
         return given.pop()
-    return DType.FLOAT16 if mode is CubeMath.USE_FP16 else DType.FLOAT
+    return DType.FLOAT16 if cube_math_type == CubeMath.USE_FP16 else DType.FLOAT
 
 
-def cube_operands(call: Composer, cube_math_type: int, dtype: DType, *operands: Operand) -> list[Array]:
-    """Each operand in FLOAT, with the values that the chip would multiply in `dtype`."""
-    arrays = [call.read(x, dtype) for x in operands]
-    if dtype is not DType.FLOAT or cube_math_type not in _DOWN_TO_HF32:
-        return arrays
-    # HF32 holds every value of the narrower floats.
-    return [_as_hf32(a, call.chip) if x.dtype is dtype else a for x, a in zip(operands, arrays, strict=True)]
-
-
-def product_dtype(call: Composer, cube_math_type: int, left: Operand, right: Operand, out: Operand) -> DType:
-    """What the sums are rounded to before their cast to `out`. Even a FLOAT `out` may get FLOAT16's values."""
-    dtype = cube_dtype(call, cube_math_type, left, right, is_product=True)
-    is_narrowed = not (left.dtype is right.dtype is dtype or call.chip.is_before_a2)
-    return DType.FLOAT if out.dtype is DType.FLOAT and not is_narrowed else dtype
+def as_multiplied(chip: Chip, mode: int, values: Array, origin: DType) -> Array:
+    """In FLOAT. HF32 holds every value that came from a narrower float."""
+    is_rounded = values.dtype is origin is DType.FLOAT and mode in DOWN_TO_HF32
+    return _as_hf32(values, chip) if is_rounded else values.to(DType.FLOAT)
 
 
 def _as_hf32(x: Array, chip: Chip) -> Array:

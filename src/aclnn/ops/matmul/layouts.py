@@ -4,12 +4,14 @@ FRACTAL_NZ cuts a matrix into strips of 32 bytes' width, and stores one after an
 16 rows, and the last to its full width.
 """
 
+from aclnn.core.spec import row_major
 from aclnn.ir import structure
 from aclnn.ir.array import Array
-from aclnn.ops import Composer, Operand, unsupported
+from aclnn.ops import Composer, Core, Operand, Step, unsupported
 from aclnn.ops.terms import DType, Format, Shape, Spec, describe_view
 
 BLOCK_ROWS = 16
+TRANS_DATA = Step("TransData", Core.AICORE)
 
 
 def is_blocked(x: Operand) -> bool:
@@ -27,6 +29,13 @@ def is_transposed(spec: Spec) -> bool:
     return spec._replace(shape=swapped(spec.shape), strides=swapped(spec.strides)).is_contiguous
 
 
+def is_turned(spec: Spec) -> bool:
+    """As the plain products tell a transposed operand: even a batch of one must have its stride."""
+    if spec.strides[-1] != spec.shape[-2] or spec.shape[-2:] == (1, 1):
+        return False
+    return swapped(spec.strides) == row_major(swapped(spec.shape))
+
+
 def without_copy(x: Operand) -> Operand:
     """A transposed operand takes no workspace, and is not checked against its storage shape."""
     return x.described_as(x.spec.densified()) if is_transposed(x.spec) else x
@@ -42,7 +51,8 @@ def strips_shape(shape: Shape, dtype: DType, width: int = 0) -> Shape:
 def strips_of(call: Composer, weight: Operand) -> Operand:
     """The memory of a FRACTAL_NZ weight. Its strides say only whether it is the stored matrix or its transpose."""
     spec = weight.spec
-    if spec.rank < 2 or spec.dtype is DType.FLOAT or spec.unpacked or not (spec.is_contiguous or is_transposed(spec)):
+    has_other_width = spec.dtype is DType.FLOAT and spec.storage_shape[-1:] != (8,)  # as CANN also has strips of 16
+    if spec.rank < 2 or has_other_width or spec.unpacked or not (spec.is_contiguous or is_transposed(spec)):
         raise unsupported(f"{weight.name} in FRACTAL_NZ as {describe_view(spec)}")
     stored = swapped(spec.shape) if is_transposed(spec) else spec.shape
     return call.reinterpret(weight, spec.dtype, strips_shape(stored, spec.dtype, 256 // spec.dtype.bits))

@@ -1,78 +1,72 @@
-"""aclnnMm, aclnnBatchMatMul, aclnnMatmul and aclnnMv, and what they share with the products that add."""
+"""aclnnMm, aclnnBatchMatMul, aclnnMatmul and aclnnMv."""
 
 import math
 from collections.abc import Callable
 
-from aclnn.core.status import AclnnError, invalid, unsupported
-from aclnn.ir import structure
-from aclnn.ir.array import Array
-from aclnn.ops import Composer, Operand, Operator, Results, Step, checks, operator, step_failed
-from aclnn.ops.matmul.cube import cube_dtype, cube_operands, product_dtype
-from aclnn.ops.matmul.layouts import is_blocked, strips_of, times_strips, without_copy
+from aclnn.ir.array import Array, full
+from aclnn.ops import Composer, Operand, Operator, Results, checks, invalid, kernels, operator, step_failed
+from aclnn.ops.matmul import strided
+from aclnn.ops.matmul.cube import FLOAT_RESULT
+from aclnn.ops.matmul.layouts import is_blocked
+from aclnn.ops.matmul.multiplying import (
+    batch_product,
+    gathered,
+    given,
+    matrix_product,
+    product_shape,
+    refuse_fractal_nz,
+    require_cube_dtypes,
+    require_unblocked,
+    zeros,
+)
+from aclnn.ops.matmul.routes import is_a2, types_of
+from aclnn.ops.matmul.vectors import DOT
 from aclnn.ops.promotion import promote
-from aclnn.ops.reduction.axes import fill
-from aclnn.ops.terms import SHORT_FLOATS, DType, Shape, broadcast_shapes, log_name
+from aclnn.ops.terms import SHORT_FLOATS, DType, Shape, log_name
 
 _NOTES = """
 
 `cubeMathType` 2 rounds FLOAT operands to FLOAT16; from A2 on, it rounds their product to FLOAT16 too. 1 and 3 round
-them to HF32, which has 11 bits of fraction on A2 and A3, and 10 on the 950. Earlier chips take FLOAT operands
-only with 1 or 2, and round them to FLOAT16. Before the 950, -1 is as 0. Sums are taken in FLOAT."""
-_WEIGHT_NOTES = """ A FLOAT16 or BF16 `mat2` may be in FRACTAL_NZ, as `aclnnTransMatmulWeight` leaves it, or transposed.
-Other blocked operands are not implemented."""
+them to HF32, which has 11 bits of fraction on A2 and A3, and 10 on the 950, unless each sum has one term and the Mul
+kernel takes over. Earlier chips take FLOAT operands only with 1 or 2, and round them to FLOAT16. Before the 950, -1 is
+as 0, with a product in FLOAT. Sums are taken in FLOAT. On A2 and A3 the kernel `MatMul` or `BatchMatMul` stands for its
+V2 or its V3, where CANN's choice is not public."""
+_WEIGHT_NOTES = """ `mat2` may be in FRACTAL_NZ, in strips of 32 bytes, or a transposed view of that. Other blocked
+operands are not implemented."""
 
 
-def require_cube_dtypes(call: Composer, cube_math_type: int, left: Operand, right: Operand, *others: Operand) -> None:
-    checks.require_supported(call, SHORT_FLOATS, left, right, *others)
-    cube_dtype(call, cube_math_type, left, right, is_product=True)
-
-
-def product_shape(left: Operand, right: Operand) -> Shape:
-    """As `numpy.matmul` gives."""
-    batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    if not (left.rank and right.rank):
-        problem = "each must have an axis"
-    elif left.shape[-1] != right.shape[-min(right.rank, 2)]:
-        problem = "the columns of one must match the rows of the other"
-    elif batch is None:
-        problem = "their batches do not broadcast"
-    else:
-        return batch + left.shape[-2:-1] + right.shape[1:][-1:]
-    raise invalid(f"{left.name} has shape {list(left.shape)} and {right.name} {list(right.shape)}, but {problem}")
-
-
-def require_unblocked(*operands: Operand) -> None:
-    """Where a card may take a blocked format."""
-    for x in operands:
-        try:
-            checks.require_plain_format(x)
-        except AclnnError:
-            raise unsupported(f"{x.name} in the format {x.spec.format.name}") from None
-
-
-def refuse_fractal_nz(*operands: Operand) -> None:
-    for x in filter(is_blocked, operands):
-        raise invalid(f"{x.name} has format FRACTAL_NZ, which only the right operand may have")
-
-
-def cube_product(call: Composer, cube_math_type: int, left: Operand, right: Operand) -> Array:
-    """In FLOAT, with an axis of size 1 for an operand that is a vector. Neither is empty."""
-    require_unblocked(left, *([] if is_blocked(right) else [right]))
-    stored = strips_of(call, right) if is_blocked(right) else without_copy(right)
-    dtype = cube_dtype(call, cube_math_type, left, right, is_product=True)
-    a, b = cube_operands(call, cube_math_type, dtype, without_copy(left), stored)
-    a = a.unsqueezed(0) if left.rank == 1 else a
-    if is_blocked(right):
-        return times_strips(a, b, right.spec)
-    return structure.matmul(a, b.unsqueezed(1) if right.rank == 1 else b)
-
-
-def _write_product(call: Composer, left: Operand, right: Operand, out: Operand, cube_math_type: int) -> None:
+def write_product(call: Composer, out: Operand, product: Array) -> None:
     require_unblocked(out)
-    if left.is_empty or right.is_empty:
-        return fill(call, out, 0)
-    values = cube_product(call, cube_math_type, left, right)
-    call.write(out, values, product_dtype(call, cube_math_type, left, right, out))
+    call.write(out, product, product.dtype)
+
+
+def batch_shape(left: Operand, right: Operand) -> Shape:
+    """CANN takes the larger batch, even beside an empty one."""
+    return max(left.shape[0], right.shape[0]), *product_shape(left, right)[1:]
+
+
+def empty_batch_product(call: Composer, left: Operand, right: Operand, out: Operand) -> Array:
+    """Zeros, but only for each matrix of `left`."""
+    checks.require_result_shape(out, (*left.shape[:2], right.shape[2]), step_failed)
+    return zeros(call, out.shape, left.dtype)
+
+
+def leave_unwritten(call: Composer, out: Operand, empty: Operand) -> None:
+    if not out.is_empty:
+        call.depart(f"{empty.name} is empty, so a card leaves {out.name} as it is")
+
+
+def require_batches(left: Operand, right: Operand, out: Operand) -> None:
+    for x in (left, right):
+        checks.require_rank(x, 3)
+    if is_blocked(right) and 1 in right.shape[1:]:
+        raise invalid(f"mat2 has shape {list(right.shape)}, but in FRACTAL_NZ needs more than one row and column")
+    checks.require_shape(out, batch_shape(left, right))
+
+
+def refuse_two_narrow_dtypes(left: Operand, right: Operand) -> None:
+    if is_blocked(right) and {left.dtype, right.dtype} == {DType.FLOAT16, DType.BF16}:
+        raise invalid(f"self is {log_name(left.dtype)}, but mat2 is {log_name(right.dtype)} in FRACTAL_NZ")
 
 
 def _results(left: Operand, right: Operand, cube_math_type: int) -> Results:
@@ -81,59 +75,80 @@ def _results(left: Operand, right: Operand, cube_math_type: int) -> Results:
 
 def _product(name: str, source: str, summary: str, right: str = "mat2") -> Callable[[Callable[..., None]], Operator]:
     signature = f"{name}(Tensor self, Tensor {right}, out Tensor out, int8_t cubeMathType = 0)"
-    step = Step("BatchMatMul" if name == "BatchMatMul" else "MatMul")
     doc = summary + _NOTES + _WEIGHT_NOTES * (right == "mat2")
-    return operator(signature, source, SHORT_FLOATS, results=_results, step=step, doc=doc)
+    return operator(signature, source, SHORT_FLOATS, results=_results, step=None, doc=doc)
 
 
 @_product("Mm", "nn/mm", "The product of two matrices.")
-def mm(call: Composer, left: Operand, right: Operand, out: Operand, cube_math_type: int) -> None:
-    require_cube_dtypes(call, cube_math_type, left, right, out)
+def mm(call: Composer, left: Operand, right: Operand, out: Operand, mode: int) -> None:
+    require_cube_dtypes(call, mode, left, right, out)
     for x in (right, left):
         checks.require_rank(x, 2)
     checks.require_shape(out, product_shape(left, right))
-    _write_product(call, left, right, out, cube_math_type)
+    if out.is_empty:
+        return
+    if left.is_empty:
+        product = zeros(call, out.shape, left.dtype)
+        product = call.cast(product, DType.FLOAT) if mode == FLOAT_RESULT and is_a2(call.chip) else product
+    else:
+        types = types_of(call.chip, mode, left.dtype, right.dtype, out.dtype)
+        product = matrix_product(call, mode, given(left), given(right), types)
+    write_product(call, out, product)
 
 
 @_product("BatchMatMul", "nn/batch_matmul", "The products of two batches of matrices. A batch of one broadcasts.")
-def batch_mat_mul(call: Composer, left: Operand, right: Operand, out: Operand, cube_math_type: int) -> None:
-    require_cube_dtypes(call, cube_math_type, left, right, out)
-    for x in (left, right):
-        checks.require_rank(x, 3)
-    if is_blocked(right) and 1 in right.shape[1:]:
-        raise invalid(f"mat2 has shape {list(right.shape)}, but in FRACTAL_NZ needs more than one row and column")
+def batch_mat_mul(call: Composer, left: Operand, right: Operand, out: Operand, mode: int) -> None:
+    require_cube_dtypes(call, mode, left, right, out)
+    require_batches(left, right, out)
     refuse_fractal_nz(left, out)
-    checks.require_shape(out, product_shape(left, right))
-    _write_product(call, left, right, out, cube_math_type)
+    if out.is_empty or not left.shape[0]:
+        return leave_unwritten(call, out, left)
+    if left.is_empty or right.is_empty:
+        return write_product(call, out, empty_batch_product(call, left, right, out))
+    types = types_of(call.chip, mode, left.dtype, right.dtype, out.dtype)
+    return write_product(call, out, batch_product(call, mode, given(left), given(right), types))
 
 
 @_product("Matmul", "nn/matmul", "The product of vectors, matrices or batches of them, as `numpy.matmul` gives.")
-def matmul(call: Composer, left: Operand, right: Operand, out: Operand, cube_math_type: int) -> None:
-    require_cube_dtypes(call, cube_math_type, left, right, out)
+def matmul(call: Composer, left: Operand, right: Operand, out: Operand, mode: int) -> None:
+    require_cube_dtypes(call, mode, left, right, out)
+    refuse_two_narrow_dtypes(left, right)
     checks.require_rank_at_most(call, 6, left, right)
     shape = product_shape(left, right)
     refuse_fractal_nz(left, out)
-    if is_blocked(right) and {left.dtype, right.dtype} == {DType.FLOAT16, DType.BF16}:
-        raise invalid(f"self is {log_name(left.dtype)}, but mat2 is {log_name(right.dtype)} in FRACTAL_NZ")
-    # A card reshapes the result to fit `out`, and fills any `out` with zeros for empty operands.
-    if out.size != math.prod(shape) and not (left.is_empty or right.is_empty):
+    # A card fills any `out` with zeros for empty operands, and reshapes any other result to fit.
+    if left.is_empty or right.is_empty:
+        return None if out.is_empty else write_product(call, out, zeros(call, out.shape, out.dtype))
+    if out.size != math.prod(shape):
         raise step_failed(f"out has shape {list(out.shape)}, which cannot hold the product of shape {list(shape)}")
     if left.rank == right.rank == 1:  # two vectors do not go to the Cube unit
-        require_unblocked(left, right, out)
+        require_unblocked(left, right)
         dtype = promote(left.dtype, right.dtype)
-        total = (call.read(left, dtype) * call.read(right, dtype)).sum(0).squeezed(0)
-        call.write(out, call.step(Step("Dot"), total, dtype), dtype)
-    else:
-        _write_product(call, left, right, out, cube_math_type)
+        a, b = (call.cast(each, dtype).to(DType.FLOAT) for each in (call.view(left), call.view(right)))
+        return write_product(call, out, call.step(DOT, (a * b).sum(0).squeezed(0), dtype))
+    types, depth = types_of(call.chip, mode, left.dtype, right.dtype, out.dtype), left.shape[-1]
+    second = gathered(call, right, (depth, 1)) if right.rank == 1 else given(right)
+    if right.rank > 2:
+        first = given(left) if left.rank > 2 else gathered(call, left, (1, *left.shape))
+        return write_product(call, out, batch_product(call, mode, first, second, types))
+    is_direct = left.rank == 2 or strided.is_slice_of_rows(call.chip, left.spec, right.spec, mode)
+    first = given(left) if is_direct else gathered(call, left, (left.size // depth, depth))
+    return write_product(call, out, matrix_product(call, mode, first, second, types))
 
 
 @_product("Mv", "nn/mv", "The product of a matrix and a vector.", right="vec")
-def mv(call: Composer, matrix: Operand, vector: Operand, out: Operand, cube_math_type: int) -> None:
+def mv(call: Composer, matrix: Operand, vector: Operand, out: Operand, mode: int) -> None:
     checks.require_same_dtype(out, vector.name, vector.dtype)
     if not matrix.is_empty:
         checks.require_same_dtype(vector, matrix.name, matrix.dtype)
-    require_cube_dtypes(call, cube_math_type, matrix, vector, out)
+    require_cube_dtypes(call, mode, matrix, vector, out)
     checks.require_rank(matrix, 2)
     checks.require_rank(vector, 1)
     checks.require_shape(out, product_shape(matrix, vector))
-    _write_product(call, matrix, vector, out, cube_math_type)
+    if out.is_empty:
+        return None
+    if matrix.is_empty:
+        return write_product(call, out, call.step(kernels.ZEROS_LIKE, full(out.shape, 0, out.dtype)))
+    types = types_of(call.chip, mode, matrix.dtype, vector.dtype, out.dtype)
+    first, second = gathered(call, matrix, matrix.shape), gathered(call, vector, (vector.size, 1))
+    return write_product(call, out, matrix_product(call, mode, first, second, types))

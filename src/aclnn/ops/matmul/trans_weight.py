@@ -1,8 +1,9 @@
 """aclnnTransMatmulWeight."""
 
 from aclnn.ir import structure
-from aclnn.ops import Composer, Operand, Step, checks, operator
-from aclnn.ops.matmul.layouts import BLOCK_ROWS, strips_shape
+from aclnn.level0 import moves
+from aclnn.ops import Composer, Operand, checks, operator
+from aclnn.ops.matmul.layouts import BLOCK_ROWS, TRANS_DATA, strips_shape
 from aclnn.ops.terms import ByChip, DType, Format
 
 HEADER = "aclnn_trans_matmul_weight.h"
@@ -10,7 +11,12 @@ HEADER = "aclnn_trans_matmul_weight.h"
 _WEIGHTS = ByChip("FLOAT16", on_310p="INT8", from_a2="BF16 INT8 UINT8 FLOAT8_E4M3FN HIFLOAT8")
 
 
-@operator("TransMatmulWeight(inout Tensor mmWeightRef)", "math/trans_matmul_weight", _WEIGHTS, step=Step("TransData"))
+@operator(
+    "TransMatmulWeight(inout Tensor mmWeightRef)",
+    "math/trans_matmul_weight",
+    _WEIGHTS,
+    step=None,
+)
 def trans_matmul_weight(call: Composer, weight: Operand) -> None:
     """Reorders a weight in place into FRACTAL_NZ, the blocked format that the matrix products read.
 
@@ -29,6 +35,9 @@ def trans_matmul_weight(call: Composer, weight: Operand) -> None:
     *batch, strips, rows, width = shape = strips_shape(weight.shape, weight.dtype)
     matrix = structure.padded(call.view(weight), -1, 0, strips * width - weight.shape[-1])
     matrix = structure.padded(matrix, -2, 0, rows - weight.shape[-2]).stored()
-    call.write(call.reinterpret(weight, weight.dtype, shape), matrix.split(-1, (strips, width)).moved(-2, -3))
+    made = moves.copied(call, call.record(TRANS_DATA, call.view(weight), shape=shape))
+    call.write(
+        call.reinterpret(weight, weight.dtype, shape), matrix.split(-1, (strips, width)).moved(-2, -3), made=made
+    )
     blocks = (*batch, strips, rows // BLOCK_ROWS, BLOCK_ROWS, width)
     call.relabelled[weight.slot] = weight.spec.densified()._replace(format=Format.FRACTAL_NZ, storage_shape=blocks)

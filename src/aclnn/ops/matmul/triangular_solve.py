@@ -1,12 +1,27 @@
 """aclnnTriangularSolve."""
 
-from aclnn.ir import structure
+from aclnn.ir import graph, structure
+from aclnn.ir.array import Array
 from aclnn.ir.formulas import from_parts, iota, where
-from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
+from aclnn.level0 import moves
+from aclnn.ops import (
+    Composer,
+    Core,
+    Interim,
+    Operand,
+    Results,
+    Step,
+    checks,
+    invalid,
+    kernels,
+    operator,
+    require_copyable,
+)
 from aclnn.ops.promotion import is_complex
 from aclnn.ops.terms import ByChip, DType, Shape, broadcast_shapes, log_name
 
 _VALUES = ByChip("FLOAT DOUBLE COMPLEX64 COMPLEX128")
+_SOLVE = Step("TriangularSolve", Core.AICPU, keeps_format=True)
 
 
 def _shapes(b: Operand, a: Operand) -> tuple[Shape, Shape]:
@@ -16,6 +31,11 @@ def _shapes(b: Operand, a: Operand) -> tuple[Shape, Shape]:
         problem = "their batches do not broadcast" if batch is None else "A must hold square matrices of as many rows"
         raise invalid(f"self has shape {list(b.shape)} and A {list(a.shape)}, but {problem}")
     return batch + b.shape[-2:], batch + a.shape[-2:]
+
+
+def _expanded(call: Composer, held: Interim, shape: Shape) -> Interim:
+    call.reformat(held)
+    return moves.expanded(call, held, shape)
 
 
 def _results(b: Operand, a: Operand, *_: bool) -> Results:
@@ -28,6 +48,7 @@ def _results(b: Operand, a: Operand, *_: bool) -> Results:
     "math/triangular_solve",
     _VALUES,
     results=_results,
+    step=None,
 )
 def triangular_solve(
     call: Composer, b: Operand, a: Operand, upper: bool, transpose: bool, unit: bool, x: Operand, copy: Operand | None
@@ -43,21 +64,31 @@ def triangular_solve(
     checks.require_rank_at_most(call, checks.MOST_AXES, *operands)
     for out, shape in zip(operands[2:], _shapes(b, a), strict=False):
         checks.require_shape(out, shape)
-    if copy and not copy.is_empty:
-        call.write(copy, call.view(a))
     if a.is_empty or b.is_empty:
+        if copy and not copy.is_empty:
+            call.stores.append(graph.Store(copy.node, Array(a.node).broadcast_to(copy.shape).node))
         return
+    sides, matrix = Array(b.node), Array(a.node)
+    held_sides, held = moves.contiguous(call, b), moves.contiguous(call, a)
+    held_sides = held_sides if b.shape == x.shape else _expanded(call, held_sides, x.shape)
+    held = _expanded(call, held, copy.shape) if copy and a.shape != copy.shape else held
+    if copy:
+        require_copyable(held, copy, held.held.format)
+        call.write(copy, matrix, made=held)
     if unit and a.dtype is not DType.FLOAT:
         raise invalid(f"A is {log_name(a.dtype)}, but unitriangular needs FLOAT")
-
-    matrix, sides = call.read(a), call.read(b)
     if unit:
+        eye = call.record(Step("Eye", Core.AICORE), dtype=a.dtype, shape=a.shape[-2:])
+        others = call.record(kernels.SUB, call.record(kernels.ONES_LIKE, eye), eye)
+        held = call.record(kernels.ADD, call.record(kernels.MUL, held, others), eye)
         matrix = where(iota(matrix.shape, -2).equals(iota(matrix.shape, -1)), 1, matrix)
+    made = call.record(_SOLVE, held_sides, held)
     if transpose and is_complex(a.dtype):
         call.depart("A is complex, so a card takes transpose for the conjugate transpose")
         matrix = from_parts(matrix.real, -matrix.imag)
     matrix = matrix.moved(-1, -2) if transpose else matrix
     if upper == transpose:
-        call.write(x, structure.solve_lower(matrix, sides))
+        call.write(x, structure.solve_lower(matrix, sides), made=made)
     else:  # with its unknowns and its equations in reverse, the system is a lower one
-        call.write(x, structure.solve_lower(matrix.flipped(-2).flipped(-1).stored(), sides.flipped(-2)).flipped(-2))
+        solved = structure.solve_lower(matrix.flipped(-2).flipped(-1).stored(), sides.flipped(-2))
+        call.write(x, solved.flipped(-2), made=made)

@@ -1,13 +1,34 @@
-"""More products that add a tensor: aclnnAddmv, aclnnAddr and aclnnAddbmm."""
+"""aclnnAddmv and aclnnAddr, which take integers and truth values too."""
 
-from aclnn.ir import structure
+import math
+
 from aclnn.ir.array import Array, computed_in, full
-from aclnn.level0.composer import require_copyable
-from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, invalid, operator, promotion, step_failed
+from aclnn.ops import (
+    Composer,
+    Core,
+    Operand,
+    Step,
+    checks,
+    declare_in_place,
+    invalid,
+    kernels,
+    operator,
+    promotion,
+    require_copyable,
+    step_failed,
+)
 from aclnn.ops.binary.elementwise import number
-from aclnn.ops.matmul import products
-from aclnn.ops.matmul.cube import CUBE_FLOATS, cube_dtype, cube_operands, product_dtype
-from aclnn.ops.matmul.layouts import without_copy
+from aclnn.ops.matmul.cube import (
+    DOWN_TO_FLOAT16,
+    FLOAT_RESULT,
+    CubeMath,
+    multiplies_only_halves,
+    require_halves,
+    require_mode,
+)
+from aclnn.ops.matmul.multiplying import converted_product, gathered, product_shape, refuse_fractal_nz
+from aclnn.ops.matmul.routes import is_a2
+from aclnn.ops.matmul.sums import is_near
 from aclnn.ops.promotion import promote
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Scalar, Shape, broadcast_shapes, dtypes, log_name
 
@@ -15,7 +36,6 @@ _REALS = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL"
 _ADDMV, _ADDR = ByChip(f"{_REALS} BF16"), ByChip(_REALS, from_a2="BF16")
 _ON_THE_CUBE = dtypes("FLOAT FLOAT16 BF16")
 _IN_ONE_KERNEL = ByChip("", on_950="FLOAT FLOAT16 BF16 INT8 UINT8 BOOL")
-_EPSILON = 2.0**-23
 
 
 def _wide(x: Array) -> Array:
@@ -30,13 +50,14 @@ def _plus(a: Array, b: Array) -> Array:
     return a | b if a.dtype is DType.BOOL else _wide(a) + _wide(b)
 
 
-def _multiply(call: Composer, a: Array, b: Array) -> Array:
+def _multiply(call: Composer, a: Array, b: Array, *, is_constant: bool = False) -> Array:
     """As a step of its own, in the dtype of `a`."""
-    return call.step(Step("LogicalAnd" if a.dtype is DType.BOOL else "Mul"), _times(a, b), a.dtype)
+    reads = [a] if is_constant else [a, b]
+    return call.step(kernels.LOGICAL_AND if a.dtype is DType.BOOL else kernels.MUL, _times(a, b), a.dtype, reads=reads)
 
 
 def _add(call: Composer, a: Array, b: Array) -> Array:
-    return call.step(Step("LogicalOr" if a.dtype is DType.BOOL else "Add"), _plus(a, b), a.dtype)
+    return call.step(kernels.LOGICAL_OR if a.dtype is DType.BOOL else kernels.ADD, _plus(a, b), a.dtype, reads=[a, b])
 
 
 def _require_broadcast(x: Operand, shape: Shape) -> None:
@@ -44,15 +65,16 @@ def _require_broadcast(x: Operand, shape: Shape) -> None:
         raise invalid(f"{x.name} has shape {list(x.shape)}, which does not broadcast to the product's, {list(shape)}")
 
 
-def _is_near(factor: Scalar, value: int) -> bool:
-    return bool(abs(factor.value - value) <= _EPSILON)
+def _differs(factor: Scalar, value: int) -> bool:
+    """Which NaN does not, as CANN compares."""
+    return not (is_near(factor.value.real, value) or math.isnan(factor.value.real))
 
 
 def _scaled(call: Composer, values: Array, factor: Scalar) -> Array:
-    if _is_near(factor, 1):
+    if is_near(factor.value.real, 1):
         return values
     dtype = promote(factor.dtype, values.dtype)
-    return _multiply(call, call.cast(values, dtype), number(call, factor, dtype))
+    return _multiply(call, call.cast(values, dtype), number(call, factor, dtype), is_constant=True)
 
 
 @operator(
@@ -75,42 +97,57 @@ def addmv(
     checks.require_supported(call, _ADDMV, x, matrix, vector, out)
     for name, factor in (("alpha", alpha), ("beta", beta)):
         checks.require_dtype_in(call, name, factor.dtype, _ADDMV)
-    factors = [factor for factor in (alpha, beta) if not _is_near(factor, 1)]
+    factors = [factor for factor in (alpha, beta) if _differs(factor, 1)]
     promotion.require_result_fits(promotion.common_dtype(x, matrix, vector, *factors), out)
     checks.require_rank(matrix, 2)
     checks.require_rank(vector, 1)
-    checks.require_shape(out, products.product_shape(matrix, vector))
+    checks.require_shape(out, product_shape(matrix, vector))
     _require_broadcast(x, out.shape)
-    if x.rank and _is_near(alpha, 0):
+    if x.rank and is_near(alpha.value.real, 0):
         checks.require_shape(x, out.shape)
-    cube_dtype(call, mode, matrix, vector, is_product=True)
-    products.refuse_fractal_nz(x, matrix, vector, out)
-    if out.is_empty:
+    _require_mode(call, mode, matrix, vector)
+    refuse_fractal_nz(x, matrix, vector, out)
+    if x.is_empty:
         return
-    if _is_near(alpha, 0) or matrix.is_empty:
+    for name, factor in (("alpha", alpha), ("beta", beta)):
+        if math.isnan(factor.value.real):
+            call.depart(f"{name} is NaN, which a card may take for 0")
+    if not _differs(alpha, 0) or matrix.is_empty:
         total = _scaled(call, call.view(x), beta)
         require_copyable(full(x.shape, 0, out.dtype), out)
     else:
         total = _scaled(call, _matrix_times_vector(call, matrix, vector, mode), alpha)
-        if not _is_near(beta, 0):
+        if _differs(beta, 0):
             term = _scaled(call, call.view(x), beta)
             dtype = promote(total.dtype, term.dtype)
-            total = _add(call, call.cast(total, dtype), call.cast(term, dtype))
+            term = call.cast(term, dtype)
+            total = _add(call, call.cast(total, dtype), term)
     call.write(out, total, total.dtype)
 
 
+def _require_mode(call: Composer, mode: int, matrix: Operand, vector: Operand) -> None:
+    if mode != FLOAT_RESULT:
+        require_mode(mode)
+    if multiplies_only_halves(call.chip):
+        require_halves(call.chip, mode, matrix, vector)
+        if matrix.dtype is DType.BF16 and vector.dtype is not DType.FLOAT:
+            raise invalid(f"mat is DT_BFLOAT16, which {call.chip.name} does not multiply")
+
+
 def _matrix_times_vector(call: Composer, matrix: Operand, vector: Operand, mode: int) -> Array:
-    dtype = promote(matrix.dtype, vector.dtype)
-    if dtype in _ON_THE_CUBE:
-        if dtype not in CUBE_FLOATS[call.chip]:
-            raise step_failed(f"{call.chip.name} has no kernel for a product in {log_name(dtype)}")
-        product = products.cube_product(call, mode, matrix, vector).squeezed(1)
-        return call.step(
-            Step("MatMul"), call.round(product, cube_dtype(call, mode, matrix, vector, is_product=True)), dtype
-        )
-    terms = _multiply(call, call.read(matrix, dtype), call.read(vector, dtype))
-    name, total = ("ReduceAny", terms.max(1)) if dtype is DType.BOOL else ("ReduceSum", terms.sum(1))
-    return call.step(Step(name), total.squeezed(1))
+    chip, dtype = call.chip, promote(matrix.dtype, vector.dtype)
+    for each in (vector, matrix):  # both are gathered before either is cast
+        call.view(each)
+    if dtype not in _ON_THE_CUBE:
+        terms = _multiply(call, *(call.read(each, dtype).to(dtype) for each in (matrix, vector)))
+        step, total = (kernels.REDUCE_ANY, terms.max(1)) if dtype is DType.BOOL else (kernels.REDUCE_SUM, terms.sum(1))
+        return call.step(step, total.squeezed(1), reads=[terms])
+    factors = gathered(call, matrix, matrix.shape, dtype), gathered(call, vector, (vector.size, 1), dtype)
+    may_narrow = not multiplies_only_halves(chip) or mode in DOWN_TO_FLOAT16
+    if dtype not in SHORT_FLOATS[chip] or (dtype is DType.FLOAT and not may_narrow):
+        raise step_failed(f"{chip.name} has no kernel for a product in {log_name(dtype)} with cubeMathType {mode}")
+    mode = CubeMath.KEEP_DTYPE if mode == CubeMath.USE_FP32_ADD and is_a2(chip) else mode
+    return converted_product(call, mode, *factors, False).squeezed(1)
 
 
 @operator(
@@ -136,22 +173,32 @@ def addr(
     for vector in (column, row):
         checks.require_rank(vector, 1)
     _require_broadcast(x, shape := column.shape + row.shape)
+    if x is out:
+        checks.require_shape(x, shape)
     if 0 in shape:
         return
     checks.require_shape(out, shape)
+    for each in (x, column, row):  # all are gathered before any is cast
+        call.view(each)
     term, left, right = (call.read(each, dtype).to(dtype) for each in (x, column, row))
     is_fused = dtype in _IN_ONE_KERNEL[call.chip]
 
-    def times(a: Array, b: Array) -> Array:
-        return _times(a, b) if is_fused else _multiply(call, a, b)
+    def times(a: Array, b: Array, *, is_constant: bool = False) -> Array:
+        return _times(a, b) if is_fused else _multiply(call, a, b, is_constant=is_constant)
 
     def scaled(values: Array, factor: Scalar | None) -> Array:
-        return values if factor is None or factor.value == 1 else times(values, number(call, factor, dtype))
+        if factor is None or factor.value == 1:
+            return values
+        return times(values, number(call, factor, dtype), is_constant=True)
 
     total = times(scaled(left.unsqueezed(1), alpha), right)
     if beta is None or beta.value != 0:
         total = _plus(scaled(term, beta), total) if is_fused else _add(call, scaled(term, beta), total)
-    call.write(out, call.step(Step("Addr"), total, dtype) if is_fused else total, dtype)
+    if is_fused:
+        total = call.step(Step("Addr", Core.AICORE), total, dtype)
+    if is_fused and dtype is DType.BOOL:
+        total = call.cast(call.cast(total, DType.INT8), dtype)
+    call.write(out, total, dtype)
 
 
 def _require_factor(call: Composer, name: str, factor: Scalar, dtype: DType) -> None:
@@ -161,45 +208,4 @@ def _require_factor(call: Composer, name: str, factor: Scalar, dtype: DType) -> 
         raise invalid(f"{name} is {log_name(factor.dtype)}, which cannot scale tensors of {log_name(dtype)}")
 
 
-@operator(
-    """Addbmm(Tensor self, Tensor batch1, Tensor batch2, Scalar beta = 1, Scalar alpha = 1, out Tensor out,
-    int8_t cubeMathType = 0)""",
-    "nn/addbmm",
-    SHORT_FLOATS,
-    results=lambda x, left, right, *_: [(promotion.common_dtype(x, left, right), (left.shape[1], right.shape[2]))],
-    step=Step("BatchMatMul"),
-)
-def addbmm(
-    call: Composer, x: Operand, left: Operand, right: Operand, beta: Scalar, alpha: Scalar, out: Operand, mode: int
-) -> None:
-    """`beta * self + alpha * (batch1 @ batch2).sum(0)`. A batch of one broadcasts.
-
-    `cubeMathType` is as for `aclnnMm`, but only the sum of the products is rounded. A term whose factor is 0 is left
-    out, with any NaN in it. Blocked formats are not implemented.
-    """
-    products.require_cube_dtypes(call, mode, left, right, x, out)
-    for batch in (left, right):
-        checks.require_rank(batch, 3)
-    count, rows, columns = products.product_shape(left, right)
-    if 0 in (rows, columns) and not x.is_empty:
-        raise invalid(f"{x.name} has shape {list(x.shape)}, but must be empty, as the product is")
-    _require_broadcast(x, (rows, columns))
-    checks.require_shape(out, (rows, columns))
-    checks.require_same_format(right, left)
-    products.require_unblocked(x, left, out)
-    if out.is_empty:
-        return
-    total = full(out.shape, 0, DType.FLOAT)
-    if alpha.value.real and not (left.is_empty or right.is_empty):
-        dtype = cube_dtype(call, mode, left, right, is_product=True)
-        operands = cube_operands(call, mode, dtype, without_copy(left), without_copy(right))
-        a, b = (each.broadcast_to((count, *each.shape[1:])) for each in operands)
-        total = structure.contract(a.unsqueezed(2), b.moved(1, 2).unsqueezed(1), [0, 3]).squeezed([0, 3])
-        if (dtype := product_dtype(call, mode, left, right, out)) is not out.dtype or call.saturates:
-            total = call.round(total, dtype).to(DType.FLOAT)
-        total *= alpha.value.real
-    call.write(out, total + call.read(x) * beta.value.real if beta.value.real else total)
-
-
 declare_in_place(addr)
-declare_in_place(addbmm)

@@ -1,20 +1,27 @@
 """The products of two vectors: aclnnDot and aclnnGer."""
 
-from aclnn.ops import Composer, Operand, Step, checks, operator, promotion
+from aclnn.ir.array import full
+from aclnn.ops import AclnnError, Composer, Core, Operand, Status, Step, checks, kernels, operator, promotion
 from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType
 
+DOT = Step("Dot", Core.AICORE)
+_GER_KERNEL = Step("Ger", Core.AICORE, keeps_format=True)
 _DOT = ByChip("FLOAT FLOAT16 INT8 UINT8 INT32", from_a2="BF16")
 _GER = ByChip(f"{NUMBERS} BOOL {COMPLEX}", on_950="BF16")
 
 
-@operator("Dot(Tensor self, Tensor tensor, out Tensor out)", "math/dot", _DOT, results=lambda x, y: [(x.dtype, ())])
+@operator(
+    "Dot(Tensor self, Tensor tensor, out Tensor out)", "math/dot", _DOT, step=DOT, results=lambda x, y: [(x.dtype, ())]
+)
 def dot(call: Composer, x: Operand, y: Operand, out: Operand) -> None:
     """The inner product of two vectors."""
     checks.require_one_dtype(call, _DOT, x, y, out)
     checks.require_rank(x, 1)
     checks.require_shape(y, x.shape)
     checks.require_shape(out, ())
-    call.write(out, (call.read(x) * call.read(y)).sum(0))
+    if x.is_empty:
+        return call.write(out, call.step(kernels.FILL, full((), 0, out.dtype)))
+    return call.write(out, (call.read(x) * call.read(y)).sum(0))
 
 
 @operator(
@@ -35,6 +42,12 @@ def ger(call: Composer, x: Operand, y: Operand, out: Operand) -> None:
     if out.is_empty:
         return
     column, row = call.read(x, dtype).unsqueezed(1), call.read(y, dtype)
-    name = "Ger" if dtype in (DType.FLOAT, DType.FLOAT16, DType.BF16) else "Mul"
-    step, product = (Step("LogicalAnd"), column & row) if dtype is DType.BOOL else (Step(name), column * row)
-    call.write(out, call.step(step, product, dtype), dtype)
+    step = _GER_KERNEL if dtype in (DType.FLOAT, DType.FLOAT16, DType.BF16) else kernels.MUL
+    step, product = (kernels.LOGICAL_AND, column & row) if dtype is DType.BOOL else (step, column * row)
+    try:
+        product = call.cast(call.step(step, product, dtype), out.dtype)
+    except AclnnError as error:
+        if error.status == Status.ACLNN_ERR_INNER_TILING_ERROR:
+            raise
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, error.reason) from None
+    call.write(out, product)

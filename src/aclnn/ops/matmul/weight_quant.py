@@ -6,7 +6,7 @@ from aclnn.ir.formulas import iota
 from aclnn.ops import Composer, Operand, Results, operator, unsupported
 from aclnn.ops.matmul import layouts
 from aclnn.ops.matmul.layouts import is_blocked, is_transposed, swapped, without_copy
-from aclnn.ops.matmul.products import product_shape
+from aclnn.ops.matmul.multiplying import product_shape
 from aclnn.ops.matmul.weight_quant_checks import TAKES, Arguments, check, turned, unpacked
 from aclnn.ops.terms import DType, log_name
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from aclnn.ops import AclnnError, Composer, Operand, Status, checks, invalid
 from aclnn.ops.matmul.layouts import is_blocked, is_transposed, swapped
-from aclnn.ops.matmul.products import product_shape
+from aclnn.ops.matmul.multiplying import product_shape
 from aclnn.ops.terms import ByChip, Chip, DType, Family, Format, describe_view, dtypes, log_name
 
 _VALUES = ByChip("", on_310p="FLOAT16", from_a2="FLOAT16 BF16")
