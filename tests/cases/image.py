@@ -257,6 +257,7 @@ LIMITS = [  # a chip, its status beyond the limit, the limit, and a call with a 
     (A2, STEP_FAILED, 65535, lambda n: conv((1, n, 2), (n, 1, 1), groups=n)),
     (A950, TILING, 65535, lambda n: conv((1, n, 2), (n, 1, 1), groups=n)),
     (A2, 361001, 10**6, lambda n: conv((1, 1, n), (1, 1, 1))),
+    (A950, TILING, 10**6, lambda n: conv((1, 1, n), (1, 1, 1))),
     (B310, 361001, 10**6, lambda n: conv((1, 1, 2, 2), (n, 1, 1, 1))),
     (P310, 361001, 4096, lambda n: conv((1, 1, 2, n), (1, 1, 1, 1))),
     (P310, 361001, 4096, lambda n: conv((1, 1, 1, n, 2), POINT, stride=[1, 64, 1])),

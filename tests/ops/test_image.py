@@ -28,7 +28,7 @@ def test_plain_arrays_take_the_format_of_their_rank():
         (A2, conv(CUBE, CUBE, stride=[64] * 3)),  # one matrix product
         (A2, conv((1, 1, 4, 4), (1, 1, 1, 1), stride=[64, 64], dilation=[256, 256])),
         (A950, conv(CUBE, POINT, stride=[64] * 3, dilation=[256] * 3, extra=NONE)),
-        (A950, conv((1, 1, 10**6 + 1), (1, 1, 1), padding=[256])),
+        (A950, conv((1, 1, 10**6 - 512), (1, 1, 1), padding=[256])),
     ],
 )
 def test_convolutions_within_a_chips_limits_are_accepted(chip, arguments):
