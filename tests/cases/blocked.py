@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from harness import STEP_FAILED, UNSUPPORTED, meta
-from oracle import A2
+from oracle import A2, P310
 from tables import Case, Refused, T, accepted, table
 
 import aclnn
@@ -32,6 +32,7 @@ table(
     accepted("", on_310p="FLOAT16", from_a2="FLOAT16 FLOAT", not_on_950="FLOAT"),
     [(T(5, 21), WEIGHT, 0), Case(T(0, 21), WEIGHT, 0, dtypes="FLOAT16")],
     [
+        refused(T(5, 21), WEIGHT, 5, chip=P310, match="cubeMathType is 5"),
         refused(T(5, 21, dtype="FLOAT"), WEIGHT, chip=A2, out=[T(5, 37)], match="KEEP_DTYPE"),
         refused(T(5, 21), T(21, 37), match="must have FRACTAL_NZ"),
         refused(T(1, 5, 21), WEIGHT, match="self has shape"),
@@ -57,6 +58,14 @@ table(
     HALVES,
     [(T(37), T(5, 21), WEIGHT, 0.5, 2, 0)],
     [
+        refused(
+            T(37),
+            T(5, 0),
+            one_block(0, 37, storage=(3, 0, 16, 16)),
+            out=[T(5, 37, dtype="FLOAT")],
+            status=STEP_FAILED,
+            match="the result is",
+        ),
         refused(T(37), T(5, 21, format="NC"), WEIGHT, match="mat1 has format NC"),
         refused(T(37), T(5, 21), T(21, 37), match="must have FRACTAL_NZ"),
         refused(T(17), T(5, 9), one_block(9, 17), match="its blocks have 512 elements"),
@@ -73,6 +82,9 @@ table(
         refused(TRANSPOSED, one_block(16, 16), chip=A2, match="must be contiguous"),
         refused(TRANSPOSED, one_block(16, 16), status=UNSUPPORTED, match="srcTensor as"),
         refused(T(16, 16), T(16, 16, format="NC1HWC0"), status=UNSUPPORTED, match="format ND to NC1HWC0"),
+        refused(T(16, 16, format="FRACTAL_NZ_C0_16"), T(16, 16), status=UNSUPPORTED, match="from the format"),
+        refused(T(16, 32), one_block(16, 32), chip=A2, status=UNSUPPORTED, match="with blocks of shape"),
+        refused(T(16, 16), one_block(16, 16, dtype="UINT8"), dtype="INT8", match="must match"),
         refused(T(16), one_block(16), match="srcTensor has shape"),
         refused(one_block(9, 17), T(9, 17), match=r"must have \[2, 1, 16, 16\]"),
         refused(

@@ -7,6 +7,7 @@ from harness import NULL, STEP_FAILED, TILING, UNSUPPORTED
 from oracle import A2, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, table
 
+from aclnn import Tensor
 from cases.image import FROM_A2, image
 
 TRAINED = accepted("FLOAT16", "FLOAT BF16", not_on_310b="FLOAT16")
@@ -155,6 +156,8 @@ table(
         Refused(image(2, 3, 2, 9), FILTERS, [3, 2], None, match="holds no window"),
         Refused(PLANES, FILTERS, [2, 3], None, match=r"kernelSize, \[2, 3\]"),
         Refused(PLANES, image(6, 3, 3, 2), [3, 2], None, match="must have 1 channel"),
+        Refused(PLANES, T(6, 1, 3, 2), [3, 2], None, match="weight has format ND"),
+        Refused(PLANES, FILTERS, [3, 2], T(5), match="bias has shape"),
         Refused(PLANES, image(4, 1, 3, 2), [3, 2], None, match="for 3 groups"),
         Refused(PLANES, FILTERS, [3, 2], None, [1, 1], [1] * 4, match="padding is .* 2 values"),
         Refused(PLANES, FILTERS, [3, 2], None, out=[image(2, 6, 5, 9)], match="out has shape"),
@@ -169,6 +172,7 @@ def _tbc(x, weight, bias, pad):
     return torch.conv_tbc(x.contiguous(), weight.contiguous(), bias, pad)
 
 
+NO_CHANNELS, NO_FILTERS = (Tensor.meta("FLOAT", shape, storage_shape=(9,)) for shape in ((7, 2, 0), (3, 0, 5)))
 TBC = T(7, 2, 3), T(3, 3, 5), T(5)
 table(
     "ConvTbc",
@@ -183,6 +187,7 @@ table(
         Refused(T(1, 2, 3), *TBC[1:], 1, match="3 taps, but must have from 1 to 2"),
         Refused(T(7, 3), *TBC[1:], 0, match="must have 3 axes"),
         Refused(*TBC[:2], T(5, dtype="INT32"), 0, match="bias is DT_INT32"),
+        Refused(T(10**6 + 1, 1, 3), *TBC[1:], 0, status=TILING, match="at most 1000000"),
         Refused(*TBC, -1, match="pad is -1"),
         Refused(*TBC[:2], T(4), 0, match="weight has shape"),
         Refused(*TBC, 0, out=[T(7, 2, 5)], match="output has shape"),
@@ -202,6 +207,17 @@ table(
     TRAINED,
     [(T(7, 2, 5), *TBC, 1), Case(T(5, 2, 5), *TBC, 0, dtypes="FLOAT", chips=FROM_A2)],
     [
+        Refused(T(5, 2, 5), NO_CHANNELS, NO_FILTERS, T(5), 0, status=UNSUPPORTED, match="empty view"),
+        Refused(
+            T(5, 2, 5),
+            *TBC,
+            0,
+            dtype="FLOAT16",
+            chip=A2,
+            out=[T(7, 2, 3, dtype="BF16"), *TBC[1:]],
+            status=STEP_FAILED,
+            match="gradInput is DT_BF",
+        ),
         Refused(T(5, 0, 5), T(7, 0, 3), *TBC[1:], 0, match="must not be empty"),
         Refused(T(5, 2, 5), *TBC[:2], T(5, dtype="INT32"), out=TBC, match="bias is DT_INT32"),
         Refused(T(5, 2, 5), *TBC[:2], T(5, format="NCL"), match="bias has format NCL"),

@@ -131,7 +131,12 @@ table(
         refused(*PLAIN, options=(3, 0, 2, 0), match="must have 2 axes"),
         refused(*PLAIN, options=(3, 0, 0, 3), match="actType is 3"),
         refused(*PLAIN, options=(3, 0, 0, 1), match="actType is 1, but must be 0"),
-        refused(PLAIN[0], T(3, 5, 16, dtype="INT8"), PLAIN[2], status=UNSUPPORTED, match="quantised alone"),
+        refused(PLAIN[0], T(3, 5, 16, dtype="INT8"), PLAIN[2], chip=A950, status=UNSUPPORTED, match="quantised alone"),
+        refused(PLAIN[0], T(3, 5, 16, dtype="INT8"), PLAIN[2], match="needs antiquantScaleOptional"),
+        refused(*PLAIN, dtype="INT32", match="need scaleOptional"),
+        refused(*PLAIN, dtype="INT32", chip=A950, status=UNSUPPORTED, match="4-bit operands"),
+        refused(PLAIN[0], T(3, 5, 16, dtype="BF16"), PLAIN[2], chip=A950, match="must match x"),
+        refused(T(7, 5, format="NC"), *PLAIN[1:], out=[T(7, 16)], status=STEP_FAILED, match="the result has NC"),
         refused(PLAIN[0], T(3, 5, 16, dtype="BF16"), PLAIN[2], match="must match x"),
         refused(*PLAIN, None, floats(3, 16), match=r"scaleOptional\[0\] is given"),
         refused(TURNED_X, [T(7, 2)] * 2, options=(3, 2, 0, 0), status=UNSUPPORTED, match="several weights"),
@@ -188,6 +193,7 @@ table(
     accepted("", from_a2="FLOAT16", on_310p="FLOAT16"),
     [Case(*arguments(T(7, 16), blocked(EXPERTS), PLAIN[2]), dense=True)],
     [
+        refused(*PLAIN, out=[T(7, 16, dtype="BF16")], match="must match"),
         refused(*PLAIN, status=UNSUPPORTED, match="whose format is not FRACTAL_NZ"),
         refused(PLAIN[0], T(3, 5, 16, format="FRACTAL_NZ"), PLAIN[2], match="with 5 rows of 16"),
         refused(

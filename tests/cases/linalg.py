@@ -350,6 +350,9 @@ in_place_table(
             Refused(T(2), T(2, 3), T(2, 3, 2), match="must have 3 axes"),
             Refused(T(3), T(2, 2, 3), T(2, 3, 2), match="does not broadcast"),
             Refused(T(2), T(2, 2, 3), T(2, 3, 2), out=[T(2)], match="out has shape"),
+            Refused(
+                T(0, 2), T(2, 0, 3), T(2, 3, 2), out=[T(0, 2, dtype="BF16")], status=STEP_FAILED, match="out is DT_BF"
+            ),
             Refused(T(1), T(2, 0, 3), T(2, 3, 2), match="must be empty"),
             Refused(T(2), T(2, 2, 3, format="NCL"), T(2, 3, 2), match="must match batch1"),
             Refused(T(2, format=NZ), T(2, 2, 3), T(2, 3, 2), status=UNSUPPORTED, match="self in the format"),

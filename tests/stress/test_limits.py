@@ -88,7 +88,7 @@ def test_an_integer_too_long_to_print(name, argument):
     ids=range(5),
 )
 def test_more_memory_than_there_is(name, arguments, what):
-    with refused(NO_MEMORY, f"aclnn{name}: there is no memory for .*{what}"):
+    with aclnn.soc("Ascend910B3"), refused(NO_MEMORY, f"aclnn{name}: there is no memory for .*{what}"):
         aclnn.call(name, *arguments)
     assert aclnn.call("Neg", X).tolist() == (-X).tolist()
 

@@ -3,7 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from aclnn.ops import AclnnError, Composer, Operand, Status, checks, invalid, step_failed, unsupported
+from aclnn.level0 import moves
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Operand,
+    Status,
+    checks,
+    invalid,
+    kernel_refused,
+    require_copyable,
+    unsupported,
+)
 from aclnn.ops.matmul.layouts import is_blocked, is_transposed, swapped
 from aclnn.ops.quant.scaling import BLOCK, BYTE_FLOATS, MICRO_GROUP, PACKED, Rules, is_packed, require_rules
 from aclnn.ops.terms import FP8, ByChip, DType, Family, Format, Shape, Spec, dtypes, log_name
@@ -74,6 +85,8 @@ def check(call: Composer, given: Arguments) -> None:
     checks.require_supported(call, OPERANDS, left, right)
     if call.chip.family is Family.ASCEND310P:
         checks.require_supported(call, ByChip("FLOAT16"), left, right, *given.bias)
+    if not call.chip.is_950:
+        _check_pair(given)
     if left.dtype.bits == 4 or right.dtype.bits == 4 or DType.INT32 in (left.dtype, right.dtype):
         raise unsupported("4-bit operands")
     if left.dtype.bits > right.dtype.bits and left.dtype in _HALVES:
@@ -91,6 +104,19 @@ def check(call: Composer, given: Arguments) -> None:
         _check_scales(call, given)
     if given.tuning and not 0 <= given.tuning[0] <= max(each.shape[0] for each in given.x):
         raise invalid(f"tuningConfigOptional begins with {given.tuning[0]}, which is no number of rows of x")
+
+
+def _check_pair(given: Arguments) -> None:
+    """What the chips before the 950 ask of each pair of dtypes. INT32 holds packed INT4."""
+    x, weight = given.x[0], given.weight[0]
+    left, right = (DType.INT4 if each.dtype is DType.INT32 else each.dtype for each in (x, weight))
+    is_weight_alone = left in _HALVES and right in (DType.INT8, DType.INT4)
+    if not (left is right or is_weight_alone or (left, right) == (DType.INT8, DType.INT4)):
+        raise invalid(f"{weight.name} is {log_name(weight.dtype)}, but must match {x.name}, {log_name(x.dtype)}")
+    if is_weight_alone and not given.weight_scale:
+        raise invalid(f"{weight.name} is quantised alone, so it needs antiquantScaleOptional")
+    if left is DType.INT4 and not (given.scale and given.out[0].dtype in _HALVES):
+        raise invalid("4-bit operands need scaleOptional, and an out of DT_FLOAT16 or DT_BFLOAT16")
 
 
 def _check_options(call: Composer, given: Arguments) -> None:
@@ -219,6 +245,8 @@ def _rules(call: Composer, given: Arguments, is_micro: bool) -> Rules:
 def check_kernel(call: Composer, given: Arguments) -> None:
     """What follows the return for an empty `x`."""
     chip, left, out = call.chip, given.x[0], given.out[0]
+    if given.needs_blocks and left.dtype in _FLOATS:
+        checks.require_one_dtype(call, ByChip("FLOAT16 BF16"), left, out)
     if given.needs_blocks and not all(map(is_blocked, given.weight)):
         raise unsupported("a weight whose format is not FRACTAL_NZ")
     for each in filter(is_blocked, given.weight):
@@ -226,12 +254,14 @@ def check_kernel(call: Composer, given: Arguments) -> None:
     if chip.family is Family.ASCEND310P and out.shape[1] % 16:
         raise invalid(f"weight has {out.shape[1]} columns, but {chip.name} takes only a multiple of 16")
     if chip.family in (Family.ASCEND310B, Family.ASCEND910):
-        raise step_failed(f"{chip.name} has no kernel for this operator")
+        raise kernel_refused(f"{chip.name} has no kernel for this operator")
     if left.dtype in _FLOATS:
         biases = ("FLOAT BF16" if chip.is_950 else "FLOAT") if left.dtype is DType.BF16 else left.dtype.name
         for group, takes in (((*given.x, *given.weight, *given.out), left.dtype.name), (given.bias, biases)):
             for each in (each for each in group if each.dtype not in dtypes(takes)):
-                raise step_failed(f"{each.name} is {log_name(each.dtype)}, but the kernel for this x takes {takes}")
+                raise kernel_refused(f"{each.name} is {log_name(each.dtype)}, but the kernel for this x takes {takes}")
+    for each in given.out:
+        require_copyable(moves.as_given(each), each, left.spec.format)
     if left.dtype is DType.FLOAT and (chip.is_950 or not given.is_single):
         raise unsupported("FLOAT operands on the 950, or in several tensors")
     is_late_bias = out.dtype in (DType.INT8, DType.INT32) and any(each.dtype is not DType.INT32 for each in given.bias)
