@@ -91,7 +91,9 @@ def convolution_backward(call: Composer, grad: Operand, x: Operand, weight: Oper
     write_bias_gradient(call, grad, held[0], wanted[2])
     if any(matrix_outputs):
         _check_fit(grad, x, windows, given)
-    made = routes.by_products(call, mode, shapes, held, (wanted[0], wanted[1])) if is_solid else [None, None]
+    made: list[Made | None] = [None, None]
+    if is_solid:
+        made = routes.by_products(call, mode, shapes, held, (wanted[0], wanted[1]))
     left = (None if made[0] else wanted[0]), (None if made[1] else wanted[1])
     if any(left):
         require_within_backward_limits(call.chip, shapes, of_input=bool(left[0]))

@@ -91,7 +91,7 @@ def addmm(call: Composer, x: Operand, left: Operand, right: Operand, *rest: Any)
     is_wide = is_narrow and (out.dtype is DType.FLOAT or mode == CubeMath.USE_FP32_ADD)
 
     def product(dtype: DType, bias: Operand | None = None) -> Array:
-        types = routes.types_of(chip, mode, left.dtype, right.dtype, dtype, bias and bias.dtype)
+        types = routes.types_of(chip, mode, left.dtype, right.dtype, dtype, bias.dtype if bias else None)
         return multiplying.matrix_product(call, mode, given(left), given(right), types, bias)
 
     if has_no_term and sums.suits_gemm(chip, mode, x, left, right):
@@ -238,7 +238,7 @@ def _summed_products(
     if is_empty:
         reads = [zeros(call, (left.shape[0], *out.shape), left.dtype)] if left.shape[0] else []
         return call.step(kernels.REDUCE_SUM, full(out.shape, 0, left.dtype), reads=reads)
-    types = routes.types_of(call.chip, mode, left.dtype, right.dtype, out.dtype, bias and bias.dtype)
+    types = routes.types_of(call.chip, mode, left.dtype, right.dtype, out.dtype, bias.dtype if bias else None)
     route, *factors = multiplying.batch_factors(call, mode, given(left), given(right), types)
     added = [call.view(bias, types.bias)] if bias else []
     products = multiplying.record_kernel(call, route, left.spec, right.spec, (count, *out.shape), *factors, *added)
