@@ -23,9 +23,8 @@ _BYTES_IN_A_PIPE = 32_768
 _MOST_DEATHS_IN_A_ROW = 20
 _SEQUENCES = {Item.TENSOR: "tensors", Item.SCALAR: "scalars", Item.INTEGER: "ints", Item.REAL: "floats"}
 
-MOVERS = frozenset(
-    {"AsStrided", "BroadcastTo", "Memcpy", "Slice", "StridedSlice", "TensorMove", "TransData", "Transpose", "ViewCopy"}
-)
+_SLICES = ("AsStrided", "Slice", "SliceV2", "StridedSlice")
+MOVERS = frozenset({*_SLICES, "BroadcastTo", "Memcpy", "TensorMove", "TransData", "Transpose", "ViewCopy"})
 """Kernels that only move elements. An operator may list them, and need not."""
 
 Route = tuple[tuple[str, str], ...]
