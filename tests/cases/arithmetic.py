@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from harness import STEP_FAILED, UNSUPPORTED
 from oracle import A2, A3, A910, A950, B310, BEFORE_A2, P310
-from tables import Case, Refused, T, accepted, in_place_table, table
+from tables import Case, Refused, T, accepted, in_place_table, refuses, table
 
 NUMBERS = "FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8"
 COMPLEX = "COMPLEX64 COMPLEX128"
@@ -136,6 +136,7 @@ ADDS = table(
         on(f"{ONE_OF_EACH_KIND} BOOL", T(37), True, 2),
         on("FLOAT16 INT32", T(37), 0.1, 1),
         on("FLOAT", T(5), 2j, 1, gives="COMPLEX64"),
+        on("BOOL", T(5), True, True, out="INT32", reference=lambda x, y, alpha: torch.ones(5).long()),
         on("BOOL", T(5), 2, 1, reference=lambda x, y, alpha: x + y),
         on("FLOAT16", T(values=[-6e4]), 1e5, 1, chips=[A950]),
         *overflowing(LARGE, 6e4, 1),
@@ -151,18 +152,6 @@ SUBS = table(
     DIFFERENCE,
     ANY,
     [on(f"{ONE_OF_EACH_KIND} BOOL", T(37), True, 2)],
-    [
-        Refused(
-            T(2),
-            ml_dtypes.bfloat16(1),
-            2,
-            dtype="INT32",
-            out=[T(2, dtype="FLOAT")],
-            chip=P310,
-            status=STEP_FAILED,
-            match="no kernel",
-        )
-    ],
 )
 MUL = table(
     "Mul",
@@ -205,6 +194,7 @@ MULS = table(
 )
 for base in (ADD, ADDS, SUB, SUBS, MUL, MULS):
     in_place(base)
+refuses("InplaceAdd", [Refused(T(2), T(3), None, match="does not broadcast")])
 
 for name, formula, dtypes in (
     ("Addcmul", torch.mul, accepted("FLOAT FLOAT16 DOUBLE INT8 INT32 INT64 UINT8", "BF16")),
@@ -308,7 +298,8 @@ for tensors, scalars, reference, dtypes in (
     in_place_dtypes = dtypes | {A950: dtypes[A950] - {"BOOL"}}
     if reference is torch.remainder:
         dtypes = {chip: names and names | {"BOOL"} for chip, names in dtypes.items()}
-    in_place(table(scalars, reference, dtypes, [on("FLOAT FLOAT16 INT32", DIVIDENDS, -3)]), in_place_dtypes)
+    refusals = [Refused(None, None, out=[T(2)], status=STEP_FAILED, match="other is null")] * (reference is torch.fmod)
+    in_place(table(scalars, reference, dtypes, [on("FLOAT FLOAT16 INT32", DIVIDENDS, -3)], refusals), in_place_dtypes)
 table(
     "RemainderScalarTensor",
     lambda x, y: torch.remainder(torch.tensor(x), y),
@@ -390,6 +381,11 @@ table(
         on("FLOAT INT8", 1, T(19)),
         on("INT16", 0.5, T(19), out="DOUBLE", chips=[A2]),
         on("UINT8", 2, T(values=[7, 8]), chips=CLAMPING, reference=gives(128, 255)),
+    ],
+    [
+        Refused(2, T(2), out=[T(2, dtype="HIFLOAT8")], chip=A2, status=561000, match="no kernel that casts"),
+        Refused(1, T(2), dtype="INT32", out=[T(2, dtype="UINT16")], status=561000, match="no kernel to fill"),
+        Refused(1, T(2), out=[T(2, dtype="HIFLOAT8")], status=UNSUPPORTED, match="AI CPU"),
     ],
 )
 in_place(POW)

@@ -59,7 +59,10 @@ REFUSALS = {
     "EqScalar": [Refused(T(2), 1, dtype="UINT32", chip=A910, match="no common dtype")],
     "NeScalar": [Refused(T(2), np.uint64(1), dtype="BOOL", match="no common dtype")],
     "GtTensor": [Refused(T(2, dtype="BF16"), T(2), chip=A910, match="self is DT_BFLOAT16")],
-    "GeTensor": [Refused(T(2, dtype="UINT16"), T(dtype="FLOAT"), match="no common dtype")],
+    "GeTensor": [
+        Refused(T(2, dtype="UINT16"), T(dtype="FLOAT"), match="no common dtype"),
+        Refused(T(2, dtype="COMPLEX64"), T(2, dtype="HIFLOAT8"), match="cannot be cast to DT_FLOAT"),
+    ],
     "GeScalar": [Refused(T(2), 1, dtype="COMPLEX64", match="self is DT_COMPLEX64")],
     "LtScalar": [
         Refused(T(2), None, out=[T(2)], chip=A2, status=STEP_FAILED, match="other is null"),

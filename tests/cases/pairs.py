@@ -38,6 +38,7 @@ for _name, _other, _negative in (("DivMod", T(values=[[2], [3]]), T(values=[-3])
             (_negative, "FLOAT INT64", [A910, A950]),
         )
     ]
+    _rounded.append(Case(_dividends, _negative, 2, dtypes="INT16", chips=[A950]))
     _divided = table(
         _name,
         _divide,
@@ -165,10 +166,11 @@ table("XLogYScalarSelf", _x_log_y, _FACTORS, [(2.5, _POSITIVE), Case(0, _SPECIAL
 table(
     "Complex",
     torch.complex,
-    accepted("FLOAT FLOAT16 DOUBLE"),
+    accepted("FLOAT DOUBLE", "FLOAT16"),
     [(T(3, 19), T(19)), Case(_SPECIAL, _SPECIAL_COLUMN, dtypes="FLOAT")],
     [
         Refused(T(2), T(2, dtype="DOUBLE"), match="must match real"),
+        Refused(T(2), T(2), dtype="FLOAT16", chip=A910, status=STEP_FAILED, match="no kernel"),
         Refused(T(2), T(2), out=[T(2, dtype="COMPLEX128")], match="out is DT_COMPLEX128"),
     ],
     exact=True,
@@ -205,5 +207,6 @@ table(
     [
         Refused(T(2), these([0, 0]), match="must match self"),
         Refused(T(2), T(2), out=[T(2)], status=STEP_FAILED, match="result is DT_BOOL"),
+        Refused(T(2), T(2), -0.5, 0.0, False, status=STEP_FAILED, match="rtol is -0.5"),
     ],
 )

@@ -45,6 +45,7 @@ table(
     [
         Refused(T(2), None, None, status=NULL, match="at least one"),
         Refused(T(2), 0, 1, out=[T(2, dtype="INT32")], chip=A2, match="cannot be cast"),
+        Refused(T(2, 2, 2, format="NCL"), 0, 1, out=[T(2, 2, 2)], status=STEP_FAILED, match="result has NCL"),
         Refused(T(0), 0, 1, out=[T(2)], match="must have shape"),
         Refused(T(2), 0.5, 1, dtype="INT32", out=[T(2)], chip=A950, match="cannot be cast"),
         Refused(T(2), 1j, 1, out=[T(2)], match="common dtype is DT_COMPLEX64"),
@@ -55,9 +56,14 @@ table(
     "ClampTensor",
     torch.clamp,
     CLAMPED,
-    [on("FLOAT BF16 INT64", T(3, 37), T(37), T(3, 1)), on("INT8", T(19), None, T(dtype="FLOAT"))],
+    [
+        on("FLOAT BF16 INT64", T(3, 37), T(37), T(3, 1)),
+        on("INT8", T(19), None, T(dtype="FLOAT")),
+        on("FLOAT", T(19), T(19, dtype="FLOAT8_E5M2"), None, chips=[A950]),
+    ],
     [
         Refused(T(2), T(2), T(3), match="do not broadcast"),
+        Refused(T(2), T(2), None, out=[T(2, format="NCHW")], status=STEP_FAILED, match="NCHW needs 4"),
         Refused(T(2), T(2, dtype="UINT32"), None, out=[T(2)], match="no common dtype"),
     ],
     exact=True,

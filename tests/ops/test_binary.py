@@ -91,6 +91,7 @@ def test_the_kernels_that_a_card_launches(chips, name, arguments, kernels):
         (A2, "Addcmul", ("FLOAT", "FLOAT", "FLOAT", nan, "FLOAT"), "value is NaN"),
         (A2, "Rsubs", ("FLOAT", 1j, 1, "FLOAT"), "for 0"),
         (A2, "InplaceMaskedFillScalar", ("FLOAT", "BOOL", 1j), "for 0"),
+        (P310, "Subs", ("INT32", ml_dtypes.bfloat16(1), 2, "FLOAT"), "no kernel Axpy"),
         (P310, "SWhere", ("BOOL", "BF16", "BF16", "BF16"), "no kernel"),
     ],
 )
@@ -122,6 +123,12 @@ def test_a_remainder_of_one_element_may_gain_or_lose_its_axis_before_the_950(fir
     x, y, out = np.full(first, 7, "f4"), np.full(second, 4, "f4"), np.zeros(result, "f4")
     plan(A2, "RemainderTensorTensor", x, y, out).run()
     assert out.item() == 3
+
+
+def test_an_a2_rounds_a_quotient_by_a_scalar_to_the_tensors_dtype():
+    x, out = np.arange(1, 50, dtype=np.float16), np.zeros(49, np.float32)
+    plan(A2, "DivMods", x, np.float32(0.1), 0, out).run()
+    np.testing.assert_array_equal(out, (x.astype("f4") / np.float32(0.1)).astype("f2"))
 
 
 def test_in_place_forms_with_rules_of_their_own():

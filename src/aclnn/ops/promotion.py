@@ -146,6 +146,6 @@ def require_result_fits(dtype: DType, out: Operand) -> None:
         raise invalid(f"{reason} (as PyTorch puts it, it can't be cast to the desired output type)")
 
 
-def require_scalar_fits(name: str, scalar: Scalar, dtype: DType) -> None:
+def require_scalar_fits(name: str, scalar: Scalar | Operand, dtype: DType) -> None:
     if not can_cast(scalar.dtype, dtype):
         raise invalid(f"{name} is {log_name(scalar.dtype)}, which cannot be cast to {log_name(dtype)}")

@@ -3,16 +3,16 @@
 import math
 
 from aclnn.core.scalar import rounded
-from aclnn.ir.array import Array, computed_in
+from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.formulas import is_nan
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Operand, Step, checks, operator, promotion, step_failed
+from aclnn.ops import Composer, Core, Operand, Step, checks, kernel_refused, kernels, operator, promotion, step_failed
 from aclnn.ops.binary.elementwise import REAL, Computation, elementwise, truth_dtype
-from aclnn.ops.reduction.axes import fill
 from aclnn.ops.terms import NUMBERS, WIDE_UNSIGNED, ByChip, DType, log_name
 
 _COMPARED = ByChip(f"{NUMBERS} BOOL {WIDE_UNSIGNED}", from_a2="BF16")
 _TRUTHS = ByChip("BOOL")
+_IS_CLOSE = Step("IsClose", ByChip("FLOAT FLOAT16 BF16 INT32"))
 
 
 @operator(
@@ -20,7 +20,7 @@ _TRUTHS = ByChip("BOOL")
     "math/equal",
     {"self other": _COMPARED, "out": _TRUTHS},
     results=lambda x, y: [(DType.BOOL, (1,))],
-    step=Step("TensorEqual"),
+    step=Step("TensorEqual", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8 BOOL", on_950=f"INT16 INT64 {WIDE_UNSIGNED}")),
 )
 def equal(call: Composer, x: Operand, y: Operand, out: Operand) -> None:
     """Whether the two tensors have one shape and equal elements. `out` has shape [1]."""
@@ -30,7 +30,7 @@ def equal(call: Composer, x: Operand, y: Operand, out: Operand) -> None:
     checks.require_rank_at_most(call, checks.MOST_AXES, x, y)
     checks.require_shape(out, (1,))
     if x.shape != y.shape or x.is_empty:
-        return fill(call, out, x.shape == y.shape)
+        return call.write(out, call.step(kernels.FILL, full((1,), x.shape == y.shape, DType.BOOL)))
     dtype = DType.FLOAT if dtype is DType.BF16 else dtype
     call.write(out, call.read(x, dtype).equals(call.read(y, dtype)).reduce(Op.AND, range(x.rank)))
 
@@ -46,17 +46,21 @@ def is_close(
 ) -> Computation:
     """Whether |self - other| <= atol + rtol * |other|. An infinity is close only to itself.
 
-    Both tolerances are rounded to FLOAT.
+    Both tolerances are rounded to FLOAT. The 950 refuses a negative one, for the dtypes of its AI Core.
     """
     checks.require_same_dtype(y, x.name, x.dtype)
     if out.dtype is not DType.BOOL and not out.is_empty:
         raise step_failed(f"out is {log_name(out.dtype)}, but the result is DT_BOOL")
+    relative, absolute = rounded(relative, DType.FLOAT), rounded(absolute, DType.FLOAT)
+    is_tiled = call.chip.is_950 and _IS_CLOSE.core(call.chip, x.dtype) is Core.AICORE and not out.is_empty
+    if is_tiled and (relative < 0 or absolute < 0):
+        raise kernel_refused(f"rtol is {relative:g} and atol is {absolute:g}, but the 950 takes none below 0")
     wide = computed_in(x.dtype) if promotion.is_floating(x.dtype) else DType.DOUBLE
 
     def formula() -> Array:
         a, b = call.read(x).to(wide), call.read(y).to(wide)
-        distance, bound = abs(a - b), abs(b) * rounded(relative, DType.FLOAT) + rounded(absolute, DType.FLOAT)
+        distance, bound = abs(a - b), abs(b) * relative + absolute
         close = a.equals(b) | ((distance <= bound) & (distance < math.inf))
         return close | (is_nan(a) & is_nan(b)) if nans_match else close
 
-    return Computation(Step("IsClose"), formula, x.dtype, ())
+    return Computation(_IS_CLOSE, formula, x.dtype, ())

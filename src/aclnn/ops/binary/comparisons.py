@@ -4,9 +4,17 @@ from collections.abc import Callable
 from operator import ge, gt, le, lt
 
 from aclnn.ir.array import Array
-from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, operator, promotion
+from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, kernels, operator, promotion
 from aclnn.ops.binary import rules
-from aclnn.ops.binary.elementwise import SCALAR_LIMIT, Computation, Formula, Value, cast_number, elementwise
+from aclnn.ops.binary.elementwise import (
+    SCALAR_LIMIT,
+    Computation,
+    Formula,
+    Value,
+    cast_number,
+    elementwise,
+    takes_strides,
+)
 from aclnn.ops.binary.scalars import survives_rounding
 from aclnn.ops.declaration import DECLARED
 from aclnn.ops.terms import COMPLEX, NUMBERS, WIDE_UNSIGNED, ByChip, Chip, DType, Family, Scalar
@@ -61,7 +69,12 @@ def _for_less_or_equal(x: Operand, y: Scalar) -> DType:
 
 
 def _for_greater(x: Operand, y: Scalar) -> DType:
-    if promotion.is_floating(x.dtype) and y.dtype is DType.DOUBLE and survives_rounding(y, x.dtype, DType.DOUBLE):
+    is_rounded = x.dtype.bits >= 16  # a narrower float is taken to hold any finite scalar
+    if (
+        promotion.is_floating(x.dtype)
+        and y.dtype is DType.DOUBLE
+        and survives_rounding(y, x.dtype if is_rounded else y.dtype, DType.DOUBLE)
+    ):
         return x.dtype
     return promotion.common_dtype(x, y)
 
@@ -87,15 +100,16 @@ _WIDENED = (
     "The 950 first casts a scalar of the tensor's category to the tensor's dtype. The other chips compare in the wider "
     "dtype, unless that cast would move a DOUBLE by at most 2^-23."
 )
-_KINDS: dict[str, tuple[str, Formula, str, ScalarRule, str]] = {
-    "Eq": ("==", Array.equals, "Equal", _for_equality, _CAST),
-    "Ne": ("!=", Array.differs, "NotEqual", _for_inequality, _CAST),
-    "Lt": ("<", lt, "Less", _for_less, _ROUNDED + SCALAR_LIMIT),
-    "Le": ("<=", le, "LessEqual", _for_less_or_equal, _ROUNDED),
-    "Gt": (">", gt, "Greater", _for_greater, _WIDENED),
-    "Ge": (">=", ge, "GreaterEqual", _for_greater, _WIDENED + SCALAR_LIMIT),
+_KINDS: dict[str, tuple[str, Formula, Step, ScalarRule, str]] = {
+    "Eq": ("==", Array.equals, kernels.EQUAL, _for_equality, _CAST),
+    "Ne": ("!=", Array.differs, kernels.NOT_EQUAL, _for_inequality, _CAST),
+    "Lt": ("<", lt, kernels.LESS, _for_less, _ROUNDED + SCALAR_LIMIT),
+    "Le": ("<=", le, kernels.LESS_EQUAL, _for_less_or_equal, _ROUNDED),
+    "Gt": (">", gt, kernels.GREATER, _for_greater, _WIDENED),
+    "Ge": (">=", ge, kernels.GREATER_EQUAL, _for_greater, _WIDENED + SCALAR_LIMIT),
 }
 _WITH_CONST_SELF_REF = ("EqTensor", "EqScalar", "LtTensor", "LtScalar", "GtTensor")
+_WITH_STRIDES = ("GtScalar", "GeTensor")
 _UNCHECKED_IF_EMPTY = ("NeTensor", "LeTensor")
 
 
@@ -121,10 +135,15 @@ def _comparison(short: str, form: str, operands: ByChip, outs: ByChip) -> None:
         else:
             common = promotion.common_with_scalar(call.chip, x, y) if call.chip.is_950 else scalar_rule(x, y)
         promotion.require_computable(call, common, operands)
+        if call.chip.is_950 and name in ("GtTensor", "GeTensor"):
+            for each in (x, y):
+                promotion.require_scalar_fits(getattr(each, "name", "other"), each, common)
         dtype = _dtype_for_bools(call.chip, name) if common is DType.BOOL else common
         if name == "LtScalar" and isinstance(y, Scalar) and not call.chip.is_950:
-            return Computation(Step(step), lambda a: a < cast_number(call, y, _converted(x, y), dtype), dtype, (x,))
-        return Computation(Step(step), formula, dtype, (x, y))
+            return Computation(step, lambda a: a < cast_number(call, y, _converted(x, y), dtype), dtype, (x,))
+        tensors = [each for each in (x, y) if isinstance(each, Operand) and name in _WITH_STRIDES]
+        strided = [each for each in tensors if takes_strides(call.chip, step, dtype, each)]
+        return Computation(step, formula, dtype, (x, y), strided=strided)
 
     declare_in_place(declared, f"{mark}{'const ' * (name in _WITH_CONST_SELF_REF)}Tensor selfRef")
 

@@ -5,15 +5,16 @@ from functools import partial
 
 from aclnn.ir import formulas
 from aclnn.ir.array import Array, computed_in
-from aclnn.ops import Composer, Operand, Step, declare_in_place, promotion
+from aclnn.ops import Composer, Operand, Step, declare_in_place, kernels, promotion
 from aclnn.ops.binary import rules
-from aclnn.ops.binary.elementwise import REAL, REAL_OR_COMPLEX, Computation, Value, elementwise, number
+from aclnn.ops.binary.elementwise import REAL, REAL_OR_COMPLEX, Computation, Value, elementwise, number, takes_strides
 from aclnn.ops.promotion import floated
 from aclnn.ops.signature import parse_param
-from aclnn.ops.terms import Chip, DType, Family, Scalar, dtypes
+from aclnn.ops.terms import ByChip, Chip, DType, Family, Scalar, dtypes
 
 QUOTIENT_FLOATS = dtypes("FLOAT FLOAT16 BF16")
-_DIVIDE = Step("RealDiv")
+_DIVIDE = kernels.REAL_DIV
+_ATAN2 = Step("Atan2", ByChip("FLOAT FLOAT16 BF16"))
 
 
 def quotient_dtype(*values: Value) -> DType:
@@ -26,6 +27,11 @@ def true_quotient(a: Array, b: Array) -> Array:
 
 def has_mixed_kernels(chip: Chip) -> bool:
     return chip.family in (Family.A2, Family.A3)
+
+
+def is_mixed_quotient(chip: Chip, x: Operand, y: Value) -> bool:
+    """Whether a kernel takes both as they are. It gives the dtype of `x` in place and with a scalar."""
+    return has_mixed_kernels(chip) and {x.dtype, y.dtype} <= QUOTIENT_FLOATS
 
 
 def _needs_no_float(chip: Chip, x: Operand, y: Value) -> bool:
@@ -48,9 +54,11 @@ def div(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """
     dtype = promotion.promote(x.dtype, y.dtype)
     promotion.require_result_fits(floated(dtype) if call.chip.is_950 else dtype, out)
-    is_mixed = has_mixed_kernels(call.chip) and {x.dtype, y.dtype} <= QUOTIENT_FLOATS
+    if is_mixed_quotient(call.chip, x, y):
+        return Computation(_DIVIDE, true_quotient, x.dtype if out is x else dtype, (x, y), casts=False)
     dtype = dtype if _needs_no_float(call.chip, x, y) else floated(dtype)
-    return Computation(_DIVIDE, true_quotient, dtype, (x, y), casts=not is_mixed)
+    strided = [each for each in (x, y) if takes_strides(call.chip, _DIVIDE, dtype, each)]
+    return Computation(_DIVIDE, true_quotient, dtype, (x, y), strided=strided)
 
 
 @_dividing("Divs(Tensor self, Scalar other, out Tensor out)")
@@ -65,19 +73,21 @@ def divs(call: Composer, x: Operand, y: Scalar, out: Operand) -> Computation:
         is_double = y.dtype is DType.DOUBLE
         if call.chip.is_950 and (x.spec.is_contiguous or not is_double):
             reciprocal = (1 / number(call, y, DType.DOUBLE)).to(DType.FLOAT)
-            return Computation(Step("Muls"), lambda a: a * reciprocal, DType.FLOAT, (x,))
+            return Computation(kernels.MULS, lambda a: a * reciprocal, DType.FLOAT, (x,))
         if has_mixed_kernels(call.chip) and (x.dtype is DType.BF16 or not is_double):
-            return Computation(_DIVIDE, lambda a: a / number(call, y, DType.FLOAT), x.dtype, (x,), casts=False)
+            return Computation(_DIVIDE, true_quotient, x.dtype, (x, y), casts=False)
     dtype = promotion.promote(x.dtype, y.dtype) if _needs_no_float(call.chip, x, y) else floated(x.dtype)
     if promotion.is_complex(y.dtype):
         dtype = promotion.promote(dtype, y.dtype)
-    return Computation(_DIVIDE, true_quotient, computed_in(dtype) if call.chip.is_950 else dtype, (x, y))
+    dtype = computed_in(dtype) if call.chip.is_950 else dtype
+    return Computation(_DIVIDE, true_quotient, dtype, (x, y), strided=[x] * takes_strides(call.chip, _DIVIDE, dtype, x))
 
 
 @elementwise("Atan2(Tensor self, Tensor other, out Tensor out)", "atan2", {"self other": REAL}, gives=quotient_dtype)
 def atan2(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """The angle of the point (other, self), from -pi to pi."""
-    return Computation(Step("Atan2"), formulas.atan2, floated(promotion.promote(x.dtype, y.dtype)), (x, y))
+    dtype = floated(promotion.promote(x.dtype, y.dtype))
+    return Computation(_ATAN2, formulas.atan2, dtype, (x, y), copied_first=(x, y))
 
 
 declare_in_place(div)

@@ -4,12 +4,15 @@ from operator import lshift, rshift
 
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import fmod, minimum
-from aclnn.ops import Composer, Operand, Step, promotion
+from aclnn.level0 import moves
+from aclnn.ops import Composer, Core, Operand, Step, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import Computation, Formula, Value, elementwise
 from aclnn.ops.terms import INTEGERS, WIDE_UNSIGNED, ByChip, DType
 
 _ANY = ByChip(f"{INTEGERS} {WIDE_UNSIGNED}")
+_LEFT_SHIFT = Step("LeftShift", Core.AICPU)
+_RIGHT_SHIFT = Step("RightShift", ByChip("", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"))
 _DIVISIBLE = ByChip("INT32", from_a2="INT16 INT64", on_310b="INT16 INT64", on_310p="INT16 INT64", on_950="INT8 UINT8")
 
 
@@ -20,8 +23,17 @@ def _shift(signature: str, stem: str, formula: Formula, doc: str) -> None:
 
     @elementwise(signature, stem, takes, rules=(*checked, rules.UNLESS_EMPTY), doc=doc)
     def declared(call: Composer, x: Operand, count: Value, out: Operand) -> Computation:
-        step = Step("LeftShift" if formula is lshift else "RightShift")
-        return Computation(step, formula, promotion.common_dtype(x, count), (x, count))
+        dtype = promotion.common_dtype(x, count)
+        if formula is rshift:
+            return Computation(_RIGHT_SHIFT, formula, dtype, (x, count))
+
+        def in_one_shape(a: Array, b: Array) -> Array:
+            for each in (a, b if isinstance(count, Operand) else moves.from_host(dtype)):
+                if each.shape != out.shape:
+                    moves.expanded(call, each, out.shape)
+            return formula(a, b)
+
+        return Computation(_LEFT_SHIFT, in_one_shape, dtype, (x, count))
 
 
 _shift("LeftShift(Tensor self, Tensor shiftBits, out Tensor out)", "left_shift", lshift, "self << shiftBits.")
@@ -48,4 +60,4 @@ def gcd(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """
     dtype = promotion.common_dtype(x, y)
     promotion.require_computable(call, dtype, _DIVISIBLE)
-    return Computation(Step("Gcd"), _greatest_common_divisor, dtype, (x, y))
+    return Computation(Step("Gcd", Core.AICORE), _greatest_common_divisor, dtype, (x, y))

@@ -4,7 +4,7 @@ import math
 
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import exp, is_nan, log, log1p, maximum, where
-from aclnn.ops import Composer, Operand, Operator, Step, declare_in_place, promotion
+from aclnn.ops import Composer, Core, Operand, Operator, Step, declare_in_place, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.complex_numbers import one_plain_format_on_950
 from aclnn.ops.binary.division import quotient_dtype
@@ -35,7 +35,7 @@ def _log_add_exp(name: str, log_of_base: float, doc: str) -> None:
         doc=f"{doc}\n\nBoth operands are first cast to the dtype of `out`.",
     )
     def declared(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
-        return Computation(Step("LogAddExp"), formula, out.dtype, (x, y))
+        return Computation(Step("LogAddExp", Core.AICORE), formula, out.dtype, (x, y))
 
 
 _log_add_exp("LogAddExp", 1, "log(exp(self) + exp(other)), without overflow.")
@@ -59,7 +59,7 @@ def _x_log_y(form: str, stem: str, first: str, second: str) -> Operator:
         if isinstance(x, Scalar) or isinstance(y, Scalar):
             dtype = DType.FLOAT if dtype is DType.DOUBLE else dtype
             promotion.require_result_fits(dtype, out)
-        return Computation(Step("XLogY"), _times_logarithm, dtype, (x, y))
+        return Computation(Step("XLogY", Core.AICORE, "Xlogy"), _times_logarithm, dtype, (x, y))
 
     return declared
 

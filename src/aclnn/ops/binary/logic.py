@@ -3,12 +3,20 @@
 from operator import and_, or_, xor
 
 from aclnn.ir.array import Array
-from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion
+from aclnn.level0 import moves
+from aclnn.level0.conversion import cast_value
+from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, kernels, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise, truth_dtype
 from aclnn.ops.terms import COMPLEX, COMPLEX_PART, INTEGRAL, NUMBERS, WIDE_UNSIGNED, ByChip, DType, Scalar, dtypes
 
-_KINDS = {"And": (and_, Step("LogicalAnd")), "Or": (or_, Step("LogicalOr")), "Xor": (xor, Step("NotEqual"))}
+_BITS = ByChip("INT16 INT32 UINT16", from_a2="INT64")
+_MORE_BITS = ByChip("INT16 INT32 UINT16", from_a2="INT64", on_950="INT8 UINT8 UINT32 UINT64")
+_KINDS = {
+    "And": (and_, Step("BitwiseAnd", _BITS), kernels.LOGICAL_AND),
+    "Or": (or_, Step("BitwiseOr", _MORE_BITS), kernels.LOGICAL_OR),
+    "Xor": (xor, Step("BitwiseXor", _MORE_BITS), kernels.NOT_EQUAL),
+}
 _PARAMS = "(Tensor self, Tensor other, out Tensor out)"
 _ANY = f"{NUMBERS} BOOL {COMPLEX}"
 _OR_LISTS = {"self other": REAL_OR_COMPLEX, "out": ByChip(_ANY, from_a2="BF16", on_950=WIDE_UNSIGNED)}
@@ -18,20 +26,20 @@ _OR_KERNELS_OF_950 = dtypes(f"{INTEGRAL} FLOAT FLOAT16 BF16")
 @elementwise(f"LogicalAnd{_PARAMS}", "logical_and", {"self other": ByChip(f"{_ANY} BF16")}, gives=truth_dtype)
 def logical_and(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """Whether self and other are both nonzero."""
-    return Computation(Step("LogicalAnd"), and_, DType.BOOL, (x, y))
+    return Computation(kernels.LOGICAL_AND, and_, DType.BOOL, (x, y))
 
 
 @elementwise(f"LogicalOr{_PARAMS}", "logical_or", _OR_LISTS, gives=truth_dtype)
 def logical_or(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """Whether self or other is nonzero."""
     has_kernel = call.chip.is_950 and x.dtype is y.dtype and x.dtype in _OR_KERNELS_OF_950
-    return Computation(Step("LogicalOr"), or_, DType.BOOL, (x, y), casts=not has_kernel)
+    return Computation(kernels.LOGICAL_OR, or_, DType.BOOL, (x, y), casts=not has_kernel, copied_first=(x, y))
 
 
 @elementwise(f"LogicalXor{_PARAMS}", "logical_xor", REAL_OR_COMPLEX, gives=truth_dtype)
 def logical_xor(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """Whether exactly one of self and other is nonzero."""
-    return Computation(Step("NotEqual"), lambda: _truth(call, x) ^ _truth(call, y), DType.BOOL, ())
+    return Computation(kernels.NOT_EQUAL, lambda: _truth(call, x) ^ _truth(call, y), DType.BOOL, ())
 
 
 def _truth(call: Composer, x: Operand) -> Array:
@@ -39,7 +47,9 @@ def _truth(call: Composer, x: Operand) -> Array:
     if not promotion.is_complex(x.dtype):
         return call.read(x, DType.BOOL)
     checks.require_rank_at_most(call, checks.MOST_AXES - 1, x)
-    return call.step(Step("ReduceAny"), call.cast(call.view(x), DType.BOOL, kernel_reads=COMPLEX_PART[x.dtype]))
+    parts = moves.contiguous(call, x)._replace(dtype=COMPLEX_PART[x.dtype], shape=(*x.shape, 2))
+    truths = Array(cast_value(x.node, DType.BOOL, call.chip))
+    return call.step(kernels.REDUCE_ANY, truths, reads=[call.record_cast(parts, DType.BOOL)])
 
 
 def _scalar_dtype(call: Composer, word: str, x: Operand, y: Scalar) -> DType:
@@ -50,7 +60,7 @@ def _scalar_dtype(call: Composer, word: str, x: Operand, y: Scalar) -> DType:
 
 
 def _bitwise(word: str, form: str, operands: ByChip) -> None:
-    formula, for_bools = _KINDS[word]
+    formula, step, for_bools = _KINDS[word]
 
     @elementwise(
         f"Bitwise{word}{form}(Tensor self, {form} other, out Tensor out)",
@@ -62,7 +72,8 @@ def _bitwise(word: str, form: str, operands: ByChip) -> None:
     def declared(call: Composer, x: Operand, y: Value, out: Operand) -> Computation:
         dtype = promotion.common_dtype(x, y) if isinstance(y, Operand) else _scalar_dtype(call, word, x, y)
         promotion.require_result_fits(dtype, out)
-        return Computation(for_bools if dtype is DType.BOOL else Step(f"Bitwise{word}"), formula, dtype, (x, y))
+        first = (x, y) if word == "Xor" and isinstance(y, Operand) else ()
+        return Computation(for_bools if dtype is DType.BOOL else step, formula, dtype, (x, y), copied_first=first)
 
     declare_in_place(declared, f"{'const ' * (word == 'And')}Tensor selfRef")
 

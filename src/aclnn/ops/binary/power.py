@@ -2,21 +2,33 @@
 
 import math
 
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
 from aclnn.ir.array import Array, computed_in, full, identity
 from aclnn.ir.formulas import maximum, minimum, sqrt, where
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Core, Operand, Step, declare_in_place, invalid, promotion
+from aclnn.ops import (
+    Composer,
+    Core,
+    Operand,
+    Status,
+    Step,
+    declare_in_place,
+    invalid,
+    kernels,
+    promotion,
+    step_failed,
+    undefined,
+)
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Formula, Value, elementwise
 from aclnn.ops.binary.scalars import value_in
 from aclnn.ops.terms import COMPLEX_PART, ByChip, Chip, DType, Family, Kind, Scalar, dtypes, is_integer, log_name
 from aclnn.ops.unary.complex_math import complex_exp, complex_log
 
-_POWER = Step("Pow", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT16"))
-_SQUARE = Step("Square", ByChip("FLOAT FLOAT16 BF16 INT32", from_a2="INT64"))
+_POWER, _SQUARE, _POWS = kernels.POW, kernels.SQUARE, Step("Pows", Core.AICORE)
 _SQUARED = ByChip(f"{NUMBERS} BF16 {COMPLEX}", not_on_950="DOUBLE INT8 INT16 INT32 UINT8")
 _SQUARED_AS_INT32 = dtypes("INT8 INT16 UINT8")
 _BY_POWS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16", not_on_950="FLOAT FLOAT16 BF16")
+_NOT_FILLED = dtypes(WIDE_UNSIGNED)
 _POWS_EXPONENTS = 0.5, 2, 3, -0.5, -1, -2
 
 _Shortcuts = dict[complex, Formula]
@@ -89,7 +101,7 @@ def _step_for(chip: Chip, exponent: Scalar, dtype: DType) -> Step | None:
     """None for the first power, which the older chips only copy."""
     value = 0 if promotion.is_complex(exponent.dtype) else value_in(exponent, DType.FLOAT)
     if dtype in _BY_POWS[chip] and value in _POWS_EXPONENTS:
-        return Step("Pows")
+        return _POWS
     if value == 2 and dtype in _SQUARED[chip]:
         return _SQUARE
     return None if value == 1 and not chip.is_950 else _POWER
@@ -129,17 +141,26 @@ def pow_tensor_scalar(call: Composer, x: Operand, exponent: Scalar, out: Operand
     return Computation(step, _bounded(call.chip, step, dtype, _power), dtype, (x, exponent))
 
 
+def _ones(call: Composer, out: Operand) -> Computation:
+    """The 950 fills `out` with no cast, so it must be of a dtype that one of the kernels has."""
+    if out.dtype in _NOT_FILLED:
+        raise step_failed(f"out is {log_name(out.dtype)}, which {call.chip.name} has no kernel to fill")
+    if out.dtype not in REAL_OR_COMPLEX[call.chip]:
+        raise undefined(f"out is {log_name(out.dtype)}, which {call.chip.name} leaves to its AI CPU to fill")
+    return Computation(kernels.FILL, lambda: full(out.shape, 1, computed_in(out.dtype)), out.dtype, ())
+
+
 @elementwise(
     "PowScalarTensor(Scalar self, Tensor exponent, out const Tensor out)",
     "pow",
     {"self exponent": REAL_OR_COMPLEX},
+    step_failure=Status.ACLNN_ERR_INNER,
     doc=f"self, a scalar, to the power of exponent.\n\n{_NOTE}",
 )
-def pow_scalar_tensor(call: Composer, base: Scalar, exponent: Operand, out: Operand) -> Computation:
+def pow_scalar_tensor(call: Composer, base: Scalar, exponent: Operand, out: Operand) -> Computation | None:
     dtype, chip = _scalar_dtype(call, exponent, base, exponent, out), call.chip
     if chip.is_950 and not promotion.is_complex(out.dtype) and value_in(base, DType.FLOAT) == 1:
-        dtype = out.dtype if out.dtype in REAL_OR_COMPLEX[chip] else dtype
-        return Computation(Step("Fill"), lambda: full(out.shape, 1, computed_in(dtype)), dtype, ())
+        return None if out.is_empty else _ones(call, out)
     # On A2 and A3, the AI CPU's kernel takes most exponents as they are.
     is_mixed = not (chip.is_950 or chip.is_before_a2) and _POWER.core(chip, dtype) is Core.AICPU
     casts = not is_mixed or not {base.dtype, exponent.dtype}.isdisjoint((DType.BOOL, DType.BF16))

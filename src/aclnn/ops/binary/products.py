@@ -1,19 +1,23 @@
 """Products, alone and added to a third tensor."""
 
+import math
 from functools import partial
 
 from aclnn.ir.array import Array, computed_in
-from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion
+from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, kernels, promotion
 from aclnn.ops.binary import rules
-from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise, number
+from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise, number, takes_strides
 from aclnn.ops.binary.scalars import survives_rounding, value_in
-from aclnn.ops.terms import ByChip, DType, Scalar, broadcast_shapes, dtypes
+from aclnn.ops.terms import SHORT_FLOATS, ByChip, Chip, DType, Scalar, Shape, broadcast_shapes, dtypes
 
 HALVES = dtypes("FLOAT16 BF16")
 
 _MULTIPLIED = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT32 INT64 UINT8", from_a2="BF16")
 _DIVIDED = ByChip("FLOAT FLOAT16 DOUBLE INT64", from_a2="BF16")
 _BY_AXPY = ByChip("", from_a2="FLOAT FLOAT16 BF16 INT32", not_on_950="FLOAT FLOAT16 BF16 INT32")
+_ADDCMUL = Step("Addcmul", ByChip("FLOAT FLOAT16 BF16 INT32"))
+_ADDCDIV = Step("Addcdiv", SHORT_FLOATS)
+_MOST_STRIDED_AXES = 4
 _ACCUMULATED = "Tensor self, Tensor tensor1, Tensor tensor2, Scalar value = 1"
 _TERMS = "self tensor1 tensor2"
 _accumulating = partial(elementwise, gives=lambda x, y, z, value: promotion.usual_dtype(x, y, z))
@@ -48,6 +52,23 @@ def scalar_dtype(call: Composer, x: Operand, out: Operand, other: Scalar, *facto
     return DType.FLOAT if is_needlessly_wide else dtype
 
 
+def _is_costly_to_gather(x: Operand, shape: Shape) -> bool:
+    """Whether `x` lies in short runs far apart, and is read many times over for a result of this shape."""
+    if x.size < 512 or math.prod(shape) < 320 * x.size:
+        return False
+    run = 1
+    axes = [(stride, size) for stride, size in zip(x.spec.strides, x.shape, strict=True) if stride and size > 1]
+    for stride, size in sorted(axes, key=lambda axis: axis[0]):
+        if stride != run:
+            return run < 32 and stride >= 24
+        run *= size
+    return False
+
+
+def _multiplies_in_any_layout(chip: Chip, dtype: DType, *tensors: Operand) -> bool:
+    return takes_strides(chip, kernels.MUL, dtype, *tensors) and all(x.rank <= _MOST_STRIDED_AXES for x in tensors)
+
+
 @elementwise("Mul(Tensor self, Tensor other, out Tensor out)", "mul", REAL_OR_COMPLEX, rules=rules.OF_ANY_RANK)
 def mul(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     """self * other.
@@ -60,7 +81,20 @@ def mul(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
     if not call.chip.is_950:
         promotion.require_result_fits(dtype, out)
     casts = not is_mixed(x, y) or (is_in_place and not call.chip.is_950)
-    return Computation(Step("Mul"), product, dtype, (x, y), casts)
+    is_strided = _multiplies_in_any_layout(call.chip, dtype, x, y) if casts else call.chip.is_950
+    if is_strided and not (is_in_place or any(_is_costly_to_gather(each, out.shape) for each in (x, y))):
+        return Computation(kernels.MUL, product, dtype, (x, y), casts, strided=(x, y))
+    return Computation(kernels.MUL, product, dtype, (x, y), casts, copied_first=(x, y))
+
+
+def _factor_dtype_before_950(x: DType, y: DType, out: DType) -> DType:
+    """Where there is none, only the Cast step notices."""
+    if promotion.is_complex(x) or promotion.is_complex(y):
+        return promotion.promote(x, y)
+    if x is DType.BF16 or (promotion.is_integral(x) and y is DType.DOUBLE and (x is DType.BOOL or out is DType.FLOAT)):
+        return DType.FLOAT
+    is_ignored = x is not DType.BOOL and y.bits < 16  # the narrowest floats count as integers here
+    return x if is_ignored else promotion.promote_by_category(x, y)
 
 
 @elementwise(
@@ -78,13 +112,10 @@ def muls(call: Composer, x: Operand, y: Scalar, out: Operand) -> Computation:
     else:
         keeps_factor = x.dtype is DType.BF16 and y.dtype is DType.DOUBLE
     if keeps_factor:
-        return Computation(Step("Muls"), lambda a: a * number(call, y, DType.FLOAT), x.dtype, (x,), casts=False)
-    if not call.chip.is_950 and promotion.promote_with_scalar_before_950(x.dtype, y.dtype) is DType.DT_UNDEFINED:
-        return Computation(Step("Mul"), product, DType.DT_UNDEFINED, (x, y))  # only the Cast notices
-    dtype = scalar_dtype(call, x, out, y)
-    if not call.chip.is_950 and (dtype is x.dtype is DType.BF16 or (x.dtype, y.dtype) == (DType.BOOL, DType.DOUBLE)):
-        dtype = DType.FLOAT
-    return Computation(Step("Mul"), product, dtype, (x, y))
+        return Computation(kernels.MULS, product, x.dtype, (x, y), casts=False)
+    dtype = scalar_dtype(call, x, out, y) if call.chip.is_950 else _factor_dtype_before_950(x.dtype, y.dtype, out.dtype)
+    is_strided = out is not x and _multiplies_in_any_layout(call.chip, dtype, x)
+    return Computation(kernels.MUL, product, dtype, (x, y), strided=[x] * is_strided)
 
 
 def _factor(call: Composer, x: Operand, value: Scalar, dtype: DType) -> Array:
@@ -105,8 +136,8 @@ def addcmul(call: Composer, x: Operand, y: Operand, z: Operand, value: Scalar, o
     promotion.require_result_fits(dtype, out)
     suits_axpy = dtype in _BY_AXPY[call.chip] and broadcast_shapes(x.shape, z.shape) == x.shape and not out.is_empty
     if suits_axpy and counts_as_one(call, "value", value, DType.FLOAT):
-        return Computation(Step("AxpyV2"), lambda a, b, c: a + b * c, dtype, (x, y, z))
-    return Computation(Step("Addcmul"), lambda a, b, c: a + _factor(call, x, value, dtype) * (b * c), dtype, (x, y, z))
+        return Computation(kernels.AXPY_V2, lambda a, b, c: a + b * c, dtype, (x, y, z))
+    return Computation(_ADDCMUL, lambda a, b, c: a + _factor(call, x, value, dtype) * (b * c), dtype, (x, y, z))
 
 
 @_accumulating(f"Addcdiv({_ACCUMULATED}, out const Tensor out)", "addcdiv", {_TERMS: _DIVIDED})
@@ -117,7 +148,7 @@ def addcdiv(call: Composer, x: Operand, y: Operand, z: Operand, value: Scalar, o
     """
     dtype = promotion.promote(x.dtype, y.dtype, z.dtype)
     promotion.require_result_fits(dtype, out)
-    return Computation(Step("Addcdiv"), lambda a, b, c: a + _factor(call, x, value, dtype) * (b / c), dtype, (x, y, z))
+    return Computation(_ADDCDIV, lambda a, b, c: a + _factor(call, x, value, dtype) * (b / c), dtype, (x, y, z))
 
 
 declare_in_place(mul)

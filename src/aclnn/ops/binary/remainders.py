@@ -2,12 +2,14 @@
 
 from aclnn.ir.array import Array, computed_in
 from aclnn.ir.formulas import floor, fmod, where
-from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion, step_failed
+from aclnn.level0 import moves
+from aclnn.ops import Composer, Interim, Operand, Step, checks, declare_in_place, kernels, promotion, step_failed
 from aclnn.ops.binary import rules
-from aclnn.ops.binary.elementwise import REAL, Computation, Value, cast_number, elementwise
-from aclnn.ops.terms import ByChip, DType, Scalar, log_name
+from aclnn.ops.binary.elementwise import REAL, Computation, Value, cast_number, elementwise, number
+from aclnn.ops.terms import ByChip, Chip, DType, Scalar, Spec, log_name
 
 _FMOD = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT32 INT64 UINT8", from_a2="BF16")
+_MOD = Step("Mod", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT64"))
 _FLOOR_MOD_NAMES = "FLOAT FLOAT16 DOUBLE INT32 INT64"
 _FLOOR_MOD = ByChip(_FLOOR_MOD_NAMES, from_a2="BF16", not_on_310b=_FLOOR_MOD_NAMES)
 
@@ -36,7 +38,7 @@ def _floor_divide(call: Composer, x: Operand, y: Value, out: Operand) -> Computa
         dtype = promotion.promote(x.dtype, y.dtype)
     if call.chip.is_950:
         promotion.require_result_fits(dtype, out)
-    return Computation(Step("FloorDiv"), floored_quotient, DType.FLOAT if dtype is DType.BOOL else dtype, (x, y))
+    return Computation(kernels.FLOOR_DIV, floored_quotient, DType.FLOAT if dtype is DType.BOOL else dtype, (x, y))
 
 
 def _fmod(call: Composer, x: Operand, y: Value, out: Operand) -> Computation:
@@ -44,8 +46,35 @@ def _fmod(call: Composer, x: Operand, y: Value, out: Operand) -> Computation:
     dtype = (promotion.promote_by_category if by_category else promotion.promote)(x.dtype, y.dtype)
     promotion.require_computable(call, dtype, _FMOD)
     if isinstance(y, Scalar):
-        return Computation(Step("Mod"), lambda a: fmod(a, cast_number(call, y, y.dtype, dtype)), dtype, (x,))
-    return Computation(Step("Mod"), fmod, dtype, (x, y))
+        return Computation(_MOD, lambda a: fmod(a, cast_number(call, y, y.dtype, dtype)), dtype, (x,))
+    return Computation(_MOD, fmod, dtype, (x, y))
+
+
+def _converts_scalar_first(chip: Chip, x: Spec | None, y: Scalar | None, *out: Spec | None) -> None:
+    if y is None:
+        raise step_failed("other is null, but a scalar is required")
+
+
+def _floor_mod(call: Composer, dtype: DType, x: Value, y: Value, out: Operand) -> Computation:
+    """Only the 950's AI Core broadcasts by itself. The other kernels also need an axis."""
+    if call.chip.is_950 and (dtype is not DType.DOUBLE or isinstance(x, Scalar)):
+        return Computation(kernels.FLOOR_MOD, _floored_rest, dtype, (x, y))
+    shape = out.shape or (1,)
+
+    def staged(each: Value) -> tuple[Array, Array | Interim]:
+        if isinstance(each, Scalar):
+            return number(call, each, dtype), moves.expanded(call, moves.from_host(dtype), shape)
+        values = call.read(each, dtype)
+        return values, values if each.rank else moves.expanded(call, values, (1,))
+
+    def formula() -> Array:
+        (a, first), (b, second) = staged(x), staged(y)
+        for each in (first, second):
+            if isinstance(x, Operand) and isinstance(y, Operand) and each.shape != out.shape:
+                moves.expanded(call, each, shape)
+        return _floored_rest(a, b)
+
+    return Computation(kernels.FLOOR_MOD, formula, dtype, ())
 
 
 def _broadcasts_loosely(call: Composer, given: rules.Given) -> None:
@@ -60,7 +89,7 @@ def _remainder(call: Composer, x: Operand, y: Value, out: Operand) -> Computatio
     dtype = promotion.promote_by_category(x.dtype, y.dtype) if isinstance(y, Scalar) else promotion.common_dtype(x, y)
     promotion.require_computable(call, dtype, _FLOOR_MOD)
     promotion.require_result_fits(dtype, out)
-    return Computation(Step("FloorMod"), _floored_rest, dtype, (x, y))
+    return _floor_mod(call, dtype, x, y, out)
 
 
 _REMAINDER_RULES = rules.few_axes, _broadcasts_loosely
@@ -80,6 +109,7 @@ for _form, _what in (("Tensor", "other"), ("Scalar", "other, a scalar")):
         f"fmod_{_form.lower()}",
         {"self other out": _FMOD},
         doc=f"The remainder of self / {_what}, with the sign of self.\n\nWith integers, a divisor of 0 gives 0 here.",
+        before_nulls=_converts_scalar_first if _form == "Scalar" else None,
     )
     _rest = elementwise(
         f"RemainderTensor{_form}{_params}",
@@ -110,4 +140,4 @@ def remainder_of_scalar(call: Composer, x: Scalar, y: Operand, out: Operand) -> 
     dtype = dtype if call.chip.is_950 else out.dtype
     if dtype not in _FLOOR_MOD[call.chip] and not out.is_empty:
         raise step_failed(f"the operands' common dtype is {log_name(dtype)}, for which {call.chip.name} has no kernel")
-    return Computation(Step("FloorMod"), _floored_rest, dtype, (x, y))
+    return _floor_mod(call, dtype, x, y, out)

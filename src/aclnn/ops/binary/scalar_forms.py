@@ -1,11 +1,12 @@
 """A sum and an interpolation that take a scalar where their namesakes take a tensor, and a product with a mask."""
 
 from aclnn.ir.array import Array
-from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, promotion
+from aclnn.ops import Composer, Core, Operand, Step, checks, declare_in_place, kernels, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import Computation, elementwise, number
-from aclnn.ops.binary.interpolation import few_axes_if_strided, interpolated
+from aclnn.ops.binary.interpolation import LERP, few_axes_if_strided, interpolated, launch_if_only_result_is_empty
 from aclnn.ops.binary.products import counts_as_one
+from aclnn.ops.binary.sums import scaled_term
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Scalar
 
 _ADDENDS = ByChip("FLOAT FLOAT16 BF16 INT8 INT32")
@@ -25,14 +26,10 @@ def _scaled_sum(call: Composer, x: Scalar, y: Operand, alpha: Scalar, out: Opera
     promotion.require_scalar_fits("alpha", alpha, dtype)
     promotion.require_result_fits(dtype, out)
     if counts_as_one(call, "alpha", alpha, DType.FLOAT):
-        return Computation(Step("Add"), Array.__add__, dtype, (x, y))
+        return Computation(kernels.ADD, Array.__add__, dtype, (x, y))
     if dtype in (DType.FLOAT, DType.FLOAT16, DType.INT32):
-        return Computation(Step("Axpy"), lambda a, b: a + b * number(call, alpha, b.dtype), dtype, (x, y))
-
-    def in_two_steps(a: Array, b: Array, factor: Array) -> Array:
-        return a + call.step(Step("Mul"), b * factor, dtype).to(a.dtype)
-
-    return Computation(Step("Add"), in_two_steps, dtype, (x, y, alpha))
+        return Computation(kernels.AXPY, lambda a, b: a + b * number(call, alpha, b.dtype), dtype, (x, y))
+    return Computation(kernels.ADD, lambda a, b: a + scaled_term(call, b, alpha, dtype), dtype, (x, y))
 
 
 @elementwise(
@@ -68,8 +65,9 @@ def lerp(call: Composer, x: Operand, end: Operand, weight: Scalar, out: Operand)
     The chips before the 950 round `weight` to the dtype of `self`.
     """
     checks.require_same_dtype(end, x.name, x.dtype)
+    launch_if_only_result_is_empty(call, out, x, end)
     share = number(call, weight, DType.FLOAT if call.chip.is_950 else x.dtype)
-    return Computation(Step("Lerp"), lambda a, b: interpolated(a, b, share), x.dtype, (x, end), casts=False)
+    return Computation(LERP, lambda a, b: interpolated(a, b, share), x.dtype, (x, end), casts=False)
 
 
 declare_in_place(lerp)
@@ -86,4 +84,5 @@ def masked_scale(call: Composer, x: Operand, mask: Operand, scale: float, out: O
     checks.require_same_dtype(out, x.name, x.dtype)
     checks.require_shape(mask, x.shape)
     checks.require_same_format(out, x)
-    return Computation(Step("MaskedScale"), lambda a, b: a * b * scale, x.dtype, (x, mask), casts=False)
+    step = Step("MaskedScale", Core.AICORE)
+    return Computation(step, lambda a, b: a * b * scale, x.dtype, (x, mask), casts=False)

@@ -5,7 +5,21 @@ from typing import Any
 
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, minimum, where
-from aclnn.ops import AclnnError, Composer, Operand, Operator, Status, Step, declare_in_place, promotion, step_failed
+from aclnn.level0 import moves
+from aclnn.level0.layouts import needs_no_copy, require_rank_of_format
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Core,
+    Operand,
+    Operator,
+    Status,
+    Step,
+    declare_in_place,
+    kernels,
+    promotion,
+    step_failed,
+)
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL, Computation, Formula, Value, elementwise
 from aclnn.ops.terms import COMPLEX, NUMBERS, WIDE_UNSIGNED, ByChip, DType, Scalar, is_integer, log_name
@@ -14,30 +28,52 @@ _NUMBERS = ByChip(NUMBERS, from_a2="BF16")
 _SELECTED = ByChip(f"{NUMBERS} BOOL {COMPLEX} {WIDE_UNSIGNED}", from_a2="BF16", on_310b="BF16", on_310p="BF16")
 
 
-def _choice(step: str, formula: Formula, dtype: DType, operands: Sequence[Value], casts: bool = True) -> Computation:
+def _choice(step: Step, formula: Formula, dtype: DType, operands: Sequence[Value]) -> Computation:
     """Nothing is rounded, so an infinity stays one in saturation mode too."""
-    return Computation(Step(step), lambda *values: formula(*values).to(dtype), dtype, operands, casts)
+    return Computation(step, lambda *values: formula(*values).to(dtype), dtype, operands)
 
 
-def _extreme(name: str, formula: Formula, for_bools: str, doc: str) -> None:
-    @elementwise(f"{name}(Tensor self, Tensor other, out Tensor out)", name.lower(), REAL, doc=doc)
+def _extreme(step: Step, formula: Formula, for_bools: Step, doc: str) -> None:
+    @elementwise(f"{step.name}(Tensor self, Tensor other, out Tensor out)", step.name.lower(), REAL, doc=doc)
     def declared(call: Composer, x: Operand, y: Operand, out: Operand) -> Computation:
         dtype = promotion.common_by_rank(call.chip, x, y)
         promotion.require_result_fits(dtype, out)
         may_wrap = is_integer(out.dtype) and (dtype.kind is not out.dtype.kind or dtype.bits > out.dtype.bits)
         if call.chip.is_950 and x.dtype is y.dtype and is_integer(dtype) and may_wrap:
             dtype = out.dtype  # so the operands wrap before they are compared
-        return _choice(for_bools if dtype is DType.BOOL else name, formula, dtype, (x, y))
+        return _choice(for_bools if dtype is DType.BOOL else step, formula, dtype, (x, y))
 
 
-_extreme("Maximum", maximum, "LogicalOr", "The larger of self and other, or NaN if either is.")
-_extreme("Minimum", minimum, "LogicalAnd", "The smaller of self and other, or NaN if either is.")
+_extreme(kernels.MAXIMUM, maximum, kernels.LOGICAL_OR, "The larger of self and other, or NaN if either is.")
+_extreme(kernels.MINIMUM, minimum, kernels.LOGICAL_AND, "The smaller of self and other, or NaN if either is.")
 
 
 def _has_a_bound(call: Composer, given: rules.Given) -> None:
     if sum(value is None for value in given.arguments.values()) == 2:
         reason = "clipValueMin and clipValueMax are null, but at least one is required"
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
+
+
+def _dtype_with_scalars(call: Composer, x: Operand, bounds: list[Scalar], out: Operand) -> DType:
+    if not call.chip.is_950:
+        promotion.require_result_fits(x.dtype, out)
+        return out.dtype
+    follower = promotion.promote(*(promotion.in_single_precision(bound.dtype) for bound in bounds))
+    return _checked(call, promotion.promote_by_category(x.dtype, follower), out)
+
+
+def _checked(call: Composer, dtype: DType, out: Operand) -> DType:
+    promotion.require_computable(call, dtype, _NUMBERS)
+    promotion.require_result_fits(dtype, out)
+    return dtype
+
+
+def _prepare_tensors(call: Composer, dtype: DType, x: Operand, bounds: list[Operand], out: Operand) -> None:
+    """The result takes the format of `out`, unless that is `x` and CANN has relabelled it as ND by then."""
+    call.make_contiguous(*bounds, x)
+    is_relabelled = out is x and x.dtype is dtype and needs_no_copy(x.spec) and x.spec.storage_shape == x.shape
+    if not is_relabelled:
+        require_rank_of_format(out)
 
 
 def _clamp(name: str, bounds: str, choices: Sequence[Formula], doc: str) -> Operator:
@@ -55,20 +91,26 @@ def _clamp(name: str, bounds: str, choices: Sequence[Formula], doc: str) -> Oper
     def declared(call: Composer, x: Operand, *arguments: Any) -> Computation:
         *limits, out = arguments
         given = {choice: limit for choice, limit in zip(choices, limits, strict=True) if limit is not None}
-        if takes_scalars and not call.chip.is_950:
-            promotion.require_result_fits(x.dtype, out)
-            dtype = out.dtype
+        present = list(given.values())
+        if takes_scalars:
+            dtype = _dtype_with_scalars(call, x, present, out)
         else:
-            dtype = (promotion.usual_dtype if takes_scalars else promotion.common_dtype)(x, *given.values())
-            promotion.require_computable(call, dtype, _NUMBERS)
-            promotion.require_result_fits(dtype, out)
+            dtype = _checked(call, promotion.common_dtype(x, *present), out)
+            _prepare_tensors(call, dtype, x, present, out)
+        is_on_cpu = kernels.CLIP.core(call.chip, dtype) is Core.AICPU
 
         def limited(values: Array, *edges: Array) -> Array:
+            if is_on_cpu and not takes_scalars:  # that kernel takes one shape, also for a bound that is left out
+                by_choice = dict(zip(given, edges, strict=True))
+                for each in (values, *(by_choice.get(key, moves.from_host(dtype)) for key in (maximum, minimum))):
+                    if each.shape != out.shape:
+                        moves.expanded(call, each, out.shape)
             for choice, edge in zip(given, edges, strict=True):
                 values = choice(values, edge)
             return values
 
-        return _choice("ClipByValueV2", limited, dtype, (x, *given.values()))
+        step = kernels.CLIP._replace(keeps_format=takes_scalars and not is_on_cpu)
+        return _choice(step, limited, dtype, (x, *present))
 
     return declared
 
@@ -101,9 +143,10 @@ def s_where(call: Composer, condition: Operand, x: Operand, y: Operand, out: Ope
         raise step_failed(f"self is {log_name(x.dtype)} and other is {log_name(y.dtype)}, which have no common dtype")
     if dtype is DType.BOOL and out.dtype is not dtype:
         raise step_failed(f"self and other are DT_BOOL, so out must be too, but it is {log_name(out.dtype)}")
-    if dtype is DType.BF16 and call.chip.is_before_a2:
-        call.depart(f"{call.chip.name} has no kernel that selects DT_BFLOAT16, though phase 1 does not say so")
-    return _choice("SelectV2", lambda a, b: where(call.read(condition, DType.BOOL), a, b), dtype, (x, y))
+    call.make_contiguous(x, condition, y)
+    chosen = call.read(condition, DType.BOOL)
+    step = kernels.SELECT._replace(on_ai_core=Core.AICORE) if dtype is DType.BOOL else kernels.SELECT  # as INT8
+    return _choice(step, lambda a, b: where(chosen, a, b), dtype, (x, y))
 
 
 @elementwise(
@@ -113,6 +156,4 @@ def s_where(call: Composer, condition: Operand, x: Operand, y: Operand, out: Ope
 )
 def masked_fill_scalar(call: Composer, x: Operand, mask: Operand, value: Scalar) -> Computation:
     """Sets selfRef to value where mask holds."""
-    return _choice(
-        "MaskedFill", lambda a, b: where(call.read(mask, DType.BOOL), b, a), x.dtype, (x, value), casts=False
-    )
+    return _choice(kernels.MASKED_FILL, lambda a, b: where(call.read(mask, DType.BOOL), b, a), x.dtype, (x, value))
