@@ -385,7 +385,6 @@ table(
     [
         Refused(2, T(2), out=[T(2, dtype="HIFLOAT8")], chip=A2, status=561000, match="no kernel that casts"),
         Refused(1, T(2), dtype="INT32", out=[T(2, dtype="UINT16")], status=561000, match="no kernel to fill"),
-        Refused(1, T(2), out=[T(2, dtype="HIFLOAT8")], status=UNSUPPORTED, match="AI CPU"),
     ],
 )
 in_place(POW)

@@ -63,7 +63,7 @@ table(
     ],
     [
         Refused(T(2), T(2), T(3), match="do not broadcast"),
-        Refused(T(2), T(2), None, out=[T(2, format="NCHW")], status=STEP_FAILED, match="NCHW needs 4"),
+        Refused(T(2), T(2), None, out=[T(2, format="NCHW")], status=STEP_FAILED, match="is for 4 axes"),
         Refused(T(2), T(2, dtype="UINT32"), None, out=[T(2)], match="no common dtype"),
     ],
     exact=True,

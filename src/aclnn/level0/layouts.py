@@ -6,7 +6,7 @@ from itertools import pairwise
 from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtype_groups import COMPLEX, FP8, INTEGRAL, WIDE_UNSIGNED
 from aclnn.core.dtypes import dtypes, log_name
-from aclnn.core.spec import BLOCKED_FORMATS, Format, Spec, describe_view, reach
+from aclnn.core.spec import BLOCKED_FORMATS, Spec, describe_view, reach
 from aclnn.core.symbolic.symbols import opaque_call
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import step_failed
@@ -18,16 +18,6 @@ _GATHERED_FROM_ANY_VIEW = ByChip(f"{_ON_AI_CPU} {WIDE_UNSIGNED} COMPLEX32", on_9
 _SCATTERED_TO_ANY_VIEW = ByChip(_ON_AI_CPU, on_950=f"{WIDE_UNSIGNED} {FP8}")
 _SCATTERED_BY_AI_CORE_ALONE = dtypes(WIDE_UNSIGNED)
 _BLOCK_BYTES, _BUFFER_BYTES = 32, 192 * 1024
-FORMAT_RANKS = {
-    Format[name]: rank
-    for rank, names in {
-        3: "NCL",
-        4: "NCHW NHWC HWCN FRACTAL_Z FRACTAL_Z_3D",
-        5: "NCDHW NDHWC NC1HWC0 NC1HWC0_C04",
-        6: "NDC1HWC0",
-    }.items()
-    for name in names.split()
-}
 
 
 def needs_no_copy(spec: Spec) -> bool:
@@ -51,12 +41,6 @@ def require_readable(chip: Chip, x: Operand) -> None:
             f"{x.name} is {describe_view(spec)}, in a storage of shape {list(spec.storage_shape)}; {chip.name} reads "
             f"{log_name(x.dtype)} only from forward slices of whole rows, their transpositions and their broadcasts"
         )
-
-
-def require_rank_of_format(x: Operand) -> None:
-    """Fails as the ReFormat step does, when it gives a result the format of `x`."""
-    if (rank := FORMAT_RANKS.get(x.spec.format, x.rank)) != x.rank:
-        raise step_failed(f"{x.name} has {x.rank} axes, but its format {x.spec.format.name} needs {rank}")
 
 
 def require_writable(chip: Chip, out: Operand) -> None:

@@ -2,7 +2,7 @@
 
 import math
 
-from aclnn.core.dtype_groups import COMPLEX, NUMBERS, WIDE_UNSIGNED
+from aclnn.core.dtype_groups import COMPLEX, NUMBERS
 from aclnn.ir.array import Array, computed_in, full, identity
 from aclnn.ir.formulas import maximum, minimum, sqrt, where
 from aclnn.ir.graph import Op
@@ -17,7 +17,6 @@ from aclnn.ops import (
     kernels,
     promotion,
     step_failed,
-    undefined,
 )
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Formula, Value, elementwise
 from aclnn.ops.binary.scalars import value_in
@@ -28,7 +27,6 @@ _POWER, _SQUARE, _POWS = kernels.POW, kernels.SQUARE, Step("Pows", Core.AICORE)
 _SQUARED = ByChip(f"{NUMBERS} BF16 {COMPLEX}", not_on_950="DOUBLE INT8 INT16 INT32 UINT8")
 _SQUARED_AS_INT32 = dtypes("INT8 INT16 UINT8")
 _BY_POWS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16", not_on_950="FLOAT FLOAT16 BF16")
-_NOT_FILLED = dtypes(WIDE_UNSIGNED)
 _POWS_EXPONENTS = 0.5, 2, 3, -0.5, -1, -2
 
 _Shortcuts = dict[complex, Formula]
@@ -143,10 +141,8 @@ def pow_tensor_scalar(call: Composer, x: Operand, exponent: Scalar, out: Operand
 
 def _ones(call: Composer, out: Operand) -> Computation:
     """The 950 fills `out` with no cast, so it must be of a dtype that one of the kernels has."""
-    if out.dtype in _NOT_FILLED:
-        raise step_failed(f"out is {log_name(out.dtype)}, which {call.chip.name} has no kernel to fill")
     if out.dtype not in REAL_OR_COMPLEX[call.chip]:
-        raise undefined(f"out is {log_name(out.dtype)}, which {call.chip.name} leaves to its AI CPU to fill")
+        raise step_failed(f"out is {log_name(out.dtype)}, which {call.chip.name} has no kernel to fill")
     return Computation(kernels.FILL, lambda: full(out.shape, 1, computed_in(out.dtype)), out.dtype, ())
 
 

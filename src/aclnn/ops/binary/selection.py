@@ -6,7 +6,7 @@ from typing import Any
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, minimum, where
 from aclnn.level0 import moves
-from aclnn.level0.layouts import needs_no_copy, require_rank_of_format
+from aclnn.level0.layouts import needs_no_copy
 from aclnn.ops import (
     AclnnError,
     Composer,
@@ -73,7 +73,7 @@ def _prepare_tensors(call: Composer, dtype: DType, x: Operand, bounds: list[Oper
     call.make_contiguous(*bounds, x)
     is_relabelled = out is x and x.dtype is dtype and needs_no_copy(x.spec) and x.spec.storage_shape == x.shape
     if not is_relabelled:
-        require_rank_of_format(out)
+        moves.require_label_fits(out, out.shape)
 
 
 def _clamp(name: str, bounds: str, choices: Sequence[Formula], doc: str) -> Operator:

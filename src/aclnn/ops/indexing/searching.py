@@ -167,8 +167,8 @@ def bucketize(call: Composer, x: Operand, boundaries: Operand, is_narrow: bool, 
 )
 def is_scalar(call: Composer, x: Operand, test: Scalar, is_unique: bool, invert: bool, out: Operand) -> Computation:
     """Whether each element equals the scalar, or with `invert` differs from it."""
-    step, formula = ("NotEqual", Array.differs) if invert else ("Equal", Array.equals)
-    return Computation(Step(step), formula, promotion.common_with_scalar(call.chip, x, test), (x, test))
+    step, formula = (kernels.NOT_EQUAL, Array.differs) if invert else (kernels.EQUAL, Array.equals)
+    return Computation(step, formula, promotion.common_with_scalar(call.chip, x, test), (x, test))
 
 
 @operator(
