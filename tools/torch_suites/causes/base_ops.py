@@ -28,6 +28,12 @@ CAUSES = [
         "CopyKernel.cpp:338 casts between two devices and returns, so the target's stream never waits for the source's",
     ),
     _cause(
+        Verdict.TORCH_NPU,
+        "test_lstm.py::*.test_lstm_packed_fallback",
+        "ValueError: RNN input dtype .* does not match weight dtype",
+        "test_lstm.py:56 mixes dtypes, which the wheel's libtorch_npu.so refuses by itself, unlike op-plugin's source",
+    ),
+    _cause(
         Verdict.THE_TEST,
         "test_*.py::*_device_check",
         'found at least two devices.*" does not match "Expected all tensors to be on the same device, but got',
@@ -39,6 +45,13 @@ CAUSES = [
         r"result error \(\d+ of float16",
         "test_foreach_add_list.py:77 takes its FLOAT16 reference from the CPU, where an x86 rounds `alpha * y` only "
         "in the tail of its vector loop. Neither a kernel that rounds it nor one that does not can agree",
+    ),
+    _cause(
+        Verdict.THE_TEST,
+        "test_gt.py::*.test_gt_scalar_out test_greater.py::*.test_greater_scalar_out",
+        r"result error \(117 of bool.* most False and True",
+        "it draws a scalar, here 17.0865, which the CPU rounds up to FLOAT16. An A2 compares in DOUBLE: "
+        "aclnn_gt_scalar.cpp:191",
     ),
     _cause(
         Verdict.THE_TEST,
