@@ -43,6 +43,7 @@ table(
     [
         Refused(T(2), out=[T(2), _PLACES, T(2)], match="countsOut is DT_FLOAT"),
         Refused(T(2), True, True, True, out=[T(3), _PLACES, _PLACES], match="countsOut has shape"),
+        Refused(T(3), True, False, True, out=[T(2), _PLACES, _PLACES], match="inverseOut has shape"),
     ],
     exact=True,
 )

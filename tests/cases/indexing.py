@@ -117,6 +117,7 @@ _index_copy = table(
         Refused(T(1, 1, 1), 0, _these([0]), T(1, 1, 1), out=[T(1, 1, 1, format="NCL")], match="format NCL"),
         Refused(T(3, 2), 0, _these([0]), T(2, 2), match=r"source has shape \[2, 2\]"),
         Refused(T(3, 2), 0, _these([0]), T(2), match="source has 1 axes"),
+        Refused(T(), 0, _these([0]), T(1, 1), status=UNSUPPORTED, match="source has 2 axes"),
         Refused(T(3), 0, _these([[0]]), T(1), match="0 or 1 axes"),
         Refused(T(3), 0, _these([0]), T(1, dtype="FLOAT16"), match="must match"),
     ],

@@ -241,6 +241,8 @@ table(
         ),
         Refused(_NCL, [0, 0], 0, out=[T(1, 2, 3)], match="format ND"),
         Refused(NINE_AXES, [], 0, match="9 axes"),
+        Refused(T(0), [1, 0], 0, dtype="UINT16", status=STEP_FAILED, match="no Fill kernel"),
+        Refused(T(3), [2**31, 0], 0, dtype="INT8", status=STEP_FAILED, match="must be below"),
         Refused(T(3), [1, 0], 0, out=[T(3)], match="out has shape"),
     ],
     exact=True,

@@ -121,6 +121,7 @@ table(
         Refused(T(3), 1, these([0]), T(1), match="dim is 1"),
         Refused(T(3), 0, these([[0]]), T(1), match="0 or 1 axes"),
         Refused(T(3), 0, these([0]), T(2), match="source has shape"),
+        Refused(T(), 0, these([0]), T(1, 2), status=UNSUPPORTED, match="0 or 1 axes"),
         Refused(T(), -1, these([0]), T(1), match="must be 0, as self has no axes"),
         Refused(T(3), 0, these([0]), T(1), out=[T(2)], match="out has shape"),
     ],

@@ -334,3 +334,20 @@ def test_the_950_adds_to_self_beside_an_index_that_is_broadcast_along_rows():
         with pytest.warns(match="whatever includeSelf says"):
             added = aclnn.call("ScatterReduce", x, 0, np.broadcast_to(index, (2, 2)), source, 1, False)
     assert (replaced[2].tolist(), added[2].tolist()) == ([10, 10], [11, 11])
+
+
+@pytest.mark.parametrize(
+    ("chip", "dtype", "dim", "expected"),
+    [
+        (A950, "FLOAT", 0, [("ScatterElementsV2", "AICORE")]),
+        (A950, "DOUBLE", 0, [("ScatterElements", "AICPU")]),
+        (A2, "FLOAT16", 1, [("LinearIndex", "AICORE"), ("ScatterElementsV2", "AICORE")]),
+        (A2, "INT64", 1, [("ScatterElements", "AICPU")]),
+        (P310, "FLOAT", 1, [("ScatterElementsV2", "AICORE")]),
+        (P310, "FLOAT", 0, [("ScatterElements", "AICPU")]),
+        (A910, "FLOAT", 1, [("ScatterElements", "AICORE")]),
+        (B310, "FLOAT", 1, [("ScatterElements", "AICPU")]),
+    ],
+)
+def test_the_kernels_that_add_scattered_elements(chip, dtype, dim, expected):
+    assert planned("ScatterAdd", T(3, 5), dim, places(3, 2), T(3, 2), chip=chip, dtype=dtype).kernels == expected
