@@ -4,6 +4,7 @@ import math
 
 from aclnn.level0 import moves
 from aclnn.level0.elements import SCATTER_IN_PLACE, SCATTERED_ON_AI_CORE, scatter_step
+from aclnn.level0.layouts import needs_no_copy
 from aclnn.ops import Composer, Core, Interim, Operand, Step
 from aclnn.ops.movement.common import gathered
 from aclnn.ops.movement.indices import Route, launched, record_sort
@@ -28,7 +29,7 @@ def step_for_rows(call: Composer, x: Interim, dim: int, index: Operand, source: 
         return None
     if reduction == "add" and index.rank == 2 and dim in (0, -2) and len(index.spec.storage_shape) == 1:
         return SCATTER_ADD
-    return SCATTER_UPDATE if reduction == "none" and dim == 0 and not index.spec.is_contiguous else None
+    return SCATTER_UPDATE if reduction == "none" and dim == 0 and not needs_no_copy(index.spec) else None
 
 
 def _is_sorted_by_rows(index: Operand, axis: int) -> bool:
