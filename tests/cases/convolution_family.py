@@ -241,7 +241,7 @@ table(
     [
         Refused(T(36), [4, 4], [2, 2], match="2 or 3 axes"),
         Refused(T(4, 9), [4, 4], [2, 0], match="kernelSize is"),
-        Refused(T(1, 2**50), [2**25] * 2, [1, 1], status=UNSUPPORTED, match="work on"),
+        Refused(T(1, 2**50), [2**25] * 2, [1, 1], chip=A2, status=UNSUPPORTED, match="work on"),
         Refused(T(5, 9), [4, 4], [2, 2], match="5 rows"),
         Refused(T(4, 8), [4, 4], [2, 2], match=r"must have shape \[4, 9\]"),
         Refused(T(4, 9), [4, 4], [2, 2], out=[T(1, 1, 4, 4)], match="out has shape"),

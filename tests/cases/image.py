@@ -50,6 +50,7 @@ table(
         Refused(T(1, 4, 4), [3, 3], [1, 2], ZEROS, ONES, match=r"no window that spans \[3, 5\]"),
         Refused(T(1, 4, 4), ONES, ONES, [2**61, 0], [2**61, 1], status=UNSUPPORTED, match="not implemented"),
         Refused(T(1, 4, 4), ONES, ONES, ZEROS, ONES, dtype="BF16", chip=P310, status=STEP_FAILED, match="no kernel"),
+        Refused(T(1, 1, 2**31 + 1), ONES, ONES, ZEROS, ONES, match="counts at most"),
         Refused(T(1, 2**14, 2**14), [2**13] * 2, ONES, ZEROS, ONES, status=UNSUPPORTED, match="not implemented"),
         Refused(T(1, 4, 4), ONES, ONES, ZEROS, ONES, out=[T(16, 1)], match=r"must have shape \[1, 16\]"),
         Refused(
@@ -72,15 +73,16 @@ table(
     _max_pool,
     accepted("FLOAT16", "FLOAT", "BF16 INT8 UINT8 INT16 UINT16 INT32 INT64"),
     [
-        (T(2, 3, 5, 7, low=-99, high=99), [2], [2], 0, [], [], 0),
+        (image(2, 3, 5, 7, low=-99, high=99), [2], [2], 0, [], [], 0),
         Case(T(3, 9, 11, high=-1), [3, 2], [], 0, [1], [1], 0, dtypes="FLOAT INT8"),
         Case(image(1, 2, 7, 8), [3], [2, 3], 0, [1, 0], ONES, 5, dtypes="FLOAT"),
         Case(image(1, 2, 5, 5), [2], [2], 0, [1], ONES, 1, dtypes="FLOAT"),
         Case(T(2, 6, 7), [3, 3], [1, 2], 0, [0, 1, 2, 0], [1] * 4, 0, dtypes="FLOAT"),
-        Case(T(values=SPECIAL), [1, 2], [1], 0, [], [], 0, dtypes="FLOAT"),
-        Case(T(values=SPECIAL), [1, 2], [1], 0, [0, 1], [], 0, dtypes="FLOAT16", chips=[P310, B310]),
+        Case(image(values=SPECIAL), [1, 2], [1], 0, [], [], 0, dtypes="FLOAT"),
+        Case(image(values=SPECIAL), [1, 2], [1], 0, [0, 1], [], 0, dtypes="FLOAT16", chips=[P310, B310]),
         Case(T(0, 2, 4, 4), [2], [2], 0, [], [], 0, dtypes="FLOAT"),
-        Case(T(2, 8, 67, 69), [9, 20], [4, 3], 0, [4], [], 0, dtypes="FLOAT16"),
+        Case(T(2, 6, 7), [3], [1], 0, [-1, 0, 0, -2], [], 0, dtypes="FLOAT", chips=[A2]),
+        Case(image(2, 8, 67, 69), [9, 20], [4, 3], 0, [4], [], 0, dtypes="FLOAT16"),
     ],
     [
         Refused(T(1, 4, 4), [2], [], 1, [], [], 0, match="autoPad is 1"),
@@ -88,9 +90,8 @@ table(
         Refused(T(1, 4, 4), [2], [0], 0, [], [], 0, match="strides is .* at least 1"),
         Refused(T(1, 4, 4), [2], [], 0, [1, 1, 2, 0], [], 0, match="padded by 1 and 2"),
         Refused(T(1, 4, 4), [5], [], 0, [], [], 0, match="no window"),
-        Refused(
-            T(1, 4, 4, 4, format="NHWC"), [2], [], 0, [], [], 0, status=UNSUPPORTED, match="NHWC is not implemented"
-        ),
+        Refused(T(1, 4, 4, 4, format="NHWC"), [2], [], 0, [], [], 0, status=STEP_FAILED, match="the result has shape"),
+        Refused(T(1, 1, 4, 4), [2], [], 0, [], [], 0, chip=A2, status=STEP_FAILED, match="blocks of NCHW"),
         Refused(T(1, 4, 4, 4, format="NC1HWC0"), [2], [], 0, [], [], 0, out=[T(1, format="NC1HWC0")], match="a plain"),
         Refused(T(4, 4), [2], [], 0, [], [], 0, match="must have 3 or 4 axes"),
         Refused(T(1, 4, 4), [2] * 3, [], 0, [], [], 0, match="kernelShape is"),
@@ -125,8 +126,10 @@ table(
         ),
         Case(image(1, 2, 5, 7), [2], [1], [1], False, False, -3, 0, dtypes="FLOAT"),
         Case(image(2, 3, 9, 10), [9, 10], [], [0], False, True, 0, 0, dtypes="FLOAT"),
+        Case(image(2, 3, 9, 10), [9, 10], [], [0], False, True, 7, 0, dtypes="FLOAT"),
         Case(image(values=SPECIAL), [1, 2], [1], [0], False, True, 0, 0, dtypes="FLOAT"),
-        Case(image(values=SPECIAL), [2], [1], [1], True, False, 0, 0, dtypes="FLOAT16", chips=[P310, A2]),
+        Case(image(values=SPECIAL), [2], [1], [1], True, False, 0, 0, dtypes="FLOAT16", chips=[A2]),
+        Case(image(values=SPECIAL), [2], [1], [1], False, True, 0, 0, dtypes="FLOAT16", chips=[P310]),
         Case(image(1, 4, 4, low=4e4, high=6e4), [2], [], [0], False, True, 1, 0, dtypes="FLOAT16", chips=[A910, A2]),
         Case(
             image(1, 20, 20, low=5e4, high=6e4),
@@ -161,6 +164,11 @@ table(
         Refused(T(1, 1, 4, 4), *PLAIN_MEAN, 0, match="self has format ND, but must have NCHW"),
         Refused(image(1, 4, 4), [2], [], [2], False, True, 0, 0, match="padded by 2 and 2"),
         Refused(image(1, 4, 4), [2], [], [], False, True, 0, 0, match="paddings is"),
+        Refused(
+            image(1, 1, 4), *PLAIN_MEAN, 0, out=[image(1, 1, 2)], status=UNSUPPORTED, match="smaller than kernelSize"
+        ),
+        Refused(image(1, 4, 4), *PLAIN_MEAN, 0, dtype="HIFLOAT8", status=UNSUPPORTED, match="HIFLOAT8"),
+        Refused(image(1, 4, 4), *PLAIN_MEAN, 0, out=[image(1, 4, 4)], match="out has shape"),
         Refused(image(1, 4, 4), *PLAIN_MEAN, 5, match="cubeMathType is 5"),
         Refused(image(1, 4, 4), *PLAIN_MEAN, 1, chip=A2, match="only with 0 or 2"),
         Refused(image(1, 4, 7), *PLAIN_MEAN, 3, chip=A2, match="only with 0 or 2"),

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from harness import NULL, STEP_FAILED, UNSUPPORTED
-from oracle import A2, A3, A910, A950, B310, P310
-from tables import Case, Refused, T, accepted, table
+from oracle import A2, A3, A910, A950, B310, BEFORE_A2, P310
+from tables import Case, Refused, T, accepted, refuses, table
 
 import aclnn
 from cases.image import FROM_A2, SPECIAL, image
@@ -42,6 +42,10 @@ def _nhwc(x, *options):
     return tuple(each.permute(0, 2, 3, 1) for each in _max_2d(x.permute(0, 3, 1, 2), *options))
 
 
+def _adaptive_nhwc(x, size):
+    return tuple(each.movedim(1, -1) for each in F.adaptive_max_pool2d(x.movedim(-1, 1), size, return_indices=True))
+
+
 def _routed(axes):
     def reference(grad, x, indices, *options):
         flat = torch.zeros_like(x).flatten(-axes)
@@ -75,12 +79,15 @@ table(
         Refused(SQUARE, [5], [], [0], [1], False, match="holds no window"),
         Refused(SQUARE, [2], [], [0], [2], False, chip=A2, match="takes only 1"),
         Refused(image(1, 0, 4, 4), *PLAIN, match="must not be empty"),
-        Refused(NHWC, *PLAIN, chip=A2, status=UNSUPPORTED, match="NHWC"),
+        Refused(NHWC, *PLAIN, chip=A2, match="out has shape"),
         Refused(T(1, 4, 4, format="FRACTAL_NZ"), *PLAIN, match="a plain one"),
         Refused(SQUARE, *PLAIN, out=[T(1, 1, 2, 2), AT], match="has format ND"),
         Refused(SQUARE, *PLAIN, out=[SQUARE, AT], match="out has shape"),
         Refused(SQUARE, *PLAIN, out=[HALF, HALF], match="indices is DT_FLOAT"),
         Refused(SQUARE, *PLAIN, out=[HALF, AT_3D], match="indices has shape"),
+        Refused(T(1, 1, 4, 4, format="NCL"), *PLAIN, status=STEP_FAILED, match="with four axes"),
+        Refused(SQUARE, *PLAIN, out=[HALF, T(1, 1, 2, 2, dtype="INT32")], status=STEP_FAILED, match="the result has"),
+        Refused(image(1, 1, 2, HUGE), *PLAIN, chip=A2, status=STEP_FAILED, match="in INT32"),
     ],
     exact=True,
 )
@@ -95,6 +102,7 @@ table(
     [
         Refused(HALF, SQUARE, places(1, 1, 2, 2, high=1, dtype="INT64"), *PLAIN, chip=A2, match="indices is DT_INT64"),
         Refused(HALF, SQUARE, AT_3D, *PLAIN, match="indices has shape"),
+        Refused(HALF, SQUARE, places(1, 1, 2, 3, high=1), *PLAIN, status=UNSUPPORTED, match="indices has shape"),
         Refused(HALF, SQUARE, AT, *PLAIN, out=[HALF], match="gradInput has shape"),
         Refused(HALF, T(1, 1, 4, 4), AT, *PLAIN, match="has format"),
     ],
@@ -145,8 +153,10 @@ def _in_halves(x, *options):
     return _masked(x.half().double(), *options)
 
 
-def _stepped(dtype, shape):
-    return aclnn.Tensor.meta(dtype, shape, strides=[2 * stride for stride in torch.empty(shape).stride()])
+def stepped(dtype, shape, format="ND"):
+    return aclnn.Tensor.meta(
+        dtype, shape, strides=[2 * stride for stride in torch.empty(shape).stride()], format=format
+    )
 
 
 MASK = T(1, 1, 4, 64, dtype="INT8")
@@ -161,6 +171,23 @@ table(
     ],
     [
         Refused(SQUARE, *PLAIN, chip=A2, out=[T(1, 1, 2, 2), MASK], match="has format ND"),
+        Refused(SQUARE, *PLAIN, match="does not have this operator"),
+        Refused(
+            NHWC,
+            *PLAIN,
+            chip=A2,
+            out=[T(1, 2, 2, 4, format="NHWC"), T(1, 4, 4, 64, dtype="INT8")],
+            status=STEP_FAILED,
+            match="the result has shape",
+        ),
+        Refused(
+            SQUARE,
+            *PLAIN,
+            chip=A2,
+            out=[HALF, aclnn.Tensor.meta("INT8", MASK.shape, offset=1)],
+            status=UNSUPPORTED,
+            match="a mask that",
+        ),
         Refused(SQUARE, *PLAIN, chip=A2, out=[HALF, AT], match="indices is DT_INT32"),
         Refused(SQUARE, *PLAIN, chip=A2, out=[HALF, T(4, dtype="INT8")], match=r"shape \[1, 1, 4, 64\]"),
     ],
@@ -185,8 +212,12 @@ table(
         ),
     ],
     [
+        Refused(HALF, SQUARE, T(1, 1, 4, 64, dtype="INT8", format="FRACTAL_NZ"), *PLAIN, chip=A2, match="a plain one"),
+        Refused(
+            HALF, SQUARE, T(1, 4, 64, dtype="INT8"), *PLAIN, chip=A2, status=UNSUPPORTED, match="indices has shape"
+        ),
         Refused(HALF, SQUARE, MASK, [], [], [0], [1], False, chip=A2, status=NULL, match="kernelSize is"),
-        Refused(HALF, SQUARE, _stepped("INT8", MASK.shape), *PLAIN, chip=A2, status=UNSUPPORTED, match="a mask that"),
+        Refused(HALF, SQUARE, stepped("INT8", MASK.shape), *PLAIN, chip=A2, status=UNSUPPORTED, match="a mask that"),
     ],
 )
 
@@ -216,6 +247,7 @@ table(
         Refused(T(4, 4, 4), *HALVING, match="4 or 5 axes"),
         Refused(CUBE, *HALVING, out=[CUBE], match="out has shape"),
         Refused(CUBE, *HALVING, out=[T(1)], match="has format"),
+        Refused(CUBE, *HALVING, chip=A910, status=561000, match="no kernel"),
     ],
 )
 table(
@@ -228,6 +260,7 @@ table(
     ],
     [
         Refused(CUBE, CUBE, *HALVING, match="gradOutput has shape"),
+        Refused(image(1, 1, 1, 1), image(1, 1, 2, 2), *HALVING, status=UNSUPPORTED, match="the windows of self give"),
         Refused(HALF_CUBE, CUBE, *HALVING, out=[HALF_CUBE], match="output has shape"),
         Refused(T(1, 1, 2, 2, 2), CUBE, *HALVING, out=[CUBE], match="has format"),
         Refused(
@@ -251,7 +284,13 @@ table(
         Refused(HALF, T(1, 1, 4, 4), *HALVING, 0, match="self has format ND"),
         Refused(HALF, SQUARE, *HALVING, 4, match="cubeMathType is 4"),
         Refused(HALF, SQUARE, *HALVING, 0, out=[HALF], match="gradInput has shape"),
-        Refused(SQUARE, SQUARE, *HALVING, 0, match="gradOutput has shape"),
+        Refused(SQUARE, SQUARE, *HALVING, 0, status=STEP_FAILED, match="gradOutput has shape"),
+        Refused(SQUARE, SQUARE, *HALVING, 0, chip=A2, status=UNSUPPORTED, match="gradOutput has shape"),
+        Refused(HALF, SQUARE, [2], None, [0], False, True, 0, 0, status=UNSUPPORTED, match="stride is null"),
+        Refused(HALF, SQUARE, [2], [], [0, -1], False, True, 0, 0, status=STEP_FAILED, match="at least 0"),
+        Refused(HALF, SQUARE, [2], [], [-1], False, True, 0, 0, chip=A2, status=UNSUPPORTED, match="is negative"),
+        Refused(HALF, SQUARE, *HALVING, 0, chip=P310, match="multiplies only in FLOAT16"),
+        Refused(image(65536, 2, 2), image(65536, 4, 4), *HALVING, 1, chip=P310, match="65536 channels"),
         Refused(HALF, SQUARE, [2], [], [0], False, True, 256, 1, chip=A910, match="divisorOverride is 256"),
     ],
 )
@@ -260,11 +299,12 @@ table(
     F.adaptive_avg_pool2d,
     FLOATS,
     [
-        (image(2, 3, 7, 9), [3, 4]),
-        single(image(2, 3, 40), [7, 3]),
-        single(image(2, 6, 24), [3, 2]),
+        Case(image(2, 3, 7, 9), [3, 4], chips=(P310, *FROM_A2)),
+        single(image(2, 3, 7, 9, low=1), [3, 4], dtypes="FLOAT FLOAT16", chips=[B310, A910], precision="FLOAT16"),
+        single(image(2, 3, 40), [7, 3], chips=FROM_A2),
+        single(image(2, 6, 24), [3, 2], chips=FROM_A2),
         single(image(2, 3, 7, 7), [1, 1]),
-        single(image(values=SPECIAL), [2, 3]),
+        single(image(values=SPECIAL), [2, 3], chips=FROM_A2),
         single(SQUARE, [0, 2], chips=[A950]),
     ],
     [
@@ -273,6 +313,7 @@ table(
         Refused(SQUARE, [2, 2], out=[SQUARE], match="out has shape"),
         Refused(T(1, 4, 4), [2, 2], match="must have NCL"),
         Refused(image(1, 0, 4), [2, 2], match="must not be empty"),
+        Refused(image(1, 2**20, 4), [2**9, 2], chip=A910, status=STEP_FAILED, match="needs matrices"),
     ],
 )
 table(
@@ -292,15 +333,17 @@ table(
     lambda grad, x: gradient(lambda x: F.adaptive_avg_pool2d(x, grad.shape[-2:]), grad, x.shape),
     FLOATS,
     [
-        (image(2, 3, 3, 4), image(2, 3, 7, 9)),
-        single(image(2, 7, 40), image(2, 3, 3)),
+        Case(image(2, 3, 3, 4), image(2, 3, 7, 9), chips=FROM_A2),
+        single(image(2, 3, 4, low=1), image(2, 7, 9), dtypes="FLOAT FLOAT16", chips=BEFORE_A2, precision="FLOAT16"),
+        single(image(2, 7, 40), image(2, 3, 3), chips=FROM_A2),
         single(image(2, 3, 1, 1), image(2, 3, 7, 7)),
-        single(image(values=SPECIAL), image(1, 1, 6, 7)),
+        single(image(values=SPECIAL), image(1, 1, 6, 7), chips=FROM_A2),
     ],
     [
         Refused(HALF_CUBE, SQUARE, match="must have 4 axes"),
         Refused(image(1, 2, 2, 2), SQUARE, match="gradOutput has shape"),
-        Refused(HALF, SQUARE, out=[HALF], match="out has shape"),
+        Refused(HALF, SQUARE, out=[HALF], status=STEP_FAILED, match="out has shape"),
+        Refused(HALF, SQUARE, out=[HALF], chip=A2, status=STEP_FAILED, match="cannot make"),
         Refused(T(1, 1, 2, 2), SQUARE, match="has format"),
         Refused(HALF, SQUARE, out=[image(1, 1, 4, 4, dtype="BF16")], status=STEP_FAILED, match="out is DT_BFLOAT16"),
     ],
@@ -311,7 +354,7 @@ table(
     ONLY_FROM_A2,
     [
         (image(2, 2, 2, 1, 3), image(2, 2, 5, 4, 7)),
-        single(image(2, 1, 1, 1), image(2, 3, 4, 5), dtypes="DOUBLE", chips=[A910]),
+        single(image(2, 1, 1, 1), image(2, 3, 4, 5), dtypes="DOUBLE", chips=[A910], precision="FLOAT"),
     ],
     [
         Refused(HALF, CUBE, match="must have 5 axes"),
@@ -328,13 +371,19 @@ table(
         single(image(2, 20, 31), [3, 2]),
         single(image(values=TIES), [3, 3], dtypes="FLOAT16", chips=[P310]),
         single(image(2, 4, 6), [2, 2]),
+        single(
+            T(2, 5, 6, 3, format="NHWC"),
+            [2, 4],
+            chips=[P310],
+            out=[T(2, 2, 4, 3, format="NHWC"), T(2, 2, 4, 3, dtype="INT64", format="NHWC")],
+            reference=_adaptive_nhwc,
+        ),
     ],
     [
         Refused(SQUARE, [2, 2], out=[HALF, AT], match="indicesOut is DT_INT32"),
         Refused(image(1, 0, 4), [2, 2], match="must not be empty"),
-        Refused(NHWC, [2, 2], status=UNSUPPORTED, match="NHWC"),
         Refused(SQUARE, [2, 2], out=[HALF, T(1, dtype="INT64")], match="indicesOut has shape"),
-        Refused(T(1, 1, 4, 4), [2, 2], chip=A910, match="has format ND"),
+        Refused(T(1, 1, 4, 4), [2, 2], chip=A910, status=STEP_FAILED, match="has format ND"),
     ],
     exact=True,
 )
@@ -365,6 +414,8 @@ table(
         Refused(HALF, SQUARE, AT_3D, match="indices has shape"),
         Refused(HALF, SQUARE, T(1, 1, 2, 2, dtype="INT32"), match="indices has format"),
         Refused(HALF, image(1, 1, 2, HUGE), AT, chip=A2, match="in INT32"),
+        Refused(HALF, image(1, 2, 4, 4), AT, status=STEP_FAILED, match="must start as"),
+        Refused(HALF, image(1, 2, 4, 4), AT, chip=A2, status=UNSUPPORTED, match="must start as"),
     ],
 )
 table(
@@ -392,7 +443,7 @@ table(
         Refused(HALF, HALF, [4, 4], match="indices is DT_FLOAT"),
         Refused(T(2, 2), AT, [4, 4], match="3 or 4 axes"),
         Refused(HALF, AT, [4], match="outputSize is"),
-        Refused(HALF, AT, [4, 4], out=[HALF], match="out has shape"),
+        Refused(HALF, AT, [4, 4], out=[HALF], status=STEP_FAILED, match="cannot make"),
         Refused(HALF, AT_3D, [4, 4], match="indices has shape"),
         Refused(T(1, 0, 2), T(1, 0, 2, dtype="INT32"), [4, 4], match="must not be empty"),
         Refused(HALF, AT, [1, 3], match="fewer elements"),
@@ -405,9 +456,17 @@ table(
     UNPOOLED,
     [Case(T(2, 2, 2, 3), T(values=APART.reshape(2, 2, 2, 3), dtype="INT32"), [2, 3, 5], [2] * 3, [0] * 3, dense=True)],
     [
+        Refused(HALF_CUBE, AT_3D, [4] * 3, [2] * 3, [0] * 3, out=[HALF_CUBE], match="outRef has shape"),
         Refused(HALF_CUBE, AT_3D, [4] * 3, [2], [0] * 3, match="stride is"),
-        Refused(HALF_CUBE, AT_3D, [4] * 3, [2] * 3, [0] * 3, out=[_stepped("FLOAT", CUBE.shape)], match="contiguous"),
+        Refused(HALF_CUBE, AT_3D, [4] * 3, [2] * 3, [0] * 3, out=[stepped("FLOAT", CUBE.shape)], match="contiguous"),
         Refused(HALF_CUBE, AT_3D, [4] * 3, [2] * 3, [0], match="padding is"),
     ],
     exact=True,
+)
+refuses(
+    "Im2colBackward",
+    [
+        Refused(T(1, HUGE), [2, HUGE // 2], [1, 1], status=STEP_FAILED, match="takes from 1 to"),
+        Refused(T(81, 4), [6, 6], [9, 9], chip=A2, status=UNSUPPORTED, match="holds no window"),
+    ],
 )

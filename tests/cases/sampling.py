@@ -8,7 +8,7 @@ from tables import Case, Refused, T, accepted, refuses, table
 
 from cases.creation import each_dtype
 from cases.image import FROM_A2, image
-from cases.pooling import FLOATS, gradient
+from cases.pooling import ALL, FLOATS, gradient
 
 VALUES = accepted("FLOAT FLOAT16 DOUBLE", "BF16")
 
@@ -32,13 +32,13 @@ for _axes, _modes in MODES.items():
     table(
         f"GridSampler{_axes}D",
         _sampled,
-        VALUES,
+        accepted("FLOAT FLOAT16 DOUBLE", "BF16", on_310b="BF16", on_910="BF16") if _axes == 2 else VALUES,
         [(*_inputs, 0, 0, False), *(Case(*(_far if mode[1] else _inputs), *mode, **_chosen) for mode in _modes)],
     )
     table(
         f"GridSampler{_axes}DBackward",
         _sampled_gradients,
-        VALUES,
+        accepted("DOUBLE", ALL, on_910="FLOAT FLOAT16") if _axes == 2 else accepted(f"{ALL} DOUBLE"),
         [
             (_grad, *_inputs, 0, 0, False, [True, True]),
             *(Case(_grad, *(_far if mode[1] else _inputs), *mode, [True, True], **_chosen) for mode in _modes),
@@ -65,6 +65,7 @@ refuses(
     [
         Refused(T(1, 1, 2, 2, 2), T(1, 2, 2, 2, 3), 2, 0, False, match="interpolationMode is 2"),
         Refused(T(1, 1, 2, 2, 2, format="NCHW"), T(1, 2, 2, 2, 3), 0, 0, False, match="has format NCHW"),
+        Refused(T(1, 1, 2, 2, 2), T(1, 2, 2, 2, 3), 0, 0, False, dtype="BF16", chip=A910, match="no kernel"),
     ],
 )
 refuses(

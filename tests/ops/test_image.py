@@ -5,7 +5,7 @@ import pytest
 import torch
 from cases.image import CUBE, LIMITS, NONE, POINT, conv
 from harness import status
-from oracle import A2, A950
+from oracle import A2, A910, A950
 from table_runs import metas, with_meta_outputs
 
 import aclnn
@@ -46,3 +46,23 @@ def test_the_gradient_of_a_bias_is_a_count_where_a_tbc_input_is_empty():
     with pytest.warns(Warning, match="the number of rows"):
         _, of_weight, of_bias = aclnn.call("ConvTbcBackward", grad, x, weight, bias, 2)
     assert not of_weight.any() and of_bias.tolist() == [8] * 5
+
+
+def test_a_missing_kernel_that_phase_1_overlooks_is_a_warning():
+    with aclnn.soc(A910), pytest.warns(aclnn.AclnnWarning, match="has no kernel UpsampleNearest for"):
+        doubled = aclnn.call("UpsampleNearestExact1d", np.float32([[[1, 2]]]), [4])
+    assert doubled.tolist() == [[[1, 1, 2, 2]]]
+
+
+def test_the_a2_fills_adaptive_maxima_in_its_own_order_whatever_their_shape():
+    x, out, places = np.arange(8, dtype="f4").reshape(1, 2, 4), np.empty((1, 4, 1), "f4"), np.empty((1, 4, 1), "i8")
+    with aclnn.soc(A2), pytest.warns(aclnn.AclnnWarning, match="fills it as one of"):
+        aclnn.plan("AdaptiveMaxPool2d", x, [2, 2], out, places).run()
+    assert out.ravel().tolist() == places.ravel().tolist() == [1, 3, 5, 7]
+
+
+def test_sums_saturate_before_the_310p_divides_them_by_uneven_counts():
+    x = np.full((1, 4, 4), 4e4, "f2")
+    with aclnn.soc("Ascend310P3"):
+        even, uneven = (aclnn.call("AvgPool2d", x, [2], [], [0], False, counts, 0, 0) for counts in (True, False))
+    assert (even == x[0, 0, 0]).all() and (uneven == 65504 / 4).all()

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 from cases.image import CUBE, NONE, ONES, POINT, ZEROS, conv, image
-from harness import TILING, UNSUPPORTED
+from harness import STEP_FAILED, TILING
 from limits import assert_limit, kernels, planned
 from oracle import A2, A910, A950, B310, P310
 from table_runs import metas, output_specs
@@ -148,7 +148,7 @@ def averaging(lengths, kernel, *, channels=1, padding=0, ceil=False, divisor=0, 
         (A2, "ReduceMean", [averaging((4, 9), (4, 9))]),
         (
             A2,
-            "Pooling5Hd",
+            "Pooling",
             [
                 *(averaging((300, 300), kernel) for kernel in [(20, 20), (51, 5), (5, 51), (255, 1)]),
                 *(averaging((5, 9), (2, 2), divisor=divisor) for divisor in (-255, 255)),
@@ -158,7 +158,7 @@ def averaging(lengths, kernel, *, channels=1, padding=0, ceil=False, divisor=0, 
         ),
         (
             A2,
-            "AvgPool3D",
+            "Transpose AvgPool3D Transpose",
             [
                 *(averaging((300, 300), kernel) for kernel in [(21, 13), (32, 8), (8, 32), (1, 256)]),
                 *(averaging((4, 4), (2, 2), divisor=divisor) for divisor in (-256, 256)),
@@ -167,8 +167,8 @@ def averaging(lengths, kernel, *, channels=1, padding=0, ceil=False, divisor=0, 
                 averaging((4, 4), (2, 2), ceil=True),
             ],
         ),
-        (P310, "Pooling5Hd", [averaging(lengths, (21, 13)) for lengths in [(22, 14), (21, 26), (42, 26), (63, 39)]]),
-        (P310, "Pooling5Hd", [averaging((40, 21), (20, 20))]),
+        (P310, "Pooling", [averaging(lengths, (21, 13)) for lengths in [(22, 14), (21, 26), (42, 26), (63, 39)]]),
+        (P310, "Pooling", [averaging((40, 21), (20, 20))]),
         (P310, "AvgPoolV2", [averaging((42, 14), (21, 13)), averaging((63, 14), (21, 13))]),
         (P310, "AvgPoolV2", [averaging((256, 2), (256, 1))]),
     ],
@@ -178,9 +178,9 @@ def test_the_kernel_that_averages(chip, step, calls):
 
 
 def test_the_dtype_in_which_a_chip_averages():
-    assert kernels("AvgPool2d", *averaging((4, 4), (2, 2)), dtype="BF16") == "Cast Pooling5Hd Cast"
-    assert kernels("AvgPool2d", *averaging((4, 4), (2, 2), mode=2)) == "Cast Pooling5Hd Cast"
-    assert kernels("AvgPool2d", *averaging((4, 8), (2, 2), mode=2)) == "AvgPool3D"
+    assert kernels("AvgPool2d", *averaging((4, 4), (2, 2)), dtype="BF16") == "Cast Pooling Cast"
+    assert kernels("AvgPool2d", *averaging((4, 4), (2, 2), mode=2)) == "Cast Pooling Cast"
+    assert kernels("AvgPool2d", *averaging((4, 8), (2, 2), mode=2)) == "Transpose AvgPool3D Transpose"
 
 
 def test_the_arrays_of_a_pooling():
@@ -188,7 +188,6 @@ def test_the_arrays_of_a_pooling():
     for name, place, takes, refuses, least in [
         ("MaxPool", 1, [1, 2], [0, 3], 1),
         ("MaxPool", 2, [0, 1, 2], [3], 1),
-        ("MaxPool", 4, [0, 1, 2, 4], [3, 5], 0),
         ("MaxPool", 5, [0, 1, 2, 4], [3, 5], 1),
         ("AvgPool2d", 1, [1, 2, 3], [0], 1),
         ("AvgPool2d", 2, [0, 1, 2], [3], 1),
@@ -204,16 +203,17 @@ def test_the_arrays_of_a_pooling():
 
 
 def test_padding_is_at_most_the_kernel():
+    assert_limit("MaxPool", lambda n: (T(1, 4, 4), [3], [], 0, [0] * n, [], 0), [0, 1, 2, 4], [3, 5], "pads is")
     assert_limit(
         "MaxPool", lambda pads: (T(1, 4, 4), [3], [], 0, pads, [], 0), [[0, 0, 3, 3]], [[0, 1, 0, 3]], "padded"
     )
 
 
-def test_channels_last_is_missing_only_with_a_batch():
+def test_channels_last_fails_only_with_a_batch():
     def call(shape):
         return T(*shape, format="NHWC"), [2], [], 0, [], [], 0
 
-    assert_limit("MaxPool", call, [(1, 4, 4), (0, 4, 4, 4)], [(1, 4, 4, 4)], "NHWC", status=UNSUPPORTED)
+    assert_limit("MaxPool", call, [(0, 4, 4, 4)], [(1, 4, 4, 4)], "the result has NCHW", status=STEP_FAILED)
 
 
 def test_the_arrays_of_im2col():

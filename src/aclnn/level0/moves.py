@@ -13,7 +13,7 @@ from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step, step_failed
 from aclnn.level0.workspace import Intermediate
 
-_RANKS = {
+FORMAT_RANKS = {
     Format[name]: rank
     for rank, names in {
         3: "NCL",
@@ -40,7 +40,7 @@ def from_host(dtype: DType) -> Interim:
 
 def require_label_fits(out: Operand, shape: Shape) -> None:
     """Fails as the ReFormat step does, when it gives a result of this shape the format of `out`."""
-    if (rank := _RANKS.get(out.spec.format, len(shape))) != len(shape):
+    if (rank := FORMAT_RANKS.get(out.spec.format, len(shape))) != len(shape):
         given = f"{out.name} has format {out.spec.format.name}"
         raise step_failed(f"{given}, which is for {rank} axes, but the result has shape {list(shape)}")
 

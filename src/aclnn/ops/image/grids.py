@@ -4,22 +4,25 @@ import math
 from functools import reduce
 from typing import Any
 
-from aclnn.core.chips import ByChip, Chip, Family
-from aclnn.core.dtypes import DType, log_name
+from aclnn.core.chips import ByChip, Chip
+from aclnn.core.dtypes import DType
 from aclnn.core.spec import Format, Shape, resized
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step
 from aclnn.ops import checks
 from aclnn.ops.declaration import operator
+from aclnn.ops.image import sampling_routes as routes
 from aclnn.ops.image.sampling import Interpolation, Padding, Sampler
 from aclnn.ops.image.spatial import FLOATS, Layout, flattened, layout_of, require_filled
+from aclnn.ops.image.trails import Trail, on_ai_cpu
 from aclnn.ops.image.windows import require_values
 
 _VALUES = ByChip("FLOAT FLOAT16 DOUBLE", from_a2="BF16")
+_ANY_FLOAT = ByChip("FLOAT FLOAT16 DOUBLE BF16")
+_NOT_ON_310P = ByChip("FLOAT FLOAT16 DOUBLE", from_a2="BF16", on_310b="BF16", on_910="BF16")
 _OPTIONS = "int64_t interpolationMode = 0, int64_t paddingMode = 0, bool alignCorners = false"
 
 
@@ -42,86 +45,82 @@ def _require_call(x: Operand, grid: Operand, sampled: Operand, axes: int, interp
     if not 0 <= padding < len(Padding):
         raise invalid(f"paddingMode is {padding}, but must be 0 (zeros), 1 (border) or 2 (reflection)")
     checks.require_shape(sampled, _sampled_shape(x, grid, axes))
-    require_filled(x, 2)
 
 
-def _sampler(call: Composer, x: Operand, grid: Operand, axes: int, *options: Any) -> Sampler:
-    points = call.read(grid).reshape((grid.shape[0], math.prod(grid.shape[1:-1]), axes))
+def _sampler(grid: Array, x: Operand, axes: int, *options: Any) -> Sampler:
+    points = grid.reshape((grid.shape[0], math.prod(grid.shape[1:-1]), axes))
     return Sampler(points, _layout(x, axes).sizes(x.shape), *options)
 
 
-def _rows(call: Composer, x: Operand, layout: Layout) -> Array:
-    return flattened(layout.channels_first(call.read(x)), layout.axes)
+def _rows(x: Trail, layout: Layout) -> Array:
+    return flattened(layout.channels_first(x.numbers), layout.axes)
 
 
 def _image(rows: Array, layout: Layout, like: Operand) -> Array:
     return layout.restored(rows.split(-1, layout.sizes(like.shape)))
 
 
-def _step(chip: Chip, x: Operand, axes: int, interpolation: int, padding: int) -> Step:
-    """The 310B and 310P have kernels for a few shapes, in the default modes."""
-    on_core = not chip.is_before_a2 and x.dtype is not DType.DOUBLE
-    if axes == 2 and not (interpolation or padding) and x.dtype is not DType.DOUBLE:
-        if chip.family is Family.ASCEND310P:
-            on_core = math.prod(x.shape[1:]) < 20480 or (x.dtype is DType.FLOAT and x.shape[1] == 32)
-        elif chip.family is Family.ASCEND310B:
-            on_core = x.dtype is DType.FLOAT16 and x.shape[1] == 32
-    if on_core:
-        return Step("GridSample" if axes == 2 else "GridSample3D", Core.AICORE, "GridSample")
-    if interpolation == Interpolation.BICUBIC:
-        raise invalid(f"interpolationMode is 2 (bicubic), which {chip.name} does not have for {log_name(x.dtype)}")
-    return Step(f"GridSampler{axes}D", Core.AICPU)
+def _has_no_mask(chip: Chip, *arguments: object) -> bool:
+    return arguments[-3] is None
 
 
 def _declare(axes: int, summary: str) -> None:
+    differentiated = _VALUES if axes == 2 else _ANY_FLOAT
+
     @operator(
         f"GridSampler{axes}D(image Tensor input, Tensor grid, {_OPTIONS}, out image Tensor out)",
         f"cv/grid_sampler{axes}d",
-        _VALUES,
+        _NOT_ON_310P if axes == 2 else _VALUES,
         step=None,
         results=lambda x, grid, *options: [(x.dtype, _sampled_shape(x, grid, axes))],
         doc=summary,
     )
     def sample(call: Composer, x: Operand, grid: Operand, *rest: Any) -> None:
         *options, out = rest
-        checks.require_one_dtype(call, _VALUES, x, grid, out)
+        checks.require_one_dtype(call, _NOT_ON_310P if axes == 2 else _ANY_FLOAT, x, grid, out)
         _require_call(x, grid, out, axes, *options[:2])
+        require_filled(x, 2)
         for each in (x, out) if axes == 3 else ():
             checks.require_format(each, Format.NCDHW, Format.NDHWC, Format.ND)
         if x.is_empty or grid.is_empty:
             return
-        step, layout = _step(call.chip, x, axes, *options[:2]), _layout(x, axes)
-        rows = _rows(call, x, layout)
-        sampled = _sampler(call, x, grid, axes, *options).sample(rows)
-        call.write(out, call.step(step, _image(sampled, layout, out), x.dtype))
+        trail, points, layout = Trail(call, x), Trail(call, grid), _layout(x, axes)
+        (routes.planes if axes == 2 else routes.volumes)(call.chip, trail, points, *options[:2]).require_copyable(out)
+        sampled = _sampler(points.numbers, x, axes, *options).sample(_rows(trail, layout))
+        trail.write(out, _image(sampled, layout, out))
 
     @operator(
         f"""GridSampler{axes}DBackward(Tensor gradOutput, Tensor input, Tensor grid, {_OPTIONS},
-        BoolArray? outputMask = [true, true], out Tensor inputGrad, out Tensor gridGrad)""",
+        BoolArray? outputMask = [true, true], out image Tensor inputGrad, out Tensor gridGrad)""",
         f"cv/grid_sampler{axes}d_backward",
-        _VALUES,
-        step=Step("GridSamplerGrad" if axes == 2 else "GridSampler3DGrad"),
+        differentiated,
+        step=None,
+        before_nulls=_has_no_mask,
         results=lambda grad, x, grid, *options: [(x.dtype, x.shape), (grid.dtype, grid.shape)],
         doc=f"The gradients of GridSampler{axes}D.\n\nAn output is written only where `outputMask` is true for it.",
     )
     def backward(call: Composer, grad: Operand, x: Operand, grid: Operand, *rest: Any) -> None:
         *options, wanted, x_grad, grid_grad = rest
-        if wanted is None:
-            return
-        checks.require_one_dtype(call, _VALUES, x, grad, grid, x_grad, grid_grad)
+        checks.require_one_dtype(call, differentiated, x, grad, grid, x_grad, grid_grad)
         _require_call(x, grid, grad, axes, *options[:2])
+        if axes == 2:
+            require_filled(x, 2)
         checks.require_shape(x_grad, x.shape)
         checks.require_shape(grid_grad, grid.shape)
         if len(wanted) != 2:
             raise invalid(f"outputMask has {len(wanted)} entries, but must have 2")
         if grad.is_empty or x.is_empty or not any(wanted):
             return
-        layout, sampler = _layout(x, axes), _sampler(call, x, grid, axes, *options)
-        grads, rows = _rows(call, grad, layout), _rows(call, x, layout)
+        trails = {each: Trail(call, each) for each in ((grid, grad, x) if axes == 2 else (grad, x, grid))}
+        trail, image, points = trails[grad], trails[x], trails[grid]
+        route = routes.planes_back if axes == 2 else routes.volumes_back
+        of_image, of_grid = route(call.chip, trail, image, points, options[1], wanted, x_grad.spec.format)
+        layout, sampler = _layout(x, axes), _sampler(points.numbers, x, axes, *options)
+        grads, rows = _rows(trail, layout), _rows(image, layout)
         if wanted[0]:
-            call.write(x_grad, _image(sampler.image_gradient(grads), layout, x))
+            of_image.write(x_grad, _image(sampler.image_gradient(grads), layout, x))
         if wanted[1]:
-            call.write(grid_grad, sampler.grid_gradient(grads, rows))
+            of_grid.write(grid_grad, sampler.grid_gradient(grads, rows))
 
 
 _MODES = "`paddingMode` is 0 for zeros, 1 for the border and 2 for reflection. `interpolationMode` is 0 for linear"
@@ -140,7 +139,7 @@ _declare(
 
 
 def _grid_shape(size: Shape) -> Shape:
-    require_values("size", size, [4, 5], 0)
+    require_values("size", size, [4, 5], -(2**63))
     return (size[0], *size[2:], len(size) - 2)
 
 
@@ -148,6 +147,7 @@ def _grid_shape(size: Shape) -> Shape:
     "AffineGrid(Tensor theta, IntArray size, bool alignCorners = false, out Tensor out)",
     "math/affine_grid",
     FLOATS,
+    step=None,
     results=lambda theta, size, _: [(theta.dtype, _grid_shape(size))],
 )
 def affine_grid(call: Composer, theta: Operand, size: Shape, aligns_corners: bool, out: Operand) -> None:
@@ -157,11 +157,12 @@ def affine_grid(call: Composer, theta: Operand, size: Shape, aligns_corners: boo
     axes = len(size) - 2
     checks.require_shape(theta, (size[0], axes, axes + 1))
     require_filled(theta, 3)
-    matrices = call.read(theta).reshape((size[0], *(1,) * axes, axes, axes + 1))
+    trail = Trail(call, theta).through(on_ai_cpu("AffineGrid"), out.shape).reshaped(out.shape).labelled(Format.ND)
+    matrices = trail.numbers.reshape((size[0], *(1,) * axes, axes, axes + 1))
     *columns, shift = (matrices.sliced(-1, column, column + 1).squeezed(-1) for column in range(axes + 1))
     terms = []
     for axis, column in enumerate(reversed(columns), 1):
         count = out.shape[axis]
         steps = iota(resized((1,) * out.rank, axis, count), axis) * 2 - (count - 1)
         terms.append(column * (steps.to(DType.FLOAT) / max(count - aligns_corners, 1)).stored())
-    call.write(out, reduce(Array.__add__, terms) + shift)
+    trail.write(out, reduce(Array.__add__, terms) + shift)

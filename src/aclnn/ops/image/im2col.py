@@ -3,12 +3,14 @@
 import math
 
 from aclnn.ir.windows import Window, slide
-from aclnn.level0.cast import core_of_cast
-from aclnn.ops import Composer, Operand, checks, operator, step_failed
+from aclnn.ops import Composer, Operand, checks, invalid, operator
+from aclnn.ops.image.trails import Trail, on_ai_core
 from aclnn.ops.image.windows import counts_over, require_planes, require_values
-from aclnn.ops.terms import INTEGRAL, WIDE_UNSIGNED, ByChip, DType, Shape
+from aclnn.ops.terms import INTEGRAL, WIDE_UNSIGNED, ByChip, Shape
 
-_VALUES = ByChip("FLOAT FLOAT16 BF16", on_950=f"{INTEGRAL} {WIDE_UNSIGNED} DOUBLE COMPLEX32 COMPLEX64")
+_ON_950 = f"{INTEGRAL} {WIDE_UNSIGNED} DOUBLE COMPLEX32 COMPLEX64"
+_VALUES = ByChip("FLOAT FLOAT16 BF16", on_950=_ON_950)
+_KERNEL = on_ai_core("Im2col", ByChip("FLOAT FLOAT16", from_a2="BF16", on_950=_ON_950))
 _ARRAYS = {"kernelSize": 1, "dilation": 1, "padding": 0, "stride": 1}  # with the least value of each
 
 
@@ -29,6 +31,7 @@ def _shape(x: Operand, *arrays: Shape) -> Shape:
     IntArray stride = [1, 1], out const Tensor out)""",
     "math/im2col",
     {"self": _VALUES},
+    step=None,
     results=lambda x, *arrays: [(x.dtype, _shape(x, *arrays))],
 )
 def im2col(
@@ -39,12 +42,15 @@ def im2col(
     Before the A2, BF16 passes the checks but has no kernel. Windows of over 2^48 elements in all are not implemented.
     """
     checks.require_supported(call, _VALUES, x)
-    checks.require_shape(out, _shape(x, kernel, dilation, padding, stride))
+    shape = _shape(x, kernel, dilation, padding, stride)
+    windows, height = _windows(kernel, dilation, padding, stride), x.rank - 2
+    counts = counts_over(x, windows)
+    in_int32 = [(count - 1 + 2**31) % 2**32 - 2**31 + 1 for count in counts]  # as CANN's checks count
+    if min(in_int32) < 1:
+        raise invalid(f"self holds {list(counts)} windows, but {call.chip.name} counts at most {2**31} along an axis")
+    checks.require_shape(out, (*shape[:-1], math.prod(in_int32)))
     if x.is_empty:
         return
-    if x.dtype is DType.BF16 and call.chip.is_before_a2:
-        raise step_failed(f"self is DT_BFLOAT16, for which {call.chip.name} has no kernel")
-    core_of_cast(call.chip, x.name, x.dtype, out.dtype, out.shape)  # a card's refusal comes before our limit
-    windows, height = _windows(kernel, dilation, padding, stride), x.rank - 2
-    patches = slide(call.view(x), height, windows, counts_over(x, windows))
-    call.write(out, patches.moved(height, -1).moved(height, -1), x.dtype)
+    trail = Trail(call, x).through(_KERNEL, shape).labelled(out.spec.format).cast(out.dtype)
+    patches = slide(trail.operand, height, windows, counts)
+    trail.write(out, patches.moved(height, -1).moved(height, -1))

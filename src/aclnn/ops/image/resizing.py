@@ -23,6 +23,14 @@ class Stretch(NamedTuple):
         return 1 / self.scale if self.scale > 0 else self.old / self.new
 
     @property
+    def growth(self) -> float:
+        return self.scale if self.scale > 0 else self.new / self.old
+
+    def agrees(self, slack: float = 0) -> bool:
+        """Whether the scale, give or take `slack`, gives the new size when rounded down."""
+        return self.old * (self.scale - slack) < self.new + 1 and self.new <= self.old * (self.scale + slack)
+
+    @property
     def step(self) -> float:
         """The distance between new elements, in old ones."""
         if self.aligns_corners:

@@ -1,24 +1,23 @@
 """Where a tensor keeps its spatial axes, and the checks that pooling, resizing and sampling share."""
 
 import math
-from collections.abc import Collection
 from typing import NamedTuple
 
-from aclnn.core.chips import ByChip, Family
-from aclnn.core.dtypes import DType, log_name
+from aclnn.core.chips import ByChip, Chip, Family
+from aclnn.core.dtypes import dtypes
 from aclnn.core.spec import Format, Shape
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.ir.windows import Window
-from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import Results
 from aclnn.ops.image.windows import require_values
 
 FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")
 FLOATS_FROM_A2 = ByChip("", from_a2="FLOAT FLOAT16 BF16")
+ALL_FLOATS = dtypes("FLOAT FLOAT16 BF16")
+A2_AND_A3 = (Family.A2, Family.A3)
 BEFORE_A2 = (Family.ASCEND310B, Family.ASCEND310P, Family.ASCEND910)
 ON_310B_AND_910 = (Family.ASCEND310B, Family.ASCEND910)
 LARGEST_INT32 = 2**31 - 1
@@ -45,6 +44,11 @@ class Layout(NamedTuple):
         return x.moved(-self.axes - 1, -1) if self.has_channels_last else x
 
 
+def is_a2(chip: Chip) -> bool:
+    """Or an A3."""
+    return chip.family in A2_AND_A3
+
+
 def layout_of(x: Operand, axes: int) -> Layout:
     return Layout(axes, x.spec.format is {2: Format.NHWC, 3: Format.NDHWC}.get(axes))
 
@@ -54,12 +58,14 @@ def flattened(x: Array, axes: int) -> Array:
     return x.reshape((*x.shape[:-axes], math.prod(x.shape[-axes:])))
 
 
-def pooling_windows(axes: int, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape = (1,)) -> list[Window]:
+def pooling_windows(
+    axes: int, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape = (1,), *, least_dilation: int = 1
+) -> list[Window]:
     """Each array has one value for all axes, or one for each. An empty `stride` means the kernel's size."""
     require_values("kernelSize", kernel, [1, axes], 1)
     require_values("stride", stride, [0, 1, axes], 1)
     require_values("padding", padding, [1, axes], 0)
-    require_values("dilation", dilation, [1, axes], 1)
+    require_values("dilation", dilation, [1, axes], least_dilation)
     windows = list(
         map(Window, *((each * axes)[:axes] for each in (kernel, stride or kernel, padding, padding, dilation)))
     )
@@ -77,12 +83,6 @@ def require_one_plain_format(x: Operand, *others: Operand) -> None:
     checks.require_plain_format(x)
     for other in others:
         checks.require_same_format(other, x)
-
-
-def require_built(call: Composer, x: Operand, lacking: Collection[Family] = ()) -> None:
-    """For what CANN's checks let through to a kernel that is not there: BF16 before A2, and all on `lacking`."""
-    if call.chip.family in lacking or (x.dtype is DType.BF16 and call.chip.is_before_a2):
-        raise step_failed(f"{call.chip.name} has no kernel for this call in {log_name(x.dtype)}")
 
 
 def like_second(grad: Operand, x: Operand, *others: object) -> Results:

@@ -28,3 +28,18 @@ def require_planes(x: Operand) -> None:
     checks.require_rank(x, 3, 4)
     if 0 in x.shape[-3:]:
         raise invalid(f"{x.name} has shape {list(x.shape)}, but only its batch may be empty")
+
+
+def truncated_counts(x: Operand, windows: Sequence[Window], rounds_up: bool) -> Shape:
+    """As average pooling counts, which divides as C does: a kernel a little too large still gives one window."""
+    counts = []
+    for window, length in zip(windows, x.shape[-len(windows) :], strict=True):
+        room = length + window.before + window.after - window.span + (window.stride - 1) * rounds_up
+        count = quotient(room, window.stride) + 1
+        counts.append(count - (rounds_up and (count - 1) * window.stride >= length + window.before))
+    return tuple(counts)
+
+
+def quotient(dividend: int, divisor: int) -> int:
+    """Rounded towards 0."""
+    return dividend // divisor if dividend >= 0 else -(-dividend // divisor)
