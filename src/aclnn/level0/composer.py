@@ -311,8 +311,10 @@ class Composer:
         return Operand(x.name, spec, x.slot)
 
     def finish(self) -> None:
+        """Records the Cast and the ViewCopy of each output that has been written so far."""
         for record in self._last_steps.values():
             record()
+        self._last_steps.clear()
 
     def _copy_out(self, out: Operand, result: Value, dtype: DType | None, core: Core | None) -> None:
         held = result.held if isinstance(result, Interim) else self._written(result, dtype or out.dtype, out.size)

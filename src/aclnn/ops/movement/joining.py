@@ -172,12 +172,22 @@ def _stack_layout(tensors: Sequence[Operand], dim: int) -> tuple[int, Shape]:
     return axis, (*first.shape[:axis], len(tensors), *first.shape[axis:])
 
 
+def _require_before_null_member(chip: Chip, tensors: Sequence[Spec | None] | None, dim: int, out: Spec | None) -> None:
+    """CANN never looks for a null in the list, so what it checks until it meets one decides the status."""
+    if out is None:
+        raise step_failed("out is null, but a tensor is required")
+    if tensors and None in tensors:
+        for place, x in enumerate(filter(None, tensors[: tensors.index(None)])):
+            checks.require_dtype_in(Composer(chip, None), f"tensors[{place}]", x.dtype, _STACKED)
+
+
 @operator(
     "Stack(unchecked TensorList tensors, int64_t dim = 0, unchecked out Tensor out)",
     "math/stack",
     _STACKED,
     results=lambda tensors, dim: [(_common_dtype(tensors), _stack_layout(tensors, dim)[1])],
     step=None,
+    before_nulls=_require_before_null_member,
 )
 def stack(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) -> None:
     """Joins tensors of one shape along a new axis `dim`, in their common dtype."""
@@ -195,6 +205,10 @@ def stack(call: Composer, tensors: Sequence[Operand], dim: int, out: Operand) ->
         _BATCH,
         lambda batch: call.record(_PACK, *batch, shape=resized(shape, axis, len(batch))),
     )
+    if len(packs) > 1 and dtype is DType.COMPLEX128 and call.chip.is_950:
+        raise kernel_refused(
+            f"tensors has {len(tensors)} members; {call.chip.name} stacks at most {_BATCH} of DT_COMPLEX128"
+        )
     while len(packs) > 1:
         packs = in_batches(packs, _BATCH, partial(_record_concat, call, axis))
     checks.require_result_shape(out, shape)

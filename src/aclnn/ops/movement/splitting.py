@@ -76,6 +76,7 @@ def split(call: Composer, x: Operand, sizes: Shape, dim: int, outs: tuple[Operan
     for place, (out, size) in enumerate(zip(outs, sizes, strict=True)):
         start, shape = starts[place], resized(x.shape, axis, size)
         if place % most == 0:
+            call.finish()  # a batch is copied out before the next is cut
             length = sum(sizes[place : place + most])
             call.launch(step, x.dtype, moves.sliced(call, whole, axis, start, length) if is_batched else whole)
         checks.require_result_shape(out, shape, step_failed if is_batched else invalid)
