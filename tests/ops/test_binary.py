@@ -70,6 +70,7 @@ def planned(chip, name, *arguments):
         ("310P A2", "PowTensorScalar", ("FLOAT", 2, "FLOAT"), "Pows"),
         ("310B 910 950", "PowTensorScalar", ("FLOAT", 2, "FLOAT"), "Square"),
         ("A2", "PowTensorScalar", ("INT8", 2, "INT8"), "Cast Square Cast"),
+        ("A2", "PowTensorScalar", ("BOOL", np.int16(2), "INT32"), "Cast Cast Square"),
         ("950", "PowTensorScalar", ("INT8", 2, "INT8"), "Pow"),
         ("A2", "PowTensorScalar", ("FLOAT", 1, "FLOAT"), ""),
         ("950", "PowScalarTensor", (1, "INT32", "FLOAT"), "Fill"),
@@ -89,6 +90,7 @@ def test_the_kernels_that_a_card_launches(chips, name, arguments, kernels):
     [
         (A950, "Add", ("FLOAT", "FLOAT", nan, "FLOAT"), "alpha is NaN"),
         (A2, "Addcmul", ("FLOAT", "FLOAT", "FLOAT", nan, "FLOAT"), "value is NaN"),
+        (A2, "Rsub", ("FLOAT", "FLOAT", 2**32 + 1, "FLOAT"), "32 bits"),
         (A2, "Rsubs", ("FLOAT", 1j, 1, "FLOAT"), "for 0"),
         (A2, "InplaceMaskedFillScalar", ("FLOAT", "BOOL", 1j), "for 0"),
         (P310, "Subs", ("INT32", ml_dtypes.bfloat16(1), 2, "FLOAT"), "no kernel Axpy"),

@@ -131,7 +131,9 @@ def pow_tensor_scalar(call: Composer, x: Operand, exponent: Scalar, out: Operand
     step = _step_for(call.chip, exponent, dtype)
     if step is None:
         return Computation(None, lambda a: a, dtype, (x,))
-    dtype = DType.INT32 if step is _SQUARE and dtype in _SQUARED_AS_INT32 else dtype
+    if step is _SQUARE and dtype in _SQUARED_AS_INT32:
+        square = _bounded(call.chip, step, DType.INT32, _BY_MULTIPLYING[2])
+        return Computation(step, lambda: square(call.cast(call.view(x, dtype), DType.INT32)), DType.INT32, ())
     value = value_in(exponent, dtype if step is _POWER else DType.FLOAT)
     for power, shortcut in _SHORTCUTS.get(dtype.kind, _BY_MULTIPLYING).items():
         if value == power:

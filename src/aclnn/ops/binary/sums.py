@@ -7,7 +7,7 @@ from aclnn.ir.array import Array, computed_in
 from aclnn.ops import Composer, Operand, Operator, Step, declare_in_place, invalid, kernels, promotion
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise, number, takes_strides
 from aclnn.ops.binary.products import counts_as_one, is_mixed, product, scalar_dtype
-from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, Chip, DType, Scalar, Spec, broadcast_shapes
+from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, Chip, DType, Scalar, Spec, broadcast_shapes, is_integer
 
 _NOT_BOOL = ByChip(f"{NUMBERS} {COMPLEX}", from_a2="BF16")
 
@@ -48,6 +48,9 @@ def _is_unscaled(call: Composer, kind: str, alpha: Scalar, dtype: DType) -> bool
     if call.chip.is_950:
         precision = DType.DOUBLE if dtype is DType.DOUBLE else DType.FLOAT
         return not promotion.is_complex(dtype) and counts_as_one(call, "alpha", alpha, precision)
+    if kind == "Rsub" and is_integer(alpha.dtype) and alpha.value != 1 and alpha.value % 2**32 == 1:
+        call.depart(f"alpha is {alpha.value}, which {call.chip.name} takes for 1, as it looks at 32 bits only")
+        return True
     if kind == "Rsub":
         return alpha.dtype is not DType.BOOL and counts_as_one(call, "alpha", alpha, DType.FLOAT, even_nan=False)
     return counts_as_one(call, "alpha", alpha, DType.FLOAT)
