@@ -50,7 +50,16 @@ table(
     lambda a, weights, mode: a @ VALUES,
     HALVES,
     [(T(2, 5, 21), BATCH, 0), Case(T(1, 5, 21), BATCH, 0, out="FLOAT")],
-    [refused(T(2, 5, 21), WEIGHT, match="must have 3 axes")],
+    [
+        refused(T(2, 5, 21), WEIGHT, match="must have 3 axes"),
+        refused(
+            T(2, 5, 0),
+            one_block(2, 0, 16, storage=(2, 1, 0, 16, 16)),
+            out=[T(2, 5, 16, dtype="FLOAT")],
+            status=STEP_FAILED,
+            match="the result is",
+        ),
+    ],
 )
 table(
     "AddmmWeightNz",
@@ -58,14 +67,6 @@ table(
     HALVES,
     [(T(37), T(5, 21), WEIGHT, 0.5, 2, 0)],
     [
-        refused(
-            T(37),
-            T(5, 0),
-            one_block(0, 37, storage=(3, 0, 16, 16)),
-            out=[T(5, 37, dtype="FLOAT")],
-            status=STEP_FAILED,
-            match="the result is",
-        ),
         refused(T(37), T(5, 21, format="NC"), WEIGHT, match="mat1 has format NC"),
         refused(T(37), T(5, 21), T(21, 37), match="must have FRACTAL_NZ"),
         refused(T(17), T(5, 9), one_block(9, 17), match="its blocks have 512 elements"),
@@ -82,7 +83,9 @@ table(
         refused(TRANSPOSED, one_block(16, 16), chip=A2, match="must be contiguous"),
         refused(TRANSPOSED, one_block(16, 16), status=UNSUPPORTED, match="srcTensor as"),
         refused(T(16, 16), T(16, 16, format="NC1HWC0"), status=UNSUPPORTED, match="format ND to NC1HWC0"),
-        refused(T(16, 16, format="FRACTAL_NZ_C0_16"), T(16, 16), status=UNSUPPORTED, match="from the format"),
+        refused(T(16, 16, format="FRACTAL_NZ_C0_16"), T(16, 16), match="from 4 to 8 axes"),
+        refused(T(16, 16), T(16, 16, format=NZ), match="from 4 to 8 axes"),
+        refused(T(1, 1, 16, 16, format="FRACTAL_NZ_C0_16"), T(16, 16), status=UNSUPPORTED, match="from the format"),
         refused(T(16, 32), one_block(16, 32), chip=A2, status=UNSUPPORTED, match="with blocks of shape"),
         refused(T(16, 16), one_block(16, 16, dtype="UINT8"), dtype="INT8", match="must match"),
         refused(T(16), one_block(16), match="srcTensor has shape"),

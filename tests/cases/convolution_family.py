@@ -67,7 +67,7 @@ table(
         _floats((2, 5, 6, 6), (4, 5, 1, 1), [2, 2], mask=(True, False, False)),
         _floats((2, 2, 4, 5, 6), (3, 2, 2, 3, 2), [1, 2, 1], [1, 1, 0], [2, 1, 2]),
         _floats((2, 4, 4, 5), (4, 3, 3, 2), [2, 3], [1, 2, 0, 2], extra=[1, 2], groups=2),
-        _floats((1, 2, 5), (2, 1, 3), dilation=[3], extra=[2], groups=2),
+        Case(*backward((1, 2, 5), (2, 1, 3), dilation=[3], extra=[2], groups=2), dtypes="FLOAT", chips=[A2]),
         _floats((1, 2, 3, 2, 4), (2, 3, 2, 3, 2), [2, 1, 2], [0, 1, 1], extra=[1, 0, 0]),
         _floats((1, 8, 215, 215), (9, 8, 5, 5), mask=(False, True, True)),  # in two blocks
         _floats((1, 3, 6, 7), (4, 3, 1, 1)),  # matrix products on the 950
@@ -86,6 +86,7 @@ table(
     ],
     [
         _refused(X, W, chip=B310, status=STEP_FAILED, match="has no kernels"),
+        _refused((1, 1, 5), (1, 1, 3), dilation=[3], extra=[2], chip=A950, status=STEP_FAILED, match="gradInput has"),
         _refused(X, W, mask=[True], status=NULL, match="outputMask has 1 values"),
         _refused(X, W, out=[image(*X), None, T(6)], status=NULL, match="gradWeight is null"),
         _refused(X, (4, 6, 3), extra=[0], chip=A950, dtype="HIFLOAT8", status=UNSUPPORTED, match="DT_HIFLOAT8"),

@@ -286,6 +286,7 @@ table(
     ],
     [
         Refused(T(2), T(2, 3), T(3), 0.5, dtype="INT32", match="cannot be cast to out"),
+        Refused(T(2), T(2, 3, format="NCL"), T(3), 1, 1, 2, status=STEP_FAILED, match="needs ND"),
         Refused(T(2), T(2, 3), T(3), 1j, match="alpha is DT_COMPLEX"),
         Refused(T(2), T(2), T(2), match="mat has shape"),
         Refused(T(2), T(2, 3), T(3, 1), match="vec has shape"),

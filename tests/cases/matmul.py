@@ -336,6 +336,16 @@ table(
     [
         quantised(T(3, 32), int8(32, 4), T(1, 4), group=32, kind=Refused, match="antiquantGroupSize is 32"),
         quantised(T(3, 96), int8(96, 4), T(2, 4), group=32, kind=Refused, match=r"must have shape \[3, 4\]"),
+        quantised(T(3, 8, format="NC1HWC0"), int8(8, 4), T(4), kind=Refused, status=UNSUPPORTED, match="x in the"),
+        quantised(T(3, 8), T(8, 4, dtype="HIFLOAT8"), T(1), kind=Refused, match="a value for each column"),
+        quantised(
+            T(3, 96),
+            T(96, 4, dtype="FLOAT4_E2M1"),
+            T(2, 4, dtype="FLOAT8_E8M0"),
+            group=64,
+            kind=Refused,
+            match="must be 32",
+        ),
         quantised(T(3, 8), int4(8, 5), T(5), kind=Refused, match="even length"),
         quantised(T(0, 8), int8(8, 4), T(4), kind=Refused, match="neither may be empty"),
         quantised(T(1, 8), int8(8, 65536), T(1), kind=Refused, chip=A2, match="at most 65535"),

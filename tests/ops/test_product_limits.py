@@ -218,7 +218,8 @@ def test_scales_beside_a_transposed_weight():
 @pytest.mark.parametrize(
     ("dtype", "group", "scale", "status"),
     [
-        *(("FLOAT4_E2M1", 32, scale, UNSUPPORTED) for scale in ("FLOAT16", "FLOAT8_E8M0", "UINT8")),
+        *(("FLOAT4_E2M1", 32, scale, UNSUPPORTED) for scale in ("FLOAT16", "FLOAT8_E8M0")),
+        ("FLOAT4_E2M1", 32, "UINT8", 161002),
         ("FLOAT4_E2M1", 32, "INT8", 161002),
         ("FLOAT4_E2M1", 0, "FLOAT16", 161002),
         ("HIFLOAT8", 32, "FLOAT16", 161002),

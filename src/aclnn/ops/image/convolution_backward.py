@@ -97,6 +97,9 @@ def convolution_backward(call: Composer, grad: Operand, x: Operand, weight: Oper
     left = (None if made[0] else wanted[0]), (None if made[1] else wanted[1])
     if any(left):
         require_within_backward_limits(call.chip, shapes, of_input=bool(left[0]))
+    if left[0] and is_solid and given.is_transposed:  # a card convolves all of gradOutput
+        lengths = map(Window.count, windows, grad.shape[2:])
+        checks.require_result_shape(left[0], (*x.shape[:2], *lengths), step_failed)
     if any(left) or not is_solid:
         made = [
             a or b

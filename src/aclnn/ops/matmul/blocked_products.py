@@ -138,7 +138,10 @@ def addmm_weight_nz(call: Composer, x: Operand, left: Operand, right: Operand, *
     if x.is_empty or out.is_empty:
         return products.leave_unwritten(call, out, x)
     if left.is_empty:
-        return _copy_out(call, out, sums.spread(call, sums.times(call, call.view(x), beta), out))
+        total = sums.spread(call, sums.times(call, call.view(x), beta), out)
+        if x.dtype is not out.dtype:  # CANN drops the failure of its copy
+            return products.leave_unwritten(call, out, left)
+        return products.write_product(call, out, total)
     is_wide, factors = out.dtype is DType.FLOAT, (given(left), given(right))
     if sums.is_negligible(call, "beta", beta):
         total = sums.scaled(call, converted_product(call, mode, *factors, is_wide), alpha, in_place=True)

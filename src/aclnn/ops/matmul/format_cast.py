@@ -43,6 +43,8 @@ def npu_format_cast(call: Composer, source: Operand, target: Operand) -> None:
     if call.chip.is_950 and is_blocking and not is_late:
         _check_on_950(call, blocked, plain, is_reading=blocked is source)
     elif call.chip.is_950 and source.spec.format.name.startswith("FRACTAL_NZ_"):
+        if target.spec.format in PLAIN_FORMATS:
+            _require_block_axes(source, 8)
         raise unsupported(f"a cast from the format {source.spec.format.name}")
     else:
         for each in (each for each in (source, target) if not needs_no_copy(each.spec)):
@@ -73,13 +75,19 @@ def npu_format_cast(call: Composer, source: Operand, target: Operand) -> None:
     call.write(strips, matrix.split(-1, (count, width)).moved(-2, -3))
 
 
+def _require_block_axes(x: Operand, most: int) -> None:
+    if not 4 <= len(storage := x.spec.storage_shape) <= most:
+        raise invalid(f"{x.name} has the storage shape {list(storage)}, but that must have from 4 to {most} axes")
+
+
 def _check_on_950(call: Composer, blocked: Operand, plain: Operand, *, is_reading: bool) -> None:
     checks.require_supported(call, WEIGHTS, blocked, plain)
     storage, dtype = blocked.spec.storage_shape, plain.dtype
     is_packed = not is_reading and dtype not in _FLOATS and (dtype is DType.INT32 or dtype is not blocked.dtype)
     checks.require_rank(plain, *range(2, 4 if is_packed else 7))
     wanted = blocks_shape(plain.shape, 256 // blocked.dtype.bits)
-    if not 4 <= len(storage) <= (5 if is_packed else 8) or (is_reading and (0 in storage or storage != wanted)):
+    _require_block_axes(blocked, 5 if is_packed else 8)
+    if is_reading and (0 in storage or storage != wanted):
         raise invalid(f"{blocked.name} has the storage shape {list(storage)}, but must have {list(wanted)}")
     if is_reading and blocked.dtype in (DType.HIFLOAT8, DType.FLOAT4_E1M2):
         raise invalid(f"srcTensor is {log_name(blocked.dtype)}, which can be cast only into FRACTAL_NZ")

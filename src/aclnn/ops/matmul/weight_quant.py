@@ -3,11 +3,12 @@
 from aclnn.ir import structure
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota
-from aclnn.ops import Composer, Operand, Results, operator, unsupported
+from aclnn.level0 import moves
+from aclnn.ops import Composer, Core, Operand, Results, Step, operator, unsupported
 from aclnn.ops.matmul import layouts
 from aclnn.ops.matmul.layouts import is_blocked, is_transposed, swapped, without_copy
-from aclnn.ops.matmul.multiplying import product_shape
-from aclnn.ops.matmul.weight_quant_checks import TAKES, Arguments, check, turned, unpacked
+from aclnn.ops.matmul.multiplying import product_shape, require_unblocked
+from aclnn.ops.matmul.weight_quant_checks import TAKES, Arguments, check, require_operator, turned, unpacked
 from aclnn.ops.terms import DType, log_name
 
 
@@ -23,6 +24,8 @@ def _results(x: Operand, weight: Operand, *_: object) -> Results:
     "nn/weight_quant_batch_matmul_v2",
     TAKES,
     results=_results,
+    step=Step("WeightQuantBatchMatmulV2", Core.AICORE),
+    before_nulls=require_operator,
 )
 def weight_quant_batch_matmul(call: Composer, *arguments: object) -> None:
     """`x @ ((weight + antiquantOffset) * antiquantScale) + bias`, for a weight of integers.
@@ -47,6 +50,9 @@ def weight_quant_batch_matmul(call: Composer, *arguments: object) -> None:
         raise unsupported(f"a weight of {log_name(weight.dtype)} with scales of {log_name(given.scale.dtype)}")
     if bias and bias.rank > 2:
         raise unsupported("a bias with a batch")
+    require_unblocked(*filter(None, (x, None if is_blocked(weight) else weight, bias, given.y)))
+    if call.chip.is_before_a2:
+        _record_blocking(call, given)
 
     left, group = call.read(without_copy(x)), given.group or depth
     factors = [_rows_of(call, factor, given.weight) for factor in given.factors]
@@ -61,6 +67,19 @@ def weight_quant_batch_matmul(call: Composer, *arguments: object) -> None:
         factors = [factor.split(1, (count, width)).moved(1, 0) for factor in padded]
         product = layouts.side_by_side(_product(left, strips, factors, group), columns)
     call.write(given.y, product + call.read(bias) if bias and bias.size else product)
+
+
+def _record_blocking(call: Composer, given: Arguments) -> None:
+    """The 310P wants its weight transposed and in FRACTAL_NZ, and moves the scales to suit."""
+    weight = given.weight
+    is_ready = is_blocked(weight) or is_transposed(weight.spec)
+    held = moves.as_given(weight)
+    held = held if is_ready else call.record_move("Transpose", held)
+    for factor in given.factors if is_ready == bool(given.group) else []:
+        if factor.rank == 2:
+            call.record_move("Transpose", moves.as_given(factor))
+    if not is_blocked(weight):
+        call.record_move("TransData", held, layouts.strips_shape(swapped(weight.shape), weight.dtype, 32))
 
 
 def _rows_of(call: Composer, factor: Operand, weight: Operand) -> Array:

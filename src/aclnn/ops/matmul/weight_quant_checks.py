@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from aclnn.level0.layouts import needs_no_copy
+from aclnn.level0.steps import KernelRefusal
 from aclnn.ops import AclnnError, Composer, Operand, Status, checks, invalid
 from aclnn.ops.matmul.layouts import is_blocked, is_transposed, swapped
-from aclnn.ops.matmul.multiplying import product_shape
+from aclnn.ops.matmul.multiplying import product_shape, refuse_fractal_nz
 from aclnn.ops.terms import ByChip, Chip, DType, Family, Format, describe_view, dtypes, log_name
 
 _VALUES = ByChip("", on_310p="FLOAT16", from_a2="FLOAT16 BF16")
@@ -13,6 +15,7 @@ _BIASES = ByChip("", on_310p="FLOAT16", from_a2="FLOAT16 FLOAT", on_950="BF16")
 _BIASES_OF_BF16 = ByChip("FLOAT", on_950="BF16")
 _INTEGER_SCALES = ByChip("", from_a2="UINT64 INT64", not_on_950="UINT64 INT64")
 _FP4, _FP8 = dtypes("FLOAT4_E2M1 FLOAT"), dtypes("FLOAT8_E4M3FN HIFLOAT8")
+_AS_BYTES = DType.FLOAT, DType.UINT8  # a packed weight, and its powers of two
 TAKES = {"x antiquantScale antiquantOffsetOptional y": _VALUES, "weight": _WEIGHTS, "biasOptional": _BIASES}
 
 _LONGEST_ON_A2 = 65535
@@ -35,11 +38,14 @@ class Arguments(NamedTuple):
         return [self.scale, *([self.offset] if self.offset else [])]
 
 
+def require_operator(chip: Chip, *arguments: object) -> None:
+    if not _VALUES[chip]:
+        raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"{chip.name} does not have this operator")
+
+
 def check(call: Composer, given: Arguments) -> Operand:
     """Gives the weight as it is multiplied: unpacked, with the summed axis before the last."""
     chip, weight, scale = call.chip, unpacked(given.weight), given.scale
-    if not _VALUES[chip]:
-        raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"{chip.name} does not have this operator")
     if (unwanted := given.quant_scale or given.quant_offset) and (chip.is_950 or chip.is_before_a2):
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, f"{unwanted.name} is given, but {chip.name} needs a null")
     _check_layouts(chip, given)
@@ -52,8 +58,12 @@ def check(call: Composer, given: Arguments) -> Operand:
     if chip.family is Family.ASCEND310P and is_blocked(weight):
         weight, scale = turned(weight), turned(scale)
     _check_shapes(chip, given._replace(weight=weight, scale=scale))
-    if is_blocked(weight) and not chip.is_before_a2:
-        _check_blocked(given._replace(weight=weight))
+    if weight.dtype in _FP8 and scale.size < weight.shape[-1]:
+        raise invalid(f"weight is {log_name(weight.dtype)}, so antiquantScale must have a value for each column")
+    if scale.dtype in (DType.FLOAT8_E8M0, DType.UINT8) and given.group != 32:
+        raise invalid(f"antiquantGroupSize is {given.group}, but must be 32 for scales that are powers of two")
+    if is_blocked(weight) and not chip.is_before_a2 and (reason := _against_blocks(given._replace(weight=weight))):
+        raise invalid(reason) if weight.dtype is DType.INT4 else KernelRefusal(Status.ACLNN_ERR_PARAM_INVALID, reason)
     return weight
 
 
@@ -79,15 +89,15 @@ def _check_layouts(chip: Chip, given: Arguments) -> None:
     x, weight, factors = given.x, given.weight, given.factors
     quantising = list(filter(None, (given.quant_scale, given.quant_offset)))
     dense = [given.y, *quantising, *([given.bias] if given.bias else [])]
-    checks.require_plain_format(x, *dense, *([] if is_blocked(weight) else [weight]))
+    refuse_fractal_nz(x, *([given.bias] if given.bias else []))
     for each in [*factors, *quantising, *([weight] if chip.is_950 else [])]:
         checks.require_format(each, Format.ND)
     for each in (x, weight):
-        if not (each.spec.is_contiguous or is_transposed(each.spec)):
+        if not (needs_no_copy(each.spec) or is_transposed(each.spec)):
             raise invalid(f"{each.name} is {describe_view(each.spec)}, but must be contiguous or transposed")
     follows_weight = is_transposed(weight.spec) and not (chip.is_before_a2 and is_blocked(weight))
     for each in [*dense, *([x] if chip.is_950 else []), *([] if follows_weight else factors)]:
-        if not each.spec.is_contiguous:
+        if not (each.spec.is_contiguous if each is x else needs_no_copy(each.spec)):
             raise invalid(f"{each.name} is {describe_view(each.spec)}, but must be contiguous")
     for each in factors if follows_weight and chip.is_950 else []:
         if each.rank == 2 and each.size > 1 and not is_transposed(each.spec):
@@ -110,9 +120,9 @@ def _check_dtypes(call: Composer, given: Arguments) -> None:
         for each, dtype in ((x, DType.FLOAT16), (weight, DType.INT8), (offset, DType.INT32), (y, DType.FLOAT16)):
             if each and each.dtype is not dtype:
                 raise invalid(f"{each.name} is {log_name(each.dtype)}, but integer scales need {log_name(dtype)}")
-    elif not (weight.dtype in _FP4 and scale.dtype in (DType.FLOAT8_E8M0, DType.UINT8)):
+    elif not ((weight.dtype in _FP4 and scale.dtype is DType.FLOAT8_E8M0) or (weight.dtype, scale.dtype) == _AS_BYTES):
         checks.require_one_dtype(call, _VALUES, x, *given.factors)
-    if bias and x.dtype is DType.FLOAT16:
+    if bias and (x.dtype is DType.FLOAT16 or weight.dtype in _FP4 | _FP8):
         checks.require_same_dtype(bias, x.name, x.dtype)
     elif bias:
         checks.require_supported(call, _BIASES_OF_BF16, bias)
@@ -144,17 +154,18 @@ def _check_shapes(chip: Chip, given: Arguments) -> None:
         checks.require_shape(quant_offset, quant_scale.shape)
 
 
-def _check_blocked(given: Arguments) -> None:
-    """On A2 and A3."""
+def _against_blocks(given: Arguments) -> str | None:
+    """Why A2 and A3 refuse a blocked weight. For INT8 it is their tiling that does."""
     weight, group, (depth, columns) = given.weight, given.group, given.weight.shape
     if given.quant_scale or given.scale.size == 1:
-        raise invalid("weight is FRACTAL_NZ, which takes neither quantScaleOptional nor a single antiquantScale")
+        return "weight is FRACTAL_NZ, which takes neither quantScaleOptional nor a single antiquantScale"
     if not group:
         if weight.dtype is DType.INT4 and not is_transposed(weight.spec):
-            raise invalid("weight holds INT4 in FRACTAL_NZ, so must be transposed unless it has groups")
+            return "weight holds INT4 in FRACTAL_NZ, so must be transposed unless it has groups"
     elif is_transposed(given.x.spec) or is_transposed(weight.spec):
-        raise invalid("weight is FRACTAL_NZ with groups, so neither it nor x may be transposed")
+        return "weight is FRACTAL_NZ with groups, so neither it nor x may be transposed"
     elif group not in (64, 128) or depth % group:
-        raise invalid(f"antiquantGroupSize is {group}, but in FRACTAL_NZ must be 64 or 128, and divide {depth} rows")
+        return f"antiquantGroupSize is {group}, but in FRACTAL_NZ must be 64 or 128, and divide {depth} rows"
     elif weight.dtype is DType.INT4 and columns % 64:
-        raise invalid(f"weight has {columns} columns, but with groups INT4 in FRACTAL_NZ needs a multiple of 64")
+        return f"weight has {columns} columns, but with groups INT4 in FRACTAL_NZ needs a multiple of 64"
+    return None
