@@ -3,7 +3,7 @@
 from math import inf, nan
 
 import torch
-from harness import STEP_FAILED
+from harness import STEP_FAILED, UNSUPPORTED
 from oracle import A2, A950, P310
 from tables import Case, Refused, T, accepted, table
 from torch.nn import functional as F
@@ -130,7 +130,11 @@ gradient_table(
     0.125,
     False,
     traits="broadcasts mixes",
-    cases=[Case(VECTOR, VECTOR, -2, False, dtypes="FLOAT"), Case(VECTOR, VECTOR, 0, True, dtypes="FLOAT")],
+    cases=[
+        Case(VECTOR, VECTOR, -2, False, dtypes="FLOAT"),
+        Case(VECTOR, VECTOR, 0, True, dtypes="FLOAT"),
+        Case(T(2, 0), T(1), 0.5, False, dtypes="FLOAT"),
+    ],
     refusals=[Refused(VECTOR, VECTOR, -1, True, match="negative"), Refused(VECTOR, VECTOR, 1j, False, match="Slope")],
 )
 gradient_table(
@@ -140,7 +144,10 @@ gradient_table(
     -1,
     2.5,
     traits="finite",
-    refusals=[refused_output("FLOAT16", "result is", -1, 1, status=STEP_FAILED)],
+    refusals=[
+        refused_output("FLOAT16", "result is", -1, 1, status=STEP_FAILED),
+        refused_output("FLOAT16", "not known", -1, 1, status=UNSUPPORTED, chip=A2),
+    ],
     exact=True,
 )
 gradient_table("HardsigmoidBackward", through(F.hardsigmoid), FLOATS, traits="mixes")

@@ -3,6 +3,7 @@
 from math import inf
 
 import torch
+from harness import TILING, UNSUPPORTED
 from oracle import A2, A3, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, table
 from torch.nn import functional as F
@@ -26,7 +27,6 @@ from cases.unary import (
     unary_table,
 )
 
-TILING = 561002
 FROM_A2 = [A2, A3, A950]
 
 
@@ -96,12 +96,13 @@ unary_table(
     3,
     cases=[
         Case(SPECIAL, -inf, 0.5, dtypes="FLOAT"),
-        Case(SPECIAL, 2, inf, dtypes="FLOAT"),
+        Case(SPECIAL, 2.0, inf, dtypes="FLOAT"),
         Case(VECTOR, 0, -0.5, dtypes="FLOAT", reference=torch.clamp),  # compared as integers, so equal
     ],
     refusals=[
         Refused(VECTOR, 2, 1.5, match="must not exceed"),
         Refused(VECTOR, 0.0, -0.5, match="must not exceed"),
+        Refused(VECTOR, 2, inf, match="must fit an INT64"),
         Refused(VECTOR, False, 1, match="clipValueMin is"),
         Refused(VECTOR, 0, True, match="clipValueMax is"),
         refused_output("FLOAT16", "must match", 0, 1),
@@ -179,7 +180,7 @@ table(
         Refused(T(4, 3), 1, match="must be even", status=TILING),
         Refused(T(4, 2), 2, match="dim is 2", status=TILING),
         Refused(T(), 0, match="no axes", status=TILING),
-        Refused(T(4, 2), 0, out=[T(4, 1)], match="must have shape", status=TILING),
+        Refused(T(4, 2), 0, out=[T(4, 1)], match="should have shape", status=UNSUPPORTED),
         Refused(T(4, 2), 0, out=[T(2, 2, dtype="FLOAT16")], match="must match"),
         Refused(T(4, 16), 1, chip=P310, match="halves of 32 bytes", status=TILING),
         Refused(T(0, 32), 1, chip=P310, match="no empty tensor", status=TILING),
@@ -190,7 +191,7 @@ for name, sides in [("GeGlu", [(), ()]), ("GeGluV3", [(True,), (False,)])]:
     table(
         name,
         ge_glu,
-        accepted("", from_a2=f"{FLOATS} BF16", on_310p=FLOATS),
+        accepted(FLOATS, "BF16"),
         [
             (T(3, 38), -1, 0, *sides[0]),
             (T(2, 6, 5), 1, 1, *sides[1]),
@@ -204,6 +205,5 @@ for name, sides in [("GeGlu", [(), ()]), ("GeGluV3", [(True,), (False,)])]:
             Refused(T(4, 2), 0, 0, *sides[0], out=[T(2, 2), T(4, 2)], match="outGelu has shape"),
             Refused(T(4, 2), 0, 0, *sides[0], out=[T(2, 2), T(2, 2, dtype="BF16")], match="must match"),
             Refused(T(*[2] * 9), 0, 0, *sides[0], match="9 axes"),
-            *(Refused(T(4, 2), 0, 0, *sides[0], chip=chip, match="no kernel", status=561103) for chip in (B310, A910)),
         ],
     )

@@ -3,9 +3,9 @@
 from math import inf, nan, pi
 
 import torch
-from harness import TILING
+from harness import STEP_FAILED, TILING, UNSUPPORTED
 from oracle import A2, A910, A950, BEFORE_A2, P310
-from tables import Case, Refused, T, accepted, in_place_table, table
+from tables import Case, Refused, T, accepted, in_place_table, refuses, table
 from torch.nn import functional as F
 
 from cases.activation_gradients import FINITE, gradients, through
@@ -28,6 +28,7 @@ from cases.unary import (
 )
 
 SHORT, ALSO_310B = accepted(FLOATS, "BF16"), accepted(FLOATS, "BF16", on_310b="BF16")
+
 FROM_A2 = accepted("", from_a2=f"{FLOATS} BF16")
 
 in_place_table(
@@ -35,8 +36,12 @@ in_place_table(
         "Celu",
         F.celu,
         ALSO_310B,
-        [(VECTOR, 1.5), only_float(SPECIAL, 1.5), only_float(VECTOR, -2)],
-        [Refused(VECTOR, 0, match="alpha is 0"), Refused(VECTOR, nan, match="alpha is nan")],
+        [(VECTOR, 1.5), only_float(SPECIAL, 1.5), only_float(VECTOR, -2), only_float(VECTOR, 1e-8, chips=[A2])],
+        [
+            Refused(VECTOR, 0, match="alpha is 0"),
+            Refused(VECTOR, nan, match="alpha is nan"),
+            Refused(VECTOR, 1e-8, match="within 1e-7", status=STEP_FAILED),
+        ],
     )
 )
 table(
@@ -69,6 +74,7 @@ table(
     [
         Refused(T(3), T(3), match="1 element"),
         Refused(NINE_AXES, T(1), match="9 axes"),
+        Refused(T(3), T(1, 1), match="no more axes", status=STEP_FAILED),
         Refused(T(3), T(1), out=[T(1)], match="out has shape"),
     ],
 )
@@ -93,7 +99,11 @@ in_place_table(
         "AddRelu",
         lambda x, y, alpha: torch.add(x, y, alpha=alpha).relu(),
         accepted(f"{FLOATS} {INTEGERS}", "BF16"),
-        [(T(3, 5), T(5), 2), only_float(SPECIAL, half(37), 1), only_float(T(0), T(1), 1)],
+        [
+            (T(3, 5), T(5), 2),
+            only_float(SPECIAL, half(37), 1),
+            only_float(T(0), T(1), 1),
+        ],
         [
             Refused(VECTOR, VECTOR, 0.5, dtype="INT32", match="alpha is"),
             Refused(VECTOR, VECTOR, 1, out=[T(37, dtype="INT32")], match="cannot be cast"),
@@ -101,6 +111,7 @@ in_place_table(
         ],
     )
 )
+refuses("InplaceAddRelu", [Refused(T(1), VECTOR, None, match="must broadcast")])
 table(
     "Glu",
     F.glu,
@@ -169,7 +180,7 @@ table(
     lambda x, eps: torch.logit(x, None if eps < 0 else eps),
     FROM_A2,
     [(CHANCES, -1), only_float(SPECIAL, -1), only_float(SPECIAL, 0.125)],
-    [Refused(VECTOR, -1, out=[T(3)], match="out has shape", status=TILING)],
+    [Refused(VECTOR, -1, out=[T(3)], match="out has shape", status=UNSUPPORTED)],
 )
 table(
     "LogitGrad",
@@ -219,5 +230,9 @@ table(
     on_inexact(torch.angle),
     accepted("", from_a2=f"{FLOATS} BF16 COMPLEX64 {INTEGRAL}", on_910=f"{FLOATS} COMPLEX64 {INTEGRAL}"),
     [(VECTOR,), only_float(SPECIAL, chips=[A910]), Case(CUTS, dtypes="COMPLEX64")],
-    [refused_output("FLOAT16", "must match"), Refused(VECTOR, out=[T(3)], match="out has shape", status=TILING)],
+    [
+        refused_output("FLOAT16", "must match"),
+        Refused(VECTOR, out=[T(3)], match="out has shape", status=UNSUPPORTED),
+        Refused(NINE_AXES, match="9 axes", status=TILING),
+    ],
 )

@@ -199,7 +199,11 @@ def test_a_choice_without_a_kernel_is_marked_only_before_a2():
 
 def test_where_elu_takes_a_factor_for_infinite():
     overflow = 2.0**128 - 2.0**103
-    for factor, expected in [(np.nextafter(overflow, 0), "Elu"), (overflow, "Threshold Muls"), (nan, "Threshold Muls")]:
+    for factor, expected in [
+        (np.nextafter(overflow, 0), "Elu"),
+        (overflow, "ThresholdV2 Muls"),
+        (nan, "ThresholdV2 Muls"),
+    ]:
         for sign in (1, -1):
             assert kernels("Elu", X, sign * factor, 1, 1) == kernels("Elu", X, 1, 1, sign * factor) == expected
 
@@ -227,8 +231,9 @@ def test_hardsigmoid_of_integers_steps_at_three():
 
 
 def test_the_bounds_of_hardtanh():
-    takes = [(1, 1), (1, 1.5), (0, -0.5), (1.5, 1.5), (1, inf), (-inf, 0), (1, nan)]
-    assert_limit("Hardtanh", lambda n: (X, *n), takes, [(2, 1), (1, 0.5), (1.5, 1), (0.0, -0.5), (1, -inf)], "exceed")
+    takes = [(1, 1), (1, 1.5), (0, -0.5), (1.5, 1.5), (1.0, inf), (-inf, 0), (1.0, nan)]
+    assert_limit("Hardtanh", lambda n: (X, *n), takes, [(2, 1), (1, 0.5), (1.5, 1), (0.0, -0.5)], "exceed")
+    assert_limit("Hardtanh", lambda n: (X, 1, n), [2.0**62], [2.0**63, inf, -inf, nan], "must fit an INT64")
 
 
 def test_gated_units():

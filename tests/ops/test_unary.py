@@ -79,3 +79,44 @@ def test_relu_of_bytes_in_place_does_nothing():
 def test_bitwise_not_has_its_own_status_for_null():
     with refused(561103, "self is null"):
         aclnn.plan("BitwiseNot", None, np.ones(2, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "chip", "kernels"),
+    [
+        ("Abs", np.int8, "A2", [("Abs", "AICPU")]),
+        ("Abs", np.int8, "950", [("Abs", "AICORE")]),
+        ("BitwiseNot", np.int32, "A2", [("Invert", "AICPU")]),
+        ("IsFinite", np.float32, "910A", [("IsFinite", "AICPU")]),
+        ("Log", np.int32, "A2", [("Log", "AICPU")]),
+        ("Exp", np.int64, "A2", [("Cast", "AICORE"), ("Exp", "AICORE")]),
+    ],
+)
+def test_fallbacks_to_the_ai_cpu(name, dtype, chip, kernels):
+    with aclnn.soc(chip):
+        assert aclnn.plan(name, np.ones(3, dtype), aclnn.call(name, np.ones(3, dtype))).kernels == kernels
+
+
+def test_signbit_of_booleans_warns_of_an_output_that_a_card_cannot_write():
+    out = np.ones((8, 8), np.uint32)[::-1]
+    with aclnn.soc("A2"), pytest.warns(aclnn.AclnnWarning, match="leaves out unwritten"):
+        aclnn.plan("Signbit", np.ones((8, 8), bool), out).run()
+    assert not out.any()
+
+
+@pytest.mark.parametrize(
+    ("name", "others", "words", "expected"),
+    [
+        ("LeakyRelu", [0.5 + 1j], "for 0", [0, 2]),
+        ("Softshrink", [-1 + 2j], "for 0", [-1, 2]),
+        ("AddRelu", [np.float32([3, 3]), np.nan], "takes for 1", [2, 5]),
+    ],
+)
+def test_scalars_that_a_card_takes_for_others(name, others, words, expected):
+    with pytest.warns(aclnn.AclnnWarning, match=words):
+        assert aclnn.call(name, np.float32([-1, 2]), *others).tolist() == expected
+
+
+def test_ge_glu_warns_where_a_chip_has_no_kernel():
+    with aclnn.soc("910A"), pytest.warns(aclnn.AclnnWarning, match="no kernel"):
+        aclnn.call("GeGlu", np.ones(4, np.float32))

@@ -93,6 +93,7 @@ class Composer:
         ] = {}  # by node, and by a strided node's base: the values that a card has too
         self._dtypes: dict[Intermediate, DType] = {}  # of those
         self._unread: dict[Intermediate, Interim | None] = {}  # in order, what the next step reads
+        self._overwritten: list[Intermediate] = []  # by a step in place
         self._first_dtype: DType | None = None  # of what was read first, which decides the own step's core
         self._first_rank = 0
         self._launches: list[_Launch] = []  # the steps that computed
@@ -160,6 +161,7 @@ class Composer:
     def step_in_place(self, step: Step, values: Array, target: Array, *others: Value) -> Array:
         """As `step`, for a kernel that reads `target` and `others`, and leaves its result where `target` was."""
         held = self._take(target)
+        self._overwritten.append(held)
         self._launch(step, target.dtype, [Interim(held, target.dtype, target.shape), *others])
         return self._keep(self.round(values, target.dtype).node, held)
 
@@ -369,6 +371,8 @@ class Composer:
     def _written(self, values: Array, dtype: DType, size: int) -> Intermediate:
         """Where a card has the values of an output. Only an operator without steps copies what it has read."""
         held = self._held.get(self._origin(values.node))
+        if held and held in self._overwritten:
+            return held
         if held is None or self._recorded(dtype, size):
             return self._result(dtype, size)
         is_final = held.born >= self._launches[0].number if self._launches else not self._own_step

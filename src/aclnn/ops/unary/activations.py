@@ -1,12 +1,10 @@
 """The activation functions of one tensor."""
 
-import math
-
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import exp, expm1, maximum, where
-from aclnn.ops import Step, checks, invalid
+from aclnn.ops import Core, Step, checks, invalid, kernels
 from aclnn.ops.promotion import is_floating
-from aclnn.ops.terms import INTEGERS, ByChip, DType
+from aclnn.ops.terms import INTEGERS, SHORT_FLOATS, ByChip, DType
 from aclnn.ops.unary import real_math
 from aclnn.ops.unary.family import any_rank, castable, plain_format, real_scalars, same_dtype, same_format, unary
 from aclnn.ops.unary.job import FLOATS, REALS, Domain, Job, with_bf16
@@ -22,19 +20,29 @@ _HARDTANH = "Hardtanh(Tensor self, Scalar clipValueMin = -1, Scalar clipValueMax
 _HARDSWISH = "Hardswish(Tensor self, out const Tensor out)"
 _SOFTPLUS = "Softplus(Tensor self, Scalar beta = 1, Scalar threshold = 20, out Tensor out)"
 
+RELU = Step("Relu", Core.AICORE, keeps_format=True)
+_LEAKY_RELU_STEP = Step("LeakyRelu", SHORT_FLOATS, keeps_format=True)
+_ELU_STEP = Step("Elu", SHORT_FLOATS)
+_THRESHOLD_STEP = Step("Threshold", Core.AICORE, "ThresholdV2", keeps_format=True)
+_HARDSWISH_STEP = Step("HardSwish", Core.AICORE, keeps_format=True)
+
 
 @unary("Relu(Tensor self, out const Tensor out)", "nn/relu", with_bf16(f"{FLOATS} INT8 INT32 INT64 UINT8"), same_dtype)
 def relu(job: Job) -> Array | None:
     """Replaces each negative element by zero."""
     if job.x.dtype is DType.UINT8:
         return None if job.x is job.out else job.call.view(job.x)
-    return job.run("Relu", lambda x: maximum(x, 0), exact=True)
+    return job.run(RELU, lambda x: maximum(x, 0), exact=True)
 
 
 @unary(_LEAKY_RELU, "nn/leaky_relu", with_bf16(REALS), castable)
 def leaky_relu(job: Job) -> Array:
     """Multiplies each negative element by `negativeSlope`."""
-    return job.run("LeakyRelu", lambda x, slope: where(x > 0, x, x * slope))
+    return job.run(_LEAKY_RELU_STEP, lambda x, slope: where(x > 0, x, x * slope))
+
+
+def _elu(x: Array, alpha: Array, scale: Array, rate: Array) -> Array:
+    return where(x > 0, x * scale, expm1(x * rate) * (alpha * scale))
 
 
 @unary(_ELU, "nn/elu", Domain(ByChip(f"{REALS} BF16")), real_scalars, castable)
@@ -45,9 +53,9 @@ def elu(job: Job) -> Array:
     """
     alpha, scale, input_scale = (each.value for each in job.attributes.values())
     if abs(alpha) < _FLOAT_OVERFLOW and abs(input_scale) < _FLOAT_OVERFLOW:
-        return job.run("Elu", lambda x, alpha, scale, rate: where(x > 0, x * scale, expm1(x * rate) * (alpha * scale)))
-    chosen = job.run("Threshold", lambda x, alpha, *_: where(x <= 0, -alpha, x), DType.FLOAT)
-    return job.call.step(Step("Muls"), chosen * full((), scale, DType.FLOAT))
+        return job.run(_ELU_STEP, _elu)
+    chosen = job.run(_THRESHOLD_STEP, lambda x, alpha, *_: where(x <= 0, -alpha, x), DType.FLOAT)
+    return job.call.step(kernels.MULS, chosen * full((), scale, DType.FLOAT))
 
 
 def _castable_before_950(job: Job) -> None:
@@ -62,14 +70,18 @@ def threshold(job: Job) -> Array:
     Both are first converted to the tensor's dtype. Before the 950, INT16 is compared as INT32.
     """
     cast_to = DType.INT32 if job.x.dtype is DType.INT16 and not job.call.chip.is_950 else None
-    return job.run("Threshold", lambda x, limit, value: where(x <= limit, value, x), cast_to, exact=True)
+    return job.run(_THRESHOLD_STEP, lambda x, limit, value: where(x <= limit, value, x), cast_to, exact=True)
 
 
 def _ordered_bounds(job: Job) -> None:
     for name, bound in job.attributes.items():
         checks.require_dtype_in(job.call, name, bound.dtype, _NUMBERS.takes)
     lowest, highest = job.attributes.values()
-    is_truncated = not is_floating(lowest.dtype) and is_floating(highest.dtype) and abs(highest.value) < math.inf
+    is_truncated = not is_floating(lowest.dtype) and is_floating(highest.dtype)
+    if is_truncated and not abs(highest.value) < 2.0**63:  # C++ leaves this open, and x86 makes it the least INT64
+        if lowest.value > -(2**63):
+            raise invalid(f"clipValueMax is {highest.value}, but must fit an INT64 where clipValueMin is an integer")
+        return
     if lowest.value > (int(highest.value) if is_truncated else highest.value):  # compared as the lower bound's kind
         raise invalid(f"clipValueMin is {lowest.value}, but must not exceed clipValueMax, which is {highest.value}")
 
@@ -78,9 +90,11 @@ def _ordered_bounds(job: Job) -> None:
 def hardtanh(job: Job) -> Array:
     """Clamps each element between two bounds.
 
-    The bounds may have any dtype that the tensor may, and are first converted to the tensor's.
+    The bounds may have any dtype that the tensor may, and are first converted to the tensor's. Beside an integer
+    lower bound, the upper one must fit an INT64, as on an x86 host: write `0.0` and `inf`, not `0` and `inf`.
     """
-    return job.run("ClipByValueV2", real_math.clamp, exact=True)
+    keeps_format = kernels.CLIP.core(job.call.chip, job.x.dtype) is Core.AICORE
+    return job.run(kernels.CLIP._replace(keeps_format=keeps_format), real_math.clamp, exact=True)
 
 
 @unary("Gelu", "nn/gelu", _FLOATS, same_dtype, plain_format, ref="")
@@ -135,7 +149,7 @@ def hardswish(job: Job) -> Array:
 
     Unlike in PyTorch, -inf gives 0.
     """
-    return job.run("HardSwish", lambda x: maximum(x, -3) * _hardsigmoid(x))
+    return job.run(_HARDSWISH_STEP, lambda x: maximum(x, -3) * _hardsigmoid(x))
 
 
 @unary(_SOFTPLUS, "nn/softplus", _FLOATS, real_scalars, castable, ref="")

@@ -4,15 +4,16 @@ import math
 
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import atan2, is_nan, round_to_even, where
-from aclnn.ops import Composer, Operand, Step, checks, operator
+from aclnn.level0.layouts import require_writable
+from aclnn.ops import AclnnError, Composer, Core, Operand, Step, checks, kernels, operator
 from aclnn.ops.promotion import is_complex, is_floating
 from aclnn.ops.terms import INTEGRAL, WIDE_UNSIGNED, ByChip, DType
-from aclnn.ops.unary.family import plain_format, same_dtype, unary
-from aclnn.ops.unary.job import REALS, Domain, Job, with_bf16
+from aclnn.ops.training import clear
+from aclnn.ops.unary.exact import ROUND, ROUNDED
+from aclnn.ops.unary.family import plain_format, require_unchecked_shape, same_dtype, unary
+from aclnn.ops.unary.job import REALS, Domain, Job
 from aclnn.ops.unary.real_math import with_sign_of
 
-_ROUNDED = with_bf16(f"{REALS} INT32 INT64")._replace(passes=ByChip("", on_310b="BF16", on_310p="BF16"))
-_ROUNDING = Step("RoundDecimals", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16"), kernel="Round")
 _NUMBERS = f"FLOAT FLOAT16 {INTEGRAL}"
 _INFINITE = Domain(ByChip("", from_a2=f"{_NUMBERS} BF16", on_310p=_NUMBERS), lambda dtype: DType.BOOL)
 _SIGNED = ByChip(f"{REALS} {INTEGRAL} {WIDE_UNSIGNED}", from_a2="BF16")
@@ -28,14 +29,14 @@ def _round(x: Array, decimals: int) -> Array:
 
 
 @unary(
-    "RoundDecimals(Tensor self, int64_t decimals = 0, out Tensor out)", "math/round", _ROUNDED, same_dtype, plain_format
+    "RoundDecimals(Tensor self, int64_t decimals = 0, out Tensor out)", "math/round", ROUNDED, same_dtype, plain_format
 )
 def round_decimals(job: Job) -> Array:
     """Rounds each element to that many places after the point, or before it if `decimals` is negative.
 
     Ties go to the even digit.
     """
-    return job.run(_ROUNDING, _round, exact=True)
+    return job.run(ROUND, _round, exact=True)
 
 
 def _nan_to_num(x: Array, nan: float, highest: float, lowest: float) -> Array:
@@ -49,7 +50,9 @@ def nan_to_num(job: Job) -> Array:
 
 
 def _none(job: Job) -> Array:
-    return job.call.step(Step("Fill"), full(job.x.shape, False, DType.BOOL))
+    """A card makes the input contiguous, though nothing reads it."""
+    job.call.make_contiguous(job.x)
+    return job.call.step(kernels.FILL, full(job.x.shape, 0, job.out.dtype))
 
 
 @unary("IsPosInf", "math/isposinf", _INFINITE, same_dtype, ref="")
@@ -64,18 +67,30 @@ def is_negative_infinity(job: Job) -> Array:
     return job.run("IsNegInf", lambda x: x.equals(-math.inf)) if is_floating(job.x.dtype) else _none(job)
 
 
+def _none_if_writable(job: Job) -> Array | None:
+    """CANN ignores a failure of this copy."""
+    values = _none(job)
+    try:
+        require_writable(job.call.chip, job.out)
+    except AclnnError as error:
+        job.call.warnings.append(f"a card leaves out unwritten, though phase 1 does not say so: {error.reason}")
+        clear(job.call, job.out)
+        return None
+    return values
+
+
 @unary("Signbit", "math/signbit", Domain(_SIGNED, lambda dtype: DType.BOOL, _SIGNED), ref="")
-def signbit(job: Job) -> Array:
+def signbit(job: Job) -> Array | None:
     """Whether each element's sign is minus.
 
     The chips before the 950 ask whether it is below zero, so that, unlike in PyTorch, -0 gives false.
     """
     if job.x.dtype is DType.BOOL:
-        return _none(job)
+        return _none_if_writable(job)
     if job.call.chip.is_950 and is_floating(job.x.dtype):
         return job.run("Signbit", lambda x: with_sign_of(x, full((), 1, x.dtype)) < 0)
     is_own = job.call.chip.is_950 and job.x.dtype not in (DType.INT16, DType.UINT16, DType.UINT32)
-    return job.run("Signbit" if is_own else "Less", lambda x: x < 0)
+    return job.run("Signbit" if is_own else kernels.LESS, lambda x: x < 0)
 
 
 def _angle_dtype(x: Operand) -> DType:
@@ -87,14 +102,17 @@ def _angle_dtype(x: Operand) -> DType:
     "math/angle_v2",
     {"x": _ANGLED},
     results=lambda x: [(_angle_dtype(x), x.shape)],
+    step=Step("AngleV2", Core.AICORE),
 )
 def angle(call: Composer, x: Operand, out: Operand) -> None:
     """The angle of each element in the complex plane: for a real one, pi if it is negative and else 0."""
     checks.require_kernel(call, _ANGLED, "a 910A, an A2, an A3 or a 950")
     checks.require_supported(call, _ANGLED, x)
     checks.require_same_dtype(out, "the result", _angle_dtype(x))
-    with checks.during_tiling():
-        checks.require_shape(out, x.shape)
+    if call.chip.is_950:
+        with checks.during_tiling():
+            checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    require_unchecked_shape(x.shape, out)
     if x.is_empty:
         return
     values = call.read(x)

@@ -5,39 +5,55 @@ from operator import invert, neg
 
 from aclnn.ir import formulas
 from aclnn.ir.array import Array, full
-from aclnn.ops import Composer, Operand, Step, checks, operator, require_copyable, unsupported
+from aclnn.ops import Composer, Operand, Step, checks, kernels, operator, require_copyable, unsupported
 from aclnn.ops.promotion import is_complex, is_floating
-from aclnn.ops.terms import COMPLEX_PART, INTEGERS, INTEGRAL, WIDE_UNSIGNED, ByChip, DType, Family, log_name
+from aclnn.ops.terms import (
+    COMPLEX_PART,
+    INTEGERS,
+    INTEGRAL,
+    SHORT_FLOATS,
+    WIDE_UNSIGNED,
+    ByChip,
+    DType,
+    Family,
+    log_name,
+)
 from aclnn.ops.unary.complex_math import complex_abs, complex_sign
 from aclnn.ops.unary.family import any_rank, castable, plain_format, same_dtype, same_format, unary
 from aclnn.ops.unary.job import FLOATS, INEXACT, REALS, Domain, Job, with_bf16
 
 _ABS = ByChip(f"{REALS} {INTEGRAL}", from_a2="BF16 COMPLEX64", on_950="COMPLEX32")
 _SIGN = with_bf16(f"{INEXACT} INT32 INT64 BOOL")
-_ROUND = with_bf16(f"{REALS} INT32 INT64")._replace(passes=ByChip("", on_310b="BF16", on_310p="BF16"))
-_ROUNDING = Step("RoundDecimals", ByChip(f"{FLOATS} INT32", from_a2="BF16"), kernel="Round")
+ROUNDED = with_bf16(f"{REALS} INT32 INT64")._replace(passes=ByChip("", on_310b="BF16", on_310p="BF16"))
 _TRUTHS = ByChip(f"{REALS} BF16 {INTEGRAL}")
 _FINITE = Domain(ByChip(f"{REALS} {INTEGRAL}", from_a2="BF16"), lambda dtype: DType.BOOL)
 _BITS = Domain(ByChip(INTEGRAL, on_950=WIDE_UNSIGNED))
 _FRAC = "Frac(Tensor input, out Tensor out)"
 _BITWISE_NOT = "BitwiseNot(unchecked Tensor self, out unchecked Tensor out)"
 
+ROUND = Step("RoundDecimals", ByChip(f"{FLOATS} INT32", from_a2="BF16"), kernel="Round", keeps_format=True)
+_NEG = Step("Neg", ByChip(f"{FLOATS} BF16 INT8 INT32", from_a2="INT64"))
+_SIGN_STEP = Step("Sign", ByChip(f"{FLOATS} BF16 INT32", on_950="INT64"))
+_FLOOR, _CEIL = Step("Floor", SHORT_FLOATS), Step("Ceil", SHORT_FLOATS)
+_IS_FINITE = Step("IsFinite", ByChip("", from_a2=f"{FLOATS} BF16", on_310p=FLOATS))
+_INVERT = Step("Invert", ByChip("INT16 UINT16", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"))
+
 
 @unary("Abs", "math/abs", Domain(_ABS, lambda t: COMPLEX_PART.get(t, t)), same_dtype, same_format, plain_format, ref="")
 def absolute(job: Job) -> Array:
     """The absolute value of each element, which for a complex number is real."""
     if is_complex(job.x.dtype):
-        return job.run("Abs" if job.call.chip.is_950 else "ComplexAbs", complex_abs)
-    return job.call.view(job.x) if job.x.dtype in (DType.UINT8, DType.BOOL) else job.run("Abs", abs, exact=True)
+        return job.run(kernels.ABS if job.call.chip.is_950 else "ComplexAbs", complex_abs)
+    return job.call.view(job.x) if job.x.dtype in (DType.UINT8, DType.BOOL) else job.run(kernels.ABS, abs, exact=True)
 
 
 @unary("Neg", "math/neg", with_bf16(f"{INEXACT} INT8 INT32 INT64"), castable)
 def negate(job: Job) -> Array:
     """Negates each element."""
-    return job.run("Neg", neg, exact=True)
+    return job.run(_NEG, neg, exact=True)
 
 
-@operator("Sign(Tensor self, out Tensor result)", "math/sign", {"self": _SIGN.takes})
+@operator("Sign(Tensor self, out Tensor result)", "math/sign", {"self": _SIGN.takes}, step=_SIGN_STEP)
 def sign(call: Composer, x: Operand, out: Operand) -> None:
     """The sign of each element: -1, 0 or 1.
 
@@ -54,51 +70,52 @@ def sign(call: Composer, x: Operand, out: Operand) -> None:
         return
     require_copyable(Array(x.node), out)
     if not is_listed and x.dtype is not DType.BF16:
+        call.write(out, call.view(x))  # the copies before and after the kernel may still refuse
         raise unsupported(f"Sign of {log_name(x.dtype)} on the AI CPU")
     formula = complex_sign if is_complex(x.dtype) else lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
     cast_to = DType.INT32 if x.dtype is DType.BOOL else None
-    call.write(out, Job(call, _SIGN, x, out, {}).run("Sign", formula, cast_to), cast_to)
+    call.write(out, Job(call, _SIGN, x, out, {}).run(_SIGN_STEP, formula, cast_to), cast_to)
 
 
 @unary("Floor", "math/floor", with_bf16(f"{REALS} {INTEGERS} {WIDE_UNSIGNED}"), same_dtype, plain_format)
 def floor(job: Job) -> Array:
     """Rounds each element down to a whole number."""
-    return job.run("Floor", formulas.floor, exact=True) if is_floating(job.x.dtype) else job.call.view(job.x)
+    return job.run(_FLOOR, formulas.floor, exact=True) if is_floating(job.x.dtype) else job.call.view(job.x)
 
 
 @unary("Ceil", "math/ceil", with_bf16(REALS), same_dtype)
 def ceil(job: Job) -> Array:
     """Rounds each element up to a whole number."""
-    return job.run("Ceil", formulas.ceil, exact=True)
+    return job.run(_CEIL, formulas.ceil, exact=True)
 
 
-@unary("Round", "math/round", _ROUND, same_dtype, plain_format, ref="const Tensor selfRef")
+@unary("Round", "math/round", ROUNDED, same_dtype, plain_format, ref="const Tensor selfRef")
 def round_to_even(job: Job) -> Array:
     """Rounds each element to the nearest whole number, and ties to the even one."""
-    return job.run(_ROUNDING, lambda x: formulas.round_to_even(x) if is_floating(x.dtype) else x, exact=True)
+    return job.run(ROUND, lambda x: formulas.round_to_even(x) if is_floating(x.dtype) else x, exact=True)
 
 
 @unary("Trunc", "math/trunc", Domain(ByChip(FLOATS, from_a2="BF16", on_950="INT8 UINT8 INT32")), same_dtype)
 def trunc(job: Job) -> Array:
     """Rounds each element towards zero."""
-    return job.run("Trunc", lambda x: formulas.trunc(x) if is_floating(x.dtype) else x, exact=True)
+    return job.run(kernels.TRUNC, lambda x: formulas.trunc(x) if is_floating(x.dtype) else x, exact=True)
 
 
 @unary(_FRAC, "math/frac", with_bf16(f"{FLOATS} {INTEGERS}"), same_dtype, ref="Tensor inputRef")
 def frac(job: Job) -> Array:
     """The fractional part of each element, with the element's sign."""
     if not is_floating(job.x.dtype):
-        return job.run("ZerosLike", lambda x: full(x.shape, 0, x.dtype))
+        return job.run(kernels.ZEROS_LIKE, lambda x: full(x.shape, 0, x.dtype))
     whole = trunc(job)
-    return job.run("Sub", lambda x: x - whole.to(x.dtype))
+    return job.run(kernels.SUB, lambda x: x - whole.to(x.dtype))
 
 
 @unary("IsFinite", "math/isfinite", _FINITE, same_dtype, ref="")
 def is_finite(job: Job) -> Array:
     """Whether each element is neither infinite nor NaN."""
     if is_floating(job.x.dtype):
-        return job.run("IsFinite", lambda x: abs(x) < math.inf)
-    return job.call.step(Step("Fill"), full(job.x.shape, True, DType.BOOL))
+        return job.run(_IS_FINITE, lambda x: abs(x) < math.inf)
+    return job.call.step(kernels.FILL, full(job.x.shape, True, DType.BOOL))
 
 
 def _eight_axes_if_strided(job: Job) -> None:
@@ -109,10 +126,10 @@ def _eight_axes_if_strided(job: Job) -> None:
 @unary("LogicalNot", "math/logical_not", Domain(_TRUTHS, _FINITE.gives, _TRUTHS), any_rank, _eight_axes_if_strided)
 def logical_not(job: Job) -> Array:
     """Whether each element is zero."""
-    return job.run("LogicalNot", invert, DType.BOOL)
+    return job.run(kernels.LOGICAL_NOT, invert, DType.BOOL)
 
 
 @unary(_BITWISE_NOT, "math/bitwise_not", _BITS, same_dtype, plain_format, ref="")
 def bitwise_not(job: Job) -> Array:
     """Flips every bit of each integer, or negates each boolean."""
-    return job.run("LogicalNot" if job.x.dtype is DType.BOOL else "Invert", invert)
+    return job.run(kernels.LOGICAL_NOT if job.x.dtype is DType.BOOL else _INVERT, invert)

@@ -4,13 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 from aclnn.ir.array import Array
-from aclnn.ops import Composer, Operand, Results, checks, declare_in_place, operator
+from aclnn.ops import Composer, Operand, Results, checks, declare_in_place, operator, undefined
 from aclnn.ops.promotion import require_result_fits, require_scalar_fits
-from aclnn.ops.terms import DType
+from aclnn.ops.terms import DType, Format, Shape
 from aclnn.ops.unary.job import Domain, Job
 
 Kernel = Callable[[Job], Array | None]  # None where there is nothing to do
 Rule = Callable[[Job], None]
+
+_OLDEST_BLOCKED_FORMATS = frozenset(
+    Format[name] for name in ("NC1HWC0", "NC1HWC0_C04", "NDC1HWC0", "FRACTAL_Z", "FRACTAL_Z_3D", "FRACTAL_NZ")
+)
 
 
 def same_dtype(job: Job) -> None:
@@ -30,6 +34,12 @@ def plain_format(job: Job) -> None:
     checks.require_plain_format(job.x, job.out)
 
 
+def plain_format_on_950(job: Job) -> None:
+    """The hyperbolic functions have a list of their own, which lacks the rarer blocked formats."""
+    if job.call.chip.is_950:
+        checks.require_plain_format(*(x for x in (job.x, job.out) if x.spec.format in _OLDEST_BLOCKED_FORMATS))
+
+
 def real_scalars(job: Job) -> None:
     for name, value in job.attributes.items():
         if value is not None:
@@ -38,6 +48,13 @@ def real_scalars(job: Job) -> None:
 
 def any_rank(job: Job) -> None:
     """Lifts the limit of eight axes."""
+
+
+def require_unchecked_shape(shape: Shape, *operands: Operand) -> None:
+    """For tensors whose shape neither the host code nor any public tiling looks at."""
+    for x in operands:
+        if x.shape != shape:
+            raise undefined(f"{x.name} has shape {list(x.shape)}, but should have shape {list(shape)}")
 
 
 def unary(signature: str, source: str, domain: Domain, *rules: Rule, ref: str = "Tensor selfRef") -> Callable[..., Any]:

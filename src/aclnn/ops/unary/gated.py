@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 
 from aclnn.ir.array import Array
-from aclnn.ops import Composer, Operand, Operator, Results, Step, checks, invalid, operator, step_failed
+from aclnn.ops import Composer, Operand, Operator, Results, checks, invalid, operator
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, Family, Shape, resized
-from aclnn.ops.unary.job import FLOATS
+from aclnn.ops.unary.family import require_unchecked_shape
+from aclnn.ops.unary.job import FLOATS, on_ai_core
 from aclnn.ops.unary.real_math import gelu_by_erf, gelu_by_tanh, silu
 
 _VALUES = ByChip("", on_310p=FLOATS, from_a2=f"{FLOATS} BF16")
@@ -34,6 +35,7 @@ def _halves(call: Composer, x: Operand, axis: int) -> tuple[Array, Array]:
     "nn/swi_glu",
     _VALUES,
     results=lambda x, dim: _halved(x, dim, 1),
+    step=on_ai_core("SwiGlu"),
 )
 def swi_glu(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     """`silu(a) * b`, where `a` and `b` are the first and second halves of `x` along `dim`.
@@ -46,9 +48,9 @@ def swi_glu(call: Composer, x: Operand, dim: int, out: Operand) -> None:
     # This entry point is generated, so only the kernel's tiling looks at shapes.
     with checks.during_tiling():
         axis, shape = _axis_and_halved_shape(x, dim)
-        checks.require_shape(out, shape)
         if call.chip.family is Family.ASCEND310P:
             _require_whole_blocks(x, math.prod(shape[axis:]) * x.dtype.bits // 8)
+    require_unchecked_shape(shape, out)
     if not x.is_empty:
         gate, other = _halves(call, x, axis)
         call.write(out, silu(gate) * other)
@@ -64,7 +66,11 @@ def _require_whole_blocks(x: Operand, half_bytes: int) -> None:
 def _ge_glu(name: str, more: str = "") -> Callable[[Callable[..., None]], Operator]:
     params = f"Tensor self, int64_t dim = -1, int64_t approximate = 1, {more} out Tensor out, out Tensor outGelu"
     return operator(
-        f"{name}({params})", "nn/geglu", _VALUES, results=lambda x, dim, *_: _halved(x, dim, 2), step=Step("GeGluV2")
+        f"{name}({params})",
+        "nn/geglu",
+        SHORT_FLOATS,
+        results=lambda x, dim, *_: _halved(x, dim, 2),
+        step=on_ai_core("GeGluV2"),
     )
 
 
@@ -75,10 +81,12 @@ def ge_glu_v3(
     """GELU of one half of a tensor along `dim`, and its product with the other half.
 
     `activateLeft` picks the first half for the GELU. `approximate` is 0 for the exact one, and 1 for the tanh
-    approximation. The 310B and 910A have no kernel.
+    approximation. The 310B and 910A accept the call, but have no kernel for it.
     """
     checks.require_supported(call, SHORT_FLOATS, x, out, out_gelu)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    if not x.rank:  # CANN reads the size of its first axis, and finds 0
+        x = x.described_as(x.spec._replace(shape=(0,), strides=(1,)))
     axis, shape = _axis_and_halved_shape(x, dim)
     for result in (out, out_gelu):
         checks.require_shape(result, shape)
@@ -89,7 +97,7 @@ def ge_glu_v3(
     for result in (out, out_gelu):
         checks.require_same_dtype(result, x.name, x.dtype)
     if not _VALUES[call.chip]:
-        raise step_failed(f"{call.chip.name} has no kernel for this operator")
+        call.depart(f"{call.chip.name} has no kernel for this operator, though phase 1 does not say so")
     left, right = _halves(call, x, axis)
     gate, other = (left, right) if activate_left else (right, left)
     activated = gelu_by_tanh(gate) if approximate else gelu_by_erf(gate)

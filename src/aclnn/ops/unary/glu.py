@@ -2,13 +2,15 @@
 
 from aclnn.ir.array import Array, computed_in
 from aclnn.ir.structure import concatenate
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator
+from aclnn.ops import Composer, Core, Interim, Operand, Results, Step, checks, invalid, kernels, operator
 from aclnn.ops.terms import ByChip, DType, Shape, resized
 from aclnn.ops.training import sigmoids
+from aclnn.ops.unary.elementary import SIGMOID
 from aclnn.ops.unary.job import REALS
 from aclnn.ops.unary.real_math import sigmoid
 
 _REALS = ByChip(REALS, from_a2="BF16")
+_GLU, _GLU_GRAD = Step("Glu", Core.AICORE, "GLU"), Step("GluGrad", Core.AICORE, "GLUGrad")
 
 
 def _halved(call: Composer, x: Operand, dim: int) -> tuple[int, Shape]:
@@ -22,6 +24,14 @@ def _halved(call: Composer, x: Operand, dim: int) -> tuple[int, Shape]:
 def _halves(values: Array, axis: int) -> tuple[Array, Array]:
     half = values.shape[axis] // 2
     return values.sliced(axis, 0, half), values.sliced(axis, half, None)
+
+
+def _split_and_open(call: Composer, whole: Array, axis: int) -> tuple[Array, Interim, Array]:
+    """The first half, where a card has it, and the sigmoid of the second half."""
+    values, gate = _halves(whole.to(computed_in(whole.dtype)), axis)
+    first = call.record(kernels.SPLIT, whole, shape=values.shape)
+    second = call.record_result(whole.dtype, gate.shape)
+    return values, first, call.step(SIGMOID, sigmoid(gate), whole.dtype, reads=[second]).to(values.dtype)
 
 
 def _results(x: Operand, dim: int) -> Results:
@@ -39,10 +49,9 @@ def glu(call: Composer, x: Operand, dim: int, out: Operand) -> None:
         return
     if not (call.chip.is_before_a2 or x.dtype is DType.DOUBLE):
         values, gate = _halves(call.read(x), axis)
-        return call.write(out, call.step(Step("Glu"), values * sigmoid(gate), x.dtype), x.dtype)
-    values, gate = _halves(call.step(Step("SplitV"), call.view(x)).to(computed_in(x.dtype)), axis)
-    opening = call.step(Step("Sigmoid"), sigmoid(gate), x.dtype).to(values.dtype)
-    call.write(out, call.step(Step("Mul"), values * opening, x.dtype), x.dtype)
+        return call.write(out, call.step(_GLU, values * sigmoid(gate), x.dtype), x.dtype)
+    values, first, opening = _split_and_open(call, call.view(x), axis)
+    call.write(out, call.step(kernels.MUL, values * opening, x.dtype, reads=(first, opening)), x.dtype)
 
 
 @operator(
@@ -63,18 +72,21 @@ def glu_backward(call: Composer, grad: Operand, x: Operand, dim: int, out: Opera
     checks.require_shape(out, x.shape)
     if x.is_empty:
         return
+    call.make_contiguous(x, grad)
     if call.chip.is_950 and x.dtype is not DType.DOUBLE:
         (values, gate), grads = _halves(call.read(x), axis), call.read(grad)
         rising, falling = sigmoids(gate)
         result = concatenate([grads * rising, grads * rising * falling * values], axis)
-        return call.write(out, call.step(Step("GluGrad"), result, x.dtype))
+        return call.write(out, call.step(_GLU_GRAD, result, x.dtype))
     dtype = DType.FLOAT if x.dtype is DType.FLOAT16 else x.dtype
 
-    def step(name: str, result: Array) -> Array:
-        return call.step(Step(name), result, dtype).to(computed_in(dtype))
+    def step(kernel: Step, result: Array, *reads: Array | Interim) -> Array:
+        return call.step(kernel, result, dtype, reads=reads).to(computed_in(dtype))
 
-    values, gate = _halves(step("SplitV", call.read(x, dtype)), axis)
-    opening = step("Sigmoid", sigmoid(gate))
-    first = step("Mul", call.read(grad, dtype) * opening)
-    second = step("Mul", step("Sub", values - step("Mul", values * opening)) * first)
-    call.write(out, step("ConcatD", concatenate([first, second], axis)), dtype)
+    whole, grads = call.view(x, dtype), call.read(grad, dtype)
+    values, half, opening = _split_and_open(call, whole, axis)
+    first = step(kernels.MUL, grads * opening, grads, opening)
+    passed = step(kernels.MUL, values * opening, half, opening)
+    held_back = step(kernels.SUB, values - passed, half, passed)
+    second = step(kernels.MUL, held_back * first, held_back, first)
+    call.write(out, call.step(kernels.CONCAT, concatenate([first, second], axis), dtype, reads=(first, second)), dtype)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.formulas import atan2, erf, erfc, exp, from_parts, log, log1p, maximum, sin, sqrt, where
-from aclnn.ops import Composer, Operand, Step, checks, operator
+from aclnn.ops import Composer, Interim, Operand, Step, checks, kernels, operator
 from aclnn.ops.promotion import is_complex, is_floating, is_integral
-from aclnn.ops.terms import INTEGRAL, ByChip, DType
+from aclnn.ops.terms import INTEGRAL, SHORT_FLOATS, ByChip, DType
 from aclnn.ops.unary.complex_math import complex_sqrt
-from aclnn.ops.unary.family import castable, plain_format, unary
-from aclnn.ops.unary.job import INEXACT, REALS, Domain, Job
+from aclnn.ops.unary.family import castable, plain_format_on_950, require_unchecked_shape, unary
+from aclnn.ops.unary.job import INEXACT, REALS, Domain, Job, on_ai_core
 from aclnn.ops.unary.real_math import with_sign_of
 
 _FROM_A2 = ByChip("", from_a2="FLOAT FLOAT16 BF16")
@@ -28,12 +28,8 @@ def _promoting(names: str, *, lists_outputs: bool = True) -> Domain:
 
 
 def _run(job: Job, step: str, on_real: Callable[[Array], Array], on_complex: Callable[[Array], Array]) -> Array:
-    return job.run(step, on_complex if is_complex(job.x.dtype) else on_real, job.domain.gives(job.x.dtype))
-
-
-def _plain_on_950(job: Job) -> None:
-    if job.call.chip.is_950:
-        plain_format(job)
+    formula = on_complex if is_complex(job.x.dtype) else on_real
+    return job.run(Step(step, SHORT_FLOATS), formula, job.domain.gives(job.x.dtype))
 
 
 def _asinh(x: Array) -> Array:
@@ -70,13 +66,13 @@ def _complex_atanh(z: Array) -> Array:
 _HYPERBOLIC = _promoting(INEXACT)
 
 
-@unary("Acosh", "math/acosh", _HYPERBOLIC, castable, _plain_on_950)
+@unary("Acosh", "math/acosh", _HYPERBOLIC, castable, plain_format_on_950)
 def acosh(job: Job) -> Array:
     """The inverse hyperbolic cosine of each element."""
     return _run(job, "Acosh", _acosh, _complex_acosh)
 
 
-@unary(f"Asinh{_OF_INPUT}", "math/asinh", _HYPERBOLIC, _plain_on_950, ref="Tensor inputRef")
+@unary(f"Asinh{_OF_INPUT}", "math/asinh", _HYPERBOLIC, plain_format_on_950, ref="Tensor inputRef")
 def asinh(job: Job) -> Array:
     """The inverse hyperbolic sine of each element."""
     return _run(job, "Asinh", _asinh, _complex_asinh)
@@ -121,24 +117,26 @@ def sinc(job: Job) -> Array:
     if call.chip.is_950 and is_floating(job.x.dtype) and dtype is not DType.DOUBLE:
         return job.run("Sinc", lambda x: where(x.equals(0), 1, sin(x * math.pi) / (x * math.pi)))
 
-    def step(name: str, result: Array) -> Array:
-        return call.step(Step(name), result, dtype).to(computed_in(dtype))
+    def step(kernel: Step, result: Array, *reads: Array | Interim) -> Array:
+        return call.step(kernel, result, dtype, reads=reads).to(computed_in(dtype))
 
     x = call.read(job.x, dtype)
-    angle = step("Mul", x * full((), math.pi, dtype).to(x.dtype))
-    ratio = step("RealDiv", step("Sin", sin(angle)) / angle)
-    return call.step(Step("SelectV2"), where(x.equals(0), 1, ratio).to(dtype))
+    is_zero = call.record(kernels.EQUAL, x, call.record(kernels.ZEROS_LIKE, x), dtype=DType.BOOL)
+    ones = call.record(kernels.ONES_LIKE, x)
+    nonzero = call.record(kernels.SELECT, ones, is_zero, x)
+    angle = step(kernels.MUL, x * full((), math.pi, dtype).to(x.dtype), nonzero)
+    sine = step(kernels.SIN, sin(angle), angle)
+    ratio = step(kernels.REAL_DIV, sine / angle, sine, angle)
+    return call.step(kernels.SELECT, where(x.equals(0), 1, ratio).to(dtype), reads=(is_zero, ones, ratio))
 
 
 def _check_generated(call: Composer, x: Operand, *others: Operand) -> None:
     checks.require_kernel(call, _FROM_A2, "an A2, an A3 or a 950")
     checks.require_one_dtype(call, _FROM_A2, x, *others)
-    with checks.during_tiling():
-        for each in others:
-            checks.require_shape(each, x.shape)
+    require_unchecked_shape(x.shape, *others)
 
 
-@operator("Logit(Tensor input, double eps = -1, out const Tensor out)", "nn/logit", _FROM_A2)
+@operator("Logit(Tensor input, double eps = -1, out const Tensor out)", "nn/logit", _FROM_A2, step=on_ai_core("Logit"))
 def logit(call: Composer, x: Operand, epsilon: float, out: Operand) -> None:
     """`log(x / (1 - x))` of each element, after clamping it between `eps` and `1 - eps` unless `eps` is negative."""
     _check_generated(call, x, out)
@@ -149,7 +147,12 @@ def logit(call: Composer, x: Operand, epsilon: float, out: Operand) -> None:
         call.write(out, log(chance / (1 - chance)))
 
 
-@operator("LogitGrad(Tensor x, Tensor dy, double eps = -1, out const Tensor out)", "nn/logit_grad", _FROM_A2)
+@operator(
+    "LogitGrad(Tensor x, Tensor dy, double eps = -1, out const Tensor out)",
+    "nn/logit_grad",
+    _FROM_A2,
+    step=on_ai_core("LogitGrad"),
+)
 def logit_grad(call: Composer, x: Operand, grad: Operand, epsilon: float, out: Operand) -> None:
     """The gradient of Logit."""
     _check_generated(call, x, grad, out)

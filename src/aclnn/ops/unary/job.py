@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from aclnn.ir.array import Array, full
-from aclnn.ops import AclnnError, Composer, Core, Operand, Status, Step, step_failed
+from aclnn.ir.array import Array
+from aclnn.level0.steps import KernelRefusal
+from aclnn.ops import Composer, Core, Operand, Status, Step, kernel_refused
+from aclnn.ops.binary.elementwise import number
+from aclnn.ops.promotion import is_complex
 from aclnn.ops.terms import ByChip, DType, Scalar, log_name
 
 FLOATS = "FLOAT FLOAT16"
@@ -26,6 +29,16 @@ def with_bf16(names: str) -> Domain:
     return Domain(ByChip(names, from_a2="BF16"))
 
 
+def on_ai_core(step: Step | str) -> Step:
+    """A bare name stands for a kernel that never runs on the AI CPU, and whose result is ND."""
+    return Step(step, Core.AICORE) if isinstance(step, str) else step
+
+
+def real_value(scalar: Scalar) -> float:
+    """CANN makes 0 of a complex scalar where it needs a real one."""
+    return 0.0 if is_complex(scalar.dtype) else scalar.value.real
+
+
 class Job(NamedTuple):
     call: Composer
     domain: Domain
@@ -36,12 +49,13 @@ class Job(NamedTuple):
     def run(self, step: Step | str, formula: Formula, cast_to: DType | None = None, *, exact: bool = False) -> Array:
         """An exact kernel never saturates, and takes scalars in its own dtype. Any other takes them as FLOAT."""
         x, dtype, chip = self.call.read(self.x, cast_to), cast_to or self.x.dtype, self.call.chip
-        step = Step(step) if isinstance(step, str) else step
+        step = on_ai_core(step)
         if dtype not in self.domain.takes[chip]:
             reason = f"{chip.name} has no {step.name} kernel for {log_name(dtype)}"
             if step.core(chip, dtype) is Core.AICPU:
-                raise AclnnError(Status.ACL_ERROR_RT_AICPU_EXCEPTION, f"{reason}, which a card finds only as it runs")
-            raise step_failed(reason)
+                raise KernelRefusal(Status.ACL_ERROR_RT_AICPU_EXCEPTION, f"{reason}, as a card finds only when it runs")
+            raise kernel_refused(reason)
         held_as, result, given = dtype if exact else DType.FLOAT, self.domain.gives(dtype), self.attributes.values()
-        values = formula(x, *(full((), a.value, held_as).to(x.dtype) if isinstance(a, Scalar) else a for a in given))
+        scalars = (number(self.call, a, held_as).to(x.dtype) if isinstance(a, Scalar) else a for a in given)
+        values = formula(x, *scalars)
         return self.call.step(step, values.to(result) if exact else values, result, by=dtype)

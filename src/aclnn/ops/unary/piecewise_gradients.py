@@ -3,11 +3,11 @@
 from aclnn.core.scalar import rounded
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, where
-from aclnn.ops import checks, invalid
-from aclnn.ops.terms import INTEGRAL, SHORT_FLOATS, ByChip, DType, Scalar
+from aclnn.ops import Core, Step, checks, invalid, kernel_refused, undefined
+from aclnn.ops.terms import INTEGRAL, SHORT_FLOATS, ByChip, DType, Scalar, log_name
 from aclnn.ops.unary import backward as rules
 from aclnn.ops.unary.backward import Backward, backward
-from aclnn.ops.unary.job import REALS
+from aclnn.ops.unary.job import REALS, on_ai_core, real_value
 
 _THRESHOLDED = ByChip("FLOAT FLOAT16 INT8 UINT8 INT32", from_a2="BF16")
 _RECTIFIED = ByChip("FLOAT FLOAT16 INT8 UINT8 INT32", from_a2="BF16", on_950="INT64")
@@ -15,9 +15,12 @@ _SLOPES = ByChip(f"{REALS} {INTEGRAL}", from_a2="BF16")
 SHRUNK = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16")
 _PARAMS = "(Tensor gradOutput, Tensor self, out Tensor out)"
 
+_LEAKY_RELU_GRAD = Step("LeakyReluGrad", SHORT_FLOATS, keeps_format=True)
+_SOFTSHRINK_GRAD = Step("SoftShrinkGrad", Core.AICORE, keeps_format=True)
+
 
 def _is_relu(job: Backward) -> bool:
-    return abs(rounded(job.attributes[0].value.real, DType.FLOAT)) <= 2.0**-23
+    return abs(rounded(real_value(job.attributes[0]), DType.FLOAT)) <= 2.0**-23
 
 
 @backward(
@@ -54,14 +57,19 @@ def _slope(job: Backward) -> None:
     _slope,
     rules.broadcasts,
     rules.castable,
+    skips_empty_grad=False,
 )
-def leaky_relu_backward(job: Backward) -> Array:
+def leaky_relu_backward(job: Backward) -> Array | None:
     """The gradient of LeakyRelu, from its input or its result."""
-    return job.run("LeakyReluGrad", lambda grad, x, slope, _: where(x > 0, grad, grad * slope), job.dtype)
+    grad, x = job.call.view(job.grad, job.dtype), job.call.view(job.x, job.dtype)
+    if job.grad.is_empty:  # a card takes every step, even so
+        job.call.write(job.out, grad, job.dtype, made=job.call.record(_LEAKY_RELU_GRAD, x, grad, shape=job.out.shape))
+        return None
+    return job.compute(_LEAKY_RELU_GRAD, lambda dy, x, slope, _: where(x > 0, dy, dy * slope), grad, x, like_x=True)
 
 
 def _hardtanh_shapes(job: Backward) -> None:
-    """`out` is found out only by the copy."""
+    """The host code does not look at that of `out`."""
     rules.one_shape(job._replace(out=job.x))
 
 
@@ -76,7 +84,13 @@ def _hardtanh_shapes(job: Backward) -> None:
 )
 def hardtanh_backward(job: Backward) -> Array:
     """The gradient of Hardtanh: `gradOutput` strictly between the bounds, and zero elsewhere."""
-    return job.run("HardtanhGrad", lambda grad, x, low, high: where((x <= low) | (x >= high), 0, grad), exact=True)
+    call, out = job.call, job.out
+    grad, x, target = call.view(job.grad), call.view(job.x), call.view(out)
+    if (out.dtype, out.shape or (1,)) != (x.dtype, x.shape or (1,)):
+        given, needed = (f"{log_name(each.dtype)} of shape {list(each.shape)}" for each in (out, job.x))
+        raise (kernel_refused if call.chip.is_950 else undefined)(f"out is {given}, but the result is {needed}")
+    values = job.apply(lambda grad, x, low, high: where((x <= low) | (x >= high), 0, grad), grad, x)
+    return call.step_in_place(on_ai_core("HardtanhGrad"), values.to(x.dtype), target, grad, x)
 
 
 @backward(
@@ -97,6 +111,7 @@ def hardsigmoid_backward(job: Backward) -> Array:
 )
 def hardswish_backward(job: Backward) -> Array:
     """The gradient of Hardswish, with the curve's slope at -3 and at 3."""
+    job.call.make_contiguous(job.x, job.grad)
     return job.run("HardSwishGrad", lambda grad, x: where(x < -3, 0, where(x <= 3, grad * (x / 3 + 0.5), grad)))
 
 
@@ -119,11 +134,12 @@ def beyond(values: Array, x: Array, limit: Array) -> Array:
 
 
 def require_not_negative(name: str, limit: Scalar) -> None:
-    if limit.value.real < 0:
+    if rounded(real_value(limit), DType.FLOAT) < 0:
         raise invalid(f"{name} is {limit.value}, but must not be negative")
 
 
 def _broadcasts_unless_empty(job: Backward) -> None:
+    checks.require_rank_at_most(job.call, checks.MOST_AXES, job.grad, job.x, job.out)
     if not (job.grad.is_empty or job.x.is_empty):
         rules.broadcasts(job)
 
@@ -137,7 +153,9 @@ def _broadcasts_unless_empty(job: Backward) -> None:
 )
 def hardshrink_backward(job: Backward) -> Array:
     """The gradient of Hardshrink."""
-    return job.run("HardShrinkGrad", beyond, job.dtype, spreads=True, exact=True)
+    job.call.make_contiguous(job.x, job.grad)
+    grad, x = (job.spread(each, even_if_whole=True) for each in (job.grad, job.x))
+    return job.compute("HardShrinkGrad", beyond, *job.promoted(grad, x), exact=True)
 
 
 @backward(
@@ -151,5 +169,6 @@ def hardshrink_backward(job: Backward) -> Array:
 )
 def softshrink_backward(job: Backward) -> Array:
     """The gradient of Softshrink. From two dtypes, the result is FLOAT."""
-    cast_to = None if job.grad.dtype is job.x.dtype else DType.FLOAT
-    return job.run("SoftShrinkGrad", beyond, cast_to, spreads=True, exact=True)
+    job.call.make_contiguous(job.grad, job.x)
+    x, grad = (job.spread(each, even_if_whole=True) for each in (job.x, job.grad))
+    return job.compute(_SOFTSHRINK_GRAD, beyond, *job.promoted(grad, x), exact=True)

@@ -2,20 +2,25 @@
 
 import math
 
+from aclnn.core.scalar import rounded
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import exp, from_parts, minimum, normal_cdf, where
-from aclnn.ops import checks, invalid, promotion
-from aclnn.ops.terms import INTEGRAL, SHORT_FLOATS, ByChip, DType
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, promotion
+from aclnn.ops.terms import INTEGRAL, SHORT_FLOATS, ByChip, Chip, DType, Scalar, Spec
 from aclnn.ops.training import sigmoids
 from aclnn.ops.unary import backward as rules
 from aclnn.ops.unary.activations import FAST_GELU_SLOPE, FAST_GELU_TYPES
 from aclnn.ops.unary.backward import Backward, backward
-from aclnn.ops.unary.job import INEXACT, REALS
+from aclnn.ops.unary.job import INEXACT, REALS, on_ai_core
 
 _REALS = ByChip(REALS, from_a2="BF16")
 _SOFTPLUS_INPUTS = ByChip(f"{REALS} {INTEGRAL}", from_a2="BF16")
 _OF_SELF = "(Tensor gradOutput, Tensor self, out Tensor gradInput)"
 _OF_OUTPUT = "(Tensor gradOutput, Tensor output, out Tensor gradInput)"
+
+_TANH_GRAD = Step("TanhGrad", SHORT_FLOATS, keeps_format=True)
+_SIGMOID_GRAD = Step("SigmoidGrad", SHORT_FLOATS)
+_MISH_GRAD = Step("MishGrad", Core.AICORE, keeps_format=True)
 
 
 def _gelu_by_tanh(grad: Array, x: Array, *_: object) -> Array:
@@ -37,7 +42,12 @@ def _gelu_by_erf(grad: Array, x: Array, *_: object) -> Array:
 )
 def gelu_backward(job: Backward) -> Array:
     """The gradient of Gelu, which is the tanh approximation."""
-    return job.run("GeluGrad", _gelu_by_tanh, job.dtype, spreads=not job.call.chip.is_950)
+    call = job.call
+    call.make_contiguous(job.grad, job.x)
+    target = call.view(job.out, job.dtype)  # the kernel overwrites a cast of the output
+    read = call.view if call.chip.is_950 else job.spread
+    grad, x = job.promoted(read(job.grad), read(job.x), x_first=True)
+    return call.step_in_place(on_ai_core("GeluGrad"), job.apply(_gelu_by_tanh, grad, x), target, grad, x)
 
 
 def _gelu_v2_contract(job: Backward) -> None:
@@ -58,13 +68,14 @@ def _gelu_v2_contract(job: Backward) -> None:
 def gelu_backward_v2(job: Backward) -> Array:
     """The gradient of GELU: of the exact form if `approximate` is "none", and of the approximation if it is "tanh"."""
     formula = _gelu_by_tanh if job.attributes[0] == "tanh" else _gelu_by_erf
-    return job.run("GeluGradV2", formula, job.dtype, spreads=True)
+    grad, x = job.promoted(job.spread(job.grad), job.spread(job.x), x_first=True)
+    return job.compute("GeluGradV2", formula, grad, x)
 
 
 @backward(f"TanhBackward{_OF_OUTPUT}", "math/tanh_backward", _REALS, rules.one_dtype, rules.broadcasts, casts=False)
 def tanh_backward(job: Backward) -> Array:
     """The gradient of Tanh, from its result."""
-    return job.run("TanhGrad", lambda grad, y: grad * ((1 - y) * (1 + y)))
+    return job.run(_TANH_GRAD, lambda grad, y: grad * ((1 - y) * (1 + y)))
 
 
 def _sigmoid(grad: Array, y: Array) -> Array:
@@ -83,7 +94,9 @@ def _sigmoid(grad: Array, y: Array) -> Array:
 )
 def sigmoid_backward(job: Backward) -> Array:
     """The gradient of Sigmoid, from its result."""
-    return job.run("SigmoidGrad", _sigmoid, job.dtype, spreads=True)
+    job.call.make_contiguous(job.grad, job.x)
+    grad, y = (job.spread(each, even_if_whole=True) for each in (job.grad, job.x))
+    return job.compute(_SIGMOID_GRAD, _sigmoid, *job.promoted(grad, y))
 
 
 def _silu_contract(job: Backward) -> None:
@@ -105,6 +118,7 @@ def silu_backward(job: Backward) -> Array:
 
     Only the 950 broadcasts, and takes two dtypes, for which the result is FLOAT.
     """
+    rules.unreadable_is_null(job)
     return job.run("SiluGrad", _silu)
 
 
@@ -136,20 +150,38 @@ def _mish(grad: Array, x: Array) -> Array:
 @backward(f"MishBackward{_OF_SELF}", "nn/mish_backward", SHORT_FLOATS, rules.all_listed, rules.broadcasts)
 def mish_backward(job: Backward) -> Array:
     """The gradient of Mish."""
-    return job.run("MishGrad", _mish, job.dtype, spreads=True)
+    grad, x = job.call.view(job.grad, job.dtype), job.call.view(job.x, job.dtype)
+    x, grad = job.spread(job.x, x), job.spread(job.grad, grad)
+    return job.compute(_MISH_GRAD, _mish, grad, x, like_x=True)
 
 
 def _softplus(grad: Array, x: Array, beta: Array, threshold: Array) -> Array:
     return where(x * beta > threshold, grad, grad * sigmoids(x * beta)[0])
 
 
+def _softplus_contract(job: Backward) -> None:
+    checks.require_supported(job.call, job.takes, job.grad, job.out)
+    checks.require_supported(job.call, _SOFTPLUS_INPUTS, job.x)
+    rules.one_shape(job)
+
+
+def _softplus_without_a_scalar(
+    chip: Chip, grad: Spec | None, x: Spec | None, beta: Scalar | None, threshold: Scalar | None, out: Spec | None
+) -> bool:
+    """CANN does not look for a null scalar. It checks the tensors, and crashes only if they have elements."""
+    if not (grad and x and out) or (beta is not None and threshold is not None):
+        return False
+    operands = Operand("gradOutput", grad, 0), Operand("self", x, 1), Operand("gradInput", out, 2)
+    _softplus_contract(Backward(Composer(chip, None), _REALS, *operands, ()))
+    return x.size == 0
+
+
 @backward(
     "SoftplusBackward(Tensor gradOutput, Tensor self, Scalar beta = 1, Scalar threshold = 20, out Tensor gradInput)",
     "nn/softplus_backward",
     _REALS,
-    lambda job: checks.require_supported(job.call, job.takes, job.grad, job.out),
-    lambda job: checks.require_supported(job.call, _SOFTPLUS_INPUTS, job.x),
-    rules.one_shape,
+    _softplus_contract,
+    before_nulls=_softplus_without_a_scalar,
 )
 def softplus_backward(job: Backward) -> Array:
     """The gradient of Softplus.
@@ -157,6 +189,7 @@ def softplus_backward(job: Backward) -> Array:
     `self` may hold integers too. DOUBLE, and any mixture of dtypes, is computed in FLOAT.
     """
     is_native = job.grad.dtype is job.x.dtype and job.x.dtype is not DType.DOUBLE
+    job.call.make_contiguous(job.grad, job.x)
     return job.run("SoftplusV2Grad", _softplus, None if is_native else DType.FLOAT)
 
 
@@ -170,13 +203,14 @@ def softplus_backward(job: Backward) -> Array:
 )
 def log_sigmoid_backward(job: Backward) -> Array:
     """The gradient of LogSigmoid. `buffer` is not read."""
+    rules.unreadable_is_null(job)
     return job.run("LogSigmoidGrad", lambda grad, x: grad * sigmoids(x)[1])
 
 
 def _elu_attributes(job: Backward) -> None:
     for name, value in zip(("alpha", "scale", "inputScale"), job.attributes, strict=False):
         promotion.require_scalar_fits(name, value, DType.FLOAT)
-    if job.attributes[3] and job.attributes[0].value < 0:
+    if job.attributes[3] and rounded(job.attributes[0].value, DType.FLOAT) < 0:
         raise invalid(f"alpha is {job.attributes[0].value}, but must not be negative where isResult is true")
 
 
