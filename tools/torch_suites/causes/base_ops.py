@@ -104,4 +104,10 @@ CAUSES = [
         "result error",
         "the reference rounds each step to FLOAT16. Our Addcdiv and Addcmul round once; an A2's kernels are closed",
     ),
+    _cause(
+        Verdict.OURS,
+        "test_prompt_flash_attention.py::*.test_op_exec",
+        r"result error \(\d+ of float16",
+        "the reference rounds the scores to FLOAT16 and then scales them by 128. We keep them in FLOAT",
+    ),
 ]
