@@ -206,6 +206,7 @@ table(
         _refused(QUERY, KEYS, left_out=[3], match="only then"),
         _refused(QUERY, KEYS, out=[INT8_QUERY, None], match="quantScale2Optional must be given"),
         _refused(INT8_QUERY, INT8_KEYS, heads=(4, 2), left_out=[0, 1, 3], match="needs deqScale1Optional"),
+        _refused((0, 4, 5, 16), [], heads=(4, 2), out=[T(0, 4, 5, 16), None], status=UNSUPPORTED, match="no tensor"),
         _refused(INT8_QUERY, INT8_KEYS, heads=(4, 2), left_out=range(4), status=UNSUPPORTED, match="quantisation"),
         _refused(QUERY, (9, 128, 32), heads=(4, 2), **PAGED, status=UNSUPPORTED, match="paged attention"),
         _refused(QUERY, (9, 128, 32), heads=(4, 3), **PAGED, match="must divide numHeads"),
@@ -338,14 +339,15 @@ table(
     ],
     [
         _refused_stage(_for_prompt(QUERY, KEYS), "on Ascend310P", UNSUPPORTED, P310),
-        _refused_stage(_for_prompt(QUERY, KEYS), "needs an A2 or A3", 561003, A910),
+        _refused_stage(_for_prompt(QUERY, KEYS), "needs an A2 or A3", 561103, A910),
         _refused_stage(_for_prompt((5, 64), (7, 64), "SH", (4, 0)), "inputLayout SH", UNSUPPORTED),
         _refused_stage(_for_prompt(QUERY, KEYS, mask=T(5, 7, dtype="FLOAT")), "attenMask is DT_FLOAT;"),
         _refused_stage(_for_prompt(QUERY, (2, 7, 32), heads=(4, 2)), "must have 4 axes"),
         _refused_stage(_for_prompt(QUERY, KEYS, "NBSD"), "name no layout"),
         _refused_stage(_for_prompt((1, 1, 2, 513), (1, 1, 2, 513)), "at most 512"),
         _refused_stage(_for_prompt(QUERY, KEYS, mask=T(5, 7)), "mask of DT_FLOAT16", UNSUPPORTED),
-        _refused_stage(_for_prompt(QUERY, KEYS, heads=(4, 3)), "must divide numHeads", TILING),
+        _refused_stage(_for_prompt(QUERY, KEYS, heads=(4, 3)), "must divide numHeads", 561103),
+        _refused_stage(_for_prompt(QUERY, KEYS, shift=T(2, 4, 5, 7, dtype="BF16")), "what goes with the query"),
     ],
 )
 

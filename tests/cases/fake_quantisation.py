@@ -3,7 +3,7 @@
 import math
 
 import torch
-from harness import STEP_FAILED
+from harness import STEP_FAILED, UNSUPPORTED
 from oracle import P310
 from tables import Case, Refused, T, accepted, table
 
@@ -37,6 +37,7 @@ table(
     ],
     [
         Refused(T(4), SCALES, ZERO, 1, 0, 7, match="must have one element"),
+        Refused(T(), SCALE, ZERO, 1, 0, 7, status=UNSUPPORTED, match="self has no axes"),
         Refused(T(4), SCALE, T(1), 1, 0, 7, match="zeroPoint is DT_FLOAT"),
         Refused(T(4), SCALE, ZERO, 1, 0, 7, out=[T(4), T(4)], match="mask is DT_FLOAT"),
         Refused(T(4), SCALE, ZERO, 1, 0, 7, out=[T(4), T(5, dtype="BOOL")], match="mask has shape"),

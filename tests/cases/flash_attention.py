@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import torch
-from harness import INVALID, NULL, TILING, UNSUPPORTED
+from harness import INVALID, NULL, TILING, UNSUPPORTED, meta
 from oracle import A2, A950, P310
 from tables import Case, Refused, T, accepted, table
 
@@ -162,17 +162,19 @@ _CASES = {
     "V3": [{}, {"sink": SINK, "bits": BITS, "keep": 0.8}, {"sink": SINK, "mask": TRIANGLE, "sparse": 3, **TALL}],
     "V4": [{}, {"sink": SINK, "pse": exact(1, 4, 5, 7), "kind": 0, "bits": BITS, "keep": 0.5, **CAUSAL}],
 }
+_GEOMETRY = [
+    (INVALID, "value has shape .* 4 axes", {"v": T(2, 7, 16)}),
+    (INVALID, "8 for the key and 9 for the value", {"value_size": 9}),
+    (INVALID, "at most 768", {"sizes": (2, 4, 5, 769)}),
+    (INVALID, "9 for the key", {"k": T(2, 2, 7, 9)}),
+]
 _REFUSALS = {
     "": [
         (561003, "needs an A2, an A3 or a 950", {"chip": P310}),
         (UNSUPPORTED, "query of DT_HIFLOAT8", {"chip": A950, "dtype": "HIFLOAT8"}),
         (INVALID, "headNum is 0", {"heads": 0}),
-        (INVALID, "value has shape .* 4 axes", {"v": T(2, 7, 16)}),
-        (INVALID, "8 for the key and 9 for the value", {"value_size": 9}),
-        (INVALID, "at most 768", {"sizes": (2, 4, 5, 769)}),
-        (INVALID, "9 for the key", {"k": T(2, 2, 7, 9)}),
+        *_GEOMETRY,
         (TILING, "key(In)? has shape", {"k": T(1, 2, 7, 8)}),
-        (TILING, "value has shape", {"v": T(2, 2, 6, 8)}),
         (TILING, "3 heads, which must divide 4", {"keys": (3, 7)}),
         (TILING, "keepProb is 0", {"keep": 0.0}),
         (TILING, "keepProb is 1.5", {"keep": 1.5}),
@@ -189,13 +191,15 @@ _REFUSALS = {
         (
             UNSUPPORTED,
             "without a causal band",
-            {**LONG, "pse": T(1, 1, 1024, 1025)},
+            {**LONG, "pse": T(1, 1, 1024, 1025), "chip": A950},
         ),
+        (TILING, "needs a causal mask", {**LONG, "pse": T(1, 1, 1024, 1025)}),
         (TILING, "34 bytes", {"bits": T(34, dtype="UINT8")}),
         (TILING, "dropMaskOptional is DT_BOOL", {"bits": T(280, dtype="BOOL")}),
     ],
     "V2": [
         (TILING, "pseType is 4", {"pse": T(2, 4, 5, 7), "kind": 4}),
+        (UNSUPPORTED, "needs slopes .* not known", {"pse": T(3, dtype="FLOAT"), "kind": 2, **SQUARE}),
         (TILING, "pseType is 0", {"kind": 0}),
         (TILING, "as many keys as queries", {"pse": T(4, dtype="FLOAT"), "kind": 2}),
     ],
@@ -215,6 +219,7 @@ _REFUSALS_OF = {
         (UNSUPPORTED, "TND", {"layout": "TND", **_PACKED}),
         (UNSUPPORTED, "work on", {"heads": 1, **dict.fromkeys("qkv", T(1, 1, 1 << 25, 8))}),
         (TILING, "query has shape", {"heads": 2}),
+        (UNSUPPORTED, "value has shape .* not known", {"v": T(2, 2, 6, 8)}),
         (NULL, "softmaxSumOut has shape", {"out": [_STATISTIC, T(2, 4, 5, 1, dtype="FLOAT"), None, T(2, 4, 5, 8)]}),
         (NULL, "attentionOutOut is DT_FLOAT,", {"out": [_STATISTIC, _STATISTIC, None, _STATISTIC]}),
     ],
@@ -225,6 +230,19 @@ _REFUSALS_OF = {
         (TILING, "needs dropMaskOptional", {"keep": 0.5}),
         (TILING, "softmaxSumOptional is DT_FLOAT16", {"total": T(2, 4, 5, 8)}),
         (TILING, "dy is DT_BFLOAT16", {"dy": T(2, 4, 5, 8, dtype="BF16")}),
+        (TILING, "value has shape", {"v": T(2, 2, 6, 8)}),
+        (INVALID, "dy has shape .* at least 3 axes", {"dy": T(5, 8)}),
+        (
+            INVALID,
+            "leaves nothing for each",
+            {"layout": "BSH", **dict.fromkeys("qkv", T(2, 5, 0)), "out": [T(2, 5, 8)] * 3 + [None]},
+        ),
+        (NULL, "dpseOut has shape", {"out": [T(2, 4, 5, 8), T(2, 2, 7, 8), T(2, 2, 7, 8), T(3)]}),
+        (
+            NULL,
+            "outside its storage",
+            {"dy": meta("FLOAT16", (2, 4, 5, 8), strides=(200, 40, 8, 1), storage_shape=(8,))},
+        ),
         (TILING, "both needed", {"total": None}),
         (TILING, "softmaxMaxOptional has shape", {"peak": T(2, 4, 5, 1, dtype="FLOAT")}),
         (TILING, "dy has shape", {"dy": T(2, 4, 5, 7)}),
@@ -241,6 +259,8 @@ def _case(name, options):
 
 def _refused(name, status, match, options):
     own = {"chip": A2, "dtype": "FLOAT16", "out": None}
+    if "Grad" in name and (status in (TILING, 561003) or (status, match, options) in _GEOMETRY):
+        status = NULL  # a launch that fails
     given = arguments(name, is_valid=False, **{key: x for key, x in options.items() if key not in own})
     return Refused(*given, match=match, status=status, **{key: options.get(key, x) for key, x in own.items()})
 

@@ -4,7 +4,7 @@ from math import nan
 
 import numpy as np
 import torch
-from harness import NULL, STEP_FAILED, TILING
+from harness import NULL, STEP_FAILED, TILING, UNSUPPORTED
 from oracle import A2, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, table
 
@@ -72,7 +72,7 @@ def layer(x=MATRIX, row=(5,), mean=PER_ROW, weight=PER_COLUMN, mask=ALL, grad=No
 table(
     "LayerNormBackward",
     layer_gradients,
-    FLOATS,
+    accepted("FLOAT FLOAT16 BF16"),
     [
         layer(T(3, 37), [37], weight=T(37)),
         only_float(*layer(T(2, 3, 4, 5), [4, 5], wide(2, 3, 1, 1), None)),
@@ -90,7 +90,7 @@ table(
         Refused(*layer(weight=T(4)), match="weightOptional has shape"),
         Refused(*layer(mean=wide(4)), match="must have 3 elements"),
         Refused(*layer(), out=[T(3, 5), T(5), T(4)], match="must have 5 elements"),
-        Refused(*layer(row=[4], weight=None, mask=FIRST), match="normalizedShape", status=TILING),
+        Refused(*layer(row=[4], weight=None, mask=FIRST), match="normalizedShape", status=UNSUPPORTED),
     ],
 )
 
@@ -104,7 +104,7 @@ def fast_layer_norm(x, row, weight, bias, epsilon):
 table(
     "FastLayerNorm",
     fast_layer_norm,
-    accepted("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16"),
+    accepted("FLOAT FLOAT16 BF16"),
     [
         (T(3, 37), [37], T(37), T(37), 1e-5),
         only_float(T(2, 3, 5), [3, 5], None, None, 0.5),
@@ -138,12 +138,15 @@ def rms(*row, dtype=None):
 table(
     "RmsNormGrad",
     rms_gradients,
-    NOT_ON_310B,
+    NOT_ON_310B | {A910: set()},
     [
         rms(5),
         only_float(*rms(3, 5)),
         Case(*rms(5, dtype="FLOAT"), dtypes="BF16", chips=[A2]),
-        only_float(T(0, 5), T(0, 5), wide(0, 1), T(5)),
+        only_float(T(0, 5), T(0, 5), wide(0, 1), T(5), chips=[A950]),
+        Case(
+            T(1, 64), T(values=[[0.5] * 64]), wide(values=[[0.75**-0.5]]), T(64), dtypes="FLOAT FLOAT16", chips=[A910]
+        ),
     ],
     [
         Refused(*rms(5, dtype="FLOAT16"), match="must match"),
@@ -152,6 +155,9 @@ table(
         Refused(*rms(4), match="gamma has shape", status=TILING),
         Refused(*rms(5), out=[T(2, 3, 5), T(4)], match="dgammaOut has shape", status=TILING),
         Refused(T(2, 5), T(2, 5), T(3), T(5), match="2 elements", status=TILING),
+        Refused(T(2, 5), T(2, 5), T(1, 2), T(5), match="must start with", status=TILING),
+        Refused(*rms(5), chip=A910, match="a multiple of 64", status=TILING),
+        Refused(T(0, 5), T(0, 5), T(0, 1), T(5), chip=A2, match="at least one row", status=TILING),
         Refused(NINE_AXES, NINE_AXES, T(1), T(1), match="9 axes", status=TILING),
     ],
 )
@@ -179,6 +185,7 @@ table(
         only_float(*group(T(2, 6, 2, 3), None, (2, 6, 6, 1), FIRST)),
         only_float(*group(T(0, 6), sizes=(0, 6, 1, 2))),
         Case(*group(gamma=wide(6), dtype="FLOAT"), dtypes="FLOAT16", chips=[A950]),
+        only_float(*group(), chips=[P310]),
     ],
     [
         Refused(*group(mask=[True] * 4), match="outputMask has 4"),
@@ -188,6 +195,33 @@ table(
         Refused(*group(gamma=half(6)), match="gamma is"),
         Refused(*group(sizes=(2, 6, 5, 4)), match="group is 4"),
         Refused(*group(T(1, 8001), None, (1, 8001, 1, 1)), chip=A2, match="8000 in a group"),
+        Refused(*group(T(1, 8001), None, (1, 8001, 1, 1)), match="8000 channels in a group", status=STEP_FAILED),
+        Refused(*group(gamma=None, dtype="FLOAT"), dtype="FLOAT16", match="gamma is null", status=STEP_FAILED),
+        Refused(*group(gamma=None, sizes=(2, -6, -5, 3), mask=FIRST), match="is negative", status=UNSUPPORTED),
+        Refused(*group(T(0, 6), sizes=(0, 6, 1, 2), mask=FIRST), match="gradGammaOut is null", status=STEP_FAILED),
+        Refused(
+            GROUPED,
+            GROUPED,
+            T(3, 2),
+            T(3, 2),
+            GAMMA,
+            2,
+            6,
+            5,
+            3,
+            ALL,
+            chip=P310,
+            match=r"needs \[N, group",
+            status=STEP_FAILED,
+        ),
+        Refused(
+            *group(T(0, 6), sizes=(0, 6, 1, 2), mask=FIRST),
+            out=[T(0, 6), half(6), T(6)],
+            match="result is",
+            status=STEP_FAILED,
+        ),
+        Refused(*group(T(2, 6, 5, format="NCHW")), chip=A910, match="which is for 4 axes", status=STEP_FAILED),
+        Refused(*group(mask=None), out=[T(2, 6, 5), T(6), T(6)], match="outputMask is null"),
         Refused(*group(NINE_AXES), match="9 axes"),
         Refused(*group(T(2, 6, 4)), match="60 elements"),
         Refused(T(6), T(6), T(2), T(3), None, 1, 6, 1, 3, ALL, match="mean has shape"),
@@ -239,6 +273,9 @@ table(
             *batch(T(1, 3, 16, 16, format="FRACTAL_NZ")), out=[T(1, format="FRACTAL_NZ"), T(3), T(3)], match="plain"
         ),
         Refused(*batch(T(3)), out=[T(3)] * 3, match="at least 2 axes"),
+        Refused(*batch(T(4, 3, format="NCHW")), match="which is for 4 axes", status=STEP_FAILED),
+        Refused(*batch(T(4, 3, 2, 2, format="NCL")), match="with as many axes", status=STEP_FAILED),
+        Refused(*batch(T(0, 3)), out=[T(0, 3), T(3, dtype="INT4"), T(3)], match="to fill it", status=UNSUPPORTED),
         Refused(*batch(NINE_AXES), match="9 axes"),
         Refused(*batch(T(4, 3)), out=[T(3, 4), T(3), T(3)], match="output has shape"),
         Refused(*batch(weight=T(4)), match="weight has shape"),
@@ -278,10 +315,29 @@ table(
         Refused(*backward(saved=half(3)), dtype="FLOAT16", match="saveInvstd is"),
         Refused(*backward(T(2, 3, 2, 2, 2, format="NCHW")), match="must have NCDHW or NDHWC"),
         Refused(*backward(T(2, 3, 2, 2, format="NCHW"), grad=T(2, 3, 2, 2, format="NHWC")), match="format"),
+        Refused(*backward(T(4, 3, 2, 2, format="NCL")), match="with as many axes", status=STEP_FAILED),
         Refused(*backward(grad=T(4, 3, 4)), match="gradOut has shape"),
         Refused(*backward(weight=T(4)), match="weight has shape"),
         Refused(*backward(saved=T(4)), match="saveMean has shape"),
-        Refused(*backward(saved=T(4)), chip=A2, match="saveMean has shape", status=STEP_FAILED),
+        Refused(*backward(mask=[True]), chip=A2, match="read past its end", status=UNSUPPORTED),
+        Refused(*backward(saved=T(4)), chip=A2, match="gradWeight has shape", status=STEP_FAILED),
+        Refused(*backward(saved=T(1, 3)), chip=A2, match="must have one axis", status=STEP_FAILED),
+        Refused(*backward(saved=T(4), mask=FIRST), chip=A2, match="there are 3 channels", status=UNSUPPORTED),
+        Refused(
+            BATCH,
+            BATCH,
+            T(3),
+            T(3),
+            None,
+            None,
+            None,
+            True,
+            0.1,
+            ALL,
+            dtype="FLOAT16",
+            match="only one of",
+            status=STEP_FAILED,
+        ),
         Refused(*backward(T(4, 3)), out=[half(4, 3), T(3), T(3)], chip=A2, match="result is", status=STEP_FAILED),
     ],
 )

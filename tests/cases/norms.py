@@ -3,7 +3,7 @@
 import math
 
 import torch
-from harness import NULL, STEP_FAILED, TILING
+from harness import NULL, STEP_FAILED, TILING, UNSUPPORTED
 from oracle import A2, A3, A910, A950, B310, BEFORE_A2, P310
 from tables import Case, Refused, T, accepted, table
 
@@ -51,6 +51,7 @@ table(
         (T(5, 37), T(5, 37, low=0, high=1)),
         only_float(T(values=[[200, -200, 0], [-INF, 0, 1]]), T(values=[[0, 1, 0], [0.5, 0.5, 0]])),
         only_float(T(4, 1), T(4, 1)),
+        only_float(T(4, 3), T(1, 3)),
         (T(0, 3), T(0, 3)),
     ],
     [
@@ -59,8 +60,8 @@ table(
         Refused(T(2, 3), T(2, 3), out=[T(2, dtype="FLOAT16"), T(2, 3)], match="loss is DT_FLOAT16"),
         Refused(T(2, 3), T(2, 3), out=[T(2, *[1] * 8), T(2, 3)], match="9 axes"),
         Refused(T(2, 3), T(2, 3), out=[T(2), T(3, 2)], match="backprop has shape", status=STEP_FAILED),
-        Refused(T(2, 3), T(2, 4), match="labels has shape"),
-        Refused(T(2, 3), T(2, 3, dtype="FLOAT16"), match="labels is DT_FLOAT16"),
+        Refused(T(2, 3), T(2, 4), match="labels has shape", status=UNSUPPORTED),
+        Refused(T(2, 3), T(2, 3, dtype="FLOAT16"), match="labels is DT_FLOAT16", status=UNSUPPORTED),
         Refused(T(2, 3), T(2, 3), out=[T(2, 1), T(2, 3)], match="loss has shape", status=STEP_FAILED),
     ],
 )
@@ -90,15 +91,15 @@ table(
         Refused(T(2, 8), T(4), 1e-6, match="gamma has shape", status=TILING),
         Refused(T(2, 8), T(), 1e-6, match="gamma has shape", status=TILING),
         Refused(T(2, 0), T(0), 1e-6, match="must not be empty", status=TILING),
-        Refused(T(2, 7), T(7), 1e-6, chip=P310, match="32 bytes", status=TILING),
-        Refused(T(2, 15), T(15), 1e-6, dtype="FLOAT16", chip=P310, match="32 bytes", status=TILING),
+        Refused(T(0, 8), T(8), 1e-6, out=[T(0, 8), T(1, 1)], match="unless both outputs are", status=TILING),
         Refused(T(2, 8), T(8), 1e-6, chip=B310, match="no kernel", status=561003),
         Refused(T(*[1] * 9), T(1), 1e-6, match="9 axes", status=TILING),
         Refused(T(2, 8), T(8), 1e-6, out=[T(8, 2), T(2, 1)], match="yOut has shape", status=TILING),
         Refused(T(2, 8), T(8), 1e-6, out=[T(2, 8, dtype="BF16"), T(2, 1)], match="yOut is DT_BFLOAT16"),
         Refused(T(2, 8), T(8), 1e-6, out=[T(2, 8), T(2, 1)], dtype="FLOAT16", match="rstdOut is DT_FLOAT16"),
         Refused(T(2, 8), T(8), -1.0, match="epsilon is -1", status=TILING),
-        Refused(T(2, 8), T(8), 1e-6, out=[T(2, 8), T(1, 1)], match="rstdOut has shape", status=TILING),
+        Refused(T(2, 8), T(8), 1e-6, out=[T(2, 8), T(3, 1)], match="rstdOut has shape", status=TILING),
+        Refused(T(2, 8), T(8), 1e-6, out=[T(2, 8), T(1, 1)], match="there are 2 rows", status=UNSUPPORTED),
         Refused(T(2, 8), T(8, dtype="FLOAT16"), 1e-6, match="gamma is DT_FLOAT16"),
         Refused(T(2, 16), T(16, dtype="FLOAT"), 1e-6, dtype="FLOAT16", chip=P310, match="gamma is DT_FLOAT"),
     ],
@@ -129,12 +130,14 @@ table(
         Refused(T(2, 8), T(2, 8), T(8), 1e-6, chip=B310, dtype="BF16", match="no kernel", status=STEP_FAILED),
         Refused(T(2, 8), T(2, 8), T(8, dtype="BF16"), 1e-6, match="gamma is DT_BFLOAT16"),
         Refused(T(2, 8), T(2, 8), T(), 1e-6, match="gamma has 0 axes"),
-        Refused(T(2, 8), T(2, 8), T(8), -1.0, match="epsilon is -1", status=TILING),
+        Refused(T(2, 8), T(2, 8), T(8), -1.0, match="epsilon is -1", status=STEP_FAILED),
         Refused(T(8), T(8), T(8), 0.1, dtype="BF16", out=[T(8), T(1), T(8)], match="rstdOut is DT_BFLOAT16"),
         Refused(T(8), T(8), T(8), 0.1, out=[T(8), T(2), T(8)], match="rstdOut has shape", status=STEP_FAILED),
-        Refused(T(8), T(8), T(8), 0.1, dtype="BF16", out=[T(8), None, None], match="without rstdOut", status=TILING),
+        Refused(
+            T(8), T(8), T(8), 0.1, dtype="BF16", out=[T(8), None, None], match="without rstdOut", status=STEP_FAILED
+        ),
         Refused(T(8), T(8), T(1, 1, 8), 0.1, dtype="BF16", out=[T(8), None, None], match="gamma has 3 axes"),
-        Refused(T(2, 8), T(2, 8), T(4), 1e-6, match="gamma has shape", status=TILING),
+        Refused(T(2, 8), T(2, 8), T(4), 1e-6, match="gamma has shape", status=STEP_FAILED),
         Refused(T(2, 8), T(2, 8), T(8), 1e-6, chip=A910, match="no kernel", status=STEP_FAILED),
         Refused(T(2, 8), T(2, 8), T(8), 1e-6, out=[T(2, 8), T(2, 1), None], match="xOut is null", status=NULL),
         Refused(T(2, 8), T(2, 8), T(1, 8), 1e-6, out=[T(2, 8), None, None], match="rstdOut is null and x1"),

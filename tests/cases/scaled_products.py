@@ -79,6 +79,10 @@ def refused(*given, match, status=161002, chip=A950, out=None, dtype=E4M3, **opt
 PLAIN = T(3, 8), T(8, 5), floats(3), floats(5)
 BYTES = T(3, 8, dtype="INT8"), T(8, 5, dtype="INT8")
 LONG = T(1, 65536, dtype="INT8"), T(65536, 2, dtype="INT8")
+ONE_BLOCK = meta("INT8", (8, 5), format="FRACTAL_NZ", storage_shape=(1, 1, 16, 32))
+ONE_COLUMN = meta("INT8", (8, 1), format="FRACTAL_NZ", storage_shape=(1, 1, 16, 32))
+INT8_OUT = [T(3, 5, dtype="INT8")]
+LINES = meta(E8M0, (3, 1, 2)), MICRO[1]
 BLOCKS = T(3, 128), T(128, 128), floats(3, 1), floats(1, 1)
 table(
     "QuantMatmulV5",
@@ -86,7 +90,8 @@ table(
     accepted("", from_a2="INT8", on_950=" ".join(FP8)),
     [
         Case(*arguments(*PLAIN, floats(5)), out="BF16"),
-        Case(*arguments(*PLAIN, integers(5)), dtypes="INT8", chips=[P310], gives="FLOAT16"),
+        Case(*arguments(*PLAIN, integers(5)), dtypes="INT8", chips=[A2], gives="FLOAT16"),
+        exact_sums(*arguments(*PLAIN[:2], None, packed(5), floats(5))),
         Case(*arguments(*BYTES, None, T(1, dtype="BF16"), T(5, dtype="BF16")), dtypes="INT8", gives="BF16"),
         Case(*arguments(*BYTES, None, packed(5), integers(5)), dtypes="INT8", gives="FLOAT16"),
         Case(
@@ -122,14 +127,13 @@ table(
     ],
     [
         refused(T(3, 8), T(8, 5, format="FRACTAL_NZ"), *PLAIN[2:], match="must have a plain one"),
-        refused(T(3, 8), T(8, 5, dtype="FLOAT4_E2M1"), *PLAIN[2:], status=UNSUPPORTED, match="a 4-bit x2"),
         refused(*PLAIN, y_scale=floats(1), status=NULL, match="yScale must be null or empty"),
         refused(T(8), *PLAIN[1:], match="x1 has shape"),
         refused(*PLAIN, chip=A910, status=361001, match="does not have this operator"),
         refused(T(3, 8, dtype="HIFLOAT8"), *PLAIN[1:], match="must match x1"),
         refused(*PLAIN, out=[T(3, 5, dtype="INT8")], match="out is DT_INT8"),
         refused(*PLAIN[:2], None, floats(5), match="x2Scale is DT_FLOAT"),
-        refused(*PLAIN[:2], None, T(5, dtype="UINT64"), status=UNSUPPORTED, match="a null x1Scale"),
+        refused(*BYTES, *PLAIN[2:], chip=P310, match="must have FRACTAL_NZ"),
         refused(*PLAIN, T(5, dtype="BF16"), match="bias is DT_BFLOAT16"),
         refused(*PLAIN, offset=floats(5), match="x2Offset must be null"),
         refused(*BLOCKS, floats(128), match="bias must be null"),
@@ -139,19 +143,36 @@ table(
         refused(T(3, 8, format="FRACTAL_NZ"), *PLAIN[1:], match="must have ND"),
         refused(*BYTES, integers(3), floats(5), match="x1Scale is DT_INT32"),
         refused(*BYTES, floats(1), floats(5), match=r"must have shape \[3\]"),
-        refused(*BYTES, None, floats(5), chip=P310, match="out is DT_BFLOAT16"),
+        refused(*BYTES, *PLAIN[2:], chip=P310, out=[T(3, 5, dtype="BF16")], match="out is DT_BFLOAT16"),
         refused(*BYTES, None, floats(5), out=[T(3, 5, dtype="FLOAT16")], match="takes DT_UINT64 or DT_INT64"),
         refused(*BYTES, None, packed(5), floats(5), match="bias is DT_FLOAT"),
         refused(*BYTES, None, floats(1, 5), match="must have 1 axes"),
-        refused(*BYTES, floats(3, 1), floats(1, 1), status=UNSUPPORTED, match="scales by block"),
+        refused(*BLOCKS, dtype="INT8", status=UNSUPPORTED, match="scales by block"),
         refused(*BYTES, *PLAIN[2:], offset=floats(5), match="x2Offset must be null"),
         refused(*BYTES, *PLAIN[2:], offset=floats(5), chip=A2, status=UNSUPPORTED, match="an x2Offset"),
         refused(*BYTES, None, packed(5), offset=integers(5), out=[T(3, 5, dtype="INT8")], match="x2Offset is DT_INT32"),
-        refused(*LONG, None, floats(2), chip=A2, status=UNSUPPORTED, match="rows of more than 65535"),
+        refused(*LONG, None, floats(2), chip=A2, status=UNSUPPORTED, match="at most 65535"),
         refused(T(3, 0), T(0, 5), *PLAIN[2:], match="neither may be empty"),
         refused(*PLAIN, groups=32, match="must be 0 for scales that are vectors"),
         refused(*PLAIN[:3], floats(4), match=r"must have shape \[5\]"),
         refused(T(3, 100), T(100, 3), *MICRO, match=r"group sizes \[1, 1, 25\]"),
+        refused(*PLAIN[:3], integers(5), match="x2Scale is DT_INT32"),
+        refused(*BLOCKS[:2], floats(2, 1), floats(1, 1), match="which needs a groupSize"),
+        refused(*BYTES, None, floats(5), groups=1, chip=A2, out=[T(3, 5, dtype="BF16")], match="beside a groupSize"),
+        refused(*BYTES, None, packed(5), offset=floats(4), out=INT8_OUT, match="x2Offset has shape"),
+        refused(*BYTES, None, packed(5), offset=floats(5, format="NCL"), out=INT8_OUT, match="must have ND"),
+        refused(T(3, 128), T(128, 3), *LINES, groups=1 << 32 | 1 << 16 | 32, status=UNSUPPORTED, match="not match"),
+        refused(
+            BYTES[0],
+            ONE_BLOCK,
+            None,
+            floats(5),
+            chip=P310,
+            out=[T(3, 5, dtype="BF16")],
+            status=UNSUPPORTED,
+            match="no kernel for",
+        ),
+        refused(BYTES[0], ONE_COLUMN, floats(3), floats(1), chip=A2, match="more than one row"),
         refused(*BLOCKS[:3], floats(1, 1, 1), match="must have 2 axes"),
         refused(*BLOCKS[:3], floats(2, 1), match="does not match its operand's groups"),
         refused(T(3, 64), T(64, 3), meta(E8M0, (3, 1, 3)), MICRO[1], match=r"must have shape \[3, 1, 2\]"),
@@ -160,6 +181,7 @@ table(
 
 WEIGHTS = np.random.default_rng(0).integers(-4, 5, (21, 37))
 IN_BYTES, IN_FLOATS = (blocked(WEIGHTS.astype(NUMPY[name])) for name in ("INT8", E4M3))
+OF_BYTES = T(3, 21, dtype="INT8"), IN_BYTES
 WIDE = T(3, 21), IN_FLOATS, floats(3), floats(37)
 
 
@@ -190,9 +212,20 @@ table(
         refused(*WIDE, y_scale=floats(1), match="yScale must be null or empty"),
         refused(*WIDE, groups=32, match="must be 0 for scales that are vectors"),
         refused(*PLAIN, match="must have FRACTAL_NZ"),
+        refused(*OF_BYTES, integers(3), floats(37), chip=A2, match="x1Scale is DT_INT32"),
+        refused(*OF_BYTES, *WIDE[2:], offset=floats(37), chip=A2, match="x2Offset must be null"),
+        refused(
+            *OF_BYTES,
+            floats(3),
+            packed(37),
+            chip=A2,
+            out=[T(3, 37, dtype="FLOAT16")],
+            status=UNSUPPORTED,
+            match="no kernel takes",
+        ),
         refused(T(3, 8), T(8), *PLAIN[2:], chip=A2, match="x2 has shape"),
         refused(*BYTES, *PLAIN[2:], chip=A2, match="in FRACTAL_NZ it has 512 elements"),
-        refused(T(3, 16), T(16, 32), *PLAIN[2:], chip=A2, dtype="INT8", status=UNSUPPORTED, match="the format ND"),
+        refused(T(3, 16), T(16, 32), floats(3), floats(32), chip=A2, dtype="INT8", status=UNSUPPORTED, match="mat ND"),
         refused(T(3, 8), in_blocks(E4M3, (8, 1), (1, 1, 16, 32)), floats(3), floats(1), match="more than one row"),
         refused(*WIDE, dtype="FLOAT8_E5M2", match="an operand is DT_FLOAT8_E5M2"),
         refused(T(21, 3), *WIDE[1:], swaps=(True, False), match="x1 is transposed"),

@@ -4,7 +4,7 @@ from math import nan
 
 import numpy as np
 import torch
-from harness import NULL, STEP_FAILED, TILING
+from harness import NULL, STEP_FAILED, UNSUPPORTED, meta
 from oracle import P310
 from tables import Case, Refused, T, accepted, table
 
@@ -68,6 +68,8 @@ table(
         Refused(T(2, 3), MEANS, RSTDS, T(4), T(3), 0.1, 0.1, COUNTS, match="runningMean has shape"),
         Refused(T(2, 3), MEANS, RSTDS, None, None, 0.1, 0.1, T(3, 1), match="counts has shape"),
         Refused(T(2, 3), MEANS, RSTDS, None, None, 0.1, 0.1, T(2), match="mean has shape"),
+        Refused(T(2, 3), MEANS, RSTDS, None, None, 0.1, 0.1, T(3, format="FRACTAL_NZ"), match="counts has format"),
+        Refused(T(2, 3), MEANS, RSTDS, half(3), half(3), 0.1, 0.1, COUNTS, match="result is", status=STEP_FAILED),
         Refused(T(2, 3), MEANS, RSTDS, T(3), None, 0.1, 0.1, COUNTS, match="runningVar is null", status=STEP_FAILED),
     ],
 )
@@ -89,8 +91,8 @@ table(
         Refused(*SUMMED, True, False, False, out=[T(3), None, None, None], match="sumDyXmu is null", status=NULL),
         Refused(*SUMMED, False, False, True, out=[None, None, None, T(3, dtype="INT8")], match="gradBias is"),
         Refused(T(4, 3, 5, format="NCL"), *SUMMED[1:], True, True, True, match="format"),
-        Refused(T(4, 3, 4), *SUMMED[1:], True, True, True, match="gradOut has shape", status=TILING),
-        Refused(BATCH, BATCH, T(4), T(3), None, True, True, True, match="mean has shape", status=TILING),
+        Refused(T(4, 3, 4), *SUMMED[1:], True, True, True, match="gradOut has shape", status=STEP_FAILED),
+        Refused(BATCH, BATCH, T(4), T(3), None, True, True, True, match="belong to one batch", status=UNSUPPORTED),
     ],
     gives=lambda swept: "FLOAT",
 )
@@ -112,6 +114,8 @@ table(
     ],
     [
         Refused(*PART, None, T(3), T(3), T(2, dtype="INT64"), match="counter is"),
+        Refused(T(4, 3, format="FRACTAL_NZ"), *PART[1:], None, T(3), T(3), T(2), match="gradOut has format"),
+        Refused(*PART, None, T(3), T(3), T(*[1] * 9), match="9 axes"),
         Refused(*PART, None, T(3), T(3), T(2), out=[T(3)], match="gradInput has shape"),
     ],
 )
@@ -121,16 +125,19 @@ def sums(x, others=(0, 2, 3)):
     return x.sum(others), x.square().sum(others)
 
 
+SPACED = meta("FLOAT", (3,), strides=(2,), storage_shape=(6,))
 table(
     "BatchNormReduce",
     sums,
     accepted("FLOAT FLOAT16", "BF16"),
     [
-        (T(2, 3, 4, 5, format="NCHW"),),
-        Case(T(2, 4, 5, 3, format="NHWC"), dtypes="FLOAT", reference=lambda x: sums(x, (0, 1, 2))),
+        Case(T(2, 3, 4, 5, format="NCHW"), dense=True),
+        Case(T(2, 4, 5, 3, format="NHWC"), dtypes="FLOAT", reference=lambda x: sums(x, (0, 1, 2)), dense=True),
         only_float(T(0, 3, 2, 2)),
     ],
     [
+        Refused(T(2, 3, 4, 5, format="NCHW"), out=[SPACED, T(3)], match="must be contiguous", status=STEP_FAILED),
+        Refused(T(2, 0), out=[T(0, dtype="INT4")] * 2, match="to fill it", status=UNSUPPORTED),
         Refused(T(2, 3, 4, format="NCL"), match="must have NCHW or NHWC"),
         Refused(T(2, 3, 4, format="NCHW"), match="must have 4 axes"),
         Refused(T(2, 3, 4, 5, format="NCHW"), out=[T(3), T(3, dtype="FLOAT16")], match="squareSum is DT_FLOAT16"),

@@ -280,7 +280,7 @@ def test_the_attributes_of_the_norms():
     assert_limit("GroupNorm", lambda n: (T(1, 6), None, None, 1, 6, 1, 1, n), [1e-30], [0.0, -1.0, np.nan], "eps is")
     assert_limit("GroupNorm", lambda n: (T(2, 6, 5), None, None, *n, 1, 0.1), [], [(1, 6, 5), (2, 6, 6)], "HxW")
     assert_limit("RmsNorm", lambda n: (T(8), T(8), n), [0.0, np.nan], [-1e-30], "epsilon", status=TILING)
-    assert_limit("RmsNorm", lambda n: (T(*[1] * n), T(1), 0.1), [1, 8], [0, 9], "from 1 to 8", status=TILING)
+    assert_limit("RmsNorm", lambda n: (T(*[1] * n), T(1), 0.1), [1, 8], [0, 9], "axes", status=TILING)
     assert_limit("RmsNorm", lambda n: (T(2, 3), T(*n), 0.1), [(2, 3)], [(2,), (4,), (1, 2, 3)], "gamma", status=TILING)
     assert_limit("AddRmsNorm", lambda n: (*[T(*[1] * n)] * 2, T(1), 0.1), [1, 8], [0, 9], "from 1 to 8")
     assert_limit("LayerNorm", lambda n: (T(2, 3), n, None, None, 0.1), [[2, 3]], [[2], [4], [1, 2, 3]], "normalized")
@@ -294,9 +294,9 @@ def test_the_shapes_of_the_statistics():
     def rstd(shape):
         return [T(2, 3, 8), T(*shape)]
 
-    takes, refuses = [(2, 3, 1), (2, 3)], [(2,), (3, 2), (1, 6), (2, 3, 1, 1)]
+    takes, refuses = [(2, 3, 1), (2, 3), (2, 3, 1, 1)], [(3, 2), (1, 6)]
     assert_limit("RmsNorm", lambda n: (T(2, 3, 8), T(8), 0.1), takes, refuses, "rstdOut", out=rstd, status=TILING)
-    without = {"dtype": "FLOAT16", "out": lambda n: [T(2, 8), None, None], "status": TILING}
+    without = {"dtype": "FLOAT16", "out": lambda n: [T(2, 8), None, None], "status": 561103}
     wrong = [(8,), (2, 8), (1, 7), (1, 9)]
     assert_limit("AddRmsNorm", lambda n: (T(2, 8), T(2, 8), T(*n), 0.1), [(1, 8)], wrong, r"needs \[1, 8\]", **without)
     planned("AddRmsNorm", T(2, 8), T(2, 8), T(0), 0.1, out=[T(2, 8), T(2, 1), T(2, 8)])

@@ -52,7 +52,10 @@ def test_only_the_declared_dtypes_are_accepted(table, monkeypatch):
         statuses = {dtype: status(chip, table.name, *arguments) for dtype, arguments in calls.items()}
         passing = table.dtypes[chip] | (table.idle[chip] if table.idle else set())
         assert {dtype for dtype, code in statuses.items() if code == 0} == passing, chip
-        assert set(statuses.values()) - {0} <= {INVALID, UNSUPPORTED, 561000, 561002, 561003, 561103, 361001, 507018}
+        refusals = {INVALID, UNSUPPORTED, 561000, 561002, 561003, 561103, 361001, 507018}
+        if table.name.startswith("FlashAttentionScoreGrad"):
+            refusals.add(161001)  # it takes a failed launch for a null pointer
+        assert set(statuses.values()) - {0} <= refusals
         # Phase 1 may have changed the descriptors of a call that it accepted.
         calls |= {dtype: swept_arguments(table, dtype) for dtype in table.dtypes[chip]}
 

@@ -13,6 +13,7 @@ from tools.verdicts.answers import MOVERS, Answer, Route, computing
 from tools.verdicts.calls import Call
 
 _FIRST_CHECKS = (Status.ACLNN_ERR_PARAM_NULLPTR, Status.ACLNN_ERR_PARAM_INVALID)
+_OVERRUN = "is read past its end"  # of an array: then even their first checks go by whatever lies behind it
 
 
 class Kind(Enum):
@@ -85,6 +86,8 @@ def _kind(theirs: Answer, ours: Verdict) -> Kind:
     if ours.status is None:
         return Kind.EXCEPTION
     if ours.status == Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT:
+        if ours.is_undefined and _OVERRUN in ours.reason:
+            return Kind.UNDEFINED
         if theirs.status and theirs.status in _FIRST_CHECKS:
             return Kind.STATUS  # a card's checks that we know come first
         return Kind.UNDEFINED if ours.is_undefined and not theirs.status else Kind.LACKING

@@ -9,6 +9,7 @@ from aclnn.core.spec import BLOCKED_FORMATS, Format, Shape, broadcast_shapes
 from aclnn.core.status import AclnnError, Status, Unsupported, invalid
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import KernelRefusal
 
 MOST_AXES = 8
 
@@ -39,7 +40,7 @@ def require_kernel(call: Composer, supported: ByChip, chips: str) -> None:
     """561003, as a generated entry point gives. One that is written by hand has an empty list, or a step that fails."""
     if not supported[call.chip]:
         reason = f"{call.chip.name} has no kernel for this operator, which needs {chips}"
-        raise AclnnError(Status.ACLNN_ERR_INNER_FIND_KERNEL_ERROR, reason)
+        raise KernelRefusal(Status.ACLNN_ERR_INNER_FIND_KERNEL_ERROR, reason)
 
 
 def require_rank_at_most(call: Composer, most: int, *operands: Operand) -> None:

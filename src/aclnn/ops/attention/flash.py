@@ -1,15 +1,32 @@
 """aclnnFlashAttentionScore and aclnnFlashAttentionScoreGrad, each in four versions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+from aclnn.core.status import Unsupported
 from aclnn.ir.array import Array, full
 from aclnn.ir.composites.attention import Attention
 from aclnn.ir.composites.attention_gradient import AttentionGradient
 from aclnn.ir.composites.attention_scores import LAST, LOWEST
 from aclnn.ir.formulas import where
-from aclnn.ops import AclnnError, Composer, Core, Operand, Operator, Results, Status, Step, checks, invalid, operator
+from aclnn.level0.steps import KernelRefusal
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Core,
+    Interim,
+    Operand,
+    Operator,
+    Results,
+    Status,
+    Step,
+    checks,
+    invalid,
+    operator,
+)
+from aclnn.ops.attention import flash_routes
 from aclnn.ops.attention.flash_scores import (
     BITS,
     LEFT_OUT,
@@ -18,14 +35,18 @@ from aclnn.ops.attention.flash_scores import (
     VALUES,
     check_dtypes,
     geometry_of,
+    require_heads,
+    require_kernel,
     scores_of,
 )
-from aclnn.ops.terms import DType, Format, Shape
+from aclnn.ops.terms import Chip, DType, Format, Shape
+from aclnn.ops.training import present
 
 _FORWARD, _GRADIENT = "FlashAttentionScore", "FlashAttentionScoreGrad"
 _ALIASES = {"keyIn": "key", "pseShift": "realShift", "sinkIn": "sink"}
+_NEEDED = "query", "keyIn", "value", "dy", "attentionInOptional", "dqOut", "dkOut", "dvOut"  # by the gradient
 _ABSENT: dict[str, Any] = {"pseType": 1, "seed": 0, "offset": 0}
-_ABSENT |= dict.fromkeys([*LEFT_OUT, "sink", "qStartIdx", "kvStartIdx", "dsinkOut"])
+_ABSENT |= dict.fromkeys([*LEFT_OUT, "sink", "qStartIdx", "kvStartIdx", "dsinkOut", "scalarShift"])
 _TAKES = {
     "query key keyIn value dy attentionInOptional attentionOutOut dqOut dkOut dvOut": VALUES,
     "attenMaskOptional": MASKS,
@@ -56,23 +77,30 @@ def _forward(call: Composer, given: SimpleNamespace) -> None:
     out, statistics = given.attentionOutOut, (given.softmaxMaxOut, given.softmaxSumOut)
     if all(x.is_empty for x in (out, *statistics)):
         return
-    checks.require_kernel(call, VALUES, "an A2, an A3 or a 950")
-    for x in () if call.chip.is_950 else (given.query, given.key, given.value, out, *statistics):
-        if x.spec.format is Format.FRACTAL_NZ:
-            raise invalid(f"{x.name} has format FRACTAL_NZ, which {call.chip.name} does not take")
     check_dtypes(call, given)
-    sizes = geometry_of(given)
+    sizes, inputs = geometry_of(given), (given.query, given.key, given.value)
+    _make_contiguous(call, *inputs, given.realShift, given.dropMask, given.paddingMask, given.attenMask)
+    require_kernel(call, given.query)
+    for x in () if call.chip.is_950 else (*inputs, out, *statistics):
+        if x.spec.format is Format.FRACTAL_NZ:
+            reason = f"{x.name} has format FRACTAL_NZ, which {call.chip.name} does not take"
+            raise KernelRefusal(Status.ACLNN_ERR_PARAM_INVALID, reason)
     parts = None if given.query.is_empty or given.key.is_empty else scores_of(call, given, sizes)
     for x in statistics:
         _require_copyable(x, DType.FLOAT, sizes.statistics)
     _require_copyable(out, given.query.dtype, sizes.result.shape_in(sizes.layout))
+    route = flash_routes.forward_route(sizes, out.dtype) if parts else flash_routes.PLAIN
+    *_, values = route.record(call, Step(_FORWARD, Core.AICORE), inputs, unused=1)
     if parts is None:
         return _write_zeros(call, out, *statistics)
+    made = [call.record_result(DType.FLOAT, sizes.statistics) for _ in statistics]
+    width = values.size // (sizes.key.batches * sizes.key.heads * sizes.key.length)
+    (whole,) = route.restore(call, [call.record_result(out.dtype, (*sizes.query[:3], width))], [out])
     scores, dropout, sink = parts
     result, peak, total = Attention(scores, (sizes.of_keys(call.view(given.value)),), True, dropout, sink).results()
-    _write(call, out, sizes.of_queries(Array(out.node)), result)
-    for x, values in zip(statistics, (peak, where(total.equals(0), -LOWEST, total)), strict=True):
-        _write(call, x, sizes.of_queries(Array(x.node), "BNSD"), values)
+    _write(call, out, sizes.of_queries(Array(out.node)), result, whole)
+    for x, each, interim in zip(statistics, (peak, where(total.equals(0), -LOWEST, total)), made, strict=True):
+        _write(call, x, sizes.of_queries(Array(x.node), "BNSD"), each, interim)
     return None
 
 
@@ -81,41 +109,88 @@ def _forward_results(given: SimpleNamespace) -> Results:
     return [*[(DType.FLOAT, sizes.statistics)] * 2, None, (given.query.dtype, sizes.result.shape_in(sizes.layout))]
 
 
+def _screen_gradient(given: dict[str, Any]) -> bool:
+    """What comes before a look at `inputLayout`, which may until then be null. True where all outputs are empty."""
+    needed = {name: given[name] for name in _NEEDED}
+    if None in needed.values():
+        return False
+    if all(0 in x.shape for x in (*list(needed.values())[-3:], given["dpseOut"]) if x):
+        return True
+    require_heads(given["headNum"])
+    for name, x in needed.items():
+        if x.rank < 3:
+            raise invalid(f"{name} has shape {list(x.shape)}, but must have at least 3 axes")
+    return False
+
+
 def _gradient(call: Composer, given: SimpleNamespace) -> None:
     """The gradients of FlashAttentionScore's query, key and value, from its result and its two statistics.
 
     The options and what is not implemented are as there. `dpseOut` is not written: a card does not compute it.
+    Unless it is null or FLOAT, it must have the query's dtype and the shift's shape, or [0] without a shift.
+
+    CANN takes a launch that fails for a null argument: a missing kernel, or a refusal while tiling, is 161001, and
+    561103 on the 950.
     """
     query = given.query
     outputs = {given.dqOut: query, given.dkOut: given.key, given.dvOut: given.value}
     if given.attentionIn is None:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "attentionInOptional is null, but is needed")
-    if all(x.is_empty for x in outputs):
-        return
-    checks.require_kernel(call, VALUES, "an A2, an A3 or a 950")
-    with checks.during_tiling():
-        check_dtypes(call, given)
-    sizes, parts = geometry_of(given), None
-    if not (query.is_empty or given.key.is_empty):
+    inputs = query, given.key, given.value, given.dy, given.attentionIn
+    with _as_null_result(call.chip, is_early=True):
+        sizes, parts = geometry_of(given), None
+    if not sizes.query.head_size and "H" in sizes.layout:
+        raise invalid(f"query has shape {list(query.shape)}, which leaves nothing for each of {given.headNum} heads")
+    optional = given.realShift, given.dropMask, given.paddingMask, given.attenMask, *_statistics(given), given.softmaxIn
+    _make_contiguous(call, *inputs, *optional)
+    with _as_null_result(call.chip):
+        require_kernel(call, query)
         with checks.during_tiling():
-            _check_forward_results(call, given, sizes.result.shape_in(sizes.layout), sizes.statistics)
+            check_dtypes(call, given)
+        if not (query.is_empty or given.key.is_empty):
+            with checks.during_tiling():
+                _check_forward_results(call, given, sizes.result.shape_in(sizes.layout), sizes.statistics)
             if 0 < given.keepProb < 1 and given.dropMask is None and not call.chip.is_950:
                 raise invalid(f"keepProb is {given.keepProb}, for which {call.chip.name} needs dropMaskOptional")
-        parts = scores_of(call, given, sizes)
+            parts = scores_of(call, given, sizes)
     if given.sink is not None and given.dsinkOut is not None:
         outputs[given.dsinkOut] = given.sink
     for out, x in outputs.items():
         _require_copyable(out, x.dtype, x.shape)
+    if given.dpseOut and given.dpseOut.dtype is not DType.FLOAT:
+        _require_copyable(given.dpseOut, query.dtype, given.realShift.shape if given.realShift else (0,))
+    route = flash_routes.gradient_route(sizes) if parts else flash_routes.PLAIN
+    read = route.record(call, Step(_GRADIENT, Core.AICORE), inputs, unused=3)
     if parts is None:
         return _write_zeros(call, *outputs)
+    made = route.restore(call, [call.record_result(query.dtype, each.shape) for each in read[:3]], list(outputs)[:3])
     scores, dropout, sink = parts
     peak, total = (sizes.of_queries(call.view(x), "BNSD").sliced(LAST, 0, 1) for x in _statistics(given))
     dy, result = (sizes.of_queries(call.view(x)) for x in (given.dy, given.attentionIn))
     node = AttentionGradient(scores, sizes.of_keys(call.view(given.value)), dy, result, peak, total, dropout, sink)
     arrangements: list[Callable[[Array], Array]] = [sizes.of_queries, sizes.of_keys, sizes.of_keys, sizes.by_head]
-    for out, arranged, gradient in zip(outputs, arrangements, node.results(), strict=False):
-        _write(call, out, arranged(Array(out.node)), gradient)
+    for out, arranged, gradient, interim in zip(outputs, arrangements, node.results(), (*made, None), strict=False):
+        _write(call, out, arranged(Array(out.node)), gradient, interim)
     return None
+
+
+@contextmanager
+def _as_null_result(chip: Chip, *, is_early: bool = False) -> Iterator[None]:
+    """What `is_early` mostly fails before the launch, in the steps that pad and reshape."""
+    try:
+        yield
+    except Unsupported:
+        raise
+    except AclnnError as error:
+        status = Status.ACLNN_ERR_INNER_NULLPTR if chip.is_950 and not is_early else Status.ACLNN_ERR_PARAM_NULLPTR
+        raise KernelRefusal(status, error.reason) from None
+
+
+def _make_contiguous(call: Composer, *inputs: Operand | None) -> None:
+    try:
+        call.make_contiguous(*present(*inputs))
+    except AclnnError as error:
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, error.reason) from None
 
 
 def _statistics(given: SimpleNamespace) -> tuple[Operand, Operand]:
@@ -147,8 +222,8 @@ def _require_copyable(out: Operand, dtype: DType, shape: Shape) -> None:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, error.reason) from None
 
 
-def _write(call: Composer, out: Operand, part: Array, values: Array) -> None:
-    call.write_part(out, part, values.broadcast_to(part.shape))
+def _write(call: Composer, out: Operand, part: Array, values: Array, made: Interim | None) -> None:
+    call.write_part(out, part, values.broadcast_to(part.shape), made=made)
 
 
 def _write_zeros(call: Composer, *outputs: Operand) -> None:
@@ -168,14 +243,20 @@ def _declare(name: str, params: str, doc: str = "") -> None:
             is_tensor = short != param.name and isinstance(value, Operand)
             is_absent = is_tensor and (not value.rank or (short.startswith("sink") and value.is_empty))
             given[_ALIASES.get(short, short)] = None if is_absent else value
+            if is_absent and short == "realShift":  # the host code still checks its dtype
+                given["scalarShift"] = value
         return SimpleNamespace(**given)
+
+    def screen(chip: Chip, *arguments: Any) -> bool:
+        return _screen_gradient({param.name: x for param, x in zip(declared.params, arguments, strict=True)})
 
     declared: Operator = operator(
         f"{name}({params})",
         "transformer/flash_attention_score" + "_grad" * is_gradient,
         {each: takes for names, takes in _TAKES.items() for each in names.split() if f" {each}," in f"{params},"},
         results=lambda *arguments: results(by_name(arguments)),
-        step=Step(_GRADIENT if is_gradient else _FORWARD, Core.AICORE),
+        step=None,
+        before_nulls=screen if is_gradient else None,
         doc=doc or compose.__doc__ or "",
     )(lambda call, *arguments: compose(call, by_name(arguments)))
 

@@ -13,7 +13,7 @@ from aclnn.ir.composites.attention_scores import LAST, ROW, Band, Scores, by_bat
 from aclnn.ir.formulas import iota, sqrt
 from aclnn.ir.structure import padded, take
 from aclnn.ir.windows import require_manageable
-from aclnn.ops import Composer, checks, invalid, unsupported
+from aclnn.ops import Composer, Operand, checks, invalid, undefined, unsupported
 from aclnn.ops.attention.layouts import Sizes, grouped
 from aclnn.ops.attention.masks import TRIANGLE, Sparse
 from aclnn.ops.random.philox import places
@@ -66,12 +66,10 @@ class Geometry(NamedTuple):
 
 
 def check_dtypes(call: Composer, given: SimpleNamespace) -> None:
-    query, shift = given.query, given.realShift
+    """Those that the forward operator's host code checks."""
+    query, shift = given.query, given.realShift or given.scalarShift
     for x in (given.key, given.value):
         checks.require_same_dtype(x, query.name, query.dtype)
-    if call.chip.is_950 and query.dtype in _EIGHT_BIT:
-        raise unsupported(f"{query.name} of {log_name(query.dtype)}")
-    checks.require_supported(call, VALUES, query)
     if given.pseType in (_SLOPES, _SLOPES_OF_ROOTS):
         if shift is None or shift.dtype is not DType.FLOAT:
             raise invalid(f"pseType is {given.pseType}, which needs the slopes as a DT_FLOAT tensor")
@@ -81,10 +79,22 @@ def check_dtypes(call: Composer, given: SimpleNamespace) -> None:
         checks.require_supported(call, STATISTICS, given.sink)
 
 
-def geometry_of(given: SimpleNamespace) -> Geometry:
-    layout, heads = given.inputLayout, given.headNum
+def require_kernel(call: Composer, query: Operand) -> None:
+    checks.require_kernel(call, VALUES, "an A2, an A3 or a 950")
+    if call.chip.is_950 and query.dtype in _EIGHT_BIT:
+        raise unsupported(f"{query.name} of {log_name(query.dtype)}")
+    with checks.during_tiling():
+        checks.require_supported(call, VALUES, query)
+
+
+def require_heads(heads: int) -> None:
     if heads < 1:
         raise invalid(f"headNum is {heads}, but must be positive")
+
+
+def geometry_of(given: SimpleNamespace) -> Geometry:
+    layout, heads = given.inputLayout, given.headNum
+    require_heads(heads)
     if layout not in _LAYOUTS:
         raise invalid(f"inputLayout is {layout!r}, but must be one of {', '.join(_LAYOUTS)}")
     for x in (given.query, given.key, given.value):
@@ -106,8 +116,13 @@ def geometry_of(given: SimpleNamespace) -> Geometry:
 def scores_of(call: Composer, given: SimpleNamespace, sizes: Geometry) -> tuple[Scores, Dropout | None, Array | None]:
     """With the dropout and the sink. Neither the query nor the key is empty."""
     with checks.during_tiling():
-        for x, wanted in ((given.query, sizes.query), (given.key, sizes.key), (given.value, sizes.value)):
+        for x, wanted in ((given.query, sizes.query), (given.key, sizes.key)):
             checks.require_shape(x, wanted.shape_in(sizes.layout))
+        if given.value.shape != sizes.value.shape_in(sizes.layout):
+            fault = (
+                f"value has shape {list(given.value.shape)}, but must have {list(sizes.value.shape_in(sizes.layout))}"
+            )
+            raise (invalid if hasattr(given, "dy") else undefined)(fault)
         if sizes.query.heads % sizes.key.heads:
             raise invalid(f"{given.key.name} has {sizes.key.heads} heads, which must divide {sizes.query.heads}")
         if not 0 < given.keepProb <= 1:
@@ -183,7 +198,8 @@ def _shift_of(call: Composer, given: SimpleNamespace, sizes: Geometry, band: Ban
     if kind >= _SLOPES:
         if shift.shape not in ((heads,), (batches, heads)) or rows != columns:
             wanted = f"slopes of shape [{heads}] or [{batches}, {heads}], and as many keys as queries"
-            raise invalid(f"pseType {kind} needs {wanted}, but {shift.name} has shape {list(shift.shape)}")
+            failure = invalid if shift.rank > 2 or rows != columns else undefined
+            raise failure(f"pseType {kind} needs {wanted}, but {shift.name} has shape {list(shift.shape)}")
         row, column = _positions(sizes)
         start = given.kvStartIdx[0] - given.qStartIdx[0] if given.kvStartIdx and given.qStartIdx else 0
         distance = abs(column - row + start).to(DType.FLOAT)
@@ -194,6 +210,9 @@ def _shift_of(call: Composer, given: SimpleNamespace, sizes: Geometry, band: Ban
         raise invalid(f"{shift.name} has shape {list(shift.shape)}, but must have {wanted}")
     values = sizes.of_queries(call.read(shift), "BNSD")
     if shift.shape[2] not in (rows, 1):
+        is_causal = band.after == 0 and (band.before is None or band.before >= rows)
+        if not (is_causal or call.chip.is_950):
+            raise invalid(f"{shift.name} has only the last {_LAST_ROWS} rows, which needs a causal mask")
         if band.after is None or band.after > 0:
             raise unsupported(f"a shift of the last {_LAST_ROWS} rows without a causal band")
         last_row = padded(values.sliced(ROW, -1, None).squeezed(ROW), -1, 0, rows - 1).stored()

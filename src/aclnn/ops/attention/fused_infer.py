@@ -6,14 +6,14 @@ from typing import Any
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, dtypes
-from aclnn.core.status import AclnnError, Status, invalid, unsupported
+from aclnn.core.status import AclnnError, Status, invalid, undefined, unsupported
 from aclnn.ir.array import Array
 from aclnn.ir.composites.attention import Attention
 from aclnn.ir.composites.attention_scores import Band, Scores, largest
 from aclnn.ir.formulas import log, where
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
+from aclnn.level0.steps import Core, Step
 from aclnn.ops import checks
 from aclnn.ops.attention import masks
 from aclnn.ops.attention.layouts import LAYOUTS, Sizes, grouped, sizes_of
@@ -66,7 +66,7 @@ def results_of(given: SimpleNamespace) -> Results:
     _SIGNATURE,
     "transformer/fused_infer_attention_score_v2",
     {"query key value pseShiftOptional attentionOut": _VALUES, "attenMaskOptional": _MASKS, "softmaxLse": _LSE},
-    step=Step("FusedInferAttentionScore"),
+    step=Step("FusedInferAttentionScore", Core.AICORE),
     results=lambda *arguments: results_of(_by_name(arguments)),
 )
 def fused_infer_attention_score(call: Composer, *arguments: Any) -> None:
@@ -94,6 +94,8 @@ def attend(call: Composer, given: SimpleNamespace, *, is_prompt: bool = False) -
     _check_dtypes(call, given)
     out, lse = given.attentionOut, given.softmaxLse if given.softmaxLseFlag else None
     if given.query.is_empty and out.is_empty:
+        if not (given.key and given.value):
+            raise undefined("key or value holds no tensor, but its first is read")
         return
     with checks.during_tiling():
         _check_options(given)

@@ -1,7 +1,7 @@
 """aclnnScaledMaskedSoftmax and aclnnTransformBiasRescaleQkv, for attention that is put together from products."""
 
 from aclnn.ir.formulas import exp, where
-from aclnn.ops import Composer, Operand, Step, checks, invalid, operator
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator
 from aclnn.ops.terms import ByChip, Shape
 
 _SCORES, _MASKS = ByChip("FLOAT FLOAT16 BF16"), ByChip("BOOL")
@@ -15,7 +15,7 @@ _MASKED_SCORE = -10000
     out unchecked Tensor y)""",
     "nn/scaled_masked_softmax",
     {"x y": _KERNELS, "mask": _MASKS},
-    step=Step("ScaledMaskedSoftmaxV2"),
+    step=Step("ScaledMaskedSoftmaxV2", Core.AICORE),
 )
 def scaled_masked_softmax(call: Composer, x: Operand, mask: Operand, scale: float, is_fixed: bool, y: Operand) -> None:
     """The softmax of `x * scale` along the last of four axes, with -10,000 for the scores where the mask is true.
@@ -54,6 +54,7 @@ def _shape(qkv: Operand, heads: int) -> Shape:
     "math/transform_bias_rescale_qkv",
     _KERNELS,
     results=lambda qkv, bias, heads: [(qkv.dtype, _shape(qkv, heads))] * 3,
+    step=Step("TransformBiasRescaleQkv", Core.AICORE),
 )
 def transform_bias_rescale_qkv(call: Composer, qkv: Operand, bias: Operand, heads: int, *outputs: Operand) -> None:
     """Adds the bias, splits the rows into queries, keys and values by head, and divides the queries by `sqrt(D)`."""

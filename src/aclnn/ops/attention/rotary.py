@@ -9,6 +9,7 @@ from aclnn.ir.array import Array
 from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.level0.steps import Core, Step
 from aclnn.ops import checks
 from aclnn.ops.declaration import operator
 
@@ -29,6 +30,7 @@ class Mode(IntEnum):
     "RotaryPositionEmbedding(Tensor x, Tensor cos, Tensor sin, int64_t mode = 0, out Tensor out)",
     "transformer/rotary_position_embedding",
     _VALUES,
+    step=Step("RotaryPositionEmbedding", Core.AICORE),
 )
 def rotary_position_embedding(call: Composer, x: Operand, cos: Operand, sin: Operand, mode: int, out: Operand) -> None:
     """Rotates pairs of elements along the last axis: `(a, b)` becomes `(a * cos - b * sin, b * cos + a * sin)`.

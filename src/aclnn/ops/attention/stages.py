@@ -3,9 +3,24 @@
 from types import SimpleNamespace
 from typing import Any
 
-from aclnn.ops import Composer, Operand, Operator, Results, Step, checks, invalid, operator, unsupported
+from aclnn.level0.steps import KernelRefusal
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Core,
+    Operand,
+    Operator,
+    Results,
+    Status,
+    Step,
+    checks,
+    invalid,
+    kernel_refused,
+    operator,
+    unsupported,
+)
 from aclnn.ops.attention import fused_infer
-from aclnn.ops.attention.layouts import LAYOUTS
+from aclnn.ops.attention.layouts import LAYOUTS, PAD
 from aclnn.ops.terms import ByChip, DType, Family
 from aclnn.ops.training import present
 
@@ -48,17 +63,19 @@ def _prompt_results(*arguments: Any) -> Results:
     int64_t numKeyValueHeads = 0, int64_t sparseMode = 0, int64_t innerPrecise = 0, out const Tensor attentionOut)""",
     "transformer/prompt_flash_attention_v3",
     _TAKES,
-    step=Step("PromptFlashAttention"),
+    step=None,
     results=_prompt_results,
     doc=f"Attention for the queries of a prompt, with heads of any size.\n\n{_NOTES} A mask of FLOAT16 is not.",
 )
 def prompt(call: Composer, *arguments: Any) -> None:
     given = _as_fused(prompt, arguments)
-    query, key, value, mask = given.query, given.key, given.value, given.attenMask
-    if given.attentionOut.is_empty:
+    query, key, value, mask, out = given.query, given.key, given.value, given.attenMask, given.attentionOut
+    if out.is_empty:
         return
-    _require_known_chip(call)
     checks.require_one_dtype(call, _QUERIES, query, key, value)
+    half = DType.FLOAT16 if query.dtype is DType.INT8 else query.dtype
+    for x in present(given.pseShift, None if out.dtype is DType.INT8 else out):
+        checks.require_same_dtype(x, "what goes with the query", half)
     checks.require_supported(call, _PROMPT_MASKS, *present(mask))
     if given.inputLayout in ("SH", "NSD", "TND") or (given.inputLayout == "BSH" and query.rank == 4):
         raise unsupported(f"inputLayout {given.inputLayout} with {query.rank} axes")
@@ -71,8 +88,16 @@ def prompt(call: Composer, *arguments: Any) -> None:
         raise invalid(f"query has {size} for D, but may have at most {_LONGEST_HEAD}")
     if (mask and mask.dtype is DType.FLOAT16) or value.shape[-1] < key.shape[-1]:
         raise unsupported("a mask of DT_FLOAT16, or values with smaller heads than the keys")
+    _require_known_chip(call)
     given.key, given.value = (key,), (value,)
-    fused_infer.attend(call, given, is_prompt=True)
+    try:
+        fused_infer.attend(call, given, is_prompt=True)
+    except AclnnError as error:
+        is_kernels = isinstance(error, KernelRefusal) or error.status == Status.ACLNN_ERR_INNER_TILING_ERROR
+        raise (kernel_refused(error.reason) if is_kernels else error) from None
+    for x in (query, key, value) if size % 16 and not key.is_empty else ():
+        call.record(PAD, call.view(x), shape=(x.size // size, size + -size % 16))
+    call.launch(Step("PromptFlashAttention", Core.AICORE), query.dtype)
 
 
 @operator(
@@ -83,7 +108,7 @@ def prompt(call: Composer, *arguments: Any) -> None:
     int64_t innerPrecise = 1, out const Tensor attentionOut)""",
     "transformer/incre_flash_attention_v4",
     _TAKES,
-    step=Step("IncreFlashAttention"),
+    step=Step("IncreFlashAttention", Core.AICORE),
     doc=f"Attention for a single query in each batch. `actualSeqLengths` counts the keys.\n\n{_NOTES}",
 )
 def incremental(call: Composer, *arguments: Any) -> None:

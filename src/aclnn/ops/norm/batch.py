@@ -1,76 +1,44 @@
-"""aclnnBatchNorm and aclnnBatchNormBackward."""
+"""aclnnBatchNorm, and aclnnBatchNormElemt, which takes the same way."""
 
-import math
-from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from aclnn.ir.array import Array, full
-from aclnn.ir.formulas import maximum, sqrt
-from aclnn.ops import Composer, Operand, Results, Status, Step, checks, invalid, operator, require_copyable, step_failed
-from aclnn.ops.norm.gradients import MASK, masked_results, require_float_or_like, require_three, wanted
+from aclnn.ir.array import Array
+from aclnn.ir.formulas import sqrt
+from aclnn.ops import Composer, Interim, Operand, Results, Status, checks, invalid, operator
+from aclnn.ops.norm import batch_kernels
+from aclnn.ops.norm.batch_kernels import Channels, Source, Vector, channel_axis, variance_of
+from aclnn.ops.norm.common import deliver, wanted
 from aclnn.ops.norm.rows import fill_for_empty_rows
-from aclnn.ops.terms import SHORT_FLOATS, ByChip, Chip, DType, Family, Format
-from aclnn.ops.training import clear, present
+from aclnn.ops.terms import SHORT_FLOATS, ByChip, Chip, DType, Format
+from aclnn.ops.training import present
 
 _NORMALISED = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_310b="FLOAT FLOAT16")
 _FEWEST_FOR_V3 = 64  # channels, on the A2 and A3
+_FIRST = Format.NCHW, Format.NCDHW
 
 
-class Channels:
-    """A batch, whose statistics are each channel's over all other axes."""
+class Launched(NamedTuple):
+    """The weight, the bias and the two running statistics as a kernel has read them, and what it has made."""
 
-    def __init__(self, call: Composer, x: Operand, axis: int = 1) -> None:
-        checks.require_rank_at_most(call, checks.MOST_AXES, x)
-        if x.rank < 2:
-            raise invalid(f"{x.name} has shape {list(x.shape)}, but must have at least 2 axes")
-        checks.require_plain_format(x)
-        self.call, self.count = call, x.shape[axis]
-        self.others = [other for other in range(x.rank) if other != axis]
-        self.shape = tuple(self.count if other == axis else 1 for other in range(x.rank))
-        self.samples = math.prod(x.shape[other] for other in self.others)
-
-    def require_one_each(self, *vectors: Operand | None) -> None:
-        for each in present(*vectors):
-            checks.require_shape(each, (self.count,))
-
-    def read(self, vector: Operand | None, default: float = 0) -> Array:
-        """As FLOAT, to broadcast against the batch."""
-        if vector:
-            return self.call.read(vector, DType.FLOAT).reshape(self.shape)
-        return self.call.step(Step("Fill"), full(self.shape, default, DType.FLOAT))
-
-    def moments(self, values: Array) -> tuple[Array, Array, Array]:
-        """The centred values, the mean and the variance. `rest` is the mean's own rounding."""
-        mean = values.mean(self.others).stored()
-        centred = values - mean
-        rest = centred.mean(self.others).stored()
-        variance = maximum((centred * centred).mean(self.others) - rest * rest, 0).stored()
-        return centred - rest, mean, variance
-
-    def update(self, running: Operand | None, latest: Array, momentum: float) -> None:
-        if running:
-            self.call.write(running, self.read(running) * (1 - momentum) + latest * momentum, DType.FLOAT)
+    vectors: list[Vector]
+    result: Interim
+    statistics: list[Interim]
+    is_rearranged: bool = False
 
 
-def channel_axis(x: Operand, is_950: bool) -> int:
-    return x.rank - 1 if is_950 and x.rank > 3 and x.spec.format in (Format.NHWC, Format.NDHWC) else 1
-
-
-def _require_volume_format(call: Composer, x: Operand) -> None:
+def require_volume_format(call: Composer, x: Operand) -> None:
     if x.rank == 5:
         checks.require_format(x, Format.NCDHW, *([Format.NDHWC] if call.chip.is_950 else []))
 
 
+def require_channel(channels: Channels) -> None:
+    if not channels.count:
+        raise invalid(f"{channels.x.name} has shape {list(channels.x.shape)}, but must have a channel")
+
+
 def _results(x: Operand, *others: object, chip: Chip) -> Results:
-    statistic = (DType.FLOAT, (x.shape[channel_axis(x, chip.is_950)],)) if others[4] else None
+    statistic = (DType.FLOAT, (x.shape[channel_axis(x, chip)],)) if others[4] else None
     return [(x.dtype, x.shape), statistic, statistic]
-
-
-def _forward_steps(call: Composer, x: Operand, training: bool) -> list[str]:
-    is_wide = x.shape[1] >= _FEWEST_FOR_V3 and (x.rank != 4 or x.spec.format is Format.NCHW)
-    if call.chip.is_950 or (training and is_wide and call.chip.family in (Family.A2, Family.A3)):
-        return ["BatchNormV3"]
-    prefix = "BN3D" if x.rank > 4 else "BN"
-    return [f"{prefix}TrainingReduce", f"{prefix}TrainingUpdate"] if training else ["BNInfer"]
 
 
 @operator(
@@ -108,107 +76,112 @@ def batch_norm(
     vectors = present(weight, bias, running_mean, running_variance, *saved)
     checks.require_supported(call, _NORMALISED, x, out, *vectors)
     checks.require_same_format(out, x)
-    _require_volume_format(call, x)
-    channels = Channels(call, x, channel_axis(x, call.chip.is_950))
+    require_volume_format(call, x)
+    channels = Channels(call, x, channel_axis(x, call.chip))
     checks.require_shape(out, x.shape)
     channels.require_one_each(*vectors)
-    weights, biases, values = channels.read(weight, 1), channels.read(bias), call.read(x)
-    mean, variance = channels.read(running_mean), channels.read(running_variance, 1)
-    centred, mean, variance = channels.moments(values) if training else (values - mean, mean, variance)
+    values = call.read(x)
+    launched = _launch(channels, values, weight, bias, running_mean, running_variance, training=training)
+    weights, biases, *running = (each.values for each in launched.vectors)
+    centred, mean, variance = channels.moments(values) if training else (values - running[0], *running)
     rstd = 1 / sqrt(variance + epsilon)
-    *earlier, last = _forward_steps(call, x, training)
-    for step in earlier:
-        call.step(Step(step), mean)
-    result = call.step(Step(last), centred * (rstd * weights).stored() + biases, x.dtype)
-    require_copyable(result, out)
-    call.write(out, result)
-    if training and mean_out and spread_out:
-        call.write(mean_out, mean, DType.FLOAT)
-        call.write(spread_out, rstd if call.chip.is_950 else variance, DType.FLOAT)
-        channels.update(running_mean, mean, momentum)
-        channels.update(running_variance, variance * channels.samples / max(channels.samples - 1, 1), momentum)
+    result = centred * (rstd * weights).stored() + biases
+    channels.write(out, result, launched.result, is_rearranged=launched.is_rearranged)
+    if not training:
+        return None
+    deliver(call, mean_out, mean, launched.statistics[0])
+    deliver(call, spread_out, rstd if call.chip.is_950 else variance, launched.statistics[1])
+    latest = mean, variance * channels.samples / max(channels.samples - 1, 1)
+    for each, old, new in zip((running_mean, running_variance), launched.vectors[2:], latest, strict=True):
+        if each:
+            made = call.record_cast(old.held, old.dtype)  # it is changed in place
+            deliver(call, each, old.values * (1 - momentum) + new * momentum, channels.unblocked(made, is_vector=True))
+    return None
 
 
-def _backward_results(grad: Operand, x: Operand, *others: Sequence[bool], chip: Chip) -> Results:
-    per_channel = DType.FLOAT, (x.shape[channel_axis(x, chip.is_950)],)
-    return masked_results(others[-1], (x.dtype, x.shape), per_channel, per_channel)
+def _launch(channels: Channels, values: Array, *given: Source | None, training: bool) -> Launched:
+    """`given` has the weight, the bias, the mean and the variance."""
+    chip, dtype = channels.call.chip, channels.x.dtype
+    filled = dtype if chip.is_950 else DType.FLOAT
+    running = [channels.or_filled(each, value, filled) for each, value in zip(given[2:], (0, 1), strict=True)]
+    learned = [channels.or_filled(each, value, filled) for each, value in zip(given[:2], (1, 0), strict=True)]
+    is_wide = channels.count >= _FEWEST_FOR_V3 and channels.kernel_format in _FIRST
+    if not (chip.is_950 or (training and is_wide and not chip.is_before_a2)):
+        return _launch_in_float(channels, values, [*learned, *running], training=training)
+    of_learned = dtype if all(each.dtype is dtype for each in learned) else DType.FLOAT
+    of_running = of_learned if chip.is_950 and all(each.dtype is dtype for each in running) else DType.FLOAT
+    vectors = [channels.take(each, of_learned) for each in learned] + [
+        channels.take(each, of_running) for each in running
+    ]
+    channels.require_format_of_v3(*_FIRST, *((Format.NHWC, Format.NDHWC, Format.ND) if chip.is_950 else ()))
+    result = channels.call.record(batch_kernels.V3, values, *(each.held for each in vectors))
+    statistics = [channels.record_vector() for _ in range(2)]
+    for made, like in zip(statistics, running, strict=True):
+        made.held.format = like.spec.format if isinstance(like, Operand) else Format.ND
+    return Launched(vectors, result, statistics)
 
 
-def _check_pairs_on_950(x: Operand, weight: Operand | None, *pairs: list[Operand]) -> None:
-    """The running statistics, the saved ones, and the gradients of the weight and the bias."""
-    require_float_or_like(x, weight, *pairs[0], *pairs[1])
-    if weight:
-        require_float_or_like(weight, *pairs[2])
-    for pair in pairs:
-        for each in pair:
-            checks.require_same_dtype(each, pair[0].name, pair[0].dtype)
+def _launch_in_float(channels: Channels, values: Array, sources: list[Source], *, training: bool) -> Launched:
+    call = channels.call
+    if not training:
+        is_folded = channels.needs_blocks  # then the depth joins the batch
+        batch = call.record_move("Transpose", values) if is_folded else values
+        vectors = [channels.take(each) for each in sources]
+        result = call.record(batch_kernels.INFER, batch, *(each.held for each in vectors))
+        return Launched(vectors, call.record_move("Transpose", result) if is_folded else result, [], is_folded)
+    vectors = [each._replace(held=channels.blocked(each.held)) for each in map(channels.take, sources)]
+    batch = channels.blocked(values)
+    sums = channels.record_vector(channels.in_training(batch_kernels.REDUCE), batch), channels.record_vector()
+    result = call.record(channels.in_training(batch_kernels.UPDATE), batch, *sums, *(each.held for each in vectors))
+    statistics = [channels.record_vector() for _ in range(2)]
+    result = channels.unblocked(result)
+    return Launched(vectors, result, [channels.unblocked(each, is_vector=True) for each in statistics])
+
+
+def _refuse_nulls(chip: Chip, x: object, weight: object, bias: object, *others: Any) -> None:
+    mean, rstd, _, out = others
+    for name, each in (("input", x), ("mean", mean), ("invstd", rstd), ("output", out)):
+        if each is None:
+            raise invalid(f"{name} is null, but a tensor is required")
 
 
 @operator(
-    "BatchNormBackward(image Tensor gradOut, image Tensor input, Tensor? weight, Tensor? runningMean, "
-    "Tensor? runningVar, Tensor? saveMean, Tensor? saveInvstd, bool training = false, double eps = 1e-5, "
-    f"{MASK}, out image Tensor? gradInput, out Tensor? gradWeight, out Tensor? gradBias)",
-    "nn/batch_norm_backward",
+    "BatchNormElemt(Tensor input, Tensor? weight, Tensor? bias, mut Tensor mean, mut Tensor invstd, double eps = 1e-5, "
+    "out Tensor output)",
+    "nn/batch_norm_elemt",
     SHORT_FLOATS,
-    results=_backward_results,
     step=None,
+    before_nulls=_refuse_nulls,
 )
-def batch_norm_backward(
+def batch_norm_elemt(
     call: Composer,
-    grad: Operand,
     x: Operand,
     weight: Operand | None,
-    running_mean: Operand | None,
-    running_variance: Operand | None,
-    saved_mean: Operand | None,
-    saved_spread: Operand | None,
-    training: bool,
+    bias: Operand | None,
+    mean: Operand,
+    rstd: Operand,
     epsilon: float,
-    mask: Sequence[bool],
-    *outputs: Operand | None,
+    out: Operand,
 ) -> None:
-    """The gradients of BatchNorm's input, weight and bias: those that `outputMask` asks for.
+    """`(input - mean) * invstd * weight + bias`, by channel.
 
-    `saveInvstd` is what BatchNorm gave on the same chip, and so the variance before the 950.
+    A card turns `invstd` into a variance, in its own dtype, and back. So its sign is lost, and `eps` only changes its
+    rounding.
     """
-    if x.is_empty or grad.is_empty:
-        return clear(call, *(out for out, is_set in zip(outputs, mask, strict=False) if is_set))
-    if call.chip.is_950 or not mask:
-        require_three(mask, Status.ACLNN_ERR_PARAM_NULLPTR)
-    named = dict(zip(("gradInput", "gradWeight", "gradBias"), outputs, strict=True))
-    x_out, weight_out, bias_out = wanted(mask, Status.ACLNN_ERR_PARAM_NULLPTR, **named)
-    running, saved = present(running_mean, running_variance), present(saved_mean, saved_spread)
-    checks.require_one_dtype(call, SHORT_FLOATS, *present(grad, x, x_out if call.chip.is_950 else None))
-    checks.require_supported(call, SHORT_FLOATS, *present(weight, x_out, weight_out, bias_out), *running, *saved)
-    if call.chip.is_950:
-        _check_pairs_on_950(x, weight, running, saved, present(weight_out, bias_out))
-        _require_volume_format(call, x)
-    channels = Channels(call, x, channel_axis(x, call.chip.is_950))
-    for each in present(grad, x_out):
-        checks.require_same_format(each, x)
-        checks.require_shape(each, x.shape)
-    channels.require_one_each(weight, *running)
-    if call.chip.is_950:
-        channels.require_one_each(*(each for each in saved if training or each.shape != (0,)), weight_out, bias_out)
-    for each in present(*(saved if training else ()), weight_out, bias_out):
-        checks.require_result_shape(each, (channels.count,), step_failed)
-    mean, spread = (saved_mean, saved_spread) if training else (running_mean, running_variance)
-    centred, rstd, weights = call.read(x) - channels.read(mean), channels.read(spread, 1), channels.read(weight, 1)
-    rstd = rstd if training and call.chip.is_950 else (1 / sqrt(rstd + epsilon)).stored()
-    result = grads = call.read(grad)
-    total, moment = grads.sum(channels.others).stored(), (grads * centred).sum(channels.others).stored()
-    if training:
-        result = (
-            grads - (total / channels.samples).stored() - centred * (moment * rstd * rstd / channels.samples).stored()
-        )
-    prefix = "BN3D" if training and x.rank > 4 else "BN"
-    if not call.chip.is_950:
-        call.step(Step(f"{prefix}TrainingUpdateGrad"), total)
-    step = "BatchNormGradV3" if call.chip.is_950 else f"{prefix}TrainingReduceGrad" if training else "BNInferGrad"
-    result = call.step(Step(step), result * (rstd * weights), x.dtype)
-    if x_out:
-        require_copyable(result, x_out)
-        call.write(x_out, result)
-    for out, values in ((weight_out, moment * rstd), (bias_out, total)):
-        if out:
-            call.write(out, values, DType.FLOAT)
+    checks.require_supported(call, SHORT_FLOATS, *present(x, weight, bias, mean, rstd, out))
+    checks.require_same_format(out, x)
+    channels = Channels(call, x)
+    require_channel(channels)
+    channels.require_one_each(weight, bias, mean, rstd)
+    checks.require_shape(out, x.shape)
+    if x.is_empty:
+        return
+    if x.shape[channel_axis(x, call.chip)] == channels.count:
+        channels = Channels(call, x, channel_axis(x, call.chip))
+    values, learned = call.read(x), (channels.or_filled(weight, 1), channels.or_filled(bias, 0))
+    held = variance_of(call, call.read(rstd), rstd.dtype, epsilon)
+    variance = Vector(held.to(DType.FLOAT).reshape(channels.shape), held, rstd.dtype)
+    launched = _launch(channels, values, *learned, mean, variance, training=False)
+    weights, biases, means, variances = (each.values for each in launched.vectors)
+    result = (values - means) * (weights / sqrt(variances + epsilon)).stored() + biases
+    channels.write(out, result, launched.result, is_rearranged=launched.is_rearranged)

@@ -2,13 +2,16 @@
 
 import math
 
-from aclnn.ir.array import Array, full
+from aclnn.ir.array import full
 from aclnn.ir.formulas import sqrt
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator
+from aclnn.level0.composer import Value
+from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, kernels, operator
+from aclnn.ops.norm.common import deliver
 from aclnn.ops.norm.rows import fill_for_empty_rows, standardised
 from aclnn.ops.terms import SHORT_FLOATS, DType, Family
 
 _CHANNELS_NOT_SECOND = ("NHWC", "HWCN", "NDHWC")
+_WITH_RSTD, _WITH_VARIANCE = Step("GroupNormSilu", Core.AICORE), Step("GroupNorm", Core.AICORE)
 
 
 def _results(
@@ -56,33 +59,36 @@ def group_norm(
         checks.require_shape(each, (channels,))
     if x.is_empty:
         return fill_for_empty_rows(call, mean_out, rstd_out)
-    for given, step, value in ((gamma, "OnesLike", 1), (beta, "ZerosLike", 0)):
-        if not given:
-            call.step(Step(step), full((channels,), value, x.dtype))
-    wide = DType.FLOAT if call.chip.family is Family.ASCEND910 and x.dtype is DType.FLOAT16 else None
+    inputs: list[Value] = [call.view(x)]
+    for given, step in ((gamma, kernels.ONES_LIKE), (beta, kernels.ZEROS_LIKE)):
+        inputs.append(call.view(given) if given else call.record(step, dtype=x.dtype, shape=(channels,)))
     grouped = groups, channels // groups
     per_channel = grouped + (1,) * (x.rank - 2)
-    values, mean, variance = standardised(call.read(x, wide).split(1, grouped), x.rank - 1, epsilon)
-    values = values * call.read(gamma, wide).reshape(per_channel) if gamma else values
-    values = values + call.read(beta, wide).reshape(per_channel) if beta else values
+    values, mean, variance = standardised(call.read(x).split(1, grouped), x.rank - 1, epsilon)
+    values = values * call.read(gamma).reshape(per_channel) if gamma else values
+    values = values + call.read(beta).reshape(per_channel) if beta else values
     gives_rstd = call.chip.family not in (Family.ASCEND310B, Family.ASCEND910)
-    call.write(out, call.step(Step("GroupNormSilu" if gives_rstd else "GroupNorm"), values, wide or x.dtype), wide)
-    call.write(mean_out, mean, wide)
+    is_widened = call.chip.family is Family.ASCEND910 and x.dtype is DType.FLOAT16
+    inputs = [call.record_cast(each, DType.FLOAT) if is_widened else each for each in inputs]
+    made = [call.record(_WITH_RSTD if gives_rstd else _WITH_VARIANCE, *inputs)]
+    made += [call.record_result(made[0].dtype, (batch, groups)) for _ in range(2)]
+    results, means, spreads = (call.record_cast(each, x.dtype) if is_widened else each for each in made)
+    deliver(call, out, values, results)
+    deliver(call, mean_out, mean, means)
     if gives_rstd:
-        return call.write(rstd_out, 1 / sqrt(variance + epsilon))
-    variance = call.cast(variance, x.dtype) if wide else call.round(variance, x.dtype)
-    call.write(rstd_out, _inverse_deviation(call, variance, epsilon))
+        return deliver(call, rstd_out, 1 / sqrt(variance + epsilon), spreads)
+    total = call.round(variance, x.dtype).to(DType.FLOAT) + full((), epsilon, x.dtype).to(DType.FLOAT)
+    total = call.step(kernels.ADD, total, x.dtype, reads=[spreads])
+    return call.write(rstd_out, call.step(kernels.RSQRT, 1 / sqrt(total.to(DType.FLOAT)), x.dtype, reads=[total]))
 
 
-def _inverse_deviation(call: Composer, variance: Array, epsilon: float) -> Array:
-    dtype = variance.dtype
-    total = call.step(Step("Add"), variance.to(DType.FLOAT) + full((), epsilon, dtype).to(DType.FLOAT), dtype)
-    return call.step(Step("Rsqrt"), 1 / sqrt(total.to(DType.FLOAT)), dtype)
+def require_groups(channels: int, groups: int) -> None:
+    if groups <= 0 or channels % groups:
+        raise invalid(f"group is {groups}, but must be positive and divide C, which is {channels}")
 
 
 def _check_attributes(channels: int, groups: int, epsilon: float) -> None:
-    if groups <= 0 or channels % groups:
-        raise invalid(f"group is {groups}, but must be positive and divide C, which is {channels}")
+    require_groups(channels, groups)
     if not epsilon > 0:
         raise invalid(f"eps is {epsilon}, but must be positive")
 

@@ -1,15 +1,32 @@
-"""aclnnRmsNorm and aclnnAddRmsNorm."""
+"""aclnnRmsNorm, its gradient, and aclnnAddRmsNorm."""
 
 import math
 
-from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, invalid, operator, step_failed
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Core,
+    Operand,
+    Results,
+    Status,
+    Step,
+    checks,
+    invalid,
+    kernel_refused,
+    operator,
+    undefined,
+)
+from aclnn.ops.norm.common import deliver, require_float_or_like, require_size
 from aclnn.ops.norm.rows import inverse_rms, statistic_shape
 from aclnn.ops.terms import ByChip, DType, Family
+from aclnn.ops.training import clear
 
 _NORMALISED = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_310b="FLOAT FLOAT16")
 _ADDENDS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
 _PASSED = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16", on_910="BF16")  # by AddRmsNorm's checks
 _STATISTIC = ByChip("FLOAT")
+_CHIPS = "a 310P, a 910A or a later chip"
+_ADD_RMS_NORM = Step("AddRmsNorm", Core.AICORE, keeps_format=True)
 
 
 def _results(x: Operand, gamma: Operand) -> Results:
@@ -21,38 +38,70 @@ def _results(x: Operand, gamma: Operand) -> Results:
     "nn/rms_norm",
     {"x gamma yOut": _NORMALISED, "rstdOut": _STATISTIC},
     results=lambda x, gamma, epsilon: _results(x, gamma),
+    step=Step("RmsNorm", Core.AICORE),
 )
 def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Operand, rstd: Operand) -> None:
     """`x * rstd * gamma`, where `rstd` is `1 / sqrt(mean(x * x) + epsilon)` over the last axes, those of `gamma`.
 
-    From the A2 on, `gamma` may be FLOAT whatever `x` is. `rstdOut` may leave out its last axes of size 1. On the
-    310P, the last axis must hold at least 32 bytes. The 310B has no kernel.
+    From the A2 on, `gamma` may be FLOAT whatever `x` is. `rstdOut` may leave out its last axes of size 1. The 310B has
+    no kernel. That of the 310P needs 32 bytes in the last axis, which phase 1 does not check and `aclnn check` does.
     """
-    checks.require_kernel(call, _NORMALISED, "a 310P, a 910A or a later chip")
-    checks.require_supported(call, _NORMALISED, x, gamma)
-    if gamma.dtype is not DType.FLOAT or call.chip.is_before_a2:
-        checks.require_same_dtype(gamma, "x", x.dtype)
-    checks.require_same_dtype(y, "x", x.dtype)
+    _check_dtypes(call, x, gamma, y)
     checks.require_supported(call, _STATISTIC, rstd)
-    if not 1 <= x.rank <= checks.MOST_AXES:
-        raise checks.tiling_failed(f"x has {x.rank} axes, but must have from 1 to {checks.MOST_AXES}")
-    _require_row(x, gamma)
-    if gamma.is_empty:
-        raise checks.tiling_failed(f"gamma has shape {list(gamma.shape)}, but must not be empty")
-    with checks.during_tiling():
-        checks.require_shape(y, x.shape)
-    if x.is_empty:
+    if y.is_empty and rstd.is_empty:
         return
-    shape = statistic_shape(x, gamma.rank)
-    if rstd.shape != shape[: rstd.rank] or rstd.size != math.prod(shape):
-        raise checks.tiling_failed(f"rstdOut has shape {list(rstd.shape)}, but must have shape {list(shape)}")
-    if call.chip.family is Family.ASCEND310P and x.shape[-1] * x.dtype.bits < 256:
-        raise checks.tiling_failed(f"x has shape {list(x.shape)}; {call.chip.name} needs 32 bytes in the last axis")
-    _require_epsilon(epsilon)
+    with checks.during_tiling():
+        _check_rows(call, x, gamma, y)
+        if x.is_empty:
+            raise invalid(f"x has shape {list(x.shape)}, but must not be empty unless both outputs are")
+        if any(size not in (1, *x.shape[axis : axis + 1]) for axis, size in enumerate(rstd.shape)):
+            raise invalid(f"rstdOut has shape {list(rstd.shape)}, but each size must be that of x, or 1")
+        _require_epsilon(epsilon)
+    if rstd.size * gamma.size != x.size:
+        raise undefined(f"rstdOut has shape {list(rstd.shape)}, but there are {x.size // gamma.size} rows")
     values = call.read(x)
     scale = inverse_rms(values, gamma.rank, epsilon)
     call.write(y, values * scale * call.read(gamma))
     call.write(rstd, scale)
+
+
+@operator(
+    "RmsNormGrad(Tensor dy, Tensor x, Tensor rstd, Tensor gamma, out const Tensor dxOut, out const Tensor dgammaOut)",
+    "nn/rms_norm_grad",
+    {"dy x gamma dxOut": _NORMALISED, "rstd dgammaOut": _STATISTIC},
+    results=lambda grad, x, rstd, gamma: [(x.dtype, x.shape), (DType.FLOAT, gamma.shape)],
+    step=Step("RmsNormGrad", Core.AICORE),
+)
+def rms_norm_grad(
+    call: Composer, grad: Operand, x: Operand, rstd: Operand, gamma: Operand, x_out: Operand, gamma_out: Operand
+) -> None:
+    """The gradients of RmsNorm's `x` and `gamma`.
+
+    The dtypes and chips are as there. The 910A takes only rows of a multiple of 64 elements, and only the 950 takes a
+    batch without rows.
+    """
+    _check_dtypes(call, x, gamma, grad, x_out)
+    checks.require_supported(call, _STATISTIC, rstd, gamma_out)
+    if x_out.is_empty and gamma_out.is_empty:
+        return
+    first = x.rank - gamma.rank
+    with checks.during_tiling():
+        _check_rows(call, x, gamma, grad, x_out)
+        checks.require_shape(gamma_out, gamma.shape)
+        require_size(math.prod(x.shape[:first]), rstd)
+        if (*rstd.shape, *(1,) * first)[:first] != x.shape[:first]:
+            raise invalid(f"rstd has shape {list(rstd.shape)}, but must start with {list(x.shape[:first])}, as x does")
+        if call.chip.family is Family.ASCEND910 and gamma.size % 64:
+            raise invalid(f"gamma has {gamma.size} elements; {call.chip.name} needs a multiple of 64")
+        if x.is_empty and not call.chip.is_950:
+            raise invalid(f"x has shape {list(x.shape)}; {call.chip.name} needs at least one row")
+    if x.is_empty:
+        return clear(call, gamma_out)
+    scales = call.read(rstd).reshape(statistic_shape(x, gamma.rank))
+    grads, unit = call.read(grad), call.read(x) * scales
+    weighted = grads * call.read(gamma)
+    call.write(x_out, scales * (weighted - unit * (weighted * unit).mean(range(first, x.rank))))
+    call.write(gamma_out, (grads * unit).sum(range(first)))
 
 
 @operator(
@@ -61,6 +110,7 @@ def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Oper
     "nn/add_rms_norm",
     {"x1 x2 gamma yOut xOut": _ADDENDS, "rstdOut": _STATISTIC},
     results=lambda x1, x2, gamma, epsilon: [*_results(x1, gamma), (x1.dtype, x1.shape)],
+    step=None,
 )
 def add_rms_norm(
     call: Composer,
@@ -93,35 +143,55 @@ def add_rms_norm(
         checks.require_shape(x, x1.shape)
     if x1.is_empty or gamma.is_empty:
         return
-    if not _ADDENDS[call.chip]:
-        raise step_failed(f"{call.chip.name} has no kernel for this operator")
-    _require_epsilon(epsilon)
-    weights = call.read(gamma)
-    if rstd:
-        _require_row(x1, gamma)
-        checks.require_result_shape(rstd, statistic_shape(x1, gamma.rank), step_failed)
-    elif gamma.shape == (1, x1.shape[-1]):
-        weights = weights.squeezed(0)
-    else:
-        raise checks.tiling_failed(
-            f"gamma has shape {list(gamma.shape)}, but without rstdOut needs [1, {x1.shape[-1]}]"
-        )
-    values = call.read(x1) + call.read(x2)
+    try:
+        _check_for_adding_kernel(call, x1, gamma, epsilon, has_rstd=bool(rstd))
+    except AclnnError as error:
+        raise kernel_refused(error.reason) from None
+    first, second, weights = (call.read(each) for each in (x1, x2, gamma))
+    results = call.record(_ADD_RMS_NORM, first, second, weights)
+    scales = call.record_result(DType.FLOAT, statistic_shape(x1, gamma.rank) if rstd else (0,))
+    sums = call.record_result(x1.dtype, x1.shape if total else (0,))
+    values, weights = first + second, weights if rstd else weights.squeezed(0)
     if x1.dtype is DType.FLOAT16 and not call.chip.is_950:
         values = call.round(values, x1.dtype).to(values.dtype)
     scale = inverse_rms(values, weights.rank, epsilon)
-    for out, result in ((y, values * scale * weights), (total, values), (rstd, scale)):
-        if out:
-            call.write(out, result)
+    deliver(call, y, values * scale * weights, results)
+    deliver(call, total, values, sums)
+    deliver(call, rstd, scale, scales)
+
+
+def _check_for_adding_kernel(call: Composer, x: Operand, gamma: Operand, epsilon: float, *, has_rstd: bool) -> None:
+    if not _ADDENDS[call.chip]:
+        raise invalid(f"{call.chip.name} has no kernel for this operator")
+    if has_rstd:
+        _require_row(x, gamma)
+    elif gamma.shape != (1, x.shape[-1]):
+        raise invalid(f"gamma has shape {list(gamma.shape)}, but without rstdOut needs [1, {x.shape[-1]}]")
+    _require_epsilon(epsilon)
+
+
+def _check_dtypes(call: Composer, x: Operand, gamma: Operand, *like_x: Operand) -> None:
+    checks.require_kernel(call, _NORMALISED, _CHIPS)
+    checks.require_one_dtype(call, _NORMALISED, x, *like_x, *([gamma] if call.chip.is_before_a2 else []))
+    require_float_or_like(x, gamma)
+
+
+def _check_rows(call: Composer, x: Operand, gamma: Operand, *like_x: Operand) -> None:
+    checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    _require_row(x, gamma)
+    if gamma.is_empty:
+        raise invalid(f"gamma has shape {list(gamma.shape)}, but must not be empty")
+    for each in like_x:
+        checks.require_shape(each, x.shape)
+    if call.chip.family is Family.ASCEND310P and x.shape[-1] * x.dtype.bits < 256:
+        call.depart(f"x has shape {list(x.shape)}; {call.chip.name} needs 32 bytes in the last axis")
 
 
 def _require_row(x: Operand, gamma: Operand) -> None:
     if gamma.rank == 0 or gamma.shape != x.shape[-gamma.rank :]:
-        raise checks.tiling_failed(
-            f"gamma has shape {list(gamma.shape)}, but must match the last axes of {x.name}, {list(x.shape)}"
-        )
+        raise invalid(f"gamma has shape {list(gamma.shape)}, but must match the last axes of {x.name}, {list(x.shape)}")
 
 
 def _require_epsilon(epsilon: float) -> None:
     if epsilon < 0:
-        raise checks.tiling_failed(f"epsilon is {epsilon}, but must not be negative")
+        raise invalid(f"epsilon is {epsilon}, but must not be negative")

@@ -4,19 +4,9 @@ import math
 
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, sqrt
-from aclnn.ops import Composer, Operand, invalid
-from aclnn.ops.reduction.axes import fill
+from aclnn.ops import Composer, Operand
+from aclnn.ops.norm.common import fill
 from aclnn.ops.terms import Shape
-
-LAYER_NORM_PARAMS = (
-    "Tensor input, IntArray normalizedShape, Tensor? weightOptional, Tensor? biasOptional, double eps = 1e-5, "
-    "out Tensor out, out Tensor? meanOutOptional, out Tensor? rstdOutOptional"
-)
-
-
-def require_row(x: Operand, row: Shape) -> None:
-    if not row or row != x.shape[-len(row) :]:
-        raise invalid(f"normalizedShape is {list(row)}, but must be one or more last sizes of input, {list(x.shape)}")
 
 
 def statistic_shape(x: Operand, row_rank: int) -> Shape:
@@ -39,6 +29,5 @@ def standardised(values: Array, row_rank: int, epsilon: float) -> tuple[Array, A
 
 
 def fill_for_empty_rows(call: Composer, mean: Operand | None, rstd: Operand | None) -> None:
-    for out, value in ((mean, 0), (rstd, math.nan)):
-        if out:
-            fill(call, out, value)
+    fill(call, mean, 0)
+    fill(call, rstd, math.nan)

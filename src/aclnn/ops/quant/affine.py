@@ -3,7 +3,7 @@
 from aclnn.ir.array import identity
 from aclnn.ir.formulas import maximum, minimum, round_to_even
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Core, Operand, Step, checks, operator, step_failed, unsupported
+from aclnn.ops import Composer, Core, Operand, Step, checks, kernel_refused, operator, unsupported
 from aclnn.ops.terms import FP8, ByChip, DType, Family, is_integer, log_name, resized
 
 _INTEGERS = "INT8 UINT8 INT32"
@@ -45,7 +45,7 @@ def quantize(
     if x.is_empty:
         return
     if call.chip.family is Family.ASCEND910:
-        raise step_failed(f"{call.chip.name} has no kernel for this operator")
+        raise kernel_refused(f"{call.chip.name} has no kernel for this operator")
     if not is_integer(dtype):
         raise unsupported(f"an out of {log_name(dtype)}")
     values = call.read(x) / call.read(scales, DType.FLOAT if scales.dtype is DType.FLOAT16 else None).reshape(shape)
