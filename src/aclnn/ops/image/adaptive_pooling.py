@@ -301,8 +301,8 @@ def adaptive_max_pool_3d(call: Composer, x: Operand, counts: Shape, out: Operand
         found = by_volumes(call, trail, shape, 3).beside(indices.dtype)
     else:
         found = trail.through(_MAXIMA, shape).beside(indices.dtype)
-    for each, target in ((trail, out), (found, indices)):
-        each.shaped(shape, target.spec.format if is_even or x.rank == 4 else None).require_shape(target)
+    for result, target in ((trail, out), (found, indices)):
+        result.shaped(shape, target.spec.format if is_even or x.rank == 4 else None).require_shape(target)
     values, places = adaptive_maxima(trail.operand, counts)
     trail.write(out, values)
     found.write(indices, places)

@@ -61,8 +61,8 @@ class Resizing(NamedTuple):
         """With `all_or_none`, the scales count only if each is positive."""
         heeded = not all_or_none or all(scale > 0 for scale in self.scales)
         return [
-            Stretch(*sizes, scale if heeded else 0.0, self.aligns_corners)
-            for *sizes, scale in zip(old, new, self.scales, strict=False)
+            Stretch(before, after, scale if heeded else 0.0, self.aligns_corners)
+            for before, after, scale in zip(old, new, self.scales, strict=False)
         ]
 
     @property

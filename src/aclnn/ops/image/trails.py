@@ -144,7 +144,8 @@ class Trail:
 
     def into(self, kernel: Kernel, target: "Trail", *others: "Trail") -> Self:
         """A kernel that writes over `target`."""
-        self._call.launch(self._launched(kernel), self.dtype, *(each._value for each in (self, target, *others)))
+        reads = (each._value for each in others)
+        self._call.launch(self._launched(kernel), self.dtype, self._value, target._value, *reads)
         self._value, self._size, self.format, self._roundings = target._value, target._size, target.format, [self.dtype]
         return self.shaped(target.shape)
 
