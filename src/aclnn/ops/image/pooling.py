@@ -169,13 +169,12 @@ def avg_pool_2d(call: Composer, x: Operand, *rest: Any) -> None:
     if not chip.is_950 and (is_whole or is_on_cube or chip.is_before_a2):
         routes.cast_for_cube(chip, trail, mode)
     sums = _pooled(Op.ADD, trail.numbers, windows, counts)
-    shares = 1 / divisor if divisor else (1 / window_volumes(windows, sizes, counts, counts_padding)).stored()
     if chip.is_950:
         trail.through(on_ai_core("AvgPoolV2"), shape)
     elif is_whole:
         trail.through(routes.MEAN, shape)
         if divisor:
-            sums, shares = trail.as_stored(sums / area).to(DType.FLOAT), area / divisor
+            sums = trail.as_stored(sums / area).to(DType.FLOAT) * area
             trail.through(Kernel(kernels.MULS), shape)
     elif is_on_cube:
         routes.in_blocks(trail).through(on_ai_core("Pooling"), shape)
@@ -189,7 +188,8 @@ def avg_pool_2d(call: Composer, x: Operand, *rest: Any) -> None:
         channels = shape[0] * shape[1]
         trail.reshaped((1, channels, 1, *sizes))
         routes.pooled_volumes(chip, trail, (1, *counts), has_channels_first=routes.is_vast(channels, windows, counts))
-    trail.cast(x.dtype).shaped(out.shape, out.spec.format).write(out, sums * shares)
+    means = sums / divisor if divisor else sums * (1 / window_volumes(windows, sizes, counts, counts_padding)).stored()
+    trail.cast(x.dtype).shaped(out.shape, out.spec.format).write(out, means)
 
 
 def _suits_cube(chip: Chip, x: Operand, windows: list[Window], counts: Shape, rounds_up: bool, divisor: int) -> bool:
