@@ -35,7 +35,7 @@ CAUSES = [
     ),
     _cause(
         Verdict.THE_TEST,
-        "test_*.py::*_device_check",
+        "test_*.py::*_device_check test_embedding.py::*.test_check_diff_device",
         'found at least two devices.*" does not match "Expected all tensors to be on the same device, but got',
         "it matches an older wording of PyTorch's common_device_check_failure, which is raised before any operator",
     ),
