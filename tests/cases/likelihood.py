@@ -3,6 +3,7 @@
 from math import inf
 
 import torch
+from harness import UNSUPPORTED
 from oracle import A2
 from tables import Case, Refused, T, accepted, table
 
@@ -63,7 +64,10 @@ table(
     loss(aten.nll_loss2d_forward),
     FLOATS,
     [(IMAGES, labels(2, 3, 4), WEIGHT, 1, 2), only_float(IMAGES, labels(2, 3, 4), WEIGHT, 0, 2)],
-    [Refused(SCORES, labels(7), WEIGHT, 1, 0, match="4 axes")],
+    [
+        Refused(SCORES, labels(7), WEIGHT, 1, 0, match="4 axes"),
+        Refused(IMAGES, labels(2, 3, 4), T(5, 2), 1, 0, match="size must be 5", status=UNSUPPORTED),
+    ],
 )
 table(
     "NLLLossBackward",

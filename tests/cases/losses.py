@@ -3,7 +3,7 @@
 from math import inf
 
 import torch
-from harness import STEP_FAILED, TILING, UNSUPPORTED
+from harness import STEP_FAILED, UNSUPPORTED
 from oracle import A2, A950, P310
 from tables import Case, Refused, T, accepted, table
 from torch.nn import functional as F
@@ -13,7 +13,7 @@ from cases.norm_gradients import FLOATS, NINE_AXES, NOT_ON_310B, half, only_floa
 
 aten = torch.ops.aten
 REDUCTIONS = "none", "mean", "sum", "batchmean"
-X, EMPTY = T(3, 5), T(0, 5)
+X, EMPTY, IMAGE = T(3, 5), T(0, 5), T(2, 3, 1, 4, format="NCHW")
 CHANCES, WEIGHT = T(3, 5, low=0.05, high=0.95), T(5, low=0.5, high=2)
 
 
@@ -98,13 +98,17 @@ loss_tables(
     "SmoothL1Loss",
     lambda x, y, reduction, beta: F.smooth_l1_loss(x, y, reduction=reduction, beta=beta),
     2.5,
-    cases=([only_float(X, X, 0, 0)], [only_float(T(), T(values=[1, 2]), T(values=[1, 3]), 2, 0)]),
+    cases=(
+        [only_float(X, X, 0, 0), only_float(IMAGE, IMAGE, 0, 1, chips=[A2], dense=True)],
+        [only_float(T(), T(values=[1, 2]), T(values=[1, 3]), 2, 0)],
+    ),
     refusals=(
         [
             bad_reduction(1)[0],
             Refused(X, X, 1, -1, match="beta is -1"),
             Refused(X, X, 1, 1, out=[T(dtype="INT8")], match="cannot be cast"),
             Refused(X, X, 1, 1, out=[X], match="must have shape", status=STEP_FAILED),
+            Refused(EMPTY, EMPTY, 1, 1, out=[T(dtype="COMPLEX64")], match="cannot make", status=UNSUPPORTED),
         ],
         [],
     ),
@@ -113,7 +117,7 @@ loss_tables(
     "SoftMarginLoss",
     lambda x, y, reduction: F.soft_margin_loss(x, y, reduction=reduction),
     cases=([only_float(T(9, low=-200, high=200), T(values=[1, -1, 1] * 3), 0)], []),
-    refusals=([], [GRADIENT]),
+    refusals=([], [Refused(T(), X, X, 3, match="reduction is 3", status=UNSUPPORTED)]),
 )
 
 
@@ -132,7 +136,7 @@ loss_tables(
     dtypes=(FLOATS, NOT_ON_310B),
     cases=(
         [only_float(X, X, 3, True), only_float(T(2), T(values=[0, 1]), 0, False), only_float(EMPTY, EMPTY, 3, True)],
-        [only_float(T(), T(5), X, 3, True)],
+        [only_float(T(), T(5), X, 3, True), only_float(T(), T(1, 5), EMPTY, 2, False)],
     ),
     refusals=(
         [bad_reduction(False, value=4)[0], Refused(X, X, 1, True, out=[X], match="must have shape")],
@@ -143,8 +147,14 @@ table(
     "KlDivTargetBackward",
     gradient_of(loss_of(kl_div), 1),
     accepted("", from_a2="FLOAT FLOAT16 BF16"),
-    [(T(), X, CHANCES, 1, False), only_float(X, X, T(5), 0, True), only_float(T(), EMPTY, WEIGHT, 2, False)],
     [
+        (T(), X, CHANCES, 1, False),
+        only_float(X, X, T(5), 0, True),
+        only_float(T(), X, X, 3, True, chips=[A2]),
+        only_float(T(), EMPTY, WEIGHT, 2, False),
+    ],
+    [
+        Refused(T(), T(2, 1, 5), EMPTY, 2, False, match="gradTarget is empty", status=STEP_FAILED),
         Refused(T(), X, X, 1, False, out=[half(3, 5)], match="must match"),
         Refused(T(), X, X, 1, False, out=[T(5)], match="must have shape"),
         Refused(T(), NINE_AXES, X, 1, False, match="9 axes"),
@@ -168,15 +178,22 @@ table(
     "BinaryCrossEntropy",
     cross_entropy,
     FLOATS,
-    [(CHANCES, CHANCES, WEIGHT, 1), only_float(CERTAIN, LABELS, None, 0), only_float(EMPTY, EMPTY, None, 1)],
+    [
+        (CHANCES, CHANCES, CHANCES, 1),
+        only_float(CHANCES, CHANCES, WEIGHT, 2, chips=[A2]),
+        only_float(CERTAIN, T(values=[0, 1, 0, 1], dtype="FLOAT16"), None, 0, chips=[A2]),
+        only_float(CERTAIN, LABELS, None, 0),
+        only_float(EMPTY, EMPTY, None, 1),
+    ],
     [
         Refused(X, X, half(5), 1, match="must match"),
         Refused(X, T(5), None, 1, match="target has shape"),
         Refused(X, X, None, 3, match="reduction is 3"),
         Refused(X, X, None, 1, out=[X], match="out has shape"),
-        Refused(X, half(3, 5), None, 1, match="must be too", status=STEP_FAILED),
-        Refused(X, X, T(2, 3, 5), 1, match="must broadcast", status=TILING),
-        Refused(X, X, T(4), 1, match="do not broadcast", status=TILING),
+        Refused(X, half(3, 5), None, 1, match="only for one dtype", status=STEP_FAILED),
+        Refused(X, X, None, 1, out=[half()], match="but the result is", status=STEP_FAILED),
+        Refused(X, X, WEIGHT, 1, match="does not broadcast it", status=STEP_FAILED),
+        Refused(X, X, T(2, 3, 5), 1, chip=A2, match="must broadcast", status=UNSUPPORTED),
     ],
 )
 table(
@@ -213,6 +230,7 @@ table(
         Refused(X, T(5), None, None, 1, match="target has shape"),
         Refused(X, X, T(4), None, 1, match="do not broadcast"),
         Refused(X, X, None, None, 0, out=[T()], match="out has shape"),
+        Refused(X, X, T(2, 3, 5), None, 1, match="must broadcast", status=UNSUPPORTED),
     ],
 )
 table(
@@ -275,6 +293,7 @@ table(
     [
         CTC,
         only_float(STEPS, integers([0, 1, 2], "INT32"), [5, 0, 2], [3, 0, 0], 3, True, chips=[A2]),
+        only_float(STEPS, WORDS, [3, 3, 2], LENGTHS, 0, False),
         only_float(T(4, 3, high=0), integers([1, 2], "FLOAT"), [4], [2], 0, False),
     ],
     [
@@ -287,6 +306,7 @@ table(
         Refused(STEPS, T(3, 2, dtype="INT8"), *CTC[2:], match="targets is"),
         Refused(T(5, 3, 200001), *CTC[1:], dtype="BF16", chip=A2, match="200000 classes"),
         Refused(STEPS, WORDS, [-1, 1, 1], LENGTHS, 0, False, match="negative", status=UNSUPPORTED),
+        Refused(T(16385, 3, 4), WORDS, [16385, 1, 1], LENGTHS, 0, False, match="above 16,384", status=UNSUPPORTED),
         Refused(*CTC, out=[T(1), T(3, 5, 5)], match="negLogLikelihoodOut has shape"),
         Refused(*CTC, out=[T(3), T(3, 5, 5)], chip=A2, match=r"must have shape \[3, 5, 8\]"),
     ],
@@ -298,6 +318,7 @@ table(
     accepted("FLOAT DOUBLE", "FLOAT16 BF16"),
     [
         (T(3), STEPS, WORDS, [5, 3, 2], LENGTHS, T(3, low=0), ALPHA, 0, False),
+        only_float(T(3), STEPS, WORDS, [3, 3, 2], LENGTHS, T(3, low=0), ALPHA, 0, False),
         only_float(T(3), *CTC[:4], T(values=[1, 2, inf]), ALPHA, 0, True),
     ],
     [

@@ -64,6 +64,14 @@ def changed(base, changes, **options):
 
 LSTM, GRU = case(4, (3, 2, 3)), case(3, (3, 2, 3))
 LONG = {0: T(16385, 2, 3), 3: T(16385, 2, 4)} | {place: [T(16385, 2, 4)] for place in range(5, 10)}
+
+
+def with_layers(layers):
+    lists = {place: [T(3, 2, 4)] * layers for place in range(5, 10)}
+    return lists | {1: params(3, 3, 4, layers=layers), 2: T(layers, 2, 4), 4: T(layers, 2, 4), 12: layers}
+
+
+DEEP, NO_LAYERS, PACKED = with_layers(33), with_layers(0), case(4, (3, 3, 3), sizes=[3, 2, 1])
 table(
     "LstmBackward",
     None,
@@ -83,6 +91,7 @@ table(
         changed(LSTM, {3: T(3, 2, 5)}, match=r"dy has shape .* \[3, 2, 4\]"),
         changed(LSTM, {2: params(4, 5, 4)}, match=r"params\[0\] has shape"),
         changed(LSTM, {4: T(1, 2, 4)}, match="dh has format ND, but must have NCL"),
+        changed(PACKED, {3: None}, out=PACKED.out, status=561101, match="dy is null"),
         Refused(*LSTM.arguments, chip=P310, status=STEP_FAILED, match="no kernel"),
     ],
 )
@@ -98,6 +107,8 @@ table(
         changed(GRU, {0: T(0, 2, 3)}, match="must not be empty"),
         changed(GRU, {4: T(2, 2, 4)}, match="dh has shape"),
         changed(GRU, LONG, status=UNSUPPORTED, match="more than 16,384 steps"),
+        changed(GRU, DEEP, status=STEP_FAILED, match="33 layers and directions"),
+        changed(GRU, NO_LAYERS, status=STEP_FAILED, match="numLayers is 0"),
         changed(GRU, {11: False}, match="params must have 2 tensors"),
         changed(GRU, {1: params(3, 5, 4)}, status=STEP_FAILED, match=r"params\[0\] has shape"),
     ],

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from oracle import A2, A3, A950, CHIPS, P310
+from oracle import A2, A3, A950, CHIPS
 from tables import Case, Refused, T, accepted, table
 
 HALVES_ON_A2 = {chip: {"FLOAT16", "BF16"} if chip in (A2, A3) else set() for chip in CHIPS}
@@ -63,8 +63,8 @@ table(
         refused(X, WEIGHT, whole([0]), 0, 5, match="target has shape"),
         refused(X, WEIGHT, whole(TARGETS), -1, 5, match="vocabStartIndex is -1"),
         refused(X, WEIGHT, whole(TARGETS), 6, 5, match="vocabStartIndex is 6"),
-        refused(X, WEIGHT, whole(TARGETS), 0, 5, chip=A950, status=561103, match="no kernel"),
     ],
+    idle=accepted("FLOAT16 BF16"),
     gives=lambda dtype: "FLOAT",
 )
 
@@ -89,9 +89,9 @@ table(
         Refused(*ROWS, 0.0, None, None, T(3), match="must have 2 axes"),
         Refused(*ROWS, 0.0, None, None, T(3, 5), out=[T(3), T(3, 6)], match="softMaxOutOptional has shape"),
         Refused(*ROWS, 0.1, match="labelSmoothing"),
-        Refused(*ROWS, chip=P310, status=561103, match="no kernel"),
-        Refused(*ROWS, 0.0, None, None, T(4, 5), status=561002, match="has shape"),
+        Refused(*ROWS, 0.0, None, None, T(4, 5), status=207000, match="has 4 rows"),
     ],
+    idle=accepted("FLOAT FLOAT16 BF16"),
     gives=lambda dtype: "FLOAT",
 )
 

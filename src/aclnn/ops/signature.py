@@ -8,6 +8,7 @@ A parameter is any marks, a kind of `kinds.py`, `?` if it may be null, its name,
 | `const`, `mut` | the C pointer is, or is not, const. Unmarked, only inputs are |
 | `dense` | a card ignores this output's strides |
 | `image` | CANN refuses ND here: plain arrays count as NCL, NCHW or NCDHW, and results follow |
+| `sparse` | a list whose members may be null, which the operator then judges |
 | `unchecked` | CANN finds a null only when a step fails, which is 561103 and not 161001 |
 | `unchecked_before_950` | the same, but the 950 checks |
 """
@@ -31,7 +32,7 @@ REQUIRED: Any = object()
 
 _KINDS = {kind.spelling: kind for kind in ParamKind}
 _UNCHECKED_ON = {"unchecked": frozenset(Family), "unchecked_before_950": frozenset(Family) - {Family.ASCEND950}}
-_MARKS = ["out", "inout", "const", "mut", "dense", "image", *_UNCHECKED_ON]
+_MARKS = ["out", "inout", "const", "mut", "dense", "image", "sparse", *_UNCHECKED_ON]
 _PARAM = re.compile(rf"\s*((?:(?:{'|'.join(_MARKS)}) )*)([\w*]+)(\??) (\w+)(?: = (.+?))?\s*")
 _BETWEEN_PARAMS = re.compile(r",(?![^\[]*\])")
 
@@ -53,6 +54,7 @@ class Param(Shared):
     is_const: bool = False
     is_written_densely: bool = False
     is_image: bool = False
+    is_sparse: bool = False
     unchecked_on: frozenset[Family] = frozenset()  # where a null is found only by a step
 
     @property
@@ -105,6 +107,7 @@ def parse_param(text: str, takes: Takes) -> Param:
         is_const="const" in marks or (kind.is_pointer and role is Role.IN and "mut" not in marks),
         is_written_densely="dense" in marks,
         is_image="image" in marks,
+        is_sparse="sparse" in marks,
         unchecked_on=next((_UNCHECKED_ON[mark] for mark in marks if mark in _UNCHECKED_ON), frozenset()),
     )
 

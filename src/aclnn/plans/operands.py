@@ -79,6 +79,8 @@ def _operands(params: Sequence[Param], arguments: Sequence[Any], family: Family 
         return Operand(name, spec, next(slots))
 
     def item(param: Param, name: str, value: Any) -> Any:
+        if value is None and family and param.is_sparse:
+            return None
         if value is None:
             raise _null(name, _ONE[param.kind.item])
         return operand(name, value) if param.kind.item is Item.TENSOR else value

@@ -1,33 +1,63 @@
 """The binary cross entropies, of probabilities and of logits, and their gradients."""
 
-from aclnn.ir.array import Array, full
+import math
+from collections.abc import Callable
+
+from aclnn.core.spec import dense_spec
+from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.formulas import log, log1p, maximum
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, step_failed
+from aclnn.level0.moves import require_label_fits
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Core,
+    Operand,
+    Results,
+    Step,
+    checks,
+    invalid,
+    kernel_refused,
+    kernels,
+    operator,
+    require_copyable,
+    step_failed,
+    undefined,
+)
 from aclnn.ops.loss.reductions import (
     MEAN,
     NONE,
-    fill_for_no_losses,
+    reduced,
     reduced_shape,
     require_reduction,
     shared_out,
-    write_reduced,
+    supply_for_no_losses,
+    write_result,
 )
 from aclnn.ops.promotion import promote
-from aclnn.ops.terms import SHORT_FLOATS, DType, log_name
+from aclnn.ops.terms import SHORT_FLOATS, DType, broadcast_shapes, log_name
 from aclnn.ops.training import log_one_plus_exp, present, sigmoids
 
 _LEAST_LOGARITHM, _LEAST_VARIANCE = -100, 1e-12  # as in PyTorch
 _WEIGHTS = "Tensor? weightOptional, Tensor? posWeightOptional"
 
 
-def _require_fitting(x: Operand, *others: Operand | None) -> None:
+def _require_fitting(x: Operand, *others: Operand | None, failure: Callable[[str], AclnnError] = invalid) -> None:
     for each in present(*others):
-        if checks.broadcast_shape(x, each) != x.shape:
-            raise invalid(f"{each.name} has shape {list(each.shape)}, but must broadcast to {list(x.shape)}")
+        if broadcast_shapes(x.shape, each.shape) != x.shape:
+            raise failure(f"{each.name} has shape {list(each.shape)}, but must broadcast to {list(x.shape)}")
+
+
+def _require_alike(call: Composer, x: Operand, target: Operand, weight: Operand | None) -> None:
+    if target.dtype is not x.dtype:
+        given = f"self is {log_name(x.dtype)} and target is {log_name(target.dtype)}"
+        raise kernel_refused(f"{given}; {call.chip.name} has kernels only for one dtype")
+    if weight and (weight.shape or (1,)) != (x.shape or (1,)):
+        given = f"weight has shape {list(weight.shape)}"
+        raise kernel_refused(f"{given}; {call.chip.name} does not broadcast it, and takes only {list(x.shape)}")
 
 
 def _check_gradient(call: Composer, x: Operand, others: list[Operand], reduction: int, out: Operand) -> None:
-    checks.require_rank_at_most(call, checks.MOST_AXES, x, *others, out)
+    checks.require_rank_at_most(call, checks.MOST_AXES, out)
     checks.require_supported(call, SHORT_FLOATS, x, *others, out)
     require_reduction(reduction)
     if not x.is_empty:
@@ -35,11 +65,31 @@ def _check_gradient(call: Composer, x: Operand, others: list[Operand], reduction
         _require_fitting(x, *others)
 
 
-def _read_weight(call: Composer, weight: Operand | None, x: Operand, dtype: DType) -> Array | float:
-    if weight:
-        return call.read(weight, dtype)
-    call.step(Step("OnesLike"), full(x.shape, 1, x.dtype))
-    return 1
+def _read_for_gradient(call: Composer, inputs: list[Operand], *weights: Operand | None) -> tuple[DType, list[Array]]:
+    """The gradient, the elements and the targets, and then the weights, with ones for a null one."""
+    x, given = inputs[1], inputs + present(*weights)
+    dtype = promote(*(each.dtype for each in given))
+    call.make_contiguous(*inputs)
+    ones = []
+    for weight in weights:
+        if weight:
+            call.make_contiguous(weight)
+        else:
+            ones.append(call.record(kernels.ONES_LIKE, call.view(x)))
+    values = [call.read(each, dtype) for each in inputs]
+    for weight in weights:
+        if not weight:
+            call.record_cast(ones.pop(0), dtype)
+        values.append(call.read(weight, dtype) if weight else full((), 1, computed_in(dtype)))
+    return dtype, values
+
+
+def _fill_storage(call: Composer, out: Operand, reduction: int) -> None:
+    """For no losses, a card makes a result of the shape of the output's storage."""
+    storage = out.spec.storage_shape
+    made = call.record(kernels.FILL, dtype=out.dtype, shape=storage)
+    call.ledger.view_copy(made.held, dense_spec(out.dtype, storage)._replace(offset=out.spec.offset))
+    supply_for_no_losses(call, out, reduction)
 
 
 def _gradient_results(grad: Operand, x: Operand, target: Operand, *others: object) -> Results:
@@ -59,7 +109,8 @@ def binary_cross_entropy(
 ) -> None:
     """`-weight * (target * log(self) + (1 - target) * log(1 - self))` of each element, or their mean or sum.
 
-    `reduction` is 0, 1 or 2 for those. As in PyTorch, a logarithm is at least -100.
+    `reduction` is 0, 1 or 2 for those. As in PyTorch, a logarithm is at least -100. The 950 does not broadcast
+    `weight`.
     """
     checks.require_supported(call, SHORT_FLOATS, x, target, out)
     if weight:
@@ -67,15 +118,17 @@ def binary_cross_entropy(
     checks.require_shape(target, x.shape)
     require_reduction(reduction)
     if x.is_empty:
-        return fill_for_no_losses(call, out, reduction)
+        require_copyable(full(out.shape, 0, x.dtype), out)
+        return _fill_storage(call, out, reduction)
+    if call.chip.is_950:
+        _require_alike(call, x, target, weight)
     checks.require_result_shape(out, reduced_shape(x.shape, reduction))
-    if not x.dtype is target.dtype is out.dtype:
-        raise step_failed(f"self is {log_name(x.dtype)}, which target and out must be too")
-    with checks.during_tiling():
-        _require_fitting(x, weight)
+    require_copyable(full(out.shape, 0, x.dtype), out)
+    _require_fitting(x, weight, failure=undefined)
     chance, wanted = call.read(x), call.read(target)
     losses = (wanted - 1) * maximum(log1p(-chance), _LEAST_LOGARITHM) - wanted * maximum(log(chance), _LEAST_LOGARITHM)
-    write_reduced(call, out, "BinaryCrossEntropy", losses * call.read(weight) if weight else losses, reduction, x.dtype)
+    losses = losses * call.read(weight) if weight else losses
+    write_result(call, out, "BinaryCrossEntropy", reduced(losses, reduction), x.dtype)
 
 
 @operator(
@@ -95,11 +148,10 @@ def binary_cross_entropy_backward(
         checks.require_same_format(each, x)
     if x.is_empty:
         return
-    dtype = promote(*(each.dtype for each in present(grad, x, target, weight)))
-    weights, chance = _read_weight(call, weight, x, dtype), call.read(x, dtype)
-    slopes = (chance - call.read(target, dtype)) / maximum((1 - chance) * chance, _LEAST_VARIANCE)
-    values = shared_out(call.read(grad, dtype), reduction, x.size) * slopes * weights
-    call.write(out, call.step(Step("BinaryCrossEntropyGrad"), values, dtype), dtype)
+    dtype, (grads, chance, wanted, weights) = _read_for_gradient(call, [grad, x, target], weight)
+    require_label_fits(out, x.shape)
+    slopes = (chance - wanted) / maximum((1 - chance) * chance, _LEAST_VARIANCE)
+    write_result(call, out, "BinaryCrossEntropyGrad", shared_out(grads, reduction, x.size) * slopes * weights, dtype)
 
 
 @operator(
@@ -125,19 +177,28 @@ def with_logits(
     checks.require_rank_at_most(call, checks.MOST_AXES, *present(x, weight, positive))
     checks.require_shape(target, x.shape)
     if x.is_empty:
-        return fill_for_no_losses(call, out, reduction)
-    checks.broadcast_shape(*present(x, weight, positive))
+        if reduction == NONE:
+            return
+        if (storage := out.spec.storage_shape) != out.shape and not math.prod(storage) == out.size == 1:
+            raise step_failed(f"self is empty, so out must have the shape of its storage, {list(storage)}")
+        return _fill_storage(call, out, reduction)
+    for each in present(weight, positive):
+        checks.broadcast_shape(x, each)
     dtype = promote(x.dtype, target.dtype)
-    factor = _read_weight(call, positive, x, dtype) if positive or not call.chip.is_950 else 1
+    call.make_contiguous(x, target)
     logits, wanted = call.read(x, dtype), call.read(target, dtype)
+    weights, factor = (call.read(each, dtype) if each else 1 for each in (weight, positive))
+    if not positive and not call.chip.is_950:
+        call.record(kernels.ONES_LIKE, dtype=dtype, shape=x.shape)
+    _require_fitting(x, weight, positive, failure=undefined)
     losses = (1 - wanted) * log_one_plus_exp(logits) + wanted * factor * log_one_plus_exp(-logits)
-    losses = losses * call.read(weight, dtype) if weight else losses
-    losses = call.step(Step("SigmoidCrossEntropyWithLogitsV2"), losses, dtype)
-    if reduction != NONE:
-        step = "ReduceMean" if reduction == MEAN else "ReduceSum"
-        return write_reduced(call, out, step, losses.to(DType.FLOAT), reduction, dtype)
-    checks.require_shape(out, losses.shape)
-    call.write(out, losses, dtype)
+    losses = call.step(Step("SigmoidCrossEntropyWithLogitsV2", Core.AICORE), losses * weights, DType.FLOAT)
+    if reduction == NONE:
+        checks.require_shape(out, x.shape)
+    elif reduction != MEAN or x.rank:
+        losses = call.step(kernels.REDUCE_MEAN if reduction == MEAN else kernels.REDUCE_SUM, reduced(losses, reduction))
+    checks.require_result_shape(out, losses.shape, step_failed)
+    call.write(out, losses, DType.FLOAT)
 
 
 @operator(
@@ -166,9 +227,8 @@ def with_logits_backward(
     if x.is_empty:
         return
     checks.require_shape(target, x.shape)
-    dtype = promote(*(each.dtype for each in present(grad, x, target, weight, positive)))
-    weights, factor = (_read_weight(call, each, x, dtype) for each in (weight, positive))
-    (rising, falling), wanted = sigmoids(call.read(x, dtype)), call.read(target, dtype)
-    slopes = (1 - wanted) * rising - wanted * factor * falling
-    values = shared_out(call.read(grad, dtype), reduction, x.size) * slopes * weights
-    call.write(out, call.step(Step("SigmoidCrossEntropyWithLogitsGradV2"), values, dtype), dtype)
+    dtype, (grads, logits, wanted, weights, factor) = _read_for_gradient(call, [grad, x, target], weight, positive)
+    require_label_fits(out, x.shape)
+    rising, falling = sigmoids(logits)
+    values = shared_out(grads, reduction, x.size) * ((1 - wanted) * rising - wanted * factor * falling) * weights
+    write_result(call, out, "SigmoidCrossEntropyWithLogitsGradV2", values, dtype)

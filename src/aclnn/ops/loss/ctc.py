@@ -12,12 +12,14 @@ from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import exp, iota, log, maximum, minimum, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import concatenate, gather, integers, padded, scatter, take
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator, unsupported
+from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, undefined, unsupported
 from aclnn.ops.terms import INDICES, ByChip, Chip, DType, Family, Shape, log_name
 
 _SCORES = ByChip("FLOAT DOUBLE", from_a2="FLOAT16 BF16")
 _TARGETS = ByChip("INT32 INT64 BOOL FLOAT FLOAT16")
-_MOST_SHORT = 8180, 200000, 1000  # samples, classes and labels, of FLOAT16 and BF16 on the A2 and A3
+_MOST_SAMPLES, _MOST_CLASSES, _MOST_LABELS = 8180, 200000, 1000  # of the A2's and A3's own kernel
+_MOST_SAMPLES_BACKWARD = 10000
+_MOST_STEPS = 16384  # each is a pass of the program, which phase 1 has to make
 _NEVER = -math.inf
 
 
@@ -31,10 +33,13 @@ class _Lattice:
         steps, samples, states = x.shape[0], len(times), 2 * max(lengths) + 1
         self.scores = call.read(x).reshape((steps, samples, x.shape[-1])).to(DType.DOUBLE)
         self.times, self.last = integers(times).reshape((1, samples, 1)), 2 * integers(lengths).reshape((1, samples, 1))
+        self.longest_time = max(1, *times)
+        if self.longest_time > _MOST_STEPS:
+            raise unsupported(f"an input length above {_MOST_STEPS:,}")
         self.state = iota((1, samples, states), 2)
         labels = full(self.state.shape, blank, DType.INT64)
+        listed = call.read(targets, _index_dtype(call, targets)).to(DType.INT64)
         if not targets.is_empty:
-            listed = call.read(targets, None if targets.dtype in INDICES[call.chip] else DType.INT64).to(DType.INT64)
             starts = accumulate(lengths[:-1] if targets.rank == 1 else [targets.shape[1]] * (samples - 1), initial=0)
             places = integers(list(starts)).reshape((1, samples, 1)) + (self.state >> 1)
             is_label = (self.state & 1).equals(1) & (self.state < self.last)
@@ -54,7 +59,7 @@ class _Lattice:
         has_near = (near >= 0) & (near < states)
         may_skip = ((far >= 0) & (far < states) & gather(self.labels, 2, far).differs(self.labels)).stored()
         rows = [full(self.state.shape, _NEVER, DType.DOUBLE).stored()]
-        for step in range(steps)[::direction]:
+        for step in range(self.longest_time)[::direction]:
             moved = (
                 where(may, gather(rows[-1], 2, source), _NEVER) for may, source in ((has_near, near), (may_skip, far))
             )
@@ -62,7 +67,8 @@ class _Lattice:
                 first.equals(step), where(begins, full((), 0, DType.DOUBLE), _NEVER), _joined(rows[-1], *moved)
             )
             rows.append((arrived + self.emitted.sliced(0, step, step + 1)).stored())
-        return concatenate(rows[1:], 0).stored().sliced(0, None, None, direction)
+        swept = concatenate(rows[1:], 0).stored().sliced(0, None, None, direction)
+        return swept if steps == self.longest_time else padded(swept, 0, 0, steps - self.longest_time, _NEVER)
 
     def likelihood(self, forward: Array) -> Array:
         final = gather(forward, 0, self.times - 1)
@@ -78,7 +84,7 @@ def _joined(*logarithms: Array) -> Array:
 
 def _check_inputs(call: Composer, x: Operand, targets: Operand, times: Shape, lengths: Shape, blank: int) -> None:
     checks.require_rank(targets, 1, 2)
-    samples, classes, longest = x.shape[1] if x.rank == 3 else 1, x.shape[-1], max(lengths, default=0)
+    samples, classes, longest = x.shape[1] if x.rank == 3 else 1, x.shape[-1], max((0, *lengths))
     if x.shape[0] == 0 or not 0 <= blank < classes:
         raise invalid(f"logProbs has shape {list(x.shape)}, but must have a step, and the class of blank, {blank}")
     if not len(times) == len(lengths) == samples or max(times, default=0) > x.shape[0]:
@@ -88,11 +94,34 @@ def _check_inputs(call: Composer, x: Operand, targets: Operand, times: Shape, le
     elif targets.shape[0] != samples or targets.shape[1] < longest:
         raise invalid(f"targets has shape {list(targets.shape)}, but must have {samples} rows of at least {longest}")
     checks.require_supported(call, _TARGETS, targets)
-    is_large = any(size > most for size, most in zip((samples, classes, longest), _MOST_SHORT, strict=True))
+
+
+def _check_sizes(call: Composer, x: Operand, forward: Operand, lengths: Shape) -> None:
+    """Without an axis for the samples, CANN takes the classes for them."""
+    classes, labels = x.shape[2] if x.rank == 3 else 0, (forward.shape[2] - 1) // 2
+    is_large = x.shape[1] > _MOST_SAMPLES or classes > _MOST_CLASSES or labels > _MOST_LABELS
     if is_large and x.dtype.bits == 16 and call.chip.family in (Family.A2, Family.A3):
         raise invalid(f"of {log_name(x.dtype)}, {call.chip.name} takes 8180 samples, 200000 classes and 1000 labels")
-    if min((*times, *lengths), default=0) < 0:
-        raise unsupported("a negative length")
+    if min((0, *lengths)) < 0:
+        raise undefined("a length is negative")
+
+
+def _index_dtype(call: Composer, targets: Operand) -> DType:
+    return targets.dtype if targets.dtype in INDICES[call.chip] else DType.INT64
+
+
+def _step(call: Composer, x: Operand, targets: Operand, forward: Operand, most_samples: int, suffix: str = "") -> Step:
+    chip, labels = call.chip, (forward.shape[2] - 1) // 2
+    samples, steps, classes = forward.shape[0], x.shape[0], x.shape[-1]
+    general = Step(f"CTCLossV2{suffix}", Core.AICORE)
+    if targets.is_empty or x.dtype is DType.DOUBLE or chip.is_950:
+        return general.only_if(not targets.is_empty and x.dtype is not DType.DOUBLE)
+    if labels <= _MOST_LABELS and classes <= _MOST_CLASSES and samples <= most_samples and not chip.is_before_a2:
+        return Step(f"CTCLossV3{suffix}", Core.AICORE)
+    # The older kernel holds a sample's data, and a few numbers for each sample, in a core's own memory.
+    room, index = (254 if chip.family is Family.ASCEND910 else 190) * 1024, _index_dtype(call, targets).bits // 8
+    needed = max(classes * 329 // 16 + steps * index + labels * (96 + index), samples * (index + 4))
+    return general.only_if(x.dtype is DType.FLOAT and labels <= _MOST_LABELS and needed < room)
 
 
 def _results(x: Operand, targets: Operand, times: Shape, lengths: Shape, *others: object, chip: Chip) -> Results:
@@ -110,7 +139,7 @@ def _width(chip: Chip, lengths: Shape) -> int:
     "nn/ctc_loss",
     {"logProbs negLogLikelihoodOut logAlphaOut": _SCORES, "targets": _TARGETS},
     results=_results,
-    step=Step("CtcLossV2"),
+    step=None,
 )
 def ctc_loss(
     call: Composer,
@@ -127,17 +156,19 @@ def ctc_loss(
 
     `logAlphaOut` is [N, T, 2 * S + 1] for the longest target S; before the 950 its last size is rounded up to a
     multiple of 8. As in PyTorch's `_ctc_loss`, `zeroInfinity` bears only on the gradient. A label that is no class
-    gives NaN. Not implemented: a negative length.
+    gives NaN. Not implemented: an input length above 16,384.
     """
     checks.require_rank(x, 2, 3)
     checks.require_one_dtype(call, _SCORES, x, out, forward_out)
     _check_inputs(call, x, targets, times, lengths, blank)
     checks.require_shape(out, x.shape[1:-1])
     checks.require_shape(forward_out, (len(times), x.shape[0], _width(call.chip, lengths)))
+    _check_sizes(call, x, forward_out, (*times, *lengths))
     if times:
         lattice = _Lattice(call, x, targets, times, lengths, blank)
         forward = lattice.sweep(1)
-        call.write(out, -lattice.likelihood(forward))
+        step = _step(call, x, targets, forward_out, _MOST_SAMPLES)
+        call.write(out, call.step(step, -lattice.likelihood(forward), x.dtype))
         call.write(forward_out, padded(forward, 2, 0, forward_out.shape[2] - forward.shape[2], _NEVER).moved(0, 1))
 
 
@@ -147,7 +178,7 @@ def ctc_loss(
     "nn/ctc_loss_backward",
     {"gradOut logProbs negLogLikelihood logAlpha out": _SCORES, "targets": _TARGETS},
     results=lambda grad, x, *others: [(x.dtype, x.shape)],
-    step=Step("CtcLossV2Grad"),
+    step=None,
 )
 def ctc_loss_backward(
     call: Composer,
@@ -164,12 +195,12 @@ def ctc_loss_backward(
 ) -> None:
     """The gradient of CtcLoss, as PyTorch defines it: that by the logits of which `logProbs` is the LogSoftmax.
 
-    Not implemented: a negative length.
+    Not implemented: an input length above 16,384.
     """
     checks.require_rank(x, 3)
     checks.require_one_dtype(call, _SCORES, x, grad, loss, forward, out)
     _check_inputs(call, x, targets, times, lengths, blank)
-    states = 2 * max(lengths, default=0) + 1
+    states = 2 * max((0, *lengths)) + 1
     width = max(states, *forward.shape[2:3], 0)
     for each, shape in (
         (grad, x.shape[1:2]),
@@ -178,8 +209,10 @@ def ctc_loss_backward(
         (forward, (len(times), x.shape[0], width)),
     ):
         checks.require_shape(each, shape)
+    _check_sizes(call, x, forward, (*times, *lengths))
     if not times:
         return
+    call.make_contiguous(grad, x, loss, forward)
     lattice = _Lattice(call, x, targets, times, lengths, blank)
     grads, losses = (call.read(each).reshape((1, len(times), 1)).to(DType.DOUBLE) for each in (grad, loss))
     through = call.read(forward).sliced(2, 0, states).moved(0, 1).to(DType.DOUBLE) + lattice.sweep(-1)
@@ -188,6 +221,5 @@ def ctc_loss_backward(
     used = scatter(full(x.shape, 0, DType.DOUBLE), 2, classes, shares, Op.ADD)
     is_counted = iota(x.shape, 0) < lattice.times
     is_counted = is_counted & losses.differs(math.inf) if zeroes_infinity else is_counted
-    call.write(
-        out, where(is_counted, where(losses.equals(math.inf), math.nan, (exp(lattice.scores) - used) * grads), 0)
-    )
+    values = where(is_counted, where(losses.equals(math.inf), math.nan, (exp(lattice.scores) - used) * grads), 0)
+    call.write(out, call.step(_step(call, x, targets, forward, _MOST_SAMPLES_BACKWARD, "Grad"), values, x.dtype))

@@ -2,9 +2,9 @@
 
 import math
 
-from aclnn.ir.array import Array
+from aclnn.ir.array import Array, computed_in
 from aclnn.ir.formulas import exp, log, where
-from aclnn.ops import Composer, Operand, Step, checks, invalid, operator
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernels, operator, step_failed
 from aclnn.ops.loss.reductions import (
     BATCH_MEAN,
     MEAN,
@@ -15,6 +15,8 @@ from aclnn.ops.loss.reductions import (
     reduced,
     require_one_element,
     require_reduction,
+    write_cast,
+    write_result,
 )
 from aclnn.ops.promotion import common_dtype
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Shape
@@ -22,6 +24,8 @@ from aclnn.ops.training import clear, read_spread
 
 _GRADIENTS = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_310b="FLOAT FLOAT16")
 _TARGET_GRADIENTS = ByChip("", from_a2="FLOAT FLOAT16 BF16")
+_BY_INPUT = Step("KlDivLossGrad", Core.AICORE, keeps_format=True)
+_BY_TARGET = Step("KlDivTargetLossGrad", Core.AICORE, keeps_format=True)
 _INPUTS = "Tensor self, Tensor target, int64_t reduction = 1, bool logTarget = false"
 
 
@@ -45,13 +49,14 @@ def kl_div(call: Composer, x: Operand, target: Operand, reduction: int, is_logar
         checks.require_shape(out, shape)
     else:
         require_one_element(out)
-    given, wanted = (read_spread(call, each, dtype, shape) for each in (x, target))
+    pair = [call.view(each, dtype) for each in (x, target)]
+    given, wanted = (call.broadcast(each, shape).to(computed_in(dtype)) for each in pair)
     if is_logarithm:
         losses = exp(wanted) * (wanted - given)
     else:
         losses = wanted * (where(wanted.equals(0), 0, log(wanted)) - given)
     result = losses if reduction == NONE else reduced(losses, SUM) / _divisor(shape, reduction)
-    call.write(out, call.step(Step("KlDiv"), result, dtype), dtype)
+    write_result(call, out, "KLDivV2", result, dtype)
 
 
 def _check_gradient(call: Composer, takes: ByChip, grad: Operand, x: Operand, target: Operand, out: Operand) -> Shape:
@@ -63,13 +68,15 @@ def _check_gradient(call: Composer, takes: ByChip, grad: Operand, x: Operand, ta
     return shape
 
 
-def _write_summed(call: Composer, out: Operand, step: str, values: Array, dtype: DType) -> None:
+def _write_summed(call: Composer, out: Operand, values: Array) -> None:
     """Over the axes along which `out` was broadcast."""
-    result, shape = call.step(Step(step), values, dtype), (1,) * (values.rank - out.rank) + out.shape
+    dtype, shape = values.dtype, (1,) * (values.rank - out.rank) + out.shape
     if values.shape != out.shape:
+        if out.is_empty:
+            raise step_failed(f"{out.name} is empty, so it must have the inputs' common shape, {list(values.shape)}")
         axes = [axis for axis in range(values.rank) if shape[axis] != values.shape[axis]]
-        result = call.step(Step("ReduceSum"), result.to(DType.FLOAT).sum(axes), dtype)
-    call.write(out, result, dtype)
+        values = call.step(kernels.REDUCE_SUM, values.to(DType.FLOAT).sum(axes), dtype)
+    write_cast(call, out, values)
 
 
 @operator(
@@ -85,13 +92,33 @@ def kl_div_backward(
     """The gradient of KlDiv by `self`."""
     shape = _check_gradient(call, _GRADIENTS, grad, x, target, out)
     checks.require_shape(out, x.shape)
-    if 0 in shape:
-        return clear(call, out)
+    if x.is_empty:
+        return
     dtype = DType.FLOAT16 if grad.dtype is x.dtype is target.dtype is DType.FLOAT16 else DType.FLOAT
-    read_spread(call, x, dtype, shape)
-    shares, wanted = call.read(grad, dtype) / _divisor(shape, reduction), call.read(target, dtype)
-    values = -shares * (exp(wanted) if is_logarithm else wanted)
-    _write_summed(call, out, "KlDivLossGrad", values.broadcast_to(shape), dtype)
+    call.make_contiguous(grad, x, target)
+    grads, given, wanted = (call.read(each, dtype) for each in (grad, x, target))
+    given = given if x.shape == shape else call.broadcast(given.to(dtype), shape)
+    values = -grads / _divisor(shape, reduction) * (exp(wanted) if is_logarithm else wanted)
+    _write_summed(call, out, call.step(_BY_INPUT, values.broadcast_to(shape), dtype, reads=[given, grads, wanted]))
+
+
+def _by_target_in_steps(call: Composer, grads: Array, given: Array, wanted: Array, is_logarithm: bool) -> Array:
+    def product(first: Array, second: Array) -> Array:
+        return call.step(kernels.MUL, first * second, reads=[first, second])
+
+    def difference(first: Array, second: Array) -> Array:
+        return call.step(kernels.SUB, first - second, reads=[first, second])
+
+    if is_logarithm:
+        chances = call.step(kernels.EXP, exp(wanted), reads=[wanted])
+        first = product(product(grads, difference(wanted, given)), chances)
+        second = product(grads, chances)
+    else:
+        of_given = product(grads, given)
+        first = difference(product(grads, call.step(kernels.LOG, log(wanted), reads=[wanted])), of_given)
+        scaled = product(grads, wanted)
+        second = call.step(kernels.DIV, scaled / wanted, reads=[scaled, wanted])
+    return call.step(kernels.ADD, first + second, reads=[first, second])
 
 
 @operator(
@@ -104,18 +131,20 @@ def kl_div_backward(
 def kl_div_target_backward(
     call: Composer, grad: Operand, x: Operand, target: Operand, reduction: int, is_logarithm: bool, out: Operand
 ) -> None:
-    """The gradient of KlDiv by `target`.
-
-    The A2 and A3 take several FLOAT steps, which are recorded as one.
-    """
+    """The gradient of KlDiv by `target`."""
     shape = _check_gradient(call, _TARGET_GRADIENTS, grad, x, target, out)
     checks.require_same_dtype(out, "target", target.dtype)
     checks.require_shape(out, target.shape)
     checks.require_plain_format(grad, x, target, out)
-    if 0 in shape:
+    if x.is_empty:
         return clear(call, out)
     dtype = x.dtype if call.chip.is_950 and grad.dtype is x.dtype is target.dtype else DType.FLOAT
-    given, wanted = call.read(x, dtype), read_spread(call, target, dtype, shape)
-    slopes = exp(wanted) * (wanted - given + 1) if is_logarithm else log(wanted) - given + wanted / wanted
-    values = call.read(grad, dtype) / _divisor(shape, reduction) * slopes
-    _write_summed(call, out, "KlDivTargetLossGrad", values, dtype)
+    call.make_contiguous(grad, x, target)
+    grads, given, wanted = call.read(grad, dtype), call.read(x, dtype), read_spread(call, target, dtype, shape)
+    shares = grads / _divisor(shape, reduction)
+    if call.chip.is_950:
+        slopes = exp(wanted) * (wanted - given + 1) if is_logarithm else log(wanted) - given + wanted / wanted
+        return _write_summed(call, out, call.step(_BY_TARGET, shares * slopes, dtype, reads=[wanted, given, grads]))
+    if reduction in (MEAN, BATCH_MEAN):
+        grads = call.step(kernels.DIV, shares, reads=[grads])
+    _write_summed(call, out, _by_target_in_steps(call, grads, given, wanted, is_logarithm))

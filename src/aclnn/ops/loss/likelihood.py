@@ -1,25 +1,28 @@
 """aclnnNLLLoss, aclnnNLLLoss2d and their gradients. The classes lie along axis 1, or along the only one."""
 
+import math
+
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, where
 from aclnn.ir.structure import gather, take
-from aclnn.ops import Composer, Operand, Results, Step, checks, invalid, operator
+from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, undefined
 from aclnn.ops.loss.reductions import (
     MEAN,
     NONE,
     SUM,
     fill_for_no_losses,
+    fill_one,
     reduced,
     reduced_shape,
     require_one_element,
     require_reduction,
 )
 from aclnn.ops.promotion import require_result_fits
-from aclnn.ops.reduction.axes import fill
-from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Shape
+from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Family, Shape
 from aclnn.ops.training import clear
 
 _TARGETS = ByChip("INT64 INT32 UINT8")
+_LOSS, _GRADIENT = Step("NLLLoss", Core.AICORE), Step("NLLLossGrad", Core.AICORE, keeps_format=True)
 _INPUTS = "Tensor self, Tensor target, Tensor weight, int64_t reduction = 1, int64_t ignoreIndex = -100"
 _BAD_TARGETS = "\n\nA target that is neither a class nor `ignoreIndex` faults the run."
 
@@ -37,10 +40,18 @@ def _check_inputs(call: Composer, x: Operand, target: Operand, weight: Operand, 
     checks.require_supported(call, _TARGETS, target)
     require_reduction(reduction)
     checks.require_rank(x, *ranks)
-    checks.require_shape(target, _sample_shape(x))
-    is_column = x.rank == 4 and weight.rank > 1 and weight.size == x.shape[1]
-    if not is_column:
-        checks.require_shape(weight, (x.shape[_class_axis(x)],))
+
+
+def _first_size(x: Operand) -> int:
+    """CANN reads 0 where there are no axes."""
+    return x.shape[0] if x.rank else 0
+
+
+def _require_matching(x: Operand, target: Operand, weight: Operand) -> None:
+    """What the looser checks of some of these operators let through."""
+    for each, size in (target, math.prod(_sample_shape(x))), (weight, x.shape[_class_axis(x)]):
+        if each.size != size:
+            raise undefined(f"{each.name} has shape {list(each.shape)}, but its size must be {size}")
 
 
 def _check_losses(losses: Operand, x: Operand, reduction: int, most_axes: int | None) -> None:
@@ -54,16 +65,15 @@ def _kernel_dtype(call: Composer, x: Operand) -> DType:
     return DType.FLOAT if x.dtype is DType.FLOAT16 and not call.chip.is_950 else x.dtype
 
 
-def _labels(
-    call: Composer, x: Operand, target: Operand, weight: Operand, ignored: int, narrows: bool
-) -> tuple[Array, Array]:
-    """The targets, with an axis of size 1 for the classes, and the weight of each."""
-    axis, dtype = _class_axis(x), _kernel_dtype(call, x)
-    call.view(x, dtype)
-    call.check_indices(target, x, axis, ignored=ignored)
+def _labels(call: Composer, x: Operand, target: Operand, ignored: int, narrows: bool) -> Array:
+    """The targets, with an axis of size 1 for the classes."""
+    call.check_indices(target, x, _class_axis(x), ignored=ignored)
     labels = call.read(target, DType.INT32 if narrows and not call.chip.is_950 else None)
-    labels = labels.to(DType.INT64).unsqueezed(axis)
-    return labels, take(call.view(weight, dtype).reshape((weight.size,)), 0, labels).to(DType.FLOAT)
+    return labels.to(DType.INT64).reshape(_sample_shape(x)).unsqueezed(_class_axis(x))
+
+
+def _weights_of(labels: Array, weights: Array) -> Array:
+    return take(weights.reshape((weights.size,)), 0, labels).to(DType.FLOAT)
 
 
 def _results(x: Operand, target: Operand, weight: Operand, reduction: int, ignored: int) -> Results:
@@ -90,6 +100,9 @@ def _declare_loss(name: str, stem: str, ranks: tuple[int, ...], summary: str) ->
         total_out: Operand,
     ) -> None:
         _check_inputs(call, x, target, weight, reduction, *ranks)
+        checks.require_shape(target, _sample_shape(x))
+        if x.rank < 4 or _first_size(weight) != x.shape[1]:
+            checks.require_shape(weight, (x.shape[_class_axis(x)],))
         for each in (out, total_out):
             require_result_fits(x.dtype, each)
         _check_losses(out, x, reduction, None if x.rank == 4 else 1)
@@ -98,17 +111,26 @@ def _declare_loss(name: str, stem: str, ranks: tuple[int, ...], summary: str) ->
             raise invalid(f"self has shape {list(x.shape)}, but must have a class for the targets to name")
         if reduction == NONE:
             clear(call, total_out)
-        if x.is_empty:
+        if x.is_empty or weight.is_empty:
             fill_for_no_losses(call, out, reduction)
-            return None if reduction == NONE else fill(call, total_out, 0)
-        labels, weights = _labels(call, x, target, weight, ignored, target.dtype is DType.UINT8)
+            return None if reduction == NONE else fill_one(call, total_out, 0)
+        _require_matching(x, target, weight)
+        scores = call.view(x, dtype := _kernel_dtype(call, x))
+        if x.rank == 4:
+            call.make_contiguous(target)
+            table = call.view(weight, dtype)
+            if x.shape[1] != 1 and not call.chip.is_950:
+                call.record_move("Transpose", scores)
+        labels = _labels(call, x, target, ignored, narrows=target.dtype is DType.UINT8)
+        weights = _weights_of(labels, table if x.rank == 4 else call.view(weight, dtype))
         picked = gather(Array(x.node), _class_axis(x), labels).to(DType.FLOAT)
         losses = where(labels.equals(ignored), 0, -picked * weights)
-        dtype = _kernel_dtype(call, x)
         if reduction == NONE:
-            return call.write(out, call.step(Step("NLLLoss"), losses, dtype), dtype)
+            call.write(out, call.step(_LOSS, losses, dtype), dtype)
+            call.record_result(dtype, ())
+            return
         losses, total = reduced(losses, SUM), reduced(where(labels.equals(ignored), 0, weights), SUM)
-        call.write(out, call.step(Step("NLLLoss"), losses / total if reduction == MEAN else losses, dtype), dtype)
+        call.write(out, call.step(_LOSS, losses / total if reduction == MEAN else losses, dtype), dtype)
         call.write(total_out, total, dtype)
 
 
@@ -133,6 +155,10 @@ def _declare_gradient(name: str, stem: str, ranks: tuple[int, ...], total_mark: 
         out: Operand,
     ) -> None:
         _check_inputs(call, x, target, weight, reduction, *ranks)
+        if x.rank == 4 or target.rank > 1 or ((x.rank, target.rank) != (1, 0) and _first_size(target) != x.shape[0]):
+            checks.require_shape(target, _sample_shape(x))
+        if x.rank < 4 or weight.size != x.shape[1]:
+            checks.require_shape(weight, (x.shape[_class_axis(x)],))
         for each in (grad, total, out) if x.rank == 4 else (grad, total):
             checks.require_same_dtype(each, "self", x.dtype)
         require_result_fits(x.dtype, out)
@@ -141,13 +167,21 @@ def _declare_gradient(name: str, stem: str, ranks: tuple[int, ...], total_mark: 
         checks.require_shape(out, x.shape)
         if x.is_empty:
             return
-        dtype = _kernel_dtype(call, x)
-        labels, weights = _labels(call, x, target, weight, ignored, narrows=True)
-        shares = call.read(grad, dtype).reshape(labels.shape if reduction == NONE else ())
-        shares = shares / call.read(total, dtype).reshape(()) if reduction == MEAN else shares
-        shares = where(labels.equals(ignored), 0, -shares * weights).stored()
+        _require_matching(x, target, weight)
+        dtype, is_transposed = _kernel_dtype(call, x), x.rank == 4 and not call.chip.is_950
+        grads, scores, table = call.read(grad, dtype), call.view(x, dtype), call.view(weight, dtype)
+        if x.rank == 4:
+            divisor = call.read(total, dtype)
+        source = call.record_move("Transpose", scores, (x.size,)) if is_transposed else scores
+        labels = _labels(call, x, target, ignored, narrows=True)
+        divisor = divisor if x.rank == 4 else call.read(total, dtype)
+        shares = grads.reshape(labels.shape if reduction == NONE else ())
+        shares = shares / divisor.reshape(()) if reduction == MEAN else shares
+        shares = where(labels.equals(ignored), 0, -shares * _weights_of(labels, table)).stored()
         values = where(iota(x.shape, _class_axis(x)).equals(labels.stored()), shares, 0)
-        call.write(out, call.step(Step("NLLLossGrad"), values, dtype), dtype)
+        step = _GRADIENT._replace(kernel="NLLLossGrad310p") if call.chip.family is Family.ASCEND310P else _GRADIENT
+        result = call.step(step, values, dtype, reads=[source, grads, table, divisor, labels])
+        call.write(out, result, dtype, made=call.record_move("Transpose", result) if is_transposed else None)
 
 
 _declare_loss(

@@ -4,8 +4,8 @@ from aclnn.ir.array import full
 from aclnn.ir.formulas import maximum, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import gather, scatter
-from aclnn.ops import Composer, Operand, Step, checks, invalid, operator
-from aclnn.ops.loss.reductions import NONE, fill_for_no_losses, reduced, reduced_shape, require_one_element
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator
+from aclnn.ops.loss.reductions import NONE, reduced, reduced_shape, require_one_element, supply_for_no_losses
 from aclnn.ops.terms import INDICES, SHORT_FLOATS, DType
 
 
@@ -35,10 +35,10 @@ def multilabel_margin_loss(
         checks.require_shape(out, x.shape[:1])
     else:
         require_one_element(out, 1)
-    if not (x.is_empty and marks_out.is_empty):
+    if not (x.is_empty and marks_out.is_empty and marks_out.rank <= 2):
         checks.require_shape(marks_out, target.shape)
     if x.is_empty:
-        return fill_for_no_losses(call, out, reduction)
+        return supply_for_no_losses(call, out, reduction)
     call.check_indices(target, x, max(x.rank - 1, 0), ignored=-1)
     shape = x.shape if x.rank == 2 else (1, x.size)
     scores, labels = call.read(x).reshape(shape), call.read(target, DType.INT32).reshape(shape).to(DType.INT64)
@@ -46,5 +46,9 @@ def multilabel_margin_loss(
     marks = scatter(full(shape, 0, DType.FLOAT), 1, maximum(labels, 0), is_listed.to(DType.FLOAT), Op.ADD).stored() > 0
     margins = maximum(1 - gather(scores, 1, labels).stored().unsqueezed(2) + scores.unsqueezed(1), 0)
     losses = where(is_listed.unsqueezed(2) & ~marks.unsqueezed(1), margins, 0).sum((1, 2)) / shape[1]
-    call.write(out, call.step(Step("MultilabelMarginLoss"), reduced(losses, reduction), x.dtype))
-    call.write(marks_out, marks.to(DType.FLOAT))
+    call.write(
+        out,
+        call.step(Step("MultilabelMarginLoss", Core.AICORE, keeps_format=True), reduced(losses, reduction), x.dtype),
+    )
+    marks_dtype = x.dtype if call.chip.is_950 else DType.INT32
+    call.write(marks_out, marks.to(marks_dtype), marks_dtype)

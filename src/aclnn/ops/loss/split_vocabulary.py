@@ -6,10 +6,10 @@ Between the first two operators, the caller combines the devices' statistics.
 from typing import Any
 
 from aclnn.core.status import AclnnError, Status
-from aclnn.ir.array import Array
+from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import exp, iota, log, where
 from aclnn.ir.structure import gather, matmul, padded, take
-from aclnn.ops import Composer, Operand, Results, checks, invalid, operator, step_failed
+from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, require_copyable, undefined
 from aclnn.ops.terms import INDICES, ByChip, DType, Format, Shape
 from aclnn.ops.training import clear, present
 
@@ -46,12 +46,14 @@ def _statistics_results(x: Operand, weight: Operand, target: Operand, *bounds: i
     "nn/fused_linear_online_max_sum",
     {"input weight": _HALVES, "target maskedTargetOut": INDICES},
     results=_statistics_results,
+    step=None,
 )
 def statistics(call: Composer, x: Operand, weight: Operand, target: Operand, start: int, end: int, *rest: Any) -> None:
     """For each row of `input @ weight.T`: its maximum and, less that, its sum of exponentials and its target's logit.
 
     Needs an A2 or A3. The rows of `weight` are the words from `vocabStartIndex` up to, but without, `vocabEndIndex`.
-    Any other target sets its bit of `targetMaskOut`, lowest bit first, and gives zeros.
+    Any other target sets its bit of `targetMaskOut`, lowest bit first, and gives zeros. Other chips pass phase 1
+    without a kernel, which `aclnn check` reports.
     """
     *per_row, mask, local_target, logits_out = rest
     checks.require_one_dtype(call, _HALVES, x, *present(weight, logits_out))
@@ -74,13 +76,18 @@ def statistics(call: Composer, x: Operand, weight: Operand, target: Operand, sta
     if not rows:
         return
     if call.chip.is_before_a2 or call.chip.is_950:
-        raise step_failed(_no_kernel(call))
+        call.depart(f"{_no_kernel(call)}, though phase 1 does not say so")
+    for out in present(*rest):
+        require_copyable(full(out.shape, 0, out.dtype), out, (x if out is logits_out else target).spec.format)
 
     logits = matmul(call.read(x), call.read(weight).moved(0, 1))
     labels = call.read(target).to(DType.INT64)
+    call.launch(Step("FusedLinearOnlineMaxSum", Core.AICORE), x.dtype)
     if logits_out:
         call.write(logits_out, logits)
         logits = call.round(logits, x.dtype).to(DType.FLOAT)
+    else:
+        call.record_result(x.dtype, (0,))
     is_elsewhere = (labels < start) | (labels >= end)
     places, largest = where(is_elsewhere, 0, labels - start), logits.max(1)
     predicted = (gather(logits, 1, places.unsqueezed(1)) - largest).squeezed(1)
@@ -103,11 +110,13 @@ def _loss_results(largest: Operand, *others: Any) -> Results:
     "nn/fused_cross_entropy_loss_with_max_sum",
     {"logitsMax sumExpLogits predictedLogits lossOut": _FLOAT, "vocabParallelLogitsOptional": _LOGITS},
     results=_loss_results,
+    step=None,
 )
 def loss(call: Composer, largest: Operand, total: Operand, predicted: Operand, smoothing: float, *rest: Any) -> None:
     """The cross entropy of each row from the statistics of FusedLinearOnlineMaxSum; given the logits, also the softmax.
 
-    Needs an A2 or later. `inputOptional` and `weightOptional` are not read.
+    Needs an A2 or later; older chips pass phase 1 without a kernel, which `aclnn check` reports. `inputOptional` and
+    `weightOptional` are not read.
     """
     _, _, logits, out, softmax = rest
     if logits and not softmax:
@@ -123,12 +132,18 @@ def loss(call: Composer, largest: Operand, total: Operand, predicted: Operand, s
         checks.require_shape(softmax, logits.shape)
     _require_no_smoothing(smoothing)
     if call.chip.is_before_a2:
-        raise step_failed(_no_kernel(call, "an A2 or later"))
-    if logits:
-        with checks.during_tiling():  # an A2 does not check, and leaves its tensors
-            checks.require_shape(logits, (largest.size, logits.shape[1]))
-        call.write(softmax, _softmax(call.read(logits), call.read(largest), call.read(total)))
-    call.write(out, log(call.read(total)) - call.read(predicted))
+        call.depart(f"{_no_kernel(call, 'an A2 or later')}, though phase 1 does not say so")
+    if logits and logits.shape[0] != largest.size:
+        raise undefined(f"{logits.name} has {logits.shape[0]} rows, but must have {largest.size}")
+    shifts, totals, picked = map(call.read, (largest, total, predicted))
+    chances = _softmax(call.read(logits), shifts, totals) if logits else None
+    call.launch(Step("FusedCrossEntropyLossWithMaxSum", Core.AICORE), DType.FLOAT)
+    losses_made, softmax_made = (
+        call.record_result(DType.FLOAT, each.shape if each else (0,)) for each in (out, logits)
+    )
+    if chances is not None:
+        call.write(softmax, chances, made=softmax_made)
+    call.write(out, log(totals) - picked, made=losses_made)
 
 
 def _is_set(call: Composer, mask: Operand, rows: int) -> Array:
@@ -145,6 +160,7 @@ def _is_set(call: Composer, mask: Operand, rows: int) -> Array:
     "nn/fused_linear_cross_entropy_loss_grad",
     {"grad": _FLOAT, "input weight inputGradOut weightGradOut": _HALVES, "targetMask": _MASKS, "maskedTarget": INDICES},
     results=lambda grad, x, weight, *others: [(x.dtype, x.shape), (x.dtype, weight.shape)],
+    step=Step("FusedLinearCrossEntropyLossGrad", Core.AICORE),
 )
 def gradients(call: Composer, grad: Operand, x: Operand, weight: Operand, mask: Operand, *rest: Any) -> None:
     """The gradients of FusedCrossEntropyLossWithMaxSum's loss by the `input` and `weight` of FusedLinearOnlineMaxSum.

@@ -3,16 +3,28 @@
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import tanh
 from aclnn.ir.structure import concatenate
-from aclnn.ops import AclnnError, Composer, Core, Operand, Status, Step, checks, invalid, operator, step_failed
-from aclnn.ops.terms import ByChip, Family, Format
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Core,
+    Operand,
+    Status,
+    Step,
+    checks,
+    invalid,
+    kernel_refused,
+    kernels,
+    operator,
+)
+from aclnn.ops.terms import ByChip, Format
 from aclnn.ops.unary.real_math import sigmoid
 
 FLOATS = ByChip("FLOAT FLOAT16")
 
 
-def require_a2_or_a3(call: Composer) -> None:
-    if call.chip.family not in (Family.A2, Family.A3):
-        raise step_failed(f"{call.chip.name} has no kernel for this operator")
+def require_kernel(call: Composer, *, is_on_950: bool = False) -> None:
+    if call.chip.is_before_a2 or (call.chip.is_950 and not is_on_950):
+        raise kernel_refused(f"{call.chip.name} has no kernel for this operator")
 
 
 def gates_of(joined: Array, count: int) -> list[Array]:
@@ -39,7 +51,7 @@ def lstm_states(gates: list[Array], cell: Array) -> tuple[Array, Array]:
     "nn/thnn_fused_lstm_cell",
     FLOATS,
     results=lambda x, hidden, cell, *_: [(x.dtype, cell.shape), (x.dtype, cell.shape), (x.dtype, x.shape)],
-    step=Step("ThnnFusedLstmCell", Core.AICORE),
+    step=None,
 )
 def lstm_cell(
     call: Composer,
@@ -68,10 +80,14 @@ def lstm_cell(
         for each in group:
             checks.require_shape(each, shape)
     checks.require_one_dtype(call, FLOATS, x, hidden, cell, *biases, next_hidden, next_cell, storage)
-    require_a2_or_a3(call)
+    require_kernel(call)
+    call.make_contiguous(x, hidden, cell)
+    for _ in range(2 - len(biases)):
+        call.record(kernels.ZEROS_LIKE, dtype=x.dtype, shape=joined[1:])
     gates = lstm_gates(sum(map(call.read, [hidden, *biases]), call.read(x)))
-    for out, state in zip((next_hidden, next_cell), lstm_states(gates, call.read(cell)), strict=True):
-        call.write(out, state)
+    states = lstm_states(gates, call.read(cell))
+    call.write(next_hidden, call.step(Step("ThnnFusedLstmCell", Core.AICORE), states[0], x.dtype))
+    call.write(next_cell, states[1])
     call.write(storage, concatenate([call.round(gate, x.dtype) for gate in gates], 1))
 
 
@@ -113,7 +129,7 @@ def lstm_cell_backward(
             checks.require_shape(each, shape)
     for each in (*states, *joined, bias_grad):
         checks.require_format(each, Format.ND)
-    require_a2_or_a3(call)
+    require_kernel(call)
     admit, keep, update, show = gates_of(call.read(storage), 4)
     by_hidden, squashed = call.read(hidden_grad), tanh(call.read(next_cell))
     by_cell = call.read(next_cell_grad) + by_hidden * show * (1 - squashed * squashed)

@@ -7,9 +7,33 @@ from typing import Any, NamedTuple
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota, where
 from aclnn.ir.structure import concatenate, contract, matmul
-from aclnn.ops import AclnnError, Composer, Core, Operand, Results, Status, Step, checks, invalid, operator, step_failed
-from aclnn.ops.recurrent.cells import FLOATS, require_a2_or_a3
-from aclnn.ops.recurrent.stack import Operands, Stack, active_rows, by_step, require_few_steps, sequence_shape
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Operand,
+    Results,
+    Status,
+    checks,
+    invalid,
+    kernel_refused,
+    operator,
+    step_failed,
+)
+from aclnn.ops.recurrent.cells import FLOATS, require_kernel
+from aclnn.ops.recurrent.routes import record_gru_backward, record_lstm_backward, record_missing_gradients
+from aclnn.ops.recurrent.stack import (
+    HIDDEN,
+    Given,
+    Made,
+    Operands,
+    Stack,
+    active_rows,
+    by_step,
+    require_few_steps,
+    require_members,
+    sequence_shape,
+    values_of,
+)
 from aclnn.ops.terms import ByChip, DType, Format, Shape
 
 
@@ -28,20 +52,6 @@ class Slopes(NamedTuple):
     by_inputs: Array  # by step, for the input's product
     by_products: Array  # by step, for the hidden state's
     by_states: list[Array]  # before the first step
-
-
-class Given(NamedTuple):
-    """A null gradient is zeros."""
-
-    x: Operand
-    first: Operands
-    by_output: Operand | None
-    by_last: Sequence[Operand | None]
-    kept: Sequence[Operands]
-    sizes: Operand | None
-
-
-_HIDDEN = 4  # the place of the hidden states among the kept lists. An LSTM's cell states come next
 
 
 def _at(values: Array, step: int) -> Array:
@@ -104,17 +114,17 @@ def _back_through_gru(run: Retrace) -> Slopes:
 def _write_gradients(
     call: Composer,
     stack: Stack,
-    step: Step,
+    made: Made,
     retrace: Callable[[Retrace], Slopes],
     given: Given,
     outs: Operands,
     by_params: Operands,
     dtype: DType | None = None,
 ) -> None:
-    """`outs` are for the input and the first states. With `dtype`, a card casts all to that, and the results back."""
+    """`outs` are for the input and the first states. With `dtype`, a card keeps that between its kernels."""
 
     def read(x: Operand | None, shape: Shape = ()) -> Array:
-        return call.read(x, dtype) if x else full(shape, 0, DType.FLOAT)
+        return values_of(call, x) if x else full(shape, 0, DType.FLOAT)
 
     def time_first(values: Array) -> Array:
         return values.moved(0, 1) if stack.is_batch_first else values
@@ -128,9 +138,9 @@ def _write_gradients(
     by_output = time_first(read(given.by_output, output_shape).reshape(output_shape))
     by_first: dict[int, list[Array]] = {}
     for layer in reversed(range(stack.layers)):
-        runs = range(layer * stack.directions, (layer + 1) * stack.directions)
+        runs = stack.runs_of(layer)
         if layer:
-            x = concatenate([kept[run - stack.directions][_HIDDEN] for run in runs], 2)
+            x = concatenate([kept[run - stack.directions][HIDDEN] for run in runs], 2)
         else:
             x = time_first(read(given.x).reshape(sequence))
         x, by_x = x if is_active is None else where(is_active, x, 0), []
@@ -138,21 +148,23 @@ def _write_gradients(
             turned = partial(in_order, is_reversed=bool(direction))
             weight, hidden_weight = map(read, stack.params_of(run)[:2])
             own = [turned(each) for each in kept[run]]
-            before = states_before([_at(start, run) for start in first], own[_HIDDEN:])
+            before = states_before([_at(start, run) for start in first], own[HIDDEN:])
             by_own = turned(by_output.sliced(2, direction * size, (direction + 1) * size))
             active = None if is_active is None else turned(is_active)
             slopes = retrace(Retrace(by_own, [_at(each, run) for each in by_last], hidden_weight, own, before, active))
-            by_x.append(call.step(step, turned(matmul(slopes.by_inputs, weight)), dtype or given.x.dtype))
+            by_x.append(call.round(turned(matmul(slopes.by_inputs, weight)), dtype or given.x.dtype))
             pairs = (slopes.by_inputs, turned(x)), (slopes.by_products, before[0])
             results = [weight_gradient(*pair) for pair in pairs]
             results += [slope.sum([0, 1]) for slope, _ in pairs]
-            for out, result in zip(stack._replace(params=by_params).params_of(run), results, strict=False):
-                call.write(out, result, dtype)
+            by_own_params = stack._replace(params=by_params).params_of(run)
+            for out, result, held in zip(by_own_params, results, made.by_run[run], strict=False):
+                call.write(out, result, made=held)
             by_first[run] = slopes.by_states
-        by_output = sum((each.to(DType.FLOAT) for each in by_x[1:]), by_x[0].to(DType.FLOAT)).stored()
-    call.write(outs[0], time_first(by_output), dtype)
+        by_output = sum((each.to(DType.FLOAT) for each in by_x[1:]), by_x[0].to(DType.FLOAT))
+        by_output = call.round(by_output, dtype or given.x.dtype).to(DType.FLOAT).stored()
+    call.write(outs[0], time_first(by_output), made=made.outs[0])
     for place, out in enumerate(outs[1:]):
-        call.write(out, concatenate([by_first[run][place] for run in range(stack.runs)], 0), dtype)
+        call.write(out, concatenate([by_first[run][place] for run in range(stack.runs)], 0), made=made.outs[1 + place])
 
 
 def _results(x: Operand, first: Operands, params: Operands) -> Results:
@@ -182,16 +194,16 @@ def _require_shapes(stack: Stack, given: Given, outs: Operands, size: int) -> No
             checks.require_shape(each, shape)
 
 
-def _lists(names: str, marks: str = "") -> str:
+def _lists(names: str, marks: str) -> str:
     return ", ".join(f"{marks}TensorList {name}" for name in names.split())
 
 
 @operator(
-    f"""LstmBackward(image Tensor input, image TensorList hx, TensorList params, image Tensor? dy, image Tensor? dh,
-    image Tensor? dc, {_lists("i g f o h c tanhc", "image ")}, Tensor? batchSizesOptional, bool hasBias = true,
-    int64_t numLayers = 1, double dropout = 0, bool train = true, bool bidirectional = false, bool batchFirst = false,
-    BoolArray? outputMask, out image Tensor dxOut, out image Tensor dhPrevOut, out image Tensor dcPrevOut,
-    out TensorList dparamsOut)""",
+    f"""LstmBackward(image Tensor input, image TensorList hx, sparse TensorList params, image Tensor? dy,
+    image Tensor? dh, image Tensor? dc, {_lists("i g f o h c tanhc", "image ")}, Tensor? batchSizesOptional,
+    bool hasBias = true, int64_t numLayers = 1, double dropout = 0, bool train = true, bool bidirectional = false,
+    bool batchFirst = false, BoolArray? outputMask, out image Tensor dxOut, out image Tensor dhPrevOut,
+    out image Tensor dcPrevOut, out TensorList dparamsOut)""",
     "nn/lstm_backward",
     {
         "input hx params dy dh dc i g f o h c tanhc dxOut dhPrevOut dcPrevOut dparamsOut": FLOATS,
@@ -212,6 +224,7 @@ def lstm_backward(call: Composer, x: Operand, first: Operands, params: Operands,
     if len(first) != 2:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, f"hx has {len(first)} tensors, but must have 2")
     _require_lengths(stack, given, by_params, Status.ACLNN_ERR_PARAM_NULLPTR)
+    require_members(params)
     members = [each for listed in given.kept for each in listed]
     floats = [x, *filter(None, rest[:3]), *outs, *first, *params, *members, *by_params]
     checks.require_one_dtype(call, FLOATS, *floats)
@@ -224,17 +237,21 @@ def lstm_backward(call: Composer, x: Operand, first: Operands, params: Operands,
         stack._replace(params=listed).require_param_shapes(x.shape[-1], size)
     for each in (*floats, *sizes):
         checks.require_format(each, Format.NCL if each.rank == 3 else Format.ND)
+    if given.sizes and not given.by_output and not x.is_empty and size * stack.directions != 1:
+        raise AclnnError(Status.ACLNN_ERR_INNER_CREATE_EXECUTOR, "dy is null, but is needed beside batchSizesOptional")
+    missing = record_missing_gradients(call, stack, given, sequence := sequence_shape(x, given.sizes))
     if x.is_empty or not size:
         return
-    if call.chip.is_before_a2:
-        raise step_failed(f"{call.chip.name} has no kernel for this operator")
-    _write_gradients(call, stack, Step("SingleLayerLstmGrad", Core.AICORE), back_through_lstm, given, outs, by_params)
+    require_kernel(call, is_on_950=True)
+    made = record_lstm_backward(call, stack, given, sequence, missing)
+    _write_gradients(call, stack, made, back_through_lstm, given, outs, by_params)
 
 
 @operator(
-    f"""GRUBackward(Tensor input, TensorList params, Tensor hx, Tensor dy, Tensor dh, {_lists("r z n hn h")},
-    Tensor? batchSizes, bool hasBias = true, int64_t numLayers = 1, bool bidirection = false, bool batchFirst = false,
-    out Tensor dxOut, out Tensor dhPrevOut, out TensorList dparamsOut)""",
+    f"""GRUBackward(Tensor input, sparse TensorList params, Tensor hx, Tensor dy, Tensor dh,
+    {_lists("r z n hn h", "sparse ")}, Tensor? batchSizes, bool hasBias = true, int64_t numLayers = 1,
+    bool bidirection = false, bool batchFirst = false, out Tensor dxOut, out Tensor dhPrevOut,
+    out sparse TensorList dparamsOut)""",
     "nn/gru_backward",
     {"input params hx dy dh r z n hn h dxOut dhPrevOut dparamsOut": FLOATS},
     results=lambda x, params, hidden, *_: _results(x, [hidden], params),
@@ -248,6 +265,7 @@ def gru_backward(call: Composer, x: Operand, params: Operands, hidden: Operand, 
     given, outs, by_params = Given(x, [hidden], rest[0], rest[1:2], rest[2:7], rest[7]), rest[12:14], rest[14]
     has_bias, layers, is_two_way, is_batch_first = rest[8:12]
     stack = Stack(3, params, has_bias, layers, 1 + is_two_way, is_batch_first)
+    require_members(params, *given.kept, by_params)
     for each in (x, hidden, *rest[:2], *outs, *params, *(each for listed in given.kept for each in listed), *by_params):
         checks.require_one_dtype(call, FLOATS, x, each)
         checks.require_format(each, Format.ND, Format.NCL)
@@ -255,15 +273,19 @@ def gru_backward(call: Composer, x: Operand, params: Operands, hidden: Operand, 
         raise invalid("batchSizes must be null, as CANN takes no packed sequences")
     for each in (x, hidden):
         checks.require_rank(each, 3)
-        if each.is_empty:
-            raise invalid(f"{each.name} has shape {list(each.shape)}, but must not be empty")
-    _require_shapes(stack, given, outs, size := hidden.shape[2])
+    if x.is_empty or not (size := hidden.shape[2]):
+        raise invalid(f"input has shape {list(x.shape)} and hx {list(hidden.shape)}, but they must not be empty")
+    _require_shapes(stack, given, outs, size)
     _require_lengths(stack, given, by_params, Status.ACLNN_ERR_PARAM_INVALID)
-    require_a2_or_a3(call)
-    try:
-        for listed in (params, by_params):
-            stack._replace(params=listed).require_param_shapes(x.shape[2], size)
-    except AclnnError as error:
-        raise step_failed(error.reason) from None
-    step = Step("GruGrad", Core.AICORE)
-    _write_gradients(call, stack, step, _back_through_gru, given, outs, by_params, DType.FLOAT)
+    if not layers:
+        raise step_failed("numLayers is 0, but must be at least 1")
+    require_kernel(call)
+    for run in range(stack.runs):
+        shapes = stack.param_shapes(run, x.shape[2], size)
+        for each, shape in zip(stack.params_of(run), shapes[:2], strict=False):  # the biases are not read
+            if each.shape != shape:
+                raise kernel_refused(f"{each.name} has shape {list(each.shape)}, but must have shape {list(shape)}")
+        for each, shape in zip(stack._replace(params=by_params).params_of(run), shapes, strict=False):
+            checks.require_result_shape(each, shape, step_failed)
+    made = record_gru_backward(call, stack, given)
+    _write_gradients(call, stack, made, _back_through_gru, given, outs, by_params, DType.FLOAT)

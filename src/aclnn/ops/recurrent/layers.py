@@ -5,8 +5,9 @@ from typing import Any
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import tanh, where
 from aclnn.ir.structure import matmul
-from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, step_failed
-from aclnn.ops.recurrent.cells import FLOATS, gates_of, lstm_gates, lstm_states, require_a2_or_a3
+from aclnn.ops import Composer, Operand, Results, Status, checks, invalid, operator, undefined
+from aclnn.ops.recurrent.cells import FLOATS, gates_of, lstm_gates, lstm_states, require_kernel
+from aclnn.ops.recurrent.routes import record_forward
 from aclnn.ops.recurrent.stack import (
     MOST_STEPS,
     History,
@@ -17,9 +18,11 @@ from aclnn.ops.recurrent.stack import (
     by_step,
     kept_lists,
     report_dropout,
+    require_members,
     sequence_shape,
+    values_of,
 )
-from aclnn.ops.terms import ByChip, Family
+from aclnn.ops.terms import ByChip, Chip
 from aclnn.ops.unary.real_math import sigmoid
 
 _OPTIONS = "bool hasBias = true, int64_t numLayers = 1, double dropout = 0, bool train = false"
@@ -32,7 +35,7 @@ More than {MOST_STEPS:,} steps in all layers and directions together are not imp
 
 
 def _lists(names: str) -> str:
-    return ", ".join(f"out TensorList? {name}Out" for name in names.split())
+    return ", ".join(f"out sparse TensorList? {name}Out" for name in names.split())
 
 
 def through_lstm(run: Run) -> History:
@@ -52,6 +55,11 @@ def through_lstm(run: Run) -> History:
     return History(output, [hiddens, cells], [admit, update, keep, show, hiddens, cells, tanh(cells)])
 
 
+def _require_two(first: Operands | None) -> None:
+    if first is not None and len(first) != 2:
+        raise invalid(f"hx has {len(first)} tensors, but must have 2")
+
+
 def _lstm_results(x: Operand, params: Operands, first: object, sizes: Operand | None, *options: Any) -> Results:
     has_bias, layers, _, is_training, is_two_way, is_batch_first = options
     stack = Stack(4, params, has_bias, layers, 1 + is_two_way, is_batch_first and not sizes)
@@ -59,7 +67,7 @@ def _lstm_results(x: Operand, params: Operands, first: object, sizes: Operand | 
 
 
 @operator(
-    f"""LSTM(Tensor input, TensorList params, TensorList? hx, Tensor? batchSizes, {_OPTIONS},
+    f"""LSTM(Tensor input, sparse TensorList params, sparse TensorList? hx, Tensor? batchSizes, {_OPTIONS},
     bool bidirectional = false, bool batchFirst = false, out Tensor output, out Tensor hy, out Tensor cy,
     {_lists("i j f o h c tanhC")})""",
     "nn/lstm",
@@ -67,16 +75,20 @@ def _lstm_results(x: Operand, params: Operands, first: object, sizes: Operand | 
     results=_lstm_results,
     step=None,
     doc=f"""Layers of long short-term memory. `hx` has the first hidden state and cell state.{_NOTES}With `batchSizes`,
-`input` is a matrix with the whole batch for each step, padding included, and `batchFirst` is ignored. The 310B has no
-kernel.""",
+`input` is a matrix with the whole batch for each step, padding included, and `batchFirst` is ignored; `hx` is then
+needed. Before A2, CANN's host code launches no kernel, though its manual lists the 310P and the 910.""",
 )
 def lstm(
     call: Composer, x: Operand, params: Operands, first: Operands | None, sizes: Operand | None, *rest: Any
 ) -> None:
     has_bias, layers, dropout, is_training, is_two_way, is_batch_first = rest[:6]
+    if sizes:
+        require_members(params, status=Status.ACLNN_ERR_PARAM_NULLPTR)
+        _require_two(first)
     outs, kept = rest[6:9], kept_lists(is_training, rest[9:])
-    if first is not None and len(first) != 2 and (first or sizes):
-        raise invalid(f"hx has {len(first)} tensors, but must have 2")
+    status = Status.ACLNN_ERR_PARAM_NULLPTR if sizes else Status.ACLNN_ERR_PARAM_INVALID
+    require_members(params, first, *kept, status=status)
+    _require_two(first or None)
     if sizes and x.is_empty and layers > 0:
         return
     stack = Stack(4, params, has_bias, layers, 1 + is_two_way, is_batch_first and not sizes)
@@ -86,14 +98,16 @@ def lstm(
         checks.require_supported(call, ByChip("INT64"), sizes)
     elif call.chip.is_950:
         checks.require_plain_format(x, *params, *first, *outs, *(each for listed in kept for each in listed))
-    if x.is_empty or outs[0].is_empty:
+    if x.is_empty:
         return
-    if call.chip.family is Family.ASCEND310B:
-        raise step_failed(f"{call.chip.name} has no kernel for this operator")
+    if sizes and not first:
+        raise undefined("hx is null, but is read beside batchSizes")
+    require_kernel(call, is_on_950=True)
     report_dropout(call, dropout, is_training, layers)
-    is_active = active_rows(call, sizes, sequence[1])
-    step = Step("DynamicRNN", Core.AICORE)
-    stack.write(call, step, through_lstm, call.read(x).reshape(sequence), first, is_active, outs, kept)
+    made = record_forward(call, stack, x, sequence, first, sizes, is_training)
+    if stack.size:
+        values, is_active = values_of(call, x).reshape(sequence), active_rows(call, sizes, sequence[1])
+        stack.write(call, made, through_lstm, values, first, is_active, outs, kept)
 
 
 def _gru_gates(inputs: Array, products: Array) -> list[Array]:
@@ -115,6 +129,11 @@ def _through_gru(run: Run) -> History:
     return History(hiddens, [hiddens], [*_gru_gates(run.inputs, products), hiddens])
 
 
+def _require_unpacked(chip: Chip, x: object, params: object, hidden: object, sizes: object, *others: object) -> None:
+    if sizes is not None:
+        raise invalid("batchSizes must be null, as CANN takes no packed sequences")
+
+
 def _gru_results(x: Operand, params: Operands, first: object, sizes: object, *options: Any) -> Results:
     has_bias, layers, _, is_training, is_two_way, is_batch_first = options
     stack = Stack(3, params, has_bias, layers, 1 + is_two_way, is_batch_first)
@@ -122,11 +141,12 @@ def _gru_results(x: Operand, params: Operands, first: object, sizes: object, *op
 
 
 @operator(
-    f"""GRU(Tensor input, TensorList params, Tensor? hx, Tensor? batchSizes, {_OPTIONS}, bool bidirection = false,
-    bool batchFirst = false, out Tensor output, out Tensor hy, {_lists("r z n hn h")})""",
+    f"""GRU(Tensor input, sparse TensorList params, Tensor? hx, Tensor? batchSizes, {_OPTIONS},
+    bool bidirection = false, bool batchFirst = false, out Tensor output, out Tensor hy, {_lists("r z n hn h")})""",
     "nn/gru",
     {"input params hx output hy": FLOATS},
     results=_gru_results,
+    before_nulls=_require_unpacked,
     step=None,
     doc=f"Layers of gated recurrent units.{_NOTES}`batchSizes` must be null. Only A2 and A3 have a kernel.",
 )
@@ -134,13 +154,14 @@ def gru(
     call: Composer, x: Operand, params: Operands, hidden: Operand | None, sizes: Operand | None, *rest: Any
 ) -> None:
     has_bias, layers, dropout, is_training, is_two_way, is_batch_first = rest[:6]
-    if sizes:
-        raise invalid("batchSizes must be null, as CANN takes no packed sequences")
     outs, kept, first = rest[6:8], kept_lists(is_training, rest[8:]), [hidden] if hidden else []
+    require_members(params, *kept)
     stack = Stack(3, params, has_bias, layers, 1 + is_two_way, is_batch_first)
     stack.check(call, x, sequence_shape(x, None), outs[0], [*first, outs[1]], kept)
-    if x.is_empty or outs[0].is_empty:
+    if x.is_empty:
         return
-    require_a2_or_a3(call)
+    require_kernel(call)
     report_dropout(call, dropout, is_training, layers)
-    stack.write(call, Step("Gru", Core.AICORE), _through_gru, call.read(x), first, None, outs, kept)
+    made = record_forward(call, stack, x, x.shape, first, None, is_training)
+    if stack.size:
+        stack.write(call, made, _through_gru, values_of(call, x), first, None, outs, kept)

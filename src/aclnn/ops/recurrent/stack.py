@@ -6,11 +6,12 @@ from typing import NamedTuple
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota
 from aclnn.ir.structure import concatenate, matmul
-from aclnn.ops import AclnnError, Composer, Operand, Results, Status, Step, checks, invalid, unsupported
+from aclnn.ops import AclnnError, Composer, Interim, Operand, Results, Status, checks, invalid, unsupported
 from aclnn.ops.recurrent.cells import FLOATS
 from aclnn.ops.terms import DType, Shape
 
 MOST_STEPS = 16384  # each is a few passes of the program, which phase 1 has to make
+HIDDEN = 4  # the place of the hidden states among the kept lists. An LSTM's cell states come next
 Operands = Sequence[Operand]
 
 
@@ -32,6 +33,24 @@ class History(NamedTuple):
     kept: list[Array]  # for the gradients
 
 
+class Given(NamedTuple):
+    """For the gradients. A null one is zeros."""
+
+    x: Operand
+    first: Operands
+    by_output: Operand | None
+    by_last: Sequence[Operand | None]
+    kept: Sequence[Operands]
+    sizes: Operand | None
+
+
+class Made(NamedTuple):
+    """Where a card has each output."""
+
+    outs: list[Interim]
+    by_run: list[list[Interim]]  # what is kept of each run, or the gradients of its parameters
+
+
 class Stack(NamedTuple):
     gates: int
     params: Operands
@@ -51,6 +70,9 @@ class Stack(NamedTuple):
     @property
     def param_count(self) -> int:
         return self.runs * (4 if self.has_bias else 2)
+
+    def runs_of(self, layer: int) -> range:
+        return range(layer * self.directions, (layer + 1) * self.directions)
 
     def params_of(self, run: int) -> Operands:
         count = 4 if self.has_bias else 2
@@ -74,11 +96,13 @@ class Stack(NamedTuple):
             )
         checks.require_rank(self.params[0], 2)
 
-    def require_param_shapes(self, inputs: int, size: int) -> None:
+    def param_shapes(self, run: int, inputs: int, size: int) -> tuple[Shape, ...]:
         rows = self.gates * size
+        return (rows, inputs if run < self.directions else self.directions * size), (rows, size), (rows,), (rows,)
+
+    def require_param_shapes(self, inputs: int, size: int) -> None:
         for run in range(self.runs):
-            shapes = (rows, inputs if run < self.directions else self.directions * size), (rows, size), (rows,), (rows,)
-            for each, shape in zip(self.params_of(run), shapes, strict=False):
+            for each, shape in zip(self.params_of(run), self.param_shapes(run, inputs, size), strict=False):
                 checks.require_shape(each, shape)
 
     def check(
@@ -98,7 +122,7 @@ class Stack(NamedTuple):
     def write(
         self,
         call: Composer,
-        step: Step,
+        made: Made,
         recur: Callable[[Run], History],
         values: Array,
         first: Operands,
@@ -109,26 +133,32 @@ class Stack(NamedTuple):
         """`first` has the first states, or is empty for zeros. `outs` are the output and the last states."""
         values, dtype = values.moved(0, 1) if self.is_batch_first else values, outs[0].dtype
         require_few_steps(values.shape[0] * self.runs)
-        starts = [call.read(each) for each in first] or [full(each.shape, 0, DType.FLOAT) for each in outs[1:]]
+        starts = [values_of(call, each) for each in first] or [full(each.shape, 0, DType.FLOAT) for each in outs[1:]]
         ends: list[list[Array]] = []
         outputs: list[Array] = []
         for run in range(self.runs):
             order = -1 if run % self.directions else 1
-            weight, hidden_weight, *biases = map(call.read, self.params_of(run))
+            weight, hidden_weight, *biases = (values_of(call, each) for each in self.params_of(run))
             bias, hidden_bias = biases or [full((), 0, DType.FLOAT)] * 2
             inputs = (matmul(values, weight.moved(0, 1)) + bias).stored().sliced(0, None, None, order)
             states = [each.sliced(0, run, run + 1) for each in starts]
             active = None if is_active is None else is_active.sliced(0, None, None, order)
             history = recur(Run(inputs, hidden_weight.moved(0, 1), hidden_bias, states, active))
-            outputs.append(call.step(step, history.output.sliced(0, None, None, order), dtype))
+            outputs.append(call.round(history.output.sliced(0, None, None, order), dtype))
             ends.append([call.round(each.sliced(0, -1, None), dtype) for each in history.states])
-            for listed, each in zip(kept, history.kept, strict=False):
-                call.write(listed[run], each.sliced(0, None, None, order))
+            for listed, each, held in zip(kept, history.kept, made.by_run[run], strict=False):
+                call.write(listed[run], each.sliced(0, None, None, order), made=held)
             if len(outputs) == self.directions:
                 values, outputs = concatenate(outputs, 2).to(DType.FLOAT), []
-        call.write(outs[0], (values.moved(0, 1) if self.is_batch_first else values).to(dtype))
-        for out, parts in zip(outs[1:], zip(*ends, strict=True), strict=True):
-            call.write(out, concatenate(parts, 0))
+        call.write(outs[0], (values.moved(0, 1) if self.is_batch_first else values).to(dtype), made=made.outs[0])
+        for out, parts, held in zip(outs[1:], zip(*ends, strict=True), made.outs[1:], strict=True):
+            call.write(out, concatenate(parts, 0), made=held)
+
+
+def values_of(call: Composer, x: Operand) -> Array:
+    """With no step, as a card's route is recorded apart."""
+    call.keep_strides(x)
+    return call.read(x)
 
 
 def require_few_steps(steps: int) -> None:
@@ -148,7 +178,13 @@ def sequence_shape(x: Operand, sizes: Operand | None) -> Shape:
 
 def active_rows(call: Composer, sizes: Operand | None, batch: int) -> Array | None:
     """By step and batch, where `sizes` has the number of sequences that have not ended."""
-    return iota((1, batch, 1), 1) < call.read(sizes).reshape((sizes.size, 1, 1)) if sizes else None
+    return iota((1, batch, 1), 1) < values_of(call, sizes).reshape((sizes.size, 1, 1)) if sizes else None
+
+
+def require_members(*lists: Sequence[Operand | None] | None, status: Status = Status.ACLNN_ERR_PARAM_INVALID) -> None:
+    """Where CANN does not look for these nulls, any fault that it finds before it meets one is 161002."""
+    if any(None in listed for listed in lists if listed):
+        raise AclnnError(status, "a list of tensors has a null in it")
 
 
 def kept_lists(is_training: bool, lists: Sequence[Operands | None]) -> list[Operands]:
