@@ -221,7 +221,7 @@ table(
         (X, CHANCES, WEIGHT, WEIGHT, 1),
         only_float(EXTREME, LABELS, None, None, 0, chips=[A2, A950]),
         only_float(half(3, 5), CHANCES, None, WEIGHT, 2),
-        only_float(EMPTY, EMPTY, None, None, 1),
+        only_float(EMPTY, EMPTY, None, None, 1, dense=True),
     ],
     [
         Refused(X, X, None, None, 1, out=[half()], match="must match"),
@@ -304,7 +304,7 @@ table(
         Refused(STEPS, integers([1]), *CTC[2:], match="targets has shape"),
         Refused(STEPS, WORDS, TIMES, [3, 1, 1], 0, False, match="at least 3"),
         Refused(STEPS, T(3, 2, dtype="INT8"), *CTC[2:], match="targets is"),
-        Refused(T(5, 3, 200001), *CTC[1:], dtype="BF16", chip=A2, match="200000 classes"),
+        Refused(T(5, 3, 200001), *CTC[1:], dtype="BF16", chip=A2, out=[T(3), T(3, 5, 8)], match="200000 classes"),
         Refused(STEPS, WORDS, [-1, 1, 1], LENGTHS, 0, False, match="negative", status=UNSUPPORTED),
         Refused(T(16385, 3, 4), WORDS, [16385, 1, 1], LENGTHS, 0, False, match="above 16,384", status=UNSUPPORTED),
         Refused(*CTC, out=[T(1), T(3, 5, 5)], match="negLogLikelihoodOut has shape"),

@@ -189,5 +189,9 @@ table(
     gru,
     ON_A2_AND_A3,
     layer_cases(3, lambda state: state, 5),
-    [*layer_refusals(3, lambda state: state, 5), Refused(T(6, 3), params(3, 3, 4), None, SIZES, match="must be null")],
+    [
+        *layer_refusals(3, lambda state: state, 5),
+        Refused(T(6, 3), params(3, 3, 4), None, SIZES, match="must be null"),
+        Refused(T(2, 2, 3), params(3, 3, 0), T(1, 2, 0), chip=A2, status=STEP_FAILED, match="hidden size is 0"),
+    ],
 )

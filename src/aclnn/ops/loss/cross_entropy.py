@@ -86,7 +86,8 @@ def _read_for_gradient(call: Composer, inputs: list[Operand], *weights: Operand 
 
 def _fill_storage(call: Composer, out: Operand, reduction: int) -> None:
     """For no losses, a card makes a result of the shape of the output's storage."""
-    storage = out.spec.storage_shape
+    if 0 in (storage := out.spec.storage_shape):
+        return
     made = call.record(kernels.FILL, dtype=out.dtype, shape=storage)
     call.ledger.view_copy(made.held, dense_spec(out.dtype, storage)._replace(offset=out.spec.offset))
     supply_for_no_losses(call, out, reduction)

@@ -129,6 +129,7 @@ def _sign(x: Array) -> Array:
 def l1_loss_backward(call: Composer, grad: Operand, x: Operand, target: Operand, reduction: int, out: Operand) -> None:
     """The gradient of L1Loss."""
     require_reduction(reduction)
+    common_dtype(grad, x)
     dtype = common_dtype(grad, x, target)
     require_computable(call, dtype, SHORT_FLOATS)
     require_result_fits(dtype, out)

@@ -5,7 +5,7 @@ from typing import Any
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import tanh, where
 from aclnn.ir.structure import matmul
-from aclnn.ops import Composer, Operand, Results, Status, checks, invalid, operator, undefined
+from aclnn.ops import Composer, Operand, Results, Status, checks, invalid, operator, step_failed, undefined
 from aclnn.ops.recurrent.cells import FLOATS, gates_of, lstm_gates, lstm_states, require_kernel
 from aclnn.ops.recurrent.routes import record_forward
 from aclnn.ops.recurrent.stack import (
@@ -160,6 +160,8 @@ def gru(
     stack.check(call, x, sequence_shape(x, None), outs[0], [*first, outs[1]], kept)
     if x.is_empty:
         return
+    if hidden and hidden.is_empty:
+        raise step_failed(f"hx has shape {list(hidden.shape)}, but must be null where the hidden size is 0")
     require_kernel(call)
     report_dropout(call, dropout, is_training, layers)
     made = record_forward(call, stack, x, x.shape, first, None, is_training)
