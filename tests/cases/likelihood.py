@@ -83,6 +83,7 @@ table(
     ],
     [
         Refused(T(dtype="BF16"), SCORES, labels(7), WEIGHT, 1, 0, TOTAL, match="gradOutput is"),
+        Refused(T(), T(5), labels(5), WEIGHT, 1, 0, TOTAL, match="size must be 1", status=UNSUPPORTED),
         Refused(T(7), SCORES, labels(7), WEIGHT, 1, 0, TOTAL, match="gradOutput has shape"),
         Refused(T(), SCORES, labels(7), WEIGHT, 1, 0, T(2), match="totalWeight has shape"),
         Refused(T(), SCORES, labels(7), WEIGHT, 1, 0, TOTAL, out=[T(7)], match="out has shape"),

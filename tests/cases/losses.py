@@ -230,6 +230,7 @@ table(
         Refused(X, T(5), None, None, 1, match="target has shape"),
         Refused(X, X, T(4), None, 1, match="do not broadcast"),
         Refused(X, X, None, None, 0, out=[T()], match="out has shape"),
+        Refused(X, X, None, None, 1, out=[X], match="out has shape", status=STEP_FAILED),
         Refused(X, X, T(2, 3, 5), None, 1, match="must broadcast", status=UNSUPPORTED),
     ],
 )
@@ -241,6 +242,7 @@ table(
     [
         Refused(T(), X, X, None, None, 1, out=[half(3, 5)], match="must match"),
         Refused(T(), X, LABELLED, None, None, 1, match="format"),
+        Refused(T(), LABELLED, LABELLED, None, None, 1, out=[LABELLED], match="is for 4 axes", status=STEP_FAILED),
         Refused(T(), X, T(5), None, None, 1, match="target has shape"),
     ],
 )

@@ -156,6 +156,7 @@ def layer_refusals(gates, states, lists):
     training = x, weights, None, None, True, 1, 0, True
     return [
         Refused(x, weights[:2], match="params has 2 tensors, but numLayers is 1, which needs 4"),
+        Refused(x, [*weights[:3], None], out=outputs + [None] * lists, match="has a null in it"),
         Refused(T(3, 3), weights, match="must have 3 axes"),
         Refused(x, [T(), *weights[1:]], match="must have 2 axes"),
         Refused(x, params(gates, 5, 4), match=r"params\[0\] has shape"),
@@ -180,6 +181,8 @@ table(
         Refused(T(6, 3), params(4, 3, 4), None, T(3, 1, dtype="INT64"), match="must have 1 axes"),
         Refused(T(6, 3), params(4, 3, 4), None, T(3, dtype="INT32"), match="batchSizes is DT_INT32"),
         Refused(T(6, 3), params(4, 3, 4), None, SIZES, status=UNSUPPORTED, match="hx is null"),
+        Refused(T(6, 3), [None], None, SIZES, out=[T()] * 3 + [None] * 7, status=NULL, match="has a null in it"),
+        Refused(T(6, 3), params(4, 3, 4), [], SIZES, match="hx has 0 tensors"),
         Refused(T(7, 3), params(4, 3, 4), None, SIZES, match="input has 7 rows"),
         Refused(T(3, 2, 3, format="FRACTAL_NZ"), params(4, 3, 4), chip=A950, match="must have a plain one"),
     ],

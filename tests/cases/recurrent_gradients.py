@@ -87,6 +87,7 @@ table(
         changed(LSTM, {15: 2}, status=NULL, match="must have 2 tensors, as numLayers is 2"),
         changed(LSTM, {2: [], **{place: [] for place in range(6, 13)}, 15: 0}, match="numLayers is 0"),
         changed(LSTM, {13: T(3, dtype="INT32")}, match="batchSizesOptional is DT_INT32"),
+        changed(LSTM, {2: [None] * 4}, out=[*[T()] * 3, [T()] * 4], match="has a null in it"),
         changed(LSTM, {6: [T(3, 2)]}, match="must have 3 axes"),
         changed(LSTM, {3: T(3, 2, 5)}, match=r"dy has shape .* \[3, 2, 4\]"),
         changed(LSTM, {2: params(4, 5, 4)}, match=r"params\[0\] has shape"),
@@ -107,6 +108,10 @@ table(
         changed(GRU, {0: T(0, 2, 3)}, match="must not be empty"),
         changed(GRU, {4: T(2, 2, 4)}, match="dh has shape"),
         changed(GRU, LONG, status=UNSUPPORTED, match="more than 16,384 steps"),
+        changed(GRU, {5: [None]}, out=[T(), T(), []], match="has a null in it"),
+        changed(
+            GRU, {}, out=[T(3, 2, 3), T(1, 2, 4), params(3, 5, 4)], status=STEP_FAILED, match=r"Out\[0\] has shape"
+        ),
         changed(GRU, DEEP, status=STEP_FAILED, match="33 layers and directions"),
         changed(GRU, NO_LAYERS, status=STEP_FAILED, match="numLayers is 0"),
         changed(GRU, {11: False}, match="params must have 2 tensors"),
