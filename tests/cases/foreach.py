@@ -184,14 +184,24 @@ refuses(
         Refused(ONE, ONE, ONE, T(2), match="scalars has 2 elements", status=TILING),
     ],
 )
+refuses(
+    "ForeachMinimumScalarV2",
+    [
+        Refused([], 1.0, out=[[]], match="the lists are empty"),
+        Refused([T(4), None], 1.0, out=[ONE * 2], match=r"x\[1\] is null"),
+        Refused(ONE, 65505.0, dtype="FLOAT16", match="beyond the range"),
+        Refused(ONE, 1.0, out=[ONE * 2], match="results for only 1", status=STEP_FAILED),
+    ],
+)
+refuses("ForeachMulScalarV2", [Refused(ONE * 257, 1.0, match="at most 256")])
 refuses("ForeachLerpScalar", [Refused(ONE, ONE, 1, match="weight is DT_INT64")])
 refuses("ForeachRoundOffNumberV2", [Refused(ONE, 1.0, match="roundMode is DT_DOUBLE")])
 refuses(
     "ForeachCopy",
     [
-        Refused(ONE, out=[[]], match="out has 0 tensors"),
+        Refused(ONE, out=[[]], match=r"have \[1, 0\] tensors"),
         Refused(ONE, out=[[T(4, dtype="DOUBLE")]], match="cannot convert"),
-        Refused(ONE * 257, match="at most 256", status=TILING),
+        Refused(ONE * 257, match="at most 256", status=STEP_FAILED),
     ],
 )
 refuses("ForeachZeroInplace", [Refused(ONE * 257, match="at most 256", status=TILING)])
@@ -246,7 +256,7 @@ ADAM = 0.1, 0.9, 0.999, 0.1, 1e-3
 table(
     "ApplyAdamWV2",
     _adam_w,
-    FLOATS,
+    accepted("FLOAT FLOAT16", "BF16"),
     [
         (W, W, SQUARES, None, W, single([0]), *ADAM, False, False),
         Case(W, W, SQUARES, SQUARES, W, single(99, "INT64"), *ADAM, True, True, dtypes="FLOAT"),
@@ -284,6 +294,8 @@ table(
         Refused(ONE, ONE, [], None, 0.0, 0.5, 1.0, match="must be momentum buffers"),
         Refused(ONE, ONE, ONE, None, 0.0, 0.0, 1.0, match="must be no momentum buffers"),
         Refused([], [], None, None, 0.0, 0.0, 1.0, match="not empty"),
+        Refused([T(0)], [T(0)], None, None, 0.0, 0.0, 1.0, match="every tensor of paramsRef is empty"),
+        Refused(ONE, ONE, None, None, 0.0, 0.0, 1.0, match="no kernel", chip=P310, status=STEP_FAILED),
         Refused(NINE, NINE, None, None, 0.0, 0.0, 1.0, match="9 axes"),
         Refused(ONE, [T(5)], None, None, 0.0, 0.0, 1.0, match=r"gradsRef\[0\] has shape"),
         Refused(ONE, ONE, None, T(2), 0.0, 0.0, 1.0, match="several elements", status=UNSUPPORTED),

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import torch
-from oracle import A2, A3, A910, A950, P310
+from oracle import A2, A910, P310
 from tables import Case, Refused, T, accepted, in_place_table, table
 
-NO_KERNEL, TILING, STEP_FAILED, UNSUPPORTED = 561003, 561002, 561103, 207000
+NULL, TILING, STEP_FAILED, UNSUPPORTED = 161001, 561002, 561103, 207000
 INTEGERS = "INT8 INT16 INT32 INT64 UINT8"
 REALS = "FLOAT FLOAT16 DOUBLE"
 FLOATS = accepted("FLOAT FLOAT16", "BF16")
@@ -37,6 +37,8 @@ both_forms(
     ],
     [
         Refused(X, 0.0, 1.0, *NARROW_SEEDS, match="seedTensor is DT_INT32"),
+        Refused(X, 0.0, 1.0, ON_DEVICE[0], None, 4, match="offsetTensor is null", status=NULL),
+        Refused(X, 0.0, 1.0, None, *ON_DEVICE[1:], match="seedTensor is null", chip=A2, status=UNSUPPORTED),
         Refused(X, 0.0, 1.0, *NARROW_SEEDS, match="seedTensor of DT_INT32", chip=A2, status=UNSUPPORTED),
     ],
 )
@@ -52,10 +54,9 @@ both_forms(
 )
 both_forms(
     "InplaceRandomWithoutFromTo",
-    accepted("", on_950=f"{REALS} BF16 {INTEGERS} BOOL"),
+    accepted(f"{REALS} {INTEGERS} BF16 BOOL COMPLEX64 COMPLEX128", not_on_950="COMPLEX64 COMPLEX128"),
     lambda seeds: [(X, *seeds)],
     lambda seeds: [
-        Refused(X, *seeds, match="no kernel", chip=A2, status=NO_KERNEL),
         Refused(NINE_AXES, *seeds, match="9 axes"),
     ],
     [Refused(X, *NARROW_SEEDS, match="seedTensor is DT_INT32")],
@@ -163,7 +164,6 @@ BERNOULLI = table(
     [
         Refused(X, 1, *SEEDS, match="prob is DT_INT64"),
         Refused(X, 1.5, *SEEDS, match="prob is 1.5, but must be from 0 to 1"),
-        Refused(X, 0.5, 7, 10, match="multiple of 4", status=TILING),
         Refused(X, 0.5, *SEEDS, out=[T(3, 37, dtype="INT8")], match="out is DT_INT8"),
         Refused(X, 0.5, *SEEDS, out=[T(3)], match="out has shape"),
         Refused(NINE_AXES, 0.5, *SEEDS, match="9 axes"),
@@ -205,21 +205,23 @@ both_forms(
         Refused(WEIGHTS, 1, True, *seeds, out=[T(3, 1, dtype="INT32")], match="out is DT_INT32"),
         Refused(WEIGHTS, 1, True, *seeds, out=[T(3, 2, dtype="INT64")], match="out has shape"),
     ],
-    [Refused(WEIGHTS, 1, True, *NARROW_SEEDS, match="seedTensor is DT_INT32")],
+    [
+        Refused(WEIGHTS, 1, True, *NARROW_SEEDS, match="seedTensor is DT_INT32"),
+        Refused(T(5001), 1, True, *NARROW_SEEDS, match="seedTensor is DT_INT32", status=NULL),
+    ],
 )
 
 MASK, LONG_MASK = (T(size, dtype="UINT8", low=0, high=255) for size in (16, 32))
 BYTES = accepted("UINT8")
-FROM_A2 = [A2, A3, A950]
 
 
 def _filled(byte):
     return lambda shape, *rest: torch.full((-(-math.prod(shape) // 128) * 16,), byte, dtype=torch.uint8)
 
 
-def _mask_table(name, dtypes, *rest, chips=(), refusals=()):
+def _mask_table(name, dtypes, *rest, refusals=()):
     cases = [
-        Case([3, 37], 0.3, *rest, out=[T(16)], **({"chips": chips} if chips else {})),
+        Case([3, 37], 0.3, *rest, out=[T(16)]),
         Case([128], 0.0, *rest, dtypes="UINT8", reference=_filled(255)),
         Case([], 1.0, *rest, dtypes="UINT8", reference=_filled(0)),
     ]
@@ -227,7 +229,7 @@ def _mask_table(name, dtypes, *rest, chips=(), refusals=()):
         Refused([129], 0.3, *rest, out=[MASK], match="out has 16 bytes, but 129 elements take 32"),
         Refused([128], 0.3, *rest, out=[LONG_MASK], match="out has 32 bytes"),
         Refused([8], -0.1, *rest, match="prob is -0.1"),
-        Refused([2**62, 2], 0.3, *rest, out=[MASK], match="beyond 63 bits", status=UNSUPPORTED),
+        Refused([2**62 + 1, 4], 0.3, *rest, out=[MASK], match="beyond 63 bits", status=UNSUPPORTED),
         *refusals,
     ]
     table(name, None, dtypes, cases, refusals)
@@ -243,11 +245,9 @@ _mask_table(
 )
 _mask_table(
     "DropoutGenMaskV2Tensor",
-    accepted("", "UINT8"),
+    BYTES,
     *ON_DEVICE,
     "FLOAT",
-    chips=FROM_A2,
-    refusals=[Refused([8], 0.3, *ON_DEVICE, "FLOAT", match="no kernel", chip=P310, status=NO_KERNEL)],
 )
 
 
@@ -309,7 +309,7 @@ table(
 table(
     "DropoutV3",
     None,
-    accepted("", on_950="FLOAT FLOAT16 BF16"),
+    FLOATS,
     [
         (X, None, 0.3, *SEEDS),
         floats(X, None, 0.0, *SEEDS, chips=[A2], reference=lambda x, *rest: (x, _filled(255)(x.shape))),

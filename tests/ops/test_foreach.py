@@ -47,6 +47,13 @@ def test_a_norm_that_the_chip_lacks_says_what_it_gives():
         assert aclnn.call("ForeachNorm", [np.array([3, -4], "f4")], np.inf) == [5]
 
 
+def test_spare_outputs_are_left_as_they_are():
+    outs = [np.zeros(2, "f4"), np.zeros(2, "f4")]
+    with aclnn.soc(A2), pytest.warns(aclnn.AclnnWarning, match="results for only 1"):
+        aclnn.plan("ForeachSubScalarV2", [np.full(2, 5, "f4")], 2.0, outs).run()
+    assert [x.tolist() for x in outs] == [[3, 3], [0, 0]]
+
+
 def test_new_scalars_hit_a_template(planned):
     xs = arrays(24)
     for step in range(1, 60):

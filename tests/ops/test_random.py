@@ -219,3 +219,12 @@ def test_an_a2_tosses_the_bits_of_a_dropout_mask(chance):
         mask = aclnn.call("DropoutGenMask", [3, 100], 1 - chance, SEED, 4)
         tosses = aclnn.call("Bernoulli", np.zeros((3, 100), "f4"), chance, SEED, 4)
     np.testing.assert_array_equal(tosses.ravel(), np.unpackbits(mask, bitorder="little")[:300])
+
+
+@pytest.mark.parametrize(
+    ("chip", "offset", "warning"), [(A2, 12, "has no DropOutV3 kernel"), (A950, 10, "must be a multiple of 4")]
+)
+def test_a_failure_that_phase_1_ignores_is_a_warning(chip, offset, warning):
+    with aclnn.soc(chip), pytest.warns(aclnn.AclnnWarning, match=warning):
+        out, _ = aclnn.call("DropoutV3", np.ones(128, "f4"), None, 0.5, SEED, offset)
+    assert set(out) == {0, 2}

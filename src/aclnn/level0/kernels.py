@@ -68,6 +68,7 @@ REDUCE_SUM = Step(
 _KEYS = ByChip(
     "FLOAT16", from_a2="FLOAT BF16", on_310b="FLOAT BF16", on_310p="FLOAT BF16", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"
 )
+ARG_MAX = Step("ArgMaxV2", ByChip("FLOAT FLOAT16", from_a2="BF16 INT32 INT64", on_910="INT64"))
 ARG_MAX_WITH_VALUE = Step("ArgMaxWithValue", Core.AICORE)
 ARG_MIN_WITH_VALUE = Step("ArgMinWithValue", Core.AICORE)
 SORT = Step("Sort", _KEYS, keeps_format=True)  # by the keys; `sort_step` knows the exceptions

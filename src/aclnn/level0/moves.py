@@ -33,6 +33,16 @@ def as_given(x: Operand) -> Interim:
     return Interim(Intermediate(0, 0, 0, in_workspace=False, format=x.spec.format), x.dtype, x.shape)
 
 
+def in_output(out: Operand) -> Interim:
+    """A result that its kernel has left in `out` itself, so that ViewCopy has nothing to move."""
+    return Interim(Intermediate(0, 0, 0, format=out.spec.format), out.dtype, out.shape)
+
+
+def updated(x: Operand, result: Interim) -> Interim:
+    """What a kernel has changed in place: a copy of `x`, or else `x` itself."""
+    return result if result.held.born else in_output(x)
+
+
 def from_host(dtype: DType) -> Interim:
     """A scalar that phase 1 has made into a tensor, for a step that casts or broadcasts it."""
     return Interim(Intermediate(0, 0, 0, in_workspace=False), dtype, ())

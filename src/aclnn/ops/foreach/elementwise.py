@@ -11,24 +11,23 @@ from aclnn.ir import formulas as f
 from aclnn.ir.array import Array, full
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
+from aclnn.ops import Status
 from aclnn.ops.binary.interpolation import interpolated
 from aclnn.ops.binary.scalars import constant
 from aclnn.ops.foreach.family import (
-    BY_HAND,
-    GENERATED,
     IN_LIST,
-    IN_VECTOR,
-    Interface,
     Number,
     Tensors,
     by_value,
     foreach,
     from_a2,
     in_tensor,
+    in_vector,
     read_scalars,
     read_single,
     require_number_in,
 )
+from aclnn.ops.foreach.interfaces import BY_HAND, DIRECT, EMPTY_FIRST, GENERATED, UNCOUNTED, Interface, NoTensors
 from aclnn.ops.promotion import is_floating
 from aclnn.ops.unary import real_math as r
 
@@ -77,27 +76,32 @@ foreach(
 )
 
 
-def _with_scalars(name: str, what: str, formula: Formula, takes: ByChip, in_list: ByChip | None = None) -> None:
-    """A number in a tensor, one by value, and one for each tensor."""
+def _with_scalars(
+    name: str, what: str, formula: Formula, takes: ByChip, second: Interface, in_list: ByChip | None = None
+) -> None:
+    """A number in a tensor, one by value, and one for each tensor. `second` is the interface of the second."""
     is_wide, is_exact = name in ("Add", "Mul"), name in ("Maximum", "Minimum")
-    first = BY_HAND if name == "Div" else GENERATED
+    first = EMPTY_FIRST if name == "Div" else GENERATED
     declare = partial(foreach, what=what, formula=formula, takes=takes, is_exact=is_exact)
     declare(f"{name}Scalar", params=("x", in_tensor("scalar", first, is_wide_on_950=is_wide)), interface=first)
-    declare(f"{name}ScalarV2", params=("x", by_value(is_wide_on_950=is_wide)), interface=BY_HAND)
+    declare(f"{name}ScalarV2", params=("x", by_value(is_wide_on_950=is_wide, must_fit=is_exact)), interface=second)
     declare(f"{name}ScalarList", params=("x", IN_LIST), takes=in_list or takes)
 
 
-_with_scalars("Add", "`x + scalar`", add, _SMALL_BEFORE_950, _NUMBERS)
-_with_scalars("Sub", "`x - scalar`", sub, _NUMBERS)
-_with_scalars("Mul", "`x * scalar`", mul, _NUMBERS)
-_with_scalars("Div", "`x / scalar`", truediv, _FLOATS)
-_with_scalars("Pow", "`x` to the power of a scalar", pow, _NUMBERS)
-_with_scalars("Maximum", "The greater of `x` and a scalar", f.maximum, _NUMBERS)
-_with_scalars("Minimum", "The lesser of `x` and a scalar", f.minimum, _NUMBERS)
+_NEVER_EMPTY = UNCOUNTED._replace(no_tensors=NoTensors.CRASHES)
+_with_scalars(
+    "Add", "`x + scalar`", add, _SMALL_BEFORE_950, DIRECT._replace(uneven=Status.ACLNN_ERR_PARAM_NULLPTR), _NUMBERS
+)
+_with_scalars("Sub", "`x - scalar`", sub, _NUMBERS, UNCOUNTED._replace(compares_formats=True))
+_with_scalars("Mul", "`x * scalar`", mul, _NUMBERS, DIRECT)
+_with_scalars("Div", "`x / scalar`", truediv, _FLOATS, BY_HAND)
+_with_scalars("Pow", "`x` to the power of a scalar", pow, _NUMBERS, _NEVER_EMPTY)
+_with_scalars("Maximum", "The greater of `x` and a scalar", f.maximum, _NUMBERS, UNCOUNTED)
+_with_scalars("Minimum", "The lesser of `x` and a scalar", f.minimum, _NUMBERS, _NEVER_EMPTY)
 _BASE = Number("Scalar", "scalar", lambda call, number, xs: read_scalars(call, [number] * len(xs), xs))
 foreach("PowScalarAndTensor", "A scalar to the power of `x`", pow, _NUMBERS, (_BASE, "x"))
 
-foreach("MulList", "`x1 * x2`", mul, from_a2(f"{_REALS} INT32 {_SMALL}"), _TWO, BY_HAND)
+foreach("MulList", "`x1 * x2`", mul, from_a2(f"{_REALS} INT32 {_SMALL}"), _TWO, EMPTY_FIRST)
 foreach("DivList", "`x1 / x2`", truediv, _FLOATS, _TWO, BY_HAND)
 foreach("PowList", "`x1` to the power of `x2`", pow, _NUMBERS, _TWO)
 foreach("MaximumList", "The greater of `x1` and `x2`", f.maximum, _NUMBERS, _TWO, is_exact=True)
@@ -106,20 +110,21 @@ foreach("MinimumList", "The lesser of `x1` and `x2`", f.minimum, _NUMBERS, _TWO,
 _stepwise = partial(foreach, is_stepwise=True)
 _SUM = "`x1 + alpha * x2`", lambda held, x, y, alpha: x + held(alpha * y)
 _DIFFERENCE = "`x1 - alpha * x2`", lambda held, x, y, alpha: x - held(alpha * y)
-_PASSING_SMALL = Interface(False, ByChip(_SMALL))
 _stepwise("AddList", *_SUM, _NUMBERS, (*_TWO, in_tensor("alpha", BY_HAND)), BY_HAND)
-_stepwise("AddListV2", *_SUM, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), _PASSING_SMALL)
+_stepwise("AddListV2", *_SUM, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), BY_HAND._replace(passes=ByChip(_SMALL)))
 _stepwise("SubList", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, in_tensor("alpha")))
-_stepwise("SubListV2", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), _PASSING_SMALL)
+_stepwise(
+    "SubListV2", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), UNCOUNTED._replace(passes=ByChip(_SMALL))
+)
 
 _PRODUCT = "`x1 + scalar * x2 * x3`", lambda held, x, y, z, scale: x + held(scale * held(y * z)), _NUMBERS
 _QUOTIENT = "`x1 + scalar * x2 / x3`", lambda held, x, y, z, scale: x + held(scale * held(y / z)), _FLOATS
 _stepwise("AddcmulScalar", *_PRODUCT, (*_THREE, in_tensor(is_wide_on_950=True)))
-_stepwise("AddcmulScalarV2", *_PRODUCT, (*_THREE, by_value(is_wide_on_950=True)), BY_HAND)
-_stepwise("AddcmulScalarList", *_PRODUCT, (*_THREE, IN_VECTOR))
-_stepwise("AddcdivScalar", *_QUOTIENT, (*_THREE, in_tensor("scalar", BY_HAND)), BY_HAND)
-_stepwise("AddcdivScalarV2", *_QUOTIENT, (*_THREE, by_value()), BY_HAND)
-_stepwise("AddcdivScalarList", *_QUOTIENT, (*_THREE, IN_VECTOR), BY_HAND)
+_stepwise("AddcmulScalarV2", *_PRODUCT, (*_THREE, by_value(is_wide_on_950=True)), DIRECT)
+_stepwise("AddcmulScalarList", *_PRODUCT, (*_THREE, in_vector()))
+_stepwise("AddcdivScalar", *_QUOTIENT, (*_THREE, in_tensor("scalar", BY_HAND)), EMPTY_FIRST)
+_stepwise("AddcdivScalarV2", *_QUOTIENT, (*_THREE, by_value()), UNCOUNTED)
+_stepwise("AddcdivScalarList", *_QUOTIENT, (*_THREE, in_vector(BY_HAND)), EMPTY_FIRST)
 
 
 def _read_weight(call: Composer, weight: Any, xs: Tensors) -> list[Array]:
@@ -128,7 +133,7 @@ def _read_weight(call: Composer, weight: Any, xs: Tensors) -> list[Array]:
 
 
 _LERP = "`x1 + weight * (x2 - x1)`", interpolated, _FLOATS
-foreach("LerpList", *_LERP, (*_TWO, "weight"), BY_HAND)
+foreach("LerpList", *_LERP, (*_TWO, "weight"), EMPTY_FIRST)
 foreach("LerpScalar", *_LERP, (*_TWO, Number("Scalar", "weight", _read_weight)), BY_HAND)
 
 
@@ -154,4 +159,4 @@ _MODES = "1 to the nearest even, 2 down, 3 up, 4 to the nearest, 5 towards zero,
 _ROUNDING = f"Rounds by a mode: {_MODES}", _rounded_off, from_a2(_REALS, "INT16")
 _BY_VALUE = Number("Scalar", "roundMode", _read_mode)
 foreach("RoundOffNumber", *_ROUNDING, ("x", _BY_VALUE._replace(kind="Tensor")), is_exact=True)
-foreach("RoundOffNumberV2", *_ROUNDING, ("x", _BY_VALUE), Interface(False, ByChip("INT32")), is_exact=True)
+foreach("RoundOffNumberV2", *_ROUNDING, ("x", _BY_VALUE), UNCOUNTED._replace(passes=ByChip("INT32")), is_exact=True)

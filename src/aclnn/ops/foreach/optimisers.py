@@ -1,21 +1,24 @@
 """Fused steps of AdamW and of SGD, and the update of a loss scale."""
 
 import math
+from typing import Any
 
-from aclnn.core.chips import ByChip
+from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtypes import DType
 from aclnn.core.status import AclnnError, Status, invalid, unsupported
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, sqrt, where
 from aclnn.level0.composer import Composer
+from aclnn.level0.moves import as_given, contiguous, updated
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step
-from aclnn.ops import checks
+from aclnn.ops import Core, Step, checks, kernel_refused
 from aclnn.ops.declaration import operator
 from aclnn.ops.foreach.family import Tensors, from_a2, read_single
+from aclnn.ops.movement.common import lacks_kernel
 
 _FLOATS, _STEPS = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("FLOAT INT64")
 _KERNELS, _COUNTS = from_a2("FLOAT FLOAT16 BF16"), from_a2("INT32")
+_ADAM_W, _SGD = Step("ApplyAdamWV2", Core.AICORE), Step("FusedSgd", Core.AICORE)
 _NEGLIGIBLE = 1e-6  # a momentum or a dampening
 
 
@@ -31,7 +34,7 @@ def _has_kernel_for(state: Tensors, rest: Tensors) -> bool:
     "float eps = 1e-8, bool amsgrad = false, bool maximize = false)",
     "nn/apply_adam_w_v2",
     {"varRef mRef vRef maxGradNormOptionalRef grad": _FLOATS, "step": _STEPS},
-    step=Step("ApplyAdamWV2", Core.AICORE),
+    step=None,
 )
 def adam_w(
     call: Composer,
@@ -51,7 +54,8 @@ def adam_w(
 ) -> None:
     """One step of AdamW, in place. `step` counts those that came before.
 
-    With `amsgrad`, `maxGradNormOptionalRef` keeps the greatest `vRef` so far. The kernel needs an A2 or a later chip.
+    With `amsgrad`, `maxGradNormOptionalRef` keeps the greatest `vRef` so far. The kernel needs an A2 or a later chip:
+    on an older one, the call passes with a warning.
     """
     if amsgrad and not peak:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "maxGradNormOptionalRef is null, but amsgrad needs it")
@@ -64,29 +68,42 @@ def adam_w(
         raise invalid(f"step has {step.size} elements, but must have 1")
     if weights.is_empty:
         return
-    checks.require_kernel(call, _KERNELS, "an A2 or a later chip")
-    cast = None if _has_kernel_for(state, rest) else DType.FLOAT
-    w, m, v, g = (call.read(x, cast) for x in (*state, grad))
+    if call.chip.is_before_a2:
+        lacks_kernel(call, _ADAM_W.name, weights.dtype)
+    tensors = (*state, *rest)
+    *held, steps = (contiguous(call, x) for x in (*tensors, step))
+    if not _has_kernel_for(state, rest):
+        held = [call.record_cast(each, DType.FLOAT) for each in held]
+    call.launch(_ADAM_W, weights.dtype, *held, steps)
+    call.keep_strides(*tensors, step)
+    w, m, v, g = (call.read(x) for x in (*state, grad))
     count = call.read(step).reshape(()).to(DType.DOUBLE) + 1
     root = sqrt(1 - beta2**count)
     pace, floor = (each.to(DType.FLOAT).stored() for each in (lr * root / (1 - beta1**count), eps * root))
     m = m * beta1 + g * (beta1 - 1 if maximize else 1 - beta1)
     v = v * beta2 + g * g * (1 - beta2)
-    highest = maximum(call.read(peak, cast), v) if peak and amsgrad else v
+    highest = maximum(call.read(peak), v) if peak and amsgrad else v
     w = w * (1 - lr * decay) - pace * (m / (sqrt(highest) + floor))
-    for x, values in zip((*state, peak if amsgrad else None), (w, m, v, highest), strict=True):
-        if x:
-            call.write(x, values, cast)
+    for x, values, made in zip(state, (w, m, v), held, strict=False):
+        call.write(x, values, made=updated(x, call.record_cast(made, x.dtype)))
+    call.finish()
+    if peak:
+        made = updated(peak, call.record_cast(held[3], peak.dtype))
+        if amsgrad:
+            call.write(peak, highest, made=made)
+        else:  # a card copies it back unchanged
+            call.ledger.view_copy(made.held, peak.spec)
 
 
-def _require_sgd_numbers(rates: dict[str, float], dampening: float, nesterov: bool, has_buffers: bool) -> None:
-    for name, value in rates.items():
+def _require_sgd_numbers(chip: Chip, params: object, grads: object, buffers: object, scale: object, *rest: Any) -> None:
+    decay, momentum, lr, dampening, nesterov, *_ = rest
+    for name, value in (("weightDecay", decay), ("momentum", momentum), ("lr", lr)):
         if value < 0:
             raise invalid(f"{name} is {value}, but must not be negative")
-    momentum = rates["momentum"]
+    has_buffers = bool(buffers)
     if nesterov and (momentum <= 0 or abs(dampening) >= _NEGLIGIBLE):
         raise invalid(f"momentum is {momentum} and dampening {dampening}, but nesterov needs the first alone")
-    if has_buffers != (momentum >= _NEGLIGIBLE):
+    if momentum < _NEGLIGIBLE if has_buffers else momentum >= _NEGLIGIBLE:
         raise invalid(f"momentum is {momentum}, so there must be {'no ' * has_buffers}momentum buffers")
 
 
@@ -97,7 +114,8 @@ def _require_sgd_numbers(rates: dict[str, float], dampening: float, nesterov: bo
     "bool isFirstStep = false)",
     "nn/fused_sgd",
     {"paramsRef gradsRef momentumBufferListOptionalRef": _FLOATS},
-    step=Step("FusedSgd", Core.AICORE),
+    step=None,
+    before_nulls=_require_sgd_numbers,
 )
 def sgd(
     call: Composer,
@@ -118,7 +136,6 @@ def sgd(
     The gradients are first divided by any `gradScaleOptional`, in place too; only a single scale is implemented. The
     kernel needs an A2 or a later chip.
     """
-    _require_sgd_numbers({"weightDecay": decay, "momentum": momentum, "lr": lr}, dampening, nesterov, bool(buffers))
     lists = (params, grads, buffers) if buffers else (params, grads)
     if not params or any(len(each) != len(params) for each in lists):
         raise invalid(f"the lists have {[len(each) for each in lists]} tensors, but must be as long, and not empty")
@@ -127,21 +144,37 @@ def sgd(
     for param, *others in zip(*lists, strict=True):
         for x in others:
             checks.require_shape(x, param.shape)
-    checks.require_kernel(call, _KERNELS, "an A2 or a later chip")
+    if not buffers and all(x.is_empty for x in params):
+        raise invalid("every tensor of paramsRef is empty, which CANN does not survive without momentum buffers")
+    scale = scale if scale and scale.size else None
+    scales = [call.record_cast(as_given(scale), DType.FLOAT)] if scale else []
+    held = {x: contiguous(call, x) for each in lists for x in each if not x.is_empty}
+    if call.chip.is_before_a2:
+        raise kernel_refused(f"{call.chip.name} has no kernel for this operator, which needs an A2 or a later chip")
     if scale and scale.size > 1:
         raise unsupported("a gradScaleOptional of several elements")
-    divisor = call.read(scale, DType.FLOAT).reshape(()) if scale and scale.size else None
+    call.launch(_SGD, params[0].dtype, *held.values(), *scales)
+    if not buffers:
+        call.record_result(params[0].dtype, (1,))  # stands in for them
+    call.keep_strides(*held)
+    divisor = Array(scale.node).to(DType.FLOAT).reshape(()) if scale else None
+
+    def write(x: Operand, values: Array) -> None:
+        call.write(x, values, made=updated(x, held[x]))
+
     for param, grad, *buffer in zip(*lists, strict=True):
+        if param.is_empty:
+            continue
         w, g = call.read(param), call.read(grad)
         if divisor is not None:
-            call.write(grad, g := g / divisor)
+            write(grad, g := g / divisor)
         g = -g if maximize else g
         g = g + w * decay if decay else g
         if buffer:
             velocity = g if is_first else call.read(buffer[0]) * momentum + g * (1 - dampening)
-            call.write(buffer[0], velocity)
+            write(buffer[0], velocity)
             g = g + velocity * momentum if nesterov else velocity
-        call.write(param, w - g * lr)
+        write(param, w - g * lr)
 
 
 def _read_lone(call: Composer, x: Operand) -> Array:

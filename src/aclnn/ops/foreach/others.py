@@ -14,7 +14,8 @@ from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 from aclnn.ops.declaration import operator
 from aclnn.ops.foreach import family
-from aclnn.ops.foreach.family import BY_HAND, GENERATED, NOTES, Tensors, from_a2, require_lists, source_of, step_of
+from aclnn.ops.foreach.family import NOTES, Tensors, from_a2, require_lists, source_of, step_of
+from aclnn.ops.foreach.interfaces import BY_HAND, GENERATED
 
 _COPIED = from_a2("FLOAT FLOAT16 BF16 DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 BOOL")
 _CONVERTED = [{DType.FLOAT, narrow} for narrow in (DType.FLOAT16, DType.BF16)]
@@ -27,19 +28,20 @@ _GRADIENTS, _FLAGS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLO
     source_of("Copy"),
     _COPIED,
     results=family.like_first_list,
-    step=step_of("Copy"),
+    step=None,
+    before_nulls=family.before_nulls(BY_HAND, ("x", "out")),
     doc=f"Copies each tensor of a list. It also converts between FLOAT and FLOAT16 or BF16.\n\n{NOTES}",
 )
 def copy(call: Composer, xs: Tensors, outs: Tensors) -> None:
     for each in (xs, outs):
         require_lists(call, _COPIED, BY_HAND, each)
-    if len(outs) != len(xs):
-        raise invalid(f"out has {len(outs)} tensors, but x has {len(xs)}")
-    if xs and xs[0].dtype is not outs[0].dtype and {xs[0].dtype, outs[0].dtype} not in _CONVERTED:
+    if xs[0].dtype is not outs[0].dtype and {xs[0].dtype, outs[0].dtype} not in _CONVERTED:
         raise invalid(f"x is {log_name(xs[0].dtype)}, which this operator cannot convert to {log_name(outs[0].dtype)}")
-    family.require_few(call, xs)
-    for x, out in zip(xs, outs, strict=True):
-        family.write_front(call, out, call.view(x))
+    with BY_HAND.launching():
+        made = family.launch(call, "Copy", BY_HAND, xs, outs)
+        family.require_few(call, xs)
+        for x, out, held in zip(xs, outs, made, strict=True):
+            family.write_front(call, out, call.view(x), held)
 
 
 @operator(

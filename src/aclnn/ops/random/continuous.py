@@ -1,19 +1,20 @@
 """The normal and the exponential distribution."""
 
+import math
 from typing import Any
 
-from aclnn.core.chips import ByChip
+from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtypes import DType
 from aclnn.core.scalar import rounded
 from aclnn.core.spec import broadcast_shapes
 from aclnn.core.status import invalid
-from aclnn.ir.array import ArrayOrNumber
+from aclnn.ir.array import Array, ArrayOrNumber, full
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.ops import checks
+from aclnn.ops import Core, Step, checks
 from aclnn.ops.declaration import Results
-from aclnn.ops.promotion import is_floating, promote
-from aclnn.ops.random import seeding
+from aclnn.ops.promotion import promote
+from aclnn.ops.random import routes, seeding
 from aclnn.ops.random.seeding import State, drawn_in, draws_of, seeded
 
 _FILLED = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL", from_a2="BF16")
@@ -22,18 +23,26 @@ _EXPONENTIAL = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 _SEEDS_AND_OUT = "int64_t seed, int64_t offset, out Tensor out"
 
 
-def _write_normal(call: Composer, mean: Operand | float, std: Operand | float, state: State, out: Operand) -> None:
-    if out.is_empty:
-        return
+def _normals(call: Composer, mean: Operand | float, std: Operand | float, state: State, out: Operand) -> Array:
     wide = drawn_in(out.dtype)
 
     def read(x: Operand | float) -> ArrayOrNumber:
-        return call.read(x).to(wide) if isinstance(x, Operand) else x
+        if not isinstance(x, Operand):
+            return x
+        call.keep_strides(x)  # the route has the Contiguous step
+        return call.read(x).to(wide)
 
-    values = draws_of(call, state).normal(out.shape, wide) * read(std) + read(mean)
-    is_cast = not is_floating(out.dtype) or (out.dtype is DType.BF16 and call.chip.is_before_a2)
-    dtype = wide if is_cast else out.dtype
-    call.write(out, call.step(seeding.generator(call.chip, "Normal", dtype), values, dtype), dtype)
+    return draws_of(call, state).normal(out.shape, wide) * read(std) + read(mean)
+
+
+def _seeds_first(chip: Chip, x: object, mean: float, std: float, *state: Any) -> None:
+    """They are checked before a null `selfRef` is seen."""
+    for name, each in seeding.tensors_of(state):
+        seeding.require_present(name, each)
+    seeding.require_seeds(chip, state, seeding.SIGNED_SEEDS)
+    for name, each in seeding.tensors_of(state):
+        if each.shape != (1,):
+            raise invalid(f"{name} has shape {list(each.shape)}, but must have shape [1]")
 
 
 @seeded(
@@ -41,21 +50,19 @@ def _write_normal(call: Composer, mean: Operand | float, std: Operand | float, s
     "math/normal",
     {"selfRef": _FILLED},
     on_device=True,
+    before_nulls=_seeds_first,
 )
 def fill_normal(call: Composer, x: Operand, mean: float, std: float, *state: Any) -> None:
     """Fills a tensor with normally distributed numbers.
 
     An integer tensor gets them truncated.
     """
-    seeding.require_seeds(call, state, seeding.SIGNED_SEEDS)
-    for each in state:
-        if isinstance(each, Operand):
-            checks.require_shape(each, (1,))
     if std < 0:
         raise invalid(f"std is {std}, but must not be negative")
     checks.require_supported(call, _FILLED, x)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
-    _write_normal(call, mean, std, state, x)
+    if not x.is_empty:
+        routes.write_drawn(call, x, _normals(call, mean, std, state, x), routes.normal_in_place(call, x, state))
 
 
 def _results(mean: Operand | float, std: Operand | float, *state: int) -> Results:
@@ -65,18 +72,30 @@ def _results(mean: Operand | float, std: Operand | float, *state: int) -> Result
     return [(promote(*(x.dtype for x in tensors)), broadcast_shapes(tensors[0].shape, tensors[-1].shape) or ())]
 
 
+def _is_single(x: Operand) -> bool:
+    """CANN goes by the storage here."""
+    return math.prod(x.spec.storage_shape) == 1
+
+
 def _normal(call: Composer, mean: Operand | float, std: Operand | float, seed: int, offset: int, out: Operand) -> None:
     tensors = [x for x in (mean, std, out) if isinstance(x, Operand)]
-    checks.require_rank_at_most(call, checks.MOST_AXES, *tensors)
+    checks.require_rank_at_most(
+        call, checks.MOST_AXES, *tensors[: 1 if isinstance(std, Operand) and len(tensors) == 2 else 3]
+    )
     if isinstance(mean, Operand):
         checks.require_shape(out, checks.broadcast_shape(*tensors[:2]))
     elif isinstance(std, Operand):
         if std.is_empty:
             raise invalid("std is empty, but must have elements")
-        if not (out.is_empty and std.size == 1):
+        if not (out.is_empty and _is_single(std)):
             checks.require_shape(out, std.shape)
     checks.require_supported(call, _REALS, *tensors)
-    _write_normal(call, mean, std, (seed, offset), out)
+    given = tensors[0]
+    if out.is_empty and (len(tensors) == 3 or (given.rank == out.rank and (given.is_empty or _is_single(given)))):
+        return
+    made = routes.normal(call, mean, std, out)
+    values = full(out.shape, 0, out.dtype) if out.is_empty else _normals(call, mean, std, (seed, offset), out)
+    routes.write_drawn(call, out, values, made)
 
 
 for _mean, _std, _which in (
@@ -95,6 +114,7 @@ for _mean, _std, _which in (
     "SimThreadExponential(inout Tensor selfRef, int64_t count, double lambda, int64_t seed, int64_t offset)",
     "math/sim_thread_exponential",
     _EXPONENTIAL,
+    step=Step("SimThreadExponential", Core.AICORE),
 )
 def exponential(call: Composer, x: Operand, count: int, rate: float, seed: int, offset: int) -> None:
     """Fills a tensor of `count` elements with exponentially distributed numbers, whose mean is `1 / lambda`."""

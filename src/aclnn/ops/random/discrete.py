@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from aclnn.core.chips import ByChip, Chip
+from aclnn.core.chips import ByChip
 from aclnn.core.dtype_groups import WIDE_UNSIGNED
 from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
@@ -13,20 +13,24 @@ from aclnn.ir.formulas import minimum, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import argsort, gather
 from aclnn.level0.composer import Composer
+from aclnn.level0.moves import contiguous, in_place
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step
-from aclnn.ops import checks
+from aclnn.ops import Core, Interim, Step, checks, kernel_refused, kernels
 from aclnn.ops.declaration import declare_in_place
-from aclnn.ops.random import seeding
-from aclnn.ops.random.dropout import kept
+from aclnn.ops.random import dropout, routes, seeding
 from aclnn.ops.random.philox import Draws
-from aclnn.ops.random.seeding import draws_of, seeded
+from aclnn.ops.random.seeding import State, draws_of, seeded
+from aclnn.ops.reduction.routes import failing_as_null
+from aclnn.ops.reduction.sort_routes import top_k_kernel
+from aclnn.ops.terms import resized
 
 _REALS, _INTEGRAL = "FLOAT FLOAT16 DOUBLE", "INT8 INT16 INT32 INT64 UINT8 BOOL"
 _FROM_910 = f"{_REALS} {_INTEGRAL}"
 _TOSSES = ByChip("", on_910=_FROM_910, from_a2=f"{_FROM_910} BF16", on_950=WIDE_UNSIGNED)
 _WEIGHTS, _CHOICES = ByChip(_REALS, from_a2="BF16"), ByChip("INT64")
 _TOSS = Step("StatelessBernoulli", ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_INTEGRAL} {WIDE_UNSIGNED}"))
+_CHOOSE = Step("MultinomialWithReplacement", Core.AICPU, keeps_format=True)
+_SAMPLE, _EXPONENTIAL = Step("StatelessSampleMultinomial", Core.AICORE), Step("StatelessExponential", Core.AICORE)
 _MOST_CATEGORIES = 1 << 24
 _MOST_ON_AI_CPU = 5000  # weights, on A2 and A3
 
@@ -40,11 +44,19 @@ def _require_tosses(call: Composer, x: Operand, chance: DType, out: Operand) -> 
     checks.require_plain_format(x)
 
 
-def _toss(call: Composer, chance: ArrayOrNumber, seed: int, offset: int, out: Operand) -> None:
-    if call.chip.is_950 and _TOSS.core(call.chip, out.dtype) is Core.AICORE:
-        seeding.require_whole_counter(offset)
-    is_heads = draws_of(call, (seed, offset)).uniform(out.shape, DType.DOUBLE) < chance
-    call.write(out, call.step(_TOSS, is_heads, out.dtype))
+def _toss(call: Composer, chance: ArrayOrNumber, state: State, out: Operand, like: Interim, *reads: Interim) -> None:
+    if _TOSS.core(call.chip, out.dtype) is Core.AICORE:
+        seeding.require_whole_counter(state[1], call)
+    is_heads = draws_of(call, state).uniform(out.shape, DType.DOUBLE) < chance
+    call.write(out, is_heads, made=routes.drawn(call, _TOSS, like, *reads))
+
+
+def _record_masked_ones(call: Composer, like: Interim, chance: float) -> Interim:
+    if dropout.is_about(chance, 0) or dropout.is_about(chance, 1):
+        return call.record(kernels.ZEROS_LIKE if chance < 0.5 else kernels.ONES_LIKE, like)
+    mask = call.record(dropout.UNIT_MASK, dtype=DType.UINT8, shape=(dropout.mask_bytes(like.size),))
+    dtype = like.dtype if like.dtype in (DType.FLOAT, DType.BF16) else DType.FLOAT16
+    return call.record(dropout.DO_MASK, call.record(kernels.FILL, dtype=dtype, shape=like.shape), mask)
 
 
 @seeded(
@@ -58,11 +70,12 @@ def bernoulli(call: Composer, x: Operand, chance: Scalar, seed: int, offset: int
     seeding.require_probability("prob", chance.value)
     if x.is_empty:
         return
+    like = contiguous(call, x)
     if seeding.has_generator_unit(call.chip):  # so PyTorch's dropout drops the same elements in place as otherwise
-        is_heads = kept(call, (seed, offset), out.shape, 1 - chance.value.real)
-        call.write(out, call.step(Step("DSAGenBitMask"), is_heads, out.dtype))
+        is_heads = dropout.kept(call, (seed, offset), out.shape, 1 - chance.value.real)
+        call.write(out, is_heads, made=call.record_cast(_record_masked_ones(call, like, chance.value.real), out.dtype))
     else:
-        _toss(call, chance.value, seed, offset, out)
+        _toss(call, chance.value, (seed, offset), out, like)
 
 
 @seeded(
@@ -81,7 +94,10 @@ def bernoulli_tensor(call: Composer, x: Operand, chance: Operand, seed: int, off
     checks.require_plain_format(chance)
     if x.is_empty or chance.is_empty:
         return
-    chances = call.read(chance, DType.FLOAT if call.chip.is_950 else None).to(DType.DOUBLE)
+    like, dtype = contiguous(call, x), DType.FLOAT if call.chip.is_950 else chance.dtype
+    given = call.record_cast(contiguous(call, chance), dtype)
+    call.keep_strides(chance)
+    chances = call.read(chance).to(dtype).to(DType.DOUBLE)
     if chance.size in (1, x.size):
         chances = chances.reshape(x.shape if chance.size == x.size else ())
     elif chance.size > x.size:
@@ -90,7 +106,7 @@ def bernoulli_tensor(call: Composer, x: Operand, chance: Operand, seed: int, off
         call.warnings.append("prob is broadcast here, but CANN's kernel does not broadcast it; expand it first")
     else:
         raise unsupported("a prob that is smaller than self and does not broadcast to it")
-    _toss(call, chances, seed, offset, out)
+    _toss(call, chances, (seed, offset), out, like, given)
 
 
 declare_in_place(bernoulli, "const Tensor selfRef")
@@ -112,12 +128,44 @@ def _without_replacement(weights: Array, draws: Draws, count: int) -> Array:
     return argsort(draws.exponential(weights.shape, DType.DOUBLE) / abs(weights)).sliced(-1, 0, count)
 
 
-def _choosing_step(chip: Chip, x: Operand, count: int, replaces: bool) -> Step:
-    if x.dtype is DType.DOUBLE if chip.is_950 else chip.is_before_a2 or x.size <= _MOST_ON_AI_CPU:
-        return Step("MultinomialWithReplacement", Core.AICPU)
-    if not chip.is_950:
-        return Step("DSARandomUniform")
-    return Step("StatelessSampleMultinomial" if replaces and count > 1 else "StatelessExponential")
+def _record_search(call: Composer, weights: Interim, count: int, seeds: list[Interim]) -> Interim:
+    """With replacement: a card counts the running shares that each random number reaches."""
+    shape = resized(weights.shape, len(weights.shape) - 1, count)
+    shares = None if call.chip.is_950 else call.record(routes.UNIT_UNIFORM, *seeds, dtype=DType.FLOAT, shape=(count,))
+    total = call.record(kernels.REDUCE_SUM, weights, shape=(*shape[:-1], 1))
+    sums = call.record(kernels.CUMSUM, call.record(kernels.REAL_DIV, weights, total))
+    if not shares:
+        return call.record(_SAMPLE, sums, *seeds, dtype=DType.INT64, shape=shape)
+    shares = call.record_cast(shares, weights.dtype)
+    reached = call.record(kernels.GREATER_EQUAL, shares, sums, dtype=DType.BOOL, shape=(*weights.shape, count))
+    return call.record(kernels.REDUCE_SUM, call.record_cast(reached, DType.INT64), shape=shape)
+
+
+def _record_race(call: Composer, weights: Interim, count: int, seeds: list[Interim]) -> Interim:
+    """Without replacement: the greatest quotients of a weight and an exponential time."""
+    if call.chip.is_950:
+        speeds = in_place(call, kernels.REAL_DIV, routes.drawn(call, _EXPONENTIAL, weights, *seeds), weights)
+    else:
+        times = call.record(routes.UNIT_UNIFORM, *seeds, dtype=DType.FLOAT, shape=weights.shape)
+        for step in (kernels.SUB, kernels.LOG, kernels.ABS, kernels.ADD):
+            times = call.record(step, times)
+        speeds = call.record(kernels.REAL_DIV, weights, call.record_cast(times, weights.dtype))
+    if count == 1:
+        dtype = DType.INT64 if call.chip.is_950 else DType.INT32
+        chosen = call.record(kernels.ARG_MAX, speeds, dtype=dtype, shape=(*weights.shape[:-1], 1))
+    else:
+        _, chosen = top_k_kernel(call, speeds, len(weights.shape) - 1, count, True)
+    return call.record_cast(chosen, DType.INT64)
+
+
+def _record_choice(call: Composer, x: Operand, count: int, replaces: bool, state: State) -> Interim:
+    weights = contiguous(call, x)
+    if x.dtype is DType.DOUBLE if call.chip.is_950 else call.chip.is_before_a2 or x.size <= _MOST_ON_AI_CPU:
+        return call.record(
+            _CHOOSE, weights, *routes.seeds(call, state), dtype=DType.INT64, shape=(*x.shape[:-1], count)
+        )
+    seeds = routes.seeds(call, state) if call.chip.is_950 else routes.seeds_of_unit(call, state)
+    return (_record_search if replaces and count > 1 else _record_race)(call, weights, count, seeds)
 
 
 @seeded(
@@ -135,7 +183,7 @@ def multinomial(call: Composer, x: Operand, count: int, replaces: bool, *rest: A
     *state, out = rest
     checks.require_supported(call, _WEIGHTS, x)
     if not x.is_empty and (call.chip.is_before_a2 or x.size <= _MOST_ON_AI_CPU):
-        seeding.require_seeds(call, state, seeding.SIGNED_SEEDS)
+        seeding.require_seeds(call.chip, state, seeding.SIGNED_SEEDS)
     checks.require_supported(call, _CHOICES, out)
     checks.require_rank(x, 1, 2)
     categories = x.shape[-1]
@@ -146,9 +194,15 @@ def multinomial(call: Composer, x: Operand, count: int, replaces: bool, *rest: A
         raise invalid(f"self has {categories} categories; {call.chip.name} takes at most {_MOST_CATEGORIES}")
     if x.is_empty:
         return
+    if call.chip.is_950 and x.dtype is not DType.DOUBLE:
+        with failing_as_null():
+            seeding.require_seeds(call.chip, state, seeding.SIGNED_SEEDS, kernel_refused)
+    call.keep_strides(x)
     weights, draws = call.read(x).to(DType.DOUBLE), draws_of(call, state)
     if replaces or count == 1:
         chosen = _with_replacement(weights, draws, out.shape)
     else:
         chosen = _without_replacement(weights, draws, count)
-    call.write(out, call.step(_choosing_step(call.chip, x, count, replaces), chosen))
+    with failing_as_null():
+        call.write(out, chosen, made=_record_choice(call, x, count, replaces, state))
+        call.finish()

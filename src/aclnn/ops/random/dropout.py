@@ -1,57 +1,57 @@
 """Dropout. Its mask has a bit for each element, the lowest of a byte first, in whole groups of 128. A 1 keeps it."""
 
+import math
 import sys
 from functools import reduce
 from operator import or_
 from typing import Any
 
-from aclnn.core.chips import ByChip
+from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.scalar import rounded
 from aclnn.core.spec import Shape
-from aclnn.core.status import invalid, unsupported
+from aclnn.core.status import invalid, undefined
 from aclnn.core.symbolic.symbols import opaque
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import where
 from aclnn.ir.structure import take
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, Step, step_failed
-from aclnn.ops import checks
+from aclnn.level0.moves import as_given, contiguous, in_output
+from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, kernels, require_copyable, step_failed
 from aclnn.ops.declaration import Results, operator
+from aclnn.ops.movement.common import lacks_kernel
 from aclnn.ops.promotion import require_result_fits
-from aclnn.ops.random import seeding
+from aclnn.ops.random import routes, seeding
 from aclnn.ops.random.philox import places
 from aclnn.ops.random.seeding import State, draws_of, require_probability, seeded
+from aclnn.ops.terms import Family
 
 _VALUES, _MASKS = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("UINT8")
 _WITHOUT_950 = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_950="BF16")
 _ONLY_950 = ByChip("", on_950="FLOAT FLOAT16 BF16")
-_SEEDED_ON_DEVICE = ByChip("", from_a2="UINT8")
-_DO_MASK = Step("DropoutDoMask", Core.AICORE, "DropOutDoMask")
+DO_MASK = Step("DropoutDoMask", Core.AICORE, "DropOutDoMask")
+UNIT_MASK = Step("DSAGenBitMask", Core.AICORE)
+_MASK = Step("StatelessDropoutGenMask", ByChip("", on_950="UINT8"), "StatelessDropOutGenMask")
+_FUSED = Step("DropoutV3", Core.AICORE, "DropOutV3")
 _SEEDS = "int64_t seed, int64_t offset"
 _BITS = "The mask has a bit for each element, the lowest of a byte first, in groups of 16 bytes. A 1 keeps the element."
 
 
-def _mask_bytes(size: int) -> int:
-    return (size + 127) // 128 * 16
+def mask_bytes(size: int) -> int:
+    return (size + 127) // 128 * 16 if size >= -127 else -(-(size + 127) // 128) * 16  # C divides towards zero
 
 
-def _size_of(shape: tuple[int, ...]) -> int:
-    size = 1
-    for each in shape:
-        if abs(size := size * each) >= 2**63:
-            raise unsupported("a shape whose size is beyond 63 bits")
-    return size
+def _wrapped(size: int) -> int:
+    """As 64 bits hold it."""
+    return size if abs(size) < 2**63 else (size + 2**63) % 2**64 - 2**63
 
 
-def _is_about(p: float, end: int) -> bool:
+def is_about(p: float, end: int) -> bool:
     return abs(p - end) <= sys.float_info.epsilon
 
 
 def _require_mask_size(mask: Operand, size: int, *, may_be_longer: bool = False) -> None:
-    if mask.size < _mask_bytes(size) or (mask.size > _mask_bytes(size) and not may_be_longer):
-        raise invalid(f"{mask.name} has {mask.size} bytes, but {size} elements take {_mask_bytes(size)}")
+    if mask.size < mask_bytes(size) or (mask.size > mask_bytes(size) and not may_be_longer):
+        raise invalid(f"{mask.name} has {mask.size} bytes, but {size} elements take {mask_bytes(size)}")
 
 
 def _require_operands(call: Composer, takes: ByChip, x: Operand, mask: Operand, out: Operand) -> None:
@@ -75,10 +75,6 @@ def _random_mask(call: Composer, state: State, size: int, p: float) -> Array:
     return reduce(or_, bits).to(DType.UINT8)
 
 
-def _mask_step(call: Composer) -> Step:
-    return Step("DSAGenBitMask" if seeding.has_generator_unit(call.chip) else "StatelessDropoutGenMask")
-
-
 def _is_set(mask: Array, shape: Shape) -> Array:
     place = places(shape)
     byte = take(mask.reshape([mask.size]), 0, place >> 3).to(DType.INT32)
@@ -91,41 +87,74 @@ def _masked(scaled: Array, mask: Array) -> Array:
 
 def kept(call: Composer, state: State, shape: Shape, p: float) -> Array:
     """True for the elements that DropoutGenMask would keep."""
-    if _is_about(p, 0) or _is_about(p, 1):
+    if is_about(p, 0) or is_about(p, 1):
         return full(shape, p < 0.5, DType.BOOL)
-    mask = _random_mask(call, state, _mask_bytes(_size_of(shape)), rounded(p, DType.FLOAT))
+    mask = _random_mask(call, state, mask_bytes(math.prod(shape)), rounded(p, DType.FLOAT))
     return _is_set(mask.stored(), shape)
 
 
-def _write_dropped(call: Composer, x: Operand, mask: Array, p: float, out: Operand) -> None:
-    if _is_about(p, 0):
-        values = call.view(x)
-    elif _is_about(p, 1):
-        values = call.step(Step("ZerosLike"), full(x.shape, 0, x.dtype))
+def _write_dropped(call: Composer, x: Operand, mask: Array, p: float, out: Operand, *reads: Interim) -> None:
+    """`reads` are a card's input and mask."""
+    call.keep_strides(x)
+    if is_about(p, 0):
+        values, made = call.view(x), reads[0]
+    elif is_about(p, 1):
+        values, made = full(x.shape, 0, x.dtype), call.record(kernels.ZEROS_LIKE, reads[0])
     else:
-        values = call.step(_DO_MASK, _masked(call.read(x) / rounded(1 - p, x.dtype), mask), x.dtype)
-    call.write(out, values, x.dtype)
+        values, made = _masked(call.read(x) / rounded(1 - p, x.dtype), mask), call.record(DO_MASK, *reads)
+    call.write(out, values, x.dtype, made=made)
 
 
-def _generate(call: Composer, shape: tuple[int, ...], p: float, state: State, held_as: DType, out: Operand) -> None:
+def _apply_mask(call: Composer, x: Operand, mask: Operand, p: float, out: Operand) -> None:
+    _write_dropped(call, x, Array(mask.node), p, out, contiguous(call, x), contiguous(call, mask))
+
+
+def _write_even_mask(call: Composer, out: Operand, *, keeps: bool) -> None:
+    call.launch(kernels.FILL, DType.INT8, made := in_output(out))
+    call.write(out, full(out.shape, 255 if keeps else 0, DType.UINT8), made=made)
+
+
+def _record_mask(call: Composer, step: Step, out: Operand, *reads: Interim) -> Interim:
+    return call.record(step, *reads, dtype=DType.UINT8, shape=(out.size,), by=DType.UINT8)
+
+
+def _record_mask_in_output(call: Composer, out: Operand) -> Interim:
+    call.launch(UNIT_MASK, DType.UINT8, made := in_output(out))
+    return made
+
+
+def _generate(
+    call: Composer, shape: tuple[int, ...], p: float, state: State, held_as: DType | None, out: Operand
+) -> None:
+    """Without `held_as`, a generator unit takes `p` as FLOAT, and writes straight into `out`."""
     checks.require_supported(call, _MASKS, out)
     require_probability("prob", p)
-    _require_mask_size(out, _size_of(shape))
+    _require_mask_size(out, _wrapped(size := math.prod(shape)))
     if out.is_empty:
         return
-    if _is_about(p, 0) or _is_about(p, 1):
-        return call.write(out, call.step(Step("Fill"), full(out.shape, 255 if p < 0.5 else 0, DType.UINT8)))
-    if seeding.has_generator_unit(call.chip):
-        if held_as not in _VALUES[call.chip]:
+    if size != _wrapped(size):
+        raise undefined(f"shape is {list(shape)}, whose size is beyond 63 bits")
+    if is_about(p, 0) or is_about(p, 1):
+        return _write_even_mask(call, out, keeps=p < 0.5)
+    if uses_unit := seeding.has_generator_unit(call.chip) or (call.chip.is_before_a2 and len(state) > 2):
+        if held_as is not None and held_as not in (DType.FLOAT, *routes.HALVES):
             raise step_failed(f"probDataType is {log_name(held_as)}, but must be DT_FLOAT, DT_FLOAT16 or DT_BFLOAT16")
-        p = rounded(p, held_as)
-    elif isinstance(state[0], Operand):
-        checks.require_kernel(call, _SEEDED_ON_DEVICE, "an A2 or a later chip")
-    return call.write(out, call.step(_mask_step(call), _random_mask(call, state, out.size, p)))
+        p = rounded(p, DType.FLOAT if held_as is None else held_as)
+    mask = _random_mask(call, state, out.size, p)
+    if not uses_unit:
+        made = _record_mask(call, _MASK, out, *routes.seeds(call, state))
+    elif held_as is None:
+        made = _record_mask_in_output(call, out)
+    else:
+        made = _record_mask(call, UNIT_MASK, out, *routes.seeds_of_unit(call, state))
+        if call.chip.is_before_a2:
+            lacks_kernel(call, UNIT_MASK.name, held_as)
+    require_copyable(made, out)
+    return call.write(out, mask, made=made)
 
 
 def _mask_results(shape: tuple[int, ...], *rest: Any) -> Results:
-    return [(DType.UINT8, (max(_mask_bytes(_size_of(shape)), 0),))]
+    return [(DType.UINT8, (max(mask_bytes(math.prod(shape)), 0),))]
 
 
 @seeded(
@@ -136,7 +165,7 @@ def _mask_results(shape: tuple[int, ...], *rest: Any) -> Results:
     doc=f"A mask that drops each element of a shape with the probability `prob`.\n\n{_BITS}",
 )
 def gen_mask(call: Composer, shape: tuple[int, ...], p: float, seed: int, offset: int, out: Operand) -> None:
-    _generate(call, shape, p, (seed, offset), DType.FLOAT, out)
+    _generate(call, shape, p, (seed, offset), None, out)
 
 
 @seeded(
@@ -144,6 +173,7 @@ def gen_mask(call: Composer, shape: tuple[int, ...], p: float, seed: int, offset
     "math/dropout_gen_mask",
     {"out": _MASKS},
     on_device=True,
+    checks_nulls=False,
     results=_mask_results,
     doc=f"As DropoutGenMask, but A2 and A3 round `prob` to `probDataType`.\n\n{_BITS}",
 )
@@ -165,7 +195,7 @@ def do_mask(call: Composer, x: Operand, mask: Operand, p: float, out: Operand) -
     _require_operands(call, _VALUES, x, mask, out)
     require_probability("prob", p)
     _require_mask_size(mask, x.size, may_be_longer=True)
-    _write_dropped(call, x, call.view(mask), p, out)
+    _apply_mask(call, x, mask, p, out)
 
 
 @operator(
@@ -177,12 +207,12 @@ def do_mask(call: Composer, x: Operand, mask: Operand, p: float, out: Operand) -
 def dropout_backward(call: Composer, grad: Operand, mask: Operand, scale: float, out: Operand) -> None:
     """The gradient of Dropout: DropoutDoMask, with `scale` for `1 / (1 - prob)`."""
     _require_operands(call, _VALUES, grad, mask, out)
-    p = 1 if _is_about(scale, 0) else 1 - 1 / scale
+    p = 1 if is_about(scale, 0) else 1 - 1 / scale
     if p < 0 or p > 1:
         raise invalid(f"scale is {scale}, but must be 0, or at least 1")
     _require_mask_size(mask, grad.size)
     if not grad.is_empty:
-        _write_dropped(call, grad, call.view(mask), p, out)
+        _apply_mask(call, grad, mask, p, out)
 
 
 def _both_results(x: Operand, *rest: Any) -> Results:
@@ -208,9 +238,15 @@ def dropout(call: Composer, x: Operand, p: float, train: bool, *rest: Any) -> No
     if x.is_empty:
         return
     mask = _random_mask(call, state, mask_out.size, p).stored()
-    if train and p not in (0, 1):
-        call.write(mask_out, call.step(_mask_step(call), mask))
-    _write_dropped(call, x, mask, p if train else 0, out)
+    is_drawn, made = train and p not in (0, 1), as_given(mask_out)
+    if is_drawn and call.chip.family is Family.A2:  # an A3 has the generator unit too, but CANN does not use it here
+        made = _record_mask_in_output(call, mask_out)
+    elif is_drawn:
+        made = _record_mask(call, _MASK, mask_out)
+    _write_dropped(call, x, mask, p if train else 0, out, contiguous(call, x), made)
+    if is_drawn:
+        require_copyable(made, mask_out)
+        call.write(mask_out, mask, made=made)
 
 
 @seeded(
@@ -218,9 +254,10 @@ def dropout(call: Composer, x: Operand, p: float, train: bool, *rest: Any) -> No
     "math/dropout_v3",
     {"input": _VALUES, "maskOut": _MASKS},
     results=_both_results,
-    step=Step("DropoutV3", Core.AICORE, "DropOutV3"),
+    step=None,
     doc="Zeroes each element with the probability `p`, divides the rest by `1 - p`, and gives the mask too.\n\n"
-    f"{_BITS} Only the 950 has the kernel. `optionalNoiseShape` must be null.",
+    f"{_BITS} `optionalNoiseShape` must be null. Only the 950 has the kernel: on any other chip, the call passes with "
+    "a warning.",
 )
 def dropout_v3(call: Composer, x: Operand, noise_shape: Operand | None, p: float, *rest: Any) -> None:
     *state, out, mask_out = rest
@@ -231,19 +268,32 @@ def dropout_v3(call: Composer, x: Operand, noise_shape: Operand | None, p: float
     _require_mask_size(mask_out, x.size)
     if x.is_empty:
         return
+    given = contiguous(call, x)
+    call.keep_strides(x)
     if p in (0, 1):
-        _write_dropped(call, x, Array(mask_out.node), p, out)
-        return call.write(mask_out, call.step(Step("Fill"), full(mask_out.shape, 0 if p else 255, DType.UINT8)))
-    checks.require_kernel(call, _ONLY_950, "the 950")
+        made = call.record(kernels.ZEROS_LIKE, given) if p else given
+        call.write(out, full(x.shape, 0, x.dtype) if p else call.view(x), x.dtype, made=made)
+        return _write_even_mask(call, mask_out, keeps=not p)
+    if call.chip.is_950:
+        seeding.require_whole_counter(state[1], call)
+    else:
+        lacks_kernel(call, _FUSED.kernel, x.dtype)
     mask = _random_mask(call, state, mask_out.size, p).stored()
-    call.write(out, _masked(call.read(x) * (1 / (1 - p)), mask), x.dtype)
-    return call.write(mask_out, mask)
+    call.write(out, _masked(call.read(x) * (1 / (1 - p)), mask), x.dtype, made=call.record(_FUSED, given))
+    return call.write(mask_out, mask, made=in_output(mask_out))
+
+
+def _require_950(chip: Chip, *arguments: object) -> None:
+    if not chip.is_950:
+        raise invalid(f"{chip.name} does not have this operator")
 
 
 @operator(
     "DropoutV3Grad(Tensor gradY, Tensor mask, double scale, out Tensor gradX)",
     "math/dropout_v3_grad",
     {"gradY": _ONLY_950, "mask": _MASKS},
+    step=Step("DropoutV3Grad", Core.AICORE, "DropOutV3Grad"),
+    before_nulls=_require_950,
 )
 def dropout_v3_grad(call: Composer, grad: Operand, mask: Operand, scale: float, out: Operand) -> None:
     """The gradient of DropoutV3: zeroes what the mask drops, and multiplies the rest by `scale`."""

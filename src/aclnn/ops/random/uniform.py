@@ -14,21 +14,24 @@ from aclnn.ir.formulas import round_to_even, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import argsort, concatenate
 from aclnn.level0.composer import Composer
+from aclnn.level0.moves import contiguous, reshaped, sliced
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step, step_failed
-from aclnn.ops import checks
+from aclnn.ops import Core, Interim, Step, checks, kernels, step_failed
 from aclnn.ops.declaration import declare_in_place
+from aclnn.ops.movement.common import lacks_kernel
 from aclnn.ops.promotion import is_floating, is_integral
-from aclnn.ops.random import seeding
+from aclnn.ops.random import routes, seeding
 from aclnn.ops.random.philox import Draws
-from aclnn.ops.random.seeding import draws_of, generator, seeded
+from aclnn.ops.random.seeding import State, draws_of, seeded
 
 _INTEGERS = "INT8 INT16 INT32 INT64 UINT8"
 _NUMBERS = ByChip(f"FLOAT FLOAT16 DOUBLE {_INTEGERS}", from_a2="BF16")
 _WHOLE = ByChip(f"FLOAT FLOAT16 BF16 DOUBLE {_INTEGERS} BOOL COMPLEX64 COMPLEX128", not_on_950="COMPLEX64 COMPLEX128")
-_WHOLE_ON_950 = ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_INTEGERS} BOOL")
 _FLOATS, _SLOPES = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("FLOAT FLOAT16 BF16 DOUBLE")
 _SHUFFLE = Step("StatelessRandperm", ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_INTEGERS}"))
+_ANY_SIZE = Step("StatelessRandomWithoutFromTo", Core.AICORE, "StatelessRandom")
+_ROUND = Step("RoundDecimals", Core.AICORE, "Round", keeps_format=True)
+_LEAKY_RELU = Step("LeakyRelu", Core.AICORE, keeps_format=True)
 
 
 def between(draws: Draws, shape: Shape, low: float, high: float, dtype: DType) -> Array:
@@ -43,6 +46,7 @@ def between(draws: Draws, shape: Shape, low: float, high: float, dtype: DType) -
     "math/uniform",
     {"selfRef": _NUMBERS},
     on_device=True,
+    checks_nulls=False,
 )
 def uniform(call: Composer, x: Operand, low: float, high: float, *state: Any) -> None:
     """Fills a tensor with numbers that are evenly spread from `from` to just under `to`.
@@ -55,11 +59,13 @@ def uniform(call: Composer, x: Operand, low: float, high: float, *state: Any) ->
         raise invalid(f"from is {low}, but must not exceed to, which is {high}")
     if x.is_empty:
         return
+    like = routes.overwritten(call, x)
     if not seeding.has_generator_unit(call.chip):
-        seeding.require_seeds(call, state, seeding.ANY_SEEDS)
-    dtype = x.dtype if is_floating(x.dtype) else DType.FLOAT
-    values = between(draws_of(call, state), x.shape, low, high, dtype)
-    call.write(x, call.step(generator(call.chip, "Uniform", dtype), values, dtype), dtype)
+        for name, each in seeding.tensors_of(state):
+            seeding.require_present(name, each)
+        seeding.require_seeds(call.chip, state, seeding.ANY_SEEDS)
+    values = between(draws_of(call, state), x.shape, low, high, x.dtype if is_floating(x.dtype) else DType.FLOAT)
+    routes.write_drawn(call, x, values, routes.uniform(call, like, state))
 
 
 @opaque
@@ -77,11 +83,22 @@ def _integers(draws: Draws, shape: Shape, lowest: int, highest: int) -> Array:
     return draws.below(shape, full((), highest - lowest + 1, DType.UINT64)).to(DType.INT64) + lowest
 
 
+def _write_whole(call: Composer, x: Operand, values: Array, made: Interim) -> None:
+    """A card rounds what it has drawn for a BOOL, and truncates it for any real that the 950 does not draw itself."""
+    if x.dtype is DType.BOOL:
+        made = call.record(_ROUND, made)
+    if is_integral(x.dtype) or (call.chip.is_950 and x.dtype is not DType.DOUBLE):
+        call.write(x, values, made=call.record_cast(made, x.dtype))
+    else:
+        call.write(x, values, DType.INT64, made=call.record_cast(made, DType.INT64))
+
+
 @seeded(
     "InplaceRandom(inout const Tensor selfRef, int64_t from, int64_t to, int64_t seed, int64_t offset)",
     "math/random",
     {"selfRef": _WHOLE},
     on_device=True,
+    checks_nulls=False,
 )
 def random(call: Composer, x: Operand, low: int, high: int, *state: Any) -> None:
     """Fills a tensor with whole numbers from `from` to `to - 1`, each as likely as any other.
@@ -95,9 +112,10 @@ def random(call: Composer, x: Operand, low: int, high: int, *state: Any) -> None
         raise invalid(f"from is {low}, but must be less than to, which is {high}")
     if x.is_empty:
         return
+    like = routes.overwritten(call, x)
     if not seeding.has_generator_unit(call.chip):
-        seeding.require_seeds(call, state, seeding.SIGNED_SEEDS, step_failed)
-    draws, step, highest = draws_of(call, state), generator(call.chip, "Uniform", x.dtype), high - 1
+        seeding.require_seeds(call.chip, state, seeding.SIGNED_SEEDS, step_failed)
+    draws, highest = draws_of(call, state), high - 1
     if is_floating(x.dtype):
         low = -_held_below(-low, x.dtype)
         highest = max(low, _held_below(highest, x.dtype))
@@ -105,9 +123,7 @@ def random(call: Composer, x: Operand, low: int, high: int, *state: Any) -> None
         values = round_to_even(between(draws, x.shape, low, high, DType.FLOAT))
     else:
         values = _integers(draws, x.shape, low, highest)
-    is_drawn_as_it_is = is_integral(x.dtype) or (call.chip.is_950 and x.dtype is not DType.DOUBLE)
-    dtype = x.dtype if is_drawn_as_it_is else DType.INT64
-    call.write(x, call.step(step, values, dtype), dtype)
+    _write_whole(call, x, values, routes.uniform(call, like, state, is_whole=True))
 
 
 @seeded(
@@ -115,22 +131,26 @@ def random(call: Composer, x: Operand, low: int, high: int, *state: Any) -> None
     "math/random",
     {"selfRef": _WHOLE},
     on_device=True,
-    step=Step("StatelessRandomWithoutFromTo", kernel="StatelessRandom"),
+    checks_nulls=False,
 )
 def random_of_any_size(call: Composer, x: Operand, *state: Any) -> None:
     """Fills a tensor with whole numbers from 0 to the last before its dtype skips or lacks one.
 
-    Only the 950 has the kernel. It draws DOUBLE as INT32.
+    DOUBLE is drawn as INT32. Only the 950 has the kernel: on any other chip, the call passes with a warning.
     """
     checks.require_supported(call, _WHOLE, x)
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     if x.is_empty:
         return
-    seeding.require_seeds(call, state, seeding.SIGNED_SEEDS)
-    checks.require_kernel(call, _WHOLE_ON_950, "the 950")
-    dtype = DType.INT32 if x.dtype is DType.DOUBLE else x.dtype
+    like = routes.overwritten(call, x)
+    seeding.require_seeds(call.chip, state, seeding.SIGNED_SEEDS)
+    if not call.chip.is_950:
+        lacks_kernel(call, _ANY_SIZE.kernel, x.dtype)
+    dtype = DType.INT32 if x.dtype in (DType.DOUBLE, DType.COMPLEX64, DType.COMPLEX128) else x.dtype
     highest = 1 << _digits(dtype) if is_floating(dtype) else int(identity(Op.MINIMUM, dtype))
-    call.write(x, _integers(draws_of(call, state), x.shape, 0, highest), dtype)
+    values = _integers(draws_of(call, state), x.shape, 0, highest)
+    made = routes.drawn(call, _ANY_SIZE, like, *routes.seeds(call, state), dtype=dtype)
+    _write_whole(call, x, values, call.record_cast(made, DType.INT32) if dtype is DType.BOOL else made)
 
 
 @seeded(
@@ -146,6 +166,16 @@ def randperm(call: Composer, n: int, seed: int, offset: int, out: Operand) -> No
     if n:
         order = argsort(draws_of(call, (seed, offset)).bits(out.shape).to(DType.INT64))
         call.write(out, call.step(_SHUFFLE, order, out.dtype))
+
+
+def _record_slopes(call: Composer, x: Interim, state: State) -> Interim:
+    ones, zeros = call.record(kernels.ONES_LIKE, x), call.record(kernels.ZEROS_LIKE, x)
+    is_negative = call.record(kernels.LESS, x, zeros, dtype=DType.BOOL)
+    if seeding.has_generator_unit(call.chip):
+        slopes = call.record(routes.UNIT_UNIFORM, dtype=DType.FLOAT, shape=x.shape)
+    else:
+        slopes = routes.blended(call, routes.shares(call, x, state))
+    return call.record(kernels.SELECT, call.record_cast(slopes, x.dtype), is_negative, ones)
 
 
 @seeded(
@@ -174,19 +204,27 @@ def rrelu_with_noise(
         checks.require_same_format(each, out)
     if x.is_empty or noise.is_empty:
         return
+    given, old_noise = contiguous(call, x), contiguous(call, noise)
+    if x.rank > checks.MOST_AXES or x.shape != noise.shape:
+        given = reshaped(given, (x.size,))
+    call.keep_strides(x, noise)
     values, low, high = call.read(x), lower.value, upper.value
     if not training:
         sloped = where(values > 0, values, values * ((low + high) / 2))
-        return call.write(out, call.step(Step("LeakyRelu"), sloped, x.dtype))
+        return call.write(out, sloped, made=call.record(_LEAKY_RELU, given))
+    made = new_noise = _record_slopes(call, given, state)
     slopes = between(draws_of(call, state), x.shape, min(low, high), max(low, high), DType.FLOAT)
-    slopes = call.step(generator(call.chip, "Uniform", DType.DOUBLE), slopes, x.dtype).to(values.dtype)
-    slopes = call.step(Step("SelectV2"), where(values < 0, slopes, 1), x.dtype).stored()
+    slopes = where(values < 0, call.round(slopes, x.dtype).to(values.dtype), 1).to(x.dtype).stored()
+    if x.shape != noise.shape:
+        rest = sliced(call, reshaped(old_noise, (noise.size,)), 0, x.size, noise.size - x.size)
+        new_noise = call.record(kernels.CONCAT, made, rest, shape=noise.shape)
     if noise.size == x.size:
-        call.write(noise, slopes)
+        call.write(noise, slopes, made=new_noise)
     else:
         kept = call.view(noise).reshape([noise.size]).sliced(0, x.size, None).stored()
-        call.write(noise, concatenate([slopes.reshape([x.size]), kept], 0))
-    return call.write(out, call.step(Step("Mul"), values * slopes.to(values.dtype), x.dtype))
+        call.write(noise, concatenate([slopes.reshape([x.size]), kept], 0), made=new_noise)
+    call.finish()
+    return call.write(out, values * slopes.to(values.dtype), made=call.record(kernels.MUL, given, made))
 
 
 declare_in_place(rrelu_with_noise, "const Tensor self")

@@ -26,7 +26,6 @@ _ORDERED = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")
 _FOR_ARG_MAX = ByChip(NUMBERS, from_a2="BF16", on_310b="BF16", on_950="UINT16")
 _FOR_ARG_MIN = ByChip(NUMBERS, from_a2="BF16", on_310b="BF16")
 _WITH_PLACES = ByChip("FLOAT FLOAT16 INT64 BOOL", from_a2="BF16", on_950="INT32")
-_ARG_MAX = Step("ArgMaxV2", ByChip("FLOAT FLOAT16", from_a2="BF16 INT32 INT64", on_910="INT64"))
 _ARG_MIN = Step("ArgMin", ByChip("FLOAT FLOAT16", from_a2="BF16 INT64", on_310b="INT64", on_910="INT64"))
 
 
@@ -136,7 +135,7 @@ _declare("Min", Op.MINIMUM, "smallest", kernels.REDUCE_MIN, kernels.ARG_MIN_WITH
     "math/argmax",
     {"self": _FOR_ARG_MAX, "out": INDICES},
     results=lambda x, dim, keep: [(DType.INT64, reduced_shape(x, [dim], keep))],
-    step=_ARG_MAX,
+    step=kernels.ARG_MAX,
 )
 def arg_max(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> None:
     """The index of the first largest element along `dim`, or of the first NaN."""
@@ -145,7 +144,7 @@ def arg_max(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> N
     axis = checks.axis_of("dim", dim, x)
     if x.is_empty or out.is_empty:
         return
-    values, index = read_with_an_axis(call, x), _place_dtype(call, _ARG_MAX, x.dtype, out)
+    values, index = read_with_an_axis(call, x), _place_dtype(call, kernels.ARG_MAX, x.dtype, out)
     checks.require_result_shape(out, reduced_shape(x, [dim], keep))
     if index not in INDICES[call.chip]:
         raise undefined(f"out is {log_name(index)}, which is no dtype of indices")

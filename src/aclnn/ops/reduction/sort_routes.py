@@ -82,11 +82,11 @@ def kth_value(call: Composer, keys: Interim, axis: int) -> Pair:
 def top_k(call: Composer, keys: Interim, axis: int, k: int, in_order: bool, length: int) -> Pair:
     """`length` is what CANN takes the axis to have."""
     if needs_no_transpose(call, keys, axis):
-        return _top_k_kernel(call, keys, axis, k, in_order)
+        return top_k_kernel(call, keys, axis, k, in_order)
     last = len(keys.shape) - 1
     if axis == last and 0 < k < 8 and not call.chip.is_950:  # a first kernel keeps 32 candidates
-        candidates, places = _top_k_kernel(call, keys, last, min(32, length), in_order)
-        values, order = _top_k_kernel(call, candidates, last, k, in_order)
+        candidates, places = top_k_kernel(call, keys, last, min(32, length), in_order)
+        values, order = top_k_kernel(call, candidates, last, k, in_order)
         return values, gathered(call, places, last, order)
     return along(call, keys, axis, lambda rows: _top_of_rows(call, rows, k, in_order, length))
 
@@ -99,7 +99,7 @@ def _top_of_rows(call: Composer, keys: Interim, k: int, in_order: bool, length: 
         if in_order and _sorting_pays(keys.dtype, k, length):
             values, order = sort(call, keys, index=DType.INT64)
             return _front(call, values, k), _front(call, order, k)
-    values, places = _top_k_kernel(call, keys, len(keys.shape) - 1, k, in_order)
+    values, places = top_k_kernel(call, keys, len(keys.shape) - 1, k, in_order)
     if not _suits_radix(call, keys, k):
         return values, places
     values, order = sort(call, values)
@@ -139,7 +139,7 @@ def suits_ai_core_of_910(size: int, k: int) -> bool:
     return size <= 32768 or k >= 8
 
 
-def _top_k_kernel(call: Composer, keys: Interim, axis: int, k: int, in_order: bool) -> Pair:
+def top_k_kernel(call: Composer, keys: Interim, axis: int, k: int, in_order: bool) -> Pair:
     chip, step, index = call.chip, kernels.TOP_K, DType.INT32
     if chip.family is Family.ASCEND910:
         step = step.only_if(suits_ai_core_of_910(keys.size, k))
