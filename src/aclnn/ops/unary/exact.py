@@ -5,6 +5,7 @@ from operator import invert, neg
 
 from aclnn.ir import formulas
 from aclnn.ir.array import Array, full
+from aclnn.level0.layouts import needs_no_copy
 from aclnn.ops import Composer, Operand, Step, checks, kernels, operator, require_copyable, unsupported
 from aclnn.ops.promotion import is_complex, is_floating
 from aclnn.ops.terms import (
@@ -119,7 +120,7 @@ def is_finite(job: Job) -> Array:
 
 
 def _eight_axes_if_strided(job: Job) -> None:
-    if not (job.x.spec.is_contiguous and job.out.spec.is_contiguous):
+    if not (needs_no_copy(job.x.spec) and needs_no_copy(job.out.spec)):
         checks.require_rank_at_most(job.call, checks.MOST_AXES, job.x)
 
 
