@@ -162,18 +162,15 @@ _CASES = {
     "V3": [{}, {"sink": SINK, "bits": BITS, "keep": 0.8}, {"sink": SINK, "mask": TRIANGLE, "sparse": 3, **TALL}],
     "V4": [{}, {"sink": SINK, "pse": exact(1, 4, 5, 7), "kind": 0, "bits": BITS, "keep": 0.5, **CAUSAL}],
 }
-_GEOMETRY = [
-    (INVALID, "value has shape .* 4 axes", {"v": T(2, 7, 16)}),
-    (INVALID, "8 for the key and 9 for the value", {"value_size": 9}),
-    (INVALID, "at most 768", {"sizes": (2, 4, 5, 769)}),
-    (INVALID, "9 for the key", {"k": T(2, 2, 7, 9)}),
-]
 _REFUSALS = {
     "": [
         (561003, "needs an A2, an A3 or a 950", {"chip": P310}),
         (UNSUPPORTED, "query of DT_HIFLOAT8", {"chip": A950, "dtype": "HIFLOAT8"}),
         (INVALID, "headNum is 0", {"heads": 0}),
-        *_GEOMETRY,
+        (NULL, "value has shape .* cannot be arranged", {"v": T(2, 7, 16)}),
+        (INVALID, "8 for the key and 9 for the value", {"value_size": 9}),
+        (INVALID, "9 for the key", {"k": T(2, 2, 7, 9)}),
+        (INVALID, "query has shape .* 4 axes", {"q": T(4, 5, 8)}),
         (TILING, "key(In)? has shape", {"k": T(1, 2, 7, 8)}),
         (TILING, "3 heads, which must divide 4", {"keys": (3, 7)}),
         (TILING, "keepProb is 0", {"keep": 0.0}),
@@ -215,8 +212,10 @@ _REFUSALS_OF = {
         (INVALID, "key is DT_FLOAT,", {"k": T(2, 2, 7, 8, dtype="FLOAT")}),
         (INVALID, "realShiftOptional is DT_FLOAT,", {"pse": T(2, 4, 5, 7, dtype="FLOAT")}),
         (INVALID, "has format FRACTAL_NZ", {"q": T(2, 4, 5, 8, format="FRACTAL_NZ")}),
+        (INVALID, "at most 768", {"sizes": (2, 4, 5, 769)}),
+        (UNSUPPORTED, "for a result of shape", {"layout": "BSH", "out": [_STATISTIC, _STATISTIC, None, T(10, 32)]}),
         (INVALID, "inputLayout is 'NSD'", {"layout": "NSD", **_PACKED}),
-        (UNSUPPORTED, "TND", {"layout": "TND", **_PACKED}),
+        (UNSUPPORTED, "TND", {"layout": "TND", **_PACKED, "out": [*[T(5, 4, 8, dtype="FLOAT")] * 2, None, T(5, 4, 8)]}),
         (UNSUPPORTED, "work on", {"heads": 1, **dict.fromkeys("qkv", T(1, 1, 1 << 25, 8))}),
         (TILING, "query has shape", {"heads": 2}),
         (UNSUPPORTED, "value has shape .* not known", {"v": T(2, 2, 6, 8)}),
@@ -243,6 +242,8 @@ _REFUSALS_OF = {
             "outside its storage",
             {"dy": meta("FLOAT16", (2, 4, 5, 8), strides=(200, 40, 8, 1), storage_shape=(8,))},
         ),
+        (UNSUPPORTED, "at most 768", {"sizes": (2, 4, 5, 769)}),
+        (NULL, "inputLayout is 'BNDS'", {"layout": "BNDS"}),
         (TILING, "both needed", {"total": None}),
         (TILING, "softmaxMaxOptional has shape", {"peak": T(2, 4, 5, 1, dtype="FLOAT")}),
         (TILING, "dy has shape", {"dy": T(2, 4, 5, 7)}),
@@ -259,8 +260,7 @@ def _case(name, options):
 
 def _refused(name, status, match, options):
     own = {"chip": A2, "dtype": "FLOAT16", "out": None}
-    if "Grad" in name and (status in (TILING, 561003) or (status, match, options) in _GEOMETRY):
-        status = NULL  # a launch that fails
+    status = NULL if "Grad" in name and status in (TILING, 561003) else status  # a launch that fails
     given = arguments(name, is_valid=False, **{key: x for key, x in options.items() if key not in own})
     return Refused(*given, match=match, status=status, **{key: options.get(key, x) for key, x in own.items()})
 

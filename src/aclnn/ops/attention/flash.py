@@ -1,7 +1,9 @@
 """aclnnFlashAttentionScore and aclnnFlashAttentionScoreGrad, each in four versions."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,18 +27,23 @@ from aclnn.ops import (
     checks,
     invalid,
     operator,
+    undefined,
+    unsupported,
 )
 from aclnn.ops.attention import flash_routes
 from aclnn.ops.attention.flash_scores import (
     BITS,
     LEFT_OUT,
+    LONGEST_HEAD,
     MASKS,
     STATISTICS,
     VALUES,
+    Geometry,
     check_dtypes,
     geometry_of,
     require_heads,
     require_kernel,
+    result_dtype,
     scores_of,
 )
 from aclnn.ops.terms import Chip, DType, Format, Shape
@@ -45,7 +52,7 @@ from aclnn.ops.training import present
 _FORWARD, _GRADIENT = "FlashAttentionScore", "FlashAttentionScoreGrad"
 _ALIASES = {"keyIn": "key", "pseShift": "realShift", "sinkIn": "sink"}
 _NEEDED = "query", "keyIn", "value", "dy", "attentionInOptional", "dqOut", "dkOut", "dvOut"  # by the gradient
-_ABSENT: dict[str, Any] = {"pseType": 1, "seed": 0, "offset": 0}
+_ABSENT: dict[str, Any] = {"pseType": 1, "outDtype": 0, "seed": 0, "offset": 0}
 _ABSENT |= dict.fromkeys([*LEFT_OUT, "sink", "qStartIdx", "kvStartIdx", "dsinkOut", "scalarShift"])
 _TAKES = {
     "query key keyIn value dy attentionInOptional attentionOutOut dqOut dkOut dvOut": VALUES,
@@ -78,18 +85,19 @@ def _forward(call: Composer, given: SimpleNamespace) -> None:
     if all(x.is_empty for x in (out, *statistics)):
         return
     check_dtypes(call, given)
-    sizes, inputs = geometry_of(given), (given.query, given.key, given.value)
+    inputs = given.query, given.key, given.value
+    with _followed_by(lambda: _check_forward_dtypes(given), only_gaps=True):
+        sizes = geometry_of(given)
     _make_contiguous(call, *inputs, given.realShift, given.dropMask, given.paddingMask, given.attenMask)
-    require_kernel(call, given.query)
-    for x in () if call.chip.is_950 else (*inputs, out, *statistics):
-        if x.spec.format is Format.FRACTAL_NZ:
-            reason = f"{x.name} has format FRACTAL_NZ, which {call.chip.name} does not take"
-            raise KernelRefusal(Status.ACLNN_ERR_PARAM_INVALID, reason)
-    parts = None if given.query.is_empty or given.key.is_empty else scores_of(call, given, sizes)
-    for x in statistics:
-        _require_copyable(x, DType.FLOAT, sizes.statistics)
-    _require_copyable(out, given.query.dtype, sizes.result.shape_in(sizes.layout))
-    route = flash_routes.forward_route(sizes, out.dtype) if parts else flash_routes.PLAIN
+    route = flash_routes.forward_route(sizes, given.query.dtype)
+    route.require_fit(sizes.layout, inputs, (sizes.query, sizes.key, sizes.value))
+    with _followed_by(lambda: _check_forward_outputs(given, sizes, route)):
+        require_kernel(call, given.query)
+        for x in () if call.chip.is_950 else (*inputs, out, *statistics):
+            if x.spec.format is Format.FRACTAL_NZ:
+                reason = f"{x.name} has format FRACTAL_NZ, which {call.chip.name} does not take"
+                raise KernelRefusal(Status.ACLNN_ERR_PARAM_INVALID, reason)
+        parts = None if given.query.is_empty or given.key.is_empty else scores_of(call, given, sizes)
     *_, values = route.record(call, Step(_FORWARD, Core.AICORE), inputs, unused=1)
     if parts is None:
         return _write_zeros(call, out, *statistics)
@@ -104,9 +112,39 @@ def _forward(call: Composer, given: SimpleNamespace) -> None:
     return None
 
 
+def _check_forward_dtypes(given: SimpleNamespace) -> None:
+    for x in (given.softmaxMaxOut, given.softmaxSumOut):
+        _require_copyable(x, DType.FLOAT, x.shape)
+    _require_copyable(given.attentionOutOut, result_dtype(given), given.attentionOutOut.shape)
+
+
+def _check_forward_outputs(given: SimpleNamespace, sizes: Geometry, route: flash_routes.Route) -> None:
+    out, shape = given.attentionOutOut, sizes.result.shape_in(sizes.layout)
+    _check_forward_dtypes(given)
+    for x in (given.softmaxMaxOut, given.softmaxSumOut):
+        _require_copyable(x, x.dtype, sizes.statistics)
+    if "H" not in sizes.layout:
+        shape = (*given.query.shape[:3], sizes.value_size)
+    elif any(route) and out.shape != shape and out.size == math.prod(shape):  # a card reshapes its result to fit
+        raise unsupported(f"an {out.name} of shape {list(out.shape)} for a result of shape {list(shape)}")
+    _require_copyable(out, out.dtype, shape)
+
+
+@contextmanager
+def _followed_by(check: Callable[[], None], *, only_gaps: bool = False) -> Iterator[None]:
+    """The checks of the copies come after the launch, but before anything that is not implemented."""
+    try:
+        yield
+    except Unsupported:
+        check()
+        raise
+    if not only_gaps:
+        check()
+
+
 def _forward_results(given: SimpleNamespace) -> Results:
     sizes = geometry_of(given)
-    return [*[(DType.FLOAT, sizes.statistics)] * 2, None, (given.query.dtype, sizes.result.shape_in(sizes.layout))]
+    return [*[(DType.FLOAT, sizes.statistics)] * 2, None, (result_dtype(given), sizes.result.shape_in(sizes.layout))]
 
 
 def _screen_gradient(given: dict[str, Any]) -> bool:
@@ -137,29 +175,27 @@ def _gradient(call: Composer, given: SimpleNamespace) -> None:
     if given.attentionIn is None:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "attentionInOptional is null, but is needed")
     inputs = query, given.key, given.value, given.dy, given.attentionIn
-    with _as_null_result(call.chip, is_early=True):
+    if given.sink is not None and given.dsinkOut is not None:
+        outputs[given.dsinkOut] = given.sink
+    check_outputs, is_empty = partial(_check_gradients, given, outputs), query.is_empty or given.key.is_empty
+    with _followed_by(check_outputs, only_gaps=True):
         sizes, parts = geometry_of(given), None
-    if not sizes.query.head_size and "H" in sizes.layout:
-        raise invalid(f"query has shape {list(query.shape)}, which leaves nothing for each of {given.headNum} heads")
     optional = given.realShift, given.dropMask, given.paddingMask, given.attenMask, *_statistics(given), given.softmaxIn
     _make_contiguous(call, *inputs, *optional)
-    with _as_null_result(call.chip):
+    route = flash_routes.gradient_route(sizes, query, is_empty=is_empty)
+    route.require_fit(sizes.layout, inputs, (sizes.query, sizes.key, sizes.value, sizes.result, sizes.result))
+    with _followed_by(check_outputs), _as_null_result(call.chip):
         require_kernel(call, query)
         with checks.during_tiling():
             check_dtypes(call, given)
-        if not (query.is_empty or given.key.is_empty):
+        if not is_empty:
             with checks.during_tiling():
                 _check_forward_results(call, given, sizes.result.shape_in(sizes.layout), sizes.statistics)
             if 0 < given.keepProb < 1 and given.dropMask is None and not call.chip.is_950:
                 raise invalid(f"keepProb is {given.keepProb}, for which {call.chip.name} needs dropMaskOptional")
             parts = scores_of(call, given, sizes)
-    if given.sink is not None and given.dsinkOut is not None:
-        outputs[given.dsinkOut] = given.sink
-    for out, x in outputs.items():
-        _require_copyable(out, x.dtype, x.shape)
-    if given.dpseOut and given.dpseOut.dtype is not DType.FLOAT:
-        _require_copyable(given.dpseOut, query.dtype, given.realShift.shape if given.realShift else (0,))
-    route = flash_routes.gradient_route(sizes) if parts else flash_routes.PLAIN
+    if sizes.query.head_size > LONGEST_HEAD:
+        raise undefined(f"D is {sizes.query.head_size}, but the forward operator takes at most {LONGEST_HEAD}")
     read = route.record(call, Step(_GRADIENT, Core.AICORE), inputs, unused=3)
     if parts is None:
         return _write_zeros(call, *outputs)
@@ -174,15 +210,21 @@ def _gradient(call: Composer, given: SimpleNamespace) -> None:
     return None
 
 
+def _check_gradients(given: SimpleNamespace, outputs: dict[Operand, Operand]) -> None:
+    for out, x in outputs.items():
+        _require_copyable(out, x.dtype if x is given.sink else result_dtype(given), x.shape)
+    if given.dpseOut and given.dpseOut.dtype is not DType.FLOAT:
+        _require_copyable(given.dpseOut, result_dtype(given), given.realShift.shape if given.realShift else (0,))
+
+
 @contextmanager
-def _as_null_result(chip: Chip, *, is_early: bool = False) -> Iterator[None]:
-    """What `is_early` mostly fails before the launch, in the steps that pad and reshape."""
+def _as_null_result(chip: Chip) -> Iterator[None]:
     try:
         yield
     except Unsupported:
         raise
     except AclnnError as error:
-        status = Status.ACLNN_ERR_INNER_NULLPTR if chip.is_950 and not is_early else Status.ACLNN_ERR_PARAM_NULLPTR
+        status = Status.ACLNN_ERR_INNER_NULLPTR if chip.is_950 else Status.ACLNN_ERR_PARAM_NULLPTR
         raise KernelRefusal(status, error.reason) from None
 
 
@@ -210,7 +252,8 @@ def _check_forward_results(call: Composer, given: SimpleNamespace, result: Shape
 
 def _gradient_results(given: SimpleNamespace) -> Results:
     made = {"dqOut": given.query, "dkOut": given.key, "dvOut": given.value, "dsinkOut": given.sink}
-    return [x and (x.dtype, x.shape) for x in map(made.get, given.output_names)]
+    like = map(made.get, given.output_names)
+    return [x and (x.dtype if x is given.sink else result_dtype(given), x.shape) for x in like]
 
 
 def _require_copyable(out: Operand, dtype: DType, shape: Shape) -> None:

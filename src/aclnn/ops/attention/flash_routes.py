@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aclnn.level0.composer import Value
-from aclnn.ops import Composer, Interim, Operand, Step
+from aclnn.ops import AclnnError, Composer, Interim, Operand, Status, Step
 from aclnn.ops.attention.flash_scores import Geometry
-from aclnn.ops.attention.layouts import PAD
+from aclnn.ops.attention.layouts import PAD, Sizes
 from aclnn.ops.terms import DType
 
 _LONGEST_STRIDE = 65535  # from one place of the sequence to the next, in elements
@@ -19,6 +19,15 @@ class Route(NamedTuple):
 
     paddings: list[tuple[Sequence[int], int, int]]
     is_transposed: bool
+
+    def require_fit(self, layout: str, inputs: Sequence[Operand], sizes: Sequence[Sizes]) -> None:
+        """CANN takes a step that cannot split, pad or transpose its input for a null argument."""
+        padded = {place for places, *_ in self.paddings for place in places}
+        for place, (x, wanted) in enumerate(zip(inputs, sizes, strict=True)):
+            fits = 0 < x.size == math.prod(wanted) if "H" in layout else x.rank == 4
+            if not fits and (self.is_transposed or place in padded):
+                reason = f"{x.name} has shape {list(x.shape)}, which cannot be arranged as {list(wanted)} in BNSD"
+                raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
 
     def record(self, call: Composer, step: Step, inputs: Sequence[Operand], *, unused: int) -> list[Value]:
         """Up to the kernel. Gives the inputs as that has read them. Its `unused` results take a block each."""
@@ -39,9 +48,6 @@ class Route(NamedTuple):
         return [each if each.size == out.size else call.record_move("Slice", each, out.shape) for each, out in pairs]
 
 
-PLAIN = Route([], False)
-
-
 def _rounded_up(size: int, step: int) -> int:
     return size + -size % step
 
@@ -57,6 +63,8 @@ def _may_stay_ragged(sizes: Geometry, *, is_transposed: bool) -> bool:
 
 def forward_route(sizes: Geometry, dtype: DType) -> Route:
     """For the query, the key and the value."""
+    if 0 in (*sizes.query, *sizes.key):
+        return Route([], False)
     size, value_size, keys = sizes.query.head_size, sizes.value_size, sizes.key.length
     step = 16 if size < 196 or size == 448 else 128
     padded = _rounded_up(size, step)
@@ -73,14 +81,18 @@ def forward_route(sizes: Geometry, dtype: DType) -> Route:
     return Route([each for each in paddings if each[1] != each[2]], is_transposed)
 
 
-def gradient_route(sizes: Geometry) -> Route:
+def gradient_route(sizes: Geometry, query: Operand, *, is_empty: bool) -> Route:
     """For the query, the key, the value, `dy` and the forward result."""
+    if sizes.layout == "BSND":  # it does not go by `headNum`
+        sizes = sizes._replace(query=sizes.query._replace(heads=query.shape[2]))
     size, value_size = sizes.query.head_size, sizes.value_size
     padded = _rounded_up(size, 16 if size < 128 else 128)
     is_transposed = _has_long_rows(sizes, padded)
     is_short = size in _UNPADDED_SIZES and max(sizes.query.length, sizes.key.length) <= 4096
     if (size == 192 and not is_transposed) or (is_short and _may_stay_ragged(sizes, is_transposed=is_transposed)):
         padded = size
+    if is_empty:
+        padded, is_transposed = size, False
     paddings = [
         ((2, 3, 4), value_size, value_size if (size, value_size) == (192, 128) else size),
         ((0, 1, 2, 3, 4), size, padded),

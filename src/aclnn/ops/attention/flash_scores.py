@@ -7,12 +7,14 @@ import math
 from types import SimpleNamespace
 from typing import NamedTuple
 
+from aclnn.core.status import Status
 from aclnn.ir.array import Array
 from aclnn.ir.composites.attention import Dropout
 from aclnn.ir.composites.attention_scores import LAST, ROW, Band, Scores, by_batch
 from aclnn.ir.formulas import iota, sqrt
 from aclnn.ir.structure import padded, take
 from aclnn.ir.windows import require_manageable
+from aclnn.level0.steps import KernelRefusal
 from aclnn.ops import Composer, Operand, checks, invalid, undefined, unsupported
 from aclnn.ops.attention.layouts import Sizes, grouped
 from aclnn.ops.attention.masks import TRIANGLE, Sparse
@@ -27,6 +29,7 @@ LEFT_OUT = ("queryRope", "keyRope", "dScaleQ", "dScaleK", "dScaleV", "dScaleDy",
 _LAYOUTS = ("BSH", "SBH", "BSND", "BNSD", "TND")
 _EIGHT_BIT = dtypes("FLOAT8_E4M3FN FLOAT8_E5M2 HIFLOAT8")
 _PREFIX, _COMPRESSED_PREFIX = 5, 6
+LONGEST_HEAD = 768
 _LAST_ROWS = 1024  # of a compressed shift
 _MULTIPLY_ADD, _ADD_MULTIPLY, _SLOPES, _SLOPES_OF_ROOTS = range(4)
 
@@ -87,26 +90,43 @@ def require_kernel(call: Composer, query: Operand) -> None:
         checks.require_supported(call, VALUES, query)
 
 
+def result_dtype(given: SimpleNamespace) -> DType:
+    of_eight_bits = DType.BF16 if given.outDtype else DType.FLOAT16
+    return of_eight_bits if given.query.dtype in _EIGHT_BIT else DType(given.query.dtype)
+
+
 def require_heads(heads: int) -> None:
     if heads < 1:
         raise invalid(f"headNum is {heads}, but must be positive")
 
 
 def geometry_of(given: SimpleNamespace) -> Geometry:
-    layout, heads = given.inputLayout, given.headNum
+    """After the host code's own checks, which look at no rank but the query's."""
+    layout, heads, is_gradient = given.inputLayout, given.headNum, hasattr(given, "dy")
     require_heads(heads)
-    if layout not in _LAYOUTS:
-        raise invalid(f"inputLayout is {layout!r}, but must be one of {', '.join(_LAYOUTS)}")
-    for x in (given.query, given.key, given.value):
-        checks.require_rank(x, len(layout))
-    query, key, value = (dict(zip(layout, x.shape, strict=True)) for x in (given.query, given.key, given.value))
-    if "H" in layout:
+    is_known = layout in _LAYOUTS
+    unknown = f"inputLayout is {layout!r}, but must be one of {', '.join(_LAYOUTS)}"
+    if not (is_known or is_gradient):
+        raise invalid(unknown)
+    axes = layout if is_known else "BSND"
+    if not is_gradient or given.query.rank < len(axes):
+        checks.require_rank(given.query, len(axes))
+    query, key, value = (
+        dict(zip(axes, (*x.shape, 0, 0, 0, 0), strict=False)) for x in (given.query, given.key, given.value)
+    )
+    if "H" in axes:
         query["D"] = size = query["H"] // heads
+        if is_gradient and not size:
+            raise invalid(f"query has shape {list(given.query.shape)}, which leaves nothing for each of {heads} heads")
         key["N"] = key["H"] // size if size else 0
-        key["D"], value["D"] = (x["H"] // key["N"] if key["N"] else x["H"] or size for x in (key, value))
-    if not value["D"] <= key["D"] == query["D"] <= 768:
+        key["D"], value["D"] = (x["H"] // key["N"] if key["N"] else 0 for x in (key, value))
+    if not value["D"] <= key["D"] == query["D"]:
         sizes = f"D is {query['D']} for the query, {key['D']} for the key and {value['D']} for the value"
-        raise invalid(f"{sizes}, but the first two must be equal, at least the third and at most 768")
+        raise invalid(f"{sizes}, but the first two must be equal, and at least the third")
+    if not is_known:
+        raise KernelRefusal(Status.ACLNN_ERR_PARAM_NULLPTR, unknown)
+    if query["D"] > LONGEST_HEAD and not is_gradient:
+        raise invalid(f"D is {query['D']}, but must be at most {LONGEST_HEAD}")
     if layout == "TND":
         raise unsupported("inputLayout TND")
     queries = Sizes(query["B"], heads, query["S"], query["D"])
