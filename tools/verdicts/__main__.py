@@ -23,6 +23,7 @@ from tools.verdicts.seeds import ROOT
 
 LEAST_CALLS = 2000
 _SECONDS_FOR_A_CALL = 3
+_OLDER_THAN_THE_950 = "GroupedMatmul*"  # their source has no word of that chip, so its answers for it prove nothing
 _ACTIONS = {
     "compare": "report the disagreements, by kind and cause",
     "cores": "print each kernel's dtypes on the AI Core, as a Step",
@@ -68,7 +69,9 @@ def answers(operator: Operator, answerer: Answerer, options: argparse.Namespace)
         answered_calls(operator, answerer, options.calls, seed, options.cache, fresh=options.fresh)
         for seed in options.seed
     )
-    return list(dict(pair for run in runs for pair in run).items())
+    answered = dict(pair for run in runs for pair in run).items()
+    is_older = fnmatchcase(operator.name, _OLDER_THAN_THE_950)
+    return [(call, answer) for call, answer in answered if not (is_older and call.chip.is_950)]
 
 
 def compared_in_time(call: Call, answer: Answer) -> Compared:

@@ -100,7 +100,7 @@ def depthwise(
     if kernel[:2] != weight.shape[2:][: len(kernel)]:
         raise invalid(f"weight has shape {list(weight.shape)}, but must end in kernelSize, {list(kernel)}")
     if len(kernel) < 2:
-        raise undefined(f"kernelSize is {list(kernel)}, but needs two values")
+        raise undefined(f"kernelSize is {list(kernel)}, but needs two values, and so is read past its end")
     if not out.is_empty:
         shapes = Geometry(
             x.shape, weight.shape, shape, _depthwise_windows(weight, stride, padding, dilation), x.shape[1], False

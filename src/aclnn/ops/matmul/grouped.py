@@ -8,17 +8,34 @@ from aclnn.ir.graph import Op
 from aclnn.ir.structure import concatenate, matmul, scatter, take
 from aclnn.ops import Composer, Core, Results, Step, operator
 from aclnn.ops.matmul import grouped_checks
-from aclnn.ops.matmul.grouped_checks import APART, BY_DEPTH, OPERANDS, SIZES, Arguments, Operands, result_shapes
-from aclnn.ops.matmul.layouts import plain_matrices
+from aclnn.ops.matmul.grouped_arguments import (
+    APART,
+    BY_DEPTH,
+    SIZES,
+    Arguments,
+    Given,
+    Operands,
+    present,
+    present_scales,
+    required,
+    result_shapes,
+    stored_shape,
+    unpacked,
+)
+from aclnn.ops.matmul.grouped_scales import OPERANDS
+from aclnn.ops.matmul.layouts import is_blocked, plain_matrices, strips_shape
 from aclnn.ops.quant import scaling
-from aclnn.ops.terms import DType
+from aclnn.ops.terms import DType, Family
+
+KERNEL = Step("GroupedMatmul", Core.AICORE)
 
 _NOTES = """
 
 With `groupType` -1, each `x` has its own weight and result. With 0, the rows of one `x` are in groups, each with a
 weight from a list or from the first axis of one tensor; or each `x` is a group. `groupListOptional` has each
 group's end, or with `groupListType` 1 its size. Rows after the last group get zeros, where a card leaves them
-undefined. With 2, the summed axis is in groups, `x` is transposed in memory, and `out` has a matrix for each.
+undefined. With 2, the summed axis is in groups, `x` is transposed in memory, and `out` has a matrix for each. An
+optional list that begins with null is ignored, except `scaleOptional`.
 
 INT8, and 8-bit floats on the 950, take scales as `aclnnQuantMatmulV5` does, with a first axis for the groups in
 `scaleOptional`. Not implemented: those in several tensors or with another `groupType` than 0; a weight that is
@@ -67,6 +84,8 @@ def _by_rows(call: Composer, given: Arguments, tiles: Tiles) -> Array:
         return take(sums.stored().reshape((tiles.sources.size, sums.shape[2])), 0, tiles.row_places)
 
     x, weights = call.view(given.x[0]), stacked([plain_matrices(call, each) for each in given.weight])
+    if call.chip.family is Family.ASCEND310P and not is_blocked(given.weight[0]):
+        call.record_move("TransData", weights, strips_shape(stored_shape(given.weight[0]), weights.dtype))
     dtype, is_integral = given.out[0].dtype, x.dtype is DType.INT8
     bias = for_each_row(stacked([*map(call.read, given.bias)])) if given.bias else None
     scale = by_row = None
@@ -113,9 +132,9 @@ def _multiply(call: Composer, given: Arguments) -> None:
         return
     grouped_checks.check_kernel(call, given)
     x, out = given.x[0], given.out[0]
+    if all(each.is_empty for each in given.out):
+        return call.launch(KERNEL, x.dtype)
     if given.groups and given.group_type != APART and len(given.x) == 1:
-        if out.is_empty:
-            return
         tiles = _tiles(call.read(given.groups), given.list_type == SIZES, x.shape[given.group_type == BY_DEPTH])
         if given.group_type == BY_DEPTH:
             weight = plain_matrices(call, given.weight[0]).to(DType.FLOAT)
@@ -126,10 +145,6 @@ def _multiply(call: Composer, given: Arguments) -> None:
         given.out, products if given.group_type == APART else [concatenate(products, 0)], strict=True
     ):
         call.write(each, values)
-
-
-def present(listed: Operands | None) -> Operands:
-    return () if listed is None or [each.shape for each in listed] == [(0,)] else listed
 
 
 def _results(x: Operands, weight: Operands, bias: object, scale: Operands | None, *rest: Any) -> Results:
@@ -146,27 +161,26 @@ def _results(x: Operands, weight: Operands, bias: object, scale: Operands | None
 
 
 def optional_lists(names: str, marks: str = "") -> str:
-    return ", ".join(f"{marks}TensorList? {name}Optional" for name in names.split())
+    return ", ".join(f"{marks}sparse TensorList? {name}Optional" for name in names.split())
 
 
 def _declare(version: str, stem: str, extras: str, doc: str) -> None:
-    def compose(call: Composer, x: Operands, weight: Operands, *rest: Any) -> None:
-        bias, scale, offset, weight_scale, weight_offset, row_scale = map(present, rest[:6])
+    def compose(call: Composer, left: Given, right: Given, *rest: Any) -> None:
+        x, weight, out = required(x=left, weight=right, out=rest[-3])
+        optional = present(rest[0]), present_scales(rest[1]), *map(present, rest[2:6])
         unused = [each for listed in (*rest[7:10], *rest[-2:]) for each in present(listed)]
-        quantising = scale, offset, weight_scale, weight_offset, row_scale
-        split_item, group_type, list_type, activation = rest[10:14]
-        options = split_item, group_type, list_type, activation, (rest[14] or ()) if extras else ()
+        options = *rest[10:14], (rest[14] or ()) if extras else ()
         _multiply(
-            call, Arguments(x, weight, bias, *quantising, rest[6], unused, *options, rest[-3], version == "WeightNz")
+            call, Arguments._make((unpacked(x), unpacked(weight), *optional, rest[6], unused, *options, out, version))
         )
 
-    signature = f"""GroupedMatmul{version}(TensorList x, TensorList weight,
+    signature = f"""GroupedMatmul{version}(sparse TensorList x, sparse TensorList weight,
     {optional_lists("bias scale offset antiquantScale antiquantOffset perTokenScale")}, Tensor? groupListOptional,
     {optional_lists("activationInput activationQuantScale activationQuantOffset")}, int64_t splitItem = 3,
-    int64_t groupType = 0, int64_t groupListType = 0, int64_t actType = 0, {extras} out TensorList out,
+    int64_t groupType = 0, int64_t groupListType = 0, int64_t actType = 0, {extras} out sparse TensorList out,
     {optional_lists("activationFeatureOut dynQuantScaleOut", "out ")})"""
-    step, source = Step("GroupedMatmul", Core.AICORE), f"transformer/grouped_matmul_{stem}"
-    operator(signature, source, {"x weight": OPERANDS}, results=_results, step=step, doc=doc + _NOTES)(compose)
+    source = f"transformer/grouped_matmul_{stem}"
+    operator(signature, source, {"x weight": OPERANDS}, results=_results, step=KERNEL, doc=doc + _NOTES)(compose)
 
 
 _TUNING = "mut IntArray? tuningConfigOptional,"

@@ -4,10 +4,22 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from aclnn.ir.structure import concatenate
-from aclnn.ops import AclnnError, Composer, Core, Results, Status, Step, checks, invalid, operator, unsupported
+from aclnn.ops import Composer, Results, checks, invalid, operator
 from aclnn.ops.matmul import grouped_checks
-from aclnn.ops.matmul.grouped import optional_lists, present, product_of
-from aclnn.ops.matmul.grouped_checks import APART, ENDS, MOST_MEMBERS, Arguments, Operands, is_turned
+from aclnn.ops.matmul.grouped import KERNEL, optional_lists, product_of
+from aclnn.ops.matmul.grouped_arguments import (
+    APART,
+    ENDS,
+    Arguments,
+    Given,
+    Operands,
+    is_turned,
+    lies_transposed,
+    present,
+    present_scales,
+    required,
+)
+from aclnn.ops.matmul.grouped_checks import MOST_MEMBERS
 from aclnn.ops.terms import ByChip, Family, Shape
 
 _OPERANDS = ByChip("FLOAT16 BF16 INT8 INT4")
@@ -36,7 +48,7 @@ def _check_lists(x: Operands, weight: Operands, ends: Shape | None, split_item: 
     if ends or not is_apart:
         for each in (*x, *y):
             checks.require_rank(each, 2)
-    for each in filter(is_turned, (*x, *weight) if is_apart else x):
+    for each in (*filter(is_turned, x), *filter(lies_transposed, weight if is_apart else ())):
         raise invalid(f"{each.name} is transposed in memory, which this call does not take")
     if not ends and len(x) < count:
         raise invalid("groupListOptional is null, but a single x needs it for several weights")
@@ -56,26 +68,26 @@ def _by_group(listed: Operands, heights: Sequence[int]) -> Operands:
 
 
 @operator(
-    f"""GroupedMatmul(TensorList x, TensorList weight,
+    f"""GroupedMatmul(sparse TensorList x, sparse TensorList weight,
     {optional_lists("bias scale offset antiquantScale antiquantOffset")}, IntArray? groupListOptional,
-    int64_t splitItem = 0, out TensorList y)""",
+    int64_t splitItem = 0, out sparse TensorList y)""",
     "transformer/grouped_matmul",
     {"x weight": _OPERANDS},
     results=lambda *given: _results(*given[:2], *given[-2:]),
-    step=Step("GroupedMatmul", Core.AICORE),
+    step=KERNEL,
 )
 def grouped_matmul(
     call: Composer,
-    x: Operands,
-    weight: Operands,
-    bias: Operands | None,
-    scale: Operands | None,
-    offset: Operands | None,
-    weight_scale: Operands | None,
-    weight_offset: Operands | None,
+    left: Given,
+    right: Given,
+    bias: Given | None,
+    scale: Given | None,
+    offset: Given | None,
+    weight_scale: Given | None,
+    weight_offset: Given | None,
     ends: Shape | None,
     split_item: int,
-    y: Operands,
+    results: Given,
 ) -> None:
     """A matrix product for each tensor of `weight`.
 
@@ -83,24 +95,23 @@ def grouped_matmul(
     each group's end. `splitItem` is 2 or 3 where `y` joins several groups, and else 0 or 1. Not implemented: quantised
     operands.
     """
-    if not (x and weight and y):
-        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "x, weight and y must each have a tensor")
+    x, weight, y = required(x=left, weight=right, y=results)
     if call.chip.family is Family.ASCEND310P:
         raise invalid(f"{call.chip.name} takes only the later versions of this operator")
     checks.require_supported(call, _OPERANDS, x[0], weight[0])
     _check_lists(x, weight, ends, split_item, y)
-    if weight[0].dtype.bits < 16:
-        raise unsupported("a quantised weight")
     checks.require_plain_format(*x, *y)
     lefts, outs, heights = x, y, _heights(x, ends) if ends or len(y) < len(weight) else []
     if heights:
-        lefts, outs = _by_group(x, heights), _by_group(y, heights)
-    optional = present(bias), present(scale), present(offset), present(weight_scale), present(weight_offset)
-    given = Arguments(lefts, weight, *optional, (), None, (), _SEPARATE[0], APART, ENDS, 0, (), outs, False)
+        lefts, outs = _by_group(x, heights), y if len(x) == len(y) == len(weight) else _by_group(y, heights)
+    optional = present(bias), present_scales(scale), present(offset), present(weight_scale), present(weight_offset)
+    given = Arguments(lefts, weight, *optional, (), None, (), _SEPARATE[0], APART, ENDS, 0, (), outs, "")
     grouped_checks.check(call, given)
     if all(each.is_empty for each in x):
         return
     grouped_checks.check_kernel(call, given)
+    if all(each.is_empty for each in y):
+        return call.launch(KERNEL, x[0].dtype)
     rows = [call.read(each) for each in x]
     if len(x) < len(weight):
         rows = [rows[0].sliced(0, start, end) for start, end in pairwise(accumulate(heights, initial=0))]
