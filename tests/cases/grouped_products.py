@@ -44,6 +44,10 @@ def product(x, weight, bias, scale, *rest):
     return [out], None, None
 
 
+def without_bias(x, weight, bias, *rest):
+    return product(x, weight, None, *rest)
+
+
 def result_of(dtype):
     return "INT32" if dtype == "INT8" else dtype
 
@@ -84,6 +88,7 @@ def by_block(x, weight, bias, scale, *rest):
 PLAIN, APART = (T(7, 5), T(3, 5, 16), listed(2, 2, 7)), (0, -1, 0, 0)
 BYTES, SEVERAL = (T(5, 8), T(2, 8, 3), listed(1, 5)), ([T(2, 5), T(3, 5)], [T(5, 4)] * 2)
 TURNED_X = meta("FLOAT16", (3, 7), (1, 3))
+BY_DEPTH = meta("INT8", (3, 7), (1, 3)), T(7, 2), listed(7)
 table(
     "GroupedMatmulV4",
     product,
@@ -93,6 +98,7 @@ table(
         case(T(9, 5), [T(5, 4)] * 3, listed(1, 6, 0), [T(4)] * 3, options=(2, 0, 1, 0), dtypes="FLOAT16"),
         case(T(2, 5), T(6, 5, 4), listed(0, 0, 1, 1, 1, 2), T(6, 4), dtypes="FLOAT", chips=[A3]),
         case(*SEVERAL, None, [floats(4)] * 2, dtypes="BF16"),
+        case(*SEVERAL, None, [None, T(4)], dtypes="FLOAT16", reference=without_bias),
         case([T(2, 3, 5), T(1, 2)], [T(5, 4), T(2, 3)], options=APART, dtypes="FLOAT16"),
         case(
             TURNED,
@@ -133,7 +139,7 @@ table(
         refused(*PLAIN, options=(3, 0, 0, 1), match="actType is 1, but must be 0"),
         refused(PLAIN[0], T(3, 5, 16, dtype="INT8"), PLAIN[2], chip=A950, status=UNSUPPORTED, match="quantised alone"),
         refused(PLAIN[0], T(3, 5, 16, dtype="INT8"), PLAIN[2], match="needs antiquantScaleOptional"),
-        refused(*PLAIN, dtype="INT32", match="need scaleOptional"),
+        refused(T(7, 1), T(3, 8, 2), PLAIN[2], dtype="INT32", out=[T(7, 16)], match="need scaleOptional"),
         refused(*PLAIN, dtype="INT32", chip=A950, status=UNSUPPORTED, match="4-bit operands"),
         refused(PLAIN[0], T(3, 5, 16, dtype="BF16"), PLAIN[2], chip=A950, match="must match x"),
         refused(T(7, 5, format="NC"), *PLAIN[1:], out=[T(7, 16)], status=STEP_FAILED, match="the result has NC"),
@@ -160,8 +166,27 @@ table(
         refused(*PLAIN, floats(3, 16), status=STEP_FAILED, match="the kernel for this x takes FLOAT16"),
         refused(*SEVERAL, dtype="INT8", chip=A950, match="must each have one tensor"),
         refused(*SEVERAL, dtype="INT8", status=UNSUPPORTED, match="in several tensors"),
-        refused(meta("INT8", (3, 7), (1, 3)), T(7, 2), listed(7), options=(3, 2, 0, 0), dtype="INT8", match="is 2"),
-        refused(*BYTES, dtype="INT8", out=[T(5, 3)], match="scaleOptional must have one tensor"),
+        refused(*BY_DEPTH, options=(3, 2, 0, 0), dtype="INT8", status=STEP_FAILED, match="is 2"),
+        refused(*BY_DEPTH, options=(3, 2, 0, 0), dtype="INT8", chip=A950, match="is 2"),
+        refused(TURNED_X, T(7, 2), listed(7), options=(4, 2, 0, 0), status=STEP_FAILED, match="splitItem is 4"),
+        refused(
+            TURNED_X,
+            [T(7, 2)] * 3,
+            options=(3, 2, 0, 0),
+            out=[T(3, 2)] * 2,
+            status=STEP_FAILED,
+            match="an out for each",
+        ),
+        refused(*SEVERAL, listed(2, 5), options=APART, status=STEP_FAILED, match="reads it on the host"),
+        refused(
+            *PLAIN[:2], T(3, 2, dtype="INT64"), options=(3, 0, 2, 0), status=STEP_FAILED, match="groupListType is 2"
+        ),
+        refused([T(2, 5), None], SEVERAL[1], out=[T(5, 4)], match=r"x\[1\] is null"),
+        refused(*PLAIN, None, [None], out=[T(7, 16)], match=r"scaleOptional\[0\] is null"),
+        refused(*BYTES, offset=floats(2, 3), dtype="INT8", status=STEP_FAILED, match=r"offsetOptional\[0\] is given"),
+        refused(*BYTES, by_row=floats(4), dtype="INT8", status=STEP_FAILED, match="a value for each row"),
+        refused(*BYTES, dtype="INT8", chip=A950, out=[T(5, 3)], match="scaleOptional must have one tensor"),
+        refused(*BYTES, dtype="INT8", out=[T(5, 3)], match="scaleOptional is null"),
         refused(*BYTES, None, floats(2, 3), dtype="INT8", out=[T(5, 3, dtype="BF16")], match="takes DT_BFLOAT16"),
         refused(*BYTES, None, floats(2), dtype="INT8", match=r"must have shape \[2, 3\]"),
         refused(*BYTES, None, floats(2, 3), integers(5), dtype="INT8", match="is DT_INT32"),
@@ -189,12 +214,15 @@ table(
 EXPERTS = RANDOM.uniform(-4, 4, (3, 16, 32)).astype("f2")
 table(
     "GroupedMatmulWeightNz",
-    lambda x, weight, *rest: product(x, [torch.from_numpy(EXPERTS).double()], *rest),
+    lambda x, weight, *rest: product(x, [torch.from_numpy(EXPERTS[:, : x[0].shape[1]]).double()], *rest),
     accepted("", from_a2="FLOAT16", on_310p="FLOAT16"),
-    [Case(*arguments(T(7, 16), blocked(EXPERTS), PLAIN[2]), dense=True)],
+    [
+        Case(*arguments(T(7, 16), blocked(EXPERTS), PLAIN[2]), dense=True),
+        case(T(7, 5), blocked(EXPERTS[:, :5]), PLAIN[2], dtypes="FLOAT16", chips=[P310]),
+    ],
     [
         refused(*PLAIN, out=[T(7, 16, dtype="BF16")], match="must match"),
-        refused(*PLAIN, status=UNSUPPORTED, match="whose format is not FRACTAL_NZ"),
+        refused(T(7, 16), T(3, 16, 16), PLAIN[2], status=UNSUPPORTED, match="whose format is not FRACTAL_NZ"),
         refused(PLAIN[0], T(3, 5, 16, format="FRACTAL_NZ"), PLAIN[2], match="with 5 rows of 16"),
         refused(
             PLAIN[0], T(3, 5, 16, format="FRACTAL_NZ"), PLAIN[2], chip=A950, status=UNSUPPORTED, match="this weight"
@@ -243,6 +271,6 @@ table(
         refused_first(*SEVERAL, [3, 5], match=r"must have shape \[3, 5\]"),
         refused_first([T(2, 5, format="FRACTAL_NZ")], [T(5, 4)], match="must have a plain one"),
         refused_first(*SEVERAL, None, 0, None, [floats(4)] * 2, match=r"scaleOptional\[0\] is given"),
-        refused_first([T(2, 5)], [T(5, 4, dtype="INT8")], status=UNSUPPORTED, match="a quantised weight"),
+        refused_first([T(2, 5)], [T(5, 4, dtype="INT8")], match="needs antiquantScaleOptional"),
     ],
 )

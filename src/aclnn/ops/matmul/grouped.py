@@ -133,7 +133,7 @@ def _multiply(call: Composer, given: Arguments) -> None:
     grouped_checks.check_kernel(call, given)
     x, out = given.x[0], given.out[0]
     if all(each.is_empty for each in given.out):
-        return call.launch(KERNEL, x.dtype)
+        return call.launch(KERNEL, x.dtype, *(plain_matrices(call, each) for each in given.x))
     if given.groups and given.group_type != APART and len(given.x) == 1:
         tiles = _tiles(call.read(given.groups), given.list_type == SIZES, x.shape[given.group_type == BY_DEPTH])
         if given.group_type == BY_DEPTH:

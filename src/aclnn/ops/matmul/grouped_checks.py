@@ -182,11 +182,17 @@ def _check_blocks(call: Composer, given: Arguments, weight: Operand) -> None:
 
 
 def _check_inferred(call: Composer, given: Arguments) -> None:
-    """What only the kernel's shape inference refuses."""
+    """What only the kernel's shape inference and tiling refuse."""
     if not 0 <= given.split_item <= 3:
         raise kernel_refused(f"splitItem is {given.split_item}, but must be from 0 to 3")
     if call.chip.is_950:
         return
+    if given.group_type == APART and given.groups:
+        raise kernel_refused(
+            "groupListOptional must be null with groupType -1, or CANN reads it on the host, and crashes"
+        )
+    if given.list_type == SPARSE and given.x[0].dtype in FLOATS:
+        raise kernel_refused(f"groupListType is 2, which does not take an x of {log_name(given.x[0].dtype)}")
     if given.x[0].dtype is given.weight[0].dtype is DType.INT8:
         grouped_scales.check_plain_sums(given)
     if _has_own_depths(given):

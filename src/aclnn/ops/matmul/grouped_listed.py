@@ -111,7 +111,7 @@ def grouped_matmul(
         return
     grouped_checks.check_kernel(call, given)
     if all(each.is_empty for each in y):
-        return call.launch(KERNEL, x[0].dtype)
+        return call.launch(KERNEL, x[0].dtype, *map(call.view, x))
     rows = [call.read(each) for each in x]
     if len(x) < len(weight):
         rows = [rows[0].sliced(0, start, end) for start, end in pairwise(accumulate(heights, initial=0))]
