@@ -1,5 +1,7 @@
 """The grouped products, against a loop over the groups."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from harness import NULL, STEP_FAILED, UNSUPPORTED, meta
@@ -16,16 +18,18 @@ def listed(*values, dtype="INT64"):
     return T(values=values, dtype=dtype)
 
 
-def arguments(x, weight, groups=None, bias=None, scale=None, by_row=None, options=(3, 0, 0, 0), offset=None, more=()):
+def arguments(
+    x, weight, groups=None, bias=None, scale=None, by_row=None, options=(3, 0, 0, 0), offset=None, more=(), alone=None
+):
     x, weight, bias, scale, by_row, offset = (
         each if each is None or isinstance(each, list) else [each] for each in (x, weight, bias, scale, by_row, offset)
     )
-    return x, weight, bias, scale, offset, None, None, by_row, groups, None, None, None, *options, *more
+    return x, weight, bias, scale, offset, alone, alone, by_row, groups, None, None, None, *options, *more
 
 
 def product(x, weight, bias, scale, *rest):
     by_row, groups, (kind, has_sizes) = rest[3], rest[4], rest[9:11]
-    weights, biases = (each and (each if len(each) > 1 or kind else each[0]) for each in (weight, bias))
+    weights, biases, scales = (each and (each if len(each) > 1 or kind else each[0]) for each in (weight, bias, scale))
     if groups is None:
         parts = [
             left @ right + (biases[n] if bias else 0) for n, (left, right) in enumerate(zip(x, weight, strict=True))
@@ -40,12 +44,26 @@ def product(x, weight, bias, scale, *rest):
         sums, added = x[0][span].double() @ weights[n].double(), biases[n] if bias else torch.zeros(())
         sums, added = (sums, added) if added.is_floating_point() else (sums + added, 0)
         factor = (by_row[0][span, None] if len(by_row[0]) == len(out) else by_row[0][n]) if by_row else 1
-        out[span] = (unpacked(sums, scale[0][n], True) if scale else sums) * factor + added
+        out[span] = (unpacked(sums, scales[n], True) if scale else sums) * factor + added
     return [out], None, None
 
 
 def without_bias(x, weight, bias, *rest):
     return product(x, weight, None, *rest)
+
+
+def as_one_group(x, weight, bias, scale, *rest):
+    return [(x[0].double() @ weight[0].double()) * scale[0] * rest[3][0][:, None]], None, None
+
+
+def restored(dtype, x, weight, bias, scale, offset, weight_scale, weight_offset, *rest):
+    """The vector unit hands the weights on in the dtype of x. It computes in FLOAT16 for that, and else in FLOAT."""
+    computed = torch.half if dtype is torch.half else torch.float
+    weights = [
+        ((each.to(computed) + added.to(computed).unsqueeze(-2)) * by.to(computed).unsqueeze(-2)).to(dtype).double()
+        for each, added, by in zip(weight, weight_offset, weight_scale, strict=True)
+    ]
+    return product(x, weights, bias, None, None, None, None, *rest)
 
 
 def result_of(dtype):
@@ -98,7 +116,49 @@ table(
         case(T(9, 5), [T(5, 4)] * 3, listed(1, 6, 0), [T(4)] * 3, options=(2, 0, 1, 0), dtypes="FLOAT16"),
         case(T(2, 5), T(6, 5, 4), listed(0, 0, 1, 1, 1, 2), T(6, 4), dtypes="FLOAT", chips=[A3]),
         case(*SEVERAL, None, [floats(4)] * 2, dtypes="BF16"),
-        case(*SEVERAL, None, [None, T(4)], dtypes="FLOAT16", reference=without_bias),
+        case(*SEVERAL, None, [None, T(4)], dtypes="FLOAT16", reference=without_bias, out=T(5, 4)),
+        case(
+            T(5, 8),
+            [T(8, 3)] * 2,
+            listed(1, 5),
+            [integers(3)] * 2,
+            [floats(3)] * 2,
+            floats(5),
+            dtypes="INT8",
+            chips=[A2],
+            gives="FLOAT16",
+        ),
+        case(*SEVERAL, None, [integers(4)] * 2, dtypes="INT8", chips=[A3]),
+        case(
+            T(5, 8),
+            T(8, 3),
+            None,
+            None,
+            floats(3),
+            floats(5),
+            options=APART,
+            dtypes="INT8",
+            chips=[A2],
+            gives="FLOAT16",
+            reference=as_one_group,
+        ),
+        case(
+            T(5, 8),
+            T(2, 8, 3, dtype="INT8"),
+            listed(1, 5),
+            alone=[T(2, 3)],
+            dtypes="BF16",
+            chips=[A2],
+            reference=partial(restored, torch.bfloat16),
+        ),
+        case(
+            SEVERAL[0],
+            [T(5, 4, dtype="INT8")] * 2,
+            alone=[T(4)] * 2,
+            dtypes="FLOAT16",
+            chips=[A3],
+            reference=partial(restored, torch.half),
+        ),
         case([T(2, 3, 5), T(1, 2)], [T(5, 4), T(2, 3)], options=APART, dtypes="FLOAT16"),
         case(
             TURNED,
@@ -165,7 +225,21 @@ table(
         refused(*PLAIN, chip=A910, status=STEP_FAILED, match="no kernel"),
         refused(*PLAIN, floats(3, 16), status=STEP_FAILED, match="the kernel for this x takes FLOAT16"),
         refused(*SEVERAL, dtype="INT8", chip=A950, match="must each have one tensor"),
-        refused(*SEVERAL, dtype="INT8", status=UNSUPPORTED, match="in several tensors"),
+        refused(
+            T(5, 8), T(8, 3), options=APART, dtype="INT8", chip=A950, status=UNSUPPORTED, match="another groupType"
+        ),
+        refused(
+            T(2, 5, 8),
+            T(8, 3),
+            None,
+            None,
+            floats(3),
+            floats(2),
+            options=APART,
+            dtype="INT8",
+            status=UNSUPPORTED,
+            match="more than 2 axes",
+        ),
         refused(*BY_DEPTH, options=(3, 2, 0, 0), dtype="INT8", status=STEP_FAILED, match="is 2"),
         refused(*BY_DEPTH, options=(3, 2, 0, 0), dtype="INT8", chip=A950, match="is 2"),
         refused(TURNED_X, T(7, 2), listed(7), options=(4, 2, 0, 0), status=STEP_FAILED, match="splitItem is 4"),
@@ -238,7 +312,7 @@ def first_version(x, weight, ends=None, split_item=0, bias=None, scale=None):
 def listed_product(x, weight, bias, *rest):
     ends, split_item = rest[-2:]
     parts = x if len(x) == len(weight) else x[0].tensor_split(ends[:-1])
-    products = [part @ weight[n] + (bias[n] if bias else 0) for n, part in enumerate(parts)]
+    products = [part.double() @ weight[n].double() + (bias[n] if bias else 0) for n, part in enumerate(parts)]
     return [torch.cat(products)] if split_item > 1 else products
 
 
@@ -250,7 +324,7 @@ JOINED, TURNED_WEIGHTS = ([T(7, 5)], [T(5, 4)] * 3), [meta("FLOAT16", (5, 4), (1
 table(
     "GroupedMatmul",
     listed_product,
-    accepted("", from_a2="FLOAT16 BF16"),
+    accepted("", from_a2="FLOAT16 BF16 INT8", not_on_950="INT8"),
     [
         Case(*first_version(*JOINED, [2, 2, 7], 3), dense=True),
         Case(*first_version([T(7, 5)], [T(5, 4), T(5, 3)], [3, 7], 1, [T(4), T(3)]), dtypes="FLOAT16", dense=True),
@@ -273,4 +347,5 @@ table(
         refused_first(*SEVERAL, None, 0, None, [floats(4)] * 2, match=r"scaleOptional\[0\] is given"),
         refused_first([T(2, 5)], [T(5, 4, dtype="INT8")], match="needs antiquantScaleOptional"),
     ],
+    gives=result_of,
 )

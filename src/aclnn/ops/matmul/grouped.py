@@ -38,9 +38,10 @@ undefined. With 2, the summed axis is in groups, `x` is transposed in memory, an
 optional list that begins with null is ignored, except `scaleOptional`.
 
 INT8, and 8-bit floats on the 950, take scales as `aclnnQuantMatmulV5` does, with a first axis for the groups in
-`scaleOptional`. Not implemented: those in several tensors or with another `groupType` than 0; a weight that is
-quantised alone; 4-bit operands; activations; `groupListType` 2; FLOAT on the 950 or in several tensors; and on the
-950, FRACTAL_NZ for 8-bit floats or with padding for 16-bit ones."""
+`scaleOptional`, or a tensor for each weight. An INT8 weight for a 16-bit `x` stands for `(weight + antiquantOffset) *
+antiquantScale`. Not implemented: 4-bit operands; activations; `groupListType` 2; FLOAT in several tensors; and on the
+950, FLOAT, a weight that is quantised alone, quantised operands with another `groupType` than 0, and FRACTAL_NZ for
+8-bit floats or with padding for 16-bit ones."""
 
 
 class Tiles(NamedTuple):
@@ -72,6 +73,16 @@ def _tiles(listed: Array, has_sizes: bool, rows: int) -> Tiles:
     return Tiles(groups, sources.stored(), is_used, row_groups, iota((rows,), 0) + take(shifts, 0, row_groups))
 
 
+def _weight(call: Composer, given: Arguments, place: int) -> Array:
+    """One that is quantised alone is rounded to the dtype of `x` before the product."""
+    weight, dtype = plain_matrices(call, given.weight[place]), given.x[0].dtype
+    if weight.dtype.bits == dtype.bits:
+        return weight
+    scale, offset = (call.read(each[place]).unsqueezed(-2) for each in (given.weight_scale, given.weight_offset))
+    shifted = weight.to(DType.FLOAT) + offset
+    return ((shifted.to(dtype).to(DType.FLOAT) if dtype is DType.FLOAT16 else shifted) * scale).to(dtype)
+
+
 def _by_rows(call: Composer, given: Arguments, tiles: Tiles) -> Array:
     def stacked(members: list[Array]) -> Array:
         return concatenate([each.unsqueezed(0) for each in members], 0) if members[1:] else members[0]
@@ -83,7 +94,7 @@ def _by_rows(call: Composer, given: Arguments, tiles: Tiles) -> Array:
         sums = matmul(take(x, 0, tiles.sources).to(dtype), take(weights, 0, tiles.groups).to(dtype))
         return take(sums.stored().reshape((tiles.sources.size, sums.shape[2])), 0, tiles.row_places)
 
-    x, weights = call.view(given.x[0]), stacked([plain_matrices(call, each) for each in given.weight])
+    x, weights = call.view(given.x[0]), stacked([_weight(call, given, place) for place in range(len(given.weight))])
     if call.chip.family is Family.ASCEND310P and not is_blocked(given.weight[0]):
         call.record_move("TransData", weights, strips_shape(stored_shape(given.weight[0]), weights.dtype))
     dtype, is_integral = given.out[0].dtype, x.dtype is DType.INT8
@@ -92,7 +103,7 @@ def _by_rows(call: Composer, given: Arguments, tiles: Tiles) -> Array:
     if given.row_scale and given.scale and given.scale[0].rank > 2 and not is_integral:
         x, weights = _scaled_by_group(x, call.view(given.row_scale[0]), weights, call.view(given.scale[0]))
     elif dtype is not DType.INT32:
-        scale = for_each_row(call.read(given.scale[0])) if given.scale else None
+        scale = for_each_row(stacked([*map(call.read, given.scale)])) if given.scale else None
         for each in given.row_scale:
             by_row = call.read(each).unsqueezed(1) if each.shape == x.shape[:1] else for_each_row(call.read(each))
     sums = scaling.integer_sums(product, x.shape[1]) if is_integral else product(DType.FLOAT)
@@ -122,8 +133,17 @@ def _by_depth(x: Array, weight: Array, tiles: Tiles, count: int) -> Array:
 
 def product_of(call: Composer, given: Arguments, place: int, rows: Array) -> Array:
     """Of one group that has a weight of its own."""
-    sums = matmul(rows, plain_matrices(call, given.weight[place]).to(DType.FLOAT))
-    return sums + call.read(given.bias[place]) if given.bias else sums
+    weight, dtype = _weight(call, given, place), given.out[0].dtype
+    bias = call.read(given.bias[place]) if given.bias else None
+    if given.x[0].dtype is not DType.INT8:
+        sums = matmul(rows, weight.to(DType.FLOAT))
+        return sums if bias is None else sums + bias
+    sums = scaling.integer_sums(lambda exact: matmul(rows.to(exact), weight.to(exact)), rows.shape[-1])
+    scale = by_row = None
+    if dtype is not DType.INT32:
+        scale = call.read(given.scale[place])
+        by_row = call.read(given.row_scale[0]).unsqueezed(1) if given.row_scale else None
+    return scaling.dequantised(sums, dtype, scale, by_row, bias)
 
 
 def _multiply(call: Composer, given: Arguments) -> None:
@@ -131,6 +151,7 @@ def _multiply(call: Composer, given: Arguments) -> None:
     if all(each.is_empty for each in given.x):
         return
     grouped_checks.check_kernel(call, given)
+    call.make_contiguous(*grouped_checks.copied(given))
     x, out = given.x[0], given.out[0]
     if all(each.is_empty for each in given.out):
         return call.launch(KERNEL, x.dtype, *(plain_matrices(call, each) for each in given.x))
@@ -147,17 +168,15 @@ def _multiply(call: Composer, given: Arguments) -> None:
         call.write(each, values)
 
 
-def _results(x: Operands, weight: Operands, bias: object, scale: Operands | None, *rest: Any) -> Results:
-    dtype = x[0].dtype
-    if dtype is DType.INT8:
+def result_dtype(x: Operands, scale: Operands | None) -> DType:
+    if x[0].dtype is DType.INT8:
         by_scale = {DType.FLOAT: DType.FLOAT16, DType.BF16: DType.BF16}
-        dtype = by_scale.get(scale[0].dtype, DType.INT8) if scale else DType.INT32
-    shapes = result_shapes(x, weight, rest[9], rest[4])
-    return [
-        [(DType.BF16 if dtype in scaling.BYTE_FLOATS | {DType.HIFLOAT8} else dtype, shape) for shape in shapes],
-        None,
-        None,
-    ]
+        return by_scale.get(scale[0].dtype, DType.INT8) if scale else DType.INT32
+    return DType.BF16 if x[0].dtype in scaling.BYTE_FLOATS | {DType.HIFLOAT8} else x[0].dtype
+
+
+def _results(x: Operands, weight: Operands, bias: object, scale: Operands | None, *rest: Any) -> Results:
+    return [[(result_dtype(x, scale), shape) for shape in result_shapes(x, weight, rest[9], rest[4])], None, None]
 
 
 def optional_lists(names: str, marks: str = "") -> str:

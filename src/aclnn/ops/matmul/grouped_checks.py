@@ -1,6 +1,6 @@
 """The contract of the grouped products. Every refusal of the host's code is 161002, but that of an empty list."""
 
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 
 from aclnn.core.spec import resized
 from aclnn.level0 import moves
@@ -15,6 +15,7 @@ from aclnn.ops.matmul.grouped_arguments import (
     SIZES,
     SPARSE,
     Arguments,
+    Operands,
     is_turned,
     lies_transposed,
     result_shapes,
@@ -38,7 +39,7 @@ def check(call: Composer, given: Arguments) -> None:
     grouped_scales.check(call, given)
     if given.tuning and not 0 <= given.tuning[0] <= max(each.shape[0] for each in given.x):
         raise invalid(f"tuningConfigOptional begins with {given.tuning[0]}, which is no number of rows of x")
-    _require_readable(call, given)
+    require_contiguous_steps(call, copied(given))
 
 
 def _check_options(call: Composer, given: Arguments) -> None:
@@ -73,7 +74,7 @@ def _check_operands(call: Composer, given: Arguments) -> None:
     checks.require_plain_format(*x, *(each for each in weight if each.spec.format not in _WEIGHT_BLOCKS))
     for each in x:
         checks.require_rank(each, *range(2, 7 if kind == APART else 3))
-        if not (lies_transposed(each) if kind == BY_DEPTH else not is_turned(each)):
+        if given.version and (not lies_transposed(each) if kind == BY_DEPTH else is_turned(each)):
             raise invalid(f"{each.name} must be transposed in memory if groupType is 2, and only then")
     for each in weight:
         checks.require_rank(each, 3 if given.is_stacked else 2)
@@ -116,12 +117,17 @@ def _check_groups(given: Arguments, weights: int) -> None:
         checks.require_same_dtype(groups, "what counts rows", DType.INT64)
 
 
-def _require_readable(call: Composer, given: Arguments) -> None:
-    """A Contiguous step that fails is 161002 here."""
+def copied(given: Arguments) -> Operands:
+    """The inputs that go through Contiguous, in order."""
     skips_weights = given.needs_blocks and given.x[0].dtype in HALVES
     matrices = *given.x, *(each for each in given.weight if not (skips_weights or is_blocked(each)))
     others = *given.bias, *given.scale, *given.offset, *given.weight_scale, *given.weight_offset, *given.row_scale
-    for each in filter(None, (*(each for each in matrices if not lies_transposed(each)), *others, given.groups)):
+    return [*filterfalse(lies_transposed, matrices), *others, *filter(None, [given.groups])]
+
+
+def require_contiguous_steps(call: Composer, inputs: Operands) -> None:
+    """One that fails is 161002 here."""
+    for each in inputs:
         try:
             require_readable(call.chip, each)
         except AclnnError as error:
@@ -136,14 +142,13 @@ def check_kernel(call: Composer, given: Arguments) -> None:
     if chip.family in (Family.ASCEND310B, Family.ASCEND910):
         raise kernel_refused(f"{chip.name} has no kernel for this operator")
     _check_results(given)
-    if left.dtype in FLOATS and left.dtype is given.weight[0].dtype:
-        biases = ("FLOAT BF16" if chip.is_950 else "FLOAT") if left.dtype is DType.BF16 else left.dtype.name
-        for group, takes in (((*given.x, *given.weight, *given.out), left.dtype.name), (given.bias, biases)):
-            for each in (each for each in group if each.dtype not in dtypes(takes)):
-                raise kernel_refused(f"{each.name} is {log_name(each.dtype)}, but the kernel for this x takes {takes}")
+    _check_kernel_dtypes(call, given)
     for each in given.out:
         require_copyable(moves.as_given(each), each, left.spec.format)
-    grouped_scales.refuse_quantised(given)
+    if given.weight[0].dtype is DType.INT4:
+        raise unsupported("4-bit operands")
+    if given.row_scale and left.rank > 2 and out.dtype is not DType.INT32:
+        raise unsupported("perTokenScaleOptional for an x with more than 2 axes")
     if _has_own_depths(given):
         raise unsupported("groupType 2 with several weights or results")
     if any(
@@ -191,14 +196,26 @@ def _check_inferred(call: Composer, given: Arguments) -> None:
         raise kernel_refused(
             "groupListOptional must be null with groupType -1, or CANN reads it on the host, and crashes"
         )
-    if given.list_type == SPARSE and given.x[0].dtype in FLOATS:
-        raise kernel_refused(f"groupListType is 2, which does not take an x of {log_name(given.x[0].dtype)}")
     if given.x[0].dtype is given.weight[0].dtype is DType.INT8:
         grouped_scales.check_plain_sums(given)
+    elif given.list_type == SPARSE:
+        raise kernel_refused("groupListType is 2, which takes only operands of DT_INT8")
     if _has_own_depths(given):
         longest, count = max(each.shape[1] for each in given.weight), len(given.out)
         if longest > _LONGEST_ROW or 1 < count < len(given.weight) or (len(given.weight) == 1 and count > MOST_MEMBERS):
             raise kernel_refused(f"groupType 2 needs an out for each weight, and at most {_LONGEST_ROW} columns")
+
+
+def _check_kernel_dtypes(call: Composer, given: Arguments) -> None:
+    """Those that the host does not check, or whose check it ignores."""
+    dtype = given.x[0].dtype
+    wanted = [(given.x, dtype.name), (given.weight, given.weight[0].dtype.name)]
+    if dtype in FLOATS:
+        biases = ("FLOAT BF16" if call.chip.is_950 else "FLOAT") if dtype is DType.BF16 else dtype.name
+        wanted += [(given.out, dtype.name), (given.bias, biases)]
+    for listed, takes in wanted:
+        for each in (each for each in listed if each.dtype not in dtypes(takes)):
+            raise kernel_refused(f"{each.name} is {log_name(each.dtype)}, but the kernel for this x takes {takes}")
 
 
 def _check_results(given: Arguments) -> None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 from aclnn.ir.structure import concatenate
 from aclnn.ops import Composer, Results, checks, invalid, operator
 from aclnn.ops.matmul import grouped_checks
-from aclnn.ops.matmul.grouped import KERNEL, optional_lists, product_of
+from aclnn.ops.matmul.grouped import KERNEL, optional_lists, product_of, result_dtype
 from aclnn.ops.matmul.grouped_arguments import (
     APART,
     ENDS,
@@ -30,11 +31,12 @@ def _heights(x: Operands, ends: Shape | None) -> list[int]:
     return [end - start for start, end in pairwise((0, *ends))] if ends else [each.shape[0] for each in x]
 
 
-def _results(x: Operands, weight: Operands, ends: Shape | None, split_item: int) -> Results:
+def _results(x: Operands, weight: Operands, bias: object, scale: Operands | None, *rest: Any) -> Results:
+    dtype, (ends, split_item) = result_dtype(x, scale), rest[-2:]
     if split_item in _JOINED:
-        return [[(x[0].dtype, (sum(each.shape[0] for each in x), weight[0].shape[-1]))]]
+        return [[(dtype, (sum(each.shape[0] for each in x), weight[0].shape[-1]))]]
     fronts = [each.shape[:-1] for each in x] if len(x) == len(weight) else [(rows,) for rows in _heights(x, ends)]
-    return [[(x[0].dtype, (*front, each.shape[-1])) for front, each in zip(fronts, weight, strict=True)]]
+    return [[(dtype, (*front, each.shape[-1])) for front, each in zip(fronts, weight, strict=True)]]
 
 
 def _check_lists(x: Operands, weight: Operands, ends: Shape | None, split_item: int, y: Operands) -> None:
@@ -73,7 +75,7 @@ def _by_group(listed: Operands, heights: Sequence[int]) -> Operands:
     int64_t splitItem = 0, out sparse TensorList y)""",
     "transformer/grouped_matmul",
     {"x weight": _OPERANDS},
-    results=lambda *given: _results(*given[:2], *given[-2:]),
+    results=_results,
     step=KERNEL,
 )
 def grouped_matmul(
@@ -92,8 +94,8 @@ def grouped_matmul(
     """A matrix product for each tensor of `weight`.
 
     `x` and `y` each have a tensor for each weight, or one matrix with the rows of all groups. `groupListOptional` has
-    each group's end. `splitItem` is 2 or 3 where `y` joins several groups, and else 0 or 1. Not implemented: quantised
-    operands.
+    each group's end. `splitItem` is 2 or 3 where `y` joins several groups, and else 0 or 1. Quantised operands
+    are as in `aclnnGroupedMatmulV4`. Not implemented: 4-bit ones, and any on the 950.
     """
     x, weight, y = required(x=left, weight=right, y=results)
     if call.chip.family is Family.ASCEND310P:
@@ -107,6 +109,7 @@ def grouped_matmul(
     optional = present(bias), present_scales(scale), present(offset), present(weight_scale), present(weight_offset)
     given = Arguments(lefts, weight, *optional, (), None, (), _SEPARATE[0], APART, ENDS, 0, (), outs, "")
     grouped_checks.check(call, given)
+    grouped_checks.require_contiguous_steps(call, x)
     if all(each.is_empty for each in x):
         return
     grouped_checks.check_kernel(call, given)

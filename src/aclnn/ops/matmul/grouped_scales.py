@@ -28,24 +28,15 @@ def check_pair(call: Composer, given: Arguments) -> None:
     if call.chip.family is Family.ASCEND310P:
         checks.require_supported(call, ByChip("FLOAT16"), x, weight, *given.bias)
     if call.chip.is_950:
-        if 4 in (left.bits, right.bits) or (left in HALVES and right.bits == 8):
-            refuse_quantised(given)
+        if 4 in (left.bits, right.bits):
+            raise unsupported("4-bit operands")
+        if right.bits == 8 and (left in HALVES or not given.version):
+            raise unsupported("on the 950, a weight that is quantised alone or in the first version of this operator")
         is_mixed = {left, right} <= BYTE_FLOATS
     else:
         is_mixed = (left in HALVES and right is DType.INT8) or (left in HALVES | {DType.INT8} and right is DType.INT4)
     if not is_mixed:
         checks.require_same_dtype(weight, x.name, left)
-
-
-def refuse_quantised(given: Arguments) -> None:
-    """Those that are not implemented."""
-    left, right = given.x[0].dtype, given.weight[0].dtype
-    if 4 in (left.bits, right.bits):
-        raise unsupported("4-bit operands")
-    if left.bits > right.bits:
-        raise unsupported("a weight that is quantised alone")
-    if left not in FLOATS and not (given.is_single and given.group_type == BY_ROWS):
-        raise unsupported("quantised operands in several tensors, or with another groupType than 0")
 
 
 def check(call: Composer, given: Arguments) -> None:
@@ -186,7 +177,8 @@ def _check_bytes_on_950(call: Composer, given: Arguments) -> None:
         raise invalid("x, weight and out must each have one tensor with these operands and scales")
     if left.dtype is DType.INT8 and given.group_type == BY_DEPTH:
         raise invalid("groupType is 2, which does not take operands of DT_INT8")
-    refuse_quantised(given)
+    if given.group_type != BY_ROWS:
+        raise unsupported("on the 950, quantised operands with another groupType than 0")
     if (len(given.scale) != 1 and (given.scale or out.dtype is not DType.INT32)) or len(given.row_scale) > 1:
         raise invalid("scaleOptional must have one tensor, and perTokenScaleOptional at most one")
     is_micro = scale is not None and scale.dtype is DType.FLOAT8_E8M0 and left.dtype in BYTE_FLOATS
