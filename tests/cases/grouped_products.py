@@ -106,6 +106,8 @@ def by_block(x, weight, bias, scale, *rest):
 PLAIN, APART = (T(7, 5), T(3, 5, 16), listed(2, 2, 7)), (0, -1, 0, 0)
 BYTES, SEVERAL = (T(5, 8), T(2, 8, 3), listed(1, 5)), ([T(2, 5), T(3, 5)], [T(5, 4)] * 2)
 TURNED_X = meta("FLOAT16", (3, 7), (1, 3))
+OUTSIDE = aclnn.Tensor.from_buffer(np.zeros(70, "f2"), "FLOAT16", (7, 5), strides=(10, 2), storage_shape=(7, 5))
+NIBBLES, HALF_OUT = (T(5, 8), T(2, 8, 8), BYTES[2], None, packed(2, 8)), T(5, 8, dtype="FLOAT16")
 BY_DEPTH = meta("INT8", (3, 7), (1, 3)), T(7, 2), listed(7)
 table(
     "GroupedMatmulV4",
@@ -267,6 +269,49 @@ table(
         refused(*BYTES, None, floats(2, 3), options=(3, 0, 0, 1), dtype="INT8", status=UNSUPPORTED, match="activation"),
         refused(*BYTES, floats(2, 3), floats(2, 3), dtype=E4M3, chip=A950, match="take no bias"),
         refused(*BYTES, None, MICRO[1], dtype=E4M3, chip=A950, match="need it"),
+        refused(OUTSIDE, *PLAIN[1:], match="outside its storage"),
+        refused(*PLAIN[:2], T(0, dtype="INT64"), match="has no groups"),
+        refused(*PLAIN, out=[T(7, 16, format="FRACTAL_NZ")], match="must have a plain one"),
+        Refused(*arguments(*PLAIN)[:9], [T(7, 16)], None, None, 3, 0, 0, 0, dtype="FLOAT16", match="activationInput"),
+        refused(*BYTES, None, packed(2, 3), dtype="INT4", match="needs an even number"),
+        refused(*NIBBLES, dtype="INT4", out=[HALF_OUT], status=UNSUPPORTED, match="4-bit operands"),
+        refused(*NIBBLES, dtype="INT4", out=[HALF_OUT], offset=floats(2, 8), match=r"offsetOptional\[0\] is given"),
+        refused(
+            T(5, 8),
+            T(8, 8),
+            None,
+            None,
+            packed(8),
+            options=APART,
+            dtype="INT4",
+            out=[HALF_OUT],
+            match="need groupType 0",
+        ),
+        refused(
+            T(5, 8),
+            T(2, 8, 8, dtype="INT4"),
+            BYTES[2],
+            floats(2, 8),
+            packed(2, 1, 8),
+            floats(5, 1),
+            offset=floats(2, 1, 8),
+            alone=[floats(2, 8)],
+            dtype="INT8",
+            out=[HALF_OUT],
+            match=r"antiquantScaleOptional\[0\] is given",
+        ),
+        refused(
+            T(5, 8),
+            T(2, 8, 3, dtype="INT8"),
+            BYTES[2],
+            floats(2, 3),
+            alone=[T(2, 3)],
+            match=r"biasOptional\[0\] is DT_FLOAT",
+        ),
+        refused(*BYTES, None, floats(2, 3), offset=floats(2, 3), dtype="INT8", match="is given"),
+        refused(*BYTES, None, floats(2, 3), offset=floats(2, 3), dtype="INT8", chip=A950, match="is given"),
+        refused(*BYTES, None, floats(2, 3), integers(5), dtype="INT8", chip=A950, match="is DT_INT32"),
+        refused(*BYTES, None, floats(2, 4), dtype="INT8", chip=A950, match=r"must have shape \[2, 3\]"),
         refused(
             *(T(5, 100), meta(E4M3, (2, 100, 3), (300, 1, 100)), listed(4, 5), None, MICRO[1], MICRO[0]),
             dtype=E4M3,
@@ -298,6 +343,7 @@ table(
         refused(*PLAIN, out=[T(7, 16, dtype="BF16")], match="must match"),
         refused(T(7, 16), T(3, 16, 16), PLAIN[2], status=UNSUPPORTED, match="whose format is not FRACTAL_NZ"),
         refused(PLAIN[0], T(3, 5, 16, format="FRACTAL_NZ"), PLAIN[2], match="with 5 rows of 16"),
+        refused(*BYTES, None, packed(2, 3), dtype="INT8", match=r"out\[0\] is DT_INT8"),
         refused(
             PLAIN[0], T(3, 5, 16, format="FRACTAL_NZ"), PLAIN[2], chip=A950, status=UNSUPPORTED, match="this weight"
         ),
@@ -334,6 +380,7 @@ table(
     ],
     [
         refused_first([], SEVERAL[1], out=[T(2, 4)], status=NULL, match="must each have a tensor"),
+        refused_first([OUTSIDE], JOINED[1], [2, 2, 7], 3, match="outside its storage"),
         refused_first(*SEVERAL, chip=P310, match="only the later versions"),
         refused_first(SEVERAL[0], [T(5, 4)], out=[T(5, 4)], match=r"have \[2, 1, 1\] tensors"),
         refused_first([T(2, 5)], [T(5, 4)], None, 2, match="splitItem is 2"),
