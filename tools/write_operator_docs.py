@@ -93,9 +93,10 @@ parameters and dtypes of the operator that it is listed with. Where that first t
 name it.
 - **Statuses.** A null pointer gives 161001, unless the entry allows it or gives another status. Most other refusals \
 are 161002. An option that a card may accept but that is not implemented here gives 207000.
-- **Verdicts.** Each operator says [how its verdicts are known](verdicts.md). *Compared* means that upstream's own host code gave our \
-status, kernels and cores on that many calls, on every chip unless some are named. A call is *not proved* if it passed \
-the public checks and then reached closed code. The other verdicts follow upstream's source and documentation. \
+- **Verdicts.** Each operator says [how its verdicts are known](verdicts.md). *Compared* means that upstream's own \
+host code gave our status, kernels and cores on that many calls, on every chip unless some are named. A call is \
+*not proved* if it passed the public checks and then reached closed code. The other verdicts follow upstream's source \
+and documentation. \
 `aclnn ops NAME` has the figures by chip. Nothing has been compared with a real card; see the \
 [differences](differences.md).
 - **Steps and workspace.** Every operator reports the Contiguous and Cast of its inputs, its own steps, and the Cast \

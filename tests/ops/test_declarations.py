@@ -2,6 +2,7 @@
 
 import ctypes
 
+import numpy as np
 import pytest
 
 import aclnn
@@ -114,3 +115,9 @@ def test_a_name_may_be_spelt_as_in_c_or_python():
             find_operator(name)
     with pytest.raises(TypeError, match="not int"):
         find_operator(7)
+
+
+def test_an_allocated_result_of_the_same_rank_keeps_the_format():
+    values = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    result = aclnn.call("Permute", aclnn.Tensor.from_buffer(values, "FLOAT", values.shape, format="NCL"), [2, 0, 1])
+    assert np.array_equal(np.asarray(result), values.transpose(2, 0, 1))

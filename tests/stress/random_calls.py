@@ -360,11 +360,14 @@ class Round:
         """Runs in odd layouts, and then on dense and separate copies of what the inputs held."""
         random, style = self.random, self.random.choice(self.styles)
         is_careless = random.random() < 0.03  # an output may overlap itself, which leaves its values open
+        prescribed = []  # a case's own values depend on each other, and its reference may rely on that
 
         def view_of(param, t):
             dtype = t.dtype or self.swept
             values = None if param in self.operator.outputs else self._sample(t)
             view = View(dtype, t.shape, t.format, values)
+            if t.values is not None and values is not None:
+                prescribed.append((view, values.tobytes()))
             view.is_written, view.is_plain = param.is_output, param.is_written_densely or t.dense or self.case.dense
             if not view.is_plain:
                 view.lay_out(random_layout(style, len(t.shape), random, may_repeat=is_careless or not param.is_output))
@@ -377,6 +380,7 @@ class Round:
         buffers = [place_together(group, random.random() < 0.5, random.choice(SKEWS)) for group in groups]
         for view in views:
             view.values = view.read()  # also an output's, since CANN accepts some calls and then writes nothing
+        is_damaged = is_damaged or any(view.values.tobytes() != content for view, content in prescribed)
         results = self._run(odd, groups, buffers)
         if results is None or is_careless:
             return

@@ -6,7 +6,7 @@ from typing import Any
 
 from aclnn.core.chips import Chip, Family
 from aclnn.core.dtypes import DType
-from aclnn.core.spec import LARGEST_RANK, Spec, dense_spec, require_addressable
+from aclnn.core.spec import BLOCKED_FORMATS, LARGEST_RANK, Spec, dense_spec, require_addressable
 from aclnn.core.status import AclnnError, Status, invalid, unsupported
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
@@ -66,8 +66,11 @@ def _result_spec(operator: Operator, param: Param, result: Result, first: Spec |
     except AclnnError:
         named = f"a {spec.dtype} result of shape {list(spec.shape)}"
         raise invalid(f"aclnn{operator.name}: {named} has a size beyond 63 bits.") from None
-    # An operator that keeps the shape keeps the format too, and its final copy insists on it.
-    return spec._replace(format=first.format) if first and (param.is_image or spec.shape == first.shape) else spec
+    if not first:
+        return spec
+    # Many operators that keep the rank keep the format too, and their final copy insists on it.
+    is_alike = spec.shape == first.shape if first.format in BLOCKED_FORMATS else spec.rank == first.rank
+    return spec._replace(format=first.format) if param.is_image or is_alike else spec
 
 
 def _operands(params: Sequence[Param], arguments: Sequence[Any], family: Family | None = None) -> list[Any]:
