@@ -99,7 +99,7 @@ def test_fallbacks_to_the_ai_cpu(name, dtype, chip, kernels):
 
 def test_signbit_of_booleans_warns_of_an_output_that_a_card_cannot_write():
     out = np.ones((8, 8), np.uint32)[::-1]
-    with aclnn.soc("A2"), pytest.warns(aclnn.AclnnWarning, match="leaves out unwritten"):
+    with aclnn.soc("A2"), pytest.warns(aclnn.AclnnWarning, match="leaves it unwritten"):
         aclnn.plan("Signbit", np.ones((8, 8), bool), out).run()
     assert not out.any()
 

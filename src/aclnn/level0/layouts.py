@@ -43,15 +43,19 @@ def require_readable(chip: Chip, x: Operand) -> None:
         )
 
 
+def is_writable(chip: Chip, spec: Spec) -> bool:
+    if spec.dtype in _SCATTERED_TO_ANY_VIEW[chip] or spec.unpacked or needs_no_copy(spec) or is_dense_permutation(spec):
+        return True
+    return spec.dtype in _SCATTERED_BY_AI_CORE_ALONE and (_has_regular_runs(spec) or _is_small_transposition(spec))
+
+
 def require_writable(chip: Chip, out: Operand) -> None:
     """Fails as the ViewCopy step does."""
     spec = out.spec
-    if out.dtype in _SCATTERED_TO_ANY_VIEW[chip] or spec.unpacked or needs_no_copy(spec) or is_dense_permutation(spec):
+    if is_writable(chip, spec):
         return
     allowed = "be contiguous, or a transposition of a contiguous tensor"
     if out.dtype in _SCATTERED_BY_AI_CORE_ALONE:
-        if _has_regular_runs(spec) or _is_small_transposition(spec):
-            return
         allowed += ", or lie in ascending runs: evenly spaced, or of at least 32 elements with up to three spacings"
     raise step_failed(
         f"{out.name} has strides {list(spec.strides)}; on {chip.name} a {log_name(out.dtype)} output must {allowed}"

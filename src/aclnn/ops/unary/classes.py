@@ -4,8 +4,8 @@ import math
 
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import atan2, is_nan, round_to_even, where
-from aclnn.level0.layouts import require_writable
-from aclnn.ops import AclnnError, Composer, Core, Operand, Step, checks, kernels, operator
+from aclnn.level0.layouts import is_writable
+from aclnn.ops import Composer, Core, Operand, Step, checks, kernels, operator
 from aclnn.ops.promotion import is_complex, is_floating
 from aclnn.ops.terms import INTEGRAL, WIDE_UNSIGNED, ByChip, DType
 from aclnn.ops.training import clear
@@ -70,13 +70,11 @@ def is_negative_infinity(job: Job) -> Array:
 def _none_if_writable(job: Job) -> Array | None:
     """CANN ignores a failure of this copy."""
     values = _none(job)
-    try:
-        require_writable(job.call.chip, job.out)
-    except AclnnError as error:
-        job.call.warnings.append(f"a card leaves out unwritten, though phase 1 does not say so: {error.reason}")
-        clear(job.call, job.out)
-        return None
-    return values
+    if is_writable(job.call.chip, job.out.spec):
+        return values
+    job.call.warnings.append(f"out has strides {list(job.out.spec.strides)}, so a card leaves it unwritten")
+    clear(job.call, job.out)
+    return None
 
 
 @unary("Signbit", "math/signbit", Domain(_SIGNED, lambda dtype: DType.BOOL, _SIGNED), ref="")
