@@ -92,7 +92,7 @@ table(
         changed(LSTM, {3: T(3, 2, 5)}, match=r"dy has shape .* \[3, 2, 4\]"),
         changed(LSTM, {2: params(4, 5, 4)}, match=r"params\[0\] has shape"),
         changed(LSTM, {4: T(1, 2, 4)}, match="dh has format ND, but must have NCL"),
-        changed(PACKED, {3: None}, out=PACKED.out, status=561101, match="dy is null"),
+        changed(PACKED, {3: None}, out=PACKED.out, status=561101, match="dy, dh or dc is null"),
         Refused(*LSTM.arguments, chip=P310, status=STEP_FAILED, match="no kernel"),
     ],
 )

@@ -237,8 +237,6 @@ def lstm_backward(call: Composer, x: Operand, first: Operands, params: Operands,
         stack._replace(params=listed).require_param_shapes(x.shape[-1], size)
     for each in (*floats, *sizes):
         checks.require_format(each, Format.NCL if each.rank == 3 else Format.ND)
-    if given.sizes and not given.by_output and not x.is_empty and size * stack.directions != 1:
-        raise AclnnError(Status.ACLNN_ERR_INNER_CREATE_EXECUTOR, "dy is null, but is needed beside batchSizesOptional")
     missing = record_missing_gradients(call, stack, given, sequence := sequence_shape(x, given.sizes))
     if x.is_empty or not size:
         return

@@ -1,5 +1,6 @@
 """aclnnLSTM and aclnnGRU."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from aclnn.ir.array import Array
@@ -55,9 +56,15 @@ def through_lstm(run: Run) -> History:
     return History(output, [hiddens, cells], [admit, update, keep, show, hiddens, cells, tanh(cells)])
 
 
-def _require_two(first: Operands | None) -> None:
+def _require_two(first: Sequence[object] | None) -> None:
     if first is not None and len(first) != 2:
         raise invalid(f"hx has {len(first)} tensors, but must have 2")
+
+
+def _check_packed_states(chip: Chip, x: object, params: Any, first: Any, sizes: object, *others: object) -> None:
+    """These are counted before a null output is found."""
+    if None not in (sizes, x, params) and None not in params:
+        _require_two(first)
 
 
 def _lstm_results(x: Operand, params: Operands, first: object, sizes: Operand | None, *options: Any) -> Results:
@@ -73,6 +80,7 @@ def _lstm_results(x: Operand, params: Operands, first: object, sizes: Operand | 
     "nn/lstm",
     {"input params hx output hy cy": FLOATS, "batchSizes": ByChip("INT64")},
     results=_lstm_results,
+    before_nulls=_check_packed_states,
     step=None,
     doc=f"""Layers of long short-term memory. `hx` has the first hidden state and cell state.{_NOTES}With `batchSizes`,
 `input` is a matrix with the whole batch for each step, padding included, and `batchFirst` is ignored; `hx` is then
@@ -82,9 +90,6 @@ def lstm(
     call: Composer, x: Operand, params: Operands, first: Operands | None, sizes: Operand | None, *rest: Any
 ) -> None:
     has_bias, layers, dropout, is_training, is_two_way, is_batch_first = rest[:6]
-    if sizes:
-        require_members(params, status=Status.ACLNN_ERR_PARAM_NULLPTR)
-        _require_two(first)
     outs, kept = rest[6:9], kept_lists(is_training, rest[9:])
     status = Status.ACLNN_ERR_PARAM_NULLPTR if sizes else Status.ACLNN_ERR_PARAM_INVALID
     require_members(params, first, *kept, status=status)

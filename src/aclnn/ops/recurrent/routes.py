@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from aclnn.level0.moves import contiguous, expanded, sliced, transposed
-from aclnn.ops import Composer, Core, Interim, Operand, Step, kernels, step_failed
+from aclnn.level0.moves import contiguous, expanded, from_host, sliced, transposed
+from aclnn.ops import AclnnError, Composer, Core, Interim, Operand, Status, Step, kernels, step_failed
 from aclnn.ops.recurrent.stack import HIDDEN, Given, Made, Operands, Stack
 from aclnn.ops.terms import DType, Shape, resized
 
@@ -44,6 +44,8 @@ def _rows(call: Composer, states: Sequence[Interim], place: int) -> list[Interim
 
 
 def _zeros(call: Composer, dtype: DType, shape: Shape) -> Interim:
+    if 0 in shape:
+        return from_host(dtype)._replace(shape=shape)
     return call.record(kernels.ZEROS_LIKE, dtype=dtype, shape=shape)
 
 
@@ -107,6 +109,10 @@ def _own_part(call: Composer, stack: Stack, by_output: Interim, run: int) -> Int
 def record_missing_gradients(call: Composer, stack: Stack, given: Given, sequence: Shape) -> list[Interim | None]:
     """Zeros for each null one: of the output, and of the last states."""
     output, state, _ = stack.shapes(sequence, stack.size)
+    lacks_output = 0 in output or (given.sizes and (given.x.is_empty or output[2] != 1))
+    if (0 in state and None in given.by_last) or (lacks_output and not given.by_output):
+        reason = "dy, dh or dc is null, but CANN makes no zeros that are empty, nor for dy beside batchSizesOptional"
+        raise AclnnError(Status.ACLNN_ERR_INNER_CREATE_EXECUTOR, reason)
     by_last = [None if each else _zeros(call, given.x.dtype, state) for each in given.by_last]
     return [None if given.by_output else _zeros(call, given.x.dtype, output), *by_last]
 
