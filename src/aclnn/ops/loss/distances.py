@@ -101,8 +101,8 @@ def l1_loss(call: Composer, x: Operand, target: Operand, reduction: int, out: Op
     """
     require_reduction(reduction)
     if not is_floating(x.dtype) and reduction == (NONE if is_floating(target.dtype) else MEAN):
-        given = f"self is {log_name(x.dtype)} and target is {log_name(target.dtype)}"
-        raise invalid(f"{given}, but with reduction {reduction} self must be floating")
+        both = f"self is {log_name(x.dtype)} and target is {log_name(target.dtype)}"
+        raise invalid(f"{both}, but with reduction {reduction} self must be floating")
     dtype = common_dtype(x, target)
     require_computable(call, dtype, _L1)
     require_result_fits(dtype, out)
