@@ -181,6 +181,7 @@ refuses(
     "ForeachAddcmulScalarList",
     [
         Refused(ONE, ONE, ONE, T(1, dtype="BF16"), match="scalars is DT_BFLOAT16"),
+        Refused(*[ONE * 129] * 3, T(129), match="at most 128", status=TILING),
         Refused(ONE, ONE, ONE, T(2), match="scalars has 2 elements", status=TILING),
     ],
 )
@@ -190,9 +191,10 @@ refuses(
         Refused([], 1.0, out=[[]], match="the lists are empty"),
         Refused([T(4), None], 1.0, out=[ONE * 2], match=r"x\[1\] is null"),
         Refused(ONE, 65505.0, dtype="FLOAT16", match="beyond the range"),
-        Refused(ONE, 1.0, out=[ONE * 2], match="results for only 1", status=STEP_FAILED),
     ],
 )
+refuses("ForeachSubScalarV2", [Refused(ONE, 1.0, out=[[T(4, format="NCHW")]], match="has format NCHW")])
+refuses("ForeachLog1p", [Refused(ONE * 129, match="at most 128", status=TILING)])
 refuses("ForeachMulScalarV2", [Refused(ONE * 257, 1.0, match="at most 256")])
 refuses("ForeachLerpScalar", [Refused(ONE, ONE, 1, match="weight is DT_INT64")])
 refuses("ForeachRoundOffNumberV2", [Refused(ONE, 1.0, match="roundMode is DT_DOUBLE")])

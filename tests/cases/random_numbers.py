@@ -38,6 +38,7 @@ both_forms(
     [
         Refused(X, 0.0, 1.0, *NARROW_SEEDS, match="seedTensor is DT_INT32"),
         Refused(X, 0.0, 1.0, ON_DEVICE[0], None, 4, match="offsetTensor is null", status=NULL),
+        Refused(X, 0.0, 1.0, ON_DEVICE[0], None, 4, match="offsetTensor is null", chip=A2, status=NULL),
         Refused(X, 0.0, 1.0, None, *ON_DEVICE[1:], match="seedTensor is null", chip=A2, status=UNSUPPORTED),
         Refused(X, 0.0, 1.0, *NARROW_SEEDS, match="seedTensor of DT_INT32", chip=A2, status=UNSUPPORTED),
     ],
@@ -59,7 +60,10 @@ both_forms(
     lambda seeds: [
         Refused(NINE_AXES, *seeds, match="9 axes"),
     ],
-    [Refused(X, *NARROW_SEEDS, match="seedTensor is DT_INT32")],
+    [
+        Refused(X, *NARROW_SEEDS, match="seedTensor is DT_INT32"),
+        Refused(X, None, *ON_DEVICE[1:], match="seedTensor is null", status=NULL),
+    ],
 )
 both_forms(
     "InplaceNormal",
@@ -71,6 +75,7 @@ both_forms(
     ],
     [
         Refused(X, 0.0, 1.0, *NARROW_SEEDS, match="seedTensor is DT_INT32"),
+        Refused(X, 0.0, 1.0, None, *ON_DEVICE[1:], match="seedTensor is null", status=NULL),
         Refused(X, 0.0, 1.0, T(dtype="INT64"), *ON_DEVICE[1:], match=r"must have shape \[1\]"),
     ],
 )

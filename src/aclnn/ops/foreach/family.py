@@ -25,10 +25,11 @@ Tensors = Sequence[Operand]
 Reader = Callable[[Composer, Any, Tensors], list[Array]]
 
 MOST_TENSORS = 256
+_MOST_ON_950 = {"AddcmulScalarList": 128, "Log1p": 128}
 NOTES = (
     "An output may be the very tensor that is its input, and its strides are honoured, though CANN documents most of "
-    f"these outputs as contiguous. The 950 takes at most {MOST_TENSORS} tensors. A2 and A3 leave any further ones "
-    "unwritten; here they are computed, with a warning."
+    f"these outputs as contiguous. The 950 takes at most {MOST_TENSORS} tensors, or 128 in ForeachAddcmulScalarList "
+    f"and ForeachLog1p. A2 and A3 leave any beyond {MOST_TENSORS} unwritten; here they are computed, with a warning."
 )
 
 
@@ -175,19 +176,12 @@ def launch(call: Composer, name: str, interface: Interface, inputs: Tensors, out
     return made
 
 
-def _require_no_spare(call: Composer, xs: Tensors, outs: Tensors) -> None:
-    if len(outs) > len(xs):
-        reason = f"out has {len(outs)} tensors, but there are results for only {len(xs)}"
-        if call.chip.is_950:
-            raise checks.tiling_failed(reason)
-        call.warnings.append(f"{reason}; the rest are left as they are")
-
-
-def require_few(call: Composer, xs: Tensors, *, is_checked: bool = False) -> None:
-    if len(xs) <= MOST_TENSORS:
+def require_few(call: Composer, xs: Tensors, name: str = "", *, is_checked: bool = False) -> None:
+    most = _MOST_ON_950.get(name, MOST_TENSORS) if call.chip.is_950 else MOST_TENSORS
+    if len(xs) <= most:
         return
     if is_checked or call.chip.is_950:
-        raise checks.tiling_failed(f"there are {len(xs)} tensors; {call.chip.name} takes at most {MOST_TENSORS}")
+        raise checks.tiling_failed(f"there are {len(xs)} tensors; {call.chip.name} takes at most {most}")
     call.depart(f"a card computes only the first {MOST_TENSORS} of these {len(xs)} tensors; here all are computed")
 
 
@@ -251,8 +245,9 @@ def foreach(
             made = launch(call, name, interface, [x for each in (xs, *others) for x in each], outs[: len(xs)])
             if xs[0].dtype not in takes[call.chip]:
                 raise step_failed(f"{call.chip.name} has no kernel for {log_name(xs[0].dtype)}")
-            require_few(call, xs)
-            _require_no_spare(call, xs, outs)
+            require_few(call, xs, name)
+        if len(outs) > len(xs):
+            call.warnings.append(f"out has {len(outs)} tensors, but there are results for only {len(xs)}")
         columns = [
             [call.read(x) for x in given] if isinstance(param, str) else numbers[param]
             for param, given in zip(params, inputs, strict=True)

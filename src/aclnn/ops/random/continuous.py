@@ -79,9 +79,8 @@ def _is_single(x: Operand) -> bool:
 
 def _normal(call: Composer, mean: Operand | float, std: Operand | float, seed: int, offset: int, out: Operand) -> None:
     tensors = [x for x in (mean, std, out) if isinstance(x, Operand)]
-    checks.require_rank_at_most(
-        call, checks.MOST_AXES, *tensors[: 1 if isinstance(std, Operand) and len(tensors) == 2 else 3]
-    )
+    is_only_std = isinstance(std, Operand) and not isinstance(mean, Operand)
+    checks.require_rank_at_most(call, checks.MOST_AXES, *(tensors[:1] if is_only_std else tensors))
     if isinstance(mean, Operand):
         checks.require_shape(out, checks.broadcast_shape(*tensors[:2]))
     elif isinstance(std, Operand):

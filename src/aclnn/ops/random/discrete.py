@@ -46,7 +46,7 @@ def _require_tosses(call: Composer, x: Operand, chance: DType, out: Operand) -> 
 
 def _toss(call: Composer, chance: ArrayOrNumber, state: State, out: Operand, like: Interim, *reads: Interim) -> None:
     if _TOSS.core(call.chip, out.dtype) is Core.AICORE:
-        seeding.require_whole_counter(state[1], call)
+        seeding.expect_whole_counter(call, state[1])
     is_heads = draws_of(call, state).uniform(out.shape, DType.DOUBLE) < chance
     call.write(out, is_heads, made=routes.drawn(call, _TOSS, like, *reads))
 

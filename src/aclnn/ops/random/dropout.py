@@ -275,7 +275,7 @@ def dropout_v3(call: Composer, x: Operand, noise_shape: Operand | None, p: float
         call.write(out, full(x.shape, 0, x.dtype) if p else call.view(x), x.dtype, made=made)
         return _write_even_mask(call, mask_out, keeps=not p)
     if call.chip.is_950:
-        seeding.require_whole_counter(state[1], call)
+        seeding.expect_whole_counter(call, state[1])
     else:
         lacks_kernel(call, _FUSED.kernel, x.dtype)
     mask = _random_mask(call, state, mask_out.size, p).stored()

@@ -82,17 +82,16 @@ def require_seeds(chip: Chip, state: State, takes: ByChip, failure: Callable[[st
             raise failure(f"{name} is {log_name(x.dtype)}; {chip.name} takes {log_names(takes[chip])}")
 
 
-def require_whole_counter(offset: int, call: Composer | None = None) -> None:
-    """Some kernels of the 950 count the offset in words, of which a counter gives four.
+def require_whole_counter(offset: int) -> None:
+    """Some kernels of the 950 count the offset in words, of which a counter gives four."""
+    if offset % 4:
+        raise checks.tiling_failed(f"offset is {offset}, but must be a multiple of 4")
 
-    `call` is given where the step ignores the failure of its launch.
-    """
-    if not offset % 4:
-        return
-    reason = f"offset is {offset}, but must be a multiple of 4"
-    if not call:
-        raise checks.tiling_failed(reason)
-    call.depart(f"{reason}, though phase 1 does not say so")
+
+def expect_whole_counter(call: Composer, offset: int) -> None:
+    """The same, for a step that ignores the failure of its launch."""
+    if offset % 4:
+        call.depart(f"offset is {offset}, but must be a multiple of 4, though phase 1 does not say so")
 
 
 def require_probability(name: str, value: float) -> None:
