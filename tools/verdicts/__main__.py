@@ -17,7 +17,7 @@ from tools import verdicts
 from tools.verdicts import report, samples
 from tools.verdicts.answers import Answer, Answerer, read_answer
 from tools.verdicts.calls import Call, read_call
-from tools.verdicts.comparison import WRONG, Compared, Kind, compare
+from tools.verdicts.comparison import WRONG, Compared, Kind, Verdict, compare
 from tools.verdicts.generation import Answered, answered_calls
 from tools.verdicts.seeds import ROOT
 
@@ -78,6 +78,8 @@ def compared_in_time(call: Call, answer: Answer) -> Compared:
     signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS_FOR_A_CALL)
     try:
         return compare(call, answer)
+    except TimeoutError as error:
+        return Compared(call, answer, Verdict(None, reason=str(error)), Kind.SLOW)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 

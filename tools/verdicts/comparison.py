@@ -29,6 +29,7 @@ class Kind(Enum):
     TILING = "we refuse for a tiling or a kernel, which they do not run"
     DOUBTFUL = "we refuse by a first check, where they go on into closed code"
     UNPROVED = "they reach closed code, and agree until then"
+    SLOW = "our phase 1 was given up, as for thousands of recurrent steps"
     AGREES = "all agrees"
 
 
@@ -65,6 +66,8 @@ def our_verdict(call: Call) -> Verdict:
         status = Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT.value if isinstance(error, Unsupported) else error.status
         marks = {"is_for_kernel": is_for_kernel, "is_undefined": isinstance(error, Undefined)}
         return Verdict(status, site=_site(error), reason=error.reason, **marks)
+    except TimeoutError:
+        raise
     except Exception as error:
         return Verdict(None, site=_site(error), reason=repr(error))
 

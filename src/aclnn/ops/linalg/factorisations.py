@@ -149,10 +149,12 @@ def linalg_qr(call: Composer, x: Operand, mode: int, q: Operand, r: Operand) -> 
         require_copyable(made_r, r, x.spec.format)
         call.ledger.view_copy(made_r.held, r.spec)
         return call.write(q, _identity(q), made=made_q)
+    factors = factorise(routine, values, *shapes)
     if mode == _ONLY_R:
         call.record_cast(made_q, q.dtype)
-    for out, factor, made in zip((q, r), factorise(routine, values, *shapes), (made_q, made_r), strict=True):
-        call.write(out, factor, dtype, made=made)
+    else:
+        call.write(q, factors[0], dtype, made=made_q)
+    call.write(r, factors[1], dtype, made=made_r)
 
 
 def _svd_shapes(x: Operand, is_full: bool) -> tuple[Shape, Shape, Shape]:
