@@ -60,6 +60,11 @@ def _suits_v2(chip: Chip, parts: Sequence[Interim | Operand], axis: int) -> bool
 
 def _record_concat(call: Composer, axis: int, parts: Sequence[Interim]) -> Interim:
     step = kernels.CONCAT._replace(kernel="ConcatDV2") if _suits_v2(call.chip, parts, axis) else kernels.CONCAT
+    if step is kernels.CONCAT and len(parts) > _BATCH and not call.chip.is_950:  # the batches were sized before a cast
+        raise step_failed(
+            f"{call.chip.name} joins over {_BATCH} tensors of mixed dtypes only if their rows stay multiples of 32 "
+            "bytes when cast; cast them first"
+        )
     return call.record(step, *parts, shape=resized(parts[0].shape, axis, sum(x.shape[axis] for x in parts)))
 
 
