@@ -32,8 +32,8 @@ def permute(call: Composer, x: Operand, dims: Shape, out: Operand) -> None:
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
     shape = _permuted_shape(x, dims)
     if not x.is_empty:
-        checks.require_shape(out, shape)
         values, order = call.view(x), [dim % x.rank for dim in dims]
+        checks.require_shape(out, shape)
         call.write(out, values.permute(order), made=moves.transposed(call, values, order))
     elif not out.is_empty:
         raise step_failed(f"out has shape {list(out.shape)}, but must be empty, as self is")
