@@ -22,6 +22,7 @@ DIV = Step("Div", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16"))
 EXP = Step("Exp", _FLOATS)
 FLOOR_DIV = Step("FloorDiv", ByChip("FLOAT FLOAT16 BF16 INT8 INT32 UINT8", from_a2="INT64"))
 FLOOR_MOD = Step("FloorMod", ByChip("FLOAT FLOAT16 BF16 INT32 INT64"))
+LEAKY_RELU = Step("LeakyRelu", _FLOATS, keeps_format=True)
 LOG = Step("Log", ByChip("FLOAT FLOAT16 BF16"))
 MAXIMUM = Step("Maximum", _CHOSEN)
 MINIMUM = Step("Minimum", _CHOSEN)
@@ -31,6 +32,7 @@ MULS = Step("Muls", Core.AICORE)
 POW = Step("Pow", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT16"))
 REAL_DIV = Step("RealDiv", ByChip("FLOAT FLOAT16 BF16 BOOL", from_a2="INT32", on_950="INT64"))
 RIGHT_SHIFT = Step("RightShift", ByChip("", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"))
+ROUND = Step("RoundDecimals", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16"), "Round", keeps_format=True)
 RSQRT = Step("Rsqrt", ByChip("FLOAT FLOAT16 BF16"))
 SIN = Step("Sin", ByChip("FLOAT FLOAT16 BF16"))
 SQUARE = Step("Square", ByChip("FLOAT FLOAT16 BF16 INT32", from_a2="INT64"))
@@ -58,12 +60,14 @@ REDUCE_ANY = Step("ReduceAny", Core.AICORE)
 REDUCE_MAX = Step("ReduceMax", _EXTREMES)
 REDUCE_MEAN = Step("ReduceMean", ByChip("FLOAT FLOAT16 BF16"))
 REDUCE_MIN = Step("ReduceMin", _EXTREMES)
+REDUCE_STD_WITH_MEAN = Step("ReduceStdWithMean", Core.AICORE)
 REDUCE_SUM = Step(
     "ReduceSum",
     ByChip(
         "FLOAT FLOAT16", from_a2="BF16 INT32 INT64", on_310b="INT32", on_310p="INT64", on_910="INT32", on_950="BOOL"
     ),
 )
+REDUCE_VAR = Step("ReduceVar", Core.AICORE)
 
 _KEYS = ByChip(
     "FLOAT16", from_a2="FLOAT BF16", on_310b="FLOAT BF16", on_310p="FLOAT BF16", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"
@@ -82,6 +86,7 @@ TOP_K = Step(
     keeps_format=True,
 )
 
+EYE = Step("Eye", Core.AICORE)
 FILL = Step("Fill", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2=f"BF16 {WIDE_UNSIGNED}"))
 ONES_LIKE = Step("OnesLike", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16 BOOL"))
 RANGE = Step("Arange", ByChip("FLOAT FLOAT16 INT32 INT64", from_a2="BF16", not_on_310b="INT64"), "Range")
@@ -98,6 +103,7 @@ GATHER = Step(
         not_on_950="UINT32 UINT64",
     ),
 )
+GATHER_ELEMENTS_V2 = Step("GatherElementsV2", Core.AICORE)
 PAD = Step(
     "PadV3",
     ByChip(
@@ -106,6 +112,9 @@ PAD = Step(
         on_950=f"DOUBLE INT16 INT64 UINT8 BOOL {WIDE_UNSIGNED} {FP8} {FP4} FLOAT8_E8M0",
     ),
     keeps_format=True,
+)
+SCATTER_UPDATE = Step(
+    "ScatterUpdate", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16 INT64", on_950="INT8 UINT8 UINT32 UINT64")
 )
 SPLIT = Step(
     "SplitV", ByChip("FLOAT FLOAT16 INT8 INT64 UINT8", from_a2="BF16", on_950=f"INT16 INT32 {WIDE_UNSIGNED} BOOL")

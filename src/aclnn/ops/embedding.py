@@ -2,13 +2,12 @@
 
 from aclnn.ir.array import Array
 from aclnn.ir.structure import take
-from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator, require_copyable, step_failed
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernels, operator, require_copyable, step_failed
 from aclnn.ops.terms import INDICES, ByChip, Chip, DType, Family
 
 _WEIGHTS = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL COMPLEX64 COMPLEX128", from_a2="BF16")
 _GATHERED = "FLOAT FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
-_GATHER = Step("GatherV2", ByChip(_GATHERED, from_a2="BF16", on_950="DOUBLE COMPLEX64"))
-_GATHER_AGAIN = _GATHER._replace(name="GatherV2WithImplMode", kernel="GatherV2")
+_GATHER_AGAIN = kernels.GATHER._replace(name="GatherV2WithImplMode", kernel="GatherV2")
 _EMBEDDING = Step("Embedding", Core.AICORE)
 
 
@@ -38,7 +37,7 @@ def embedding(call: Composer, weight: Operand, indices: Operand, out: Operand) -
     if _reads_views_in_place(call.chip, weight, indices, out):
         step, table, lookups = _EMBEDDING, Array(weight.node), Array(indices.node)
     else:
-        step = _GATHER_AGAIN if _rereads_rows(call.chip, weight, indices) else _GATHER
+        step = _GATHER_AGAIN if _rereads_rows(call.chip, weight, indices) else kernels.GATHER
         step = _EMBEDDING if _suits_embedding_kernel(call.chip, weight, indices) else step
         table, lookups = call.view(weight), call.view(indices)
     call.check_indices(indices, weight, 0, core=step.core(call.chip, weight.dtype))

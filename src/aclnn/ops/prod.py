@@ -2,14 +2,13 @@
 
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Operand, Step, checks, operator, require_copyable
+from aclnn.ops import Composer, Operand, Step, checks, kernels, operator, require_copyable
 from aclnn.ops.reduction.axes import reduced_shape
 from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType, Format
 
 _FACTORS = ByChip(f"{NUMBERS} BOOL {COMPLEX}", from_a2="BF16")
 _FILLABLE = ByChip(f"{NUMBERS} BOOL BF16")
 _PRODUCT = Step("ReduceProd", ByChip("FLOAT FLOAT16 BF16 INT8 UINT8 INT64", from_a2="INT32", on_950="BOOL"))
-_FILL = Step("Fill", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16"))
 
 
 @operator(
@@ -48,7 +47,7 @@ def _multiply(call: Composer, x: Operand, axes: tuple[int, ...], keep_axes: bool
     if x.is_empty:
         checks.require_dtype_in(call, "self is empty and out", out.dtype, _FILLABLE)
         if not out.is_empty:
-            call.write(out, call.step(_FILL, full(out.shape, 1, out.dtype)))
+            call.write(out, call.step(kernels.FILL, full(out.shape, 1, out.dtype)))
         return
     product = _product(call, _factors(call, x, out.dtype), axes, keep_axes)
     if not product.size == out.size == 1:

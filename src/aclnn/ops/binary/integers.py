@@ -5,14 +5,13 @@ from operator import lshift, rshift
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import fmod, minimum
 from aclnn.level0 import moves
-from aclnn.ops import Composer, Core, Operand, Step, promotion
+from aclnn.ops import Composer, Core, Operand, Step, kernels, promotion
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import Computation, Formula, Value, elementwise
 from aclnn.ops.terms import INTEGERS, WIDE_UNSIGNED, ByChip, DType
 
 _ANY = ByChip(f"{INTEGERS} {WIDE_UNSIGNED}")
 _LEFT_SHIFT = Step("LeftShift", Core.AICPU)
-_RIGHT_SHIFT = Step("RightShift", ByChip("", on_950=f"{INTEGERS} {WIDE_UNSIGNED}"))
 _DIVISIBLE = ByChip("INT32", from_a2="INT16 INT64", on_310b="INT16 INT64", on_310p="INT16 INT64", on_950="INT8 UINT8")
 
 
@@ -25,7 +24,7 @@ def _shift(signature: str, stem: str, formula: Formula, doc: str) -> None:
     def declared(call: Composer, x: Operand, count: Value, out: Operand) -> Computation:
         dtype = promotion.common_dtype(x, count)
         if formula is rshift:
-            return Computation(_RIGHT_SHIFT, formula, dtype, (x, count))
+            return Computation(kernels.RIGHT_SHIFT, formula, dtype, (x, count))
 
         def in_one_shape(a: Array, b: Array) -> Array:
             for each in (a, b if isinstance(count, Operand) else moves.from_host(dtype)):

@@ -3,13 +3,12 @@
 from aclnn.ir.array import Array, computed_in
 from aclnn.ir.formulas import floor, fmod, where
 from aclnn.level0 import moves
-from aclnn.ops import Composer, Interim, Operand, Step, checks, declare_in_place, kernels, promotion, step_failed
+from aclnn.ops import Composer, Interim, Operand, checks, declare_in_place, kernels, promotion, step_failed
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL, Computation, Value, cast_number, elementwise, number
 from aclnn.ops.terms import ByChip, Chip, DType, Scalar, Spec, log_name
 
 _FMOD = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT32 INT64 UINT8", from_a2="BF16")
-_MOD = Step("Mod", ByChip("FLOAT FLOAT16 INT8 INT32 UINT8", from_a2="BF16", on_950="INT64"))
 _FLOOR_MOD_NAMES = "FLOAT FLOAT16 DOUBLE INT32 INT64"
 _FLOOR_MOD = ByChip(_FLOOR_MOD_NAMES, from_a2="BF16", not_on_310b=_FLOOR_MOD_NAMES)
 
@@ -46,8 +45,8 @@ def _fmod(call: Composer, x: Operand, y: Value, out: Operand) -> Computation:
     dtype = (promotion.promote_by_category if by_category else promotion.promote)(x.dtype, y.dtype)
     promotion.require_computable(call, dtype, _FMOD)
     if isinstance(y, Scalar):
-        return Computation(_MOD, lambda a: fmod(a, cast_number(call, y, y.dtype, dtype)), dtype, (x,))
-    return Computation(_MOD, fmod, dtype, (x, y))
+        return Computation(kernels.MOD, lambda a: fmod(a, cast_number(call, y, y.dtype, dtype)), dtype, (x,))
+    return Computation(kernels.MOD, fmod, dtype, (x, y))
 
 
 def _converts_scalar_first(chip: Chip, x: Spec | None, y: Scalar | None, *out: Spec | None) -> None:

@@ -78,7 +78,7 @@ def triangular_solve(
     if unit and a.dtype is not DType.FLOAT:
         raise invalid(f"A is {log_name(a.dtype)}, but unitriangular needs FLOAT")
     if unit:
-        eye = call.record(Step("Eye", Core.AICORE), dtype=a.dtype, shape=a.shape[-2:])
+        eye = call.record(kernels.EYE, dtype=a.dtype, shape=a.shape[-2:])
         others = call.record(kernels.SUB, call.record(kernels.ONES_LIKE, eye), eye)
         held = call.record(kernels.ADD, call.record(kernels.MUL, held, others), eye)
         matrix = where(iota(matrix.shape, -2).equals(iota(matrix.shape, -1)), 1, matrix)

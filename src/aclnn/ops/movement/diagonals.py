@@ -8,13 +8,12 @@ from aclnn.ir.array import Array, identity
 from aclnn.ir.formulas import fmod, iota, where
 from aclnn.ir.graph import Op
 from aclnn.level0 import moves
-from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, operator, promotion
+from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernels, operator, promotion
 from aclnn.ops.movement.common import BASIC, filled
 from aclnn.ops.terms import ByChip, DType, Scalar, is_integer, log_name
 
 _IDENTITIES = ByChip(BASIC, from_a2="BF16")
 _FILLED = ByChip(f"{BASIC} DOUBLE", from_a2="BF16")
-_EYE = Step("Eye", Core.AICORE)
 _LARGEST = {DType.FLOAT16: 65504, DType.FLOAT: (2 - 2**-23) * 2**127}
 
 
@@ -28,14 +27,14 @@ def diagonal(x: Array) -> Array:
     "math/eye",
     _IDENTITIES,
     results=lambda rows, columns: [(DType.FLOAT, (rows, columns))],
-    step=_EYE,
+    step=kernels.EYE,
 )
 def eye(call: Composer, rows: int, columns: int, out: Operand) -> None:
     """A matrix of `n` rows and `m` columns, with 1 on its diagonal and 0 elsewhere."""
     checks.require_supported(call, _IDENTITIES, out)
     checks.require_shape(out, (rows, columns))
     if not out.is_empty:
-        made = None if call.chip.is_950 else moves.in_place(call, _EYE, moves.as_given(out))
+        made = None if call.chip.is_950 else moves.in_place(call, kernels.EYE, moves.as_given(out))
         call.write(out, iota(out.shape, 0).equals(iota(out.shape, 1)), made=made)
 
 

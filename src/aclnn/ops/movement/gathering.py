@@ -17,7 +17,7 @@ _SELECTED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")
 _GATHERED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED}", from_a2="BF16", on_950="FLOAT8_E5M2 FLOAT8_E4M3FN FLOAT8_E8M0")
 _BY_V3 = ByChip("", from_a2=f"{BASIC} BF16 {WIDE_UNSIGNED}")
 _BY_ELEMENTS_V2 = dtypes("FLOAT FLOAT16 BF16 INT32")
-_GATHER_V3, _ELEMENTS_V2 = Step("GatherV3", Core.AICORE), Step("GatherElementsV2", Core.AICORE)
+_GATHER_V3 = Step("GatherV3", Core.AICORE)
 _PARAMS = "(Tensor self, int64_t dim, Tensor index, out Tensor out)"
 
 
@@ -110,7 +110,11 @@ def _record_gather(call: Composer, x: Operand, axis: int, index: Operand) -> Rou
     has_many_rows = index.size >= 256 * length and 512 <= length <= 122_400 and length % 16 == 0
     if is_v2 or (chip.family is Family.ASCEND310P and x.dtype is DType.FLOAT16 and has_many_rows):
         places = call.record_cast(places, DType.INT32)
-    step = _ELEMENTS_V2 if is_v2 else gather_step(chip, x.dtype, table.shape, places.dtype, places.shape, last)
+    step = (
+        kernels.GATHER_ELEMENTS_V2
+        if is_v2
+        else gather_step(chip, x.dtype, table.shape, places.dtype, places.shape, last)
+    )
     made, core = launched(call, step, table, places, shape=places.shape)
     return Route(moves.swapped(call, made, axis, last) if is_swapped else made, core)
 

@@ -5,15 +5,12 @@ import math
 from aclnn.level0 import moves
 from aclnn.level0.elements import SCATTER_IN_PLACE, SCATTERED_ON_AI_CORE, scatter_step
 from aclnn.level0.layouts import needs_no_copy
-from aclnn.ops import Composer, Core, Interim, Operand, Step
+from aclnn.ops import Composer, Core, Interim, Operand, Step, kernels
 from aclnn.ops.movement.common import gathered
 from aclnn.ops.movement.indices import Route, launched, record_sort
 from aclnn.ops.promotion import is_floating
-from aclnn.ops.terms import ByChip, DType, Family
+from aclnn.ops.terms import DType, Family
 
-SCATTER_UPDATE = Step(
-    "ScatterUpdate", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16 INT64", on_950="INT8 UINT8 UINT32 UINT64")
-)
 SCATTER_ADD = Step("ScatterAdd", Core.AICORE)
 _LINEAR_INDEX = Step("LinearIndex", Core.AICORE)
 _SORTED_ROWS = Step("ScatterAddWithSorted", Core.AICORE)
@@ -29,7 +26,7 @@ def step_for_rows(call: Composer, x: Interim, dim: int, index: Operand, source: 
         return None
     if reduction == "add" and index.rank == 2 and dim in (0, -2) and len(index.spec.storage_shape) == 1:
         return SCATTER_ADD
-    return SCATTER_UPDATE if reduction == "none" and dim == 0 and not needs_no_copy(index.spec) else None
+    return kernels.SCATTER_UPDATE if reduction == "none" and dim == 0 and not needs_no_copy(index.spec) else None
 
 
 def _is_sorted_by_rows(index: Operand, axis: int) -> bool:

@@ -5,10 +5,9 @@ from aclnn.ir.array import Array
 from aclnn.level0 import moves
 from aclnn.level0.conversion import cast_value
 from aclnn.level0.layouts import needs_no_copy
-from aclnn.ops import Composer, Core, Operand, Step, checks, declare_in_place, invalid, operator
+from aclnn.ops import Composer, Core, Operand, Step, checks, declare_in_place, invalid, kernels, operator
 from aclnn.ops.movement.common import BASIC, constant, deliver, elements, filled, gathered, mover
 from aclnn.ops.movement.indices import Route, checked_places, launched, require_rank_of, unchecked
-from aclnn.ops.movement.scatter_routes import SCATTER_UPDATE
 from aclnn.ops.promotion import is_complex
 from aclnn.ops.terms import COMPLEX, INDICES, ByChip, DType, Scalar, Shape, log_name, resized
 
@@ -29,10 +28,10 @@ def _record_copy(call: Composer, x: Operand, axis: int, index: Operand, source: 
     )
     if axis and not (call.chip.is_950 and x.dtype is not DType.COMPLEX128):
         table, slices = moves.swapped(call, table, 0, axis), moves.swapped(call, slices, 0, axis)
-        made, core = launched(call, SCATTER_UPDATE, table, places, slices)
+        made, core = launched(call, kernels.SCATTER_UPDATE, table, places, slices)
         return Route(moves.swapped(call, made, 0, axis), core)
     table = moves.copied(call, table) if out is not x and needs_no_copy(x.spec) else table
-    return launched(call, INDEX_PUT if axis else SCATTER_UPDATE, table, places, slices)
+    return launched(call, INDEX_PUT if axis else kernels.SCATTER_UPDATE, table, places, slices)
 
 
 @operator(

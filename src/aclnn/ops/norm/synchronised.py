@@ -32,7 +32,6 @@ from aclnn.ops.training import clear, present
 _MEASURED = ByChip("FLOAT FLOAT16", on_950="BF16")
 _SUMMED = ByChip("FLOAT FLOAT16 BF16")
 _FLOAT, _COUNTS = ByChip("FLOAT"), ByChip("FLOAT FLOAT16 INT32")
-_VARIANCE, _DEVIATION = Step("ReduceVar", Core.AICORE), Step("ReduceStdWithMean", Core.AICORE)
 _WEIGHTED_MEAN, _UPDATE = Step("ReduceMeanWithCount", Core.AICORE), Step("SyncBNTrainingUpdate", Core.AICORE)
 _GATHER = Step("SyncBatchNormGatherStatsWithCounts", Core.AICORE)
 _GATHER_FUSED = Step("SyncBatchNormGatherStatsFused", Core.AICORE)
@@ -69,11 +68,13 @@ def batch_norm_stats(call: Composer, x: Operand, epsilon: float, mean_out: Opera
     values = call.read(x, DType.FLOAT)
     _, mean, variance = channels.moments(values)
     if call.chip.is_950:
-        variances, means = channels.record_vector(_VARIANCE, values), channels.record_vector()
+        variances, means = channels.record_vector(kernels.REDUCE_VAR, values), channels.record_vector()
         scales = call.record(kernels.POW, call.record(kernels.ADD, variances))
     else:
         means = channels.record_vector(kernels.REDUCE_MEAN, values)
-        scales = channels.record_vector(_DEVIATION, values, call.record_move("BroadcastTo", means, x.shape))
+        scales = channels.record_vector(
+            kernels.REDUCE_STD_WITH_MEAN, values, call.record_move("BroadcastTo", means, x.shape)
+        )
     deliver(call, mean_out, mean, means)
     return deliver(call, rstd_out, 1 / sqrt(variance + epsilon), scales)
 

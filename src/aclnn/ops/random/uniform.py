@@ -30,8 +30,6 @@ _WHOLE = ByChip(f"FLOAT FLOAT16 BF16 DOUBLE {_INTEGERS} BOOL COMPLEX64 COMPLEX12
 _FLOATS, _SLOPES = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("FLOAT FLOAT16 BF16 DOUBLE")
 _SHUFFLE = Step("StatelessRandperm", ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_INTEGERS}"))
 _ANY_SIZE = Step("StatelessRandomWithoutFromTo", Core.AICORE, "StatelessRandom")
-_ROUND = Step("RoundDecimals", Core.AICORE, "Round", keeps_format=True)
-_LEAKY_RELU = Step("LeakyRelu", Core.AICORE, keeps_format=True)
 
 
 def between(draws: Draws, shape: Shape, low: float, high: float, dtype: DType) -> Array:
@@ -86,7 +84,7 @@ def _integers(draws: Draws, shape: Shape, lowest: int, highest: int) -> Array:
 def _write_whole(call: Composer, x: Operand, values: Array, made: Interim) -> None:
     """A card rounds what it has drawn for a BOOL, and truncates it for any real that the 950 does not draw itself."""
     if x.dtype is DType.BOOL:
-        made = call.record(_ROUND, made)
+        made = call.record(kernels.ROUND, made)
     if is_integral(x.dtype) or (call.chip.is_950 and x.dtype is not DType.DOUBLE):
         call.write(x, values, made=call.record_cast(made, x.dtype))
     else:
@@ -211,7 +209,7 @@ def rrelu_with_noise(
     values, low, high = call.read(x), lower.value, upper.value
     if not training:
         sloped = where(values > 0, values, values * ((low + high) / 2))
-        return call.write(out, sloped, made=call.record(_LEAKY_RELU, given))
+        return call.write(out, sloped, made=call.record(kernels.LEAKY_RELU, given))
     made = new_noise = _record_slopes(call, given, state)
     slopes = between(draws_of(call, state), x.shape, min(low, high), max(low, high), DType.FLOAT)
     slopes = where(values < 0, call.round(slopes, x.dtype).to(values.dtype), 1).to(x.dtype).stored()

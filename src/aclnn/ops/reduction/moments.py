@@ -11,9 +11,8 @@ from aclnn.ops.reduction.axes import Axes, fill, length_along, read_with_an_axis
 from aclnn.ops.reduction.routes import write_made
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Shape
 
-_VARIANCE, _DEVIATION = Step("ReduceVar", Core.AICORE), Step("ReduceStdV2", Core.AICORE)
+_DEVIATION = Step("ReduceStdV2", Core.AICORE)
 _VARIANCE_ABOUT_MEAN = Step("ReduceStdV2Update", Core.AICORE)
-_DEVIATION_ABOUT_MEAN = Step("ReduceStdWithMean", Core.AICORE)
 _NOTES = (
     "A null or empty `dim` means all axes. The sum of squares is divided by the count less `correction`; where that "
     "leaves nothing, the result is NaN for one element and infinity for more. The chips before the 950 round the mean "
@@ -47,7 +46,7 @@ class _Moments(NamedTuple):
 
 def _write_in_one_kernel(call: Composer, asked: _Moments) -> None:
     values, dtype = read_with_an_axis(call, asked.x), asked.x.dtype
-    mean, step = values.mean(asked.axes), _DEVIATION if asked.is_root else _VARIANCE
+    mean, step = values.mean(asked.axes), _DEVIATION if asked.is_root else kernels.REDUCE_VAR
     made = call.record(step, values, shape=asked.shape), call.record_result(dtype, asked.shape)
     write_made(call, asked.spread_out, asked.spread(values, mean), made[0])
     if asked.mean_out:
@@ -73,7 +72,7 @@ def _write_about_mean(call: Composer, asked: _Moments, keep: bool) -> None:
     if has_kernel:
         held = call.record(kernels.EXPAND, held, shape=x.shape)
     made = call.record(
-        _DEVIATION_ABOUT_MEAN if asked.is_root else _VARIANCE_ABOUT_MEAN, values, held, shape=asked.shape
+        kernels.REDUCE_STD_WITH_MEAN if asked.is_root else _VARIANCE_ABOUT_MEAN, values, held, shape=asked.shape
     )
     write_made(call, asked.spread_out, call.round(asked.spread(values, mean), x.dtype), made)
 

@@ -15,7 +15,6 @@ from aclnn.ops.terms import INDICES, SHORT_FLOATS, ByChip, DType, Format, Scalar
 
 _SCALED = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16", on_310p="BF16")
 _FACTORS = Step("Renorm", Core.AICORE)
-_PUT_ROWS = Step("ScatterUpdate", Core.AICORE)
 
 
 def _factors(call: Composer, values: Array, p: float, axis: int, limit: float, dtype: DType) -> Array:
@@ -82,5 +81,5 @@ def embedding_renorm(call: Composer, x: Operand, indices: Operand, limit: float,
     scaled = call.step(kernels.MUL, values * factors.to(DType.FLOAT).stored(), dtype, reads=[rows, picked])
     scaled = call.cast(scaled, x.dtype)
     updated = structure.scatter(table, 0, places.unsqueezed(1), scaled)
-    made = in_place(call, _PUT_ROWS, call.record_cast(table, x.dtype), call.view(indices), scaled)
+    made = in_place(call, kernels.SCATTER_UPDATE, call.record_cast(table, x.dtype), call.view(indices), scaled)
     call.write(x, updated, made=made)

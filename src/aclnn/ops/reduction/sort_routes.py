@@ -16,7 +16,6 @@ _HALVES = dtypes("FLOAT16 BF16")
 _KTH_VALUE = Step("KthValue", Core.AICORE)
 _SHORT_TOP_K = Step("Topk", Core.AICORE, "TopKV3", keeps_format=True)
 _RADIX_TOP_K = Step("Topk", Core.AICORE, "RadixTopK", keeps_format=True)
-_GATHER_INDICES = Step("GatherElementsV2", Core.AICORE)
 _MOST_WITH_WIDE_INDICES = 2000
 _SHARE_OF_FLOATS = rounded(0.3, DType.FLOAT)
 _LONGEST_SORTED_INTEGERS = {8: 128, 16: 192, 32: 1024, 64: 1024}  # by bits
@@ -103,7 +102,7 @@ def _top_of_rows(call: Composer, keys: Interim, k: int, in_order: bool, length: 
     if not _suits_radix(call, keys, k):
         return values, places
     values, order = sort(call, values)
-    return values, call.record(_GATHER_INDICES, places, order)
+    return values, call.record(kernels.GATHER_ELEMENTS_V2, places, order)
 
 
 def has_few_index_blocks(size: int, k: int) -> bool:

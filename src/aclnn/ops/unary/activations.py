@@ -21,7 +21,6 @@ _HARDSWISH = "Hardswish(Tensor self, out const Tensor out)"
 _SOFTPLUS = "Softplus(Tensor self, Scalar beta = 1, Scalar threshold = 20, out Tensor out)"
 
 RELU = Step("Relu", Core.AICORE, keeps_format=True)
-_LEAKY_RELU_STEP = Step("LeakyRelu", SHORT_FLOATS, keeps_format=True)
 _ELU_STEP = Step("Elu", SHORT_FLOATS)
 _THRESHOLD_STEP = Step("Threshold", Core.AICORE, "ThresholdV2", keeps_format=True)
 _HARDSWISH_STEP = Step("HardSwish", Core.AICORE, keeps_format=True)
@@ -38,7 +37,7 @@ def relu(job: Job) -> Array | None:
 @unary(_LEAKY_RELU, "nn/leaky_relu", with_bf16(REALS), castable)
 def leaky_relu(job: Job) -> Array:
     """Multiplies each negative element by `negativeSlope`."""
-    return job.run(_LEAKY_RELU_STEP, lambda x, slope: where(x > 0, x, x * slope))
+    return job.run(kernels.LEAKY_RELU, lambda x, slope: where(x > 0, x, x * slope))
 
 
 def _elu(x: Array, alpha: Array, scale: Array, rate: Array) -> Array:

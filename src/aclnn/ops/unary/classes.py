@@ -9,7 +9,7 @@ from aclnn.ops import Composer, Core, Operand, Step, checks, kernels, operator
 from aclnn.ops.promotion import is_complex, is_floating
 from aclnn.ops.terms import INTEGRAL, WIDE_UNSIGNED, ByChip, DType
 from aclnn.ops.training import clear
-from aclnn.ops.unary.exact import ROUND, ROUNDED
+from aclnn.ops.unary.exact import ROUNDED
 from aclnn.ops.unary.family import plain_format, require_unchecked_shape, same_dtype, unary
 from aclnn.ops.unary.job import REALS, Domain, Job
 from aclnn.ops.unary.real_math import with_sign_of
@@ -36,7 +36,7 @@ def round_decimals(job: Job) -> Array:
 
     Ties go to the even digit.
     """
-    return job.run(ROUND, _round, exact=True)
+    return job.run(kernels.ROUND, _round, exact=True)
 
 
 def _nan_to_num(x: Array, nan: float, highest: float, lowest: float) -> Array:

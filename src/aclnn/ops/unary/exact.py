@@ -32,7 +32,6 @@ _BITS = Domain(ByChip(INTEGRAL, on_950=WIDE_UNSIGNED))
 _FRAC = "Frac(Tensor input, out Tensor out)"
 _BITWISE_NOT = "BitwiseNot(unchecked Tensor self, out unchecked Tensor out)"
 
-ROUND = Step("RoundDecimals", ByChip(f"{FLOATS} INT32", from_a2="BF16"), kernel="Round", keeps_format=True)
 _NEG = Step("Neg", ByChip(f"{FLOATS} BF16 INT8 INT32", from_a2="INT64"))
 _SIGN_STEP = Step("Sign", ByChip(f"{FLOATS} BF16 INT32", on_950="INT64"))
 _FLOOR, _CEIL = Step("Floor", SHORT_FLOATS), Step("Ceil", SHORT_FLOATS)
@@ -93,7 +92,7 @@ def ceil(job: Job) -> Array:
 @unary("Round", "math/round", ROUNDED, same_dtype, plain_format, ref="const Tensor selfRef")
 def round_to_even(job: Job) -> Array:
     """Rounds each element to the nearest whole number, and ties to the even one."""
-    return job.run(ROUND, lambda x: formulas.round_to_even(x) if is_floating(x.dtype) else x, exact=True)
+    return job.run(kernels.ROUND, lambda x: formulas.round_to_even(x) if is_floating(x.dtype) else x, exact=True)
 
 
 @unary("Trunc", "math/trunc", Domain(ByChip(FLOATS, from_a2="BF16", on_950="INT8 UINT8 INT32")), same_dtype)
