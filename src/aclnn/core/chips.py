@@ -47,6 +47,10 @@ class Chip(Shared):
         return self.family is Family.ASCEND950
 
     @property
+    def is_a2_or_a3(self) -> bool:
+        return self.family in (Family.A2, Family.A3)
+
+    @property
     def is_before_a2(self) -> bool:
         return self.family in _BEFORE_A2
 
@@ -67,7 +71,7 @@ class Chip(Shared):
     @lazy
     def in_saturation_mode(self) -> "Chip":
         """A2 and A3 can be switched to it. The earlier chips have no other mode, and the 950 lacks this one."""
-        return replace(self, saturates=True) if self.family in (Family.A2, Family.A3) and not self.saturates else self
+        return replace(self, saturates=True) if self.is_a2_or_a3 and not self.saturates else self
 
 
 # From A2 on, a chip has two vector cores for each cube core.

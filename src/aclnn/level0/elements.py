@@ -33,13 +33,12 @@ def gather_step(chip: Chip, dtype: DType, table: Shape, index_dtype: DType, inde
 
 
 def _rows_fit(chip: Chip, dtype: DType, table: Shape, index_dtype: DType, index: Shape) -> bool:
-    is_a2 = chip.family in (Family.A2, Family.A3)
-    room, width, index_width = (190 if is_a2 else 254) * 1024, dtype.bits // 8, index_dtype.bits // 8
+    room, width, index_width = (190 if chip.is_a2_or_a3 else 254) * 1024, dtype.bits // 8, index_dtype.bits // 8
     block, row = 32 // min(width, index_width), table[-1] * width
     needed = row + index[-1] * (width + index_width)
     if table[:-1] != index[:-1]:
         return index[-1] >= block and needed < room
-    if is_a2 and dtype in (DType.FLOAT16, DType.BF16) and needed + index[-1] * index_width < room:
+    if chip.is_a2_or_a3 and dtype in (DType.FLOAT16, DType.BF16) and needed + index[-1] * index_width < room:
         return True
     if index[-1] % block == 0:
         return needed < room or 2 * row <= room
@@ -58,7 +57,7 @@ def scatter_step(
     is_listed, is_last = dtype in SCATTERED_ON_AI_CORE[chip], axis == len(data) - 1
     if chip.is_950:
         is_in_place = dtype in _SCATTERED_ON_950.get(reduction, ())
-    elif chip.family in (Family.A2, Family.A3):
+    elif chip.is_a2_or_a3:
         is_in_place = is_listed and (is_last or axis == 0) and all(each[1:-1] == data[1:-1] for each in shapes)
     elif chip.family is Family.ASCEND310P:
         is_matrix = is_last and len(index) == 2 and index[0] >= 3 and data[axis] < 48_000

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from aclnn.core.chips import ByChip, Chip, Family
+from aclnn.core.chips import ByChip, Chip
 from aclnn.core.dtype_groups import FP8, INTEGRAL, WIDE_UNSIGNED
 from aclnn.core.dtypes import DType, dtypes
 from aclnn.core.spec import Format, Shape
@@ -81,7 +81,7 @@ def in_place(call: Composer, step: Step, x: Interim, *reads: Value) -> Interim:
 
 def transpose_step(chip: Chip, dtype: DType, shape: Shape, order: Sequence[int]) -> Step:
     """A2 and A3 have a kernel of their own for three swaps of short axes."""
-    if chip.family not in (Family.A2, Family.A3) or dtype not in _TUNED or 1 in shape:
+    if not chip.is_a2_or_a3 or dtype not in _TUNED or 1 in shape:
         return _TRANSPOSE
     order, block = tuple(order), 256 // dtype.bits
     if order == (0, 2, 1):
@@ -124,7 +124,7 @@ def copied(call: Composer, x: Value) -> Interim:
 def sliced(call: Composer, x: Interim, axis: int, start: int, length: int) -> Interim:
     """The Slice step along one axis. A2 and A3 have a kernel of their own for two kinds of large slices."""
     shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
-    is_tuned = call.chip.family in (Family.A2, Family.A3) and x.dtype in _TUNED and length < x.shape[axis]
+    is_tuned = call.chip.is_a2_or_a3 and x.dtype in _TUNED and length < x.shape[axis]
     block, row = 256 // x.dtype.bits, math.prod(shape[axis + 1 :])
     if is_tuned and axis == len(shape) - 1:
         is_aligned = length % block == x.shape[axis] % block == 0 and start % (2 * block)

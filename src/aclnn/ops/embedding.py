@@ -3,7 +3,7 @@
 from aclnn.ir.array import Array
 from aclnn.ir.structure import take
 from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernels, operator, require_copyable, step_failed
-from aclnn.ops.terms import INDICES, ByChip, Chip, DType, Family
+from aclnn.ops.terms import INDICES, ByChip, Chip, DType
 
 _WEIGHTS = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL COMPLEX64 COMPLEX128", from_a2="BF16")
 _GATHERED = "FLOAT FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
@@ -66,7 +66,7 @@ def _rereads_rows(chip: Chip, weight: Operand, indices: Operand) -> bool:
     """A2 and A3 have a mode for aligned rows of a sizeable table that are each read over a hundred times."""
     row_bytes = _bytes(weight, weight.shape[-1])
     return (
-        chip.family in (Family.A2, Family.A3)
+        chip.is_a2_or_a3
         and weight.rank > 1
         and row_bytes >= 128
         and row_bytes % 32 == 0

@@ -10,7 +10,7 @@ from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL, REAL_OR_COMPLEX, Computation, Value, elementwise, number, takes_strides
 from aclnn.ops.promotion import floated
 from aclnn.ops.signature import parse_param
-from aclnn.ops.terms import ByChip, Chip, DType, Family, Scalar, dtypes
+from aclnn.ops.terms import ByChip, Chip, DType, Scalar, dtypes
 
 QUOTIENT_FLOATS = dtypes("FLOAT FLOAT16 BF16")
 _DIVIDE = kernels.REAL_DIV
@@ -26,7 +26,7 @@ def true_quotient(a: Array, b: Array) -> Array:
 
 
 def has_mixed_kernels(chip: Chip) -> bool:
-    return chip.family in (Family.A2, Family.A3)
+    return chip.is_a2_or_a3
 
 
 def is_mixed_quotient(chip: Chip, x: Operand, y: Value) -> bool:

@@ -22,7 +22,6 @@ from aclnn.ops.image.spatial import (
     FLOATS,
     FLOATS_FROM_A2,
     ON_310B_AND_910,
-    is_a2,
     like_second,
     pooling_windows,
     require_one_plain_format,
@@ -163,7 +162,7 @@ def avg_pool_2d_backward(call: Composer, grad: Operand, x: Operand, *rest: Any) 
         raise invalid(f"divisorOverride is {divisor}, but {chip.name} takes only -255 to 255")
     is_even = counts_padding and not rounds_up
     shape = (grad.shape[-3], *sizes)
-    if chip.is_before_a2 or (is_a2(chip) and is_even and routes.suits_cube_on_a2(shape, windows, divisor)):
+    if chip.is_before_a2 or (chip.is_a2_or_a3 and is_even and routes.suits_cube_on_a2(shape, windows, divisor)):
         with failing_as(Status.ACLNN_ERR_PARAM_INVALID):
             trail, is_weighted = routes.as_batch(Trail(call, grad)), not (counts_padding or 0 < abs(divisor) < 255)
             routes.convolved_back(call, trail, x, windows, mode, is_weighted=is_weighted).cast(out.dtype)

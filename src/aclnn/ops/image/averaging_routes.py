@@ -12,7 +12,6 @@ from aclnn.level0 import kernels
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import kernel_refused, step_failed
-from aclnn.ops.image.spatial import is_a2
 from aclnn.ops.image.trails import Kernel, Trail, on_ai_core, on_ai_cpu
 from aclnn.ops.matmul.cube import CubeMath, multiplies_only_halves
 
@@ -62,7 +61,7 @@ def in_blocks(x: Trail) -> Trail:
 def pooled_volumes(chip: Chip, x: Trail, counts: Shape, *, has_channels_first: bool) -> Trail:
     if has_channels_first and chip.family is not Family.ASCEND310P:
         return x.through(on_ai_core("AvgPool3D"), x.shape[:2] + counts)
-    kernel = on_ai_core("AvgPool3D" if is_a2(chip) else "AvgPool3DV2")
+    kernel = on_ai_core("AvgPool3D" if chip.is_a2_or_a3 else "AvgPool3DV2")
     return x.channels_last().through(kernel, (x.shape[0], *counts, x.shape[-1])).channels_first()
 
 
@@ -105,7 +104,7 @@ def convolved_back(
     if x.shape[-3] > _MOST_GROUPS:
         raise step_failed(f"self has {x.shape[-3]} channels, but {call.chip.name} takes at most {_MOST_GROUPS}")
     stride, dilation = max(window.stride for window in windows), on_ai_core("Dilation")
-    if is_a2(call.chip) and max(sizes) > 1 and stride > 2:
+    if call.chip.is_a2_or_a3 and max(sizes) > 1 and stride > 2:
         grad.through(dilation, image.shape)
     if weights.dtype is DType.FLOAT and multiplies_only_halves(call.chip):
         raise kernel_refused(
@@ -113,7 +112,7 @@ def convolved_back(
             "which cubeMathType 1 and 2 allow"
         )
     grad.through(on_ai_core("Conv2DBackpropInput"), image.shape, image, weights, dtype=weights.dtype)
-    if is_a2(call.chip) and max(sizes) == 1 and stride > 1:
+    if call.chip.is_a2_or_a3 and max(sizes) == 1 and stride > 1:
         grad.through(dilation, image.shape)
     return grad.unblocked(Format.NCHW)
 

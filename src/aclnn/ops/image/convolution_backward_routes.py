@@ -6,7 +6,6 @@ from aclnn.ops import Composer, Core, Interim, Operand, Step
 from aclnn.ops.image import convolution_steps as steps
 from aclnn.ops.image.convolution_routes import CONV_2D, CONV_3D_V2
 from aclnn.ops.image.convolution_steps import Geometry, Made, matrices
-from aclnn.ops.matmul.routes import is_a2
 from aclnn.ops.terms import Chip, DType
 
 _DILATION = Step("Dilation", Core.AICORE)
@@ -36,7 +35,7 @@ def has_three_axes(chip: Chip, shapes: Geometry, outputs: Outputs) -> bool:
     """Whether the call takes the way of three axes, which alone has matrix products."""
     if len(shapes.windows) == 3 or chip.is_950:
         return True
-    if not (is_a2(chip) and shapes.is_plain) or shapes.is_transposed:
+    if not (chip.is_a2_or_a3 and shapes.is_plain) or shapes.is_transposed:
         return False
     is_patched = _is_tiled(shapes) and not shapes.is_pointwise and bool(outputs[0]) and not outputs[1]
     return _is_single_window(shapes) or is_patched
@@ -103,7 +102,7 @@ def by_kernels(
             result = call.record(CONV_3D_V2 if is_solid else CONV_2D, grad, weight, shape=shape)
         else:
             kernel = Step(f"{prefix}BackpropInput{version}", Core.AICORE)
-            spreads = is_a2(chip) and not is_solid and dtype is not DType.BF16
+            spreads = chip.is_a2_or_a3 and not is_solid and dtype is not DType.BF16
             result = _input_gradient(call, kernel, shapes, grad, weight, shape, spreads=spreads)
         result = result if chip.is_950 else call.record_move("TransData", result, shapes.x)
         made[0] = Made(call.record_cast(result, of_x.dtype), dtype, (dtype,))

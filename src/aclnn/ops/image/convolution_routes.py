@@ -7,7 +7,6 @@ from aclnn.ops import Composer, Core, Interim, Operand, Step, kernels
 from aclnn.ops.image import convolution_steps as steps
 from aclnn.ops.image.convolution_steps import Geometry, Made, matrices
 from aclnn.ops.matmul.cube import CubeMath, multiplies_only_halves
-from aclnn.ops.matmul.routes import is_a2
 from aclnn.ops.terms import Chip, DType, Family, Format
 
 CONV_2D, CONV_2D_V2 = Step("Conv2d", Core.AICORE, "Conv2D"), Step("Conv2d", Core.AICORE, "Conv2DV2")
@@ -46,7 +45,7 @@ def adds_bias_afterwards(chip: Chip, shapes: Geometry) -> bool:
 def bias_dtype(chip: Chip, shapes: Geometry, dtype: DType, bias: DType, out: DType, mode: int) -> DType:
     if shapes.is_transposed and chip.is_950:
         return DType.FLOAT
-    if shapes.is_transposed and is_a2(chip):
+    if shapes.is_transposed and chip.is_a2_or_a3:
         dtype = bias if bias is dtype and (out is not DType.FLOAT or mode == CubeMath.USE_FP16) else DType.FLOAT
     is_widened = dtype is DType.BF16 and not (chip.is_950 or adds_bias_afterwards(chip, shapes))
     return DType.FLOAT if is_widened else dtype
@@ -55,7 +54,7 @@ def bias_dtype(chip: Chip, shapes: Geometry, dtype: DType, bias: DType, out: DTy
 def takes_plain_points(chip: Chip, shapes: Geometry) -> bool:
     """Whether a kernel of one element over three axes reads its operands without blocks. Its bias is FLOAT."""
     is_small = len(shapes.windows) == 3 and math.prod(shapes.x[2:]) < 65536
-    return is_a2(chip) and is_small and shapes.is_pointwise and not shapes.is_transposed
+    return chip.is_a2_or_a3 and is_small and shapes.is_pointwise and not shapes.is_transposed
 
 
 def gathered(call: Composer, shapes: Geometry, x: Operand, *others: Operand) -> list[Interim]:
@@ -132,7 +131,7 @@ def _kernel(chip: Chip, shapes: Geometry, dtype: DType, bias: DType | None) -> S
         return CONV_3D if multiplies_only_halves(chip) else CONV_3D_V2
     if chip.is_950:
         return CONV_2D_V2
-    return CONV_3D_V2 if is_a2(chip) and _splits_rows(shapes, dtype, bias) else CONV_2D
+    return CONV_3D_V2 if chip.is_a2_or_a3 and _splits_rows(shapes, dtype, bias) else CONV_2D
 
 
 def _has_small_steps(shapes: Geometry) -> bool:

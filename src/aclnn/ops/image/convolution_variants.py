@@ -43,7 +43,6 @@ from aclnn.ops.image.convolution_limits import require_within_backward_limits, r
 from aclnn.ops.image.convolution_steps import Geometry, Made, cast_values, write_made
 from aclnn.ops.image.windows import require_values
 from aclnn.ops.matmul.cube import CUBE_FLOATS
-from aclnn.ops.matmul.routes import is_a2
 from aclnn.ops.terms import DType, Family, Format, Shape
 
 _SEQUENCE, _FILTERS = (1, 2, 0), (2, 1, 0)  # the orders that put the channels first
@@ -222,7 +221,7 @@ def conv_tbc_backward(call: Composer, grad: Operand, x: Operand, weight: Operand
     write_bias_gradient(call, turned[0], held[0], of_bias)
     # The kernels give the dtypes of input and weight, which no Cast changes.
     outputs = turned[1], turned[2]
-    if is_a2(chip) and backward_routes.has_three_axes(chip, shapes, outputs):
+    if chip.is_a2_or_a3 and backward_routes.has_three_axes(chip, shapes, outputs):
         made = backward_routes.by_products(call, mode, shapes, held, outputs)
     else:
         require_within_backward_limits(chip, shapes, of_input=True)

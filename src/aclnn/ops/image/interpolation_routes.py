@@ -11,7 +11,7 @@ from aclnn.ops.image.nearest_routes import as_line, as_plane, in_volumes
 from aclnn.ops.image.resizers import Resizing, Route
 from aclnn.ops.image.resizing import Stretch
 from aclnn.ops.image.resizing_rules import require_growth
-from aclnn.ops.image.spatial import ALL_FLOATS, FLOATS, FLOATS_FROM_A2, LARGEST_INT32, is_a2
+from aclnn.ops.image.spatial import ALL_FLOATS, FLOATS, FLOATS_FROM_A2, LARGEST_INT32
 from aclnn.ops.image.trails import HALVES, Kernel, Trail, on_ai_core, on_ai_cpu
 
 _BF16 = dtypes("BF16")
@@ -44,7 +44,7 @@ def linear_1d(resize: Resizing) -> Trail:
     if resize.keeps_shape:
         return Trail(call, resize.x, moves.as_given(resize.x) if resize.out.spec.is_contiguous else None)
     x = Trail(call, resize.x)
-    if not (is_a2(resize.chip) and 1 / 800 <= axis.step <= 50):
+    if not (resize.chip.is_a2_or_a3 and 1 / 800 <= axis.step <= 50):
         return _like_out(resize, x.widened(_BF16), _GENERAL).cast(dtype)
     is_large = 4 * (resize.x.size + resize.out.size) + 20 * 192 * 2**10 > 500 * 2**20
     x = x.widened() if is_large else x
@@ -67,10 +67,10 @@ def linear_1d_backward(resize: Resizing) -> Trail:
         return grad if resize.keeps_shape else _like_out(resize, grad, on_ai_core("ResizeLinearGrad"))
     as_plane(grad)
     target = as_plane(Trail(resize.call, out))
-    if resize.size[0] >= 10**6 or not (resize.keeps_shape or (is_a2(chip) and _agrees(resize.axes))):
+    if resize.size[0] >= 10**6 or not (resize.keeps_shape or (chip.is_a2_or_a3 and _agrees(resize.axes))):
         plane = (*grad.shape[:3], resize.before()[2])
         _in_blocks_back(resize, grad.cast(DType.FLOAT).blocked(), plane).unblocked(Format.NCHW)
-    elif is_a2(chip):
+    elif chip.is_a2_or_a3:
         require_growth(resize.axes, 500)
         grad.cast(DType.FLOAT).through(_BILINEAR_BACK_ON_A2, target.shape)
     return as_line(grad.cast(out.dtype), out.spec.format).require_shape(out)
@@ -100,7 +100,7 @@ def bilinear_2d(resize: Resizing) -> Trail:
     x, out, dtype = Trail(resize.call, resize.x), Trail(resize.call, resize.out), resize.x.dtype
     if dtype is DType.DOUBLE:
         return x.through(on_ai_cpu("ResizeBilinearV2"), out.shape, dtype=DType.FLOAT).cast(dtype)
-    if is_a2(resize.chip) and _suits_bilinear_on_a2(resize):
+    if resize.chip.is_a2_or_a3 and _suits_bilinear_on_a2(resize):
         return _bilinear_on_a2(resize, x, out)
     size = _size_tensor(resize)
     if resize.chip.is_950:
@@ -129,9 +129,9 @@ def bilinear_2d_backward_v2(resize: Resizing) -> Trail | None:
     grad, out, chip = Trail(resize.call, resize.x), Trail(resize.call, resize.out), resize.chip
     before = resize.before()
     is_mild = all(axis.growth <= 100 for axis in resize.stretches(before[2:], grad.shape[2:]) if axis.old > 0)
-    if chip.is_950 or not (resize.keeps_shape or (is_a2(chip) and is_mild and _agrees(resize.axes))):
+    if chip.is_950 or not (resize.keeps_shape or (chip.is_a2_or_a3 and is_mild and _agrees(resize.axes))):
         return _bilinear_back(resize, grad)
-    if not is_a2(chip):
+    if not chip.is_a2_or_a3:
         resize.call.warnings.append(f"no size changes, so {chip.name} leaves out unwritten instead of copying gradOut")
         if grad.dtype not in ALL_FLOATS:
             return None
@@ -158,7 +158,7 @@ def trilinear_3d(resize: Resizing) -> Trail:
         return in_volumes(resize, on_cpu, _BF16)
     if chip.is_950:
         return in_volumes(resize, on_core)
-    if is_a2(chip):
+    if chip.is_a2_or_a3:
         trail, volume = in_volumes(resize, on_core, HALVES), resize.layout.sizes(shape)
         if max(resize.x.size // volume[2], resize.size[1] * resize.size[2]) > LARGEST_INT32:
             sizes = f"self has shape {list(shape)} and outputSize is {list(resize.size)}"
@@ -175,7 +175,7 @@ def trilinear_3d(resize: Resizing) -> Trail:
 
 def trilinear_3d_backward(resize: Resizing) -> Trail:
     axes = _by_inverse_scales(resize, resize.layout.sizes(resize.before()))
-    if is_a2(resize.chip) and resize.x.dtype in ALL_FLOATS and all(axis.growth <= 50 for axis in axes):
+    if resize.chip.is_a2_or_a3 and resize.x.dtype in ALL_FLOATS and all(axis.growth <= 50 for axis in axes):
         return in_volumes(resize, on_ai_core("UpsampleTrilinear3dBackward"), HALVES)
     return in_volumes(resize, on_ai_cpu("UpsampleTrilinear3dGrad"), _BF16)
 
@@ -187,7 +187,7 @@ def bicubic_2d(resize: Resizing) -> Trail:
         return x.through(on_ai_core("ResizeBicubicV2"), out.shape)
     _as_if_channels_first(resize, x)
     steps = [axis.step for axis in resize.stretches(x.shape[2:], resize.size)]
-    if is_a2(chip) and max(steps) <= 40 and min(steps) <= 30:
+    if chip.is_a2_or_a3 and max(steps) <= 40 and min(steps) <= 30:
         return x.widened().through(_BICUBIC, out.shape).cast(dtype)
     if not out.spec.is_contiguous:
         raise step_failed(f"out has strides {list(out.spec.strides)}, but on {chip.name} must be contiguous here")
@@ -213,7 +213,7 @@ def _suits_bicubic_back_on_a2(resize: Resizing) -> bool:
 
 def bicubic_2d_backward(resize: Resizing) -> Trail:
     grad, chip, dtype = Trail(resize.call, resize.x), resize.chip, resize.x.dtype
-    is_direct = is_a2(chip) and _suits_bicubic_back_on_a2(resize)
+    is_direct = chip.is_a2_or_a3 and _suits_bicubic_back_on_a2(resize)
     if is_direct and resize.before()[2:] == resize.size:
         return grad
     if chip.is_950:

@@ -23,7 +23,6 @@ from aclnn.ops.image.spatial import (
     FLOATS_FROM_A2,
     LARGEST_INT32,
     Layout,
-    is_a2,
     layout_of,
     like_second,
     pooling_windows,
@@ -378,7 +377,7 @@ def max_pool_with_mask_backward(call: Composer, grad: Operand, x: Operand, mask:
         return
     image, trail, is_single = Trail(call, x), Trail(call, grad), windows[0].size == windows[1].size == 1
     _has_channels_first(call, trail, layout).doubted(_misfit(mask, _mask_shape(grad.shape, windows)))
-    if is_single or not is_a2(call.chip):
+    if is_single or not call.chip.is_a2_or_a3:
         _in_blocks(call, trail, image)
         _out_of_blocks(trail.through(on_ai_core("MaxPoolGradWithArgmaxV1"), image.shape, image), out)
     else:

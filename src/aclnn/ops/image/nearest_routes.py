@@ -5,7 +5,7 @@ from aclnn.core.dtypes import DType, dtypes
 from aclnn.core.spec import Format, Shape
 from aclnn.level0.steps import Step, kernel_refused, step_failed
 from aclnn.ops.image.resizers import Resizing
-from aclnn.ops.image.spatial import A2_AND_A3, ALL_FLOATS, FLOATS, FLOATS_FROM_A2, is_a2
+from aclnn.ops.image.spatial import A2_AND_A3, ALL_FLOATS, FLOATS, FLOATS_FROM_A2
 from aclnn.ops.image.trails import HALVES, Kernel, Trail, on_ai_core, on_ai_cpu
 
 _FLOAT16, _BF16 = dtypes("FLOAT16"), dtypes("BF16")
@@ -61,7 +61,7 @@ def _has_scaled_kernel(resize: Resizing) -> bool:
 
 def nearest_1d(resize: Resizing) -> Trail:
     x, out = (as_plane(Trail(resize.call, each)) for each in (resize.x, resize.out))
-    if _has_scaled_kernel(resize) or (is_a2(resize.chip) and x.dtype in ALL_FLOATS):
+    if _has_scaled_kernel(resize) or (resize.chip.is_a2_or_a3 and x.dtype in ALL_FLOATS):
         return x.through(_VOLUMES, resize.result).labelled(Format.NCL)
     return as_line(_into(resize, x, out), Format.NCL)
 
@@ -118,7 +118,7 @@ def nearest_1d_backward(resize: Resizing) -> Trail:
     grad, out, (axis,) = Trail(resize.call, resize.x), resize.out, resize.axes
     dtype, is_scaled = grad.dtype, axis.scale > 0
     plane, agrees = (*grad.shape[:2], 1, axis.old), not is_scaled or axis.agrees()
-    if is_a2(resize.chip) and dtype in ALL_FLOATS and is_scaled and agrees:
+    if resize.chip.is_a2_or_a3 and dtype in ALL_FLOATS and is_scaled and agrees:
         as_plane(Trail(resize.call, out))
         return as_line(_in_floats(resize, as_plane(grad), _SCALED_BACK, plane), out.spec.format)
     if resize.chip.is_950:
@@ -145,7 +145,7 @@ def nearest_2d_backward(resize: Resizing) -> Trail:
         if grad.format not in (Format.NCHW, Format.NHWC):
             raise kernel_refused(f"gradOut has format {grad.format.name}, but must have NCHW or NHWC")
         return grad.through(_PLANES_BACK, before)
-    if not (is_a2(resize.chip) and any(scale > 0 for scale in resize.scales)):
+    if not (resize.chip.is_a2_or_a3 and any(scale > 0 for scale in resize.scales)):
         grad.widened(_FLOAT16).blocked().through(_PLANES_BACK, before).unblocked(out.spec.format)
         return grad.cast(out.dtype).require_shape(out)
     if not _suits_plain_planes(resize):
@@ -160,7 +160,7 @@ def nearest_2d_backward(resize: Resizing) -> Trail:
 def nearest_3d_backward(resize: Resizing) -> Trail:
     name, chip = "UpsampleNearest3dGrad", resize.chip
     axes = resize.stretches(resize.layout.sizes(resize.before()), resize.size, all_or_none=True)
-    if resize.x.dtype in ALL_FLOATS and (chip.is_950 or (is_a2(chip) and all(axis.growth <= 50 for axis in axes))):
+    if resize.x.dtype in ALL_FLOATS and (chip.is_950 or (chip.is_a2_or_a3 and all(axis.growth <= 50 for axis in axes))):
         return in_volumes(resize, on_ai_core(name), frozenset() if chip.is_950 else HALVES)
     return in_volumes(resize, on_ai_cpu(name), _BF16)
 

@@ -12,7 +12,6 @@ from aclnn.ops import Composer, Operand, Results, checks, invalid, kernels, oper
 from aclnn.ops.image import averaging_routes as routes
 from aclnn.ops.image.averages import window_volumes
 from aclnn.ops.image.max_pooling import by_volumes
-from aclnn.ops.image.spatial import is_a2
 from aclnn.ops.image.trails import Kernel, Trail, on_ai_core, on_ai_cpu
 from aclnn.ops.image.windows import counts_over, require_planes, require_values, truncated_counts
 from aclnn.ops.matmul.cube import cube_dtype
@@ -96,7 +95,11 @@ def max_pool(call: Composer, x: Operand, *rest: Any) -> None:
 
 
 def _largest(call: Composer, x: Trail, windows: list[Window], rounds_up: bool, out: Operand) -> Trail:
-    if is_a2(call.chip) and max(each.size for each in windows) > 1000 and all(w.before == w.after for w in windows):
+    if (
+        call.chip.is_a2_or_a3
+        and max(each.size for each in windows) > 1000
+        and all(w.before == w.after for w in windows)
+    ):
         x.doubted("pads has a negative value", any(window.before < 0 for window in windows))
         by_volumes(call, x, out.shape).beside(DType.INT32)
         return x.labelled(out.spec.format)

@@ -8,7 +8,7 @@ from aclnn.core.dtypes import DType, dtypes, log_name
 from aclnn.core.spec import Format
 from aclnn.core.status import invalid
 from aclnn.ops.image.sampling import Interpolation, Padding
-from aclnn.ops.image.spatial import ALL_FLOATS, FLOATS_FROM_A2, is_a2
+from aclnn.ops.image.spatial import ALL_FLOATS, FLOATS_FROM_A2
 from aclnn.ops.image.trails import HALVES, Kernel, Trail, on_ai_core, on_ai_cpu
 
 _SAMPLE = on_ai_core("GridSample")
@@ -98,7 +98,7 @@ def volumes_back(
     for each in (grad, x, grid) if is_moved or not chip.is_950 or channels >= _MOST_CHANNELS else ():
         each.widened()
     counted = x.shape[1 if x.format is Format.NCDHW and not is_moved else 4]
-    on_core = (is_a2(chip) or chip.is_950) and counted <= _MOST_CHANNELS and dtype in ALL_FLOATS
+    on_core = (chip.is_a2_or_a3 or chip.is_950) and counted <= _MOST_CHANNELS and dtype in ALL_FLOATS
     _, of_grid = _both((on_ai_core if on_core else on_ai_cpu)("GridSampler3DGrad"), grad, x, grid)
     x.cast(dtype)
     of_grid.cast(dtype)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from aclnn.core.chips import ByChip, Chip, Family
+from aclnn.core.chips import ByChip, Family
 from aclnn.core.dtypes import dtypes
 from aclnn.core.spec import Format, Shape
 from aclnn.core.status import invalid
@@ -42,11 +42,6 @@ class Layout(NamedTuple):
 
     def restored(self, x: Array) -> Array:
         return x.moved(-self.axes - 1, -1) if self.has_channels_last else x
-
-
-def is_a2(chip: Chip) -> bool:
-    """Or an A3."""
-    return chip.family in A2_AND_A3
 
 
 def layout_of(x: Operand, axes: int) -> Layout:

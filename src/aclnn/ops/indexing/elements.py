@@ -10,7 +10,7 @@ from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, invalid
 from aclnn.ops.indexing.places import added_at, as_limits, flat
 from aclnn.ops.movement.indices import checked_places, launched, rounded_at
 from aclnn.ops.movement.scattering import MEAN, SCATTERED, scatter_elements
-from aclnn.ops.terms import COMPLEX, INDICES, NUMBERS, WIDE_UNSIGNED, ByChip, Chip, DType, Family, Spec, log_name
+from aclnn.ops.terms import COMPLEX, INDICES, NUMBERS, WIDE_UNSIGNED, ByChip, Chip, DType, Spec, log_name
 
 _TAKEN = ByChip(f"{NUMBERS} BOOL {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")
 _ACCUMULATED = ByChip(f"{NUMBERS} BOOL {COMPLEX}")
@@ -94,7 +94,7 @@ def scatter_add(call: Composer, x: Operand, dim: int, index: Operand, source: Op
 
 def _require_reduction(chip: Chip, x: Spec | None, *others: Any) -> None:
     reduce, with_self = others[3:5]
-    if x and chip.family in (Family.A2, Family.A3) and (x.dtype, reduce, with_self) != (DType.FLOAT, 1, True):
+    if x and chip.is_a2_or_a3 and (x.dtype, reduce, with_self) != (DType.FLOAT, 1, True):
         given = f"self is {log_name(x.dtype)}, reduce is {reduce} and includeSelf is {with_self}"
         raise invalid(f"{given}; {chip.name} takes only DT_FLOAT, 1 and True")
     if not 0 <= reduce <= MEAN:

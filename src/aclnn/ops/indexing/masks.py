@@ -10,7 +10,7 @@ from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, invalid, k
 from aclnn.ops.indexing.places import flat, for_arithmetic, ranks
 from aclnn.ops.movement.common import gathered
 from aclnn.ops.movement.indices import unchecked
-from aclnn.ops.terms import INTEGERS, NUMBERS, ByChip, DType, Family, Shape, broadcast_shapes
+from aclnn.ops.terms import INTEGERS, NUMBERS, ByChip, DType, Shape, broadcast_shapes
 
 _MASK_FILLED = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16")
 _MASK_FILLERS = ByChip("FLOAT FLOAT16 BF16 INT8 INT32 INT64 BOOL")
@@ -67,7 +67,7 @@ def _record_scatter(call: Composer, x: Operand, mask: Operand, source: Operand) 
         places = call.record_cast(call.record(kernels.CUMSUM, counts), DType.INT64)
         return moves.in_place(call, Step("MaskedScatterWithPosition", Core.AICORE), table, holds, places, values)
     is_by_rows = holds.shape == (*table.shape[:-1], 1) and table.shape[-1] == values.shape[-1]
-    suits = holds.shape == table.shape or (is_by_rows and call.chip.family in (Family.A2, Family.A3))
+    suits = holds.shape == table.shape or (is_by_rows and call.chip.is_a2_or_a3)
     return call.record(_SCATTER.only_if(suits), table, holds, values)
 
 

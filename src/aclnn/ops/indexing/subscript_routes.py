@@ -9,7 +9,7 @@ from aclnn.level0.layouts import needs_no_copy
 from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, invalid, step_failed
 from aclnn.ops.movement.indices import Route, launched, record_sort
 from aclnn.ops.movement.slices import INDEX_PUT
-from aclnn.ops.terms import ByChip, Chip, DType, Family, Shape, broadcast_shapes, dtypes
+from aclnn.ops.terms import ByChip, Chip, DType, Shape, broadcast_shapes, dtypes
 
 Subscripts = tuple[Operand, ...]
 
@@ -37,7 +37,7 @@ def _tail(x: Operand, indices: Subscripts) -> int:
 
 def _record_check(call: Composer, indices: Subscripts) -> None:
     """A2 and A3 check integer indices by a kernel of its own, unless their dtypes differ."""
-    if call.chip.family in (Family.A2, Family.A3) and len(indices) <= checks.MOST_AXES:
+    if call.chip.is_a2_or_a3 and len(indices) <= checks.MOST_AXES:
         numbers = [moves.contiguous(call, index) for index in _given(indices) if index.dtype is not DType.BOOL]
         if len({index.dtype for index in numbers}) == 1:
             call.launch(Step("IndexCheck", Core.AICORE), numbers[0].dtype, *numbers)

@@ -100,7 +100,7 @@ def _check_sizes(call: Composer, x: Operand, forward: Operand, lengths: Shape) -
     """Without an axis for the samples, CANN takes the classes for them."""
     classes, labels = x.shape[2] if x.rank == 3 else 0, (forward.shape[2] - 1) // 2
     is_large = x.shape[1] > _MOST_SAMPLES or classes > _MOST_CLASSES or labels > _MOST_LABELS
-    if is_large and x.dtype.bits == 16 and call.chip.family in (Family.A2, Family.A3):
+    if is_large and x.dtype.bits == 16 and call.chip.is_a2_or_a3:
         raise invalid(f"of {log_name(x.dtype)}, {call.chip.name} takes 8180 samples, 200000 classes and 1000 labels")
     if min((0, *lengths)) < 0:
         raise undefined("a length is negative")

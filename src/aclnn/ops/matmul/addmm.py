@@ -100,7 +100,7 @@ def addmm(call: Composer, x: Operand, left: Operand, right: Operand, *rest: Any)
         total = sums.scaled(call, product(DType.FLOAT if is_wide else out.dtype), alpha, in_place=True)
         return sums.write_total(call, out, total)
     require_unblocked(x)
-    widens_on_a2 = routes.is_a2(chip) and is_narrow and out.dtype is DType.FLOAT
+    widens_on_a2 = chip.is_a2_or_a3 and is_narrow and out.dtype is DType.FLOAT
     if sums.is_bias(chip, x, left, right, beta, alpha) and not widens_on_a2:
         total = product(out.dtype, x)
     elif x is out and sums.is_near(alpha, 1) and sums.is_near(beta, 1) and _accumulates(call, mode, x, left, right):
@@ -109,7 +109,7 @@ def addmm(call: Composer, x: Operand, left: Operand, right: Operand, *rest: Any)
         total = sums.gemm(call, x, left, right, beta, alpha, DType.FLOAT if widens_on_a2 else x.dtype)
     else:
         term = sums.scaled(call, call.view(x, DType.FLOAT if is_wide else None), beta)
-        is_wide = is_wide or (routes.is_a2(chip) and is_narrow and mode in (CubeMath.KEEP_DTYPE, CubeMath.USE_HF32))
+        is_wide = is_wide or (chip.is_a2_or_a3 and is_narrow and mode in (CubeMath.KEEP_DTYPE, CubeMath.USE_HF32))
         total = sums.added(call, term, product(DType.FLOAT if is_wide else out.dtype), alpha, in_place=x is not out)
     return sums.write_total(call, out, total)
 

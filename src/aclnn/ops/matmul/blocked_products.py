@@ -17,7 +17,7 @@ from aclnn.ops.matmul.multiplying import (
     require_cube_dtypes,
     zeros,
 )
-from aclnn.ops.matmul.routes import are_narrow, is_a2
+from aclnn.ops.matmul.routes import are_narrow
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, Chip, DType, Format, Shape
 
 _HALVES = ByChip("", from_a2="FLOAT16 BF16")
@@ -110,7 +110,7 @@ def batch_mat_mul_weight_nz(call: Composer, left: Operand, right: Operand, out: 
         return products.leave_unwritten(call, out, left)
     if left.is_empty or right.is_empty:
         return _copy_out(call, out, products.empty_batch_product(call, left, right, out))
-    mode = CubeMath.KEEP_DTYPE if mode == CubeMath.USE_FP32_ADD and is_a2(call.chip) else mode
+    mode = CubeMath.KEEP_DTYPE if mode == CubeMath.USE_FP32_ADD and call.chip.is_a2_or_a3 else mode
     types = older_types(call, mode, left.dtype, right.dtype, out.dtype)
     return products.write_product(call, out, batch_product(call, mode, given(left), given(right), types))
 
@@ -148,7 +148,7 @@ def addmm_weight_nz(call: Composer, x: Operand, left: Operand, right: Operand, *
     elif sums.suits_gemm(call.chip, mode, x, left, right, out):
         total = sums.gemm(call, x, left, right, beta, alpha, out.dtype if is_wide else x.dtype)
         return _copy_out(call, out, total)
-    elif sums.is_bias(call.chip, x, left, right, beta, alpha) and not (is_wide and is_a2(call.chip)):
+    elif sums.is_bias(call.chip, x, left, right, beta, alpha) and not (is_wide and call.chip.is_a2_or_a3):
         total = converted_product(call, mode, *factors, is_wide, x)
     else:
         is_wide = is_wide or mode == CubeMath.USE_FP32_ADD

@@ -19,7 +19,7 @@ from aclnn.ops.matmul.multiplying import (
     require_unblocked,
     zeros,
 )
-from aclnn.ops.matmul.routes import is_a2, types_of
+from aclnn.ops.matmul.routes import types_of
 from aclnn.ops.matmul.vectors import DOT
 from aclnn.ops.promotion import promote
 from aclnn.ops.terms import SHORT_FLOATS, DType, Shape, log_name
@@ -89,7 +89,7 @@ def mm(call: Composer, left: Operand, right: Operand, out: Operand, mode: int) -
         return
     if left.is_empty:
         product = zeros(call, out.shape, left.dtype)
-        product = call.cast(product, DType.FLOAT) if mode == FLOAT_RESULT and is_a2(call.chip) else product
+        product = call.cast(product, DType.FLOAT) if mode == FLOAT_RESULT and call.chip.is_a2_or_a3 else product
     else:
         types = types_of(call.chip, mode, left.dtype, right.dtype, out.dtype)
         product = matrix_product(call, mode, given(left), given(right), types)

@@ -28,10 +28,6 @@ class Route(NamedTuple):
     blocks_sums: bool = False
 
 
-def is_a2(chip: Chip) -> bool:
-    return chip.family in (Family.A2, Family.A3)
-
-
 def are_narrow(chip: Chip, left: DType, right: DType) -> bool:
     """Two FLOAT16 or two BF16 operands, on a chip that can be asked for their product in FLOAT."""
     return left is right is not DType.FLOAT and not chip.is_before_a2
@@ -133,7 +129,7 @@ def _suits_mul(chip: Chip, left: Spec, right: Spec, dtype: DType) -> bool:
     rows, _, columns = _sizes(left, right)
     if dtype is not DType.BF16:
         return True
-    return is_a2(chip) and is_turned(left) == is_turned(right) and columns <= 4000 and rows * columns >= 10_000
+    return chip.is_a2_or_a3 and is_turned(left) == is_turned(right) and columns <= 4000 and rows * columns >= 10_000
 
 
 def _matrix_route_before_a2(chip: Chip, left: Spec, right: Spec, types: Types, has_weight: bool) -> Route:

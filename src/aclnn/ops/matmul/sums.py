@@ -4,7 +4,7 @@ from aclnn.ir.array import Array
 from aclnn.ops import Composer, Core, Operand, Step, checks, kernel_refused, kernels, step_failed
 from aclnn.ops.matmul.cube import CubeMath
 from aclnn.ops.matmul.multiplying import given, product_shape, require_unblocked, stored, sums_of
-from aclnn.ops.matmul.routes import are_narrow, has_long_sums, is_a2
+from aclnn.ops.matmul.routes import are_narrow, has_long_sums
 from aclnn.ops.promotion import is_complex, promote
 from aclnn.ops.terms import Chip, DType, Scalar, Shape, broadcast_shapes
 
@@ -92,7 +92,7 @@ def is_bias(chip: Chip, x: Operand, left: Operand, right: Operand, beta: float, 
 
 def suits_gemm(chip: Chip, mode: int, x: Operand, left: Operand, right: Operand, out: Operand | None = None) -> bool:
     """Whether one kernel does it all. Without `out`, only if it need not widen."""
-    if not (is_a2(chip) and are_narrow(chip, left.dtype, right.dtype)):
+    if not (chip.is_a2_or_a3 and are_narrow(chip, left.dtype, right.dtype)):
         return False
     if out is None or out.dtype is not DType.FLOAT:
         return mode == CubeMath.USE_FP32_ADD and x.dtype is left.dtype

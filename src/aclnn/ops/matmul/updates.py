@@ -27,7 +27,6 @@ from aclnn.ops.matmul.cube import (
     require_mode,
 )
 from aclnn.ops.matmul.multiplying import converted_product, gathered, older_types, product_shape, refuse_fractal_nz
-from aclnn.ops.matmul.routes import is_a2
 from aclnn.ops.matmul.sums import is_near
 from aclnn.ops.promotion import promote
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Format, Scalar, Shape, broadcast_shapes, dtypes, log_name
@@ -146,7 +145,7 @@ def _matrix_times_vector(call: Composer, matrix: Operand, vector: Operand, mode:
     may_narrow = not multiplies_only_halves(chip) or mode in DOWN_TO_FLOAT16
     if dtype not in SHORT_FLOATS[chip] or (dtype is DType.FLOAT and not may_narrow):
         raise step_failed(f"{chip.name} has no kernel for a product in {log_name(dtype)} with cubeMathType {mode}")
-    mode = CubeMath.KEEP_DTYPE if mode == CubeMath.USE_FP32_ADD and is_a2(chip) else mode
+    mode = CubeMath.KEEP_DTYPE if mode == CubeMath.USE_FP32_ADD and chip.is_a2_or_a3 else mode
     if matrix.spec.format is not Format.ND and older_types(call, mode, dtype, dtype, dtype).factors is not dtype:
         raise step_failed(f"mat has format {matrix.spec.format.name}, but needs ND to be rounded to FLOAT16")
     return converted_product(call, mode, *factors, False).squeezed(1)

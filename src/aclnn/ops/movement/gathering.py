@@ -101,7 +101,7 @@ def _record_gather(call: Composer, x: Operand, axis: int, index: Operand) -> Rou
         step = gather_step(chip, x.dtype, x.shape, index.dtype, shape, axis)
         return launched(call, step, moves.as_given(x), moves.as_given(index), shape=shape)
     table, places, last = gathered(call, x), gathered(call, index), len(shape) - 1
-    has_v2 = chip.family in (Family.A2, Family.A3) and x.dtype in _BY_ELEMENTS_V2
+    has_v2 = chip.is_a2_or_a3 and x.dtype in _BY_ELEMENTS_V2
     is_across = has_v2 and axis != last and _gathers_across(x, index, axis)
     is_v2 = is_across or (has_v2 and resized(table.shape, axis) == resized(shape, axis))
     if is_swapped := axis != last and not (is_across or chip.is_950):

@@ -7,7 +7,7 @@ from aclnn.ir.array import Array
 from aclnn.level0 import moves
 from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, invalid, require_copyable, undefined
 from aclnn.ops.movement.common import BASIC, constant, deliver, moved_as, mover
-from aclnn.ops.terms import WIDE_UNSIGNED, ByChip, Chip, DType, Family, Shape, dtypes, resized
+from aclnn.ops.terms import WIDE_UNSIGNED, ByChip, Chip, DType, Shape, dtypes, resized
 
 INTERLEAVED = ByChip(BASIC, from_a2="BF16", on_950=WIDE_UNSIGNED)
 INTERLEAVE = Step("RepeatInterleave", Core.AICORE, keeps_format=True)
@@ -16,7 +16,7 @@ _SUIT_V2 = dtypes("FLOAT FLOAT16 BF16 INT16 INT32 INT64")
 
 
 def _suits_v2(chip: Chip, x: Interim, axis: int, repeats: Interim, total: int) -> bool:
-    if chip.family not in (Family.A2, Family.A3):
+    if not chip.is_a2_or_a3:
         return False
     if max(x.shape) >= 2**31:
         return True

@@ -24,7 +24,7 @@ from aclnn.ops import (
 )
 from aclnn.ops.movement.common import BASIC
 from aclnn.ops.promotion import defined, promote, require_result_fits
-from aclnn.ops.terms import COMPLEX, FP4, FP8, WIDE_UNSIGNED, ByChip, Chip, DType, Family, Shape, Spec, resized
+from aclnn.ops.terms import COMPLEX, FP4, FP8, WIDE_UNSIGNED, ByChip, Chip, DType, Shape, Spec, resized
 
 _NEWER = f"{WIDE_UNSIGNED} {FP8} FLOAT8_E8M0 {FP4}"
 _JOINED = ByChip(f"{BASIC} DOUBLE COMPLEX64", from_a2="BF16", on_310b="BF16", on_950=_NEWER)
@@ -53,7 +53,7 @@ def _prepared(call: Composer, tensors: Sequence[Operand], dtype: DType) -> Itera
 
 def _suits_v2(chip: Chip, parts: Sequence[Interim | Operand], axis: int) -> bool:
     """A2 and A3 join many tensors at once along the first axis, if all rows are whole blocks."""
-    if chip.family not in (Family.A2, Family.A3) or axis or not _BATCH < len(parts) <= 2048:
+    if not chip.is_a2_or_a3 or axis or not _BATCH < len(parts) <= 2048:
         return False
     return all(x.shape[-1] * parts[0].dtype.bits % 256 == 0 for x in parts)
 

@@ -60,7 +60,7 @@ def record_scatter(
     """`x` and `source` are contiguous, and have an axis."""
     chip, last, axis = call.chip, len(x.shape) - 1, dim % len(x.shape)
     is_listed = x.dtype in SCATTERED_ON_AI_CORE[chip] and chip.family is not Family.ASCEND310P
-    is_tuned = is_listed and chip.family in (Family.A2, Family.A3)
+    is_tuned = is_listed and chip.is_a2_or_a3
     if is_tuned and with_self and _is_sorted_by_rows(index, axis):
         return _record_sorted(call, x, index, source, reduction)
     if step := step_for_rows(call, x, dim, index, source, reduction):

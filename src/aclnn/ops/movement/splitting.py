@@ -26,7 +26,7 @@ from aclnn.ops import (
 from aclnn.ops.indexing.places import added_at, along
 from aclnn.ops.movement.common import BASIC, deliver, lacks_kernel, mover
 from aclnn.ops.movement.joining import in_batches
-from aclnn.ops.terms import COMPLEX, WIDE_UNSIGNED, ByChip, Chip, DType, Family, Format, Shape, Spec, resized
+from aclnn.ops.terms import COMPLEX, WIDE_UNSIGNED, ByChip, Chip, DType, Format, Shape, Spec, resized
 
 _SPLIT = ByChip(f"{BASIC} DOUBLE BF16 {COMPLEX}", on_950=WIDE_UNSIGNED)
 _CHUNKED = ByChip("", from_a2="FLOAT FLOAT16 BF16")
@@ -39,7 +39,7 @@ _UNFOLD_GRAD = Step("UnfoldGrad", Core.AICORE)
 def _split_step(chip: Chip, x: Operand, axis: int, count: int) -> tuple[Step, int]:
     """The kernel, and the most parts that one launch makes."""
     is_wide = axis > 0 and x.size > 65536 and math.prod(x.shape[:axis]) <= 256 // x.dtype.bits
-    if chip.family in (Family.A2, Family.A3) and x.dtype in _CHUNKED[chip] and 32 < count <= 64 and is_wide:
+    if chip.is_a2_or_a3 and x.dtype in _CHUNKED[chip] and 32 < count <= 64 and is_wide:
         return Step("SplitV", Core.AICORE, "SplitV2"), count
     is_limited = not chip.is_950 and (count > 512 or kernels.SPLIT.core(chip, x.dtype) is Core.AICORE)
     return kernels.SPLIT, 32 if is_limited else 512

@@ -34,7 +34,7 @@ from aclnn.ops.norm.common import (
     wanted,
 )
 from aclnn.ops.norm.group import require_groups
-from aclnn.ops.terms import SHORT_FLOATS, Chip, DType, Family, Format, Shape, broadcast_shapes
+from aclnn.ops.terms import SHORT_FLOATS, Chip, DType, Format, Shape, broadcast_shapes
 from aclnn.ops.training import clear, present
 
 _WHOLE = Step("GroupNormGrad", Core.AICORE)
@@ -99,7 +99,7 @@ def group_norm_backward(
     checks.require_one_dtype(call, SHORT_FLOATS, *present(mean, rstd, gamma, gamma_out, beta_out))
     require_groups(channels, groups)
     is_many = channels // groups > _MOST_CHANNELS_IN_A_GROUP
-    if call.chip.family in (Family.A2, Family.A3) and (is_many or channels > _MOST_CHANNELS):
+    if call.chip.is_a2_or_a3 and (is_many or channels > _MOST_CHANNELS):
         most = f"at most {_MOST_CHANNELS} channels, and {_MOST_CHANNELS_IN_A_GROUP} in a group"
         raise invalid(f"C is {channels} and group is {groups}; {call.chip.name} takes {most}")
     checks.require_rank_at_most(call, checks.MOST_AXES, grad)

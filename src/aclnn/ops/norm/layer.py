@@ -120,7 +120,7 @@ def _suits_v4(chip: Chip, dtype: DType, learned_dtype: DType, length: int) -> bo
     """The kernel that gives its statistics as FLOAT. The other gives them in the weight's dtype."""
     if chip.family is Family.ASCEND310P:
         return dtype is DType.FLOAT16 and length in (20, 40)
-    if chip.family in (Family.A2, Family.A3):
+    if chip.is_a2_or_a3:
         return _is_short_and_ragged(dtype, length) or (dtype is learned_dtype is DType.BF16 and length in (1024, 4096))
     return chip.is_950
 

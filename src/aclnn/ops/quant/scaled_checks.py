@@ -257,7 +257,7 @@ def check_mixed_integers(call: Composer, given: Arguments) -> None:
     for rank, operands in (*ranks.items(), (scale.rank, present(first))):
         for each in operands:
             checks.require_rank(each, rank)
-    if call.chip.family not in (Family.A2, Family.A3):
+    if not call.chip.is_a2_or_a3:
         raise lacks(call, "products of DT_INT8 and DT_INT4")
     if not (first and offset):
         raise invalid("x1Scale and yOffset are both needed for an x2 of 4 bits")

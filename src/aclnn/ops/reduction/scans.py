@@ -13,7 +13,6 @@ from aclnn.ops.terms import (
     ByChip,
     Chip,
     DType,
-    Family,
     Kind,
     Scalar,
     Spec,
@@ -52,7 +51,7 @@ def cumsum(call: Composer, x: Operand, dim: int, dtype: DType, out: Operand) -> 
 
 
 def _suits_cube(call: Composer, out: Operand, axis: int) -> bool:
-    if call.chip.family not in (Family.A2, Family.A3) or out.dtype not in _CUBE_DTYPES or axis != out.rank - 1:
+    if not call.chip.is_a2_or_a3 or out.dtype not in _CUBE_DTYPES or axis != out.rank - 1:
         return False
     length = out.shape[-1]
     return length >= 512 and out.size >= 12_800 * length and all(size <= 50_000_000 for size in out.shape)

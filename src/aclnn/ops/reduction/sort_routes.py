@@ -128,7 +128,7 @@ def _front(call: Composer, x: Interim, k: int) -> Interim:
 
 
 def _suits_radix(call: Composer, keys: Interim, k: int) -> bool:
-    if call.chip.family not in (Family.A2, Family.A3) or keys.dtype not in _HALVES or k <= 1000:
+    if not call.chip.is_a2_or_a3 or keys.dtype not in _HALVES or k <= 1000:
         return False
     length = keys.shape[-1]
     return 12_000_000 <= length <= LARGEST_INT32 and length > k * (50 if length >= 100_000_000 else 100)

@@ -21,7 +21,7 @@ _api = operator_api(HEADER, "math")
     not_null="tensorShape weightTensorSize",
 )
 def weight_size(shape: Shape, size: int) -> None:
-    takes_batches = process_chip().family in (Family.A2, Family.A3)
+    takes_batches = process_chip().is_a2_or_a3
     store_uint64(size, _padded_size(shape, DType.FLOAT16, 6 if takes_batches else 2))
 
 
