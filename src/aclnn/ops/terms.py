@@ -6,5 +6,6 @@ from aclnn.core.dtypes import COMPLEX_PART, DType, Kind, dtypes, is_integer, log
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Format, Shape, Spec, broadcast_shapes, describe_view, resized
 
+HALVES = dtypes("FLOAT16 BF16")
 INDICES = ByChip("INT32 INT64")
 SHORT_FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")

@@ -8,9 +8,7 @@ from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, kernels
 from aclnn.ops.binary import rules
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX, Computation, Value, elementwise, number, takes_strides
 from aclnn.ops.binary.scalars import survives_rounding, value_in
-from aclnn.ops.terms import SHORT_FLOATS, ByChip, Chip, DType, Scalar, Shape, broadcast_shapes, dtypes
-
-HALVES = dtypes("FLOAT16 BF16")
+from aclnn.ops.terms import HALVES, SHORT_FLOATS, ByChip, Chip, DType, Scalar, Shape, broadcast_shapes
 
 _MULTIPLIED = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT32 INT64 UINT8", from_a2="BF16")
 _DIVIDED = ByChip("FLOAT FLOAT16 DOUBLE INT64", from_a2="BF16")

@@ -12,7 +12,8 @@ from aclnn.ops.image.resizers import Resizing, Route
 from aclnn.ops.image.resizing import Stretch
 from aclnn.ops.image.resizing_rules import require_growth
 from aclnn.ops.image.spatial import ALL_FLOATS, FLOATS, FLOATS_FROM_A2, LARGEST_INT32
-from aclnn.ops.image.trails import HALVES, Kernel, Trail, on_ai_core, on_ai_cpu
+from aclnn.ops.image.trails import Kernel, Trail, on_ai_core, on_ai_cpu
+from aclnn.ops.terms import HALVES
 
 _BF16 = dtypes("BF16")
 _GENERAL, _GENERAL_BACK = on_ai_core("ResizeD"), on_ai_core("ResizeGradD")

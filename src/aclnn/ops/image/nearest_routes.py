@@ -6,7 +6,8 @@ from aclnn.core.spec import Format, Shape
 from aclnn.level0.steps import Step, kernel_refused, step_failed
 from aclnn.ops.image.resizers import Resizing
 from aclnn.ops.image.spatial import A2_AND_A3, ALL_FLOATS, FLOATS, FLOATS_FROM_A2
-from aclnn.ops.image.trails import HALVES, Kernel, Trail, on_ai_core, on_ai_cpu
+from aclnn.ops.image.trails import Kernel, Trail, on_ai_core, on_ai_cpu
+from aclnn.ops.terms import HALVES
 
 _FLOAT16, _BF16 = dtypes("FLOAT16"), dtypes("BF16")
 _ALSO_ON_310P = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")

@@ -9,7 +9,8 @@ from aclnn.core.spec import Format
 from aclnn.core.status import invalid
 from aclnn.ops.image.sampling import Interpolation, Padding
 from aclnn.ops.image.spatial import ALL_FLOATS, FLOATS_FROM_A2
-from aclnn.ops.image.trails import HALVES, Kernel, Trail, on_ai_core, on_ai_cpu
+from aclnn.ops.image.trails import Kernel, Trail, on_ai_core, on_ai_cpu
+from aclnn.ops.terms import HALVES
 
 _SAMPLE = on_ai_core("GridSample")
 _MOST_CHANNELS = 2048

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 from aclnn.core.chips import ByChip
-from aclnn.core.dtypes import DType, dtypes, log_name
+from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Format, Shape, dense_spec
 from aclnn.core.status import AclnnError, Status, Unsupported, invalid, undefined
 from aclnn.ir.array import Array, computed_in
@@ -15,8 +15,8 @@ from aclnn.level0.composer import Composer, Interim, require_copyable
 from aclnn.level0.conversion import cast_value
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, KernelRefusal, Step, kernel_refused, step_failed
+from aclnn.ops.terms import HALVES
 
-HALVES = dtypes("FLOAT16 BF16")
 _CHANNEL_AXES = {Format.NCHW: 1, Format.NHWC: 3}
 
 

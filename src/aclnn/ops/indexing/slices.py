@@ -13,14 +13,13 @@ from aclnn.ops.indexing.places import added_at, along, flat, for_arithmetic, tal
 from aclnn.ops.movement.common import clear, deliver, elements, filled, gathered, stored_size, taken_as
 from aclnn.ops.movement.indices import Route, checked_places, launched, record_sort, rounded_at, unchecked
 from aclnn.ops.movement.slices import INDEX_FILL
-from aclnn.ops.terms import INDICES, NUMBERS, SHORT_FLOATS, ByChip, DType, Kind, Scalar, dtypes, resized
+from aclnn.ops.terms import HALVES, INDICES, NUMBERS, SHORT_FLOATS, ByChip, DType, Kind, Scalar, resized
 
 _FILLED = ByChip("", from_a2="FLOAT FLOAT16 BF16 INT32 INT64 BOOL", on_950="DOUBLE INT8 INT16 UINT8")
 _ROW_NUMBERS = ByChip(f"{NUMBERS} BOOL")
 _INDEX_ADD = Step(
     "InplaceIndexAdd", ByChip("FLOAT FLOAT16", from_a2="BF16 INT16 INT32", on_950="INT8 INT64 UINT8 BOOL")
 )
-_HALVES = dtypes("FLOAT16 BF16")
 
 
 def _record_adding(
@@ -28,7 +27,7 @@ def _record_adding(
 ) -> tuple[Route, DType]:
     """Also gives the dtype that `alpha` is converted to."""
     has_own_kernels = call.chip.is_a2_or_a3 and x.rank > 0
-    is_sorted = has_own_kernels and dim == 0 and x.dtype in _HALVES and x.shape[0] < 0x7F800000  # FLOAT's infinity
+    is_sorted = has_own_kernels and dim == 0 and x.dtype in HALVES and x.shape[0] < 0x7F800000  # FLOAT's infinity
     dtype = DType.FLOAT if x.dtype is DType.BF16 and not (is_sorted or call.chip.is_950) else x.dtype
     table, addends = (call.record_cast(each, dtype) for each in (gathered(call, x), gathered(call, source)))
     places = gathered(call, index)

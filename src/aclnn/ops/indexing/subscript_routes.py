@@ -9,14 +9,14 @@ from aclnn.level0.layouts import needs_no_copy
 from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, invalid, step_failed
 from aclnn.ops.movement.indices import Route, launched, record_sort
 from aclnn.ops.movement.slices import INDEX_PUT
-from aclnn.ops.terms import ByChip, Chip, DType, Shape, broadcast_shapes, dtypes
+from aclnn.ops.terms import HALVES, ByChip, Chip, DType, Shape, broadcast_shapes, dtypes
 
 Subscripts = tuple[Operand, ...]
 
 _INDEX = Step("Index", ByChip("FLOAT FLOAT16 INT8 INT32 INT64 UINT8 BOOL", from_a2="BF16", on_950="COMPLEX64"))
 _PUT_ON_AI_CPU = Step("IndexPut", Core.AICPU)
 _LINEAR_INDEX = Step("LinearIndexV2", Core.AICORE)
-_HALVES, _BYTES = dtypes("FLOAT16 BF16"), dtypes("INT8 UINT8")
+_BYTES = dtypes("INT8 UINT8")
 _ADDED_ATOMICALLY = ByChip("", on_310b="FLOAT FLOAT16 BF16 INT32 BOOL", from_a2="FLOAT FLOAT16 BF16 INT8 INT32 BOOL")
 _MOST_PLACES = {5: 54_247_424, 6: 48_611_328, 7: 44_384_256, 8: 40_861_696}  # by the number of index tensors
 _USUAL_MOST_PLACES = 60_000_000
@@ -137,12 +137,12 @@ def _writes_on_ai_core_before_950(
 def _record_before_950(call: Composer, x: Operand, indices: Subscripts, source: Operand, accumulate: bool) -> Route:
     chip, given = call.chip, _given(indices)
     table, values, places = _gathered(call, x, source, given)
-    is_float = x.dtype is DType.FLOAT or x.dtype in _HALVES
+    is_float = x.dtype is DType.FLOAT or x.dtype in HALVES
     if accumulate and is_float and not chip.is_before_a2 and _sorts_on_a2(x, indices, source):
         values = _spread(call, x, indices, values, given[0].shape)
         in_order = record_sort(call, call.record(_LINEAR_INDEX, *places, dtype=DType.INT32))
         return launched(call, Step("IndexPutWithSort", Core.AICORE), table, *in_order, values)
-    if accumulate and (x.dtype in _HALVES or x.dtype is DType.BOOL):
+    if accumulate and (x.dtype in HALVES or x.dtype is DType.BOOL):
         table, values = (call.record_cast(each, DType.FLOAT if is_float else DType.INT32) for each in (table, values))
     if not _writes_on_ai_core_before_950(chip, x, indices, source, accumulate):
         return launched(call, _PUT_ON_AI_CPU, table, values, *places)
@@ -191,7 +191,7 @@ def _sorts_on_950(x: Operand, indices: Subscripts, source: Operand, accumulate: 
         return False
     count, tail, width = indices[0].size, _tail(x, indices), x.dtype.bits // 8
     if len(indices) == x.rank:
-        return accumulate and x.dtype in _HALVES | _BYTES and x.size * width >= 12 * 2**20 and x.size >= 100 * count
+        return accumulate and x.dtype in HALVES | _BYTES and x.size * width >= 12 * 2**20 and x.size >= 100 * count
     is_large = tail >= 2048 and x.size + source.size >= (64 if width == 1 else 32) * 2**20
     is_repeated = count >= max(512, 30 * (x.size // tail)) and _has_long_rows(x, indices, accumulate)
     return is_repeated or (is_large and (x.dtype is not DType.INT8 or count >= 512))
@@ -212,7 +212,7 @@ def _record_on_950(call: Composer, x: Operand, indices: Subscripts, source: Oper
     is_long = next((index.size for index in given if index.rank), 0) > _USUAL_MOST_PLACES
     has_mask = any(index.dtype is DType.BOOL for index in given)
     is_on_ai_cpu = is_long or has_mask or source.rank >= checks.MOST_AXES or x.dtype in (DType.DOUBLE, DType.INT16)
-    widens = accumulate and x.dtype in _HALVES | _BYTES
+    widens = accumulate and x.dtype in HALVES | _BYTES
     if not (is_on_ai_cpu or widens) and _is_written_as_it_lies(x, indices, source):
         values, places = moves.as_given(source), [moves.as_given(index) for index in given]
         if not source.rank:
@@ -225,7 +225,7 @@ def _record_on_950(call: Composer, x: Operand, indices: Subscripts, source: Oper
     sorts = not is_on_ai_cpu and _sorts_on_950(x, indices, source, accumulate)
     if widens and not sorts and not (x.dtype is DType.INT8 and _has_long_rows(x, indices, accumulate)):
         table, values = (
-            call.record_cast(each, DType.FLOAT if x.dtype in _HALVES else DType.INT32) for each in (table, values)
+            call.record_cast(each, DType.FLOAT if x.dtype in HALVES else DType.INT32) for each in (table, values)
         )
     if is_on_ai_cpu:
         return launched(call, _PUT_ON_AI_CPU, table, values, *places)

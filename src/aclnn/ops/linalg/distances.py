@@ -18,7 +18,7 @@ from aclnn.ops import (
     operator,
     require_copyable,
 )
-from aclnn.ops.reduction.axes import fill
+from aclnn.ops.movement.common import fill
 from aclnn.ops.reduction.magnitudes import norm_of_vectors
 from aclnn.ops.reduction.routes import write_unasked
 from aclnn.ops.terms import ByChip, DType, Family, Shape, broadcast_shapes

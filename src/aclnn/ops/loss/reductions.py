@@ -5,8 +5,8 @@ import math
 from aclnn.ir import graph
 from aclnn.ir.array import Array, full
 from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, step_failed, undefined
+from aclnn.ops.movement.common import fill
 from aclnn.ops.promotion import promote
-from aclnn.ops.reduction.axes import fill
 from aclnn.ops.terms import INTEGRAL, WIDE_UNSIGNED, DType, Shape, dtypes, log_name
 
 NONE, MEAN, SUM, BATCH_MEAN = range(4)

@@ -21,9 +21,9 @@ from aclnn.ops.matmul.grouped_arguments import (
     result_shapes,
     stored_shape,
 )
-from aclnn.ops.matmul.grouped_scales import FLOATS, HALVES
+from aclnn.ops.matmul.grouped_scales import FLOATS
 from aclnn.ops.matmul.layouts import is_blocked
-from aclnn.ops.terms import ByChip, DType, Family, Format, dtypes, log_name
+from aclnn.ops.terms import HALVES, ByChip, DType, Family, Format, dtypes, log_name
 
 _WEIGHT_BLOCKS = Format.FRACTAL_NZ, Format.FRACTAL_NZ_C0_16
 _ACTIVATIONS = 0, 1, 2, 4, 5

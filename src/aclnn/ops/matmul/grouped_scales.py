@@ -12,10 +12,10 @@ from aclnn.ops.matmul.grouped_arguments import (
 )
 from aclnn.ops.matmul.layouts import is_transposed
 from aclnn.ops.quant.scaling import BLOCK, BYTE_FLOATS, MICRO_GROUP, PACKED, Rules, is_packed, require_rules
-from aclnn.ops.terms import FP8, ByChip, DType, Family, Shape, Spec, dtypes, log_name
+from aclnn.ops.terms import FP8, HALVES, ByChip, DType, Family, Shape, Spec, dtypes, log_name
 
 OPERANDS = ByChip("FLOAT FLOAT16 BF16 INT8 INT4 INT32", on_950=f"{FP8} FLOAT4_E2M1 FLOAT4_E1M2")
-HALVES, FLOATS = dtypes("FLOAT16 BF16"), dtypes("FLOAT FLOAT16 BF16")
+FLOATS = dtypes("FLOAT FLOAT16 BF16")
 
 _ON_A2: Rules = {"FLOAT16": ("FLOAT", "INT32 BF16"), "BF16": ("BF16", "INT32 BF16")}
 _ON_950: Rules = {"FLOAT16": ("FLOAT", "INT32 FLOAT16 FLOAT"), "BF16": ("FLOAT BF16", "INT32 BF16 FLOAT")}

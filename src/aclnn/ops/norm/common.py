@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from aclnn.ir.array import Array, full
+from aclnn.ir.array import Array
 from aclnn.ops import (
     AclnnError,
     Composer,
@@ -12,11 +12,11 @@ from aclnn.ops import (
     Status,
     checks,
     invalid,
-    kernels,
     step_failed,
     undefined,
 )
 from aclnn.ops.declaration import Result
+from aclnn.ops.movement import common as movement
 from aclnn.ops.terms import DType, log_name
 from aclnn.ops.training import present
 
@@ -68,7 +68,7 @@ def require_fillable(*outputs: Operand) -> None:
 def fill(call: Composer, out: Operand | None, value: float) -> None:
     if out and not out.is_empty:
         require_fillable(out)
-        call.write(out, call.step(kernels.FILL, full(out.shape, value, out.dtype)))
+        movement.fill(call, out, value)
 
 
 def fails_unnoticed(call: Composer, reason: str) -> None:

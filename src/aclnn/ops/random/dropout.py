@@ -23,7 +23,7 @@ from aclnn.ops.promotion import require_result_fits
 from aclnn.ops.random import routes, seeding
 from aclnn.ops.random.philox import places
 from aclnn.ops.random.seeding import State, draws_of, require_probability, seeded
-from aclnn.ops.terms import Family
+from aclnn.ops.terms import HALVES, Family
 
 _VALUES, _MASKS = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("UINT8")
 _WITHOUT_950 = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_950="BF16")
@@ -137,7 +137,7 @@ def _generate(
     if is_about(p, 0) or is_about(p, 1):
         return _write_even_mask(call, out, keeps=p < 0.5)
     if uses_unit := seeding.has_generator_unit(call.chip) or (call.chip.is_before_a2 and len(state) > 2):
-        if held_as is not None and held_as not in (DType.FLOAT, *routes.HALVES):
+        if held_as is not None and held_as not in (DType.FLOAT, *HALVES):
             raise step_failed(f"probDataType is {log_name(held_as)}, but must be DT_FLOAT, DT_FLOAT16 or DT_BFLOAT16")
         p = rounded(p, DType.FLOAT if held_as is None else held_as)
     mask = _random_mask(call, state, out.size, p)

@@ -6,9 +6,8 @@ from aclnn.ops import Composer, Core, Interim, Operand, Step, kernels
 from aclnn.ops.promotion import is_floating, promote
 from aclnn.ops.random.seeding import State, has_generator_unit
 from aclnn.ops.reduction.routes import failing_as_null
-from aclnn.ops.terms import DType, Shape, broadcast_shapes, dtypes
+from aclnn.ops.terms import HALVES, DType, Shape, broadcast_shapes
 
-HALVES = dtypes("FLOAT16 BF16")
 UNIT_UNIFORM = Step("DSARandomUniform", Core.AICORE)
 _UNIT_NORMAL = Step("DSARandomNormal", Core.AICORE)
 _UNIFORM, _SCALED_UNIFORM = (Step(f"StatelessRandomUniformV{version}", Core.AICORE) for version in (2, 3))

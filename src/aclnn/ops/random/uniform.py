@@ -23,12 +23,12 @@ from aclnn.ops.promotion import is_floating, is_integral
 from aclnn.ops.random import routes, seeding
 from aclnn.ops.random.philox import Draws
 from aclnn.ops.random.seeding import State, draws_of, seeded
+from aclnn.ops.terms import INTEGERS
 
-_INTEGERS = "INT8 INT16 INT32 INT64 UINT8"
-_NUMBERS = ByChip(f"FLOAT FLOAT16 DOUBLE {_INTEGERS}", from_a2="BF16")
-_WHOLE = ByChip(f"FLOAT FLOAT16 BF16 DOUBLE {_INTEGERS} BOOL COMPLEX64 COMPLEX128", not_on_950="COMPLEX64 COMPLEX128")
+_NUMBERS = ByChip(f"FLOAT FLOAT16 DOUBLE {INTEGERS}", from_a2="BF16")
+_WHOLE = ByChip(f"FLOAT FLOAT16 BF16 DOUBLE {INTEGERS} BOOL COMPLEX64 COMPLEX128", not_on_950="COMPLEX64 COMPLEX128")
 _FLOATS, _SLOPES = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("FLOAT FLOAT16 BF16 DOUBLE")
-_SHUFFLE = Step("StatelessRandperm", ByChip("", on_950=f"FLOAT FLOAT16 BF16 {_INTEGERS}"))
+_SHUFFLE = Step("StatelessRandperm", ByChip("", on_950=f"FLOAT FLOAT16 BF16 {INTEGERS}"))
 _ANY_SIZE = Step("StatelessRandomWithoutFromTo", Core.AICORE, "StatelessRandom")
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from aclnn.ir.array import Array, full
-from aclnn.ops import Composer, Operand, checks, kernels
+from aclnn.ir.array import Array
+from aclnn.ops import Composer, Operand, checks
 from aclnn.ops.terms import DType, Shape
 
 Axes = tuple[int, ...]
@@ -25,8 +25,3 @@ def read_with_an_axis(call: Composer, x: Operand, dtype: DType | None = None) ->
 def reduced_shape(x: Operand, dims: Sequence[int], keep: bool) -> Shape:
     axes = reduced_axes("dim", dims, x, may_repeat=True)
     return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape) if keep or axis not in axes)
-
-
-def fill(call: Composer, out: Operand, value: float) -> None:
-    if not out.is_empty:
-        call.write(out, call.step(kernels.FILL, full(out.shape, value, out.dtype)))

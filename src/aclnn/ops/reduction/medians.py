@@ -11,8 +11,9 @@ from aclnn.ir.graph import Op
 from aclnn.level0.moves import contiguous, reshaped, with_shape
 from aclnn.ops import Composer, Core, Interim, Operand, Results, Step, checks, invalid, kernels, operator, promotion
 from aclnn.ops.indexing.places import flat
+from aclnn.ops.movement.common import fill
 from aclnn.ops.reduction import sort_routes
-from aclnn.ops.reduction.axes import fill, length_along, reduced_shape
+from aclnn.ops.reduction.axes import length_along, reduced_shape
 from aclnn.ops.reduction.extremes import require_elements_along
 from aclnn.ops.reduction.routes import copy, write_made
 from aclnn.ops.reduction.sort_routes import LARGEST_INT32, Pair, gathered, picked

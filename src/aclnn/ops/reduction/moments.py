@@ -7,7 +7,8 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import sqrt
 from aclnn.level0.conversion import cast_value
 from aclnn.ops import Composer, Core, Operand, Step, checks, kernels, operator
-from aclnn.ops.reduction.axes import Axes, fill, length_along, read_with_an_axis, reduced_axes, reduced_shape
+from aclnn.ops.movement.common import fill
+from aclnn.ops.reduction.axes import Axes, length_along, read_with_an_axis, reduced_axes, reduced_shape
 from aclnn.ops.reduction.routes import write_made
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Shape
 

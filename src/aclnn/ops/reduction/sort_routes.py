@@ -7,12 +7,11 @@ from aclnn.core.scalar import rounded
 from aclnn.level0 import elements
 from aclnn.level0.moves import copied, swapped
 from aclnn.ops import Composer, Core, Interim, Step, kernels, step_failed
-from aclnn.ops.terms import DType, Family, dtypes, resized
+from aclnn.ops.terms import HALVES, DType, Family, resized
 
 Pair = tuple[Interim, Interim]
 
 LARGEST_INT32 = 2**31 - 1
-_HALVES = dtypes("FLOAT16 BF16")
 _KTH_VALUE = Step("KthValue", Core.AICORE)
 _SHORT_TOP_K = Step("Topk", Core.AICORE, "TopKV3", keeps_format=True)
 _RADIX_TOP_K = Step("Topk", Core.AICORE, "RadixTopK", keeps_format=True)
@@ -114,7 +113,7 @@ def _sorting_pays(dtype: DType, k: int, length: int) -> bool:
     if 2 * k >= length and k > _MOST_WITH_WIDE_INDICES:
         return True
     least = rounded(_SHARE_OF_FLOATS * length, DType.FLOAT)
-    if dtype in _HALVES:
+    if dtype in HALVES:
         return 8900 < length <= 10_000 and k >= least
     if dtype is DType.FLOAT:
         return length <= 100_000 and k >= 10_000 and k >= least
@@ -128,7 +127,7 @@ def _front(call: Composer, x: Interim, k: int) -> Interim:
 
 
 def _suits_radix(call: Composer, keys: Interim, k: int) -> bool:
-    if not call.chip.is_a2_or_a3 or keys.dtype not in _HALVES or k <= 1000:
+    if not call.chip.is_a2_or_a3 or keys.dtype not in HALVES or k <= 1000:
         return False
     length = keys.shape[-1]
     return 12_000_000 <= length <= LARGEST_INT32 and length > k * (50 if length >= 100_000_000 else 100)

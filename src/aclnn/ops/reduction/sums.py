@@ -20,7 +20,8 @@ from aclnn.ops import (
     step_failed,
     undefined,
 )
-from aclnn.ops.reduction.axes import Axes, fill, reduced_axes, reduced_shape
+from aclnn.ops.movement.common import fill
+from aclnn.ops.reduction.axes import Axes, reduced_axes, reduced_shape
 from aclnn.ops.reduction.routes import read_for_fold, write_made
 from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType, log_name
 

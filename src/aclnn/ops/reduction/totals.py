@@ -6,8 +6,9 @@ from aclnn.ir.graph import Op
 from aclnn.level0.moves import from_host
 from aclnn.ops import Composer, Core, Operand, Step, checks, kernels, operator, promotion
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX
+from aclnn.ops.movement.common import fill
 from aclnn.ops.movement.diagonals import diagonal
-from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
+from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape
 from aclnn.ops.reduction.routes import write_made
 from aclnn.ops.terms import INTEGRAL, ByChip, DType
 

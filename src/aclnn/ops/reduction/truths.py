@@ -4,7 +4,8 @@ from aclnn.ir.array import Array
 from aclnn.ir.graph import Op
 from aclnn.level0.moves import require_label_fits
 from aclnn.ops import Composer, Operand, Results, Step, checks, kernels, operator
-from aclnn.ops.reduction.axes import Axes, fill, read_with_an_axis, reduced_axes, reduced_shape
+from aclnn.ops.movement.common import fill
+from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape
 from aclnn.ops.reduction.routes import is_folded_where_it_lies, read_for_fold
 from aclnn.ops.terms import NUMBERS, ByChip, DType
 
