@@ -7,38 +7,17 @@ from typing import NamedTuple
 
 from aclnn.core.chips import Chip
 from aclnn.core.dtypes import DType, log_name
-from aclnn.core.spec import Format, Shape, Spec, dense_spec, resized
+from aclnn.core.spec import Format, Shape, Spec, dense_spec
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, computed_in
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.conversion import cast_value, saturated
+from aclnn.level0.data_dependence import Picking, Shrinking
 from aclnn.level0.layouts import require_readable, require_writable
 from aclnn.level0.ledger import Ledger
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step, step_failed
 from aclnn.level0.workspace import Intermediate, byte_size
-
-
-class Picking(NamedTuple):
-    """Indices that name places along one axis of a tensor."""
-
-    check: graph.IndexCheck
-    table_name: str
-    table_slot: int
-    axis: int
-    core: Core  # decides the status of a bad index
-
-
-class Shrinking(NamedTuple):
-    """An output with an axis whose length only the data can tell."""
-
-    longest: Shape
-    axis: int
-    points: int  # that the compaction counts for each step along the axis
-    core: Core
-
-    def shape(self, count: int) -> Shape:
-        return resized(self.longest, self.axis, count // self.points)
 
 
 class Interim(NamedTuple):
@@ -88,9 +67,8 @@ class Composer:
         self.relabelled: dict[int, Spec] = {}  # by slot: what phase 1 turns the caller's descriptor into
         self._own_step = own_step
         self._contiguous: dict[int, Intermediate] = {}  # by slot
-        self._held: dict[
-            object, Intermediate
-        ] = {}  # by node, and by a strided node's base: the values that a card has too
+        # The values that a card has too, by node and by a strided node's base.
+        self._held: dict[object, Intermediate] = {}
         self._dtypes: dict[Intermediate, DType] = {}  # of those
         self._unread: dict[Intermediate, Interim | None] = {}  # in order, what the next step reads
         self._overwritten: list[Intermediate] = []  # by a step in place

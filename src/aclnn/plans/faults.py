@@ -8,7 +8,7 @@ from aclnn.core import views
 from aclnn.core.chips import Chip
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
-from aclnn.level0.composer import Picking
+from aclnn.level0.data_dependence import Picking
 from aclnn.level0.steps import Core
 
 index_observers: list[Callable[[str, str, Spec, int], None]] = []
