@@ -113,6 +113,14 @@ PAD = Step(
     ),
     keeps_format=True,
 )
+PAD_WITH_ZEROS = Step(
+    "Pad",
+    ByChip(
+        "FLOAT FLOAT16 BF16 INT16 INT32 INT64 UINT16",
+        from_a2="INT8",
+        on_950=f"UINT8 BOOL {_LONG} {FP8} {FP4} FLOAT8_E8M0",
+    ),
+)
 SCATTER_UPDATE = Step(
     "ScatterUpdate", ByChip("FLOAT FLOAT16 INT32", from_a2="BF16 INT64", on_950="INT8 UINT8 UINT32 UINT64")
 )

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aclnn.level0.composer import Value
-from aclnn.ops import AclnnError, Composer, Interim, Operand, Status, Step
+from aclnn.ops import AclnnError, Composer, Interim, Operand, Status, Step, kernels
 from aclnn.ops.attention.flash_scores import Geometry
-from aclnn.ops.attention.layouts import PAD, Sizes
+from aclnn.ops.attention.layouts import Sizes
 from aclnn.ops.terms import DType
 
 _LONGEST_STRIDE = 65535  # from one place of the sequence to the next, in elements
@@ -34,7 +34,9 @@ class Route(NamedTuple):
         values: list[Value] = [call.view(x) for x in inputs]
         for places, size, padded in self.paddings:
             for place in places:
-                values[place] = call.record(PAD, values[place], shape=(values[place].size // max(size, 1), padded))
+                values[place] = call.record(
+                    kernels.PAD_WITH_ZEROS, values[place], shape=(values[place].size // max(size, 1), padded)
+                )
         if self.is_transposed:
             values = [call.record_move("Transpose", each) for each in values]
         call.launch(step, inputs[0].dtype)

@@ -2,18 +2,14 @@
 
 from typing import NamedTuple
 
-from aclnn.core.chips import ByChip
 from aclnn.core.spec import Shape
 from aclnn.core.status import invalid
 from aclnn.ir.array import Array
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Step
 from aclnn.ops import checks
 
 LAYOUTS = {"BSH": ("BSH", "BSH"), "BSND": ("BSND", "BSND"), "BNSD": ("BNSD", "BNSD"), "BNSD_BSND": ("BNSD", "BSND")}
 """By `inputLayout`: that of the inputs, and that of the result."""
-
-PAD = Step("Pad", ByChip("FLOAT FLOAT16 BF16"))  # of heads
 
 
 class Sizes(NamedTuple):

@@ -16,11 +16,12 @@ from aclnn.ops import (
     checks,
     invalid,
     kernel_refused,
+    kernels,
     operator,
     unsupported,
 )
 from aclnn.ops.attention import fused_infer
-from aclnn.ops.attention.layouts import LAYOUTS, PAD
+from aclnn.ops.attention.layouts import LAYOUTS
 from aclnn.ops.terms import ByChip, DType, Family
 from aclnn.ops.training import present
 
@@ -96,7 +97,7 @@ def prompt(call: Composer, *arguments: Any) -> None:
         is_kernels = isinstance(error, KernelRefusal) or error.status == Status.ACLNN_ERR_INNER_TILING_ERROR
         raise (kernel_refused(error.reason) if is_kernels else error) from None
     for x in (query, key, value) if size % 16 and not key.is_empty else ():
-        call.record(PAD, call.view(x), shape=(x.size // size, size + -size % 16))
+        call.record(kernels.PAD_WITH_ZEROS, call.view(x), shape=(x.size // size, size + -size % 16))
     call.launch(Step("PromptFlashAttention", Core.AICORE), query.dtype)
 
 

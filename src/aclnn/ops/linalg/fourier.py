@@ -29,7 +29,7 @@ _LARGEST_RADIX = 32
 _LONGEST_RFFT = 1 << 18
 _NORM_POWERS = {1: 0, 2: -1, 3: -0.5}
 _MOST_TABLE_BYTES, _MOST_WORKING_BYTES = 500 << 20, 35 << 30  # for aclStft on the AI Core
-_STFT, _RFFT, _PAD = Step("Stft", Core.AICORE, "STFT"), Step("Rfft1D", Core.AICORE), Step("Pad", Core.AICORE)
+_STFT, _RFFT = Step("Stft", Core.AICORE, "STFT"), Step("Rfft1D", Core.AICORE)
 
 
 def _turned(counts: Array, whole: int) -> Array:
@@ -166,7 +166,7 @@ def _rfft_route(call: Composer, x: Interim, axis: int, size: int) -> Interim:
     if size < length:
         signals = swapped(call, call.record_move("Slice", columns, (size, count)), 0, 1)
     elif size > length:
-        signals = swapped(call, call.record(_PAD, columns, shape=(size, count)), 0, 1)
+        signals = swapped(call, call.record(kernels.PAD_WITH_ZEROS, columns, shape=(size, count)), 0, 1)
     spectra = call.record(_RFFT, signals, shape=(*shape, size // 2 + 1, 2))
     return swapped(call, spectra, axis, -2) if rank > 1 else spectra
 
