@@ -1,15 +1,16 @@
 """The checks that operators share, and their wording. All fail with 161002, unless they say otherwise."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name, log_names
 from aclnn.core.spec import BLOCKED_FORMATS, Format, Shape, broadcast_shapes
-from aclnn.core.status import AclnnError, Status, Unsupported, invalid
+from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import KernelRefusal
+from aclnn.ops.failures import refusing_with
 
 MOST_AXES = 8
 
@@ -124,12 +125,6 @@ def tiling_failed(reason: str) -> AclnnError:
     return AclnnError(Status.ACLNN_ERR_INNER_TILING_ERROR, reason)
 
 
-@contextmanager
-def during_tiling() -> Iterator[None]:
+def during_tiling() -> AbstractContextManager[None]:
     """Any refusal inside that is the chip's becomes 561002."""
-    try:
-        yield
-    except Unsupported:
-        raise
-    except AclnnError as error:
-        raise tiling_failed(error.reason) from None
+    return refusing_with(tiling_failed)

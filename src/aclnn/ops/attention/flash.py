@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -46,6 +46,7 @@ from aclnn.ops.attention.flash_scores import (
     result_dtype,
     scores_of,
 )
+from aclnn.ops.failures import failing_as, failing_as_null, refusing_with
 from aclnn.ops.terms import Chip, DType, Format, Shape
 from aclnn.ops.training import present
 
@@ -217,22 +218,14 @@ def _check_gradients(given: SimpleNamespace, outputs: dict[Operand, Operand]) ->
         _require_copyable(given.dpseOut, result_dtype(given), given.realShift.shape if given.realShift else (0,))
 
 
-@contextmanager
-def _as_null_result(chip: Chip) -> Iterator[None]:
-    try:
-        yield
-    except Unsupported:
-        raise
-    except AclnnError as error:
-        status = Status.ACLNN_ERR_INNER_NULLPTR if chip.is_950 else Status.ACLNN_ERR_PARAM_NULLPTR
-        raise KernelRefusal(status, error.reason) from None
+def _as_null_result(chip: Chip) -> AbstractContextManager[None]:
+    status = Status.ACLNN_ERR_INNER_NULLPTR if chip.is_950 else Status.ACLNN_ERR_PARAM_NULLPTR
+    return refusing_with(lambda reason: KernelRefusal(status, reason))
 
 
 def _make_contiguous(call: Composer, *inputs: Operand | None) -> None:
-    try:
+    with failing_as_null():
         call.make_contiguous(*present(*inputs))
-    except AclnnError as error:
-        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, error.reason) from None
 
 
 def _statistics(given: SimpleNamespace) -> tuple[Operand, Operand]:
@@ -258,11 +251,9 @@ def _gradient_results(given: SimpleNamespace) -> Results:
 
 def _require_copyable(out: Operand, dtype: DType, shape: Shape) -> None:
     """CANN takes a failed copy for a null argument."""
-    try:
+    with failing_as(Status.ACLNN_ERR_PARAM_NULLPTR):
         checks.require_same_dtype(out, "its result", dtype)
         checks.require_shape(out, shape)
-    except AclnnError as error:
-        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, error.reason) from None
 
 
 def _write(call: Composer, out: Operand, part: Array, values: Array, made: Interim | None) -> None:

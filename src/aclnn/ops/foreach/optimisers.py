@@ -13,8 +13,8 @@ from aclnn.level0.moves import as_given, contiguous, updated
 from aclnn.level0.operand import Operand
 from aclnn.ops import Core, Step, checks, kernel_refused
 from aclnn.ops.declaration import operator
+from aclnn.ops.failures import lacks_kernel
 from aclnn.ops.foreach.family import Tensors, from_a2, read_single
-from aclnn.ops.movement.common import lacks_kernel
 
 _FLOATS, _STEPS = ByChip("FLOAT FLOAT16", from_a2="BF16"), ByChip("FLOAT INT64")
 _KERNELS, _COUNTS = from_a2("FLOAT FLOAT16 BF16"), from_a2("INT32")

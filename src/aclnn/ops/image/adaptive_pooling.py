@@ -13,6 +13,7 @@ from aclnn.level0.operand import Operand
 from aclnn.level0.steps import kernel_refused
 from aclnn.ops import checks
 from aclnn.ops.declaration import operator
+from aclnn.ops.failures import failing_as
 from aclnn.ops.image import averaging_routes as routes
 from aclnn.ops.image.averages import adaptive_gradient, adaptive_means
 from aclnn.ops.image.max_pooling import PLACES, ROUTED_BACK, by_volumes, require_countable, route_back
@@ -27,7 +28,7 @@ from aclnn.ops.image.spatial import (
     require_filled,
     require_one_plain_format,
 )
-from aclnn.ops.image.trails import Kernel, Trail, failing_as, on_ai_core, on_ai_cpu
+from aclnn.ops.image.trails import Kernel, Trail, on_ai_core, on_ai_cpu
 from aclnn.ops.image.windows import require_values
 from aclnn.ops.terms import INDICES
 

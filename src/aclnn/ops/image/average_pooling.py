@@ -16,6 +16,7 @@ from aclnn.level0.operand import Operand
 from aclnn.level0.steps import kernel_refused, step_failed
 from aclnn.ops import checks
 from aclnn.ops.declaration import operator
+from aclnn.ops.failures import failing_as
 from aclnn.ops.image import averages
 from aclnn.ops.image import averaging_routes as routes
 from aclnn.ops.image.spatial import (
@@ -26,7 +27,7 @@ from aclnn.ops.image.spatial import (
     pooling_windows,
     require_one_plain_format,
 )
-from aclnn.ops.image.trails import Kernel, Trail, failing_as, on_ai_core
+from aclnn.ops.image.trails import Kernel, Trail, on_ai_core
 from aclnn.ops.image.windows import counts_over, require_values, truncated_counts
 from aclnn.ops.matmul.cube import CubeMath
 

@@ -24,6 +24,7 @@ from aclnn.ops import (
     step_failed,
     unsupported,
 )
+from aclnn.ops.failures import refusing_with
 from aclnn.ops.image import convolution_backward_routes as routes
 from aclnn.ops.image.convolution import Attributes, convolved_dtype, windows_of
 from aclnn.ops.image.convolution_limits import require_within_backward_limits
@@ -166,11 +167,9 @@ def _check_three_axes(chip: Chip, groups: int, dtype: DType, of_weight: Operand 
 
 def _check_fit(grad: Operand, x: Operand, windows: Sequence[Window], given: Attributes) -> None:
     """What only the kernels look at."""
-    try:
+    with refusing_with(kernel_refused):
         checks.require_shape(grad, (x.shape[0], *grad.shape[1:]))
         _check_lengths(grad, x, windows, given)
-    except AclnnError as error:
-        raise kernel_refused(error.reason) from None
     if (channels := (x if given.is_transposed else grad).shape[1]) % given.groups:
         raise kernel_refused(f"groups is {given.groups}, but must divide the first axis of weight, {channels}")
 

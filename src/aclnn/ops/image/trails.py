@@ -1,20 +1,19 @@
 """Follows a tensor through a card's steps, which change its shape, format and dtype on the way to an output."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Format, Shape, dense_spec
-from aclnn.core.status import AclnnError, Status, Unsupported, invalid, undefined
+from aclnn.core.status import invalid, undefined
 from aclnn.ir.array import Array, computed_in
 from aclnn.level0 import moves
 from aclnn.level0.composer import Composer, Interim, require_copyable
 from aclnn.level0.conversion import cast_value
 from aclnn.level0.operand import Operand
-from aclnn.level0.steps import Core, KernelRefusal, Step, kernel_refused, step_failed
+from aclnn.level0.steps import Core, Step, kernel_refused, step_failed
 from aclnn.ops.terms import HALVES
 
 _CHANNEL_AXES = {Format.NCHW: 1, Format.NHWC: 3}
@@ -204,17 +203,6 @@ class Trail:
             chip = self._call.chip.name
             raise step_failed(f"{self._name} is to be {format.name}, but {chip} works on blocks of NCHW or NHWC here")
         return _CHANNEL_AXES[format]
-
-
-@contextmanager
-def failing_as(status: Status) -> Iterator[None]:
-    """For host code that gives one status for whatever goes wrong in its steps."""
-    try:
-        yield
-    except Unsupported:
-        raise
-    except AclnnError as error:
-        raise (KernelRefusal if isinstance(error, KernelRefusal) else AclnnError)(status, error.reason) from None
 
 
 def padded(shape: Sequence[int], rank: int) -> Shape:

@@ -7,9 +7,9 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
 from aclnn.level0 import moves
 from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, invalid, kernels, operator
+from aclnn.ops.failures import unchecked
 from aclnn.ops.indexing.places import flat, for_arithmetic, ranks
 from aclnn.ops.movement.common import gathered
-from aclnn.ops.movement.indices import unchecked
 from aclnn.ops.terms import INTEGERS, NUMBERS, ByChip, DType, Shape, broadcast_shapes
 
 _MASK_FILLED = ByChip("FLOAT FLOAT16 INT8 INT32 INT64 BOOL", from_a2="BF16")

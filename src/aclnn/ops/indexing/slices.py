@@ -9,9 +9,10 @@ from aclnn.level0 import moves
 from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, declare_in_place, invalid, kernels, operator
 from aclnn.ops.binary.elementwise import REAL
 from aclnn.ops.binary.products import product
+from aclnn.ops.failures import unchecked
 from aclnn.ops.indexing.places import added_at, along, flat, for_arithmetic, tally
 from aclnn.ops.movement.common import clear, deliver, elements, filled, gathered, stored_size, taken_as
-from aclnn.ops.movement.indices import Route, checked_places, launched, record_sort, rounded_at, unchecked
+from aclnn.ops.movement.indices import Route, checked_places, launched, record_sort, rounded_at
 from aclnn.ops.movement.slices import INDEX_FILL
 from aclnn.ops.terms import HALVES, INDICES, NUMBERS, SHORT_FLOATS, ByChip, DType, Kind, Scalar, resized
 

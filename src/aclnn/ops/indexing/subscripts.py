@@ -10,10 +10,11 @@ from aclnn.ir.array import Array, computed_in
 from aclnn.ir.formulas import minimum, where
 from aclnn.ir.graph import Affine
 from aclnn.ops import Composer, Core, Operand, Results, checks, invalid, operator, step_failed, undefined, unsupported
+from aclnn.ops.failures import unchecked
 from aclnn.ops.indexing.places import added, added_at, along, as_limits, flat, for_arithmetic, owners, ranks
 from aclnn.ops.indexing.subscript_routes import Subscripts, record_reading, record_writing
 from aclnn.ops.movement.common import deliver, elements
-from aclnn.ops.movement.indices import checked_places, unchecked
+from aclnn.ops.movement.indices import checked_places
 from aclnn.ops.terms import NUMBERS, ByChip, DType, Shape, broadcast_shapes
 
 _PUT = ByChip(f"{NUMBERS} BOOL", from_a2="BF16", on_310b="BF16", on_310p="BF16")

@@ -5,7 +5,8 @@ from itertools import filterfalse, takewhile
 from aclnn.core.spec import resized
 from aclnn.level0 import moves
 from aclnn.level0.layouts import require_readable
-from aclnn.ops import AclnnError, Composer, Operand, checks, invalid, kernel_refused, require_copyable, unsupported
+from aclnn.ops import Composer, Operand, checks, invalid, kernel_refused, require_copyable, unsupported
+from aclnn.ops.failures import refusing_with
 from aclnn.ops.matmul import grouped_scales
 from aclnn.ops.matmul.grouped_arguments import (
     APART,
@@ -128,10 +129,8 @@ def copied(given: Arguments) -> Operands:
 def require_contiguous_steps(call: Composer, inputs: Operands) -> None:
     """One that fails is 161002 here."""
     for each in inputs:
-        try:
+        with refusing_with(invalid):
             require_readable(call.chip, each)
-        except AclnnError as error:
-            raise invalid(error.reason) from None
 
 
 def check_kernel(call: Composer, given: Arguments) -> None:

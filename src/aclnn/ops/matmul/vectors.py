@@ -1,7 +1,8 @@
 """The products of two vectors: aclnnDot and aclnnGer."""
 
 from aclnn.ir.array import full
-from aclnn.ops import AclnnError, Composer, Core, Operand, Status, Step, checks, kernels, operator, promotion
+from aclnn.ops import Composer, Core, Operand, Step, checks, kernels, operator, promotion
+from aclnn.ops.failures import failing_as_null
 from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType
 
 DOT = Step("Dot", Core.AICORE)
@@ -44,10 +45,6 @@ def ger(call: Composer, x: Operand, y: Operand, out: Operand) -> None:
     column, row = call.read(x, dtype).unsqueezed(1), call.read(y, dtype)
     step = _GER_KERNEL if dtype in (DType.FLOAT, DType.FLOAT16, DType.BF16) else kernels.MUL
     step, product = (kernels.LOGICAL_AND, column & row) if dtype is DType.BOOL else (step, column * row)
-    try:
+    with failing_as_null():
         product = call.cast(call.step(step, product, dtype), out.dtype)
-    except AclnnError as error:
-        if error.status == Status.ACLNN_ERR_INNER_TILING_ERROR:
-            raise
-        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, error.reason) from None
     call.write(out, product)

@@ -117,11 +117,6 @@ def clear(call: Composer, out: Operand) -> None:
         call.write(out, call.step(kernels.ZEROS_LIKE, full(call.view(out).shape, 0, out.dtype)))
 
 
-def lacks_kernel(call: Composer, name: str, dtype: DType) -> None:
-    """For a step that ignores the failure of its launch."""
-    call.depart(f"{call.chip.name} has no {name} kernel for {log_name(dtype)}, though phase 1 does not say so")
-
-
 def moved_as(x: Operand) -> DType | None:
     """Several kernels lack BOOL, so CANN casts it to INT8 and back."""
     return DType.INT8 if x.dtype is DType.BOOL else None

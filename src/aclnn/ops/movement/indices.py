@@ -1,15 +1,12 @@
 """Tensors of indices, as the operators that pick and place take them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
-from aclnn.core.status import Unsupported
 from aclnn.ir import structure
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
 from aclnn.level0.conversion import saturated
-from aclnn.ops import AclnnError, Composer, Core, Interim, Operand, Step, invalid, kernels, undefined
+from aclnn.ops import Composer, Core, Interim, Operand, Step, invalid, kernels
 from aclnn.ops.movement.common import elements
 from aclnn.ops.terms import DType, Shape
 
@@ -34,17 +31,6 @@ def record_sort(call: Composer, keys: Interim) -> tuple[Interim, ...]:
         return (keys,)
     step = kernels.sort_step(call.chip, keys.size, is_stable_ascending=True)
     return call.record(step, keys, by=DType.FLOAT), call.record_result(DType.INT32, keys.shape)
-
-
-@contextmanager
-def unchecked() -> Iterator[None]:
-    """For our own checks of what CANN lets through: a refusal inside says that the outcome is not known."""
-    try:
-        yield
-    except Unsupported:
-        raise
-    except AclnnError as error:
-        raise undefined(error.reason) from None
 
 
 def checked_places(

@@ -6,7 +6,8 @@ from functools import reduce
 from aclnn.ir.array import Array
 from aclnn.level0 import moves
 from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, invalid, step_failed
-from aclnn.ops.movement.common import BASIC, lacks_kernel, moved_as, mover, rejoined, with_an_axis
+from aclnn.ops.failures import lacks_kernel
+from aclnn.ops.movement.common import BASIC, moved_as, mover, rejoined, with_an_axis
 from aclnn.ops.terms import COMPLEX, FP8, WIDE_UNSIGNED, ByChip, DType, Family, Shape
 
 _PERMUTED = ByChip(f"{BASIC} DOUBLE {WIDE_UNSIGNED} {COMPLEX} {FP8}", from_a2="BF16")

@@ -5,7 +5,8 @@ from itertools import chain
 from aclnn.ir.array import Array
 from aclnn.level0 import moves
 from aclnn.ops import Composer, Operand, Step, checks, invalid, kernels, step_failed
-from aclnn.ops.movement.common import BASIC, lacks_kernel, mover
+from aclnn.ops.failures import lacks_kernel
+from aclnn.ops.movement.common import BASIC, mover
 from aclnn.ops.terms import COMPLEX, FP8, WIDE_UNSIGNED, ByChip, DType, Shape, broadcast_shapes
 
 _TILED = ByChip(f"{BASIC} DOUBLE BF16 UINT32 UINT64 {COMPLEX}", on_310p="UINT16", from_a2="UINT16", on_950=FP8)

@@ -6,8 +6,9 @@ from aclnn.level0 import moves
 from aclnn.level0.conversion import cast_value
 from aclnn.level0.layouts import needs_no_copy
 from aclnn.ops import Composer, Core, Operand, Step, checks, declare_in_place, invalid, kernels, operator
+from aclnn.ops.failures import unchecked
 from aclnn.ops.movement.common import BASIC, constant, deliver, elements, filled, gathered, mover
-from aclnn.ops.movement.indices import Route, checked_places, launched, require_rank_of, unchecked
+from aclnn.ops.movement.indices import Route, checked_places, launched, require_rank_of
 from aclnn.ops.promotion import is_complex
 from aclnn.ops.terms import COMPLEX, INDICES, ByChip, DType, Scalar, Shape, log_name, resized
 

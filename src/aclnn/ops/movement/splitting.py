@@ -23,8 +23,9 @@ from aclnn.ops import (
     step_failed,
     undefined,
 )
+from aclnn.ops.failures import lacks_kernel
 from aclnn.ops.indexing.places import added_at, along
-from aclnn.ops.movement.common import BASIC, deliver, lacks_kernel, mover
+from aclnn.ops.movement.common import BASIC, deliver, mover
 from aclnn.ops.movement.joining import in_batches
 from aclnn.ops.terms import COMPLEX, WIDE_UNSIGNED, ByChip, Chip, DType, Format, Shape, Spec, resized
 

@@ -69,8 +69,3 @@ def fill(call: Composer, out: Operand | None, value: float) -> None:
     if out and not out.is_empty:
         require_fillable(out)
         movement.fill(call, out, value)
-
-
-def fails_unnoticed(call: Composer, reason: str) -> None:
-    """For a launch or a copy that fails where CANN does not look at the outcome."""
-    call.depart(f"{reason}, though phase 1 does not say so; a card leaves the result unwritten")

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from aclnn.ir.formulas import sqrt
 from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, kernels, operator, require_copyable
-from aclnn.ops.norm.common import deliver, fails_unnoticed, require_float_or_like
+from aclnn.ops.failures import fails_unnoticed
+from aclnn.ops.norm.common import deliver, require_float_or_like
 from aclnn.ops.norm.rows import fill_for_empty_rows, standardised, statistic_shape
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, Chip, DType, Family, Shape, log_name
 from aclnn.ops.training import present

@@ -20,16 +20,8 @@ from aclnn.ops import (
     operator,
     undefined,
 )
-from aclnn.ops.norm.common import (
-    MASK,
-    fails_unnoticed,
-    fill,
-    masked_results,
-    require_float_or_like,
-    require_size,
-    require_three,
-    wanted,
-)
+from aclnn.ops.failures import fails_unnoticed
+from aclnn.ops.norm.common import MASK, fill, masked_results, require_float_or_like, require_size, require_three, wanted
 from aclnn.ops.norm.rows import statistic_shape
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Shape
 from aclnn.ops.training import present

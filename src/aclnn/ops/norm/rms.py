@@ -16,6 +16,7 @@ from aclnn.ops import (
     operator,
     undefined,
 )
+from aclnn.ops.failures import refusing_with
 from aclnn.ops.norm.common import deliver, require_float_or_like, require_size
 from aclnn.ops.norm.rows import inverse_rms, statistic_shape
 from aclnn.ops.terms import ByChip, DType, Family
@@ -143,10 +144,8 @@ def add_rms_norm(
         checks.require_shape(x, x1.shape)
     if x1.is_empty or gamma.is_empty:
         return
-    try:
+    with refusing_with(kernel_refused):
         _check_for_adding_kernel(call, x1, gamma, epsilon, has_rstd=bool(rstd))
-    except AclnnError as error:
-        raise kernel_refused(error.reason) from None
     first, second, weights = (call.read(each) for each in (x1, x2, gamma))
     results = call.record(_ADD_RMS_NORM, first, second, weights)
     scales = call.record_result(DType.FLOAT, statistic_shape(x1, gamma.rank) if rstd else (0,))

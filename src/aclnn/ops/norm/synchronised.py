@@ -21,10 +21,11 @@ from aclnn.ops import (
     step_failed,
     undefined,
 )
+from aclnn.ops.failures import fails_unnoticed
 from aclnn.ops.norm import batch_kernels
 from aclnn.ops.norm.batch import require_channel
 from aclnn.ops.norm.batch_kernels import Channels, Vector
-from aclnn.ops.norm.common import deliver, fails_unnoticed, fill, masked_results, require_fillable, wanted
+from aclnn.ops.norm.common import deliver, fill, masked_results, require_fillable, wanted
 from aclnn.ops.norm.rows import fill_for_empty_rows
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Format, broadcast_shapes
 from aclnn.ops.training import clear, present

@@ -17,10 +17,10 @@ from aclnn.level0.moves import contiguous, in_place
 from aclnn.level0.operand import Operand
 from aclnn.ops import Core, Interim, Step, checks, kernel_refused, kernels
 from aclnn.ops.declaration import declare_in_place
+from aclnn.ops.failures import failing_as_null
 from aclnn.ops.random import dropout, routes, seeding
 from aclnn.ops.random.philox import Draws
 from aclnn.ops.random.seeding import State, draws_of, seeded
-from aclnn.ops.reduction.routes import failing_as_null
 from aclnn.ops.reduction.sort_routes import top_k_kernel
 from aclnn.ops.terms import resized
 

@@ -18,7 +18,7 @@ from aclnn.ir.structure import take
 from aclnn.level0.moves import as_given, contiguous, in_output
 from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, kernels, require_copyable, step_failed
 from aclnn.ops.declaration import Results, operator
-from aclnn.ops.movement.common import lacks_kernel
+from aclnn.ops.failures import lacks_kernel
 from aclnn.ops.promotion import require_result_fits
 from aclnn.ops.random import routes, seeding
 from aclnn.ops.random.philox import places

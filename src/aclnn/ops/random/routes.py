@@ -3,9 +3,9 @@
 from aclnn.ir.array import Array
 from aclnn.level0.moves import as_given, contiguous, expanded, from_host, in_place
 from aclnn.ops import Composer, Core, Interim, Operand, Step, kernels
+from aclnn.ops.failures import failing_as_null
 from aclnn.ops.promotion import is_floating, promote
 from aclnn.ops.random.seeding import State, has_generator_unit
-from aclnn.ops.reduction.routes import failing_as_null
 from aclnn.ops.terms import HALVES, DType, Shape, broadcast_shapes
 
 UNIT_UNIFORM = Step("DSARandomUniform", Core.AICORE)

@@ -18,7 +18,7 @@ from aclnn.level0.moves import contiguous, reshaped, sliced
 from aclnn.level0.operand import Operand
 from aclnn.ops import Core, Interim, Step, checks, kernels, step_failed
 from aclnn.ops.declaration import declare_in_place
-from aclnn.ops.movement.common import lacks_kernel
+from aclnn.ops.failures import lacks_kernel
 from aclnn.ops.promotion import is_floating, is_integral
 from aclnn.ops.random import routes, seeding
 from aclnn.ops.random.philox import Draws

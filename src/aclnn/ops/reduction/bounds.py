@@ -22,9 +22,10 @@ from aclnn.ops import (
     undefined,
 )
 from aclnn.ops.binary.elementwise import REAL
+from aclnn.ops.failures import failing_as_null
 from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape
 from aclnn.ops.reduction.extremes import require_elements_along
-from aclnn.ops.reduction.routes import copy, failing_as_null, require_bf16_kernel, write_made
+from aclnn.ops.reduction.routes import copy, require_bf16_kernel, write_made
 from aclnn.ops.reduction.sort_routes import LARGEST_INT32, Pair
 from aclnn.ops.terms import INDICES, NUMBERS, ByChip, DType, Shape
 

@@ -18,9 +18,10 @@ from aclnn.ops import (
     step_failed,
     undefined,
 )
+from aclnn.ops.failures import failing_as_null
 from aclnn.ops.movement.common import fill
 from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape
-from aclnn.ops.reduction.routes import copy, failing_as_null
+from aclnn.ops.reduction.routes import copy
 from aclnn.ops.terms import INDICES, NUMBERS, ByChip, DType, Family, is_integer, log_name
 
 _ORDERED = ByChip(f"{NUMBERS} BOOL", from_a2="BF16")

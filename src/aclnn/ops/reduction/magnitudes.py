@@ -19,9 +19,9 @@ from aclnn.ops import (
     promotion,
     undefined,
 )
+from aclnn.ops.failures import ignoring_failure
 from aclnn.ops.movement.common import fill
 from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape
-from aclnn.ops.reduction.routes import ignoring_failure
 from aclnn.ops.terms import (
     COMPLEX,
     INTEGRAL,

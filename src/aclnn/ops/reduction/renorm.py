@@ -7,10 +7,11 @@ from aclnn.ir.formulas import where
 from aclnn.level0.composer import Value
 from aclnn.level0.moves import expanded, in_place
 from aclnn.ops import Composer, Core, Operand, Step, checks, declare_in_place, invalid, kernels, operator
+from aclnn.ops.failures import failing_as_null
 from aclnn.ops.indexing.places import flat
 from aclnn.ops.movement.indices import checked_places
 from aclnn.ops.reduction.magnitudes import as_real, norm_of_vectors
-from aclnn.ops.reduction.routes import failing_as_null, require_bf16_kernel
+from aclnn.ops.reduction.routes import require_bf16_kernel
 from aclnn.ops.terms import INDICES, SHORT_FLOATS, ByChip, DType, Format, Scalar
 
 _SCALED = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16", on_310p="BF16")

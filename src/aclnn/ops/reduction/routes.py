@@ -1,13 +1,11 @@
 """What the routes of several reductions share."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from aclnn.core.spec import reach
 from aclnn.ir.array import Array
 from aclnn.ir.graph import Store
-from aclnn.ops import AclnnError, Composer, Interim, Operand, Status, kernel_refused, require_copyable
+from aclnn.ops import Composer, Interim, Operand, kernel_refused, require_copyable
 from aclnn.ops.reduction.axes import Axes
 from aclnn.ops.terms import DType
 
@@ -55,23 +53,3 @@ def require_bf16_kernel(call: Composer, x: Operand) -> None:
     """For host code that lets BF16 through to the AI Core of a chip for which CANN's manual rules it out."""
     if x.dtype is DType.BF16 and call.chip.is_before_a2:
         raise kernel_refused(f"{x.name} is DT_BFLOAT16, for which {call.chip.name} has no kernel")
-
-
-@contextmanager
-def failing_as_null() -> Iterator[None]:
-    """Where an operator reports a step that failed as a null argument: 161001 in place of 561103."""
-    try:
-        yield
-    except AclnnError as error:
-        if error.status != Status.ACLNN_ERR_INNER_NULLPTR:
-            raise
-        raise type(error)(Status.ACLNN_ERR_PARAM_NULLPTR, error.reason) from None
-
-
-@contextmanager
-def ignoring_failure(call: Composer, out: Operand) -> Iterator[None]:
-    """Where an operator does not look at what its steps return."""
-    try:
-        yield
-    except AclnnError as error:
-        call.depart(f"{error.reason}. CANN ignores this failure, and leaves {out.name} as it is")

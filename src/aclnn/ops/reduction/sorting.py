@@ -7,10 +7,11 @@ from aclnn.ir.composites.sorting import Sort
 from aclnn.level0.conversion import cast_value
 from aclnn.level0.moves import contiguous, reshaped, swapped
 from aclnn.ops import Composer, Interim, Operand, checks, invalid, kernels, operator, undefined
+from aclnn.ops.failures import failing_as_null
 from aclnn.ops.movement.common import fill
 from aclnn.ops.reduction import sort_routes
 from aclnn.ops.reduction.axes import length_along
-from aclnn.ops.reduction.routes import copy, failing_as_null, write_made
+from aclnn.ops.reduction.routes import copy, write_made
 from aclnn.ops.reduction.sort_routes import Pair
 from aclnn.ops.terms import INTEGERS, WIDE_UNSIGNED, ByChip, DType, Family
 

@@ -6,10 +6,11 @@ from aclnn.ir.formulas import iota
 from aclnn.level0.conversion import cast_value
 from aclnn.level0.moves import contiguous, copied, expanded, from_host, reshaped
 from aclnn.ops import Composer, Interim, Operand, checks, invalid, kernels, operator, undefined
+from aclnn.ops.failures import ignoring_failure
 from aclnn.ops.movement.common import fill
 from aclnn.ops.reduction import sort_routes
 from aclnn.ops.reduction.axes import length_along
-from aclnn.ops.reduction.routes import copy, ignoring_failure, write_made
+from aclnn.ops.reduction.routes import copy, write_made
 from aclnn.ops.reduction.sort_routes import LARGEST_INT32
 from aclnn.ops.terms import NUMBERS, WIDE_UNSIGNED, ByChip, DType, Family, Shape, resized
 

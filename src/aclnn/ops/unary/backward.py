@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 from aclnn.ir.array import Array, computed_in
 from aclnn.ops import (
-    AclnnError,
     Composer,
     Operand,
     Operator,
     Results,
-    Status,
     Step,
     checks,
     operator,
@@ -18,6 +16,7 @@ from aclnn.ops import (
     require_copyable,
 )
 from aclnn.ops.binary.elementwise import number
+from aclnn.ops.failures import failing_as_null
 from aclnn.ops.terms import ByChip, DType, Format, Scalar
 from aclnn.ops.training import require_broadcast_to
 from aclnn.ops.unary.job import Formula, on_ai_core
@@ -120,10 +119,8 @@ def broadcasts(job: Backward) -> None:
 
 def unreadable_is_null(job: Backward) -> None:
     """These report a failed Contiguous step as a null argument."""
-    try:
+    with failing_as_null():
         job.call.make_contiguous(job.grad, job.x)
-    except AclnnError as error:
-        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, error.reason) from None
 
 
 def backward(
