@@ -6,7 +6,6 @@ from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernels, o
 from aclnn.ops.terms import INDICES, ByChip, Chip, DType
 
 _WEIGHTS = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL COMPLEX64 COMPLEX128", from_a2="BF16")
-_GATHERED = "FLOAT FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"
 _GATHER_AGAIN = kernels.GATHER._replace(name="GatherV2WithImplMode", kernel="GatherV2")
 _EMBEDDING = Step("Embedding", Core.AICORE)
 
