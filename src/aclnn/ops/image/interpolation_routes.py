@@ -133,7 +133,7 @@ def bilinear_2d_backward_v2(resize: Resizing) -> Trail | None:
     if chip.is_950 or not (resize.keeps_shape or (chip.is_a2_or_a3 and is_mild and _agrees(resize.axes))):
         return _bilinear_back(resize, grad)
     if not chip.is_a2_or_a3:
-        resize.call.warnings.append(f"no size changes, so {chip.name} leaves out unwritten instead of copying gradOut")
+        resize.call.depart(f"no size changes, so {chip.name} leaves out unwritten instead of copying gradOut")
         if grad.dtype not in ALL_FLOATS:
             return None
         as_given = Trail(resize.call, resize.x, moves.as_given(resize.x))

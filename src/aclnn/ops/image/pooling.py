@@ -116,7 +116,7 @@ def _largest(call: Composer, x: Trail, windows: list[Window], rounds_up: bool, o
     else:
         x.through(_LARGEST, shape)
     if call.chip.is_950 and not all(0 <= pad < each.size for each in windows for pad in (each.before, each.after)):
-        call.warnings.append(
+        call.depart(
             f"the kernel of {call.chip.name} takes only pads from 0 to one less than its size; "
             "a card passes phase 1 all the same, and cannot then run the call"
         )

@@ -194,7 +194,7 @@ class Trail:
             lack = f"{chip.name} has no kernel {step.kernel_on(Core.AICORE)} for {log_name(self.dtype)}"
             if kernel.is_checked:
                 raise kernel_refused(lack)
-            self._call.warnings.append(f"{lack}; a card passes phase 1 all the same, and cannot then run the call")
+            self._call.depart(f"{lack}; a card passes phase 1 all the same, and cannot then run the call")
         self._kernel, self._name = kernel, "the result"
         return step
 

@@ -121,7 +121,7 @@ def embedding_bag(
         return
     has_sources = is_largest or not call.chip.is_950
     if indices.is_empty:
-        call.warnings.append("indices is empty, so a card leaves the outputs unwritten instead of clearing them")
+        call.depart("indices is empty, so a card leaves the outputs unwritten instead of clearing them")
         made = [moves.as_given(each) for each in outs]
     else:
         inputs = [weight, indices, offsets, *([factors] if factors else [])]

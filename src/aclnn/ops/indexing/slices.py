@@ -70,7 +70,7 @@ def index_add(
     if x.is_empty:
         return
     if source.is_empty:
-        call.warnings.append("source is empty, so a card leaves out unwritten instead of copying self")
+        call.depart("source is empty, so a card leaves out unwritten instead of copying self")
         return call.write(out, Array(x.node))
     alpha = taken_as(call, "alpha", alpha, x.dtype)
     (made, core), factor_dtype = _record_adding(call, x, dim, index, source, alpha)

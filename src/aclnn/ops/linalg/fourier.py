@@ -146,7 +146,7 @@ def stft(call: Composer, x: Operand, window: Operand | None, out: Operand, *opti
     if window and window.size != length:
         raise undefined(f"windowOptional has {window.size} elements, but winLength is {length}")
     if window and not window.spec.is_contiguous:
-        call.warnings.append("windowOptional is not contiguous, and a card reads it as if it were")
+        call.depart("windowOptional is not contiguous, and a card reads it as if it were")
     made = _stft_route(call, x, window, out, *options)
     kept, frames = shape[x.rank - 1 : x.rank + 1]
     wide = DType.COMPLEX128 if x.dtype.kind is Kind.COMPLEX else DType.DOUBLE

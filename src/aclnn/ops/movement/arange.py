@@ -62,7 +62,7 @@ def arange(call: Composer, start: Scalar, end: Scalar, step: Scalar, out: Operan
     if not all(abs(each) < math.inf for each in given):
         raise unsupported("a start, end or step that is not finite")
     if out.size > 1 and (out.size - 2) * abs(stride) >= abs(last - first):  # counting in FLOAT can give one more
-        call.warnings.append(f"out has {out.size} elements, but a card sets only {_count(*given)}")
+        call.depart(f"out has {out.size} elements, but a card sets only {_count(*given)}")
     made = call.record(kernels.RANGE, dtype=out.dtype, shape=out.shape)
     exact = DType.INT64 if is_integer(out.dtype) else DType.DOUBLE
     passed = out.dtype if call.chip.family is Family.ASCEND310B else exact

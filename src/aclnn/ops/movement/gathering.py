@@ -36,7 +36,7 @@ def _take(
         deliver(call, out, structure.take(table, axis, places) if x.rank else table, made)
     elif not out.is_empty:
         empty = x if x.is_empty else index
-        call.warnings.append(f"out has {out.size} elements, but a card sets none, as {empty.name} is empty")
+        call.depart(f"out has {out.size} elements, but a card sets none, as {empty.name} is empty")
 
 
 @mover(f"GatherV2{_PARAMS}", "nn/gather_v2", _TAKEN, _taken_shape)

@@ -103,7 +103,7 @@ def bernoulli_tensor(call: Composer, x: Operand, chance: Operand, seed: int, off
     elif chance.size > x.size:
         chances = chances.reshape([chance.size]).sliced(0, 0, x.size).reshape(x.shape)
     elif broadcast_shapes(chance.shape, x.shape) == x.shape:
-        call.warnings.append("prob is broadcast here, but CANN's kernel does not broadcast it; expand it first")
+        call.depart("prob is broadcast here, but CANN's kernel does not broadcast it; expand it first")
     else:
         raise unsupported("a prob that is smaller than self and does not broadcast to it")
     _toss(call, chances, (seed, offset), out, like, given)

@@ -72,7 +72,7 @@ def _none_if_writable(job: Job) -> Array | None:
     values = _none(job)
     if is_writable(job.call.chip, job.out.spec):
         return values
-    job.call.warnings.append(f"out has strides {list(job.out.spec.strides)}, so a card leaves it unwritten")
+    job.call.depart(f"out has strides {list(job.out.spec.strides)}, so a card leaves it unwritten")
     clear(job.call, job.out)
     return None
 
