@@ -21,9 +21,8 @@ lint: .venv/.installed-test
 mutants: .venv/.installed-test .venv/.installed-mutants
 	$(BIN)/python -m tools.mutants $(ARGS)
 
-# Before the 950, torch_npu otherwise computes GELU by tanh where the CPU is exact.
 torch-models: .venv/.installed-torch .venv/.installed-bench
-	TORCH_NPU_USE_COMPATIBLE_IMPL=1 $(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_models.py $(ARGS)
+	$(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_models.py $(ARGS)
 
 torch-architectures: .venv/.installed-torch .venv/.installed-bench
 	TORCH_NPU_USE_COMPATIBLE_IMPL=1 TASK_QUEUE_ENABLE=0 $(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_architectures.py $(ARGS)

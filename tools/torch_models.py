@@ -169,6 +169,8 @@ def main():
     torch.npu.conv.allow_hf32 = torch.npu.matmul.allow_hf32 = False
     verdicts = []
     for name in sys.argv[1:] or MODELS:
+        # Otherwise GELU is computed by tanh. But with it, max pooling takes a gradient that has no BF16 on A2.
+        torch.npu.use_compatible_impl(not name.startswith("resnet"))
         torch.manual_seed(0)
         agrees, account = MODELS[name]()
         verdicts.append(agrees)

@@ -18,6 +18,7 @@ class Result(NamedTuple):
 def cli(capsys, tmp_path, monkeypatch):
     """Runs the command in an empty folder, on the words of a line and then some more."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "120")  # pytest-xdist sets another
 
     def run(line, *words):
         with pytest.raises(SystemExit) as end:

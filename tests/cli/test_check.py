@@ -189,6 +189,13 @@ def test_a_long_table_hides_no_failure(cli):
     assert len(table_of(cli("check t --soc A2 --all").out)) == 28
 
 
+def test_totals_too_wide_for_the_terminal_are_still_printed(cli, monkeypatch):
+    Path("t").write_text(cast_line("FLOAT", "FLOAT16", 2, version=2, count=2**40))
+    for columns in range(70, 100):
+        monkeypatch.setenv("COLUMNS", str(columns))
+        assert f"{2**40:,}" in cli("check t --soc A2").out.splitlines()[3]
+
+
 @pytest.mark.parametrize("columns", [80, 120])
 def test_six_families_fit_a_terminal(cli, monkeypatch, columns):
     long_list = line("Cat", tensors=[X] * 300, dim=0, out=X)

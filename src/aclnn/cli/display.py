@@ -79,15 +79,14 @@ def print_rows(
     margin = sum(widths) + 2 * len(widths)
     is_beside = page_width() - margin >= min(_LEAST_ROOM, max(len(row[-1][0]) for row in styled))
     margin = margin if is_beside else 4
+    room = max(page_width() - margin, _LEAST_ROOM)  # what stands beside in less is short enough as it is
     lines: list[list[Cell]] = []
     for *cells, (last, last_style) in styled:
         start: list[Cell] = []
         for name, width, (text, style) in zip(headers, widths, cells, strict=False):
             gap = " " * (width - len(plain(text)))
             start += [gap, (plain(text), style), "  "] if name in figures else [(plain(text), style), gap + "  "]
-        rest = [
-            (line, last_style) for line in wrapped(last, page_width() - margin, "  ", None if whole else _MOST_LINES)
-        ]
+        rest = [(line, last_style) for line in wrapped(last, room, "  ", None if whole else _MOST_LINES)]
         lines.append([*start, rest.pop(0)] if is_beside and rest else start[:-1])
         lines += ([" " * margin, line] for line in rest)
     print_lines(*lines)

@@ -10,6 +10,7 @@ from aclnn.core.chips import REPRESENTATIVES, Chip, find_chip
 from aclnn.core.status import AclnnError, Unsupported
 from aclnn.level0.steps import Core
 from aclnn.observers.trace_format import Call, UnknownCall
+from aclnn.ops.signature import Param, map_tensors
 from aclnn.plans.operands import compose
 
 SCOPE = "This models phase 1. A card may refuse more, in tiling or for want of a kernel."
@@ -46,8 +47,11 @@ def chip_heading(chip: Chip) -> str:
 def judge(call: Call | UnknownCall, chip: Chip, *, with_workspace: bool = True) -> Verdict:
     if isinstance(call, UnknownCall):
         return _failure(call.error)
+    arguments = call.arguments
+    if any(param.is_written_densely for param in call.operator.params):
+        arguments = tuple(map_tensors(call.operator.params, arguments, Param.as_on_a_card))
     try:
-        composed = compose(call.operator, chip, call.arguments)
+        composed = compose(call.operator, chip, arguments)
     except AclnnError as error:
         return _failure(error)
     ledger = composed.ledger

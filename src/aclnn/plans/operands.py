@@ -6,7 +6,7 @@ from typing import Any
 
 from aclnn.core.chips import Chip, Family
 from aclnn.core.dtypes import DType
-from aclnn.core.spec import BLOCKED_FORMATS, LARGEST_RANK, Spec, dense_spec, require_addressable
+from aclnn.core.spec import BLOCKED_FORMATS, LARGEST_RANK, LARGEST_SIZE, Spec, dense_spec, require_addressable
 from aclnn.core.status import AclnnError, Status, invalid, unsupported
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
@@ -60,6 +60,8 @@ def _members(value: Any) -> Sequence[Any]:
 def _result_spec(operator: Operator, param: Param, result: Result, first: Spec | None) -> Spec:
     if len(result[1]) > LARGEST_RANK:
         raise invalid(f"aclnn{operator.name}: {param.name} would have more than {LARGEST_RANK} axes.")
+    if any(abs(size) > LARGEST_SIZE for size in result[1]):
+        raise invalid(f"aclnn{operator.name}: {param.name} would have a size beyond 63 bits.")
     spec = dense_spec(result[0], tuple(result[1]))
     try:
         require_addressable(spec)
