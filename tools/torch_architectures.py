@@ -6,7 +6,9 @@ Usage: aclnn exec -- python tools/torch_architectures.py [NAME...]
 import copy
 import inspect
 import sys
+from contextlib import nullcontext
 from functools import partial
+from unittest import mock
 
 import torch
 import torch_npu  # noqa: F401
@@ -199,6 +201,11 @@ def generated(model, inputs, **options):
     return [model.eval().generate(inputs["input_ids"], max_new_tokens=8, **options)]
 
 
+def addmm_as_on_a_card(term, left, right, *, beta=1, alpha=1):
+    """CANN scales the term in a kernel of its own. In BF16, Muon's iteration turns that rounding into 2%."""
+    return ((term.float() * beta).to(term.dtype) + alpha * (left.float() @ right.float())).to(term.dtype)
+
+
 def optimised(kind, options, model, inputs):
     optimiser = kind(model.parameters(), lr=0.01, **options)
 
@@ -210,8 +217,9 @@ def optimised(kind, options, model, inputs):
         return value
 
     before = nn.utils.parameters_to_vector(model.parameters()).detach()
-    for _ in range(7):  # RAdam changes its rule at the sixth
-        optimiser.step(loss)
+    with mock.patch("torch.addmm", addmm_as_on_a_card) if before.is_cpu and kind is torch.optim.Muon else nullcontext():
+        for _ in range(7):  # RAdam changes its rule at the sixth
+            optimiser.step(loss)
     return [nn.utils.parameters_to_vector(model.parameters()) - before]
 
 
