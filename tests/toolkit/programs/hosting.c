@@ -109,7 +109,8 @@ static void sleeps_when_idle(void) {
     }
 }
 
-static void kill_device(void *unused) { kill(device_process(), SIGKILL), pause(); }
+/* It waits for the gate, or the device could die before it has answered the launch of this function. */
+static void kill_device(void *gate) { sem_wait(gate), kill(device_process(), SIGKILL), pause(); }
 
 static void outlives_a_dead_device(void) {
     aclrtStream stream = begin();
@@ -117,7 +118,10 @@ static void outlives_a_dead_device(void) {
     aclOpExecutor *executor = plan_cast(x, out);
     int32_t device;
     GOOD(aclrtGetDevice(&device) | aclnnCast(NULL, 0, plan_cast(x, out), stream));
-    GOOD(aclrtLaunchHostFunc(stream, kill_device, NULL));
+    static sem_t gate;
+    sem_init(&gate, 0, 0);
+    GOOD(aclrtLaunchHostFunc(stream, kill_device, &gate));
+    sem_post(&gate);
     FAILS(aclrtSynchronizeStream(stream), 500000, "the device process has ended");
     FAILS(aclrtGetDevice(&device), 500000, "has ended");
     FAILS(aclnnCast(NULL, 0, executor, stream), 561000, "has ended");
