@@ -87,7 +87,7 @@ class Composer:
     def keep_strides(self, *operands: Operand) -> None:
         """Before reading: their kernel takes any strides, so there is no Contiguous step."""
         for x in operands:
-            self._contiguous[x.slot] = Intermediate(0, 0, 0, in_workspace=False, format=x.spec.format)
+            self._contiguous[x.slot] = Intermediate.of_caller(x.spec.format)
 
     def view(self, x: Operand, dtype: DType | None = None) -> Array:
         """The elements as they are stored, for moving; with `dtype`, after the chip's Cast."""

@@ -31,7 +31,7 @@ class Ledger:
 
     def contiguous(self, spec: Spec) -> Intermediate:
         self.steps.append("Contiguous")
-        held = Intermediate(0, 0, 0, in_workspace=False, format=spec.format)
+        held = Intermediate.of_caller(spec.format)
         if layouts.needs_no_copy(spec):
             return held
         dtype, copies = spec.dtype, layouts.copies_before_broadcast(spec)

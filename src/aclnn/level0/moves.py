@@ -30,7 +30,7 @@ _TRANSPOSE_V2 = Step("Transpose", Core.AICORE, "TransposeV2", keeps_format=True)
 
 def as_given(x: Operand) -> Interim:
     """The caller's own memory, whatever its strides."""
-    return Interim(Intermediate(0, 0, 0, in_workspace=False, format=x.spec.format), x.dtype, x.shape)
+    return Interim(Intermediate.of_caller(x.spec.format), x.dtype, x.shape)
 
 
 def in_output(out: Operand) -> Interim:
@@ -45,7 +45,7 @@ def updated(x: Operand, result: Interim) -> Interim:
 
 def from_host(dtype: DType) -> Interim:
     """A scalar that phase 1 has made into a tensor, for a step that casts or broadcasts it."""
-    return Interim(Intermediate(0, 0, 0, in_workspace=False), dtype, ())
+    return Interim(Intermediate.of_caller(), dtype, ())
 
 
 def require_label_fits(out: Operand, shape: Shape) -> None:

@@ -17,6 +17,10 @@ class Intermediate:
     in_workspace: bool = True  # False once its kernel is told to write straight into an output
     format: Format = Format.ND
 
+    @classmethod
+    def of_caller(cls, format: Format = Format.ND) -> "Intermediate":
+        return cls(0, 0, 0, in_workspace=False, format=format)
+
 
 class Workspace:
     def __init__(self) -> None:
