@@ -202,9 +202,12 @@ _REFUSALS = {
     ],
     "V3": [
         (TILING, "sink(In)?Optional has shape", {"sink": T(2, dtype="FLOAT")}),
-        (UNSUPPORTED, "a sink for a query of DT_FLOAT", {"sink": SINK, "dtype": "FLOAT"}),
     ],
-    "V4": [(UNSUPPORTED, "queryRopeOptional", {"q_rope": T(2, 4, 5, 64), "k_rope": T(2, 2, 7, 64)})],
+    "V4": [
+        (UNSUPPORTED, "dScaleQOptional", {"q_scale": T(2, 4, 1, 1, dtype="FLOAT")}),
+        (TILING, "rotary parts are needed together", {"q_rope": T(2, 4, 5, 64), "chip": A950}),
+        (TILING, "takes heads of 128", {"q_rope": T(2, 4, 5, 64), "k_rope": T(2, 2, 7, 64), "chip": A950}),
+    ],
 }
 _STATISTIC, _PACKED = T(2, 4, 5, 8, dtype="FLOAT"), dict.fromkeys("qkv", T(5, 4, 8))
 _REFUSALS_OF = {
@@ -215,7 +218,11 @@ _REFUSALS_OF = {
         (INVALID, "at most 768", {"sizes": (2, 4, 5, 769)}),
         (UNSUPPORTED, "for a result of shape", {"layout": "BSH", "out": [_STATISTIC, _STATISTIC, None, T(10, 32)]}),
         (INVALID, "inputLayout is 'NSD'", {"layout": "NSD", **_PACKED}),
-        (UNSUPPORTED, "TND", {"layout": "TND", **_PACKED, "out": [*[T(5, 4, 8, dtype="FLOAT")] * 2, None, T(5, 4, 8)]}),
+        (
+            UNSUPPORTED,
+            "TND needs the lengths",
+            {"layout": "TND", **_PACKED, "out": [*[T(5, 4, 8, dtype="FLOAT")] * 2, None, T(5, 4, 8)]},
+        ),
         (UNSUPPORTED, "work on", {"heads": 1, **dict.fromkeys("qkv", T(1, 1, 1 << 25, 8))}),
         (TILING, "query has shape", {"heads": 2}),
         (UNSUPPORTED, "value has shape .* not known", {"v": T(2, 2, 6, 8)}),
@@ -258,9 +265,10 @@ def _case(name, options):
     return Case(*arguments(name, **options), dtypes=dtypes if options else "")
 
 
-def _refused(name, status, match, options):
+def refused(arguments, name, status, match, options):
     own = {"chip": A2, "dtype": "FLOAT16", "out": None}
-    status = NULL if "Grad" in name and status in (TILING, 561003) else status  # a launch that fails
+    if "Grad" in name and status in (TILING, 561003):  # a launch that fails
+        status = 561103 if options.get("chip") == A950 else NULL
     given = arguments(name, is_valid=False, **{key: x for key, x in options.items() if key not in own})
     return Refused(*given, match=match, status=status, **{key: options.get(key, x) for key, x in own.items()})
 
@@ -272,6 +280,6 @@ for _name in ORDERS:
         partial(_reference, _name),
         accepted("", "FLOAT FLOAT16 BF16"),
         [_case(_name, options) for options in _CASES[_version]],
-        [_refused(_name, *row) for row in _REFUSALS[_version] + _REFUSALS_OF.get(_name, [])],
+        [refused(arguments, _name, *row) for row in _REFUSALS[_version] + _REFUSALS_OF.get(_name, [])],
         gives=None if "Grad" in _name else lambda swept: "FLOAT",
     )

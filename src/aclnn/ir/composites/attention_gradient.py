@@ -44,7 +44,7 @@ class AttentionGradient(Composite):
             for number in (1, 2) if block.rows.start else ():
                 parts[number] += boxes[number].pop()[1]
             corners = block.corner, *[resized(block.corner, ROW, 0)] * 2
-            for own, corner, part in zip(boxes, corners, _at_once(parts) if len(blocks) > 1 else parts, strict=True):
+            for own, corner, part in zip(boxes, corners, at_once(parts) if len(blocks) > 1 else parts, strict=True):
                 own.append((corner, part))
         results = [assembled(shape, own) for (_, shape), own in zip(self.kinds(), boxes, strict=False)]
         if self.sink is not None:
@@ -75,7 +75,7 @@ def _over_queries(by_key: Array, x: Array) -> Array:
     return contract(by_key.unsqueezed(-1), x.unsqueezed(LAST), (GROUP, ROW)).squeezed(ROW)
 
 
-def _at_once(parts: list[Array]) -> list[Array]:
+def at_once(parts: list[Array]) -> list[Array]:
     """In one temporary. Else each would be computed when its output is written, and all scores be kept until then."""
     whole = concatenate([part.reshape((part.size,)) for part in parts], 0).stored()
     ends = accumulate(part.size for part in parts)

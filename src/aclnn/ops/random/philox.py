@@ -59,7 +59,10 @@ class Draws(NamedTuple):
 
     def uniform(self, shape: Shape, dtype: DType) -> Array:
         """FLOAT or DOUBLE, from 0 to just under 1."""
-        return _fraction(self.words(places(shape))[:2], dtype)
+        return self.uniform_at(places(shape), dtype)
+
+    def uniform_at(self, place: Array, dtype: DType) -> Array:
+        return _fraction(self.words(place)[:2], dtype)
 
     def exponential(self, shape: Shape, dtype: DType) -> Array:
         """Of rate 1. It is neither zero nor infinite."""
