@@ -59,7 +59,8 @@ def fuse_scatter(storage: Storage, target: graph.Strided, node: graph.Scatter) -
     if node.op:
         wide = computed_in(node.dtype)
         value = _converted(applied(wide, node.op, (_converted(place, wide), _converted(value, wide))), node.dtype)
-    return ScatterKernel(*fuser.numbers(), in_memory_order(fuser.nest(), place.element.counter), place, value)
+    keep = fuser.lower(node.keep, fuser.everywhere()) if node.keep else None
+    return ScatterKernel(*fuser.numbers(), in_memory_order(fuser.nest(), place.element.counter), place, value, keep)
 
 
 def _converted(expr: Expr, dtype: DType) -> Expr:

@@ -173,7 +173,7 @@ class Gather(Node):
 class Scatter(Node):
     """`background`, with `values` put where a `Gather` would take them from. Of two at one place, the later stays.
 
-    With an `op`, each is combined with what is there instead.
+    With an `op`, each is combined with what is there instead. With `keep`, only those where that holds count.
     """
 
     background: Node
@@ -181,6 +181,7 @@ class Scatter(Node):
     indices: Node
     values: Node
     op: Op | None = None
+    keep: Node | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,10 +90,11 @@ class MapKernel(Kernel):
 
 @dataclass(frozen=True)
 class ScatterKernel(Kernel):
-    """Stores `value` at every point, in the nest's order, where the data says."""
+    """Stores `value` at every point, in the nest's order, where the data says, unless `keep` is false there."""
 
     target: Lookup
     value: Expr
+    keep: Expr | None = None
 
 
 @dataclass(frozen=True)

@@ -58,14 +58,20 @@ def take(table: Array, axis: int, indices: Array) -> Array:
     return gather(spread, axis, picks).reshape(before + indices.shape + after)
 
 
-def scatter(background: Array, axis: int, indices: Array, values: Array, op: Op | None = None) -> Array:
-    """The reverse of `gather`. `indices` and `values` broadcast, and may fill just the front of the other axes."""
+def scatter(
+    background: Array, axis: int, indices: Array, values: Array, op: Op | None = None, *, keep: Array | None = None
+) -> Array:
+    """The reverse of `gather`. `indices` and `values` broadcast, and may fill just the front of the other axes.
+
+    Where `keep` is false, nothing is put.
+    """
     shape = broadcast_shapes(indices.shape, values.shape)
     assert shape is not None and len(shape) == background.rank and values.dtype is background.dtype
     if 0 in shape or background.size == 0:
         return background
     where, what = (views.broadcast(array.node, shape) for array in (indices, values))
-    return Array(graph.Scatter(background.dtype, background.shape, background.node, axis % len(shape), where, what, op))
+    kept, axis = None if keep is None else views.broadcast(keep.node, shape), axis % len(shape)
+    return Array(graph.Scatter(background.dtype, background.shape, background.node, axis, where, what, op, kept))
 
 
 def compacted(values: Array, keep: Array) -> Array:

@@ -12,7 +12,7 @@ from aclnn.ir import graph, views
 from aclnn.ir.array import Array, computed_in
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.conversion import cast_value, saturated
-from aclnn.level0.data_dependence import Picking, Shrinking
+from aclnn.level0.data_dependence import ANY_NEGATIVE, Picking, Shrinking
 from aclnn.level0.layouts import require_readable, require_writable
 from aclnn.level0.ledger import Ledger
 from aclnn.level0.operand import Operand
@@ -265,15 +265,17 @@ class Composer:
         *,
         from_end: bool = False,
         ignored: int | None = None,
+        skips_negative: bool = False,
         core: Core = Core.UNKNOWN,
     ) -> None:
         """The run faults, and writes nothing, unless each index names a place along `axis` or is the `ignored` one.
 
-        With `from_end`, negative ones may count from the end.
+        With `from_end`, negative ones may count from the end. With `skips_negative`, they all pass.
         """
         size = table.shape[axis] if table.rank else 1
+        lowest = ANY_NEGATIVE if skips_negative else -size if from_end else 0
         if not indices.is_empty:
-            check = graph.IndexCheck(indices.node, -size if from_end else 0, size - 1, ignored)
+            check = graph.IndexCheck(indices.node, lowest, size - 1, ignored)
             self.pickings.append(Picking(check, table.name, table.slot, axis, core))
 
     def depart(self, reason: str) -> None:

@@ -6,6 +6,9 @@ from aclnn.core.spec import Shape, resized
 from aclnn.ir import graph
 from aclnn.level0.steps import Core
 
+ANY_NEGATIVE = -(1 << 63)
+"""As the lowest index, where a negative one stands for no place."""
+
 
 class Picking(NamedTuple):
     """Indices that name places along one axis of a tensor."""

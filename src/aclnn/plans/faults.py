@@ -8,7 +8,7 @@ from aclnn.core import views
 from aclnn.core.chips import Chip
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status
-from aclnn.level0.data_dependence import Picking
+from aclnn.level0.data_dependence import ANY_NEGATIVE, Picking
 from aclnn.level0.steps import Core
 
 index_observers: list[Callable[[str, str, Spec, int], None]] = []
@@ -44,7 +44,7 @@ def index_fault(where: str, indices: Spec, address: int, picking: Picking, chip:
             found = f"[{position or '()'}] is {block[bad[0]]},"
             break
     places = "the table's rows" if picking.table_name == "weight" else f"axis {picking.axis} of {picking.table_name}"
-    problem = f"{found} outside the range [{lowest}, {highest + 1}) of {places}"
+    problem = f"{found} outside the range [{0 if lowest == ANY_NEGATIVE else lowest}, {highest + 1}) of {places}"
     problem += "" if ignored is None else f", and is not the ignored value {ignored}"
     for observer in index_observers:
         observer(where, problem, indices, address)

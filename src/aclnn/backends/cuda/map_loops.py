@@ -1,5 +1,6 @@
 """Kernels in which threads need nothing of each other: maps, scatters, and the guard on indices."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from aclnn.backends.arithmetic import is_bad_index
@@ -46,6 +47,7 @@ class ScatterForm:
     pattern: Pattern
     target: Lookup
     value: Expr
+    keep: Expr | None
 
     def emit(self, module: Module, machine: Machine) -> None:
         frame = Frame(module, machine, "scatter", self.signature)
@@ -53,7 +55,8 @@ class ScatterForm:
         place, threads = frame.in_grid()
         with frame.code.count(place, apart.points, threads) as line, frame.code.count(0, along.points) as point:
             group = Group(frame, along, self.pattern, point, apart.offsets_at(line))
-            group.store(self.target, group.value(self.value))
+            with frame.code.when(group.value(self.keep).lane(0).differs(0)) if self.keep else nullcontext():
+                group.store(self.target, group.value(self.value))
         frame.code.returns()
 
 
@@ -62,7 +65,8 @@ def schedule_scatter(kernel: ScatterKernel, aligned: bool) -> Schedule:
     apart = tuple(axis for axis in kernel.nest if axis.strides[counter])
     along = tuple(axis for axis in kernel.nest if not axis.strides[counter])
     signature, words = parameters(kernel, [apart, along])
-    form = ScatterForm(signature, pattern_for(kernel, along, apart, [kernel.value], False), kernel.target, kernel.value)
+    pattern = pattern_for(kernel, along, apart, [kernel.value], False)
+    form = ScatterForm(signature, pattern, kernel.target, kernel.value, kernel.keep)
     return Schedule(form, (("scatter", blocks_for(points_in(apart))),), words, {})
 
 
