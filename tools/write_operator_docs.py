@@ -25,6 +25,8 @@ FAMILIES = {
     "norm": "Softmax and norms",
     "matmul": "Matrix products",
     "attention": "Attention",
+    "rotary": "Rotary position embedding",
+    "cache": "Caches of keys and values",
     "image": "Convolution, pooling and resizing",
     "movement": "Filling and moving",
     "indexing": "Indexing and searching",

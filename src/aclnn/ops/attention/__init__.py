@@ -1,1 +1,1 @@
-"""Attention, and the rotary position embedding that comes before it."""
+"""Attention."""

@@ -1,29 +1,20 @@
 """aclnnRotaryPositionEmbedding."""
 
 import math
-from enum import IntEnum
 
 from aclnn.core.chips import ByChip, Chip
 from aclnn.core.status import AclnnError, invalid
-from aclnn.ir.array import Array
-from aclnn.ir.structure import concatenate
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step
 from aclnn.ops import checks
 from aclnn.ops.declaration import operator
+from aclnn.ops.rotary.pairs import Mode, rotated
 
 _VALUES = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
 
 _BLOCK_BITS = 256
 _LONGEST_STRIDE_ON_310P = 65535  # in blocks
-
-
-class Mode(IntEnum):
-    HALF = 0
-    INTERLEAVE = 1
-    QUARTER = 2
-    INTERLEAVE_HALF = 3
 
 
 @operator(
@@ -51,20 +42,9 @@ def rotary_position_embedding(call: Composer, x: Operand, cos: Operand, sin: Ope
         if not call.chip.is_950:
             _check_layout_before_950(call.chip, x, cos, mode)
 
-    if mode == Mode.INTERLEAVE_HALF:
-        a, b = (member.moved(-3, -1) for member in _members(call.read(x), Mode.INTERLEAVE))
-    else:
-        a, b = _members(call.read(x), mode)
-    (cos_a, cos_b), (sin_a, sin_b) = (_members(call.read(angles), mode) for angles in (cos, sin))
-    rotated = a * cos_a - b * sin_a, b * cos_b + a * sin_b
-    call.write(out, concatenate([call.round(member, out.dtype) for member in rotated], -2))
-
-
-def _members(x: Array, mode: int) -> tuple[Array, Array]:
-    """The first and the second element of each pair, with the last axis as (runs, 1, length of a run)."""
-    runs = x.shape[-1] // 2 if mode == Mode.INTERLEAVE else 2 if mode == Mode.QUARTER else 1
-    pairs = x.split(-1, (runs, 2, x.shape[-1] // (2 * runs)))
-    return pairs.sliced(-2, 0, 1), pairs.sliced(-2, 1, 2)
+    call.write(
+        out, rotated(call.read(x), call.read(cos), call.read(sin), mode, lambda total: call.round(total, out.dtype))
+    )
 
 
 def _mode_taken(call: Composer, mode: int) -> Mode:
