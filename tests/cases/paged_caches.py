@@ -1,6 +1,7 @@
 """Writing to and reading from paged caches. The references go token by token."""
 
 import torch
+from harness import INVALID
 from oracle import A2, A3, A950, P310
 from tables import Case, Refused, T, accepted, table
 
@@ -77,6 +78,15 @@ def refused(*arguments, match, status=NULL, chip=A2, dtype="FLOAT16"):
     return Refused(*arguments, match=match, status=status, chip=chip, dtype=dtype)
 
 
+def spoiled(arguments, changes, **options):
+    """A refusal for each of `changes`: the place of an argument, what stands there instead, and part of the message."""
+    return [
+        refused(*arguments[:place], wrong, *arguments[place + 1 :], match=match, **options)
+        for place, wrong, match in changes
+    ]
+
+
+LONG = T(3, dtype="INT64")
 HALF = {"dtypes": "FLOAT16", "chips": FROM_A2}
 A2_HALF, ON_950 = {"dtypes": "FLOAT16", "chips": [A2]}, {"dtypes": "FLOAT16", "chips": [A950]}
 NZ, BATCHED = ((3, 2, 16), (2, 2, 4, 16), *modes("PA_NZ")), ((2, 4, 2, 4), (2, 2))
@@ -97,6 +107,32 @@ table(
         Case(*compressed(None, *BATCHED), dtypes="INT8", chips=[A950]),
     ],
     [
+        *spoiled(
+            both(),
+            [(0, T(3, 8), "3 or 4 axes"), (3, T(3, 8), "0 or 3 or 4 axes"), (2, T(3), "slotMapping is DT_FLOAT16")],
+            status=INVALID,
+        ),
+        refused(
+            *both(value=T(3, 2, 4, dtype="BF16"), value_cache=T(2, 4, 2, 4, dtype="BF16")),
+            match="match key",
+            status=INVALID,
+        ),
+        *spoiled(
+            both(),
+            [
+                (0, T(1, 3, 2, 4), "must have 3 axes"),
+                (1, T(8, 2, 4), "must have 4 axes"),
+                (2, T(3, 1, dtype="INT32"), "must have 1 axes"),
+                (3, T(3, 1, 4), "value has shape"),
+                (4, T(2, 4, 2, 5), "valueCacheRef has shape"),
+            ],
+        ),
+        *spoiled(compressed("Omni"), [(5, T(2, 2, dtype="INT32"), "must have 1 axes")]),
+        *spoiled(
+            compressed("Omni", *BATCHED),
+            [(place, ints(0, 0, 0), r"has shape \[3\]") for place in (2, 5, 6, 7)],
+            chip=A950,
+        ),
         refused(*both()[:4], None, match="valueCacheRef is null"),
         refused(*both(), match="does not have this operator", chip=P310),
         refused(*both(value=T(), value_cache=T()), match="no value to write", chip=A950),
@@ -120,6 +156,7 @@ table(
     accepted("", on_950=f"FLOAT16 BF16 INT8 {WIDE} {NIBBLES}"),
     [both()[:3], Case(*compressed(None, *BATCHED)[:3], *compressed(None, *BATCHED)[5:9], **ON_950)],
     [
+        refused(T(3, 8), *both()[1:3], match="3 or 4 axes", status=TILING, chip=A950),
         refused(*both()[:3], match="needs a 950", status=NO_KERNEL),
         refused(*both(slots=ints(1, 2))[:3], match="slotMapping has shape", status=TILING, chip=A950),
     ],
@@ -153,6 +190,8 @@ table(
     [
         refused(*gathering((4, 2, 2, 3), (7, 2, 3), None, "NZ"), match="must be Norm or PA_NZ"),
         refused(*gathering(tables=T(3, 0, dtype="INT32")), match="must not be empty"),
+        *spoiled(gathering(), [(0, T(4, 2, 6), "must have 4 axes"), (3, LONG, "match blockTables")], status=INVALID),
+        refused(*gathering(out=(7, 6)), match="must have 3 axes", chip=A950),
         refused(*gathering(out=(7, 2, 4)), match="does not suit keyRef", chip=A950),
         refused(*gathering(lengths=(3, 2)), match="need 3", status=UNKNOWN),
     ],

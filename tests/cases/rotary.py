@@ -1,10 +1,12 @@
 """The kin of RotaryPositionEmbedding."""
 
 import torch
-from oracle import A2, A3, A950, B310, P310
+from harness import INVALID
+from oracle import A2, A950, B310, P310
 from tables import Case, Refused, T, accepted, table
 
-FROM_A2 = [A2, A3, A950]
+from cases.paged_caches import FROM_A2, spoiled
+
 TILING, NO_KERNEL, UNKNOWN = 561002, 561003, 207000
 FLOATS = "FLOAT FLOAT16 BF16"
 
@@ -42,6 +44,11 @@ table(
     [applying()],
     [
         Refused(*applying(), match="needs a 310P", status=NO_KERNEL, chip=B310),
+        Refused(T(1, 3, 2, 64, format="FRACTAL_NZ"), *applying()[1:], match="a plain one"),
+        Refused(*applying(), 4, match="must have 3 axes", status=TILING),
+        Refused(*applying()[:3], T(1, 3, 1, 32), match="sin has shape", status=TILING),
+        Refused(*applying(key=(1, 2, 1, 64)), match="keyRef has shape", status=TILING),
+        Refused(*applying(cos=(1, 3, 2, 64)), match="cos has shape", status=TILING),
         Refused(*applying(), 2, match="takes 1 .BSND., 4", status=TILING, chip=A2),
         Refused(*applying(cos=(1, 3, 1, 32)), match="needs 64 or 128", status=TILING, chip=P310),
         Refused(*applying(key=(1, 3, 1, 128)), match="keyRef has shape", status=UNKNOWN, chip=A2),
@@ -89,6 +96,18 @@ table(
     accepted("", FLOATS),
     [positioned(), Case(*positioned([16] * 4, 128, width=128), dtypes="FLOAT", chips=FROM_A2)],
     [
+        *spoiled(
+            positioned(),
+            [
+                (0, T(3, dtype="INT32"), "positions is DT_INT32"),
+                (0, T(4, dtype="INT64"), "positions has shape"),
+                (1, T(3, 2, 32), "must have 2 axes"),
+                (2, T(4, 32), "keyIn has shape"),
+            ],
+            status=INVALID,
+        ),
+        Refused(*positioned(), out=[T(3, 32), T(3, 32)], match="queryOut has shape"),
+        Refused(*positioned(), out=[T(3, 64), T(3, 64)], match="keyOut has shape"),
         Refused(*positioned(tokens=0), match="must not be empty"),
         Refused(*positioned()[:5], 0, match="must be positive"),
         Refused(*positioned([8, 8]), match="3 or 4 sizes"),
