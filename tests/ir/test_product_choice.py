@@ -53,6 +53,21 @@ def test_panels_take_any_layout_in_one_pass(rows, length, columns, dtype, seed):
     assert kinds(bench.check(is_thin=never)) == "Panel"
 
 
+@pytest.mark.values
+@pytest.mark.parametrize(
+    ("rows", "length", "columns", "dtype"),
+    [(13, 1031, 70, "INT8"), (70, 6, 13, "INT8"), (2, 515, 70, "INT8"), (13, 131, 70, "INT32")],
+)
+@pytest.mark.parametrize("seed", range(2))
+def test_integer_products_are_exact(rows, length, columns, dtype, seed):
+    random = np.random.default_rng(seed)
+    bench, values = Bench(random), [random.integers(-128, 128, size) for size in [(rows, length), (length, columns)]]
+    values[0][0], values[1][:, 0], values[1][:, 1] = -128, -128, 127
+    left, right = (bench.tensor(each, dtype).to(DType.INT32) for each in values)
+    bench.store(structure.matmul(left, right))
+    assert kinds(bench.check(is_thin=lambda _: rows == 2)).endswith("Product" if rows == 2 else "Panel")
+
+
 def test_panels_sum_in_runs_of_128_whatever_the_machine():
     random = np.random.default_rng(0)
     a, b = (random.integers(-2047, 2048, shape).astype("f4") for shape in [(70, 300), (300, 90)])  # exact products

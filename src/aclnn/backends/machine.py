@@ -19,8 +19,8 @@ class Machine:
     fuses_multiply_add = False
 
     def multiply_add(self, a: Value, b: Operand, c: Operand) -> Value:
-        """`a * b + c` on floats, with one rounding where the hardware has that, else with two."""
-        return a.intrinsic("fma", b, c) if self.fuses_multiply_add else a * b + c
+        """`a * b + c`. Floats round once where the hardware has that, else twice."""
+        return a.intrinsic("fma", b, c) if self.fuses_multiply_add and a.type.is_float else a * b + c
 
     rounds_floats = False
     """Whether `llvm.floor`, `ceil`, `trunc` and `roundeven` are instructions. Otherwise LLVM would call the library."""

@@ -2,10 +2,12 @@
 
 import math
 
+from aclnn.core.dtypes import DType
 from aclnn.ir import graph, views
 from aclnn.ir.graph import Node, Op, Product, Strided
 
 _FEW_ROWS = 8
+_FEW_ROWS_OF_INTEGERS = 2  # only panels multiply several bytes at once
 _FEW_ROWS_OF_LONG_SUMS = 32  # most of the time would go on copying the wide side into panels
 _FEW_ROWS_WHEN_CONVERTED = 64  # and would need it written out first
 _LONG_SUM = 256
@@ -29,7 +31,11 @@ def _by_size(product: Product) -> tuple[Node, Node]:
 def is_thin(product: Product) -> bool:
     thin, wide = _by_size(product)
     rows, length = _count(thin, _own_axes(thin, wide)), _count(thin, product.axes)
-    if rows <= _FEW_ROWS or math.prod(product.shape) * length <= _LITTLE_WORK:
+    if math.prod(product.shape) * length <= _LITTLE_WORK:
+        return True
+    if product.dtype is DType.INT32:
+        return rows <= _FEW_ROWS_OF_INTEGERS
+    if rows <= _FEW_ROWS:
         return True
     source = _memory_behind(wide)
     is_along_memory = source is not None and source.strides[product.axes[-1]] == 1  # else our kernel is half as quick

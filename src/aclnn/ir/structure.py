@@ -80,11 +80,13 @@ def compacted(values: Array, keep: Array) -> Array:
 
 
 def contract(left: Array, right: Array, axes: Sequence[int]) -> Array:
-    """The sum of `left * right` over `axes`, which keep size 1. Both have one rank, and are FLOAT or DOUBLE.
+    """The sum of `left * right` over `axes`, which keep size 1. Both have one rank, and are FLOAT, DOUBLE or INT32.
 
     Give an axis size 1 on the side that does not vary along it: that is what makes this a matrix product.
+    INT32 sides are multiplied fastest where they are conversions of INT8 or INT4.
     """
-    assert left.rank == right.rank and left.dtype is right.dtype and left.dtype in (DType.FLOAT, DType.DOUBLE)
+    assert left.rank == right.rank and left.dtype is right.dtype
+    assert left.dtype in (DType.FLOAT, DType.DOUBLE, DType.INT32)
     axes = sorted(axis % left.rank for axis in axes)
     whole = broadcast_shapes(left.shape, right.shape)
     assert whole is not None and all(left.shape[axis] == right.shape[axis] for axis in axes)

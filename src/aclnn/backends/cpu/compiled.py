@@ -15,7 +15,7 @@ from aclnn.backends.cpu.compact_loops import schedule_compaction
 from aclnn.backends.cpu.counting import schedule_guard
 from aclnn.backends.cpu.library import run_routine
 from aclnn.backends.cpu.map_loops import schedule_map
-from aclnn.backends.cpu.panel_loops import schedule_panels
+from aclnn.backends.cpu.panels.schedule import schedule_panels
 from aclnn.backends.cpu.pool import native_code, run_tasks
 from aclnn.backends.cpu.product_loops import schedule_product
 from aclnn.backends.cpu.reduce_schedule import schedule_reduction

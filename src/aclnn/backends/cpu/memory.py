@@ -19,10 +19,10 @@ def first_lanes(count: Value, lanes: int, bits: int = 32) -> Value:
     return lane_numbers(narrow, lanes) < narrow
 
 
-def prefetch(pointer: Value) -> None:
-    """Into the nearest cache. A prefetch never faults and reads nothing that a program can see."""
+def prefetch(pointer: Value, level: int = 1) -> None:
+    """Into the cache of that level. A prefetch never faults and reads nothing that a program can see."""
     code = pointer.code
-    code.call(VOID, "llvm.prefetch.p0", pointer, *(code.constant(I32, n) for n in (0, 3, 1)))
+    code.call(VOID, "llvm.prefetch.p0", pointer, *(code.constant(I32, n) for n in (0, 4 - level, 1)))
 
 
 def _as_words(type: Type) -> Type:
@@ -89,6 +89,13 @@ def load_stepped(pointer: Value, type: Type, step: int, phase: int | None = None
         picks = [lanes + at - start if 0 <= at - start < lanes else lane for lane, at in enumerate(wanted)]
         result = result.shuffle(picks, pointer.at(start * type.bits // 8).load(type))
     return result
+
+
+def load_alternate(target: Target, pointer: Value, type: Type, count: Value, end: Value) -> Value:
+    """Every second element, for the first `count` lanes."""
+    return load_run(target, pointer, type.times(2 * type.lanes), count * 2 - 1, end).shuffle(
+        range(0, 2 * type.lanes, 2)
+    )
 
 
 def load_nibbles(target: Target, pointer: Value, lanes: int, count: Value | None, end: Value) -> Value:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from aclnn.backends.arithmetic import folded_lanes
-from aclnn.backends.builder import Module, Value, Variable, floating, vector_of
+from aclnn.backends.builder import Module, Value, Variable, integer, vector_of
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.folding import Shelf, terms_in_turn
 from aclnn.backends.cpu.rows import Row, point, vectors
@@ -28,6 +28,7 @@ from aclnn.backends.cpu.schedule import (
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
 from aclnn.backends.folds import Fold, Variables, Words, long_sum
+from aclnn.core.dtypes import Kind
 from aclnn.ir.expressions import Element, Expr, elements
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Axis, Nest, ProductKernel, leading_counter, points_in
@@ -72,7 +73,10 @@ class _ProductForm:
                 yield moved(first, inner.row_strides, line)
 
     def _zero(self, frame: Frame) -> Value:
-        return frame.code.constant(floating(self.left.dtype.bits, self.lanes), 0)
+        return self._number(frame.code.constant(integer(self.left.dtype.bits, self.lanes), 0))
+
+    def _number(self, bits: Value) -> Value:
+        return bits.as_float() if self.left.dtype.kind is Kind.FLOAT else bits
 
     def _store(self, frame: Frame, walk: Walk, start: Offsets, column: Value, count: Value | None, sums: Value) -> None:
         row = Row(frame, self.column_steps, sums.type.lanes, start, walk.column_strides)
@@ -148,7 +152,7 @@ class DotForm(_ProductForm):
             return [Row(frame, self.steps, self.lanes, moved(first, run, 1), strides, [expr]) for first in firsts]
 
         def load(row: Row, expr: Expr, at: Value, count: Value | None) -> Value:
-            value = row.at(at, count)(expr).as_float()
+            value = self._number(row.at(at, count)(expr))
             return value if count is None else memory.first_lanes(count, self.lanes).select(value, 0)
 
         lefts, rights = rows(starts, self.left), rows(heads, self.right)
@@ -221,7 +225,7 @@ class StripForm(_ProductForm):
     ) -> None:
         terms = [moved(run, inner.column_strides, step) for step in range(depth)]
         factors = [
-            [point(frame, moved(start, term, 1))(self.left).as_float().splat(self.lanes) for term in terms]
+            [self._number(point(frame, moved(start, term, 1))(self.left)).splat(self.lanes) for term in terms]
             for start in starts
         ]
         strides = walk.column_strides
@@ -231,7 +235,7 @@ class StripForm(_ProductForm):
         for column, count in vectors(columns, self.lanes):
             for row in rights:
                 self._prefetch(row, column, inner.column_strides, depth)
-            wides = [row.at(column, count)(self.right).as_float() for row in rights]
+            wides = [self._number(row.at(column, count)(self.right)) for row in rights]
             for line, of_row in zip(lines, factors, strict=True):
                 place = line.at(column * (self.left.dtype.bits // 8))
                 total = place.load(wides[0].type)

@@ -153,6 +153,8 @@ class Row:
             value = memory.load_run(target, self._pointer(element, offset), type, count, end)
         elif step is not None and count is None:
             value = memory.load_stepped(self._pointer(element, offset), type, step, phase)
+        elif step == 2 and count is not None and target.has_avx512 and phase is None and element.bits in (16, 32):
+            value = memory.load_alternate(target, self._pointer(element, offset), type, count, end)
         else:
             first, stride = offset + (phase or 0), self._strides[element.counter]
             value = self._gather(element, memory.lane_offsets(first, stride, lanes, count))

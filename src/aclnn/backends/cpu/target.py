@@ -88,6 +88,18 @@ class Target(Machine):
         return value.resized(bits)
 
     @property
+    def multiplies_bytes(self) -> bool:
+        return self.has("avx512vnni" if self.has_avx512 else "avxvnni")
+
+    def add_products(self, sums: Value, left: Value, right: Value, bits: int) -> Value:
+        """On x86: each lane holds two halfwords, or four bytes of which the left ones are unsigned."""
+        code, width = sums.code, sums.type.bits * sums.type.lanes
+        if bits == 8:
+            return code.call(sums.type, f"llvm.x86.avx512.vpdpbusd.{width}", sums, left, right)
+        name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}[width]
+        return sums + code.call(sums.type, f"llvm.x86.{name}", left.regrouped(16), right.regrouped(16))
+
+    @property
     def shuffles_bytes(self) -> bool:
         return self.has("ssse3") or self.is_arm
 

@@ -38,4 +38,6 @@ def way_to_try(way: type[Fold], terms: int) -> type[Fold] | None:
 
 
 def long_sum(dtype: DType) -> type[Fold]:
+    if dtype.kind is Kind.SIGNED:
+        return sums.IntegerSum
     return sums.WideSum if dtype in _WITH_FLOAT_PARTS else sums.CompensatedSum

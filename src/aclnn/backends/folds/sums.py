@@ -8,6 +8,13 @@ from aclnn.backends.folds.fold import Fold, Words
 TERMS_IN_A_RUN = 16
 
 
+class IntegerSum(Fold):
+    """Exact in any order, for kernels that work in runs."""
+
+    def absorbed(self, total: Words, run: Words) -> Words:
+        return self.merged(total, run)
+
+
 class WideSum(Fold):
     """FLOAT parts. A total has them as DOUBLEs."""
 

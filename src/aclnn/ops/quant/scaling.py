@@ -12,7 +12,6 @@ PACKED = "UINT64 INT64"
 BYTE_FLOATS = dtypes("FLOAT8_E4M3FN FLOAT8_E5M2")
 BLOCK, MICRO_GROUP = 128, 32
 SCALE_BITS, OFFSET_PLACE = 0xFFFFE000, 37  # of a packed scale, whose offset has 9 bits
-_LONGEST_EXACT_SUM = 1024  # of INT8 products, in FLOAT
 
 Rules = Mapping[str, tuple[str, str]]
 """By the result's dtype, the dtypes of its scale and of its bias."""
@@ -45,8 +44,7 @@ def spread(scales: Array, axis: int, size: int, group: int) -> Array:
 
 
 def integer_sums(product: Callable[[DType], Array], depth: int) -> Array:
-    """As INT32. `product` multiplies the operands in a dtype, which is one that keeps every sum exact."""
-    return product(DType.FLOAT if depth <= _LONGEST_EXACT_SUM else DType.DOUBLE).to(DType.INT64).to(DType.INT32)
+    return product(DType.INT32)
 
 
 def dequantised(sums: Array, dtype: DType, scale: Array | None, by_row: Array | None, bias: Array | None) -> Array:

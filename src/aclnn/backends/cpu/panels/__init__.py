@@ -1,0 +1,1 @@
+"""Matrix products with many rows. They are bound by multiply-adds, so both sides are first laid out in cache."""
