@@ -13,13 +13,15 @@ from threadpoolctl import threadpool_limits
 import aclnn
 from benchmarks import report, targets, timing
 from benchmarks.contestants import CONTESTANTS, Unavailable
+from benchmarks.model_rows import MODEL_ROWS
 from benchmarks.operator_rows import OPERATOR_ROWS
 from benchmarks.overheads import OVERHEADS
 from benchmarks.rows import ROWS
 
 _PEERS = [name for name in CONTESTANTS if name != "aclnn"]
+_ALL_ROWS = MODEL_ROWS + ROWS + OPERATOR_ROWS
 _GROUPS = {
-    **{row.group: [r for r in ROWS + OPERATOR_ROWS if r.group == row.group] for row in ROWS + OPERATOR_ROWS},
+    **{row.group: [r for r in _ALL_ROWS if r.group == row.group] for row in _ALL_ROWS},
     "operators": OPERATOR_ROWS,
 }
 
@@ -29,7 +31,10 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--only", metavar="REGEX", default="", help="run the rows and overheads whose names match")
     parser.add_argument(
-        "--group", nargs="+", choices=_GROUPS, help="run only these rows; 'operators' is every group but 'functions'"
+        "--group",
+        nargs="+",
+        choices=_GROUPS,
+        help="run only these rows; 'operators' is all but 'functions' and 'model-work'",
     )
     parser.add_argument("--peers", nargs="+", choices=_PEERS, default=_PEERS, help="'copy' alone is quick, for tuning")
     parser.add_argument("--no-overheads", action="store_true", help="run only rows")

@@ -27,6 +27,7 @@ class Contest:
     out: Array | None  # shared by all contestants; None where each allocates
     ways: Callable[[str], list[Way]]  # by the contestant's name
     is_right: Callable[[Any], bool]
+    multiply_adds: int = 0  # where those bound the row
 
 
 class Unavailable(Exception):

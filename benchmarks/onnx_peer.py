@@ -1,11 +1,12 @@
 """A case as an ONNX graph, run by ONNX Runtime on bound buffers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import NodeProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from benchmarks.cases import SLICES, Array, Case, is_4_bit, packed, raw
@@ -27,11 +28,7 @@ def ways(case: Case, threads: int) -> list[Callable[[], Any]]:
     # INT4 came with opset 21, and FP4 with 23.
     opset = 23 if any(array.dtype.name.startswith("float4") for array in (case.first, case.expected)) else 21
     model = helper.make_model(graph, ir_version=11, opset_imports=[helper.make_opsetid("", opset)])
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    try:
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    except (errors.NotImplemented, errors.InvalidGraph):
+    if not (session := _session(model, threads)):
         return []
 
     binding = session.io_binding()
@@ -50,6 +47,34 @@ def ways(case: Case, threads: int) -> list[Callable[[], Any]]:
         return result
 
     return [run]
+
+
+def single(
+    kind: str, attributes: dict[str, Any], arrays: Sequence[Array], results: int, threads: int
+) -> list[Callable[[], Any]]:
+    """One node on these inputs, and then on those under `constants` in the attributes."""
+    inputs = {f"x{number}": array for number, array in enumerate(arrays)}
+    constants = [numpy_helper.from_array(x, f"c{n}") for n, x in enumerate(attributes.get("constants", ()))]
+    outputs = [f"y{number}" for number in range(results)]
+    plain = {name: value for name, value in attributes.items() if name != "constants"}
+    graph = helper.make_graph(
+        [helper.make_node(kind, [*inputs, *(each.name for each in constants)], outputs, **plain)],
+        kind,
+        [helper.make_tensor_value_info(name, _type(array), array.shape) for name, array in inputs.items()],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        constants,
+    )
+    session = _session(helper.make_model(graph, ir_version=11, opset_imports=[helper.make_opsetid("", 23)]), threads)
+    return [partial(session.run, outputs, inputs)] if session else []
+
+
+def _session(model: ModelProto, threads: int) -> onnxruntime.InferenceSession | None:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    try:
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    except (errors.NotImplemented, errors.InvalidGraph):
+        return None
 
 
 def _type(array: Array) -> int:

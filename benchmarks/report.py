@@ -15,7 +15,7 @@ from benchmarks.timing import Result
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 _BEGIN, _END = "<!-- BEGIN GENERATED: python -m benchmarks --update-docs -->", "<!-- END GENERATED -->"
-COLUMNS = ("Row", "MB", *(f"{name} ms" for name in CONTESTANTS), "vs peer", "of copy")
+COLUMNS = ("Row", "MB", *(f"{name} ms" for name in CONTESTANTS), "vs peer", "of copy", "of peak")
 _VERDICTS = {True: "met", False: "MISSED", None: ""}
 
 
@@ -43,11 +43,12 @@ def cells(result: Result) -> list[str]:
         *(f"{seconds * 1e3:.{3 if seconds < 1e-3 else 2}f}" if seconds else "-" for seconds in times),
         f"{result.speedup:.2f}x" if result.speedup else "-",
         f"{result.share:.0%}" if result.share else "-",
+        f"{result.share_of_peak:.0%}" if result.share_of_peak else "-",
     ]
 
 
 def row_line(texts: Sequence[str]) -> str:
-    return f"{texts[0]:<52}" + "".join(f"{text:>9}" for text in texts[1:])
+    return f"{texts[0]:<64}" + "".join(f"{text:>9}" for text in texts[1:])
 
 
 def finding_line(finding: Finding) -> str:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from benchmarks import peak
 from benchmarks.cases import Case, raw
 from benchmarks.contestants import Contest, Way, contest_of
 from benchmarks.rows import Row
@@ -23,6 +24,7 @@ class Result:
     elements: int
     moved: int
     samples: dict[str, list[float]]  # seconds a call, by contestant
+    share_of_peak: float | None = None  # of the cores' multiply-adds, which are measured in the same turns
 
     def seconds(self, contestant: str) -> float | None:
         return statistics.median(self.samples[contestant]) if contestant in self.samples else None
@@ -63,7 +65,11 @@ def measure(row: Row, peers: Iterable[str]) -> Result:
     ways = [(name, way) for name in ("aclnn", *peers) for way in contest.ways(name)]
     estimates = [_trial(row, contest, name, way) for name, way in ways]
     timings: list[list[float]] = [[] for _ in ways]
+    peaks = []
     for turn in range(ROUNDS):
+        if contest.multiply_adds:
+            settle()
+            peaks.append(max(peak.multiply_adds_a_second() for _ in range(2)))
         for (name, way), estimate, times in zip(ways, estimates, timings, strict=True):
             if turn * estimate > _BUDGET_SECONDS and name not in ("aclnn", "copy"):
                 continue
@@ -74,7 +80,8 @@ def measure(row: Row, peers: Iterable[str]) -> Result:
     samples: dict[str, list[float]] = {}
     for (name, _), times in zip(ways, timings, strict=True):
         samples[name] = min(times, samples.get(name, times), key=statistics.median)
-    return Result(row.name, row.group, contest.operator, contest.elements, contest.moved, samples)
+    share = contest.multiply_adds / statistics.median(samples["aclnn"]) / statistics.median(peaks) if peaks else None
+    return Result(row.name, row.group, contest.operator, contest.elements, contest.moved, samples, share)
 
 
 def _trial(row: Row, contest: Contest, name: str, way: Way) -> float:
