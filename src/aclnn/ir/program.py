@@ -143,8 +143,9 @@ class _Builder:
             for corner, box in value.boxes:
                 self.add_all([graph.Store(views.box(target, corner, box.shape), box)])
         elif isinstance(value, graph.Scatter):
+            kernel = fusion.fuse_scatter(self, target, value)  # what it reads comes first, so the target lives briefly
             self.add_all([graph.Store(target, value.background)])
-            self.passes.append(fusion.fuse_scatter(self, target, value))
+            self.passes.append(kernel)
         elif isinstance(value, graph.View) and (unviewed := _through_view(target, value)):
             self.add_all([unviewed])
         elif isinstance(value, graph.Call) and _is_dense(target):

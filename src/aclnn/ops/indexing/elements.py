@@ -7,9 +7,10 @@ from aclnn.ir.array import Array
 from aclnn.level0 import moves
 from aclnn.level0.layouts import needs_no_copy
 from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, invalid, kernels, operator
-from aclnn.ops.indexing.places import added_at, as_limits, flat
-from aclnn.ops.movement.indices import checked_places, launched, rounded_at
+from aclnn.ops.indexing.places import as_limits, flat
+from aclnn.ops.movement.indices import checked_places, launched
 from aclnn.ops.movement.scattering import MEAN, SCATTERED, scatter_elements
+from aclnn.ops.movement.touched import summed_at
 from aclnn.ops.terms import COMPLEX, INDICES, NUMBERS, WIDE_UNSIGNED, ByChip, Chip, DType, Spec, log_name
 
 _TAKEN = ByChip(f"{NUMBERS} BOOL {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")
@@ -75,7 +76,7 @@ def put(call: Composer, x: Operand, index: Operand, source: Operand, accumulate:
     background, values = flat(Array(x.node)), flat(Array(source.node))
     places = flat(checked_places(call, index, as_limits(x, (x.size,)), 0, from_end=True, core=core))
     if accumulate:
-        result = rounded_at(call, core, background, 0, places, added_at(background, 0, places, values))
+        result = summed_at(call, core, background, 0, places, values)
     else:
         result = structure.scatter(background, 0, places, values)
     call.write(x, result, made=None if needs_no_copy(x.spec) else made)

@@ -12,8 +12,9 @@ from aclnn.ops.binary.products import product
 from aclnn.ops.failures import unchecked
 from aclnn.ops.indexing.places import added_at, along, flat, for_arithmetic, tally
 from aclnn.ops.movement.common import clear, deliver, elements, filled, gathered, stored_size, taken_as
-from aclnn.ops.movement.indices import Route, checked_places, launched, record_sort, rounded_at
+from aclnn.ops.movement.indices import Route, checked_places, launched, record_sort
 from aclnn.ops.movement.slices import INDEX_FILL
+from aclnn.ops.movement.touched import summed_at
 from aclnn.ops.terms import HALVES, INDICES, NUMBERS, SHORT_FLOATS, ByChip, DType, Kind, Scalar, resized
 
 _FILLED = ByChip("", from_a2="FLOAT FLOAT16 BF16 INT32 INT64 BOOL", on_950="DOUBLE INT8 INT16 UINT8")
@@ -78,13 +79,8 @@ def index_add(
         checks.require_rank(source, *[x.rank] if x.rank > 1 else [0, 1])
     background, places = elements(x), checked_places(call, index, x, axis, from_end=True, core=core)
     places = along(places, axis, len(shape))
-    sums = added_at(
-        background,
-        axis,
-        places,
-        product(for_arithmetic(elements(source)), for_arithmetic(filled((), alpha, factor_dtype))),
-    )
-    deliver(call, out, rounded_at(call, core, background, axis, places.broadcast_to(shape), sums), made)
+    addends = product(for_arithmetic(elements(source)), for_arithmetic(filled((), alpha, factor_dtype)))
+    deliver(call, out, summed_at(call, core, background, axis, places, addends), made)
 
 
 @operator(

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from aclnn.core.spec import row_major
 from aclnn.ir import structure, views
-from aclnn.ir.array import Array, computed_in
+from aclnn.ir.array import Array
 from aclnn.ir.formulas import minimum, where
 from aclnn.ir.graph import Affine
 from aclnn.ops import Composer, Core, Operand, Results, checks, invalid, operator, step_failed, undefined, unsupported
 from aclnn.ops.failures import unchecked
-from aclnn.ops.indexing.places import added, added_at, along, as_limits, flat, for_arithmetic, owners, ranks
+from aclnn.ops.indexing.places import added, along, as_limits, flat, for_arithmetic, owners, ranks
 from aclnn.ops.indexing.subscript_routes import Subscripts, record_reading, record_writing
 from aclnn.ops.movement.common import deliver, elements
 from aclnn.ops.movement.indices import checked_places
+from aclnn.ops.movement.touched import summed_at
 from aclnn.ops.terms import NUMBERS, ByChip, DType, Shape, broadcast_shapes
 
 _PUT = ByChip(f"{NUMBERS} BOOL", from_a2="BF16", on_310b="BF16", on_310p="BF16")
@@ -202,16 +203,18 @@ def index_put(call: Composer, x: Operand, indices: Subscripts, source: Operand, 
     with unchecked():
         selection = _selection(x, indices)
     _, order, before, _, after, shape = selection
-    wide = accumulate and computed_in(x.dtype) is not x.dtype
     kept, values = Array(x.node), Array(source.node)
-    is_apart = selection.lies_apart_in(x) and not (wide or selection.has_mask or (accumulate and x.dtype is DType.BOOL))
+    is_apart = selection.lies_apart_in(x) and not selection.has_mask
     table, weights = _overlapping(kept, selection) if is_apart else (selection.table(kept), selection.weights(x))
     if selection.has_mask:
         result = _put_by_mask(selection, table, values, accumulate)
     else:
         places = along(_places(call, x, selection, weights, route.core), len(before), table.rank)
         values = _spread(values, before + shape + after).reshape((*before, places.size, *after))
-        result = (added_at if accumulate else structure.scatter)(table, len(before), places, values)
+        if accumulate:
+            result = summed_at(call, route.core, table, len(before), places, values, overlaps=is_apart)
+        else:
+            result = structure.scatter(table, len(before), places, values)
     if is_apart:
         made = route.made if route.made.dtype is x.dtype else call.record_cast(route.made, x.dtype)
         return call.write_part(x, table, result, made=made)

@@ -26,6 +26,7 @@ from aclnn.ops.indexing.places import added_at, for_arithmetic
 from aclnn.ops.movement.common import BASIC, constant, deliver, elements, filled, gathered
 from aclnn.ops.movement.indices import checked_places, front, require_rank_of, require_within, rounded_at
 from aclnn.ops.movement.scatter_routes import SCATTER_ADD, record_scatter, step_for_rows
+from aclnn.ops.movement.touched import at_touched, is_sparse, is_widened
 from aclnn.ops.promotion import is_complex, is_floating
 from aclnn.ops.terms import COMPLEX, INDICES, ByChip, DType, Scalar, log_name
 
@@ -96,11 +97,15 @@ def scatter_elements(
     background, places = elements(x), checked_places(call, index, x, axis, from_end=True, core=core)
     if reduce not in _REDUCTIONS:
         return deliver(call, out, structure.scatter(background, axis, places, front(placed, shape)), made)
-    result = (_reduced if with_self else _reduced_without)(background, axis, places, front(placed, shape), reduce)
-    is_choice = reduce in (3, 4)  # which never saturates
-    deliver(
-        call, out, result.to(x.dtype) if is_choice else rounded_at(call, core, background, axis, places, result), made
-    )
+
+    def update(table: Array, at: Array) -> Array:
+        result = (_reduced if with_self else _reduced_without)(table, axis, at, front(placed, shape), reduce)
+        is_choice = reduce in (3, 4)  # which never saturates
+        return result.to(x.dtype) if is_choice else rounded_at(call, core, table, axis, at, result)
+
+    if (is_widened(x.dtype) or reduce == MEAN or not with_self) and is_sparse(background, shape):
+        return deliver(call, out, at_touched(background, axis, places, shape, update), made)
+    deliver(call, out, update(background, places), made)
 
 
 def _operation(reduce: int, dtype: DType) -> Op:

@@ -1,0 +1,62 @@
+"""A few places of a large table change at the cost of those places."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from oracle import A2, A950
+
+import aclnn
+from aclnn import Tensor
+
+ROWS, PAGES = (100_000, 1024), (800, 128, 8, 128)
+
+
+def half(*shape, **layout):
+    return Tensor.meta("FLOAT16", shape, **layout)
+
+
+def ints(*shape):
+    return Tensor.meta("INT64", shape)
+
+
+TABLE, TOKENS = half(*ROWS), half(2, 8, 128)
+SPACED = half(*PAGES, strides=(2 * 128 * 8 * 128, 8 * 128, 128, 1))
+STRIPS = half(800, 64, 128, 16)
+CALLS = {
+    "scatter": ("InplaceScatter", TABLE, 0, ints(2, 1024), half(2, 1024), 1),
+    "mean": ("InplaceScatter", TABLE, 0, ints(2, 1024), half(2, 1024), 5),
+    "put": ("InplacePut", TABLE, ints(9), half(9), True),
+    "subscripts": ("IndexPutImpl", TABLE, [ints(2)], half(2, 1024), True),
+    "subscripts apart": ("IndexPutImpl", half(*PAGES), [ints(2), ints(0), ints(2)], half(1), True),
+    "pages": ("ScatterPaKvCache", TOKENS, SPACED, ints(2), TOKENS, SPACED),
+    "strips": ("ScatterPaKvCache", TOKENS, STRIPS, ints(2), TOKENS, STRIPS, None, None, None, "PA_NZ"),
+}
+
+
+@pytest.mark.parametrize("chip", [A2, A950])
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_a_table_of_200_megabytes_is_neither_copied_nor_swept(call, chip):
+    with aclnn.soc(chip):
+        program = aclnn.plan(*call)._plan.program
+    assert program.arena_bytes < 500_000
+    assert max(math.prod(axis.size for axis in each.loops) for each in program.passes) < 50_000
+
+
+def test_repeated_places_are_summed_before_they_are_rounded():
+    random = np.random.default_rng(0)
+    table, addends = (random.uniform(-4, 4, shape).astype("f2") for shape in ((5000, 3), (40, 3)))
+    places = random.choice([0, 16, 17, 256, 272, 4096, 4113, 4999], (40, 3))  # that share some of their digits
+    wide = [torch.from_numpy(x.astype("f8")) for x in (table, addends)]
+    sums = wide[0].scatter_add(0, torch.from_numpy(places), wide[1]).numpy().astype("f2")
+    assert np.array_equal(aclnn.call("Scatter", table, 0, places, addends, 1), sums)
+    sums = wide[0].index_add(0, torch.from_numpy(places[:, 0]), wide[1]).numpy().astype("f2")
+    assert np.array_equal(aclnn.call("IndexAdd", table, 0, places[:, 0], addends, 1), sums)
+
+
+def test_a_slot_beyond_the_cache_faults_before_the_950():
+    key, caches = np.ones((2, 1, 4), "f2"), np.zeros((2, 2, 3, 1, 4), "f2")
+    with aclnn.soc(A2), pytest.raises(aclnn.AclnnError, match=r"slotMapping\[1\] is 6, outside the range \[0, 6\)"):
+        aclnn.call("ScatterPaKvCache", key, caches[0], np.int32([-2, 6]), key, caches[1])
+    assert not caches.any()
