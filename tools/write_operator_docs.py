@@ -36,6 +36,7 @@ FAMILIES = {
     "linalg": "Linear algebra",
     "recurrent": "Recurrent layers",
     "quant": "Quantisation",
+    "experts": "Mixtures of experts",
 }
 CHIP_NAMES = ("310B", "310P", "910A", "A2", "A3", "950")  # in the order of REPRESENTATIVES
 CHIP_RANGES = {
