@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
-from oracle import NAMES, NIBBLES, NUMPY, assert_same
+from oracle import NAMES, NIBBLES, STORED, assert_same
 
 import aclnn
 
@@ -88,8 +88,8 @@ class Placed:
 
     @classmethod
     def blank(cls, name, shape, layout=DENSE):
-        filler = np.full(math.prod(shape) * NUMPY[name].itemsize, 0x0B if name in NIBBLES else 0x5B, np.uint8)
-        return cls(filler.view(NUMPY[name]).reshape(shape), layout)
+        filler = np.full(math.prod(shape) * STORED[name].itemsize, 0x0B if name in NIBBLES else 0x5B, np.uint8)
+        return cls(filler.view(STORED[name]).reshape(shape), layout)
 
     def _view(self, items):
         size = self._dtype.itemsize

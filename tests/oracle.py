@@ -26,7 +26,8 @@ NUMPY = {name: np.dtype(name.lower()) for name in ORDINARY} | {
     "FLOAT4_E1M2": np.dtype(en_dtypes.float4_e1m2),
     "INT4": np.dtype(ml_dtypes.int4),
 }
-NAMES = {dtype: name for name, dtype in NUMPY.items()}
+STORED = NUMPY | {"FLOAT8_E8M0": np.dtype(ml_dtypes.float8_e8m0fnu)}  # which only scales have, and no test sweeps
+NAMES = {dtype: name for name, dtype in STORED.items()}
 ALL_DTYPES = [*NUMPY, "FLOAT8_E8M0", "FLOAT6_E3M2", "FLOAT6_E2M3", "UINT1", "STRING", "DT_UNDEFINED"]
 
 

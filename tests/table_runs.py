@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 from buffers import DENSE, Layout, Placed
-from oracle import A950, BEFORE_A2, FP8, NAMES, NIBBLES, NUMPY, PART
+from oracle import A950, BEFORE_A2, FP8, NAMES, NIBBLES, NUMPY, PART, STORED
 from tables import SWEPT, T
 
 import aclnn
@@ -16,6 +16,7 @@ from aclnn.functions.binding import bind, specs_of
 from aclnn.ops.registry import find_operator
 from aclnn.plans.operands import with_results
 
+ALWAYS_DENSE = (*NIBBLES, "COMPLEX32", "FLOAT8_E8M0")
 FEW_COPIES = ("UINT16", "UINT32", "UINT64", *FP8)  # before the 950, a card writes these with few strides
 TOLERANCE = {"FLOAT16": 2.0**-10, "BF16": 2.0**-7, "FLOAT": 2.0**-19, "DOUBLE": 1e-10}
 TOLERANCE |= {whole: TOLERANCE[part] for whole, part in PART.items()}
@@ -131,7 +132,7 @@ def run_case(table, case, chip, swept, *, odd, runner=None):
 
     def place(param, t):
         name = t.dtype or swept
-        suits_few_strides = name in (*NIBBLES, "COMPLEX32") or (param.is_output and name in FEW_COPIES and chip != A950)
+        suits_few_strides = name in ALWAYS_DENSE or (param.is_output and name in FEW_COPIES and chip != A950)
         is_dense = not odd or t.dense or case.dense or param.is_written_densely or suits_few_strides
         values = t.sample(swept, random) if param.is_input else None
         layout = DENSE if is_dense else odd_layout(len(t.shape), random)
@@ -195,7 +196,10 @@ def _plan_and_run(name, *arguments):
 
 def _values(result):
     if isinstance(result, aclnn.Tensor):
-        return result.raw().view(NUMPY[result.dtype.name]).reshape(result.shape)
+        raw = result.raw()
+        if result.dtype.name in NIBBLES and raw.size < math.prod(result.shape):
+            raw = np.stack([raw & 15, raw >> 4], -1).reshape(-1)[: math.prod(result.shape)]
+        return raw.view(STORED[result.dtype.name]).reshape(result.shape)
     return result
 
 
@@ -221,7 +225,7 @@ def assert_close(actual, expected, exact=False, precision=None, label="result"):
     assert actual.shape == expected.shape, f"{label} has shape {actual.shape}, not {expected.shape}"
     name, actual = NAMES[actual.dtype], widened(actual)
     with np.errstate(all="ignore"):
-        rounded = expected if name == "COMPLEX32" else widened(expected.astype(NUMPY[name]))
+        rounded = expected if name == "COMPLEX32" else widened(expected.astype(STORED[name]))
         is_right = (actual == rounded) | (np.isnan(actual) & np.isnan(expected))
         if not exact and name in TOLERANCE:
             finite = np.abs(expected[np.isfinite(rounded)])

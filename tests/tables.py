@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from harness import INVALID
-from oracle import A910, A950, B310, CHIPS, NUMPY, P310, by_chip
+from oracle import A910, A950, B310, CHIPS, P310, STORED, by_chip
 
 SWEPT = object()
 """As an argument, the swept dtype's name."""
@@ -25,7 +25,7 @@ class T:
         self.dtype, self.low, self.high, self.values, self.format, self.dense = dtype, low, high, values, format, dense
 
     def sample(self, swept, random):
-        dtype = NUMPY[self.dtype or swept]
+        dtype = STORED[self.dtype or swept]
         if self.values is not None:
             with np.errstate(all="ignore"):
                 return np.asarray(self.values).astype(dtype)
