@@ -254,7 +254,8 @@ def moe_init_routing_quant_v2(
     checks.require_kernel(call, FLOATS, FROM_A2)
     require_dtypes(
         call,
-        *((x, FLOATS), (out, "INT8"), *((each, "INT32") for each in (chosen, places, *counts))),
+        *((x, FLOATS), (out, "INT8")),
+        *((each, "INT32") for each in (chosen, places, *counts)),
         *((each, "FLOAT") for each in (scale, offset, scales_out)),
     )
     if are_empty(out, places, *counts, scales_out):

@@ -140,7 +140,7 @@ def moe_init_routing_v3(
     """
     given, (out, places, counts_out, scales_out) = Choices(*rest[:-4]), rest[-4:]
     is_known, (dtype, scale_dtype) = given.mode == PLAIN or given.mode in MODES, given.dtypes(x)
-    sources = {PLAIN: _TOKENS, NIBBLES: "FLOAT BF16"}.get(given.mode, "FLOAT FLOAT16 BF16 INT8")
+    sources = _TOKENS if given.mode == PLAIN else ByChip("FLOAT BF16" + " FLOAT16 INT8" * (given.mode != NIBBLES))
     require_dtypes(
         call,
         *((x, _TOKENS), (x, sources), (chosen, "INT32"), (scale, scale_dtype if given.mode == PLAIN else "FLOAT")),

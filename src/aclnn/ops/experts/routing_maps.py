@@ -64,7 +64,11 @@ def _row_count(routing: Operand, wanted: int, pads: bool) -> int:
 
 def _permuted_results(tokens: Operand, routing: Operand, probs: Operand | None, wanted: int, pads: bool) -> Results:
     rows = _row_count(routing, wanted, pads)
-    return [(tokens.dtype, (rows, *tokens.shape[1:])), probs and (probs.dtype, (rows,)), (DType.INT32, (rows,))]
+    return [
+        (tokens.dtype, (rows, *tokens.shape[1:])),
+        (probs.dtype, (rows,)) if probs else None,
+        (DType.INT32, (rows,)),
+    ]
 
 
 def _weights_for(tokens: Operand) -> str:
@@ -143,7 +147,7 @@ def moe_token_permute_with_routing_map(
 def _permute_gradient_results(
     grad: Operand, probs: Operand | None, indices: Operand, routing: object, experts: int, tokens: int, pads: bool
 ) -> Results:
-    return [(grad.dtype, (tokens, grad.shape[1])), probs and (probs.dtype, (tokens, experts))]
+    return [(grad.dtype, (tokens, grad.shape[1])), (probs.dtype, (tokens, experts)) if probs else None]
 
 
 @operator(
@@ -200,7 +204,7 @@ def _unpermuted_results(
 ) -> Results:
     tokens = probs.shape[0] if probs else (shape or ())[0]
     indices = DType.INT32, listed.shape
-    return [(rows.dtype, (tokens, rows.shape[1])), indices, indices, probs and (probs.dtype, listed.shape)]
+    return [(rows.dtype, (tokens, rows.shape[1])), indices, indices, (probs.dtype, listed.shape) if probs else None]
 
 
 @operator(
@@ -276,7 +280,7 @@ def moe_token_unpermute_with_routing_map(
 def _unpermute_gradient_results(
     grad: Operand, order: Operand, owners: Operand, routing: object, rows: object, probs: Operand | None, *_: object
 ) -> Results:
-    return [(grad.dtype, (order.size, grad.shape[1])), probs and (probs.dtype, probs.shape)]
+    return [(grad.dtype, (order.size, grad.shape[1])), (probs.dtype, probs.shape) if probs else None]
 
 
 @operator(
