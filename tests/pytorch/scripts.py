@@ -5,6 +5,7 @@ import io
 import sys
 import threading
 
+import graphs
 import single_operators
 import torch
 import torch_npu  # noqa: F401
@@ -155,12 +156,6 @@ def queued_refusal():
     refusal("operator name is aclnnMatmul")
 
 
-def capture():
-    """torch_npu would only warn, and go on, if the last error were 207000 too."""
-    with torch.npu.stream(torch.npu.Stream()):
-        single_operators.raises(torch.npu.NPUGraph().capture_begin, "graph capture is not implemented", "207000")
-
-
 def lack():
     """This ends torch_npu's queue, if it has one."""
     torch.npu.set_compile_mode(jit_compile=True)
@@ -169,5 +164,5 @@ def lack():
 
 for name in sys.argv[1:]:
     torch.manual_seed(0)
-    (globals() | vars(single_operators))[name]()
+    (globals() | vars(single_operators) | vars(graphs))[name]()
     print(name, flush=True)

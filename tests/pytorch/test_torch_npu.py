@@ -20,7 +20,8 @@ def run(names, *options, **environment):
 
 
 def test_training_and_the_runtime_by_default():
-    run("training mixed_precision queue devices streams allocator seeds saving workers refusal lack", "--devices", "3")
+    eager = "training mixed_precision queue devices streams allocator seeds saving workers"
+    run(f"{eager} graph_replays graph_updates graphed_training graph_refusals refusal lack", "--devices", "3")
 
 
 def test_with_both_phases_on_the_queue_and_expandable_segments():
@@ -35,7 +36,7 @@ def test_with_both_phases_on_the_queue_and_expandable_segments():
 def test_single_operators_and_refusals_without_the_queue():
     served = "private_formats convolutions distances gru adam adam_w gathered_statistics overlaps"
     served += " compiled_ctc_loss draws own_operators"
-    run(f"queue streams {served} what_we_lack refusal lack capture", TASK_QUEUE_ENABLE=0)
+    run(f"queue streams {served} what_we_lack graph_updates graph_refusals refusal lack", TASK_QUEUE_ENABLE=0)
 
 
 def test_a_convolutional_network_before_a2():

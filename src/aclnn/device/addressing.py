@@ -33,6 +33,14 @@ def checked_run(plan: Plan, bases: Sequence[int], workspace: int) -> Run:
     return Run(launch, room, allocations, problem, extents)
 
 
+def stand_in_for(run: Run) -> Run | None:
+    """For a captured run: one that faults, if its memory has gone since."""
+    assert run.extents
+    bases = [first - extent.offset for first, extent in zip(run.launch.addresses, run.extents.by_slot, strict=True)]
+    again = checked_run(run.launch.plan, bases, run.workspace.address if run.workspace else 0)
+    return again if again.problem and not run.problem else None
+
+
 def checked_fill(address: int, value: int, count: int) -> Fill:
     allocation = memory.holding(address, address + count)
     if allocation is None:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aclnn.core import views
-from aclnn.core.status import AclnnError
+from aclnn.core.status import AclnnError, Status
 from aclnn.core.tensor import Memory
+from aclnn.device import memory
 from aclnn.device.memory import Allocation
 from aclnn.level0.steps import Core
 from aclnn.plans.faults import core_exception
@@ -22,15 +23,43 @@ _BRIEF_BYTES = _BRIEF_ELEMENTS = 1 << 16
 
 
 class Command:
+    """Any of them can be captured into a graph, and then runs once in each replay."""
+
     __slots__ = ("__weakref__",)
+    may_wait = False  # for another stream; a replay goes on with its other branches until it is ready
+
+    @property
+    def is_ready(self) -> bool:
+        return True
 
     @property
     def is_brief(self) -> bool:
         """Cheaper to run at once, on an idle stream, than to hand to that stream's thread."""
         return True
 
+    def stand_in(self) -> "Command | None":
+        """If its memory has gone since it was captured: what a replay is to run instead, which faults."""
+        return None
+
     def run(self) -> None:
         raise NotImplementedError
+
+
+class Stray(Command):
+    """Stands in for a captured command whose bytes no allocation holds any more."""
+
+    __slots__ = ("end", "name", "start")
+
+    def __init__(self, name: str, start: int, end: int) -> None:
+        self.name, self.start, self.end = name, start, end
+
+    @staticmethod
+    def unless_held(name: str, start: int, end: int) -> "Stray | None":
+        return None if memory.holding(start, end) else Stray(name, start, end)
+
+    def run(self) -> None:
+        reason = f"{memory.describe_stray(self.name, self.start, self.end)}. Nothing was read or written."
+        raise AclnnError(Status.ACL_ERROR_RT_SYS_DMA, reason)
 
 
 class Run(Command):
@@ -85,6 +114,12 @@ class Copy(Command):
     def is_brief(self) -> bool:
         return self.width * self.height <= _BRIEF_BYTES
 
+    def stand_in(self) -> Command | None:
+        for name, (start, pitch, _) in (("dst", self.target), ("src", self.source)):
+            if stray := Stray.unless_held(name, start, start + pitch * (self.height - 1) + self.width):
+                return stray
+        return None
+
     def run(self) -> None:
         target, source, width, height = self.target, self.source, self.width, self.height
         if height == 1 or target.pitch == source.pitch == width:
@@ -103,6 +138,9 @@ class Fill(Command):
     @property
     def is_brief(self) -> bool:
         return self.count <= _BRIEF_BYTES
+
+    def stand_in(self) -> Command | None:
+        return Stray.unless_held("devPtr", self.address, self.address + self.count)
 
     def run(self) -> None:
         ctypes.memset(self.address, self.byte, self.count)
@@ -131,9 +169,14 @@ class Record(Command):
 
 class Wait(Command):
     __slots__ = ("record",)
+    may_wait = True
 
     def __init__(self, record: Record) -> None:
         self.record = record
+
+    @property
+    def is_ready(self) -> bool:
+        return self.record.is_reached
 
     @property
     def is_brief(self) -> bool:
@@ -167,12 +210,12 @@ class HostFunction(Command):
         return False
 
     def run(self) -> None:
-        running_host_functions.append(self)
+        holding_up.append(self)
         try:
             self.function(*self.arguments)
         finally:
-            running_host_functions.remove(self)
+            holding_up.remove(self)
 
 
-running_host_functions: list[HostFunction] = []
-"""A client's may never return."""
+holding_up: list[Command] = []
+"""Those that are running and may never end: a client's host functions, and waits for what it may never write."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Protocol
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.device import memory
@@ -60,12 +61,25 @@ class OpenDevice:
     peers: set[int] = field(default_factory=set)  # the devices whose memory it may use
 
 
+class Diversion(Protocol):
+    """Takes a stream's commands in place of its queue: a capture, or the update of a task group."""
+
+    is_capture: bool
+
+    def take(self, command: Command) -> bool:
+        """False for one that is to be queued after all."""
+
+    def abandon(self) -> None: ...
+
+
 class ContextStream(Stream):
     def __init__(self, context: "Context") -> None:
         self.context, self.id = context, next(_stream_ids)
         super().__init__()
         self.saturates = context.open_device.saturates
         self.was_set_to_stop = False
+        self.diversion: Diversion | None = None
+        self.takes_posts = False  # a client may be launching on it without waiting for an answer
         self.queue.on_fault, self.queue.may_be_held_up = context.note_fault, True
         with _lock:
             self.handle = streams.add(self)
@@ -75,16 +89,36 @@ class ContextStream(Stream):
         context = self.context
         if context.stopped_by:
             context.raise_if_stopped()
+        if self.diversion and self.diversion.take(command):
+            return 0
         # A program that makes no stream for a launch seldom waits for it, and a card is quick enough to forgive that.
         return Stream.submit(self, command, at_once or (self is context.default_stream and type(command) is Run))
 
+    def divert(self, diversion: Diversion | None) -> None:
+        self.diversion = diversion
+        (self.context.diverted.add if diversion else self.context.diverted.discard)(self)
+
+    @property
+    def is_captured(self) -> bool:
+        diversion = self.diversion
+        return diversion is not None and diversion.is_capture
+
+    def require_uncaptured(self, action: str) -> None:
+        if self.is_captured:
+            reason = f"stream {self.id} is being captured, so its work does not run, and nothing can {action}"
+            raise AclnnError(Status.ACL_ERROR_RT_STREAM_CAPTURED, reason)
+
     def synchronize(self, timeout: float | None = None) -> None:
+        if self.diversion:
+            self.require_uncaptured("wait for it")
         if not self.wait(timeout):
             raise AclnnError(Status.ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, f"stream {self.id} did not finish in time")
         self.context.raise_if_stopped()
         self.queue.raise_fault()
 
     def destroy(self, *, waits: bool = True) -> None:
+        if diversion := self.diversion:
+            diversion.abandon()
         if waits:
             self.wait()
         else:
@@ -105,6 +139,7 @@ class Context:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.streams: list[ContextStream] = []
+        self.diverted: set[ContextStream] = set()
         self.stops_on_fault = False  # once any of its streams has been set to
         self.stopped_by: AclnnError | None = None
         self.unreported: AclnnError | None = None  # the fault of a stream that was destroyed before a synchronise
@@ -117,6 +152,8 @@ class Context:
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits for every stream before it reports the first of their faults."""
+        for stream in self.diverted.copy():
+            stream.require_uncaptured("wait for its device")
         deadline = None if timeout is None else time.monotonic() + timeout
         waited = list(self.streams)
         for stream in waited:

@@ -3,11 +3,13 @@
 from functools import partial
 
 from aclnn.core.status import AclnnError, Status
+from aclnn.device.capture import Mark
 from aclnn.device.commands import Record, Reset, Wait
 from aclnn.device.contexts import Context, ContextStream, Release, holdings
 from aclnn.device.devices import Device
 from aclnn.device.handles import Handles
 from aclnn.device.observer import observers
+from aclnn.device.signals import Word
 
 events: "Handles[Event]" = Handles("aclrtEvent", Status.ACL_ERROR_INVALID_PARAM, Status.ACL_ERROR_RT_INVALID_HANDLE)
 
@@ -18,7 +20,22 @@ class Event:
         self.is_extended = is_extended  # from aclrtCreateEventExWithFlag: complete until it is first recorded
         self.latest: Record | None = None
         self.was_recorded = False
+        self.word: Word | None = None  # all that there is to one made with ACL_EVENT_EXTERNAL
+        self.mark: Mark | None = None  # its latest record in a capture
+        self.usages: dict[str, int] = {}  # the flag of its records and that of its waits, which must not change
         self._last_waits: dict[ContextStream, tuple[int, Record]] = {}
+
+    @property
+    def captured(self) -> Mark | None:
+        """Its record in a capture that is still going on."""
+        if self.mark and self.mark.capture.is_over:
+            self.mark = None
+        return self.mark
+
+    def require_uncaptured(self) -> None:
+        if mark := self.captured:
+            reason = f"the event was recorded in the capture of graph {mark.capture.graph.id}, whose work does not run"
+            raise AclnnError(Status.ACL_ERROR_RT_EVENT_CAPTURED, reason)
 
     @property
     def is_pending(self) -> bool:

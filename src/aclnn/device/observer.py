@@ -32,6 +32,13 @@ class Observer:
     def performing(self, command: "Command") -> None:
         """The host runs it at once, on no stream."""
 
+    def captured(self, command: "Command") -> None:
+        """It has gone into a graph or into an update of one, and is not submitted."""
+
+    def replaying(self, replay: "Command", task: "Command") -> Watch | None:
+        """Called on the thread of a replay, for a host function, and for a launch that its data can make fault."""
+        return None
+
     def waiting(self, stream: "Stream") -> Callable[[], None] | None:
         """The host begins to wait or ask. What this gives is called if all work so far turns out to have run."""
         return None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from aclnn.backends.cpu.threads import signals_blocked
 from aclnn.core.status import AclnnError, Status
-from aclnn.device.commands import Command, running_host_functions
+from aclnn.device.commands import Command, holding_up
 from aclnn.device.observer import Watch
 
 _IDLE_SECONDS = 1.0
@@ -30,7 +30,7 @@ waiter = _Waiter()
 class WorkQueue:
     def __init__(self) -> None:
         self.on_fault: Callable[[AclnnError], None] | None = None  # told before the next command starts
-        self.may_be_held_up = False  # by a host function, on this queue or behind an event
+        self.may_be_held_up = False  # by a host function or a wait for a value, on this queue or behind an event
         self.drops_commands = False  # once set, commands that have not started count as finished without running
         self._reset()
         _live.add(weakref.ref(self, _live.discard))
@@ -178,7 +178,7 @@ def finish_queued_work() -> None:
     ends = [(queue, queue._submitted) for queue in _live_queues()]  # other threads may go on submitting
     for queue, end in ends:
         while end and not queue.wait(_PATIENCE_AT_EXIT, until=end):
-            if queue.may_be_held_up and running_host_functions:
+            if queue.may_be_held_up and holding_up:
                 queue.drops_commands = True
                 break
 

@@ -55,6 +55,9 @@ ENUMS = {
     ),
     "aclmdlRICaptureStatus": _enum("ACL_MODEL_RI_CAPTURE_STATUS_", "NONE ACTIVE INVALIDATED"),
     "aclmdlRICaptureMode": _enum("ACL_MODEL_RI_CAPTURE_MODE_", "GLOBAL THREAD_LOCAL RELAXED"),
+    "aclmdlRICondHandleFlag": _enum("ACL_MODEL_RI_COND_HANDLE_", ASSIGN_DEFAULT=1),
+    "aclmdlRICondTaskType": _enum("ACL_MODEL_RI_COND_TYPE_", "IF WHILE SWITCH"),
+    "aclrtCallbackBlockType": _enum("ACL_CALLBACK_", "NO_BLOCK BLOCK"),
 }
 
 FLAGS = (
@@ -63,11 +66,27 @@ FLAGS = (
     | _enum("ACL_HOST_REG_", MAPPED=2, IOMEMORY=4, READONLY=8, PINNED=0x10000000)
     | _enum("ACL_", "CONTINUE_ON_FAILURE STOP_ON_FAILURE")
 )
+OPTIONS = (
+    _enum("ACL_EVENT_RECORD_", "DEFAULT EXTERNAL")
+    | _enum("ACL_EVENT_WAIT_", "DEFAULT EXTERNAL")
+    | _enum("ACL_STREAM_WAIT_VALUE_", "GEQ EQ AND NOR")
+    | _enum("ACL_MDLRI_DEBUG_JSON_PRINT_", "SUMMARY VERBOSE")
+)
+"""Macros too, but no bits."""
 
 VERSION_SIZE, VERSION_PART_SIZE = 128, 64
 SIZES = {"ACL_PKG_VERSION_MAX_SIZE": VERSION_SIZE, "ACL_PKG_VERSION_PARTS_MAX_SIZE": VERSION_PART_SIZE}
 
-VOID_HANDLES = ("aclrtStream", "aclrtEvent", "aclrtContext", "aclrtDrvMemHandle", "aclmdlRI")
+VOID_HANDLES = (
+    "aclrtStream",
+    "aclrtEvent",
+    "aclrtContext",
+    "aclrtDrvMemHandle",
+    "aclmdlRI",
+    "aclrtTaskGrp",
+    "aclmdlRICondHandle",
+)
+CALLBACKS = ("aclrtHostFunc", "aclrtCallback")
 OPAQUE_STRUCTS = (
     "aclOpExecutor",
     "aclTensor",
@@ -81,6 +100,12 @@ OPAQUE_STRUCTS = (
 STRUCTS = {
     "aclrtMemLocation": ("uint32_t id", "aclrtMemLocationType type"),
     "aclrtPtrAttributes": ("aclrtMemLocation location", "uint32_t pageSize", "uint32_t rsv[4]"),
+    "aclmdlRICondTaskParams": (
+        "aclmdlRICondHandle handle",
+        "aclmdlRICondTaskType type",
+        "uint32_t size",
+        "aclmdlRI* modelRIArray",
+    ),
     "aclrtUuid": ("char bytes[16]",),
     "aclCANNPackageVersion": (
         f"char version[{VERSION_SIZE}]",

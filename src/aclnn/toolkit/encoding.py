@@ -9,7 +9,7 @@ from aclnn.core.dtypes import DType
 from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Format, Spec, row_major
 from aclnn.ops.kinds import Item, ParamKind
-from aclnn.toolkit.c_types import ENUMS, VOID_HANDLES
+from aclnn.toolkit.c_types import CALLBACKS, ENUMS, STRUCTS, VOID_HANDLES
 from aclnn.toolkit.protocol import DESCRIPTORS, member_kind
 
 DTYPES = {dtype.value: dtype for dtype in DType}
@@ -27,7 +27,7 @@ def letter(c_type: str) -> str:
     plain = c_type.removeprefix("const ")
     if plain in _DESCRIPTORS:
         return str(DESCRIPTORS.index(_DESCRIPTORS[plain]))
-    return "s" if c_type == "const char*" else "p" if plain.endswith("*") else "n"
+    return "s" if c_type == "const char*" else "p" if plain.endswith("*") or plain in STRUCTS else "n"
 
 
 def as_read_only(c_type: str) -> str:
@@ -41,7 +41,7 @@ def word_format(c_type: str) -> str:
         return "d"
     if plain in ENUMS:
         return "i4x"
-    is_unsigned = plain.startswith("uint") or plain in (*VOID_HANDLES, "aclrtHostFunc", "size_t")
+    is_unsigned = plain.startswith("uint") or plain in (*VOID_HANDLES, *CALLBACKS, "size_t")
     return "Q" if is_unsigned or letter(c_type) == "p" else "q"
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from aclnn.toolkit.c_types import ENUMS, FLAGS, OPAQUE_STRUCTS, SIZES, STRUCTS, VOID_HANDLES
+from aclnn.toolkit.c_types import CALLBACKS, ENUMS, FLAGS, OPAQUE_STRUCTS, OPTIONS, SIZES, STRUCTS, VOID_HANDLES
 from aclnn.toolkit.declaration import CFunction
 from aclnn.toolkit.status_codes import STATUS_CODES
 
@@ -77,13 +77,13 @@ def _definitions() -> dict[str, list[str]]:
             f"#define ACL_FUNC_VISIBILITY {visible}",
             "typedef int aclError;",
             "typedef uint16_t aclFloat16;",
-            "typedef void (*aclrtHostFunc)(void* args);",
+            *(f"typedef void (*{name})(void* args);" for name in CALLBACKS),
             *(f"typedef void* {name};" for name in VOID_HANDLES),
             *(
                 f"static const int {name} = {code};"
                 for name, code in [("ACL_SUCCESS", 0), ("ACL_ERROR_NONE", 0), *outer]
             ),
-            *(f"#define {name} {bits:#x}U" for name, bits in FLAGS.items()),
+            *(f"#define {name} {bits:#x}U" for name, bits in (FLAGS | OPTIONS).items()),
             *(f"#define {name} {size}" for name, size in SIZES.items()),
             *(_typedef("enum", name, [f"{k} = {v}," for k, v in members.items()]) for name, members in ENUMS.items()),
             *(_typedef("struct", name, [f"{field};" for field in fields]) for name, fields in STRUCTS.items()),

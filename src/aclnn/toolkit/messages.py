@@ -26,6 +26,7 @@ _TITLES = {
     "EH0008": "Invalid_Argument_Null_Pointer",
     "EH9999": "Inner_Error",
     "EE1001": "Invalid_Argument",
+    "EE1016": "Not_Supported",
     "EL0004": "Memory_Allocation_Failure",
     "EE9999": "Runtime_Error",
 }
@@ -101,7 +102,9 @@ def _code(error: AclnnError, name: str) -> str:
         return log_code(error.status)
     if error.status == Status.ACL_ERROR_RT_MEMORY_ALLOCATION:
         return "EL0004"
-    if name.startswith("ACL_ERROR_RT_"):
+    if name.endswith(("STREAM_CAPTURED", "EVENT_CAPTURED")) or "_CAPTURE_" in name:
+        return "EE1016"
+    if name.startswith(("ACL_ERROR_RT_", "ACL_ERROR_STREAM_")):
         return "EE1001" if error.status < 200_000 else "EE9999"
     return "EH9999" if error.status >= 200_000 else "EH0008" if error.reason.endswith("is null") else "EH0007"
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from aclnn.toolkit.c_types import STRUCTS
 from aclnn.toolkit.declaration import FORWARD_ONCE, CFunction, failure_status, parse
 from aclnn.toolkit.encoding import as_read_only, letter, word_format
 
@@ -62,5 +63,7 @@ def _stub(function: CFunction) -> str:
 
 
 def _word(c_type: str, name: str) -> str:
+    if c_type in STRUCTS:  # passed by value, and read through its address
+        return f"(uint64_t)&{name}"
     word = word_format(c_type)
     return f"(AclnnWord){{.real = {name}}}.bits" if word == "d" else f"(uint64_t){'(int)' * ('i' in word)}{name}"

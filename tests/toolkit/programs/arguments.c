@@ -221,7 +221,9 @@ static void peers_and_run_mode(void) {
     FAILS(aclrtDeviceCanAccessPeer(NULL, 0, 1), 107000, "null");
     ONLY_IF(!is("310B"), aclrtDeviceCanAccessPeer(&answer, 0, 1));
     ONLY_IF(!is("310B"), aclrtDeviceEnablePeerAccess(1, 0));
-    OURS(aclmdlRICaptureBegin(NULL, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
+    aclrtStream stream = new_stream();
+    ONLY_IF(!is("310B") && !is("910A"), aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_RELAXED));
+    ONLY_IF(!is_early(), aclrtValueWrite(on_device(NULL, 8), 1, 0, stream));
 }
 
 static void host_registration(void) {

@@ -102,7 +102,6 @@ static void allocation(void) {
     FAILS(aclrtMalloc(&more, 1, 0), 207001, "has 0 bytes free");
     GOOD(aclrtFree(memory));
     GOOD(aclrtMalloc(&more, 1, 0));
-    FAILS(aclmdlRICaptureBegin(NULL, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL), 207000, "graph capture");
 }
 
 static void virtual_memory(void) {
@@ -330,7 +329,9 @@ static void messages(void) {
     CHECK(strstr(text, "(EH0008)") && !aclGetRecentErrMsg());
     SAME(aclrtGetLastError(ACL_RT_THREAD_LEVEL), 107001);
     GOOD(aclrtPeekAtLastError(ACL_RT_THREAD_LEVEL));
-    SAME(aclmdlRIDestroy(NULL), 207000);
+    aclrtStream stream;
+    GOOD(aclrtSetDevice(0));
+    SAME(aclrtCreateStreamWithConfig(&stream, 0, ACL_STREAM_CPU_SCHEDULE), 207000);
     SAME(aclrtGetLastError(ACL_RT_THREAD_LEVEL), ACL_ERROR_FEATURE_UNSUPPORTED);
 }
 

@@ -9,6 +9,7 @@ from aclnn.device.commands import Copy, Fill, Run
 from aclnn.device.contexts import ContextStream
 from aclnn.device.extents import extents_of
 from aclnn.device.observer import Watch
+from aclnn.device.signals import WORD_BYTES, Word
 from aclnn.observers.origins import Call, thread
 from aclnn.observers.sanitizer import blocks, order, pinned
 from aclnn.observers.sanitizer.accesses import Touch, Use
@@ -180,6 +181,12 @@ def check_transfer(transfer: Copy | Fill, stream: ContextStream | None, timeline
                 block.written.add(use.footprint, start - block.address)
             else:
                 _check_copy_to_host(call, use, start, block)
+
+
+def note_written(word: Word) -> None:
+    if THOROUGH and word.allocation and (block := blocks.live.get(word.allocation.address)):
+        with lock:
+            block.written.add(rows_footprint(WORD_BYTES), word.key - block.address)
 
 
 def _carry_written(read: Use, source_start: int, source: Block, write: Use, start: int, target: Block) -> None:

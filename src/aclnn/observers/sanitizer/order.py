@@ -91,6 +91,10 @@ class Timeline:
                 self.accesses()
             unsorted[key] = touches, call, tick, plan
 
+    def comes_after(self, other: "Timeline", tick: int) -> bool:
+        """Whether its next work is ordered after that tick of the other's."""
+        return other is self or tick <= max(other.settled, self.follows.get(other, 0))
+
     def settle(self, tick: int) -> None:
         if tick <= self.settled:
             return

@@ -2,10 +2,13 @@
 
 from aclnn.toolkit.api import (
     about,
+    callbacks,
     descriptors,
     devices,
+    events,
     executors,
     formats,
+    graphs,
     host_registration,
     memory,
     operators,
@@ -20,10 +23,13 @@ from aclnn.toolkit.api import (
 
 __all__ = [
     "about",
+    "callbacks",
     "descriptors",
     "devices",
+    "events",
     "executors",
     "formats",
+    "graphs",
     "host_registration",
     "memory",
     "operators",

@@ -1,8 +1,10 @@
 """Allocating, copying and setting memory."""
 
 from aclnn.core.chips import Family
+from aclnn.core.status import Status
 from aclnn.device import memory
 from aclnn.device.addressing import checked_fill, checked_rows
+from aclnn.device.capture import require_synchronous_access
 from aclnn.device.commands import Copy
 from aclnn.device.contexts import current_context, own_stream
 from aclnn.device.devices import process_chip, runs_the_program
@@ -151,6 +153,7 @@ def fill(address: int, room: int, value: int, count: int, stream: int | None = N
     require_live(stream)
     _require_room("devPtr", address, count, room, "maxCount")
     if stream is None:
+        require_synchronous_access(current_context())
         perform(checked_fill(address, value, count))
     else:
         own_stream(stream).submit(checked_fill(address, value, count))
@@ -158,8 +161,10 @@ def fill(address: int, room: int, value: int, count: int, stream: int | None = N
 
 def _copy(target: int, dpitch: int, source: int, spitch: int, width: int, height: int, handle: int | None) -> None:
     """With no stream, as opposed to the null stream, it runs at once and waits for nothing."""
-    current_context()
+    context = current_context()
     stream = None if handle is None else own_stream(handle)
+    if stream is None:
+        require_synchronous_access(context)
     written = checked_rows("dst", target, dpitch, width, height, is_mapped_by_client)
     read = checked_rows("src", source, spitch, width, height, is_mapped_by_client)
     is_pageable = not (written.allocation and read.allocation)
@@ -168,7 +173,11 @@ def _copy(target: int, dpitch: int, source: int, spitch: int, width: int, height
         stream.submit(command)
         return
     if stream:  # as on a card, pageable memory is done with when the call returns
+        name = "src" if written.allocation else "dst"
+        pinned_only = f"stream {stream.id} is being captured, and a graph copies only pinned host memory"
+        require_value(not stream.is_captured, f"{name} is pageable, but {pinned_only}")
         stream.synchronize()
+        require_synchronous_access(context, Status.ACL_ERROR_RT_CAPTURE_MODE_BLOCK_ASYNC)
     perform(command)
 
 

@@ -84,7 +84,7 @@ def _log_plan(plan: Plan) -> None:
 
 
 def _run(operator: Operator, message: bytes) -> bytes:
-    """Answers with the stream's own handle, to which this thread may post its next launches."""
+    """Answers with the stream's own handle, if this thread may post its next launches to it."""
     number, stream_handle, workspace, workspace_size, *bases = words_in(message)
     plan = plans[number]
     if workspace_size and not workspace:
@@ -105,13 +105,16 @@ def _run(operator: Operator, message: bytes) -> bytes:
     except AclnnError as error:
         raise _runtime_error(error) from None
     shrunk = _shrunk_outputs(plan, run.launch, stream) if plan.shrinking else {}
-    return _WORD.pack(stream.handle) + relabelling(shrunk)
+    takes_posts = stream.diversion is None  # a capture or an update may refuse any launch
+    stream.takes_posts |= takes_posts
+    return _WORD.pack(stream.handle * takes_posts) + relabelling(shrunk)
 
 
 def _shrunk_outputs(plan: Plan, launch: Launch, stream: ContextStream) -> dict[int, Spec]:
     """As on a card, phase 2 waits, so that the descriptors have their lengths when it returns."""
     on_ai_cpu = any(each.core is Core.AICPU for each in plan.shrinking.values())
     try:
+        stream.require_uncaptured("learn the shape of this output, which depends on the data")
         stream.synchronize()
     except AclnnError as error:
         raise _runtime_error(error) if on_ai_cpu else error from None

@@ -2,37 +2,15 @@
 
 from aclnn.core.status import unsupported
 from aclnn.device.contexts import find_stream
-from aclnn.toolkit.declaration import link_only_api, meta_api, model_api
+from aclnn.toolkit.declaration import link_only_api, meta_api
 from aclnn.toolkit.messages import Level, log
-from aclnn.toolkit.pointers import store_int32, store_pointer
 
 _CACHE_OP_INFO = 4
 
 
-@model_api("aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode)")
-@model_api("aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* modelRI)")
-@model_api("aclError aclmdlRIExecuteAsync(aclmdlRI modelRI, aclrtStream stream)")
-@model_api("aclError aclmdlRIDestroy(aclmdlRI modelRI)")
-def graph_capture(*arguments: int) -> None:
-    raise unsupported("graph capture")
-
-
-@model_api(
-    "aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status, aclmdlRI* modelRI)",
-    is_steady=True,
-)
-def get_capture_state(stream: int, status: int, model: int) -> None:
-    """No stream is ever capturing."""
-    find_stream(stream)
-    if status:
-        store_int32(status, 0)
-    if model:
-        store_pointer(model, 0)
-
-
 @link_only_api("aclError aclrtSetStreamAttribute(aclrtStream stream, int stmAttrType)")
 def set_stream_attribute(stream: int, attribute: int) -> None:
-    """torch_npu sets the one for a profiler's cache before it begins a capture, which is what should be refused."""
+    """torch_npu sets the one for a profiler's cache around each capture."""
     find_stream(stream)
     if attribute != _CACHE_OP_INFO:
         raise unsupported(f"the stream attribute {attribute}")
@@ -52,8 +30,6 @@ for _feature, _names in {
     "rtDevBinaryRegister rtFunctionRegister rtKernelLaunch rtGetC2cCtrlAddr",
     "sharing device memory between processes": "aclrtMemExportToShareableHandle aclrtMemImportFromShareableHandle "
     "aclrtMemSetPidToShareableHandle",
-    "a thread for callbacks (aclrtLaunchHostFunc needs none)": "aclrtProcessReport aclrtSubscribeReport "
-    "aclrtUnSubscribeReport aclrtLaunchCallback",
     "profiling": "MsprofGetHashId MsprofRegisterCallback MsprofReportAdditionalInfo MsprofReportApi "
     "MsprofReportCompactInfo MsprofSysCycleTime",
 }.items():

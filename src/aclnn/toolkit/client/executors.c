@@ -91,7 +91,7 @@ static bool launch(Caller *caller, Plan *plan) {
     }
     if (!request(caller)) return false;
     memcpy(&stream->result, caller->answer.bytes, sizeof stream->result);
-    stream->epoch = epoch;
+    stream->epoch = stream->result ? epoch : 0;
     return relabel(caller, sizeof stream->result);
 }
 

@@ -6,6 +6,8 @@ from weakref import WeakValueDictionary
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.device import work_queue
+from aclnn.device.contexts import ContextStream
+from aclnn.device.graphs import Graph
 from aclnn.toolkit.protocol import Order, Outcome
 from aclnn.toolkit.server import channel, serving
 
@@ -41,7 +43,7 @@ _threads: WeakValueDictionary[int, HostThread] = WeakValueDictionary()
 os.register_at_fork(after_in_child=_threads.clear)
 
 
-def host_thread(stream_id: int) -> HostThread:
+def host_thread(owner: ContextStream | Graph) -> HostThread:
     """Threads that race may each start one, which does no harm: the stream still calls one function at a time."""
-    found = _threads[stream_id] = _threads.get(stream_id) or HostThread()
+    found = _threads[owner.handle] = _threads.get(owner.handle) or HostThread()
     return found
