@@ -26,6 +26,17 @@ static void upload(long call) { check(aclrtMemcpy(source, 4 * count, host, 4 * c
 static void download(long call) { check(aclrtMemcpy(host, 4 * count, source, 4 * count, ACL_MEMCPY_DEVICE_TO_HOST)); }
 static void plain_copy(long call) { memcpy(other_host, host, 4 * count); }
 
+/* Every thousandth call replays a graph of a thousand casts. */
+static void replayed(long call) {
+    static aclmdlRI graph;
+    if (!graph) {
+        check(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
+        for (int i = 0; i < 1000; i++) repeat(call);
+        check(aclmdlRICaptureEnd(stream, &graph));
+    }
+    if (call % 1000 == 0) check(aclmdlRIExecuteAsync(graph, stream));
+}
+
 /* As a growing key cache does: the length and the size of the storage never come again together. */
 static void new_length(long call) {
     uint64_t workspace_size;
@@ -45,7 +56,7 @@ int main(int argc, char **argv) {
     void (*habit)(long) = NULL;
     if (argc != 5) return 2;
     HABIT(repeat); HABIT(synchronised); HABIT(same_scalar); HABIT(new_scalar); HABIT(long_loop); HABIT(new_length);
-    HABIT(upload); HABIT(download); HABIT(plain_copy);
+    HABIT(upload); HABIT(download); HABIT(plain_copy); HABIT(replayed);
     long rounds = atol(argv[3]), calls = atol(argv[4]), made = 0;
     count = atol(argv[2]);
     aclFloat16 result;

@@ -34,6 +34,7 @@ def _from_c(program: Path) -> Iterator[Finding]:
     yield Finding("From C: two descriptors, both phases, destroy", f"{bare:.1f} µs", "at most 10 µs", bare <= 10)
     yield _ratio("the same with the default checks", checked, bare, 2)
     yield Finding("From C: the same and a synchronise", f"{microseconds('synchronised'):.1f} µs")
+    yield _ratio("that call as a task of a replayed graph", microseconds("replayed"), checked, 0.5)
     scaled = microseconds("same_scalar")
     yield _ratio("Muls with a new scalar", microseconds("new_scalar"), scaled, 2)
     yield _ratio("a loop of 20,000 distinct calls", microseconds("long_loop"), scaled, 2)
@@ -59,7 +60,7 @@ def _from_c(program: Path) -> Iterator[Finding]:
     yield Finding("From C: cast of 2^25 elements", value, "as from Python (at most 1.1x)", ours <= 1.1 * python)
 
 
-def _ratio(habit: str, microseconds: float, base: float, most: int) -> Finding:
+def _ratio(habit: str, microseconds: float, base: float, most: float) -> Finding:
     value = f"{microseconds / base:.2f}x ({microseconds:.1f} µs against {base:.1f} µs)"
     return Finding(f"From C: {habit}", value, f"at most {most}x", microseconds <= most * base)
 

@@ -25,6 +25,8 @@ def test_the_sanitizer_finds_mistakes_in_replays(kit):
         "use-after-free in a replay of aclnnAdd",
         "use-after-free in a replay of aclrtMemcpyAsync",
         "stream-race in a replay of aclrtMemcpyAsync",
+        "stream-race in a replay of aclnnAdd",
+        "missing-sync in aclrtMemset",
         "missing-sync in aclrtMemcpy",
         "stream-race in aclnnAdd",
     ]

@@ -8,7 +8,7 @@ from aclnn.core.status import AclnnError, Status
 from aclnn.device import replays
 from aclnn.device.commands import Command, Record, Run
 from aclnn.device.contexts import Context, ContextStream, announce_change
-from aclnn.device.graphs import Graph, OuterEvent, Stretch, TaskGroup, Update, kernels_in
+from aclnn.device.graphs import Graph, OuterEvent, Stretch, TaskGroup, Update, is_plain, kernels_in
 from aclnn.device.observer import observers
 from aclnn.level0.steps import Core
 
@@ -107,9 +107,11 @@ class Lane:
 
     def _append(self, command: Command) -> None:
         stretch = self.open
-        if stretch is not self._newest or stretch is None or (command.may_wait and stretch.commands):
+        fits = stretch and not (stretch.commands and (command.may_wait or is_plain(command) != stretch.is_plain))
+        if stretch is None or stretch is not self._newest or not fits:
             stretch = self.open = self._new_stretch()
         stretch.commands.append(command)
+        stretch.is_plain = is_plain(command)
         self.last_mark = None
 
     @property

@@ -29,11 +29,22 @@ _graph_ids = itertools.count()
 class Stretch:
     """Commands that one stream was given in a row. Only the first may have to wait."""
 
-    __slots__ = ("after", "commands", "lane", "number")
+    __slots__ = ("after", "bound", "commands", "derived", "is_plain", "lane", "number")
 
     def __init__(self, number: int, lane: int, after: "Stretch | None") -> None:
         self.number, self.lane, self.after = number, lane, after
         self.commands: list[Command] = []
+        self.is_plain = False  # all its commands are, so a replay can treat them as one
+        self.bound: list[Callable[[], object]] | None = None  # of a plain one, from its first replay on
+        self.derived: object = None  # what the sanitizer has worked out for it
+
+    def clear(self) -> None:
+        self.commands, self.is_plain, self.bound, self.derived = [], False, None, None
+
+
+def is_plain(command: Command) -> bool:
+    """Whether it is a launch that no data can make fault."""
+    return type(command) is Run and not (command.problem or command.launch.plan.pickings)
 
 
 class Graph:
@@ -66,6 +77,12 @@ class Graph:
 
     def walk(self, is_ready: Callable[[Command], bool]) -> Iterator[Stretch | list[Command]]:
         """In the order of capture, but past a lane that waits. While all do, it gives the commands that they are at."""
+        if len(self.stream_ids) == 1:
+            for stretch in self.stretches:
+                while stretch.commands and not is_ready(stretch.commands[0]):
+                    yield stretch.commands[:1]
+                yield stretch
+            return
         lanes: list[deque[Stretch]] = [deque() for _ in self.stream_ids]
         for stretch in self.stretches:
             lanes[stretch.lane].append(stretch)
@@ -90,7 +107,7 @@ class Graph:
                 if condition.word.key in memory.live:
                     memory.free(condition.word.key, on_device=True)
             for stretch in graph.stretches:
-                stretch.commands = []
+                stretch.clear()
         self.last_replays, self.stand_ins = {}, (None, {})
 
 

@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import ExitStack
+from typing import cast
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.device import memory
@@ -55,10 +56,11 @@ class _InnerRecord(Record):
 class Replay(Command):
     """As a stream does, it goes on after a fault, so that nothing waits for good for a later part of it."""
 
-    __slots__ = ("fault", "graph", "stand_ins")
+    __slots__ = ("fault", "graph", "is_stale", "stand_ins")
 
-    def __init__(self, graph: Graph, stand_ins: dict[Command, Command]) -> None:
-        self.graph, self.stand_ins = graph, stand_ins
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.stand_ins = graph, dict(_stale_commands(graph))
+        self.is_stale = bool(self.stand_ins)  # some of its memory has gone
         self.fault: AclnnError | None = None
 
     @property
@@ -81,11 +83,31 @@ class Replay(Command):
             if not isinstance(due, Stretch):
                 await_any([stand_ins.get(command, command) for command in due])
                 continue
+            if due.is_plain and not self.is_stale:
+                self._run_plain(graph, due)
+                continue
             for command in due.commands:
                 try:
                     self._run_task(command)
                 except AclnnError as error:
-                    self.fault = self.fault or _fault_in(graph, command, error)
+                    self._note_fault(graph, error, command)
+
+    def _run_plain(self, graph: Graph, stretch: Stretch) -> None:
+        if stretch.bound is None:
+            stretch.bound = [call for run in cast(list[Run], stretch.commands) for call in run.launch.bound()]
+        for call in stretch.bound:
+            try:
+                call()
+            except AclnnError as error:
+                self._note_fault(graph, error)
+
+    def _note_fault(self, graph: Graph, error: AclnnError, command: Command | None = None) -> None:
+        if not self.fault:
+            task = next(
+                (f"task {place}" for place, each in enumerate(graph.commands(), 1) if each is command), "a task"
+            )
+            reason = f"{task} of graph {graph.id} failed with {error.status}: {error.reason}"
+            self.fault = AclnnError(Status.ACL_ERROR_RT_MODEL_EXECUTE, reason)
 
     def _run_task(self, command: Command) -> None:
         command = self.stand_ins.get(command, command)
@@ -106,12 +128,6 @@ class Replay(Command):
             command.run()
 
 
-def _fault_in(graph: Graph, command: Command, error: AclnnError) -> AclnnError:
-    place = next((place for place, each in enumerate(graph.commands(), 1) if each is command), 0)
-    reason = f"task {place} of graph {graph.id} failed with {error.status}: {error.reason}"
-    return AclnnError(Status.ACL_ERROR_RT_MODEL_EXECUTE, reason)
-
-
 def is_brief(graph: Graph) -> bool:
     """Whether it can never wait, and has little to do."""
     cost = 0
@@ -129,13 +145,14 @@ def is_brief(graph: Graph) -> bool:
 
 
 def replay(graph: Graph, stream: ContextStream) -> None:
-    stand_ins, records = dict(_stale_commands(graph)), {}
+    command, records = Replay(graph), {}
+    stand_ins = command.stand_ins
     for outer in graph.outer_events:
         if outer.is_record:
             stand_ins[outer] = records[outer.event] = _InnerRecord(stream)
         elif outer.event.latest:
             stand_ins[outer] = Wait(outer.event.latest)
-    number = stream.submit(Replay(graph, stand_ins))
+    number = stream.submit(command)
     for event, record in records.items():
         record.number = number
         event.latest, event.was_recorded = record, True

@@ -52,6 +52,13 @@ class Launch:
             self.is_apart = not copies
             plan.run_unaliased(separate, place)
 
+    def bound(self) -> list[Callable[[], object]]:
+        """Calls that do what `run_to_end` does, with all worked out that stays the same from run to run."""
+        compiled = None if self.gpu or self.memories else self.plan.compiled
+        if compiled and (self.is_apart or not self.plan.hazards.resolve(self.addresses)[1]):
+            return compiled.bound(self.addresses) or [self.run_to_end]
+        return [self.run_to_end]
+
     def require_valid(self) -> None:
         for slot, memory in enumerate(self.memories):
             try:

@@ -100,6 +100,22 @@ static void work_runs_only_in_replays(void) {
     FAILS(aclmdlRIExecuteAsync(graph, stream), 107017, "already been destroyed");
 }
 
+static void outputs_may_overlap_inputs(void) {
+    int32_t values[40], *row;
+    for (int i = 0; i < 40; i++) values[i] = i;
+    row = on_device(values, sizeof values);
+    uint64_t size;
+    aclOpExecutor *executor;
+    aclTensor *front = vector_of(ACL_INT32, 39, row), *back = vector_of(ACL_INT32, 39, row + 1);
+    GOOD(aclnnNegGetWorkspaceSize(front, back, &size, &executor));
+    void *workspace = on_device(NULL, size + 1);
+    GOOD(aclmdlRICaptureBegin(stream, GLOBAL));
+    GOOD(aclnnNeg(workspace, size, executor, stream));
+    aclmdlRI graph = end(stream);
+    replay(graph), replay(graph);
+    for (int i = 2; i < 40; i++) SAME(int_at(row, i), i - 2);
+}
+
 static void updates_may_follow_their_replay(void) {
     int32_t *one = number(1), *out = number(0);
     aclrtEvent updated = external_event();
@@ -245,6 +261,7 @@ static void callbacks_run_on_their_subscriber(void) {
 static void right_programs(void) {
     start();
     work_runs_only_in_replays();
+    outputs_may_overlap_inputs();
     updates_may_follow_their_replay();
     a_waiting_branch_holds_up_no_other();
     a_copy_may_end_a_wait();
@@ -382,6 +399,17 @@ static void mistakes(void) {
     GOOD(aclrtMemcpyAsync(kept, 4, out, 4, D2D, side));
     follow(stream, side);
     replay(end(stream));
+
+    /* From the second replay on, the checks take a row of launches as one. */
+    GOOD(aclmdlRICaptureBegin(stream, GLOBAL));
+    ADD(kept, 1, kept, out, stream);
+    ADD(kept, 1, kept, kept, stream);
+    graph = end(stream);
+    replay(graph), replay(graph);
+    GOOD(aclrtMemsetAsync(out, 4, 0, 4, side));
+    GOOD(aclmdlRIExecuteAsync(graph, stream));
+    GOOD(aclrtMemset(kept, 4, 0, 4));
+    GOOD(aclrtSynchronizeDevice());
 
     aclrtTaskGrp group;
     GOOD(aclmdlRICaptureBegin(stream, GLOBAL));

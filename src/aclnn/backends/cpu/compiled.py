@@ -132,6 +132,13 @@ class CompiledProgram(NamedTuple):
         _arenas.give_back(arena)
         return guard
 
+    def bound(self, addresses: Sequence[int]) -> list[Callable[[], object]] | None:
+        """Its passes as calls that take nothing, if a run is no more than those."""
+        if self.guards or self.own_slots or self.shrinking:
+            return None
+        packed = self.pack(*addresses)
+        return [partial(function, packed, *rest) for function, *rest in self.passes]
+
     def _run(self, addresses: Sequence[int], place: Place | None) -> int | None:
         guards, passes, pack, _, _, shrinking = self
         packed = pack(*addresses)

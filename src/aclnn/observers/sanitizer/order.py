@@ -34,6 +34,10 @@ class Queued(NamedTuple):
         return f"{describe_call(self.call)} {self.use.describe(self.start)}, on {self.stream.name}"
 
 
+class Batch(list[tuple[Sequence[Touch], Call, Plan | None]]):
+    """The touches of launches that always follow one another, and so can share a tick."""
+
+
 class Moment(dict["Timeline", int]):
     """For each stream, the tick up to which its work comes before some point."""
 
@@ -55,14 +59,15 @@ class Timeline:
         self.once_settled: deque[tuple[int, Callable[[], None]]] = deque()  # what to do then, by tick
         self._reads, self._writes = Accesses(), Accesses()
         # Most work is waited for before anything asks about it. By the identity of its touches, the oldest first.
-        self._unsorted: dict[int, tuple[Sequence[Touch], Call, int, Plan | None]] = {}
+        self._unsorted: dict[int, tuple[Sequence[Touch] | Batch, Call, int, Plan | None]] = {}
 
     def accesses(self) -> tuple[Accesses, Accesses]:
         """Its reads and its writes. The caller holds the lock."""
         if self._unsorted:
-            for touches, call, tick, plan in self._unsorted.values():
-                for use, start, owner in touches:
-                    (self._writes if use.writes else self._reads).note(use, start, owner, call, tick, plan)
+            for work, its_call, tick, its_plan in self._unsorted.values():
+                for touches, call, plan in work if isinstance(work, Batch) else [(work, its_call, its_plan)]:
+                    for use, start, owner in touches:
+                        (self._writes if use.writes else self._reads).note(use, start, owner, call, tick, plan)
             self._unsorted.clear()
         return self._reads, self._writes
 
@@ -77,14 +82,18 @@ class Timeline:
             merged = {other: max(tick, self.follows.get(other, 0)) for other, tick in moment.items()}
             self.follows = {other: tick for other, tick in (self.follows | merged).items() if tick > other.settled}
 
-    def queue(self, call: Call, touches: Sequence[Touch], plan: Plan | None = None) -> None:
+    def queue(self, call: Call, touches: Sequence[Touch] | Batch, plan: Plan | None = None) -> None:
         with lock:
             if self not in busy:
                 if len(busy) >= _MOST_BUSY:
                     next(iter(busy)).abandon()
                 busy[self] = None
             if len(busy) > 1:
-                check(call, touches, plan, self)
+                if not isinstance(touches, Batch):
+                    check(call, touches, plan, self)
+                elif not all(self.comes_after(other, other.tick) for other in busy):
+                    for its_touches, its_call, its_plan in touches:
+                        check(its_call, its_touches, its_plan, self)
             self.tick = tick = self.tick + 1
             unsorted, key = self._unsorted, id(touches)
             if not unsorted.pop(key, None) and len(unsorted) >= _MOST_UNSORTED:

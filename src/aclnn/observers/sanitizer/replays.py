@@ -1,16 +1,17 @@
 """Checks each replay of a graph as if its commands were queued anew, on one stream for each of its lanes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
-from aclnn.device.commands import Command
+from aclnn.device.commands import Command, Run
 from aclnn.device.graphs import Branch, Graph, Stretch, TaskGroup, Update
 from aclnn.device.replays import Replay
 from aclnn.observers.origins import Call
 from aclnn.observers.sanitizer import backlog
 from aclnn.observers.sanitizer.findings import Kind, report_as
-from aclnn.observers.sanitizer.order import Moment, Timeline
+from aclnn.observers.sanitizer.order import Batch, Moment, Timeline
+from aclnn.observers.sanitizing import THOROUGH
 from aclnn.observers.sites import describe_call
 
 Check = Callable[[Timeline, Command, Call], object]
@@ -51,7 +52,10 @@ def follow(replay: Replay, graph: Graph, origin: Timeline, call: Call, check: Ch
         timeline = lanes[due.lane]
         if due.after:
             timeline.follow(ends[due.after])
-        for command in due.commands:
+        batch = None if replay.is_stale else _as_batch(due, call)
+        if batch:
+            timeline.queue(call, batch)
+        for command in () if batch else due.commands:
             if type(command) is TaskGroup:
                 _visit(command, _last_runs, timeline, call)
                 for run in command.latest:
@@ -65,6 +69,15 @@ def follow(replay: Replay, graph: Graph, origin: Timeline, call: Call, check: Ch
             ends[due] = timeline.now()
     for lane in lanes[1:]:
         origin.follow(lane.now())
+
+
+def _as_batch(stretch: Stretch, call: Call) -> Batch | None:
+    """Once each launch of a plain stretch has been found right by itself, only their order is left to check."""
+    if stretch.derived is None and stretch.is_plain and not THOROUGH:
+        runs = cast(list[Run], stretch.commands)
+        if all(run.derived is not None for run in runs):
+            stretch.derived = Batch((run.derived, captured_by.get(run, call), run.launch.plan) for run in runs)
+    return cast(Batch | None, stretch.derived)
 
 
 def note_host_function(replay: Command, function: Command, timeline: Timeline) -> None:
