@@ -130,7 +130,7 @@ table(
     "MoeTokenPermuteWithRoutingMap",
     mapped,
     FLOATS,
-    [MAPPED.first(), MAPPED.case("FLOAT", wanted=9, pads=True)],
+    [MAPPED.first(), MAPPED.case("FLOAT", wanted=9, pads=True), MAPPED.case("BF16")],
     [
         MAPPED.refused("permuteProbsOutOptional is null", NULL, weights=None),
         MAPPED.refused("probsOptional has shape", INVALID, probs=T(12)),
@@ -203,7 +203,7 @@ table(
     "MoeTokenUnpermuteWithRoutingMap",
     unmapped,
     FLOATS,
-    [UNMAPPED.first(), UNMAPPED.case("FLOAT", rows=T(8, 5), listed=SEATS, pads=True)],
+    [UNMAPPED.first(), UNMAPPED.case("FLOAT", rows=T(8, 5), listed=SEATS, pads=True), UNMAPPED.case("BF16")],
     [
         UNMAPPED.refused("restoreShapeOptional is null", NULL, probs=None),
         UNMAPPED.refused("must have 2 axes", INVALID, rows=T(6)),

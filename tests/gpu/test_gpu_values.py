@@ -21,7 +21,7 @@ NEEDS_THE_CPU |= {"Inverse", "LinalgCholesky", "LinalgQr", "Slogdet", "Svd"}
 NEEDS_THE_CPU |= {"Kthvalue", "Median", "MedianDim", "NanMedian", "NanMedianDim", "Unique", "Unique2", "UniqueDim"}
 NEEDS_THE_CPU |= {f"MoeGatingTopK{end}" for end in ("", "Softmax", "SoftmaxV2")}
 NEEDS_THE_CPU |= {f"MoeInitRouting{end}" for end in ("", "V2", "QuantV2", "V3")}
-NEEDS_THE_CPU |= {"MoeTokenPermute", "MoeTokenPermuteWithRoutingMap", "MoeTokenUnpermuteWithRoutingMap"}
+NEEDS_THE_CPU |= {"MoeTokenPermute"}
 WIDE = ["FLOAT", "FLOAT16", "BF16"]
 PAIRS = [
     *((source, target) for wide in WIDE for small in FP8 + FP4 for source, target in ((wide, small), (small, wide))),
