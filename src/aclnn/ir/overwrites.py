@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from aclnn.ir.kernels import Kernel, Pass, RowKernel
+from aclnn.ir.expressions import Element
+from aclnn.ir.kernels import Kernel, MapKernel, Pass, RowKernel
 
 
 def is_in_step(step: Pass, target: int, source: int) -> bool:
@@ -16,6 +17,17 @@ def is_in_step(step: Pass, target: int, source: int) -> bool:
     if isinstance(step, RowKernel) and not all(axis.strides[target] for axis in step.inner):
         return False  # what is stored once for a row may be read for each of its elements
     return all(axis.strides[target] == axis.strides[source] for axis in step.loops)
+
+
+def copied_slots(step: Pass) -> tuple[int, int] | None:
+    """The target and the source of a plain copy that would change nothing if they had one address."""
+    if not isinstance(step, MapKernel) or len(step.stores) > 1:
+        return None
+    ((target, value),) = step.stores
+    if not isinstance(value, Element) or not is_in_step(step, target.counter, value.counter):
+        return None
+    written, read = step.accesses[target.counter], step.accesses[value.counter]
+    return (written.slot, read.slot) if written and read else None
 
 
 def read_too_late(passes: Sequence[Pass], tensors: int) -> set[int]:

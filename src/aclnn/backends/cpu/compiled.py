@@ -29,6 +29,7 @@ from aclnn.backends.cpu.tile_loops import schedule_tiles
 from aclnn.backends.cpu.tuned.schedules import schedule_tuned
 from aclnn.ir import kernels
 from aclnn.ir.kernels import LibraryCall, Pass
+from aclnn.ir.overwrites import copied_slots
 from aclnn.ir.program import Place, Program
 
 _STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
@@ -86,6 +87,21 @@ def _compile_pass(each: Pass) -> _Call:
     # Most kernels are one stage, and every layer shows in a small call.
     ((address, function, block, tasks),) = stages
     return (function, block, None, None) if tasks == 1 else (_run_shared, address, block, tasks)
+
+
+def _compile_among(passes: Sequence[Pass], tensors: int) -> tuple[_Call, ...]:
+    """A scatter first copies its table to its result, which in place is the table itself."""
+    calls = [_compile_pass(each) for each in passes]
+    for number, each in enumerate(passes[:-1]):
+        slots = isinstance(passes[number + 1], kernels.ScatterKernel) and copied_slots(each)
+        if slots and max(slots) < tensors:
+            calls[number] = _run_unless_in_place, calls[number], *slots
+    return tuple(calls)
+
+
+def _run_unless_in_place(addresses: bytes, copy: _Call, target: int, source: int) -> int:
+    words = memoryview(addresses).cast("Q")
+    return 0 if words[target] == words[source] else copy[0](addresses, *copy[1:])
 
 
 def _run_shared(addresses: bytes, stage: int, params: bytes, tasks: int) -> int:
@@ -165,7 +181,7 @@ def compile_program(program: Program, tensors: int) -> CompiledProgram:
     can_run = program.arena_bytes < sys.maxsize  # else its numbers fit no word, and the run will find no memory
     return CompiledProgram(
         tuple(map(_compile_pass, program.guards)),
-        tuple(map(_compile_pass, program.passes)) if can_run else (),
+        _compile_among(program.passes, tensors) if can_run else (),
         _address_packer(tensors + len(program.own_slots)),
         program.own_slots,
         program.arena_bytes,
