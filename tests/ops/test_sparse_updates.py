@@ -1,6 +1,8 @@
 """A few places of a large table change at the cost of those places."""
 
+import ctypes
 import math
+import mmap
 
 import numpy as np
 import pytest
@@ -30,6 +32,8 @@ CALLS = {
     "put": ("InplacePut", TABLE, ints(9), half(9), True),
     "subscripts": ("IndexPutImpl", TABLE, [ints(2)], half(2, 1024), True),
     "subscripts apart": ("IndexPutImpl", half(*PAGES), [ints(2), ints(0), ints(2)], half(1), True),
+    "put, transposed": ("InplacePut", half(*ROWS, strides=(1, ROWS[0])), ints(9), half(9), True),
+    "subscripts, strided": ("IndexPutImpl", SPACED, [ints(2), ints(2)], half(1), True),
     "pages": ("ScatterPaKvCache", TOKENS, SPACED, ints(2), TOKENS, SPACED),
     "strips": ("ScatterPaKvCache", TOKENS, STRIPS, ints(2), TOKENS, STRIPS, None, None, None, "PA_NZ"),
 }
@@ -42,6 +46,19 @@ def test_a_table_of_200_megabytes_is_neither_copied_nor_swept(call, chip):
         program = aclnn.plan(*call)._plan.program
     assert program.arena_bytes < 500_000
     assert max(math.prod(axis.size for axis in each.loops) for each in program.passes) < 50_000
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("name", ["ScatterAdd", "IndexAdd"])
+def test_a_table_that_is_its_own_result_is_touched_only_where_it_changes(name, dtype):
+    memory = mmap.mmap(-1, 200 << 20)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    table, row = np.frombuffer(memory, dtype).reshape(-1, 1024), np.ones((1, 1024), dtype)
+    places, *options = (np.full(row.shape, 7),) if name == "ScatterAdd" else (np.int64([7]), 1)
+    aclnn.plan(name, table, 0, places, row, *options, table).run()
+    is_resident = np.zeros(len(memory) // mmap.PAGESIZE, np.uint8)
+    assert not ctypes.CDLL(None).mincore(table.ctypes, ctypes.c_size_t(len(memory)), is_resident.ctypes)
+    assert (is_resident & 1).sum() <= 2 and table[6:9].sum(1).tolist() == [0, 1024, 0]
 
 
 def test_repeated_places_are_summed_before_they_are_rounded():

@@ -33,25 +33,50 @@ class Spots(NamedTuple):
         return scatter(self.run, 0, self.places, values, keep=self.is_inside)
 
 
-def spots(table: Array, *coordinates: Array) -> Spots:
-    """NumPy's `table[coordinates]`. They have one rank, and broadcast. The table is in memory, and is not empty."""
-    node, count = table.node, len(coordinates)
+class Merged(NamedTuple):
+    """One axis of `run` passes through several of a table, and all that lies between their elements."""
+
+    run: Array
+    steps: list[int]  # along that axis, for each of the table's
+    origin: int  # where the table's first element is
+
+
+def merged(table: Array, first: int, count: int) -> Merged:
+    """Of `count` axes from `first` on. The table is in memory, and is not empty."""
+    node, stop = table.node, first + count
     assert isinstance(node, graph.Strided)
-    sizes, strides = node.shape[:count], node.strides[:count]
-    unit = _common_step([stride for size, stride in zip(sizes, strides, strict=True) if size > 1])
-    steps = [stride // unit if size > 1 else 0 for size, stride in zip(sizes, strides, strict=True)]
-    spans = [step * (size - 1) for size, step in zip(sizes, steps, strict=True)]
+    axes = list(zip(node.shape[first:stop], node.strides[first:stop], strict=True))
+    unit = _common_step([stride for size, stride in axes if size > 1])
+    steps = [stride // unit if size > 1 else 0 for size, stride in axes]
+    spans = [step * (size - 1) for (size, _), step in zip(axes, steps, strict=True)]
     behind = sum(min(span, 0) for span in spans)
-    wide = [each.to(DType.INT64) for each in coordinates]
-    places = reduce(Array.__add__, (each * step for each, step in zip(wide, steps, strict=True))) - behind
-    is_inside = reduce(Array.__and__, ((each >= 0) & (each < size) for each, size in zip(wide, sizes, strict=True)))
     run = replace(
         node,
-        shape=(1 + sum(map(abs, spans)), *places.shape[1:], *node.shape[count:]),
-        strides=(unit, *(0,) * (places.rank - 1), *node.strides[count:]),
+        shape=(*node.shape[:first], 1 + sum(map(abs, spans)), *node.shape[stop:]),
+        strides=(*node.strides[:first], unit, *node.strides[stop:]),
         start=node.start + behind * unit,
     )
-    return Spots(Array(run), *(_with_rank(each, len(run.shape)) for each in (places, is_inside)))
+    return Merged(Array(run), steps, -behind)
+
+
+def spots(table: Array, *coordinates: Array) -> Spots:
+    """NumPy's `table[coordinates]`. They have one rank, and broadcast."""
+    run, steps, origin = merged(table, 0, len(coordinates))
+    wide = [each.to(DType.INT64) for each in coordinates]
+    places = reduce(Array.__add__, (each * step for each, step in zip(wide, steps, strict=True))) + origin
+    within = ((each >= 0) & (each < size) for each, size in zip(wide, table.shape, strict=False))
+    run = run.split(0, (run.shape[0], *(1,) * (places.rank - 1)))
+    run = run.broadcast_to((run.shape[0], *places.shape[1:], *table.shape[len(coordinates) :]))
+    return Spots(run, *(_with_rank(each, run.rank) for each in (places, reduce(Array.__and__, within))))
+
+
+def flat_spots(table: Array, places: Array) -> Spots:
+    """For places in row-major order."""
+    coordinates, rest = [], places.to(DType.INT64)
+    for size in reversed(table.shape):
+        coordinates.append(rest - rest / size * size)
+        rest = rest / size
+    return spots(table, *reversed(coordinates))
 
 
 def _common_step(strides: Sequence[int]) -> int:

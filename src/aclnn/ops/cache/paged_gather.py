@@ -77,9 +77,9 @@ def gather_pa_kv_cache(
             if pages.shape[1] != all_pages[0].shape[1] or math.prod(pages.shape[2:]) != math.prod(out.shape[1:]):
                 shapes = f"{list(cache.shape)}, which does not suit {out.name}, {list(out.shape)}"
                 raise invalid(f"{cache.name} has shape {shapes}, or keyCache's blocks")
-        for x, count in ((lengths, batch + are_summed), (offsets, batch)):
-            if x and x.size < count:
-                raise invalid(f"{x.name} has {x.size} elements, but the rows of blockTables need {count}")
+        for given, count in ((lengths, batch + are_summed), (offsets, batch)):
+            if given and given.size < count:
+                raise invalid(f"{given.name} has {given.size} elements, but the rows of blockTables need {count}")
     for (_, out), pages in zip(pairs, all_pages, strict=True):
         sequences, positions = _tokens(stored(lengths).to(DType.INT64), batch, out.shape[0], are_summed=are_summed)
         block_size = pages.shape[1]

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from aclnn.ir import structure
+from aclnn.ir import structure, views
 from aclnn.ir.array import Array
+from aclnn.ir.subscripts import flat_spots
 from aclnn.level0 import moves
 from aclnn.level0.layouts import needs_no_copy
 from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, invalid, kernels, operator
@@ -16,11 +17,19 @@ from aclnn.ops.terms import COMPLEX, INDICES, NUMBERS, WIDE_UNSIGNED, ByChip, Ch
 _TAKEN = ByChip(f"{NUMBERS} BOOL {WIDE_UNSIGNED} {COMPLEX}", from_a2="BF16")
 _ACCUMULATED = ByChip(f"{NUMBERS} BOOL {COMPLEX}")
 _SCATTERED = {"self src out": SCATTERED, "index": INDICES}
-_UPDATE = Step(
+ND_UPDATE = Step(
     "ScatterNdUpdate",
     ByChip("FLOAT FLOAT16 BOOL", from_a2="BF16 INT8 INT16 INT32 INT64", on_950="UINT8", not_on_950="INT16 INT32"),
 )
 _ADD = Step("ScatterNdAdd", ByChip("FLOAT FLOAT16 INT32 BOOL", on_950="INT64"))
+
+
+def _in_a_row(x: Operand, places: Array) -> tuple[Array, Array]:
+    """A vector in the memory of `x`, and where it has the elements that `places` name in row-major order."""
+    if row := views.reshaped_in_place(x.node, (x.size,)):
+        return Array(row), places
+    found = flat_spots(Array(x.node), places)
+    return found.run, found.places
 
 
 def _require_elements(x: Operand, index: Operand) -> None:
@@ -48,7 +57,8 @@ def take(call: Composer, x: Operand, index: Operand, out: Operand) -> None:
             call, kernels.GATHER, moves.contiguous(call, x), moves.contiguous(call, index), shape=out.shape
         )
         places = checked_places(call, index, as_limits(x, (x.size,)), 0, from_end=True, core=core)
-        call.write(out, structure.take(flat(Array(x.node)), 0, places), made=made)
+        table, places = _in_a_row(x, flat(places))
+        call.write(out, structure.take(table, 0, places), made=made)
 
 
 @operator(
@@ -71,15 +81,17 @@ def put(call: Composer, x: Operand, index: Operand, source: Operand, accumulate:
     if index.is_empty:
         return
     made, core = launched(
-        call, _ADD if accumulate else _UPDATE, *(moves.contiguous(call, each) for each in (x, index, source))
+        call, _ADD if accumulate else ND_UPDATE, *(moves.contiguous(call, each) for each in (x, index, source))
     )
-    background, values = flat(Array(x.node)), flat(Array(source.node))
     places = flat(checked_places(call, index, as_limits(x, (x.size,)), 0, from_end=True, core=core))
+    (background, places), values = _in_a_row(x, places), flat(Array(source.node))
     if accumulate:
-        result = summed_at(call, core, background, 0, places, values)
+        result = summed_at(call, core, background, 0, places, values, overlaps=background.size != x.size)
     else:
         result = structure.scatter(background, 0, places, values)
-    call.write(x, result, made=None if needs_no_copy(x.spec) else made)
+    if needs_no_copy(x.spec):
+        return call.write(x, result)
+    call.write_part(x, background, result, made=made)
 
 
 @operator(

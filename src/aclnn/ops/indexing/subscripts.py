@@ -8,7 +8,7 @@ from aclnn.core.spec import row_major
 from aclnn.ir import structure, views
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import minimum, where
-from aclnn.ir.graph import Affine
+from aclnn.ir.subscripts import merged
 from aclnn.ops import Composer, Core, Operand, Results, checks, invalid, operator, step_failed, undefined, unsupported
 from aclnn.ops.failures import unchecked
 from aclnn.ops.indexing.places import added, along, as_limits, flat, for_arithmetic, owners, ranks
@@ -46,16 +46,16 @@ class _Selection(NamedTuple):
         return dict(zip(indexed, row_major(tuple((x.shape or (1,))[axis] for axis in indexed)), strict=True))
 
     def lies_apart_in(self, x: Operand) -> bool:
-        """Whether merging would copy all of `x`, though `_overlapping` need not."""
-        return x.spec.is_contiguous and not self.before and self.order != sorted(self.order)
+        """Whether `table` would copy all of `x`, though `run` need not."""
+        if len(self.subscripts) < 2 or (self.has_mask and not x.spec.is_contiguous):
+            return False
+        return not views.reshaped_in_place(views.permute(x.node, self.order), (*self.before, self.merged, *self.after))
 
-
-def _overlapping(values: Array, selection: _Selection) -> tuple[Array, dict[int, int]]:
-    """A view of contiguous values whose merged axis passes all that lies between the indexed ones; and its weights."""
-    strides, others = row_major(values.shape), selection.order[values.rank - len(selection.after) :]
-    index = Affine(0, ((0, 1), *((1 + place, strides[axis]) for place, axis in enumerate(others))))
-    length = values.size - sum((values.shape[axis] - 1) * strides[axis] for axis in others)
-    return Array(views.view(flat(values).node, (length, *selection.after), [index])), dict(enumerate(strides))
+    def run(self, x: Operand) -> tuple[Array, dict[int, int], int]:
+        """A view whose merged axis passes all that lies between the indexed ones; its weights, and its origin."""
+        indexed = self.order[len(self.before) : x.rank - len(self.after)]
+        run, steps, origin = merged(Array(x.node).permute(self.order), len(self.before), len(indexed))
+        return run, dict(zip(indexed, steps, strict=True)), origin
 
 
 def _is_mask(index: Operand) -> bool:
@@ -91,7 +91,7 @@ def _places(call: Composer, x: Operand, selection: _Selection, weights: dict[int
             places = minimum(last, (ends < ends.sliced(0, -1, None)).to(DType.INT64).sum(0))  # so that one broadcasts
         else:
             places = checked_places(call, index, limits, axes.start, from_end=True, core=core).reshape(index.shape)
-        terms.append(places * weights[axes[-1]])
+        terms.append(places * next((weights[axis] for axis in reversed(axes) if weights[axis]), 0))
     return reduce(Array.__add__, terms).broadcast_to(selection.shape)
 
 
@@ -138,10 +138,9 @@ def index(call: Composer, x: Operand, indices: Subscripts, out: Operand) -> None
         if selection.has_mask and shape[-1] == 1 and out.rank > len(after):
             selection = selection._replace(shape=(*shape[:-1], out.shape[-1 - len(after)]))
         checks.require_result_shape(out, before + selection.shape + after)
-    values = elements(x)
     is_apart = selection.lies_apart_in(x)
-    table, weights = _overlapping(values, selection) if is_apart else (selection.table(values), selection.weights(x))
-    call.write(out, structure.take(table, len(before), _places(call, x, selection, weights, core)), made=made)
+    table, weights, origin = selection.run(x) if is_apart else (selection.table(elements(x)), selection.weights(x), 0)
+    call.write(out, structure.take(table, len(before), _places(call, x, selection, weights, core) + origin), made=made)
 
 
 def _spread(values: Array, shape: Shape) -> Array:
@@ -205,11 +204,11 @@ def index_put(call: Composer, x: Operand, indices: Subscripts, source: Operand, 
     _, order, before, _, after, shape = selection
     kept, values = Array(x.node), Array(source.node)
     is_apart = selection.lies_apart_in(x) and not selection.has_mask
-    table, weights = _overlapping(kept, selection) if is_apart else (selection.table(kept), selection.weights(x))
+    table, weights, origin = selection.run(x) if is_apart else (selection.table(kept), selection.weights(x), 0)
     if selection.has_mask:
         result = _put_by_mask(selection, table, values, accumulate)
     else:
-        places = along(_places(call, x, selection, weights, route.core), len(before), table.rank)
+        places = along(_places(call, x, selection, weights, route.core) + origin, len(before), table.rank)
         values = _spread(values, before + shape + after).reshape((*before, places.size, *after))
         if accumulate:
             result = summed_at(call, route.core, table, len(before), places, values, overlaps=is_apart)
