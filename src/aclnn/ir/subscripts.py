@@ -7,6 +7,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from aclnn.core.dtypes import DType
+from aclnn.core.spec import Shape
 from aclnn.core.symbolic.symbols import opaque_call
 from aclnn.ir import graph
 from aclnn.ir.array import Array
@@ -70,13 +71,13 @@ def spots(table: Array, *coordinates: Array) -> Spots:
     return Spots(run, *(_with_rank(each, run.rank) for each in (places, reduce(Array.__and__, within))))
 
 
-def flat_spots(table: Array, places: Array) -> Spots:
-    """For places in row-major order."""
+def unravelled(places: Array, shape: Shape) -> list[Array]:
+    """The coordinates of places in row-major order. For a place outside the shape, one is outside too."""
     coordinates, rest = [], places.to(DType.INT64)
-    for size in reversed(table.shape):
+    for size in reversed(shape[1:]):
         coordinates.append(rest - rest / size * size)
         rest = rest / size
-    return spots(table, *reversed(coordinates))
+    return [rest, *reversed(coordinates)]
 
 
 def _common_step(strides: Sequence[int]) -> int:

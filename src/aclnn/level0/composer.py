@@ -266,17 +266,22 @@ class Composer:
         from_end: bool = False,
         ignored: int | None = None,
         skips_negative: bool = False,
+        column: int | None = None,
         core: Core = Core.UNKNOWN,
     ) -> None:
         """The run faults, and writes nothing, unless each index names a place along `axis` or is the `ignored` one.
 
-        With `from_end`, negative ones may count from the end. With `skips_negative`, they all pass.
+        With `from_end`, negative ones may count from the end. With `skips_negative`, they all pass. With a `column`,
+        only that place of their last axis is checked.
         """
         size = table.shape[axis] if table.rank else 1
         lowest = ANY_NEGATIVE if skips_negative else -size if from_end else 0
         if not indices.is_empty:
-            check = graph.IndexCheck(indices.node, lowest, size - 1, ignored)
-            self.pickings.append(Picking(check, table.name, table.slot, axis, core))
+            node = indices.node
+            if column is not None:
+                node = views.box(node, (*(0,) * (indices.rank - 1), column), (*indices.shape[:-1], 1))
+            check = graph.IndexCheck(node, lowest, size - 1, ignored)
+            self.pickings.append(Picking(check, table.name, table.slot, axis, core, column))
 
     def depart(self, reason: str) -> None:
         """The chip accepts the call, and computes something other than what it asks for."""

@@ -18,6 +18,7 @@ class Picking(NamedTuple):
     table_slot: int
     axis: int
     core: Core  # decides the status of a bad index
+    column: int | None = None  # the one place of the indices' last axis that is checked
 
 
 class Shrinking(NamedTuple):

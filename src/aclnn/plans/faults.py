@@ -39,6 +39,8 @@ def index_fault(where: str, indices: Spec, address: int, picking: Picking, chip:
     for start in range(0, values.size, _SEARCH_BLOCK):
         block = values.flat[start : start + _SEARCH_BLOCK].astype(np.int64)
         bad = np.flatnonzero(((block < lowest) | (block > highest)) & (block != ignored))
+        if picking.column is not None:
+            bad = bad[(start + bad) % values.shape[-1] == picking.column]
         if bad.size:
             position = ", ".join(map(str, np.unravel_index(start + bad[0], values.shape)))
             found = f"[{position or '()'}] is {block[bad[0]]},"

@@ -4,7 +4,7 @@ from typing import Any
 
 from aclnn.ir import structure, views
 from aclnn.ir.array import Array
-from aclnn.ir.subscripts import flat_spots
+from aclnn.ir.subscripts import spots, unravelled
 from aclnn.level0 import moves
 from aclnn.level0.layouts import needs_no_copy
 from aclnn.ops import Composer, Operand, Step, checks, declare_in_place, invalid, kernels, operator
@@ -28,7 +28,7 @@ def _in_a_row(x: Operand, places: Array) -> tuple[Array, Array]:
     """A vector in the memory of `x`, and where it has the elements that `places` name in row-major order."""
     if row := views.reshaped_in_place(x.node, (x.size,)):
         return Array(row), places
-    found = flat_spots(Array(x.node), places)
+    found = spots(Array(x.node), *unravelled(places, x.shape))
     return found.run, found.places
 
 
