@@ -181,6 +181,14 @@ table(
     [
         THIRD.first(),
         THIRD.case("FLOAT", scale=singles(3), counting=0, span=None, sources=1),
+        THIRD.case(
+            "FLOAT",
+            chosen=indices((4, 0), (3, 1), (2, 1)),
+            experts=5,
+            span=[1, 3],
+            sources=1,
+            reference=lambda *_: (None, torch.tensor([3, 5, 4, 2, 0, 1]), None, None),
+        ),
         THIRD.case("FLOAT", gives="INT8", scale=singles(3, 6), mode=1, counting=2),
         THIRD.case("FLOAT", [A2], gives="INT8", mode=1, pads=1, capacity=2, span=[]),
         THIRD.case("BF16", [A950], gives="FLOAT8_E4M3FN", x=T(3, 40), mode=3),

@@ -7,7 +7,8 @@ from aclnn.ir.formulas import iota, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import argsort, take
 from aclnn.ops import Composer, Operand
-from aclnn.ops.experts.rows import flat_indices, histogram, inverse, is_within, rows_at
+from aclnn.ops.experts.rows import flat_indices, histogram, inverse, rows_at
+from aclnn.ops.experts.rules import MOST_INT32
 from aclnn.ops.experts.token_codes import Coded, Mode
 from aclnn.ops.terms import DType, Shape
 
@@ -25,11 +26,12 @@ class Dispatch(NamedTuple):
 def sorted_by_expert(call: Composer, chosen: Operand, rows: Shape, count: int, first: int | None = None) -> Dispatch:
     """`rows` is the result's shape without the width: its length, or the experts and the capacity of each.
 
-    Given the `first` active expert, choices outside the `count` from there on have no row.
+    Given the `first` active expert, choices outside the `count` from there on have no row. Those of
+    earlier experts come last in the order.
     """
     experts, k = flat_indices(call, chosen) - (first or 0), chosen.size // chosen.shape[0]
     drops = first is not None or len(rows) == 2
-    keys = where(is_within(experts, count), experts, count) if drops else experts
+    keys = where(experts < 0, MOST_INT32, experts) if drops else experts
     order, counts = argsort(keys).stored(), histogram(experts, count)
     places = inverse(order, order.size)
     if len(rows) == 1:
