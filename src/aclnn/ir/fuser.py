@@ -128,7 +128,7 @@ class Fuser:
                 return self.lower(node.source, tuple(_substituted(entry, index) for entry in node.index))
             case graph.Map():
                 return applied(node.dtype, node.op, tuple(self.lower(operand, index) for operand in node.operands))
-            case graph.Gather() if not self.is_in_term:
+            case graph.Gather() if node.is_of_matrices or not self.is_in_term:
                 return self.lookup(node.table, node.axis, node.indices, index, writes=False)
         return self.fold(node, index) or self.element(self._storage.copy_of(node), index)
 

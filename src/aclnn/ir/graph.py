@@ -167,6 +167,7 @@ class Gather(Node):
     table: Strided
     axis: int
     indices: Node
+    is_of_matrices: bool = False  # a product reads them where they lie; any other gather is copied first
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The two ways to multiply matrices: one for few rows, which reads the wide side once, and one through panels."""
 
 import math
+from dataclasses import replace
 
 from aclnn.core.dtypes import DType
 from aclnn.ir import graph, views
@@ -65,6 +66,8 @@ def _memory_behind(node: Node) -> Strided | None:
         return source and views.view(source, node.shape, node.index)
     if isinstance(node, graph.Map):
         return _memory_behind(node.operands[-1 if node.op is Op.SELECT else 0])
+    if isinstance(node, graph.Gather) and node.is_of_matrices:
+        return replace(node.table, shape=node.shape)
     return node if isinstance(node, Strided) else None
 
 

@@ -4,6 +4,7 @@ import itertools
 import math
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape, broadcast_shapes, resized
@@ -56,6 +57,13 @@ def take(table: Array, axis: int, indices: Array) -> Array:
     picks = indices.reshape((1,) * len(before) + (indices.shape or (1,)) + (1,) * len(after))
     spread = Array(views.in_memory(table.node)).reshape((*before, rows, *(1,) * (indices.rank - 1), *after))
     return gather(spread, axis, picks).reshape(before + indices.shape + after)
+
+
+def picked_matrices(table: Array, indices: Array) -> Array:
+    """`take` along the first axis by a vector, for a product's side with that axis as its batch."""
+    picks = indices.reshape(indices.shape + (1,) * (table.rank - 1))
+    node = gather(table, 0, picks).node
+    return Array(replace(node, is_of_matrices=True) if isinstance(node, graph.Gather) else node)
 
 
 def scatter(

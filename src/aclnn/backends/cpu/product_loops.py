@@ -85,7 +85,7 @@ class _ProductForm:
     def _prefetch(self, row: Row, column: Value, strides: Offsets, distance: int) -> None:
         for element in self.streamed:
             size = element.bits // 8
-            ahead = row.pointer(element, column).at(strides[element.counter] * (distance * size))
+            ahead = row.source(element, column).at(strides[element.counter] * (distance * size))
             for start in range(0, self.lanes * size, 64):
                 memory.prefetch(ahead.at(start))
 

@@ -123,6 +123,11 @@ class Row:
     def pointer(self, element: Element, column: Value) -> Value:
         return self._pointer(element, self._offset(element, column))
 
+    def source(self, element: Element, column: Value) -> Value:
+        """As `pointer`, but where a lookup that is the same along the row has moved it."""
+        moves = (offset for lookup, offset in self._table_offsets.items() if lookup.element == element)
+        return self._pointer(element, sum(moves, self._offset(element, column)))
+
     def store(self, target: Element, value: Value, column: Value, count: Value | None) -> None:
         pointer = self.pointer(target, column)
         if self._lanes == 1 or self._steps[target.counter] == 1:

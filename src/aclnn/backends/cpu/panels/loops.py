@@ -11,11 +11,11 @@ from aclnn.backends.builder import Module, Value, integer
 from aclnn.backends.cpu.panels.fetching import WISHES_BYTES, Wishes
 from aclnn.backends.cpu.panels.sweeps import MOST_LINES, TURNING_BYTES, Range, Side, Sweep, swept
 from aclnn.backends.cpu.panels.tiles import SPARE, STRIP_BYTES, STRIP_PITCH, TILE_ROWS, Lines, Words, tiles
-from aclnn.backends.cpu.rows import point_row
+from aclnn.backends.cpu.rows import point, point_row, table_offset
 from aclnn.backends.cpu.schedule import Frame
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
-from aclnn.ir.expressions import Element
+from aclnn.ir.expressions import Element, Lookup, subexpressions
 
 RUN = 128  # words that are summed before they are added to the total
 _PANEL_LINES = MOST_LINES + 16  # turning writes whole squares
@@ -108,6 +108,9 @@ class PanelForm:
             is_along_other = which < 2 and (self.left, self.right)[which].is_along_sum
             along, across = (other, own) if is_along_other else (own, other)
             corner = moved(moved(batch, along.walk.offsets_at(along.start), 1), across.walk.offsets_at(across.start), 1)
+            for part in subexpressions(*(self.left.sweep, self.right.sweep, self.result)[which].exprs):
+                if isinstance(part, Lookup) and part.element == element:
+                    corner[element.counter] += table_offset(frame, part, point(frame, corner)(part.index).lane(0))
             first, size = point_row(frame, corner).pointer(element, frame.code.i64(0)), element.bits // 8
             wishes.add(first, across.walk.column_strides[element.counter] * size, across.size, along.size * size)
 
