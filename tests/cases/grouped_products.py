@@ -9,9 +9,9 @@ from oracle import A2, A3, A910, A950, P310
 from tables import Case, Refused, T, accepted, table
 
 import aclnn
-from cases.scaled_products import E4M3, E8M0, blocked, floats, integers, packed, unpacked
+from cases.scaled_products import E4M3, E8M0, floats, integers, packed, unpacked
 
-OPERANDS = accepted("", from_a2="FLOAT FLOAT16 BF16 INT8", not_on_950="FLOAT", on_310p="FLOAT16")
+OPERANDS = accepted("", from_a2="FLOAT FLOAT16 BF16 INT8", on_310p="FLOAT16")
 
 
 def listed(*values, dtype="INT64"):
@@ -199,15 +199,13 @@ table(
         refused(*PLAIN, options=(3, 0, 2, 0), match="must have 2 axes"),
         refused(*PLAIN, options=(3, 0, 0, 3), match="actType is 3"),
         refused(*PLAIN, options=(3, 0, 0, 1), match="actType is 1, but must be 0"),
-        refused(PLAIN[0], T(3, 5, 16, dtype="INT8"), PLAIN[2], chip=A950, status=UNSUPPORTED, match="quantised alone"),
         refused(PLAIN[0], T(3, 5, 16, dtype="INT8"), PLAIN[2], match="needs antiquantScaleOptional"),
         refused(T(7, 1), T(3, 8, 2), PLAIN[2], dtype="INT32", out=[T(7, 16)], match="need scaleOptional"),
-        refused(*PLAIN, dtype="INT32", chip=A950, status=UNSUPPORTED, match="4-bit operands"),
         refused(PLAIN[0], T(3, 5, 16, dtype="BF16"), PLAIN[2], chip=A950, match="must match x"),
         refused(T(7, 5, format="NC"), *PLAIN[1:], out=[T(7, 16)], status=STEP_FAILED, match="the result has NC"),
         refused(PLAIN[0], T(3, 5, 16, dtype="BF16"), PLAIN[2], match="must match x"),
         refused(*PLAIN, None, floats(3, 16), match=r"scaleOptional\[0\] is given"),
-        refused(TURNED_X, [T(7, 2)] * 2, options=(3, 2, 0, 0), status=UNSUPPORTED, match="several weights"),
+        refused(TURNED_X, [T(7, 2)] * 2, options=(3, 2, 0, 0), status=UNSUPPORTED, match="fit into x"),
         refused(SEVERAL[0], T(2, 5, 4), match=r"have \[2, 1, 1\] tensors"),
         refused(T(7, 5, format="FRACTAL_NZ"), *PLAIN[1:], match="must have a plain one"),
         refused(T(1, 7, 5), *PLAIN[1:], match=r"x\[0\] has shape"),
@@ -227,9 +225,7 @@ table(
         refused(*PLAIN, chip=A910, status=STEP_FAILED, match="no kernel"),
         refused(*PLAIN, floats(3, 16), status=STEP_FAILED, match="the kernel for this x takes FLOAT16"),
         refused(*SEVERAL, dtype="INT8", chip=A950, match="must each have one tensor"),
-        refused(
-            T(5, 8), T(8, 3), options=APART, dtype="INT8", chip=A950, status=UNSUPPORTED, match="another groupType"
-        ),
+        refused(T(5, 8), T(8, 3), options=APART, dtype="INT8", chip=A950, match="groupType is -1"),
         refused(
             T(2, 5, 8),
             T(8, 3),
@@ -266,15 +262,16 @@ table(
         refused(*BYTES, None, floats(2, 3), dtype="INT8", out=[T(5, 3, dtype="BF16")], match="takes DT_BFLOAT16"),
         refused(*BYTES, None, floats(2), dtype="INT8", match=r"must have shape \[2, 3\]"),
         refused(*BYTES, None, floats(2, 3), integers(5), dtype="INT8", match="is DT_INT32"),
-        refused(*BYTES, None, floats(2, 3), options=(3, 0, 0, 1), dtype="INT8", status=UNSUPPORTED, match="activation"),
+        refused(*BYTES, T(2, 3, dtype="BF16"), dtype="INT8", status=UNSUPPORTED, match="a BF16 bias"),
         refused(*BYTES, floats(2, 3), floats(2, 3), dtype=E4M3, chip=A950, match="take no bias"),
         refused(*BYTES, None, MICRO[1], dtype=E4M3, chip=A950, match="need it"),
         refused(OUTSIDE, *PLAIN[1:], match="outside its storage"),
         refused(*PLAIN[:2], T(0, dtype="INT64"), match="has no groups"),
         refused(*PLAIN, out=[T(7, 16, format="FRACTAL_NZ")], match="must have a plain one"),
         Refused(*arguments(*PLAIN)[:9], [T(7, 16)], None, None, 3, 0, 0, 0, dtype="FLOAT16", match="activationInput"),
-        refused(*BYTES, None, packed(2, 3), dtype="INT4", match="needs an even number"),
-        refused(*NIBBLES, dtype="INT4", out=[HALF_OUT], status=UNSUPPORTED, match="4-bit operands"),
+        refused(*BYTES, None, packed(2, 3), dtype="INT4", match="need an even number"),
+        refused(*NIBBLES[:4], packed(3, 8), dtype="INT4", status=UNSUPPORTED, match=r"must have shape \[2, 8\]"),
+        refused(T(7, 5), T(1, 5, 16), listed(2, 7), status=UNSUPPORTED, match=r"must have shape \[1\]"),
         refused(*NIBBLES, dtype="INT4", out=[HALF_OUT], offset=floats(2, 8), match=r"offsetOptional\[0\] is given"),
         refused(
             T(5, 8),
@@ -321,34 +318,6 @@ table(
     ],
     gives=result_of,
 )
-table(
-    "GroupedMatmulV5",
-    product,
-    OPERANDS,
-    [Case(*arguments(*PLAIN, more=[[7]]), dense=True)],
-    [refused(*PLAIN, more=[[8]], match="begins with 8")],
-    gives=result_of,
-)
-
-EXPERTS = RANDOM.uniform(-4, 4, (3, 16, 32)).astype("f2")
-table(
-    "GroupedMatmulWeightNz",
-    lambda x, weight, *rest: product(x, [torch.from_numpy(EXPERTS[:, : x[0].shape[1]]).double()], *rest),
-    accepted("", from_a2="FLOAT16", on_310p="FLOAT16"),
-    [
-        Case(*arguments(T(7, 16), blocked(EXPERTS), PLAIN[2]), dense=True),
-        case(T(7, 5), blocked(EXPERTS[:, :5]), PLAIN[2], dtypes="FLOAT16", chips=[P310]),
-    ],
-    [
-        refused(*PLAIN, out=[T(7, 16, dtype="BF16")], match="must match"),
-        refused(T(7, 16), T(3, 16, 16), PLAIN[2], status=UNSUPPORTED, match="whose format is not FRACTAL_NZ"),
-        refused(PLAIN[0], T(3, 5, 16, format="FRACTAL_NZ"), PLAIN[2], match="with 5 rows of 16"),
-        refused(*BYTES, None, packed(2, 3), dtype="INT8", match=r"out\[0\] is DT_INT8"),
-        refused(
-            PLAIN[0], T(3, 5, 16, format="FRACTAL_NZ"), PLAIN[2], chip=A950, status=UNSUPPORTED, match="this weight"
-        ),
-    ],
-)
 
 
 def first_version(x, weight, ends=None, split_item=0, bias=None, scale=None):
@@ -392,7 +361,44 @@ table(
         refused_first(*SEVERAL, [3, 5], match=r"must have shape \[3, 5\]"),
         refused_first([T(2, 5, format="FRACTAL_NZ")], [T(5, 4)], match="must have a plain one"),
         refused_first(*SEVERAL, None, 0, None, [floats(4)] * 2, match=r"scaleOptional\[0\] is given"),
+        refused_first([T(2, 5, dtype="INT8")], [T(5, 4)], chip=A950, status=UNSUPPORTED, match="first version"),
         refused_first([T(2, 5)], [T(5, 4, dtype="INT8")], match="needs antiquantScaleOptional"),
+    ],
+    gives=result_of,
+)
+
+
+def early(x, weight, groups, split_item=3, kind=0, bias=None):
+    return x, weight, bias, None, None, None, None, groups, split_item, kind
+
+
+def early_product(x, weight, bias, *rest):
+    groups, split_item, kind = rest[-3:]
+    if kind == 0 and split_item < 2:
+        return listed_product(x, weight, bias, groups, split_item)
+    groups = None if groups is None else torch.as_tensor(groups)
+    return product(x, weight, bias, None, None, None, None, None, groups, None, None, None, split_item, kind, 0)[0]
+
+
+table(
+    "GroupedMatmulV3",
+    early_product,
+    OPERANDS,
+    [Case(*early([PLAIN[0]], [PLAIN[1]], PLAIN[2]), dense=True)],
+    gives=result_of,
+)
+table(
+    "GroupedMatmulV2",
+    early_product,
+    accepted("", from_a2="FLOAT FLOAT16 BF16 INT8"),
+    [
+        Case(*early([PLAIN[0]], [PLAIN[1]], [2, 2, 7]), dense=True),
+        Case(*early(*JOINED, [2, 2, 7], 0), dtypes="FLOAT16", dense=True),
+        Case(*early(*SEVERAL, None, 0, -1), dtypes="FLOAT16", dense=True),
+    ],
+    [
+        Refused(*early(*JOINED, [2, 2, 6]), match="ends that divide x"),
+        Refused(*early([T()], JOINED[1], [2, 2, 6]), out=[[T(7, 4)]], match="must have 2 or 3"),
     ],
     gives=result_of,
 )

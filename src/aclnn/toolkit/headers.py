@@ -21,7 +21,6 @@ _INCLUDES = {
     "aclnn/aclnn_base.h": ["aclnn/acl_meta.h"],
     "aclnn/opdev/fp16_t.h": ["acl/acl_base.h"],
     # llama.cpp includes these, and calls nothing in them.
-    "aclnnop/aclnn_grouped_matmul_v3.h": ["aclnn/aclnn_base.h"],
     "aclnnop/aclnn_recurrent_gated_delta_rule.h": ["aclnn/aclnn_base.h"],
 }
 _ALWAYS_PRESENT_FAMILIES = ("math", "nn")

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from aclnn.ops import AclnnError, Operand, Status, checks, invalid
 from aclnn.ops.matmul.layouts import swapped
-from aclnn.ops.terms import DType, Shape
+from aclnn.ops.matmul.weights import NIBBLES_OF, unpacked_shape
+from aclnn.ops.terms import DType, Format, Shape
 
 Operands = Sequence[Operand]
 Given = Sequence[Operand | None]  # a list as the caller passes it
 APART, BY_ROWS, BY_DEPTH = -1, 0, 2  # groupType
-ENDS, SIZES, SPARSE = 0, 1, 2  # groupListType
+WEIGHT_BLOCKS = [each for each in Format if each.name.startswith("FRACTAL_NZ")]
 
 
 class Arguments(NamedTuple):
@@ -38,6 +39,13 @@ class Arguments(NamedTuple):
     @property
     def needs_blocks(self) -> bool:
         return self.version == "WeightNz"
+
+    def is_in_strips(self, weight: Operand) -> bool:
+        """The WeightNz form takes any weight for one."""
+        return self.needs_blocks or weight.spec.format in WEIGHT_BLOCKS
+
+    def are(self, left: DType, right: DType) -> bool:
+        return self.x[0].dtype is left and self.weight[0].dtype is right
 
     @property
     def is_single(self) -> bool:
@@ -83,14 +91,20 @@ def present_scales(listed: Given | None) -> Operands:
     return present(members("scaleOptional", listed))
 
 
-def unpacked(listed: Operands) -> Operands:
-    """For the checks, where INT32 holds eight INT4 in each element."""
-    if listed[0].dtype is not DType.INT32:
+def unpacked(listed: Operands, takes_floats: bool = False) -> Operands:
+    """For the checks, where INT32 holds eight INT4 in each element, and perhaps FLOAT eight FLOAT4_E2M1."""
+    if listed[0].dtype is not DType.INT32 and not (takes_floats and listed[0].dtype is DType.FLOAT):
         return listed
     for each in listed:
         checks.require_rank(each, *range(2, 7))
-    specs = (each.spec._replace(dtype=DType.INT4, shape=(*each.shape[:-1], 8 * each.shape[-1])) for each in listed)
-    return [each.described_as(spec.densified()) for each, spec in zip(listed, specs, strict=True)]
+    return [_as_nibbles(each) if each.dtype is listed[0].dtype else each for each in listed]
+
+
+def _as_nibbles(x: Operand) -> Operand:
+    spec = x.spec._replace(dtype=NIBBLES_OF[x.dtype], shape=unpacked_shape(x)).densified()
+    return x.described_as(
+        spec._replace(shape=swapped(spec.shape), strides=swapped(spec.strides)) if is_turned(x) else spec
+    )
 
 
 def lies_transposed(x: Operand) -> bool:

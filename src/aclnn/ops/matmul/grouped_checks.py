@@ -6,15 +6,14 @@ from aclnn.core.spec import resized
 from aclnn.level0 import moves
 from aclnn.level0.layouts import require_readable
 from aclnn.ops import Composer, Operand, checks, invalid, kernel_refused, require_copyable, unsupported
-from aclnn.ops.failures import refusing_with
-from aclnn.ops.matmul import grouped_scales
+from aclnn.ops.experts.tiles import ENDS, SIZES, SPARSE
+from aclnn.ops.failures import refusing_with, unchecked
+from aclnn.ops.matmul import grouped_950, grouped_scales
 from aclnn.ops.matmul.grouped_arguments import (
     APART,
     BY_DEPTH,
     BY_ROWS,
-    ENDS,
-    SIZES,
-    SPARSE,
+    WEIGHT_BLOCKS,
     Arguments,
     Operands,
     is_turned,
@@ -24,9 +23,8 @@ from aclnn.ops.matmul.grouped_arguments import (
 )
 from aclnn.ops.matmul.grouped_scales import FLOATS
 from aclnn.ops.matmul.layouts import is_blocked
-from aclnn.ops.terms import HALVES, ByChip, DType, Family, Format, dtypes, log_name
+from aclnn.ops.terms import HALVES, ByChip, DType, Family, dtypes, log_name
 
-_WEIGHT_BLOCKS = Format.FRACTAL_NZ, Format.FRACTAL_NZ_C0_16
 _ACTIVATIONS = 0, 1, 2, 4, 5
 _MOST_GROUPS, MOST_MEMBERS, _LONGEST_ROW = 1024, 128, 65535
 
@@ -37,7 +35,7 @@ def check(call: Composer, given: Arguments) -> None:
     _check_operands(call, given)
     if not _has_own_depths(given):
         _check_sizes(call, given)
-    grouped_scales.check(call, given)
+    (grouped_950 if call.chip.is_950 else grouped_scales).check(call, given)
     if given.tuning and not 0 <= given.tuning[0] <= max(each.shape[0] for each in given.x):
         raise invalid(f"tuningConfigOptional begins with {given.tuning[0]}, which is no number of rows of x")
     require_contiguous_steps(call, copied(given))
@@ -72,7 +70,7 @@ def _check_operands(call: Composer, given: Arguments) -> None:
         raise invalid(f"x, weight and out have {lengths} tensors, which groupType {kind} does not take")
     if count > (most := _MOST_GROUPS if call.chip.is_950 else MOST_MEMBERS):
         raise invalid(f"weight has {count} tensors, but {call.chip.name} takes at most {most}")
-    checks.require_plain_format(*x, *(each for each in weight if each.spec.format not in _WEIGHT_BLOCKS))
+    checks.require_plain_format(*x, *(each for each in weight if each.spec.format not in WEIGHT_BLOCKS))
     for each in x:
         checks.require_rank(each, *range(2, 7 if kind == APART else 3))
         if given.version and (not lies_transposed(each) if kind == BY_DEPTH else is_turned(each)):
@@ -92,8 +90,8 @@ def _check_sizes(call: Composer, given: Arguments) -> None:
         columns = each.shape[-1] if kind == APART else weight[0].shape[-1]
         checks.require_shape(each, (*each.shape[:-2], x[place % len(x)].shape[-1], columns))
         paired = columns if kind == APART and given.version else stored_shape(each)[-1]
-        if weight[0].dtype is DType.INT4 and kind != BY_DEPTH and paired % 2:
-            raise invalid(f"{each.name} has rows of {paired} elements, but DT_INT4 needs an even number")
+        if weight[0].dtype.bits == 4 and kind != BY_DEPTH and paired % 2:
+            raise invalid(f"{each.name} has rows of {paired} elements, but 4-bit ones need an even number")
     _check_groups(given, weight[0].shape[0] if given.is_stacked else len(weight))
     for each, shape in zip(given.out, result_shapes(x, weight, kind, given.groups), strict=True):
         if each.rank == len(shape) and (kind == APART or (kind == BY_DEPTH and each.shape[0] == 1)):
@@ -144,26 +142,30 @@ def check_kernel(call: Composer, given: Arguments) -> None:
     _check_kernel_dtypes(call, given)
     for each in given.out:
         require_copyable(moves.as_given(each), each, left.spec.format)
-    if given.weight[0].dtype is DType.INT4:
-        raise unsupported("4-bit operands")
     if given.row_scale and left.rank > 2 and out.dtype is not DType.INT32:
         raise unsupported("perTokenScaleOptional for an x with more than 2 axes")
-    if _has_own_depths(given):
-        raise unsupported("groupType 2 with several weights or results")
-    if any(
-        not is_blocked(each) and (given.needs_blocks or each.spec.format in _WEIGHT_BLOCKS) for each in given.weight
-    ):
-        raise unsupported("a weight whose format is not FRACTAL_NZ")
-    if left.dtype is DType.FLOAT and (chip.is_950 or not given.is_single):
-        raise unsupported("FLOAT operands on the 950, or in several tensors")
-    is_late_bias = out.dtype in (DType.INT8, DType.INT32) and any(each.dtype is not DType.INT32 for each in given.bias)
-    if given.activation or given.list_type == SPARSE or is_late_bias:
-        raise unsupported("an activation, a sparse groupListOptional, or a BF16 bias for an integer out")
+    if out.dtype in (DType.INT8, DType.INT32) and any(each.dtype is not DType.INT32 for each in given.bias):
+        raise unsupported("a BF16 bias for an integer out")
+    with unchecked():
+        if given.groups and given.group_type != APART and len(given.x) == 1 and not _has_own_depths(given):
+            count = given.weight[0].shape[0] if given.is_stacked else given.group_count
+            checks.require_shape(given.groups, (count, 2) if given.list_type == SPARSE else (count,))
+        if given.x[0].dtype is DType.INT4:
+            grouped_scales.require_columns(given, given.scale, may_be_grouped=True)
+        if _has_own_depths(given):
+            _check_own_depths(given)
+
+
+def _check_own_depths(given: Arguments) -> None:
+    weight, depth = given.weight, sum(each.shape[0] for each in given.weight)
+    is_ragged = len(given.out) == 1 and any(each.shape[1] != weight[0].shape[1] for each in weight)
+    if len(given.out) > len(weight) or depth > given.x[0].shape[1] or is_ragged or given.x[0].dtype not in FLOATS:
+        raise invalid("with groupType 2, several weights must be unquantised, fit into x, and each have a result")
 
 
 def _check_formats(call: Composer, given: Arguments) -> None:
     left, right, out = given.x[0], given.weight[0], given.out[0]
-    if given.needs_blocks and left.dtype in FLOATS:
+    if given.needs_blocks and left.dtype in FLOATS and not (call.chip.is_950 and right.dtype.bits == 4):
         checks.require_one_dtype(call, ByChip("FLOAT16 BF16"), left, right, out)
     elif given.needs_blocks and left.dtype in (DType.INT8, DType.INT4):
         checks.require_supported(call, ByChip("FLOAT16 BF16" + " INT32" * (right.dtype is DType.INT8)), out)
@@ -176,11 +178,11 @@ def _check_formats(call: Composer, given: Arguments) -> None:
 
 def _check_blocks(call: Composer, given: Arguments, weight: Operand) -> None:
     rows, columns = stored_shape(weight)[-2:]
-    is_integral, is_aligned = weight.dtype is DType.INT8, rows % 16 == columns % (256 // weight.dtype.bits) == 0
-    if call.chip.is_950 and not is_integral and not (weight.dtype in HALVES and is_aligned):
-        raise unsupported(f"this weight of {log_name(weight.dtype)} in {Format.FRACTAL_NZ.name}")
-    fits = given.needs_blocks and 1 not in (rows, columns) if call.chip.is_950 and is_integral else is_aligned
-    if not fits or weight.dtype not in dtypes("FLOAT16 BF16 INT8 INT4"):
+    fits = rows % 16 == columns % (256 // weight.dtype.bits) == 0 and weight.dtype is not DType.FLOAT
+    if call.chip.is_950 and weight.dtype.bits <= 8:
+        is_taken = weight.dtype not in (DType.FLOAT8_E5M2, DType.HIFLOAT8)
+        fits = is_taken and given.needs_blocks and 1 not in (rows, columns)
+    if not fits:
         stored = f"{log_name(weight.dtype)}, with {rows} rows of {columns}"
         raise invalid(f"{weight.name} is in FRACTAL_NZ as {stored}, which this call does not take on {call.chip.name}")
 
@@ -197,6 +199,8 @@ def _check_inferred(call: Composer, given: Arguments) -> None:
         )
     if given.x[0].dtype is given.weight[0].dtype is DType.INT8:
         grouped_scales.check_plain_sums(given)
+    elif given.are(DType.INT8, DType.INT4) and given.list_type != SPARSE:
+        grouped_scales.check_split_sums(call, given)
     elif given.list_type == SPARSE:
         raise kernel_refused("groupListType is 2, which takes only operands of DT_INT8")
     if _has_own_depths(given):
@@ -210,7 +214,7 @@ def _check_kernel_dtypes(call: Composer, given: Arguments) -> None:
     dtype = given.x[0].dtype
     wanted = [(given.x, dtype.name), (given.weight, given.weight[0].dtype.name)]
     if dtype in FLOATS:
-        biases = ("FLOAT BF16" if call.chip.is_950 else "FLOAT") if dtype is DType.BF16 else dtype.name
+        biases = f"FLOAT {dtype.name}" if call.chip.is_950 else "FLOAT" if dtype is DType.BF16 else dtype.name
         wanted += [(given.out, dtype.name), (given.bias, biases)]
     for listed, takes in wanted:
         for each in (each for each in listed if each.dtype not in dtypes(takes)):

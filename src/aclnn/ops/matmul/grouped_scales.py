@@ -1,24 +1,31 @@
 """What the grouped products ask of their dtypes, and of the biases and scales that go with each pair of them."""
 
-from aclnn.ops import Composer, Operand, checks, invalid, kernel_refused, unsupported
+from aclnn.ops import Composer, checks, invalid, kernel_refused, unsupported
+from aclnn.ops.experts.rules import require_dtypes, require_shapes
+from aclnn.ops.experts.tiles import SPARSE
+from aclnn.ops.failures import refusing_with, unchecked
 from aclnn.ops.matmul.grouped_arguments import (
     BY_DEPTH,
     BY_ROWS,
-    SPARSE,
     Arguments,
     Operands,
-    is_turned,
     lies_transposed,
 )
-from aclnn.ops.matmul.layouts import is_transposed
-from aclnn.ops.quant.scaling import BLOCK, BYTE_FLOATS, MICRO_GROUP, PACKED, Rules, is_packed, require_rules
-from aclnn.ops.terms import FP8, HALVES, ByChip, DType, Family, Shape, Spec, dtypes, log_name
+from aclnn.ops.quant.scaling import BYTE_FLOATS, PACKED, Rules, require_rules
+from aclnn.ops.terms import FP4, FP8, HALVES, ByChip, DType, Family, dtypes, log_name
 
 OPERANDS = ByChip("FLOAT FLOAT16 BF16 INT8 INT4 INT32", on_950=f"{FP8} FLOAT4_E2M1 FLOAT4_E1M2")
+UNPACKED = ByChip("FLOAT FLOAT16 BF16 INT8 INT4", on_950=f"{FP8} {FP4}")
 FLOATS = dtypes("FLOAT FLOAT16 BF16")
 
 _ON_A2: Rules = {"FLOAT16": ("FLOAT", "INT32 BF16"), "BF16": ("BF16", "INT32 BF16")}
-_ON_950: Rules = {"FLOAT16": ("FLOAT", "INT32 FLOAT16 FLOAT"), "BF16": ("FLOAT BF16", "INT32 BF16 FLOAT")}
+_MIXED_ON_950 = [
+    (BYTE_FLOATS, BYTE_FLOATS),
+    (HALVES, dtypes(f"INT8 INT4 {FP8} FLOAT4_E2M1")),
+    (dtypes(f"FLOAT8_E4M3FN {FP4}"), dtypes(FP4)),
+    (dtypes("INT8"), dtypes("INT4")),
+]
+_DEEPEST_SPLIT, _SPLIT_STEP = 18432, 64
 
 
 def check_pair(call: Composer, given: Arguments) -> None:
@@ -28,11 +35,9 @@ def check_pair(call: Composer, given: Arguments) -> None:
     if call.chip.family is Family.ASCEND310P:
         checks.require_supported(call, ByChip("FLOAT16"), x, weight, *given.bias)
     if call.chip.is_950:
-        if 4 in (left.bits, right.bits):
-            raise unsupported("4-bit operands")
-        if right.bits == 8 and (left in HALVES or not given.version):
-            raise unsupported("on the 950, a weight that is quantised alone or in the first version of this operator")
-        is_mixed = {left, right} <= BYTE_FLOATS
+        if left is DType.INT8 and not given.version:
+            raise unsupported("on the 950, an x of DT_INT8 in the first version of this operator")
+        is_mixed = any(left in lefts and right in rights for lefts, rights in _MIXED_ON_950)
     else:
         is_mixed = (left in HALVES and right is DType.INT8) or (left in HALVES | {DType.INT8} and right is DType.INT4)
     if not is_mixed:
@@ -42,20 +47,18 @@ def check_pair(call: Composer, given: Arguments) -> None:
 def check(call: Composer, given: Arguments) -> None:
     """After the shapes of the operands have passed."""
     left, right = given.x[0].dtype, given.weight[0].dtype
-    _require_absent(given, given.unused)
-    _require_columns(given, given.bias)
+    require_absent(given, given.unused)
+    require_columns(given, given.bias)
     if left in FLOATS:
-        _require_absent(given, given.scale, given.offset, given.row_scale)
+        require_absent(given, given.scale, given.offset, given.row_scale)
         if given.activation:
             raise invalid(f"actType is {given.activation}, but must be 0 with an x of {log_name(left)}")
         if left is right:
-            _require_absent(given, given.weight_scale, given.weight_offset)
+            require_absent(given, given.weight_scale, given.weight_offset)
         else:
             _check_weight_alone(call, given)
-    elif call.chip.is_950:
-        _check_bytes_on_950(call, given)
     elif left is DType.INT4:
-        _check_nibbles(call, given)
+        check_nibbles(call, given)
     elif right is DType.INT4:
         _check_offset_nibbles(call, given)
     else:
@@ -74,13 +77,13 @@ def check_plain_sums(given: Arguments) -> None:
         raise kernel_refused(f"{by_row.name} has shape {list(by_row.shape)}, but needs a value for each row of one x")
 
 
-def _require_absent(given: Arguments, *lists: Operands) -> None:
+def require_absent(given: Arguments, *lists: Operands) -> None:
     for listed in filter(None, lists):
         pair = " and ".join(log_name(each[0].dtype) for each in (given.x, given.weight))
         raise invalid(f"{listed[0].name} is given, but must be null with operands of {pair}")
 
 
-def _require_columns(given: Arguments, listed: Operands, *, may_be_grouped: bool = False) -> None:
+def require_columns(given: Arguments, listed: Operands, *, may_be_grouped: bool = False) -> None:
     """A value for each column of each group's weight; or for each of several equal runs of its rows too."""
     if listed and (given.group_type == BY_DEPTH or len(listed) != len(given.weight)):
         name = listed[0].name.removesuffix("[0]")
@@ -109,7 +112,7 @@ def _check_weight_alone(call: Composer, given: Arguments) -> None:
     checks.require_one_dtype(call, OPERANDS, *given.weight)
     checks.require_supported(call, ByChip("FLOAT" if x.dtype is DType.BF16 else "FLOAT16"), *given.bias)
     for listed in (given.weight_scale, given.weight_offset):
-        _require_columns(given, listed, may_be_grouped=weight.dtype is DType.INT4)
+        require_columns(given, listed, may_be_grouped=weight.dtype is DType.INT4)
     lengths = [
         of.shape[-2] // each.shape[-2] if each.rank == of.rank else None
         for each, of in zip(scales, [*given.weight] * 2, strict=True)
@@ -118,13 +121,13 @@ def _check_weight_alone(call: Composer, given: Arguments) -> None:
         raise invalid("the scales and offsets must all span as many rows, an even number for a transposed weight")
 
 
-def _check_nibbles(call: Composer, given: Arguments) -> None:
+def check_nibbles(call: Composer, given: Arguments) -> None:
     if not (given.scale and given.out[0].dtype in HALVES):
         raise invalid("4-bit operands need scaleOptional, and an out of DT_FLOAT16 or DT_BFLOAT16")
     if not (given.is_single and given.group_type == BY_ROWS) or given.list_type == SPARSE:
         raise invalid("4-bit operands need groupType 0, groupListType 0 or 1, and one tensor in each list")
     scale, depth = given.scale[0], given.x[0].shape[1]
-    _require_absent(given, given.bias, given.offset, given.weight_scale, given.weight_offset)
+    require_absent(given, given.bias, given.offset, given.weight_scale, given.weight_offset)
     _require_row_scale(call, given)
     checks.require_supported(call, ByChip(PACKED), scale)
     checks.require_rank(scale, 2, 3)
@@ -137,11 +140,11 @@ def _check_offset_nibbles(call: Composer, given: Arguments) -> None:
     """INT8 times INT4 is checked only if it has an offset for each column."""
     weight = given.weight[0]
     count, columns = weight.shape[0], weight.shape[-1]
-    if weight.rank != 3 or not given.offset or given.offset[0].shape != (count, 1, columns):
+    if weight.rank != 3 or not has_offsets(given):
         return
     if not (given.bias and given.scale and given.row_scale):
         raise invalid("offsetOptional needs biasOptional, scaleOptional and perTokenScaleOptional with it")
-    _require_absent(given, given.weight_scale, given.weight_offset)
+    require_absent(given, given.weight_scale, given.weight_offset)
     for each, takes, shape in (
         (given.out[0], "FLOAT16", given.out[0].shape),
         (given.offset[0], "FLOAT", (count, 1, columns)),
@@ -153,6 +156,40 @@ def _check_offset_nibbles(call: Composer, given: Arguments) -> None:
         checks.require_shape(each, shape)
 
 
+def has_offsets(given: Arguments) -> bool:
+    weight = given.weight[0]
+    return bool(given.offset) and given.offset[0].shape == (*weight.shape[:-2], 1, weight.shape[-1])
+
+
+def is_split_into_nibbles(call: Composer, given: Arguments) -> bool:
+    """Else the A2 widens a weight of INT4 with scales by column to INT8, for groups of many rows."""
+    if call.chip.is_950 or not given.are(DType.INT8, DType.INT4):
+        return False
+    rows = (given.tuning[0] if given.tuning else 0) or given.x[0].shape[0] // given.group_count
+    return given.scale[0].shape[-2] > 1 or has_offsets(given) or given.weight[0].shape[-1] >= 5 * rows or not rows
+
+
+def check_split_sums(call: Composer, given: Arguments) -> None:
+    """INT8 times INT4, as the kernel's definition and its tiling take it, and then as its documentation does."""
+    (rows, *_, depth), weight = given.x[0].shape, given.weight[0]
+    with refusing_with(kernel_refused):
+        for listed, takes in (given.out, "FLOAT16 BF16"), (given.bias, "FLOAT"), (given.scale, PACKED):
+            checks.require_supported(call, ByChip(takes), *listed)
+        if depth % _SPLIT_STEP or depth > _DEEPEST_SPLIT:
+            raise invalid(f"x has rows of {depth}, but needs a multiple of {_SPLIT_STEP} up to {_DEEPEST_SPLIT}")
+    with unchecked():
+        is_whole = given.bias and given.scale and given.row_scale and given.scale[0].rank == weight.rank
+        if not is_whole or given.group_type != BY_ROWS or len(given.x) > 1 or lies_transposed(weight):
+            needs = "groupType 0, one x, a bias, scales with as many axes, scales by token, and no transposition"
+            raise invalid(f"a weight of DT_INT4 for an x of DT_INT8 needs {needs}")
+        require_absent(given, given.weight_scale, given.weight_offset)
+        require_columns(given, given.scale, may_be_grouped=True)
+        require_dtypes(call, (given.row_scale[0], "FLOAT"), *((each, "FLOAT") for each in given.offset))
+        require_shapes((given.row_scale[0], (rows, 1), (rows,)), *((x, given.scale[0].shape) for x in given.scale))
+    if given.tuning[1:2] and given.tuning[1] == 1:
+        raise unsupported("the weight layout that a second value of 1 in tuningConfigOptional asks for")
+
+
 def _check_bytes(call: Composer, given: Arguments) -> None:
     out = given.out[0]
     checks.require_one_dtype(call, ByChip("INT8 INT32 FLOAT16 BF16"), *given.out)
@@ -162,60 +199,8 @@ def _check_bytes(call: Composer, given: Arguments) -> None:
         return
     if not given.scale:
         raise invalid(f"scaleOptional is null, but an out of {log_name(out.dtype)} needs it")
-    _require_absent(given, given.offset, given.weight_scale, given.weight_offset)
+    require_absent(given, given.offset, given.weight_scale, given.weight_offset)
     _require_row_scale(call, given)
     for each in given.scale:
         require_rules(call, _ON_A2 if given.row_scale else {**_ON_A2, "INT8": (PACKED, "")}, out, each, None)
-    _require_columns(given, given.scale)
-
-
-def _check_bytes_on_950(call: Composer, given: Arguments) -> None:
-    left, out = given.x[0], given.out[0]
-    scale, by_row, bias = (next(iter(listed), None) for listed in (given.scale, given.row_scale, given.bias))
-    _require_absent(given, given.offset, given.weight_scale, given.weight_offset)
-    if not given.is_single:
-        raise invalid("x, weight and out must each have one tensor with these operands and scales")
-    if left.dtype is DType.INT8 and given.group_type == BY_DEPTH:
-        raise invalid("groupType is 2, which does not take operands of DT_INT8")
-    if given.group_type != BY_ROWS:
-        raise unsupported("on the 950, quantised operands with another groupType than 0")
-    if (len(given.scale) != 1 and (given.scale or out.dtype is not DType.INT32)) or len(given.row_scale) > 1:
-        raise invalid("scaleOptional must have one tensor, and perTokenScaleOptional at most one")
-    is_micro = scale is not None and scale.dtype is DType.FLOAT8_E8M0 and left.dtype in BYTE_FLOATS
-    require_rules(call, _rules_on_950(given, is_micro), out, scale, bias)
-    if scale is None or out.dtype is DType.INT32:
-        return
-    if is_micro and not by_row:
-        raise invalid("perTokenScaleOptional is null, but scales of DT_FLOAT8_E8M0 need it")
-    checks.require_supported(call, ByChip("FLOAT8_E8M0" if is_micro else "FLOAT"), *given.row_scale)
-    (rows, depth), columns, count = left.shape, out.shape[1], given.group_count
-    by_rows: list[Shape] = [(rows,)] + [(count,), (count, 1)] * (left.dtype is not DType.INT8)
-    by_columns: list[Shape] = [(count, columns)] + [(count,), (count, 1)] * (out.dtype is not DType.INT8)
-    if is_micro:
-        pairs = -(-depth // (2 * MICRO_GROUP))
-        by_rows, by_columns = [(rows, pairs, 2)], [(count, pairs, columns, 2)]
-    elif given.is_by_block and left.dtype is not DType.INT8:
-        blocks = -(-depth // BLOCK)
-        by_rows, by_columns = [(rows, blocks)], [(count, blocks, -(-columns // BLOCK))]
-    for each, shapes, x in ((scale, by_columns, given.weight[0]), (by_row, by_rows, left)):
-        if each and each.shape not in shapes:
-            checks.require_shape(each, shapes[0])
-        if each and (is_micro or given.is_by_block) and not _lies_as(each.spec, x, is_micro):
-            raise invalid(f"only one of {x.name} and {each.name} is transposed in memory")
-
-
-def _lies_as(scale: Spec, x: Operand, is_paired: bool) -> bool:
-    if is_paired:
-        scale = scale._replace(shape=scale.shape[:-1], strides=tuple(stride // 2 for stride in scale.strides[:-1]))
-    return 1 in scale.shape[-2:] or is_transposed(scale) == is_turned(x)
-
-
-def _rules_on_950(given: Arguments, is_micro: bool) -> Rules:
-    is_plainly_packed = bool(given.scale) and is_packed(given.scale[0]) and not given.row_scale
-    if given.x[0].dtype is not DType.INT8:
-        for bias in given.bias:
-            raise invalid(f"{bias.name} is given, but 8-bit floats take no bias")
-        scales = "FLOAT8_E8M0" if is_micro else PACKED if is_plainly_packed else "FLOAT"
-        return dict.fromkeys(("FLOAT", "FLOAT16", "BF16"), (scales, ""))
-    rules = {name: (PACKED, biases) for name, (_, biases) in _ON_950.items()} if is_plainly_packed else _ON_950
-    return {**rules, **dict.fromkeys([] if given.row_scale else ["INT8", "INT32"], (PACKED, "INT32"))}
+    require_columns(given, given.scale)

@@ -32,6 +32,10 @@ def is_packed(scale: Operand | Array) -> bool:
     return scale.dtype in dtypes(PACKED)
 
 
+def packed_scales(words: Array) -> Array:
+    return (words.to(DType.INT64) & SCALE_BITS).to(DType.INT32).reinterpreted(DType.FLOAT)
+
+
 def powers_of_two(exponents: Array) -> Array:
     """FLOAT8_E8M0 as FLOAT."""
     fields = exponents.reinterpreted(DType.UINT8).to(DType.INT32)

@@ -11,7 +11,7 @@ from aclnn.ops.unary.job import FLOATS, REALS, Domain, Job, with_bf16
 
 _FLOATS, _NUMBERS = with_bf16(FLOATS), with_bf16(f"{REALS} {INTEGERS}")
 _FLOAT_OVERFLOW = 2.0**128 - 2.0**103  # the least that rounds to an infinite FLOAT
-FAST_GELU_TYPES, FAST_GELU_SLOPE = ByChip("", from_a2=f"{FLOATS} BF16"), 1.702
+FAST_GELU_TYPES = ByChip("", from_a2=f"{FLOATS} BF16")
 _LEAKY_RELU = "LeakyRelu(Tensor self, Scalar negativeSlope = 0.01, out Tensor out)"
 _SWISH = "Swish(Tensor self, Scalar? betaOptional, out Tensor out)"
 _ELU = "Elu(Tensor self, Scalar alpha = 1, Scalar scale = 1, Scalar inputScale = 1, out Tensor out)"
@@ -126,7 +126,7 @@ def swish(job: Job) -> Array:
 @unary("FastGelu", "nn/fast_gelu", Domain(FAST_GELU_TYPES), same_dtype, same_format, ref="")
 def fast_gelu(job: Job) -> Array:
     """`x * sigmoid(1.702 * x)` of each element. It needs an A2 or a later chip."""
-    return job.run("FastGelu", lambda x: x / (1 + exp(x * -FAST_GELU_SLOPE)))
+    return job.run("FastGelu", real_math.fast_gelu)
 
 
 def _hardsigmoid(x: Array) -> Array:

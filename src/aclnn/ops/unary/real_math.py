@@ -6,6 +6,8 @@ from aclnn.ir.array import Array, ArrayOrNumber
 from aclnn.ir.formulas import atan2, exp, expm1, log, log1p, maximum, minimum, normal_cdf, sqrt, where
 from aclnn.ops.terms import DType
 
+FAST_GELU_SLOPE = 1.702
+
 
 def clamp(x: Array, lowest: ArrayOrNumber, highest: ArrayOrNumber) -> Array:
     return minimum(maximum(x, lowest), highest)
@@ -50,6 +52,10 @@ def sigmoid(x: Array) -> Array:
 
 def silu(x: Array) -> Array:
     return x / (1 + exp(-x))
+
+
+def fast_gelu(x: Array) -> Array:
+    return x / (1 + exp(x * -FAST_GELU_SLOPE))
 
 
 def gelu_by_erf(x: Array) -> Array:

@@ -9,9 +9,10 @@ from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, promotion
 from aclnn.ops.terms import INTEGRAL, SHORT_FLOATS, ByChip, Chip, DType, Scalar, Spec
 from aclnn.ops.training import sigmoids
 from aclnn.ops.unary import backward as rules
-from aclnn.ops.unary.activations import FAST_GELU_SLOPE, FAST_GELU_TYPES
+from aclnn.ops.unary.activations import FAST_GELU_TYPES
 from aclnn.ops.unary.backward import Backward, backward
 from aclnn.ops.unary.job import INEXACT, REALS, on_ai_core
+from aclnn.ops.unary.real_math import FAST_GELU_SLOPE
 
 _REALS = ByChip(REALS, from_a2="BF16")
 _SOFTPLUS_INPUTS = ByChip(f"{REALS} {INTEGRAL}", from_a2="BF16")
