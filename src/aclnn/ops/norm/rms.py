@@ -1,7 +1,8 @@
-"""aclnnRmsNorm, its gradient, and aclnnAddRmsNorm."""
+"""aclnnRmsNorm, its gradient, aclnnGemmaRmsNorm and aclnnAddRmsNorm."""
 
 import math
 
+from aclnn.ir.array import Array
 from aclnn.ops import (
     AclnnError,
     Composer,
@@ -25,7 +26,7 @@ from aclnn.ops.training import clear
 _NORMALISED = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_310b="FLOAT FLOAT16")
 _ADDENDS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
 _PASSED = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16", on_910="BF16")  # by AddRmsNorm's checks
-_STATISTIC = ByChip("FLOAT")
+_FROM_A2, _STATISTIC = ByChip("", from_a2="FLOAT FLOAT16 BF16"), ByChip("FLOAT")
 _CHIPS = "a 310P, a 910A or a later chip"
 _ADD_RMS_NORM = Step("AddRmsNorm", Core.AICORE, keeps_format=True)
 
@@ -48,6 +49,26 @@ def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Oper
     no kernel. That of the 310P needs 32 bytes in the last axis, which phase 1 does not check and `aclnn check` does.
     """
     _check_dtypes(call, x, gamma, y)
+    _normalise(call, x, gamma, epsilon, y, rstd)
+
+
+@operator(
+    "GemmaRmsNorm(Tensor x, Tensor gamma, double epsilon = 1e-6, out const Tensor yOut, out const Tensor rstdOut)",
+    "nn/gemma_rms_norm",
+    {"x gamma yOut": _FROM_A2, "rstdOut": _STATISTIC},
+    results=lambda x, gamma, epsilon: _results(x, gamma),
+    step=Step("GemmaRmsNorm", Core.AICORE),
+)
+def gemma_rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Operand, rstd: Operand) -> None:
+    """RmsNorm with the weights `1 + gamma`. Only on the 950 may `gamma` be FLOAT whatever `x` is."""
+    checks.require_kernel(call, _FROM_A2, "an A2 or a later chip")
+    _check_dtypes(call, x, gamma, y, *([] if call.chip.is_950 else [gamma]))
+    _normalise(call, x, gamma, epsilon, y, rstd, adds_one=True)
+
+
+def _normalise(
+    call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Operand, rstd: Operand, *, adds_one: bool = False
+) -> None:
     checks.require_supported(call, _STATISTIC, rstd)
     if y.is_empty and rstd.is_empty:
         return
@@ -57,12 +78,12 @@ def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Oper
             raise invalid(f"x has shape {list(x.shape)}, but must not be empty unless both outputs are")
         if any(size not in (1, *x.shape[axis : axis + 1]) for axis, size in enumerate(rstd.shape)):
             raise invalid(f"rstdOut has shape {list(rstd.shape)}, but each size must be that of x, or 1")
-        _require_epsilon(epsilon)
+        require_epsilon(epsilon)
     if rstd.size * gamma.size != x.size:
         raise undefined(f"rstdOut has shape {list(rstd.shape)}, but there are {x.size // gamma.size} rows")
     values = call.read(x)
     scale = inverse_rms(values, gamma.rank, epsilon)
-    call.write(y, values * scale * call.read(gamma))
+    call.write(y, values * scale * (call.read(gamma) + 1 if adds_one else call.read(gamma)))
     call.write(rstd, scale)
 
 
@@ -98,11 +119,17 @@ def rms_norm_grad(
             raise invalid(f"x has shape {list(x.shape)}; {call.chip.name} needs at least one row")
     if x.is_empty:
         return clear(call, gamma_out)
+    for out, result in zip((x_out, gamma_out), rms_gradients(call, grad, x, rstd, gamma), strict=True):
+        call.write(out, result)
+
+
+def rms_gradients(call: Composer, grad: Operand, x: Operand, rstd: Operand, gamma: Operand) -> tuple[Array, Array]:
+    """Of `x` and of `gamma`."""
+    first = x.rank - gamma.rank
     scales = call.read(rstd).reshape(statistic_shape(x, gamma.rank))
     grads, unit = call.read(grad), call.read(x) * scales
     weighted = grads * call.read(gamma)
-    call.write(x_out, scales * (weighted - unit * (weighted * unit).mean(range(first, x.rank))))
-    call.write(gamma_out, (grads * unit).sum(range(first)))
+    return scales * (weighted - unit * (weighted * unit).mean(range(first, x.rank))), (grads * unit).sum(range(first))
 
 
 @operator(
@@ -150,23 +177,26 @@ def add_rms_norm(
     results = call.record(_ADD_RMS_NORM, first, second, weights)
     scales = call.record_result(DType.FLOAT, statistic_shape(x1, gamma.rank) if rstd else (0,))
     sums = call.record_result(x1.dtype, x1.shape if total else (0,))
-    values, weights = first + second, weights if rstd else weights.squeezed(0)
-    if x1.dtype is DType.FLOAT16 and not call.chip.is_950:
-        values = call.round(values, x1.dtype).to(values.dtype)
+    values, weights = kept_sum(call, first + second, x1.dtype), weights if rstd else weights.squeezed(0)
     scale = inverse_rms(values, weights.rank, epsilon)
     deliver(call, y, values * scale * weights, results)
     deliver(call, total, values, sums)
     deliver(call, rstd, scale, scales)
 
 
+def kept_sum(call: Composer, values: Array, dtype: DType) -> Array:
+    """The chips before the 950 add FLOAT16 as such."""
+    return call.round(values, dtype).to(values.dtype) if dtype is DType.FLOAT16 and not call.chip.is_950 else values
+
+
 def _check_for_adding_kernel(call: Composer, x: Operand, gamma: Operand, epsilon: float, *, has_rstd: bool) -> None:
     if not _ADDENDS[call.chip]:
         raise invalid(f"{call.chip.name} has no kernel for this operator")
     if has_rstd:
-        _require_row(x, gamma)
+        require_row(x, gamma)
     elif gamma.shape != (1, x.shape[-1]):
         raise invalid(f"gamma has shape {list(gamma.shape)}, but without rstdOut needs [1, {x.shape[-1]}]")
-    _require_epsilon(epsilon)
+    require_epsilon(epsilon)
 
 
 def _check_dtypes(call: Composer, x: Operand, gamma: Operand, *like_x: Operand) -> None:
@@ -177,7 +207,7 @@ def _check_dtypes(call: Composer, x: Operand, gamma: Operand, *like_x: Operand) 
 
 def _check_rows(call: Composer, x: Operand, gamma: Operand, *like_x: Operand) -> None:
     checks.require_rank_at_most(call, checks.MOST_AXES, x)
-    _require_row(x, gamma)
+    require_row(x, gamma)
     if gamma.is_empty:
         raise invalid(f"gamma has shape {list(gamma.shape)}, but must not be empty")
     for each in like_x:
@@ -186,11 +216,11 @@ def _check_rows(call: Composer, x: Operand, gamma: Operand, *like_x: Operand) ->
         call.depart(f"x has shape {list(x.shape)}; {call.chip.name} needs 32 bytes in the last axis")
 
 
-def _require_row(x: Operand, gamma: Operand) -> None:
+def require_row(x: Operand, gamma: Operand) -> None:
     if gamma.rank == 0 or gamma.shape != x.shape[-gamma.rank :]:
         raise invalid(f"gamma has shape {list(gamma.shape)}, but must match the last axes of {x.name}, {list(x.shape)}")
 
 
-def _require_epsilon(epsilon: float) -> None:
+def require_epsilon(epsilon: float) -> None:
     if epsilon < 0:
         raise invalid(f"epsilon is {epsilon}, but must not be negative")

@@ -55,23 +55,41 @@ def block_count(size: int, block: int) -> int:
     return -(-size // block)
 
 
+def block_counts(shape: Shape, blocks: Blocks) -> Shape:
+    return tuple(block_count(size, blocks.get(axis, 1)) for axis, size in enumerate(shape))
+
+
 def by_blocks(
     values: Array, blocks: Blocks, scale_of: Callable[[Array], Array], code_of: Callable[[Array, Array], Array]
 ) -> tuple[Array, Array]:
     """Each block's largest magnitude gives its scale, and each value with its scale a code."""
-    counts = tuple(block_count(size, blocks.get(axis, 1)) for axis, size in enumerate(values.shape))
-    blocks = {axis: min(block, values.shape[axis]) for axis, block in sorted(blocks.items())}
-    tiles = values
-    for axis, block in reversed(blocks.items()):
-        missing = counts[axis] * block - values.shape[axis]
-        tiles = (padded(tiles, axis, 0, missing) if missing else tiles).split(axis, (counts[axis], block))
-    scales = scale_of(abs(tiles).max(axis + place for place, axis in enumerate(blocks, 1)))
+    tiles, peaks = _tiled(values, blocks)
+    scales = scale_of(peaks)
+    listed = scales.reshape(block_counts(values.shape, blocks))
     if tiles.size == values.size:
-        return code_of(tiles, scales).reshape(values.shape), scales.reshape(counts)
-    each = scales = scales.reshape(counts).stored()
+        return code_of(tiles, scales).reshape(values.shape), listed
+    listed = listed.stored()
+    return code_of(values, spread_over(listed, blocks, values.shape)), listed
+
+
+def block_peaks(values: Array, blocks: Blocks) -> Array:
+    return _tiled(values, blocks)[1].reshape(block_counts(values.shape, blocks))
+
+
+def spread_over(scales: Array, blocks: Blocks, shape: Shape) -> Array:
     for axis, block in blocks.items():
-        each = spread(each, axis, values.shape[axis], block)
-    return code_of(values, each), scales
+        scales = spread(scales, axis, shape[axis], block)
+    return scales
+
+
+def _tiled(values: Array, blocks: Blocks) -> tuple[Array, Array]:
+    """With one more axis after each that blocks span, filled up with zeros; and the largest magnitudes along those."""
+    for axis in sorted(blocks, reverse=True):
+        size = values.shape[axis]
+        block = min(blocks[axis], size)
+        values = padded(values, axis, 0, block - size % block) if size % block else values
+        values = values.split(axis, (block_count(size, block), block))
+    return values, abs(values).max(axis + place for place, axis in enumerate(sorted(blocks), 1))
 
 
 def micro_fields(values: Array, dtype: DType, blocks: Blocks, rule: MicroRule) -> tuple[Array, Array]:
@@ -101,7 +119,8 @@ def micro_unscaled(codes: Array, scales: Array, axis: int = -1, block: int = MIC
 
 def paired_shape(shape: Shape, axis: int = -1, block: int = MICRO_GROUP) -> Shape:
     """Of the scales for values of this shape: `axis` counts pairs of blocks, and a new last axis runs through each."""
-    return (*resized(shape, axis % len(shape), block_count(shape[axis], 2 * block)), 2)
+    axis %= len(shape)
+    return (*resized(shape, axis, block_count(shape[axis], 2 * block)), 2)
 
 
 def paired(fields: Array, axis: int) -> Array:

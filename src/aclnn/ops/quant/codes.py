@@ -18,6 +18,9 @@ class Rounding(Enum):
     FLOOR = auto()
     CEIL = auto()
     TRUNC = auto()
+    HYBRID = (
+        auto()
+    )  # for HIFLOAT8: from 16 on and below 1/8, a value's lowest bits are the threshold for its own rounding
 
 
 def largest(dtype: DType) -> float:
@@ -35,7 +38,11 @@ def quantised(values: Array, dtype: DType, rounding: Rounding = Rounding.NEAREST
     values = minimum(maximum(values, smallest(dtype)), largest(dtype))
     if is_integer(dtype):
         return _whole(values, rounding).to(DType.INT32).to(dtype)
-    if rounding is not Rounding.NEAREST and isinstance(dtype.format, BinaryFormat):
+    if rounding is Rounding.HYBRID:
+        values = where(
+            (abs(values) < 0.125) | (abs(values) >= 16) & (abs(values) < largest(dtype)), _dithered(values), values
+        )
+    elif rounding is not Rounding.NEAREST and isinstance(dtype.format, BinaryFormat):
         spacing = maximum(binade(values), 2.0 ** (1 - dtype.format.bias)) * 2.0**-dtype.format.mantissa_bits
         values = _whole(values / spacing, rounding) * spacing
     return where(is_nan(values), 0, values).to(dtype)
@@ -86,6 +93,18 @@ def unpacked(words: Array) -> Array:
         return words.to(DType.FLOAT)
     nibbles = words.unsqueezed(-1) << 28 - _nibble_places() >> 28
     return nibbles.to(DType.FLOAT).reshape((*words.shape[:-1], math.prod(words.shape[-1:]) * NIBBLES_IN_WORD))
+
+
+def _dithered(values: Array) -> Array:
+    """Away from zero where the first 14 bits that HIFLOAT8 drops are at least the last 14."""
+    bits, magnitudes = values.reinterpreted(DType.INT32), abs(values)
+    exponents = (bits >> SINGLE.mantissa_bits & 255) - SINGLE.bias
+    dropped = SINGLE.mantissa_bits - (abs(exponents) < 8).to(DType.INT32) - (abs(exponents) < 16).to(DType.INT32)
+    truncated = bits >> dropped << dropped
+    first, last = bits - truncated >> dropped - 14, bits & 0x3FFF
+    is_tiny = magnitudes < 2.0**-22  # its leading one is dropped too
+    is_up = (where(is_tiny, (first >> 1) + 0x2000, first) >= last) & (magnitudes >= 2.0**-23)
+    return where(is_tiny & ~is_up, 0, (truncated + (is_up.to(DType.INT32) << dropped)).reinterpreted(DType.FLOAT))
 
 
 def _nibble_places() -> Array:
