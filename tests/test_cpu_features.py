@@ -14,7 +14,12 @@ LEVELS = ["baseline", pytest.param("avx2", marks=pytest.mark.skipif(not HAS_AVX2
 @pytest.mark.parametrize("level", LEVELS)
 def test_values(level):
     paths = [path for path in sorted(TESTS.glob("ops/**/test_*.py")) if "mark.values" in path.read_text()]
-    paths += TESTS / "test_executor.py", TESTS / "test_threads.py", TESTS / "ir/test_product_choice.py"
+    paths += (
+        TESTS / "test_executor.py",
+        TESTS / "test_threads.py",
+        *TESTS.glob("ir/test_tuned_*.py"),
+        TESTS / "ir/test_product_choice.py",
+    )
     done = python("-m", "pytest", "-q", "-m", "values", "--tb=short", "-p", "no:cacheprovider", *paths, ACLNN_CPU=level)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
 

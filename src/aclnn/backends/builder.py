@@ -380,12 +380,17 @@ class Module:
         self, name: str, result: Type, params: Sequence[Type], *, private: bool = False, convention: str = ""
     ) -> Function:
         linkage = "internal " * private + (convention and convention + " ")
+        self._declarations.pop(name, None)
         self._functions[name] = Function(self, name, result, params, linkage)
         return self._functions[name]
 
     @property
     def function_names(self) -> list[str]:
         return list(self._functions)
+
+    @property
+    def imported_names(self) -> list[str]:
+        return list(self._declarations)
 
     def declare(self, name: str, result: Type, params: Sequence[Type]) -> None:
         if name not in self._functions:

@@ -11,15 +11,18 @@ from aclnn.ir.expressions import Element, Expr, Folded, applied, counters_of
 from aclnn.ir.fuser import Fuser, Index, Storage
 from aclnn.ir.graph import Affine
 from aclnn.ir.kernels import (
+    Axis,
     CompactKernel,
     GuardKernel,
     Kernel,
     MapKernel,
+    Operand,
     PanelKernel,
     ProductKernel,
     ReduceKernel,
     ScanKernel,
     ScatterKernel,
+    TunedPass,
     in_memory_order,
     leading_counter,
     merge_axes,
@@ -61,6 +64,20 @@ def fuse_scatter(storage: Storage, target: graph.Strided, node: graph.Scatter) -
         value = _converted(applied(wide, node.op, (_converted(place, wide), _converted(value, wide))), node.dtype)
     keep = fuser.lower(node.keep, fuser.everywhere()) if node.keep else None
     return ScatterKernel(*fuser.numbers(), in_memory_order(fuser.nest(), place.element.counter), place, value, keep)
+
+
+def fuse_tuned(storage: Storage, call: graph.TunedCall, targets: Sequence[graph.Strided]) -> TunedPass:
+    """Each operand has loops of its own."""
+    fuser, operands = Fuser(storage, ()), []
+    for number, node in enumerate((*call.operands, *targets)):
+        index = _broadcast(tuple(map(fuser.new_loop, node.shape)), node.shape)
+        result = number - len(call.operands)
+        expr = fuser.lower(node, index) if result < 0 else fuser.element(targets[result], index, writes=True)
+        operands.append(Operand(expr, node.shape))
+    loops, shape = fuser.nest(), operands[0].shape
+    by_axis = (zip(*(loop.strides for loop in loops[axis :: len(shape)]), strict=True) for axis in range(len(shape)))
+    axes = tuple(Axis(size, tuple(map(sum, strides))) for size, strides in zip(shape, by_axis, strict=True))
+    return TunedPass(*fuser.numbers(), tuple(operands), axes, call.settings)
 
 
 def _converted(expr: Expr, dtype: DType) -> Expr:

@@ -234,7 +234,7 @@ class Call(Node):
 class TunedCall:
     """A composite that the back end has a kernel for."""
 
-    operands: tuple[Strided, ...]
+    operands: tuple[Node, ...]
     settings: object
     results: list["Tuned"]
 

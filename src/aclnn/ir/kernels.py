@@ -44,10 +44,18 @@ class LibraryCall(Pass):
     routine: Routine
 
 
+class Operand(NamedTuple):
+    expr: Expr
+    shape: Shape
+
+
 @dataclass(frozen=True)
 class TunedPass(Pass):
-    """The accesses are the operands, and then the dense results. Only the back end understands the settings."""
+    """Only the back end understands the settings."""
 
+    scalars: tuple[int, ...]
+    operands: tuple[Operand, ...]  # and then the results; all of one rank
+    axes: Nest  # the first operand's sizes, and how each counter moves along that axis of its own operand
     settings: Any
 
 

@@ -13,7 +13,7 @@ from aclnn.ir.composites.node import Offers
 from aclnn.ir.composites.resolution import resolved
 from aclnn.ir.fuser import access_to
 from aclnn.ir.grouping import MOST_STORES, Needs, needs_of, related
-from aclnn.ir.kernels import CompactKernel, GuardKernel, LibraryCall, Pass, TunedPass
+from aclnn.ir.kernels import CompactKernel, GuardKernel, LibraryCall, Pass
 from aclnn.ir.overwrites import read_too_late
 from aclnn.ir.row_fusion import fuse_rows
 
@@ -106,6 +106,9 @@ class _Builder:
         needs = [needs_of(store) for store in stores] if len(stores) > 1 else []
         done = 0
         while done < len(stores):
+            if needs and (count := self._add_tuned(stores[done : done + MOST_STORES])):
+                done += count
+                continue
             end = done + (related(needs[done : done + MOST_STORES]) if needs else 1)
             done += self._add_some(stores[done:end], needs[done:end])
 
@@ -151,20 +154,31 @@ class _Builder:
         elif isinstance(value, graph.Call) and _is_dense(target):
             reads = [access_to(self, operand) for operand in value.operands]
             self.passes.append(LibraryCall((*reads, access_to(self, target, writes=True)), value.routine))
-        elif isinstance(value, graph.Tuned) and _is_dense(target):
-            self._add_tuned(target, value)
+        elif isinstance(value, graph.Tuned):
+            self._add_tuned([graph.Store(target, value)])
         else:
             self.passes.append(fusion.fuse(self, graph.Store(target, value), self._is_thin))
 
-    def _add_tuned(self, target: graph.Strided, value: graph.Tuned) -> None:
-        """The other results of the call go to temporaries, where their users find them."""
-        accesses = [access_to(self, operand) for operand in value.call.operands]
-        for result in value.call.results:
-            place = target if result is value else self._new_temporary(result)
-            accesses.append(access_to(self, place, writes=True))
-            if result is not value:
-                self._copies[result] = place
-        self.passes.append(TunedPass(tuple(accesses), value.call.settings))
+    def _add_tuned(self, stores: Sequence[graph.Store]) -> int:
+        """Adds the first stores, if they take results of one call, and gives their count.
+
+        Its other results go to temporaries, where their users find them.
+        """
+        places: dict[graph.Node, graph.Strided] = {}
+        call = None
+        for target, value in stores:
+            if isinstance(value, graph.View) and not self.has_copy(value):
+                target, value = _through_view(target, value) or (target, value)
+            if not isinstance(value, graph.Tuned) or self.has_copy(value) or value in places or _is_packed(target):
+                break
+            if (call or value.call) is not value.call or any(place.base == target.base for place in places.values()):
+                break
+            call, places[value] = value.call, target
+        if call:
+            kept = {result: self._new_temporary(result) for result in call.results if result not in places}
+            self.passes.append(fusion.fuse_tuned(self, call, [(places | kept)[result] for result in call.results]))
+            self._copies.update(kept.items())
+        return len(places)
 
 
 def _is_packed(node: graph.Strided) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclnn.backends.builder import Module
-from aclnn.backends.cpu import jit
+from aclnn.backends.cpu import jit, routines
 from aclnn.backends.cpu.compact_loops import schedule_compaction
 from aclnn.backends.cpu.counting import schedule_guard
 from aclnn.backends.cpu.library import run_routine
@@ -57,14 +57,19 @@ def _module(form: Form, target: Target) -> Module:
 
 def kernel_source(kernel: Pass, target: Target | None = None) -> str:
     target = target or host_target()
-    return str(_module(_SCHEDULERS[type(kernel)](kernel, target).form, target))
+    module = _module(_SCHEDULERS[type(kernel)](kernel, target).form, target)
+    while lacked := routines.lacked_by(module):
+        lacked[0].emit(module, target)
+    return str(module)
 
 
 @cache
 def _compiled(form: Form) -> dict[str, tuple[int, Callable[..., int]]]:
     """Needs no bound: there are only so many formulas, dtypes and kinds of layout."""
     module = _module(form, host_target())
-    return {name: (address, _STAGE(address)) for name, address in jit.load(str(module), module.function_names).items()}
+    imports = {each.name: _compiled(each)[each.name][0] for each in routines.lacked_by(module)}
+    loaded = jit.load(str(module), module.function_names, imports)
+    return {name: (address, _STAGE(address)) for name, address in loaded.items()}
 
 
 _Stage = tuple[int, Callable[..., int], bytes, int]  # its code as an address and as a function, its params, its tasks

@@ -53,6 +53,7 @@ class Params(NamedTuple):
     row_chunk: int = 1
     column_count: int = 1
     further: tuple[Nest, ...] = ()
+    sizes: tuple[int, ...] = ()  # a tuned kernel's own
 
     def packed(self, accesses: Sequence[Access | None]) -> bytes:
         """One word for each field, three for each counter, then the tables. A table's word says where it starts."""
@@ -65,7 +66,7 @@ class Params(NamedTuple):
                 tables += _nests(field, words[-1])
             elif isinstance(field, tuple):
                 words.append(len(self) + len(tables))
-                tables += field if name == "scalars" else _nest_table(field)
+                tables += field if name in ("scalars", "sizes") else _nest_table(field)
             else:
                 words.append(field)
         block: bytes = opaque_call(_packer(len(words) + len(tables)), *words, *tables)

@@ -34,10 +34,12 @@ class AttentionGradient(Composite):
         operands = self.scores.query, *self.scores.keys, self.values, self.sink
         return [(DType.FLOAT, x.shape) for x in operands if x is not None]
 
+    def mean(self) -> Array:
+        """For each query, that of its weights' gradients under those weights."""
+        return (self.gradient.to(DType.FLOAT) * self.result.to(DType.FLOAT)).sum(LAST).stored()
+
     def lowered(self) -> list[Array]:
-        # For each query, the mean of its weights' gradients under those weights.
-        mean = (self.gradient.to(DType.FLOAT) * self.result.to(DType.FLOAT)).sum(LAST).stored()
-        factor, blocks = (1 / self.total).stored(), list(self.scores.blocks())
+        mean, factor, blocks = self.mean(), (1 / self.total).stored(), list(self.scores.blocks())
         boxes: list[list[tuple[tuple[int, ...], Array]]] = [[], [], []]
         for block in blocks:
             parts = self._of(block, mean, factor)

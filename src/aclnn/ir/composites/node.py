@@ -34,9 +34,9 @@ class Result(graph.Node):
 
 
 class Tuning(NamedTuple):
-    """A back end's word that it computes a composite in one pass, from these operands into dense results."""
+    """A back end's word that it computes a composite in one pass. The operands have the results' rank."""
 
-    operands: tuple[graph.Strided, ...]
+    operands: tuple[graph.Node, ...]  # their views and maps are fused into it
     settings: Any  # plain data, whose type tells the back end which kernel is meant
 
 

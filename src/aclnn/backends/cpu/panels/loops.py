@@ -88,7 +88,7 @@ class PanelForm:
                     shape = block.rows, own.size, (terms + (words.terms - 1)) // words.terms
                     for tile in tiles(target, words, panel, strip, shape, totals, wishes):
                         for is_first in code.either(start.equals(0)):
-                            for total, sums in tile:
+                            for total, sums, _ in tile:
                                 total.store(sums if is_first else total.load(sums.type) + sums)
                     with code.when(is_last):
                         self._store(frame, block.batch, *out, totals)

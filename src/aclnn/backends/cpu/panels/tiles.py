@@ -49,10 +49,11 @@ def words_of(bits: int, is_float: bool, are_bytes: bool, target: Target) -> Word
 
 class Lines(NamedTuple):
     start: Value
-    pitch: int  # bytes
+    pitch: Value | int  # bytes
+    step: Value | None = None  # in a panel, from one word to the next, if they are not neighbours
 
     def at(self, line: Value | int, offset: Value | int = 0) -> Value:
-        return self.start.at(line * self.pitch).at(offset)
+        return self.start.at(line * self.pitch if isinstance(line, Value) else self.pitch * line).at(offset)
 
 
 def tiles(
@@ -63,8 +64,8 @@ def tiles(
     shape: tuple[Value, Value, Value],
     totals: Lines,
     wishes: Wishes | None = None,
-) -> Iterator[list[tuple[Value, Value]]]:
-    """Runs a `for` body for each tile, with the place in `totals` and the value of each of its vectors.
+) -> Iterator[list[tuple[Value, Value, Value]]]:
+    """Runs a `for` body for each tile, with each vector's place in `totals`, its value, and its offset in a line.
 
     `shape` is rows, columns and words in a sum. Spare rows and lanes go unused.
     """
@@ -82,8 +83,9 @@ def tiles(
                 places = [corner.at(row, n * size) for row in range(TILE_ROWS) for n in range(registers)]
                 for place in places[:: max(1, min(registers, 64 // size))]:
                     memory.prefetch(place)
-                _add_products(target, words, Lines(panel.at(top), panel.pitch), part, sums, depth, wishes)
-                yield list(zip(places, (each.get() for of_row in sums for each in of_row), strict=True))
+                _add_products(target, words, panel._replace(start=panel.at(top)), part, sums, depth, wishes)
+                offsets = [done.get() * words.size + n * size for n in range(registers)] * TILE_ROWS
+                yield list(zip(places, (each.get() for of_row in sums for each in of_row), offsets, strict=True))
             done.add(registers * vector.lanes)
 
 
@@ -113,7 +115,8 @@ def _add_products(
     vector = words.type.times(size // words.size)
     fetch = wishes.taken(depth) if wishes else None
     with code.count(0, depth) as word:
-        factors, line = Lines(panel.at(0, word * words.size), panel.pitch), strip.at(word)
+        step = words.size if panel.step is None else panel.step
+        factors, line = Lines(panel.at(0, word * step), panel.pitch), strip.at(word)
         others = [line.at(number * size).load(vector) for number in range(len(sums[0]))]
         for number, of_row in enumerate(sums):
             factor = factors.at(number).load(words.type).splat(vector.lanes)

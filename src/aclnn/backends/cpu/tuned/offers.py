@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+from aclnn.backends.cpu.tuned.attention.offer import offer_attention, offer_gradient
 from aclnn.core.dtypes import dtypes
 from aclnn.ir import views
+from aclnn.ir.composites.attention import Attention
+from aclnn.ir.composites.attention_gradient import AttentionGradient
 from aclnn.ir.composites.node import Offers, Tuning
 from aclnn.ir.composites.sorting import TopK
 
@@ -21,4 +24,4 @@ def _top_k(node: TopK) -> Tuning | None:
     return Tuning((views.in_memory(node.keys.node),), TopKSettings(node.axis, node.descending))
 
 
-OFFERS: Offers = {TopK: _top_k}
+OFFERS: Offers = {TopK: _top_k, Attention: offer_attention, AttentionGradient: offer_gradient}

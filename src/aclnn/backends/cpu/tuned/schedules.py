@@ -4,11 +4,16 @@ from collections.abc import Callable
 
 from aclnn.backends.cpu.schedule import Schedule
 from aclnn.backends.cpu.target import Target
+from aclnn.backends.cpu.tuned.attention.forms import schedule_attention
+from aclnn.backends.cpu.tuned.attention.offer import AttentionSettings
 from aclnn.backends.cpu.tuned.offers import TopKSettings
 from aclnn.backends.cpu.tuned.top_k import schedule_top_k
 from aclnn.ir.kernels import TunedPass
 
-_SCHEDULERS: dict[type, Callable[[TunedPass, Target], Schedule]] = {TopKSettings: schedule_top_k}
+_SCHEDULERS: dict[type, Callable[[TunedPass, Target], Schedule]] = {
+    TopKSettings: schedule_top_k,
+    AttentionSettings: schedule_attention,
+}
 
 
 def schedule_tuned(tuned: TunedPass, target: Target) -> Schedule:

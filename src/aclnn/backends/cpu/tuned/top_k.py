@@ -15,7 +15,7 @@ from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
 from aclnn.core.dtypes import DType, Kind
 from aclnn.ir.expressions import Element
-from aclnn.ir.kernels import Axis, TunedPass, in_memory_order, points_in
+from aclnn.ir.kernels import TunedPass, in_memory_order, points_in
 
 _SPARE = 128  # candidates beyond twice k, so that a small k is not cut back all the time
 _MOST_LANES = 64
@@ -166,8 +166,8 @@ class TopKForm(NamedTuple):
 
 
 def schedule_top_k(tuned: TunedPass, target: Target) -> Schedule:
-    keys, values, indices = (access.view for access in tuned.accesses if access)
-    axes = list(map(Axis, keys.shape, zip(keys.strides, values.strides, indices.strides, strict=True)))
+    (keys, _), values, _ = tuned.operands
+    axes = list(tuned.axes)
     along, k = axes.pop(tuned.settings.axis), values.shape[tuned.settings.axis]
     nest = padded(in_memory_order(tuple(axes), 0), 3)
     rows, limit = points_in(nest), min(2 * k + _SPARE, along.size)
