@@ -68,6 +68,14 @@ class Arena:
         slab = self._slab_at(address)
         return address - (address - slab.start) % slab.block_size if slab else 0
 
+    def pages_around(self, address: int) -> tuple[int, int]:
+        """Start and size of pages that are only ever discarded together: its block, or its slab of small ones."""
+        slab = self._slab_at(address)
+        assert slab
+        if slab.block_size >= _RETURNED_FROM:
+            return self.block_at(address), slab.block_size
+        return slab.start, slab.end - slab.start + (slab.start - slab.end) % _RETURNED_FROM
+
     def is_shared(self, address: int) -> bool:
         slab = self._slab_at(address)
         return bool(slab and slab.is_shared)

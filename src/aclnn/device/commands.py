@@ -9,6 +9,7 @@ from aclnn.core import views
 from aclnn.core.status import AclnnError, Status
 from aclnn.core.tensor import Memory
 from aclnn.device import memory
+from aclnn.device.gate import writing
 from aclnn.device.memory import Allocation
 from aclnn.level0.steps import Core
 from aclnn.plans.faults import core_exception
@@ -93,7 +94,8 @@ class Run(Command):
             core = plan.kernels[0][1] if plan.kernels else Core.AICORE
             reason = f"{plan.name}: {self.problem}. Nothing was read or written."
             raise AclnnError(core_exception(plan.chip, core), reason)
-        self.launch.run_to_end(self.cuda_stream)
+        with writing:
+            self.launch.run_to_end(self.cuda_stream)
 
 
 class Rows(NamedTuple):
@@ -121,6 +123,10 @@ class Copy(Command):
         return None
 
     def run(self) -> None:
+        with writing:
+            self._move()
+
+    def _move(self) -> None:
         target, source, width, height = self.target, self.source, self.width, self.height
         if height == 1 or target.pitch == source.pitch == width:
             ctypes.memmove(target.address, source.address, width * height)
@@ -143,7 +149,8 @@ class Fill(Command):
         return Stray.unless_held("devPtr", self.address, self.address + self.count)
 
     def run(self) -> None:
-        ctypes.memset(self.address, self.byte, self.count)
+        with writing:
+            ctypes.memset(self.address, self.byte, self.count)
 
 
 class Record(Command):

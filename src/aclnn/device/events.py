@@ -1,5 +1,7 @@
 """Events: points in a stream's work that the host and other streams can wait for."""
 
+import os
+import threading
 from functools import partial
 
 from aclnn.core.status import AclnnError, Status
@@ -9,9 +11,13 @@ from aclnn.device.contexts import Context, ContextStream, Release, holdings
 from aclnn.device.devices import Device
 from aclnn.device.handles import Handles
 from aclnn.device.observer import observers
-from aclnn.device.signals import Word
+from aclnn.device.shared_events import ForeignWait, Log, SharedRecord
+from aclnn.device.shared_files import new_shared_file
+from aclnn.device.signals import Word, await_truth
 
 events: "Handles[Event]" = Handles("aclrtEvent", Status.ACL_ERROR_INVALID_PARAM, Status.ACL_ERROR_RT_INVALID_HANDLE)
+_sharing = threading.Lock()
+os.register_at_fork(before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release)
 
 
 class Event:
@@ -23,6 +29,8 @@ class Event:
         self.word: Word | None = None  # all that there is to one made with ACL_EVENT_EXTERNAL
         self.mark: Mark | None = None  # its latest record in a capture
         self.usages: dict[str, int] = {}  # the flag of its records and that of its waits, which must not change
+        self.is_shareable = False
+        self.log: Log | None = None  # once it has been shared
         self._last_waits: dict[ContextStream, tuple[int, Record]] = {}
 
     @property
@@ -40,11 +48,13 @@ class Event:
     @property
     def is_pending(self) -> bool:
         """Recorded, but not reached."""
-        record = self.latest
+        record, foreign = self.latest, self._foreign_wait()
+        if foreign and not foreign.is_ready:
+            return True
         if record and record.is_reached:
             _announce_reached(record)
             return False
-        return record is not None
+        return record is not None and not foreign
 
     @property
     def is_complete(self) -> bool:
@@ -60,24 +70,48 @@ class Event:
         return False
 
     def record(self, stream: ContextStream) -> None:
-        record = Record(stream)
+        record = SharedRecord(stream) if self.is_shareable else Record(stream)
         record.number = stream.submit(record)
         self.latest, self.was_recorded = record, True
+        if self.is_shareable:
+            with _sharing:
+                self._enter_latest()
+
+    def share(self) -> Log:
+        with _sharing:
+            self.log = self.log or Log(new_shared_file())
+            self._enter_latest()
+            return self.log
+
+    def _enter_latest(self) -> None:
+        if self.log and isinstance(record := self.latest, SharedRecord) and record.entry is None:
+            record.enter(self.log)
+
+    def _foreign_wait(self) -> ForeignWait | None:
+        """If another process has recorded it last."""
+        if self.log is None:
+            return None
+        with _sharing:
+            self._enter_latest()
+            last, own = self.log.last, self.latest.entry if isinstance(self.latest, SharedRecord) else None
+        return None if last is None or last == own else ForeignWait(self.log, last)
 
     def reset(self, stream: ContextStream) -> None:
         stream.submit(Reset(self))
 
     def hold_back(self, stream: ContextStream) -> None:
-        if record := self.latest:
+        if foreign := self._foreign_wait():
+            stream.submit(foreign)
+        elif record := self.latest:
             self._last_waits[stream] = stream.submit(Wait(record)), record
 
     def synchronize(self, timeout: float | None = None) -> None:
         self.context.raise_if_stopped()
-        record = self.latest
-        if record is None:
-            return
-        if not record.wait(timeout):
+        record, foreign = self.latest, self._foreign_wait()
+        if not (await_truth(lambda: foreign.is_ready, timeout) if foreign else not record or record.wait(timeout)):
             raise AclnnError(Status.ACL_ERROR_RT_EVENT_SYNC_TIMEOUT, "the event was not reached in time")
+        if record is None or not record.is_reached:
+            return
         _announce_reached(record)
         # The results are not to be trusted, so say so. Only a stream or device synchronise clears the fault.
         assert isinstance(record.stream, ContextStream)

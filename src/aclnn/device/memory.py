@@ -159,6 +159,10 @@ def block_at(address: int) -> int:
     return _arena.block_at(address)
 
 
+def pages_around(address: int) -> tuple[int, int]:
+    return _arena.pages_around(address)
+
+
 def is_ours(address: int) -> bool:
     """Whether this is, or once was, device or pinned memory."""
     return bool(_arena.block_at(address))

@@ -32,6 +32,9 @@ class Observer:
     def performing(self, command: "Command") -> None:
         """The host runs it at once, on no stream."""
 
+    def shared(self, allocation: "Allocation") -> None:
+        """From now on another process may write it."""
+
     def captured(self, command: "Command") -> None:
         """It has gone into a graph or into an update of one, and is not submitted."""
 

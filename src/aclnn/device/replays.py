@@ -10,6 +10,7 @@ from aclnn.device import memory
 from aclnn.device.addressing import stand_in_for
 from aclnn.device.commands import Command, Copy, Fill, HostFunction, Record, Run, Wait
 from aclnn.device.contexts import ContextStream
+from aclnn.device.gate import writing
 from aclnn.device.graphs import Branch, Graph, Stretch, TaskGroup
 from aclnn.device.observer import observers
 from aclnn.device.signals import await_any
@@ -95,11 +96,12 @@ class Replay(Command):
     def _run_plain(self, graph: Graph, stretch: Stretch) -> None:
         if stretch.bound is None:
             stretch.bound = [call for run in cast(list[Run], stretch.commands) for call in run.launch.bound()]
-        for call in stretch.bound:
-            try:
-                call()
-            except AclnnError as error:
-                self._note_fault(graph, error)
+        with writing:
+            for call in stretch.bound:
+                try:
+                    call()
+                except AclnnError as error:
+                    self._note_fault(graph, error)
 
     def _note_fault(self, graph: Graph, error: AclnnError, command: Command | None = None) -> None:
         if not self.fault:

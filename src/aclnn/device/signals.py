@@ -2,18 +2,22 @@
 
 import ctypes
 import itertools
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 from aclnn.device import memory
 from aclnn.device.commands import Command, Stray, holding_up
+from aclnn.device.gate import writing
 from aclnn.device.memory import Allocation
+from aclnn.device.work_queue import waiter
 
 WORD_BYTES = 8
 _SIGN, _ALL = 1 << 63, (1 << 64) - 1
-# Seconds. A kernel, a copy or a record may end a wait too, and tells nobody.
+# Seconds. A kernel, a copy, a record or another process may end a wait too, and tells nobody.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.02
 
 _written = threading.Condition()
@@ -56,7 +60,7 @@ class WriteValue(Command):
         return self.word.stray()
 
     def run(self) -> None:
-        with _written:
+        with writing, _written:
             self.word.cell.value = self.value
             _written.notify_all()
 
@@ -96,9 +100,15 @@ def await_any(commands: Sequence[Command]) -> None:
         holding_up.remove(commands[0])
 
 
-def await_truth(is_true: Callable[[], bool]) -> None:
-    pause = _FIRST_PAUSE
-    with _written:
-        while not is_true():
-            _written.wait(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+def await_truth(is_true: Callable[[], bool], timeout: float | None = None) -> bool:
+    """False if the time ran out."""
+    pause, deadline = _FIRST_PAUSE, math.inf if timeout is None else time.monotonic() + timeout
+    while (left := deadline - time.monotonic()) > 0:
+        with _written:
+            if is_true():
+                return True
+            _written.wait(min(pause, left))
+        if check := waiter.check:
+            check()
+        pause = min(2 * pause, _LONGEST_PAUSE)
+    return is_true()

@@ -70,12 +70,19 @@ OPTIONS = (
     _enum("ACL_EVENT_RECORD_", "DEFAULT EXTERNAL")
     | _enum("ACL_EVENT_WAIT_", "DEFAULT EXTERNAL")
     | _enum("ACL_STREAM_WAIT_VALUE_", "GEQ EQ AND NOR")
+    | _enum("ACL_RT_IPC_MEM_EXPORT_FLAG_", "DEFAULT DISABLE_PID_VALIDATION")
+    | _enum("ACL_RT_IPC_MEM_IMPORT_FLAG_", "DEFAULT ENABLE_PEER_ACCESS")
     | _enum("ACL_MDLRI_DEBUG_JSON_PRINT_", "SUMMARY VERBOSE")
 )
 """Macros too, but no bits."""
 
 VERSION_SIZE, VERSION_PART_SIZE = 128, 64
-SIZES = {"ACL_PKG_VERSION_MAX_SIZE": VERSION_SIZE, "ACL_PKG_VERSION_PARTS_MAX_SIZE": VERSION_PART_SIZE}
+EVENT_HANDLE_SIZE = 64
+SIZES = {
+    "ACL_PKG_VERSION_MAX_SIZE": VERSION_SIZE,
+    "ACL_PKG_VERSION_PARTS_MAX_SIZE": VERSION_PART_SIZE,
+    "ACL_IPC_EVENT_HANDLE_SIZE": EVENT_HANDLE_SIZE,
+}
 
 VOID_HANDLES = (
     "aclrtStream",
@@ -106,6 +113,7 @@ STRUCTS = {
         "uint32_t size",
         "aclmdlRI* modelRIArray",
     ),
+    "aclrtIpcEventHandle": (f"char reserved[{EVENT_HANDLE_SIZE}]",),
     "aclrtUuid": ("char bytes[16]",),
     "aclCANNPackageVersion": (
         f"char version[{VERSION_SIZE}]",

@@ -22,19 +22,23 @@ CAUSES = [
         "test_public_bindings.py::*.test_modules_can_be_imported test_public_bindings.py::*.test_correct_module_names",
         "it imports, and so runs, every module of both packages",
     ),
-    Cause(Verdict.OURS, "*", r"graph capture is not implemented here", "graph capture"),
     Cause(
         Verdict.OURS,
-        "npu/test_aclgraph_* npu/test_compile_aclgraph_update.py::*",
-        r"aclnnFusedInferAttentionScoreV[34] or|aclrtSubscribeReport: a thread|^skipped: CANN driver|"
-        r"^raised: OSError: \[Errno None\]",
-        "graph capture, though another lack stops the test first: an operator, callbacks, a driver's version or ATB",
+        "npu/test_aclgraph_pin_memory.py::*",
+        "^skipped: CANN driver",
+        "we give no version of a driver, so torch_npu offers no expandable segments of pinned memory",
     ),
     Cause(
         Verdict.OURS,
-        "npu/test_ipc_event.py::*.test_ipc_event_* npu/test_ipc_event.py::*.test_event_handle_*",
-        "^passed",
-        "events between processes: without aclrtIpcGetEventHandle these return at once, and check nothing",
+        "npu/test_aclgraph_* npu/test_compile_aclgraph_update.py::*",
+        r"^raised: OSError: \[Errno None\]",
+        "it needs ATB, a library of operators that is no part of aclnn",
+    ),
+    Cause(
+        Verdict.THE_TEST,
+        "npu/test_aclgraph_launch_host_func.py::*",
+        "^warned: aclnn: sanitizer: stream-race in a replay of aclnnMatmul",
+        "test_aclgraph_launch_host_func.py:16 reads on a stream that no replay waits for, which our sanitizer reports",
     ),
     Cause(
         Verdict.THE_TEST,

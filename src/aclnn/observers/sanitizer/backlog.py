@@ -106,8 +106,13 @@ def release(timeline: Timeline, is_far_enough: Callable[[], object] = bool) -> N
                 case Wait(record=record):
                     moments[record] = moment_of(record)
                 case WaitValue(word=word):
-                    _writes[word.key] = None, Moment({other: other.tick for other in busy})
+                    _writes[word.key] = None, all_so_far()
             advance()
+
+
+def all_so_far() -> Moment:
+    with lock:
+        return Moment({other: other.tick for other in busy})
 
 
 def moment_of(record: Record) -> Moment:

@@ -54,6 +54,12 @@ def note_mapped(reservation: memory.Allocation) -> None:
         live[reservation.address].device = reservation.device.id
 
 
+def note_shared(allocation: memory.Allocation) -> None:
+    with lock:
+        if block := live.get(allocation.address):
+            block.written = Written(block.size, is_complete=True)
+
+
 def note_unmapping(reservation: memory.Allocation, address: int, size: int) -> None:
     with lock:
         for queued in order.take_queued(address, size):

@@ -11,6 +11,7 @@ from aclnn.device.graphs import Update
 from aclnn.device.memory import Allocation
 from aclnn.device.observer import Misuse, Observer, Watch, observers
 from aclnn.device.replays import Replay
+from aclnn.device.shared_events import ForeignWait
 from aclnn.device.signals import WaitValue, WriteValue
 from aclnn.device.stream import Stream
 from aclnn.observers.origins import Call, thread
@@ -42,6 +43,9 @@ class Sanitizer(Observer):
                 return _check(stream, timeline, command)
         with lock:
             return _check_in_turn(stream, timeline, command)
+
+    def shared(self, allocation: Allocation) -> None:
+        blocks.note_shared(allocation)
 
     def captured(self, command: Command) -> None:
         replays.note_captured(command, thread.call)
@@ -107,6 +111,8 @@ def _check(stream: Stream, timeline: Timeline, command: Command) -> Watch | None
             device_work.note_written(command.word)
         case WaitValue():
             backlog.pass_value(command, timeline)
+        case ForeignWait():  # the other process may have waited for any work of this one's
+            timeline.follow(backlog.all_so_far())
         case Update():
             replays.check_update(command, timeline, thread.call)
         case Stray():

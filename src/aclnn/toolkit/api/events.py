@@ -47,6 +47,7 @@ def create_extended_event(event: int, flags: int) -> None:
     _require_flags(flags, _IPC)
     require_chip(flags != _IPC or not process_chip().is_before_a2, _EVENT_FLAGS[_IPC])
     made = Event(current_context(), flags, is_timed=bool(flags & _TIME_LINE), is_extended=True)
+    made.is_shareable = flags == _IPC
     store_pointer(event, events.add(made))
 
 

@@ -11,12 +11,14 @@ import os
 from ctypes import c_int, c_long, c_size_t
 from functools import cached_property
 
+from aclnn.device.shared_files import SharedFile, new_shared_file
 from aclnn.toolkit.protocol import Order
 from aclnn.toolkit.server.channel import new_file, path_of, thread
 
 _FIRST_CHOICE = 0x1200_0000_0000  # far from where either process maps anything else
 _ATTEMPTS = 32
 _DETOUR = 1 << 30
+_PIECE = 1 << 20
 _MAP_FIXED = 0x10
 _PRIVATE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_NORESERVE", 0x4000)
 
@@ -38,6 +40,7 @@ class SharedSpace:
         self._next_choice = _FIRST_CHOICE
         self._owner = os.getpid()
         self.shared: list[tuple[int, int, int]] = []  # each range's address, size and offset in the file
+        self._in_files: dict[int, tuple[int, SharedFile]] = {}  # device memory that other processes have too, by start
 
     @cached_property
     def _file(self) -> int:
@@ -79,7 +82,30 @@ class SharedSpace:
             mailbox.order(Order.CLOSE, theirs)
         self.shared.append((start, size, offset))
 
+    def lend(self, start: int, size: int) -> SharedFile:
+        """Moves these pages into a file, unless they are in one. Nothing may write them meanwhile."""
+        if start not in self._in_files:
+            file = new_shared_file()
+            os.ftruncate(file.descriptor, size)
+            for offset in range(0, size, _PIECE):  # what is untouched goes on taking no memory
+                piece = ctypes.string_at(start + offset, min(_PIECE, size - offset))
+                if piece != bytes(len(piece)):
+                    os.pwrite(file.descriptor, piece, offset)
+            self.borrow(start, size, file)
+        return self._in_files[start][1]
+
+    def borrow(self, start: int, size: int, file: SharedFile) -> None:
+        _map_pages(start, size, mmap.MAP_SHARED | _MAP_FIXED, file.descriptor)
+        self._in_files[start] = size, file
+
+    def _make_private(self, start: int) -> None:
+        size, _ = self._in_files.pop(start)
+        _map_pages(start, size, _PRIVATE | _MAP_FIXED)
+        _madvise(start, size, mmap.MADV_HUGEPAGE)
+
     def discard(self, start: int, size: int, *, is_shared: bool) -> None:
+        if start in self._in_files:
+            self._make_private(start)
         if os.getpid() == self._owner:  # else the pages are still those of the parent
             _madvise(start, size, mmap.MADV_REMOVE if is_shared else mmap.MADV_DONTNEED)
 
@@ -94,6 +120,12 @@ class SharedSpace:
         self._file, self._owner = copy, os.getpid()
         for start, size, offset in self.shared:
             _map_pages(start, size, mmap.MAP_SHARED | _MAP_FIXED, copy, offset)
+        for start, (size, file) in self._in_files.copy().items():
+            self._make_private(start)
+            for offset in range(0, size, _PIECE):
+                piece = os.pread(file.descriptor, _PIECE, offset)
+                if piece != bytes(len(piece)):
+                    ctypes.memmove(start + offset, piece, len(piece))
 
 
 def _copy_all_but_holes(source: int, target: int) -> None:

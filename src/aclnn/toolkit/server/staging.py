@@ -38,7 +38,7 @@ class PageableCopy(Copy):
 
     __slots__ = ()
 
-    def run(self) -> None:
+    def _move(self) -> None:
         target, source, width, height = self.target, self.source, self.width, self.height
         rows = target.address, target.pitch, source.address, source.pitch, width, height
         if target.allocation and not memory.is_shared(target.address):
