@@ -2,7 +2,7 @@
 
 import torch
 from harness import INVALID
-from oracle import A2, A950, B310, P310
+from oracle import A2, A3, A950, B310, P310
 from tables import Case, Refused, T, accepted, table
 
 from cases.paged_caches import FROM_A2, spoiled
@@ -128,5 +128,70 @@ table(
     [
         Refused(*positioned(None, 32, True, 2), match="must be 0 or 1"),
         Refused(*positioned([16] * 4, 128, True, 1, width=128), match="four sections", status=UNKNOWN),
+    ],
+)
+
+MODES = ["half", "interleave", "quarter", "interleave-half"]
+
+
+def _by_matrix(x, cos, sin, mode=0, matrix=None):
+    return rotate(x, cos, sin, MODES[mode]) if matrix is None else x * cos + x @ matrix * sin
+
+
+def turning(x=(2, 3, 2, 32), cos=(1, 3, 1, 32), *options):
+    return T(*x), *angles(*cos), *options
+
+
+BY_MATRIX = turning((2, 3, 2, 32), (1, 3, 1, 32), 1, T(32, 32, low=-1, high=1))
+table(
+    "RotaryPositionEmbeddingV2",
+    _by_matrix,
+    accepted("", FLOATS, on_310p="FLOAT FLOAT16"),
+    [turning(), Case(*BY_MATRIX, dtypes="FLOAT BF16", chips=[A2, A3])],
+    [
+        Refused(*BY_MATRIX, match="only a null pointer"),
+        *spoiled(BY_MATRIX, [(4, T(32, 32, dtype="FLOAT"), "must match x")], status=INVALID),
+        *spoiled(BY_MATRIX, [(0, T(3, 2, 32), "must have 4 axes"), (4, T(32, 16), "rotate has shape")], status=TILING),
+    ],
+)
+
+HEADS = turning((2, 2, 3, 64), (2, 1, 3, 64))
+table(
+    "InterleaveRope",
+    lambda x, cos, sin: rotate(x, cos, sin, "interleave-half"),
+    accepted("", "FLOAT16 BF16", "FLOAT"),
+    [HEADS, Case(*turning((2, 2, 3, 64), (2, 1, 1, 64)), dtypes="FLOAT16", chips=FROM_A2)],
+    [
+        Refused(*turning(), match="cos has shape", status=TILING, chip=A2, dtype="BF16"),
+        Refused(T(2, 2, 3, 64, format="FRACTAL_NZ"), *HEADS[1:], match="a plain one"),
+        Refused(*HEADS, out=[T(2, 64)], match="out has shape", status=TILING),
+    ],
+)
+
+
+def _gradients(dy, cos, sin, x=None, mode=0):
+    inputs = [each.clone().requires_grad_() for each in (dy if x is None else x, cos, sin)]
+    gradients = torch.autograd.grad(rotate(*inputs, MODES[mode]), inputs, dy)
+    return (gradients[0], None, None) if x is None else gradients
+
+
+def backwards(x=(2, 3, 2, 8), cos=(1, 3, 1, 8), mode=0):
+    return turning(x, cos, T(*x), mode)
+
+
+table(
+    "RotaryPositionEmbeddingGrad",
+    _gradients,
+    accepted("", FLOATS),
+    [
+        backwards(),
+        Case(*turning((3, 2, 8), (3, 1, 8)), dtypes="FLOAT", chips=FROM_A2),
+        Case(*backwards(mode=1), dtypes="FLOAT", chips=FROM_A2),
+        *(Case(*backwards(cos=(2, 1, 2, 8), mode=mode), dtypes="FLOAT", chips=[A950]) for mode in (2, 3)),
+    ],
+    [
+        Refused(*backwards(cos=(2, 1, 2, 8)), match="cannot sum", status=TILING, chip=A2),
+        Refused(*backwards()[:3], T(2, 3, 8), match="xOptional has shape", status=TILING),
+        Refused(*backwards(), out=[T(2, 3, 2, 8)] * 3, match="dcosOut has shape", status=TILING),
     ],
 )
