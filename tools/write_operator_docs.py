@@ -27,6 +27,7 @@ FAMILIES = {
     "attention": "Attention",
     "rotary": "Rotary position embedding",
     "cache": "Caches of keys and values",
+    "decoding": "Sampling tokens, and other steps of decoding",
     "image": "Convolution, pooling and resizing",
     "movement": "Filling and moving",
     "indexing": "Indexing and searching",

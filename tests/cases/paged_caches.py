@@ -5,6 +5,8 @@ from harness import INVALID
 from oracle import A2, A3, A950, P310
 from tables import Case, Refused, T, accepted, table
 
+import aclnn
+
 FROM_A2 = [A2, A3, A950]
 NULL, TILING, NO_KERNEL, UNKNOWN = 561103, 561002, 561003, 207000
 WIDE = "FLOAT UINT8 INT16 UINT16 INT32 UINT32 HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN"
@@ -86,6 +88,7 @@ def spoiled(arguments, changes, **options):
     ]
 
 
+UNEVEN = aclnn.Tensor.meta("FLOAT4_E2M1", (3, 2, 4), strides=(9, 4, 1))
 LONG = T(3, dtype="INT64")
 HALF = {"dtypes": "FLOAT16", "chips": FROM_A2}
 A2_HALF, ON_950 = {"dtypes": "FLOAT16", "chips": [A2]}, {"dtypes": "FLOAT16", "chips": [A950]}
@@ -133,6 +136,7 @@ table(
             [(place, ints(0, 0, 0), r"has shape \[3\]") for place in (2, 5, 6, 7)],
             chip=A950,
         ),
+        refused(UNEVEN, *both()[1:], match="not whole bytes", status=UNKNOWN, dtype="FLOAT4_E2M1", chip=A950),
         refused(*both()[:4], None, match="valueCacheRef is null"),
         refused(*both(), match="does not have this operator", chip=P310),
         refused(*both(value=T(), value_cache=T()), match="no value to write", chip=A950),

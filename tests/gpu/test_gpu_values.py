@@ -19,6 +19,7 @@ few = settings(max_examples=40)
 NEEDS_THE_CPU = {"Argsort", "Randperm", "Sort", "Topk", "TriangularSolve"}
 NEEDS_THE_CPU |= {"Inverse", "LinalgCholesky", "LinalgQr", "Slogdet", "Svd"}
 NEEDS_THE_CPU |= {"Kthvalue", "Median", "MedianDim", "NanMedian", "NanMedianDim", "Unique", "Unique2", "UniqueDim"}
+NEEDS_THE_CPU |= {"ApplyTopKTopP", "TopKTopPSample", "TopKTopPSampleV2"}
 NEEDS_THE_CPU |= {f"MoeGatingTopK{end}" for end in ("", "Softmax", "SoftmaxV2")}
 NEEDS_THE_CPU |= {f"MoeInitRouting{end}" for end in ("", "V2", "QuantV2", "V3")}
 NEEDS_THE_CPU |= {"MoeTokenPermute"}

@@ -26,6 +26,7 @@ def ints(*shape):
 TABLE, TOKENS = half(*ROWS), half(2, 8, 128)
 SPACED = half(*PAGES, strides=(2 * 128 * 8 * 128, 8 * 128, 128, 1))
 STRIPS = half(800, 64, 128, 16)
+LATENT = half(2, 1, 1, 576), half(512), half(2, 1, 1, 64), half(2, 1, 1, 64), ints(2)
 CALLS = {
     "scatter": ("InplaceScatter", TABLE, 0, ints(2, 1024), half(2, 1024), 1),
     "mean": ("InplaceScatter", TABLE, 0, ints(2, 1024), half(2, 1024), 5),
@@ -34,6 +35,21 @@ CALLS = {
     "subscripts apart": ("IndexPutImpl", half(*PAGES), [ints(2), ints(0), ints(2)], half(1), True),
     "put, transposed": ("InplacePut", half(*ROWS, strides=(1, ROWS[0])), ints(9), half(9), True),
     "subscripts, strided": ("IndexPutImpl", SPACED, [ints(2), ints(2)], half(1), True),
+    "coordinates": ("ScatterNdUpdate", SPACED, ints(2, 2), half(2, 8, 128)),
+    "runs": ("InplaceScatterUpdate", SPACED, ints(2, 2), half(2, 1, 8, 128), 1),
+    "list": ("ScatterList", [TABLE], ints(1), half(1, 2, 1024)),
+    "latent": (
+        "KvRmsNormRopeCache",
+        *LATENT,
+        half(1600, 128, 1, 64),
+        half(1600, 128, 1, 512),
+        *[None] * 4,
+        1e-5,
+        "PA_NZ",
+        False,
+        half(0),
+        half(0),
+    ),
     "pages": ("ScatterPaKvCache", TOKENS, SPACED, ints(2), TOKENS, SPACED),
     "strips": ("ScatterPaKvCache", TOKENS, STRIPS, ints(2), TOKENS, STRIPS, None, None, None, "PA_NZ"),
 }
@@ -77,3 +93,32 @@ def test_a_slot_beyond_the_cache_faults_before_the_950():
     with aclnn.soc(A2), pytest.raises(aclnn.AclnnError, match=r"slotMapping\[1\] is 6, outside the range \[0, 6\)"):
         aclnn.call("ScatterPaKvCache", key, caches[0], np.int32([-2, 6]), key, caches[1])
     assert not caches.any()
+
+
+@pytest.mark.parametrize(
+    ("points", "problem"),
+    [
+        ([[0, 3], [2, 0]], r"\[1, 0\] is 2, outside the range \[0, 2\)"),
+        ([[1, 4], [0, 0]], r"\[0, 1\] is 4, .* \[0, 4\)"),
+    ],
+)
+def test_a_run_that_leaves_its_table_faults(points, problem):
+    table = np.zeros((2, 5), "f4")
+    with pytest.raises(aclnn.AclnnError, match=problem):
+        aclnn.call("InplaceScatterUpdate", table, np.int32(points), np.ones((2, 2), "f4"), 1)
+    assert not table.any()
+
+
+def test_the_950_ignores_runs_that_its_tiling_refuses():
+    table = np.zeros((2, 5), "f4")
+    with aclnn.soc(A950), pytest.warns(aclnn.AclnnWarning, match="axis is 0.* CANN ignores this failure"):
+        aclnn.call("InplaceScatterUpdate", table, np.int32([0]), np.ones((1, 5), "f4"), 0)
+    assert not table.any()
+
+
+def test_no_more_sequences_advance_than_there_are_cores():
+    tokens, positions, lengths, slots = np.ones((4, 100), "i8")
+    with aclnn.soc("Ascend910B3"), pytest.warns(aclnn.AclnnWarning, match="advances only 40"):
+        sampled, tables = np.full((50, 1), 7), np.zeros((100, 1), "i8")
+        aclnn.call("AdvanceStep", tokens, sampled, positions, lengths, slots, tables, 100, 50, 4)
+    assert lengths.tolist() == [2] * 40 + [1] * 60 and np.flatnonzero(slots < 0).tolist() == [50, 90]

@@ -63,7 +63,7 @@ def gather_pa_kv_cache(
     is_nz, batch = cache_mode == "PA_NZ", tables.shape[0]
     takes_strides = all(cache.spec.strides[-1] == 1 and out.spec.is_contiguous for cache, out in pairs)
     operands = key_cache, value_cache, tables, lengths, key, value, offsets
-    kernel = Kernel(call, "GatherPaKvCache", *operands, takes_strides=takes_strides)
+    kernel = Kernel(call, "GatherPaKvCache", *operands, in_view=operands if takes_strides else ())
     with refusing_with(kernel_refused):
         checks.require_supported(call, _VALUES, key_cache, value_cache)
         if not is_nz and (cache_mode or "Norm") != "Norm":

@@ -8,9 +8,8 @@ from aclnn.ir.array import Array
 from aclnn.ops import Composer, Operand, checks, invalid, kernel_refused, operator, step_failed, undefined
 from aclnn.ops.cache import compression
 from aclnn.ops.cache.pages import STRIP_BITS, at_slots, check_slots, from_nz, in_bytes, nz_shape
-from aclnn.ops.cache.updating import Kernel, stored
+from aclnn.ops.cache.updating import Kernel, front, report_strides, stored
 from aclnn.ops.failures import refusing_with
-from aclnn.ops.indexing.places import flat
 from aclnn.ops.terms import FP4, INDICES, ByChip, DType, Shape, log_name
 
 _ON_950 = f"FLOAT UINT8 INT16 UINT16 INT32 UINT32 HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN {FP4}"
@@ -101,9 +100,8 @@ def scatter_pa_kv_cache(
     _check_dtypes(call, pairs, places, may_differ=cache_mode == "PA_NZ")
     is_plain = key.rank == 3 and (scatter_mode or "None") in ("None", "NHSD")
     takes_strides = is_plain and _stays_strided(pairs)
-    kernel = Kernel(
-        call, "ScatterPaKvCache", *(x for pair in pairs for x in pair), *places, takes_strides=takes_strides
-    )
+    operands = *(x for pair in pairs for x in pair), *places
+    kernel = Kernel(call, "ScatterPaKvCache", *operands, in_view=operands if takes_strides else ())
     with refusing_with(kernel_refused):
         checks.require_supported(call, _PAIRS, key)
         mode = _mode_of(call, key, places, cache_mode, scatter_mode)
@@ -175,9 +173,7 @@ def _has_dense_blocks(cache: Operand) -> bool:
 
 def _report_ignored_strides(call: Composer, pairs: list[_Pair]) -> None:
     for tokens, cache in pairs:
-        for x, is_followed in ((tokens, tokens.spec.is_contiguous), (cache, _has_dense_blocks(cache))):
-            if not is_followed:
-                call.depart(f"{x.name} has strides {list(x.spec.strides)}, which {call.chip.name}'s kernel ignores")
+        report_strides(call, tokens, None if _has_dense_blocks(cache) else cache)
 
 
 def _mode_of(call: Composer, key: Operand, places: _Places, cache_mode: str | None, scatter_mode: str | None) -> _Mode:
@@ -272,10 +268,7 @@ def _spaced(call: Composer, tokens: Operand, stride: int, start: int) -> Array:
 
 
 def _front(x: Operand, shape: Shape) -> Array:
-    """A kernel reads as many indices as it needs."""
-    if x.size < math.prod(shape):
-        raise undefined(f"{x.name} has {x.size} elements, but {math.prod(shape)} are read")
-    return flat(stored(x)).sliced(0, 0, math.prod(shape)).reshape(shape).to(DType.INT64)
+    return front(x, shape).to(DType.INT64)
 
 
 def _write(call: Composer, kernel: Kernel, mode: _Mode, pairs: list[_Pair], rows: list[Array], places: _Places) -> None:

@@ -46,7 +46,7 @@ def _write_extreme(call: Composer, out: Operand, extreme: Array, dtype: DType) -
     call.write(out, extreme.to(dtype), dtype)
 
 
-def _first_place(values: Array, extreme: Array, axis: int) -> Array:
+def first_place(values: Array, extreme: Array, axis: int) -> Array:
     length = values.shape[axis]
     is_extreme = values.equals(extreme)
     if promotion.is_floating(values.dtype):
@@ -124,7 +124,7 @@ def _declare(name: str, op: Op, word: str, fold: Step, fold_with_place: Step) ->
             for result in (indices, out):
                 checks.require_result_shape(result, reduced_shape(x, [dim], keep))
             extreme = values.reduce(op, axis)
-            call.write(indices, call.step(fold_with_place, _first_place(values, extreme, axis), index), index)
+            call.write(indices, call.step(fold_with_place, first_place(values, extreme, axis), index), index)
             _write_extreme(call, out, extreme, dtype)
 
 
@@ -150,7 +150,7 @@ def arg_max(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> N
     checks.require_result_shape(out, reduced_shape(x, [dim], keep))
     if index not in INDICES[call.chip]:
         raise undefined(f"out is {log_name(index)}, which is no dtype of indices")
-    call.write(out, _first_place(values, values.max(axis), axis), index)
+    call.write(out, first_place(values, values.max(axis), axis), index)
 
 
 @operator(
@@ -178,4 +178,4 @@ def arg_min(call: Composer, x: Operand, dim: int, keep: bool, out: Operand) -> N
     checks.require_result_shape(out, shape)
     require_label_fits(out, shape)
     index = DType.INT32 if call.chip.family is Family.ASCEND310P else out.dtype
-    call.write(out, call.step(_ARG_MIN, _first_place(values, values.min(axis), axis), index, by=held.dtype), index)
+    call.write(out, call.step(_ARG_MIN, first_place(values, values.min(axis), axis), index, by=held.dtype), index)
