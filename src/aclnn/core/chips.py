@@ -153,6 +153,11 @@ class ByChip:
     def __getitem__(self, chip: Chip) -> frozenset[DType]:
         return self._by_family[chip.family]
 
+    def only_on(self, *families: Family) -> "ByChip":
+        narrowed = ByChip("")
+        narrowed._by_family |= {family: self._by_family[family] for family in families}
+        return narrowed
+
 
 def find_chip(name: str) -> Chip:
     if not isinstance(name, str):

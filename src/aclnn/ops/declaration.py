@@ -101,6 +101,8 @@ class Operator(Shared):
 
 
 DECLARED: dict[str, Operator] = {}
+SIZING: dict[str, Operator] = {}
+"""By an operator's name: what answers its `GetMaxWorkspaceSize`, which only C has."""
 
 
 def operator(
@@ -145,6 +147,11 @@ def declare_in_place(base: Operator, first: str = "Tensor selfRef", takes: Takes
     changes: dict[str, Any] = {"summary": f"{base.name}, written back to `{ref.name}`.", "notes": ""}
     changes |= {"params": (ref, *others), "results": no_results, "compose": compose}
     return _registered(replace(base, name=f"Inplace{base.name}", **changes))
+
+
+def declare_sizing(base: Operator, compose: Callable[..., None]) -> None:
+    """`compose` gives a workspace that serves `base` whatever its arrays of lengths hold. Its plan is never run."""
+    SIZING[base.name] = replace(base, compose=compose)
 
 
 def _registered(declared: Operator) -> Operator:

@@ -42,6 +42,12 @@ def phases(operator: Operator, number: int) -> tuple[CFunction, CFunction]:
     )
 
 
+def sizing_phase(sizing: Operator, number: int) -> CFunction:
+    first, _ = phases(sizing, number)
+    summary = "A workspace size that serves whatever the arrays of lengths hold. Destroy its executor unused."
+    return first._replace(prototype=first.prototype.replace("GetWorkspace", "GetMaxWorkspace"), summary=summary)
+
+
 def _reader(param: Param) -> Reader | None:
     """Where `plan_call` takes something else than a function of the runtime would."""
     kind = param.kind
@@ -92,7 +98,8 @@ def _run(operator: Operator, message: bytes) -> bytes:
         announce_refusal(Misuse.WORKSPACE, "size", reason)
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
     if plan.operator is not operator:
-        reason = f"the executor was made by {plan.name}GetWorkspaceSize"
+        is_sizing = plan.operator.name == operator.name
+        reason = f"the executor was made by {plan.name}Get{'Max' * is_sizing}WorkspaceSize"
         announce_refusal(Misuse.EXECUTOR, "maker", reason)
         raise invalid(reason)
     if workspace_size < plan.workspace_size and workspace_size != _LARGEST_WORKSPACE:
