@@ -1,9 +1,8 @@
 """Rotary position embedding and fused attention."""
 
-import math
-
 import numpy as np
 import torch
+from attention_reference import reference
 from harness import INVALID, NULL, TILING, UNSUPPORTED
 from oracle import A2, A3, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, table
@@ -96,56 +95,13 @@ def attention(
     precise=0,
     lse=False,
     values=None,
-    left_out=(),
-    block_size=0,
 ):
-    """The C arguments. `keys` is a shape or a tensor, or a list of them; `left_out` has places among the options."""
+    """The C arguments. `keys` is a shape or a tensor, or a list of them."""
     members = [each if isinstance(each, T) else T(*each) for each in (keys if isinstance(keys, list) else [keys])]
     heads = heads or (query[layout.index("N")], members[0].shape[layout.index("N")])
-    options = left_out if isinstance(left_out, dict) else dict.fromkeys(left_out, T(2, 1))
-    unused = [options.get(place) for place in range(17)]
-    numbers = heads[0], 0.1, *tokens, layout, heads[1], sparse, precise, block_size, 0, lse, 0, 0
+    numbers = heads[0], 0.1, *tokens, layout, heads[1], sparse, precise, 0, 0, lse, 0, 0
     query = query if isinstance(query, T) else T(*query)
-    return query, members, [values] if values else members, shift, mask, lengths, key_lengths, *unused, *numbers
-
-
-def _as_bnsd(x, layout, heads):
-    x = x.unflatten(-1, (heads, x.shape[-1] // heads)) if layout == "BSH" else x
-    return x if layout.startswith("BNSD") else x.transpose(1, 2)
-
-
-def _attention(query, keys, values, shift, mask, lengths, key_lengths, *rest):
-    """One sequence at a time, cut to its actual lengths."""
-    heads, scale, before, after, layout, key_heads, sparse, precise, _, _, has_lse, _, _ = rest[17:]
-    query = _as_bnsd(query, layout, heads)
-    keys, values = ([row for x in xs for row in _as_bnsd(x, layout, key_heads or heads)] for xs in (keys, values))
-    out, lse = torch.zeros_like(query), torch.full((*query.shape[:3], 1), math.inf, dtype=torch.float64)
-    is_single = query.shape[2] == 1
-    for b, (q, k, v) in enumerate(zip(query, keys, values, strict=True)):
-        rows = lengths[b % len(lengths)] if lengths and not is_single else q.shape[1]
-        columns = key_lengths[b % len(key_lengths)] if key_lengths else k.shape[1]
-        k, v = (x[:, :columns].repeat_interleave(heads // len(x), 0) for x in (k, v))
-        scores = q[:, :rows] @ k.mT * scale
-        if shift is not None:
-            scores += shift[b % len(shift), :, :rows, :columns]
-        if mask is not None and sparse < 2:
-            masks = mask.reshape(-1, 1 if is_single else mask.shape[-2], mask.shape[-1])
-            is_masked = masks[b % len(masks), :rows, :columns] != 0
-            scores = scores.masked_fill(is_masked, -math.inf if precise >= 2 else torch.finfo(torch.float32).min)
-        if mask is not None and sparse != 1 and not is_single:
-            ahead = torch.arange(columns) - torch.arange(rows)[:, None] - (columns - rows if sparse >= 3 else 0)
-            is_outside = ahead > 0 if sparse in (2, 3) else (ahead > after) | (ahead < -before)
-            scores = scores.masked_fill(is_outside, -math.inf)
-        is_blind = (scores == -math.inf).all(-1, keepdim=True)
-        weights = scores.softmax(-1).masked_fill(is_blind, 0)
-        out[b, :, :rows] = weights @ v if v.isfinite().all() else _sum_of_the_seen(weights, v)
-        lse[b, :, :rows] = scores.logsumexp(-1, keepdim=True).masked_fill(is_blind, math.inf)
-    out = out if layout == "BNSD" else out.transpose(1, 2)
-    return out.flatten(2) if layout == "BSH" else out, lse if has_lse else None
-
-
-def _sum_of_the_seen(weights, values):
-    return (weights[..., None] * values[:, None]).masked_fill(weights[..., None] == 0, 0).sum(-2)
+    return query, members, [values] if values else members, shift, mask, lengths, key_lengths, *[None] * 17, *numbers
 
 
 def _halves(*arguments, **options):
@@ -167,12 +123,11 @@ _SPOILT = np.random.default_rng(0).choice([np.inf, -np.inf, np.nan, *np.linspace
 SPOILT_VALUES = T(values=_SPOILT)
 SPOILT_LAST_KEYS = T(values=np.where(np.arange(7)[:, None] < 5, np.nan_to_num(_SPOILT, False, 0, 1, -1), _SPOILT))
 ONE_BATCH_HIDDEN = T(values=[[0, 1, 0, 0, 1, 1, 0], [1] * 7], dtype="BOOL")
-PAGED = {"left_out": [7], "key_lengths": [7], "block_size": 128}
-INT8_KEYS, INT8_QUERY = T(*KEYS, dtype="INT8"), T(*QUERY, dtype="INT8")
+INT8_KEYS = T(*KEYS, dtype="INT8")
 
 table(
     "FusedInferAttentionScoreV2",
-    _attention,
+    reference("FusedInferAttentionScoreV2"),
     accepted("", "FLOAT16 BF16", not_on_950="FLOAT16 BF16"),
     [
         attention(QUERY, KEYS, lse=True),
@@ -199,32 +154,12 @@ table(
         _halves((1, 1, 2, 512), (1, 1, 3, 512)),
     ],
     [
-        _refused(QUERY, KEYS, chip=A950, status=361001, match="needs an A2 or A3"),
+        _refused(QUERY, KEYS, chip=A950, status=361001, match="no longer has"),
         _refused(QUERY, KEYS, chip=P310, status=561003, match="needs an A2 or A3"),
         _refused(QUERY, KEYS, chip=B310, status=561003, match="needs an A2 or A3"),
-        _refused(QUERY, KEYS, left_out=[3], out=[INT8_QUERY, None], status=UNSUPPORTED, match=r"\(quantScale2Opt"),
-        _refused(QUERY, KEYS, left_out=[3], match="only then"),
-        _refused(QUERY, KEYS, out=[INT8_QUERY, None], match="quantScale2Optional must be given"),
-        _refused(INT8_QUERY, INT8_KEYS, heads=(4, 2), left_out=[0, 1, 3], match="needs deqScale1Optional"),
         _refused((0, 4, 5, 16), [], heads=(4, 2), out=[T(0, 4, 5, 16), None], status=UNSUPPORTED, match="no tensor"),
-        _refused(INT8_QUERY, INT8_KEYS, heads=(4, 2), left_out=range(4), status=UNSUPPORTED, match="quantisation"),
-        _refused(QUERY, (9, 128, 32), heads=(4, 2), **PAGED, status=UNSUPPORTED, match="paged attention"),
-        _refused(QUERY, (9, 128, 32), heads=(4, 3), **PAGED, match="must divide numHeads"),
-        _refused(QUERY, KEYS, **PAGED | {"key_lengths": None}, match="needs actualSeqLengthsKvOptional"),
-        _refused(QUERY, KEYS, **PAGED | {"block_size": 0}, match="a blockSize"),
-        _refused(QUERY, KEYS, **PAGED | {"left_out": {7: T(2)}}, match="blockTableOptional has shape"),
-        _refused(QUERY, KEYS, left_out=[9], status=UNSUPPORTED, match="left padding"),
-        _refused(QUERY, KEYS, left_out=[9], sparse=5, match="sparseMode is 5"),
-        _refused(QUERY, KEYS, left_out=[14, 15], status=UNSUPPORTED, match="a shared prefix"),
-        _refused(QUERY, KEYS, left_out=[15], match="must be given together"),
-        _refused(QUERY, INT8_KEYS, match="key holds integers"),
-        _refused(QUERY, INT8_KEYS, left_out=[5], status=UNSUPPORTED, match=r"quantisation \(antiquantScale"),
-        _refused(QUERY, T(2, 2, 7, 2, dtype="INT32"), left_out=[10], status=UNSUPPORTED, match="quantisation"),
         _refused(QUERY, INT8_KEYS, values=T(*KEYS), status=INVALID, match=r"value\[0\] is DT_FLOAT16"),
-        _refused(QUERY, T(*KEYS, dtype="BF16"), left_out=[9], status=INVALID, match="must match query"),
-        _refused((5, 4, 16), (7, 4, 16), "TND", status=UNSUPPORTED, match="TND is not implemented"),
         _refused((5, 4, 16), (7, 4, 16), "TNDX", match="inputLayout is 'TNDX'"),
-        _refused((1, 1, 2, 192), (1, 1, 2, 192), out=[T(1, 1, 2, 128), None], status=UNSUPPORTED, match="head size"),
         _refused(QUERY, KEYS, out=[T(2, 4, 5, 32), None], match="attentionOut has shape"),
         _refused(QUERY, KEYS, lse=True, out=[T(*QUERY), None], status=NULL, match="softmaxLse is null"),
         _refused(QUERY, KEYS, lse=True, out=[T(*QUERY), T(2, 4, 5, 1)], status=INVALID, match="softmaxLse is DT_"),
@@ -249,7 +184,7 @@ table(
         _refused(QUERY, KEYS, "BNS", match="inputLayout is 'BNS'"),
         _refused(QUERY, KEYS, heads=(2, 2), match="does not have numHeads"),
         _refused(QUERY, (2, 3, 7, 16), match="must divide numHeads"),
-        _refused(QUERY, (2, 2, 7, 32), match=r"key\[0\] has shape"),
+        _refused(QUERY, (2, 2, 7, 32), values=T(*KEYS), match=r"key\[0\] has shape"),
         _refused((2, 4, 5, 8), (2, 2, 7, 8), match="multiple of 16"),
         _refused(ONE_QUERY, KEYS, precise=2, match="innerPrecise is 2"),
         _refused(ONE_QUERY, KEYS, mask=T(1, 7, dtype="BOOL"), match="2 batches first"),
@@ -310,70 +245,5 @@ table(
         Refused(T(2, 5, 36), T(12), 4, status=TILING, match="qkvBias has shape"),
         Refused(T(2, 5, 36), T(36, dtype="BF16"), 4, match="must match qkv"),
         Refused(T(2, 5, 36), T(36), 4, out=[T(2, 5, 4, 3)] * 3, match="qOut has shape"),
-    ],
-)
-
-
-def _for_prompt(*arguments, **options):
-    query, keys, values, *rest = attention(*arguments, **options)
-    return query, keys[0], values[0], *rest[:9], *rest[21:29]
-
-
-def _prompt(query, key, value, *rest):
-    return _attention(query, [key], [value], *rest[:4], *[None] * 17, *rest[9:], 0, 0, False, 0, 0)[0]
-
-
-def _refused_stage(arguments, match, status=INVALID, chip=A2):
-    return Refused(*arguments, match=match, status=status, chip=chip, dtype="FLOAT16", out=[T(*arguments[0].shape)])
-
-
-HALVES_ON_A2 = accepted("", "FLOAT16 BF16", not_on_950="FLOAT16 BF16")
-table(
-    "PromptFlashAttentionV3",
-    _prompt,
-    HALVES_ON_A2,
-    [
-        _for_prompt(QUERY, KEYS),
-        Case(*_for_prompt((2, 5, 40), (2, 7, 20), "BSH", (4, 2), mask=TRIANGLE, sparse=3), dtypes="FLOAT16"),
-        Case(*_for_prompt(ONE_QUERY, KEYS, "BNSD_BSND", key_lengths=[3, 6]), dtypes="FLOAT16"),
-    ],
-    [
-        _refused_stage(_for_prompt(QUERY, KEYS), "on Ascend310P", UNSUPPORTED, P310),
-        _refused_stage(_for_prompt(QUERY, KEYS), "needs an A2 or A3", 561103, A910),
-        _refused_stage(_for_prompt((5, 64), (7, 64), "SH", (4, 0)), "inputLayout SH", UNSUPPORTED),
-        _refused_stage(_for_prompt(QUERY, KEYS, mask=T(5, 7, dtype="FLOAT")), "attenMask is DT_FLOAT;"),
-        _refused_stage(_for_prompt(QUERY, (2, 7, 32), heads=(4, 2)), "must have 4 axes"),
-        _refused_stage(_for_prompt(QUERY, KEYS, "NBSD"), "name no layout"),
-        _refused_stage(_for_prompt((1, 1, 2, 513), (1, 1, 2, 513)), "at most 512"),
-        _refused_stage(_for_prompt(QUERY, KEYS, mask=T(5, 7)), "mask of DT_FLOAT16", UNSUPPORTED),
-        _refused_stage(_for_prompt(QUERY, KEYS, heads=(4, 3)), "must divide numHeads", 561103),
-        _refused_stage(_for_prompt(QUERY, KEYS, shift=T(2, 4, 5, 7, dtype="BF16")), "what goes with the query"),
-    ],
-)
-
-
-def _for_next_token(*arguments, **options):
-    query, keys, values, shift, mask, _, *rest = attention(*arguments, **options)
-    heads, scale, _, _, layout, key_heads, _, precise, block_size = rest[18:27]
-    return query, keys, values, shift, mask, *rest[:10], heads, scale, layout, key_heads, block_size, precise
-
-
-def _next_token(query, keys, values, shift, mask, lengths, *rest):
-    heads, scale, layout, key_heads, _, precise = rest[9:]
-    numbers = heads, scale, ALL, ALL, layout, key_heads, 0, precise, 0, 0, False, 0, 0
-    return _attention(query, keys, values, shift, mask, None, lengths, *[None] * 17, *numbers)[0]
-
-
-table(
-    "IncreFlashAttentionV4",
-    _next_token,
-    HALVES_ON_A2,
-    [
-        _for_next_token(ONE_QUERY, KEYS, key_lengths=[3, 6]),
-        Case(*_for_next_token((2, 1, 40), (2, 7, 20), "BSH", (4, 2), mask=ONE_BATCH_HIDDEN), dtypes="FLOAT16"),
-    ],
-    [
-        _refused_stage(_for_next_token(QUERY, KEYS), "more than a single query", UNSUPPORTED),
-        _refused_stage(_for_next_token(ONE_QUERY, KEYS, **PAGED), r"paged attention \(blocktable", UNSUPPORTED),
     ],
 )

@@ -3,8 +3,8 @@
 from functools import partial
 
 import pytest
-from cases.attention import KEYS, ONE_QUERY, PAGED, QUERY, attention, rope
-from harness import TILING, UNSUPPORTED, refused
+from cases.attention import KEYS, ONE_QUERY, QUERY, attention, rope
+from harness import TILING
 from limits import assert_limit, planned, warns
 from oracle import A2, A950, P310
 from tables import T
@@ -141,7 +141,8 @@ def test_sizes():
     limit(lambda n: attention(QUERY, KEYS, heads=(n, 2)), [4], [-1, 0], "from 1 to 256")
     limit(lambda n: attention(QUERY, KEYS, heads=(n, 2)), [4], [2, 8], "does not have numHeads")
     limit(lambda n: attention((2, 5, n), (2, 7, 64), "BSH", (4, 0)), [64], [65, 66], "does not have numHeads")
-    limit(lambda n: attention((1, n, 1, 2), (1, 2, 1, 2)), [128], [130, 3], "at most 64 times")
+    limit(lambda n: attention((1, n, 1, 2), (1, 2, 1, 2)), [128], [130], "at most 64 times")
+    limit(lambda n: attention((1, n, 1, 2), (1, 2, 1, 2)), [4], [3], "must divide numHeads")
     limit(lambda n: attention(QUERY, KEYS, heads=(4, n)), [2], [-1, -2], "numKeyValueHeads is -")
     limit(lambda n: attention((n, 1, 1, 2), (n, 1, 1, 2)), [65536], [65537], "for B")
     limit(lambda n: attention((1, 1, n, 16), (1, 1, 1, 16)), [longest], [longest + 1], f"S, .* most {longest}\\.")
@@ -158,18 +159,14 @@ def test_inner_precision():
     limit(lambda n: attention(ONE_QUERY, KEYS, precise=n), [0, 1], [-1, 2], "innerPrecise")
 
 
-def test_only_what_a_card_takes_is_said_to_be_missing():
+def test_the_result_has_the_size_of_the_values():
     def narrowed(n):
         return attention((1, 1, 2, n[0]), (1, 1, 2, n[0]))
 
     def out(n):
         return [T(1, 1, 2, n[1]), None]
 
-    limit(narrowed, [(192, 192), (128, 128)], [(176, 128), (208, 128), (192, 127), (192, 129)], "has shape", out=out)
-    limit(lambda n: attention(QUERY, KEYS, **PAGED | {"block_size": n}), [], [-1, 0], "a blockSize")
-    limit(lambda n: attention(QUERY, [(1, 2, 7, 16)] * n, **PAGED), [], [2], "one tensor in key")
-    with refused(UNSUPPORTED, "paged"):
-        planned(ATTENTION, *attention(QUERY, KEYS, **PAGED | {"block_size": 1}), dtype="FLOAT16")
+    limit(narrowed, [(192, 192), (128, 128)], [(192, 128), (192, 127), (128, 192)], "has shape", out=out)
 
 
 def test_an_empty_query_is_unchecked_only_with_an_empty_result():

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from operator import add
+from operator import add, or_
 from typing import NamedTuple
 
 from aclnn.core.dtypes import DType
@@ -178,7 +178,7 @@ class Tile:
             draft = self._column - own["level"]
             place = own["tree_start"] + self._row * own["tree_width"] + draft
             hidden.append((draft >= 0) & gather(tree.reshape((tree.size, 1, 1, 1, 1)), 0, place).to(DType.BOOL))
-        return [reduce(Array.__or__, hidden).stored()]
+        return [reduce(or_, hidden).stored()]
 
     def _of_places(self, x: Array) -> Array:
         return self._picked(x, {BATCH: self._strips["batch"], ROW: self._key}).stored()

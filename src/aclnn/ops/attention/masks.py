@@ -1,17 +1,16 @@
 """What hides keys from queries, or shifts their scores: the checks, and the arrays that attention then reads."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
-from aclnn.core.dtypes import DType
-from aclnn.core.status import invalid
 from aclnn.ir.array import Array
-from aclnn.ir.composites.attention_scores import Band
-from aclnn.level0.composer import Composer
-from aclnn.level0.operand import Operand
-from aclnn.ops import checks
-from aclnn.ops.attention.layouts import Sizes
+from aclnn.ir.composites.attention_scores import Band, largest, smallest
+from aclnn.ops import Composer, Operand, checks, invalid
+from aclnn.ops.attention.infer_job import JOINED_SIZES, PLAIN_LAYOUTS, Entry, Feature, Job
+from aclnn.ops.terms import DType
 
 TRIANGLE = (2048, 2048)
+_MASKED_SCORE = -10000  # times a FLOAT16 mask
 
 
 class Sparse(IntEnum):
@@ -22,58 +21,87 @@ class Sparse(IntEnum):
     BAND = 4
 
 
-def lengths_of(name: str, given: tuple[int, ...] | None, batches: int, room: tuple[int, ...]) -> tuple[int, ...]:
-    """One for all batches or one for each, as `room` has too."""
-    if not given:
-        return room
-    if 1 < len(given) < batches:
-        raise invalid(f"{name} has {len(given)} values, but needs one, or one for each of the {batches} batches")
-    given = given[:batches]
-    for batch in range(max(len(given), len(room))):
-        length, most = given[batch % len(given)], room[batch % len(room)]
-        if not 0 <= length <= most:
-            raise invalid(f"{name} has {length} for batch {batch}, but must be from 0 to its sequence's length, {most}")
-    return given
+class Hiding(NamedTuple):
+    """As `Scores` takes them."""
+
+    band: Band = Band()
+    mask: Array | None = None
+    shift: Array | None = None
+    tree: Array | None = None
 
 
-def shift_of(call: Composer, shift: Operand, query: Sizes, key_heads: int, keys: int) -> Array:
+def hiding_of(call: Composer, job: Job) -> Hiding:
+    given = job.given
+    shift = given.pseShift and _shift(call, job, given.pseShift)
+    if given.attenMask:
+        call.make_contiguous(given.attenMask)
+    if job.is_single and not job.has(Feature.TREE):
+        return Hiding(mask=_single_mask(call, job, given.attenMask), shift=shift)
+    _check_mode(job)
+    if not given.attenMask:
+        return Hiding(shift=shift)
+    if job.has(Feature.TREE):
+        return Hiding(Band(is_from_end=True), tree=_tree(call, job, given.attenMask))
+    mask, band = _prompt_mask(call, job, given.attenMask), _band(job)
+    if mask is not None and mask.dtype is DType.FLOAT:
+        return Hiding(band, shift=mask * _MASKED_SCORE)
+    return Hiding(band, mask, shift)
+
+
+def _shift(call: Composer, job: Job, shift: Operand) -> Array:
     checks.require_rank(shift, 4)
-    batches, heads, rows, columns = shift.shape
-    has_rows = rows == 1 if query.length == 1 else rows >= query.length
-    if batches not in (1, query.batches) or heads != query.heads or not has_rows or columns < keys:
-        wanted = f"[{query.batches} or 1, {query.heads}, {query.length}, {keys}]"
+    (batches, heads, rows, columns), (all_batches, all_heads, queries, keys) = shift.shape, job.covered
+    has_rows = rows == 1 if job.is_single else rows >= queries or (rows == 1 and job.chip.is_950)
+    if batches not in (1, all_batches) or heads != all_heads or not has_rows or columns < keys:
+        wanted = f"[{all_batches} or 1, {all_heads}, {queries}, {keys}]"
         raise invalid(f"{shift.name} has shape {list(shift.shape)}, but must cover the scores, {wanted}")
-    return call.read(shift).split(1, (key_heads, heads // key_heads))
+    return call.view(shift).split(1, (job.key_heads, heads // job.key_heads)).to(DType.FLOAT)
 
 
-def decoding_mask(call: Composer, mask: Operand | None, mode: int, query: Sizes, keys: int) -> Array | None:
-    """For a single query, which has no band."""
-    if mask is None or (mode == Sparse.RIGHT_DOWN_CAUSAL and mask.shape == TRIANGLE):
+def _single_mask(call: Composer, job: Job, mask: Operand | None) -> Array | None:
+    if mask is None or (job.given.sparseMode == Sparse.RIGHT_DOWN_CAUSAL and mask.shape == TRIANGLE):
         return None
-    checks.require_rank(mask, 2, 3, 4)
-    if mask.shape[0] != query.batches or mask.shape[-1] < keys:
-        wanted = f"{query.batches} batches first and at least {keys} keys last"
+    checks.require_rank(mask, *((3, 4) if job.chip.is_950 else (2, 3, 4)))
+    keys = job.covered.head_size if job.has(Feature.PAGED) else largest(job.key_lengths) + job.prefix_length
+    keys = max(job.rooms) if job.given.kvPaddingSize else keys
+    batches = 1 if job.chip.is_950 and mask.shape[0] == 1 else job.batches
+    if mask.shape[0] != batches or mask.shape[-1] < keys:
+        wanted = f"{batches} batches first and at least {keys} keys last"
         raise invalid(f"{mask.name} has shape {list(mask.shape)}, but for a single query must have {wanted}")
     rows = mask.size // mask.shape[-1]
-    if rows > query.batches > 1:
-        call.depart(
-            f"{mask.name} has several rows for each batch, but a single query's batch b reads row b of them all"
-        )
-    return _truths(call, mask).reshape((rows, 1, 1, 1, mask.shape[-1])).sliced(0, 0, query.batches)
+    truths = call.read(mask).to(DType.BOOL)
+    if job.chip.is_950:
+        return truths.reshape((batches, 1, 1, rows // batches, mask.shape[-1])).sliced(3, 0, 1)
+    if rows > batches > 1:
+        reason = "has several rows for each batch, but a single query's batch b reads row b of them all"
+        call.depart(f"{mask.name} {reason}")
+    return truths.reshape((rows, 1, 1, 1, mask.shape[-1])).sliced(0, 0, batches)
 
 
-def _truths(call: Composer, mask: Operand) -> Array:
-    return call.read(mask).to(DType.BOOL)
+def _check_mode(job: Job) -> None:
+    given, mode = job.given, job.given.sparseMode
+    has_trees = job.has(Feature.ROTARY) or (job.has(Feature.CODED_KEYS) and given.key[0].rank == 5)
+    if not (0 <= mode <= Sparse.BAND or (job.has(Feature.TREE) and has_trees and not job.chip.is_950)):
+        others = "" if job.chip.is_950 else ", or 9 with rotary parts or a quantised NZ cache"
+        raise invalid(f"sparseMode is {mode}, but must be from 0 to {Sparse.BAND.value}{others}")
+    if mode != Sparse.DEFAULT and not given.attenMask:
+        raise invalid(f"attenMaskOptional is null or empty, but sparseMode {mode} needs a mask")
+    modes = None
+    if job.is_split_fuse:
+        modes = 3, 4
+    elif job.has(Feature.CODED_QUERY) and given.dequantScaleQuery:
+        modes = 3, 9
+    elif job.is_legacy and (job.layout == "TND" or given.key[0].rank == 5):
+        modes = (3,) if job.entry is Entry.PROMPT else (3, 9)
+    elif job.chip.is_950 and job.has(Feature.UNEQUAL) and (job.query.head_size, job.value_size) != JOINED_SIZES:
+        modes = 0, 2, 3
+    if modes and given.attenMask and mode not in modes:
+        raise invalid(f"sparseMode is {mode}, but here a mask needs {' or '.join(map(str, modes))}")
 
 
-def prompt_mask(call: Composer, mask: Operand | None, mode: int, query: Sizes, keys: int) -> Array | None:
-    """None also for the fixed triangle of modes 2 to 4, which the band stands for."""
-    if not 0 <= mode <= Sparse.BAND:
-        raise invalid(f"sparseMode is {mode}, but must be from 0 to {Sparse.BAND.value}")
-    if mask is None:
-        if mode != Sparse.DEFAULT:
-            raise invalid(f"attenMaskOptional is null or empty, but sparseMode {mode} needs a mask")
-        return None
+def _prompt_mask(call: Composer, job: Job, mask: Operand) -> Array | None:
+    """None for the fixed triangle of modes 2 to 4, which the band stands for. A FLOAT16 mask gives numbers."""
+    mode, (all_batches, _, queries, keys) = job.given.sparseMode, job.covered
     checks.require_rank(mask, 2, 3, 4)
     batches, heads = (*mask.shape[:-2], 1, 1)[:2]
     rows, columns = mask.shape[-2:]
@@ -81,20 +109,40 @@ def prompt_mask(call: Composer, mask: Operand | None, mode: int, query: Sizes, k
         if (batches, heads, rows, columns) != (1, 1, *TRIANGLE):
             raise invalid(f"{mask.name} has shape {list(mask.shape)}, but sparseMode {mode} needs {list(TRIANGLE)}")
         return None
-    if batches not in (1, query.batches) or heads != 1 or rows < query.length or columns < keys:
-        wanted = f"[{query.batches} or 1, 1, {query.length}, {keys}]"
+    is_plain = job.given.inputLayout in PLAIN_LAYOUTS and not job.has(Feature.ROTARY | Feature.UNEQUAL)
+    if job.chip.is_950 or not (is_plain or job.is_legacy):
+        checks.require_rank(mask, 3, 4)
+    if batches not in (1, all_batches) or heads != 1 or rows < queries or columns < keys:
+        wanted = f"[{all_batches} or 1, 1, {queries}, {keys}]"
         raise invalid(f"{mask.name} has shape {list(mask.shape)}, but must cover the scores, {wanted}")
-    return _truths(call, mask).reshape((batches, 1, 1, rows, columns))
+    numbers = call.read(mask)
+    return (numbers if mask.dtype is DType.FLOAT16 else numbers.to(DType.BOOL)).reshape((batches, 1, 1, rows, columns))
 
 
-def band_of(mode: int, before: int, after: int, queries: int, keys: int) -> Band:
-    """For a call that has a mask. `queries` is the shortest sequence's count."""
-    if mode == Sparse.ALL_MASK:
+def _tree(call: Composer, job: Job, mask: Operand) -> Array:
+    queries, keys = job.query_lengths, job.key_lengths
+    if not job.has(Feature.PACKED):
+        checks.require_shape(mask, (job.batches, job.query.length, job.query.length))
+    elif job.entry is not Entry.SIZING:
+        checks.require_shape(mask, (sum(length * length for length in queries),))
+    for batch in range(max(len(queries), len(keys))):
+        if 0 < (count := keys[batch % len(keys)]) < queries[batch % len(queries)]:
+            raise invalid(f"batch {batch} has more queries than its {count} keys, which sparseMode 9 does not take")
+    return call.view(mask).reinterpreted(DType.UINT8).reshape((mask.size,))
+
+
+def _band(job: Job) -> Band:
+    """For a call that has a mask."""
+    mode, before, after = job.given.sparseMode, job.given.preTokens, job.given.nextTokens
+    if mode == Sparse.ALL_MASK or (mode == Sparse.DEFAULT and job.has(Feature.PADDING)):
         return Band()
     if mode in (Sparse.LEFT_UP_CAUSAL, Sparse.RIGHT_DOWN_CAUSAL):
         return Band(None, 0, mode == Sparse.RIGHT_DOWN_CAUSAL)
     if before + after < 0:
         raise invalid(f"preTokens is {before} and nextTokens is {after}, but their sum must not be negative")
-    if mode == Sparse.DEFAULT and (after <= min(-queries, -1) or before <= min(-keys, -1)):
-        raise invalid(f"preTokens {before} and nextTokens {after} leave none of the {keys} keys to {queries} queries")
+    if mode == Sparse.DEFAULT and job.entry is not Entry.SIZING and not job.chip.is_950:
+        queries, keys = smallest(job.query_lengths), job.covered.head_size
+        if after <= min(-queries, -1) or before <= min(-keys, -1):
+            left = f"none of the {keys} keys to {queries} queries"
+            raise invalid(f"preTokens {before} and nextTokens {after} leave {left}")
     return Band(before, after, mode == Sparse.BAND)

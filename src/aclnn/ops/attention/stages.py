@@ -1,5 +1,6 @@
 """Attention for one stage of inference: the prompt, or the next token. FusedInferAttentionScore has both kernels."""
 
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,9 +9,7 @@ from aclnn.ops import (
     AclnnError,
     Composer,
     Core,
-    Operand,
     Operator,
-    Results,
     Status,
     Step,
     checks,
@@ -20,57 +19,23 @@ from aclnn.ops import (
     operator,
     unsupported,
 )
-from aclnn.ops.attention import fused_infer
+from aclnn.ops.attention import inference
+from aclnn.ops.attention.infer_job import PLAIN_LAYOUTS, Entry, query_sizes
 from aclnn.ops.attention.layouts import LAYOUTS
+from aclnn.ops.signature import parse_signature
 from aclnn.ops.terms import ByChip, DType, Family
 from aclnn.ops.training import present
 
-_HALVES = ByChip("", from_a2="FLOAT16 BF16", not_on_950="FLOAT16 BF16")
+_FAMILIES, _CHIPS = (Family.ASCEND310P, Family.A2, Family.A3), "a 310P, an A2 or an A3"
+_KERNELS = ByChip("", on_310p="FLOAT16", from_a2="FLOAT16")
 _QUERIES, _PROMPT_MASKS = ByChip("FLOAT16 BF16 INT8"), ByChip("BOOL INT8 UINT8 FLOAT16")
-_TAKES = {"query key value pseShift attentionOut": _HALVES}
-_LONGEST_HEAD = 512
-_ALL = 2**31 - 1
-_NOTES = "It computes, and leaves out, what FusedInferAttentionScoreV2 does. Only A2 and A3 are implemented."
-_OTHER_NAMES = {"dequantScale1": "deqScale1", "dequantScale2": "deqScale2", "blocktable": "blockTable"}
+_LONGEST_HEAD, _LONGEST_ON_310P = 512, 65536
+_NOTES = f"It needs {_CHIPS}, and computes what FusedInferAttentionScoreV4 does."
+_NO_SHIFT = " This version ignores `pseShift`."
 
 
-def _as_fused(declared: Operator, arguments: tuple[Any, ...]) -> SimpleNamespace:
-    """By the names of FusedInferAttentionScoreV2, with its defaults for the rest."""
-    given = fused_infer.defaults()
-    for param, value in zip(declared.params, arguments, strict=False):
-        is_absent = param.is_optional and isinstance(value, Operand) and value.is_empty
-        setattr(given, _OTHER_NAMES.get(param.name, param.name), None if is_absent else value)
-    return given
-
-
-def _require_known_chip(call: Composer) -> None:
-    if call.chip.is_950 or call.chip.family is Family.ASCEND310P:
-        raise unsupported(f"this operator on {call.chip.name}")
-
-
-def _optional(names: str) -> str:
-    return "".join(f"Tensor? {name}, " for name in names.split())
-
-
-def _prompt_results(*arguments: Any) -> Results:
-    return fused_infer.results_of(_as_fused(prompt, arguments))[:1]
-
-
-@operator(
-    f"""PromptFlashAttentionV3(Tensor query, Tensor key, Tensor value, Tensor? pseShift, Tensor? attenMask,
-    IntArray? actualSeqLengths, IntArray? actualSeqLengthsKv,
-    {_optional("deqScale1 quantScale1 deqScale2 quantScale2 quantOffset2")} int64_t numHeads = 1,
-    double scaleValue = 1.0, int64_t preTokens = {_ALL}, int64_t nextTokens = 0, mut char* inputLayout = "BSH",
-    int64_t numKeyValueHeads = 0, int64_t sparseMode = 0, int64_t innerPrecise = 0, out const Tensor attentionOut)""",
-    "transformer/prompt_flash_attention_v3",
-    _TAKES,
-    step=None,
-    results=_prompt_results,
-    doc=f"Attention for the queries of a prompt, with heads of any size.\n\n{_NOTES} A mask of FLOAT16 is not.",
-)
-def prompt(call: Composer, *arguments: Any) -> None:
-    given = _as_fused(prompt, arguments)
-    query, key, value, mask, out = given.query, given.key, given.value, given.attenMask, given.attentionOut
+def _prompt(call: Composer, given: SimpleNamespace) -> None:
+    query, (key,), (value,), mask, out = given.query, given.key, given.value, given.attenMask, given.attentionOut
     if out.is_empty:
         return
     checks.require_one_dtype(call, _QUERIES, query, key, value)
@@ -78,46 +43,135 @@ def prompt(call: Composer, *arguments: Any) -> None:
     for x in present(given.pseShift, None if out.dtype is DType.INT8 else out):
         checks.require_same_dtype(x, "what goes with the query", half)
     checks.require_supported(call, _PROMPT_MASKS, *present(mask))
-    if given.inputLayout in ("SH", "NSD", "TND") or (given.inputLayout == "BSH" and query.rank == 4):
-        raise unsupported(f"inputLayout {given.inputLayout} with {query.rank} axes")
-    if given.inputLayout not in LAYOUTS or given.numHeads < 1:
+    if given.inputLayout == "BSH" and query.rank == 4:
+        raise unsupported("inputLayout BSH with 4 axes")
+    if given.inputLayout not in (*PLAIN_LAYOUTS, "SH", "NSD", "TND") or given.numHeads < 1:
         raise invalid(f"inputLayout is {given.inputLayout!r} and numHeads {given.numHeads}, which name no layout")
     for x in (query, key, value):
         checks.require_rank(x, len(LAYOUTS[given.inputLayout][0]))
-    size = query.shape[-1] // (given.numHeads if given.inputLayout == "BSH" else 1)
+    size = query.shape[-1] // (given.numHeads if "H" in given.inputLayout else 1)
     if size > _LONGEST_HEAD:
         raise invalid(f"query has {size} for D, but may have at most {_LONGEST_HEAD}")
-    if (mask and mask.dtype is DType.FLOAT16) or value.shape[-1] < key.shape[-1]:
-        raise unsupported("a mask of DT_FLOAT16, or values with smaller heads than the keys")
-    _require_known_chip(call)
-    given.key, given.value = (key,), (value,)
     try:
-        fused_infer.attend(call, given, is_prompt=True)
+        _launch_prompt(call, given)
     except AclnnError as error:
         is_kernels = isinstance(error, KernelRefusal) or error.status == Status.ACLNN_ERR_INNER_TILING_ERROR
         raise (kernel_refused(error.reason) if is_kernels else error) from None
-    for x in (query, key, value) if size % 16 and not key.is_empty else ():
-        call.record(kernels.PAD_WITH_ZEROS, call.view(x), shape=(x.size // size, size + -size % 16))
+    unit = 32 if DType.INT8 in (query.dtype, out.dtype) else 16
+    is_padded = size % unit or (size > 1 and out.size < query.size)
+    for x in (query, key, value) if is_padded and given.inputLayout != "TND" and not key.is_empty else ():
+        call.record(kernels.PAD_WITH_ZEROS, call.view(x), shape=(x.size // size, size + -size % unit))
     call.launch(Step("PromptFlashAttention", Core.AICORE), query.dtype)
 
 
-@operator(
-    f"""IncreFlashAttentionV4(Tensor query, TensorList key, TensorList value, Tensor? pseShift, Tensor? attenMask,
-    IntArray? actualSeqLengths, {_optional("dequantScale1 quantScale1 dequantScale2 quantScale2 quantOffset2")}
-    {_optional("antiquantScale antiquantOffset blocktable kvPaddingSize")} int64_t numHeads = 1,
-    double scaleValue = 1.0, mut char* inputLayout = "BSH", int64_t numKeyValueHeads = 0, int64_t blockSize = 0,
-    int64_t innerPrecise = 1, out const Tensor attentionOut)""",
-    "transformer/incre_flash_attention_v4",
-    _TAKES,
-    step=Step("IncreFlashAttention", Core.AICORE),
-    doc=f"Attention for a single query in each batch. `actualSeqLengths` counts the keys.\n\n{_NOTES}",
-)
-def incremental(call: Composer, *arguments: Any) -> None:
-    given = _as_fused(incremental, arguments)
-    _require_known_chip(call)
-    if given.inputLayout in LAYOUTS:
+def _launch_prompt(call: Composer, given: SimpleNamespace) -> None:
+    checks.require_kernel(call, _KERNELS, _CHIPS)
+    mask, is_on_310p = given.attenMask, call.chip.family is Family.ASCEND310P
+    with checks.during_tiling():
+        is_half = mask and mask.dtype is DType.FLOAT16
+        if is_half and (is_on_310p or given.query.dtype is not mask.dtype or given.innerPrecise != 1 or given.pseShift):
+            raise invalid(f"{mask.name} is DT_FLOAT16, which needs such a query, innerPrecise 1, no shift and no 310P")
+        inference.check_dtypes(call, SimpleNamespace(**vars(given) | {"attenMask": None if is_half else mask}))
+        if is_on_310p:
+            _check_prompt_on_310p(given)
+    if given.innerPrecise == 4:  # a cheaper exponential
+        given.innerPrecise = 1
+    inference.attend(call, given, Entry.PROMPT)
+
+
+def _check_prompt_on_310p(given: SimpleNamespace) -> None:
+    (batches, _, queries, _), layout = query_sizes(given), LAYOUTS[given.inputLayout][0]
+    keys = given.key[0].shape[layout.replace("T", "S").index("S")]
+    if given.pseShift or layout == "TND" or batches > 128 or max(queries, keys) > _LONGEST_ON_310P:
+        raise invalid(f"the 310P takes no shift, no TND, and at most 128 for B and {_LONGEST_ON_310P} for S")
+    if given.attenMask and (queries != keys or queries % 16):
+        raise invalid(
+            f"with a mask, the 310P needs as many queries as keys and a multiple of 16, not {queries}, {keys}"
+        )
+    if given.preTokens < queries or 0 != given.nextTokens < keys:
+        raise invalid(f"the 310P needs preTokens of at least {queries}, and nextTokens of 0 or at least {keys}")
+
+
+def _incremental(call: Composer, given: SimpleNamespace) -> None:
+    checks.require_kernel(call, _KERNELS, _CHIPS)
+    inference.check_dtypes(call, given)
+    if given.inputLayout in PLAIN_LAYOUTS and not given.query.is_empty:
         axis = given.inputLayout.index("S")
         if max(given.query.shape[axis : axis + 1], default=1) > 1:
             raise unsupported("more than a single query")
+        if call.chip.family is Family.ASCEND310P and given.key:
+            with checks.during_tiling():
+                _check_incremental_on_310p(given, axis)
     given.actualSeqLengths, given.actualSeqLengthsKv = None, given.actualSeqLengths
-    fused_infer.attend(call, given)
+    inference.attend(call, given, Entry.INCREMENTAL)
+
+
+def _check_incremental_on_310p(given: SimpleNamespace, axis: int) -> None:
+    batches, heads, _, size = query_sizes(given)
+    group = heads // (given.numKeyValueHeads or heads)
+    if group > 1 and (group > 32 or size > 128 or (given.inputLayout == "BNSD") == bool(given.blockTable)):
+        wanted = "at most 32 of them and 128 for D, and BSH or BSND with a block table, or else BNSD"
+        raise invalid(f"{group} heads share their keys, for which the 310P needs {wanted}")
+    keys = max(max(x.shape[axis : axis + 1], default=0) for x in given.key)
+    keys = given.blockTable.size // batches * given.blockSize if given.blockTable else keys
+    unit = 32 if given.key[0].dtype is DType.INT8 else 16
+    if batches > 256 or keys > _LONGEST_ON_310P or size % unit:
+        raise invalid(f"the 310P takes at most 256 for B and {_LONGEST_ON_310P} for S, and a multiple of {unit} for D")
+
+
+def _declare(
+    name: str, version: int, listed: str, compose: Callable[[Composer, SimpleNamespace], None], summary: str
+) -> Operator:
+    """Versions before the third pass no shift on."""
+    suffix, has_shift = f"V{version}" if version > 1 else "", version >= 3
+    signature = f"{name}FlashAttention{suffix}({listed}, out const Tensor attentionOut)"
+    params = parse_signature(signature, {})[1]
+
+    def whole(call: Composer, *arguments: Any) -> None:
+        given = inference.by_name(params, arguments)
+        inference.require_before_950(call)
+        if given.pseShift and not has_shift:
+            call.depart("this version ignores pseShift")
+            given.pseShift = None
+        compose(call, given)
+
+    return operator(
+        signature,
+        f"transformer/{name.lower()}_flash_attention{suffix and '_' + suffix.lower()}",
+        inference.takes_on(_FAMILIES, params),
+        step=None if compose is _prompt else Step("IncreFlashAttention", Core.AICORE),
+        results=lambda *arguments: inference.results_of(inference.by_name(params, arguments))[:1],
+        doc=f"{summary}\n\n{_NOTES}{'' if has_shift else _NO_SHIFT}",
+    )(whole)
+
+
+def _optional(names: str) -> str:
+    return "".join(f"Tensor? {name}, " for name in names.split())
+
+
+_FIRST = "Tensor? pseShift, Tensor? attenMask, IntArray? actualSeqLengths,"
+_HEADS, _LAYOUT = "int64_t numHeads = 1, double scaleValue = 1.0,", 'mut char* inputLayout = "BSH"'
+_LAYOUT += ", int64_t numKeyValueHeads = 0"
+_OUT_SCALES = "quantScale2 quantOffset2"
+
+
+def _declare_prompt(version: int) -> Operator:
+    scales = f"IntArray? actualSeqLengthsKv, {_optional(f'deqScale1 quantScale1 deqScale2 {_OUT_SCALES}')}"
+    modes = "".join([", int64_t sparseMode = 0", ", int64_t innerPrecise = 0"][: version - 1])
+    listed = f"""Tensor query, Tensor key, Tensor value, {_FIRST} {scales if version > 1 else ""} {_HEADS}
+        int64_t preTokens = 2147483647, int64_t nextTokens = 0, {_LAYOUT}{modes}"""
+    summary = "Attention for the queries of a prompt, with heads of any size. A FLOAT16 mask adds -10,000 times itself."
+    return _declare("Prompt", version, listed, _prompt, summary)
+
+
+def _declare_incremental(version: int) -> Operator:
+    first = "deqScale1 quantScale1 deqScale2" if version == 3 else "dequantScale1 quantScale1 dequantScale2"
+    added = [f"{first} {_OUT_SCALES}", "antiquantScale antiquantOffset blocktable", "kvPaddingSize"][: version - 1]
+    modes = ", int64_t blockSize = 0, int64_t innerPrecise = 1" if version >= 3 else ""
+    listed = f"""Tensor query, TensorList key, TensorList value, {_FIRST} {_optional(" ".join(added))} {_HEADS}
+        {_LAYOUT}{modes}"""
+    summary = "Attention for a single query in each batch. `actualSeqLengths` counts the keys."
+    return _declare("Incre", version, listed, _incremental, summary)
+
+
+VERSIONS = [*map(_declare_prompt, (1, 2, 3)), *map(_declare_incremental, (1, 2, 3, 4))]
