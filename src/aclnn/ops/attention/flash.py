@@ -182,7 +182,7 @@ def screen_gradient(given: dict[str, Any], *, needs_tnd: bool) -> bool:
     require_heads(given["headNum"])
     ropes = {name: given.get(name) for name in ("queryRope", "keyInRope", "dqRopeOut", "dkRopeOut")}
     for name, x in (needed if None in ropes.values() else ropes | needed).items():
-        if x.rank < 3:
+        if x and x.rank < 3:
             raise invalid(f"{name} has shape {list(x.shape)}, but must have at least 3 axes")
     return False
 

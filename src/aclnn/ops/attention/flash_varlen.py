@@ -207,9 +207,8 @@ class Packed:
         row, column = positions(batch.rows, batch.columns)
         values = self._call.view(shift)
         if given.pseType >= SLOPES:
-            start = self._sizes.start
-            if self._cut:  # only the first sequence has been cut
-                start = by_batch([0 if each.number else start for each in batch.members])
+            # Where there is a cut, only the first sequence has a start.
+            start = by_batch([0 if self._cut and each.number else self._sizes.start for each in batch.members])
             return sloped(given.pseType, _of_members(self._sizes.by_head(values), batch), column - row + start)
         if shift.rank == 4 and shift.shape[2] == LAST_ROWS:
             last_row = _of_members(self._sizes.of_scores(values).sliced(ROW, -1, None), batch)
