@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu torch-models torch-architectures lint mutants bench bench-gpu torch-opinfo torch-suites
+.PHONY: demo test test-gpu torch-models torch-architectures lint mutants bench bench-gpu torch-opinfo torch-suites torch-ranks
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
@@ -26,6 +26,11 @@ torch-models: .venv/.installed-torch .venv/.installed-bench
 
 torch-architectures: .venv/.installed-torch .venv/.installed-bench
 	TORCH_NPU_USE_COMPATIBLE_IMPL=1 TASK_QUEUE_ENABLE=0 $(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_architectures.py $(ARGS)
+
+RANKS = $(BIN)/aclnn exec --soc 910b -- $(BIN)/torchrun --nproc-per-node
+torch-ranks: .venv/.installed-torch .venv/.installed-bench
+	$(RANKS) 2 tools/torch_ranks.py ddp fsdp fsdp2 generate $(ARGS)
+	$(RANKS) 4 tools/torch_ranks.py ddp fsdp fsdp2 $(ARGS)
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -14,7 +14,7 @@ import aclnn
 collect_ignore_glob = [] if sys.platform == "linux" else ["*"]
 
 PROGRAMS = Path(__file__).parent / "programs"
-LIBRARIES = ["-lopapi_math", "-lopapi_nn", "-lascendcl", "-lnnopbase"]
+LIBRARIES = ["-lopapi_math", "-lopapi_nn", "-lhccl", "-lascendcl", "-lnnopbase"]
 
 
 class Kit:

@@ -63,6 +63,26 @@ class Stray(Command):
         raise AclnnError(Status.ACL_ERROR_RT_SYS_DMA, reason)
 
 
+class Access(NamedTuple):
+    """A run of bytes that a command reads or writes."""
+
+    name: str
+    address: int
+    size: int
+    writes: bool
+    allocation: Allocation | None  # None if no allocation holds them all
+
+    @property
+    def stray(self) -> Stray:
+        return Stray(self.name, self.address, self.address + self.size)
+
+
+class Accessing(Command):
+    """One that tells the observers plainly which bytes it touches, as HCCL's do."""
+
+    accesses: Sequence[Access]
+
+
 class Run(Command):
     """One run of a launch. With a `problem`, it faults and touches nothing.
 

@@ -13,6 +13,8 @@ from aclnn.core.status import AclnnError, Status
 
 DEFAULT_COUNT = 2
 MOST_DEVICES = 64
+_CARDS_IN_A_SERVER = 8
+_RANKS_ON_THIS_HOST = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 
 read_variable: Callable[[str], str | None] = os.environ.get
 
@@ -69,7 +71,7 @@ def visible_list() -> str | None:
 @cache
 def visible_cards() -> tuple[int, ...]:
     """By device, its number among all that are installed."""
-    given = os.environ.get("ACLNN_DEVICES", "").strip() or str(DEFAULT_COUNT)
+    given = os.environ.get("ACLNN_DEVICES", "").strip() or str(_default_count())
     if not (given.isdecimal() and len(given) < 9 and int(given) <= MOST_DEVICES):
         reason = f"ACLNN_DEVICES is {given!r}, but must be a whole number from 0 to {MOST_DEVICES}"
         raise AclnnError(Status.ACL_ERROR_INVALID_PARAM, reason)
@@ -79,6 +81,13 @@ def visible_cards() -> tuple[int, ...]:
     entries = takewhile(bool, re.split("[^0-9,]", visible)[0].split(",")[: int(given)])
     cards = [*takewhile(lambda card: card < int(given), (int(entry.lstrip("0")[:9] or 0) for entry in entries))]
     return tuple(cards) if cards == sorted(set(cards)) else ()
+
+
+def _default_count() -> int:
+    """Under torchrun or mpirun, whole servers' worth, with a card for each rank."""
+    given = next(filter(None, map(os.environ.get, _RANKS_ON_THIS_HOST)), "")
+    ranks = int(given) if given.isdecimal() and len(given) < 9 else 0
+    return min(ranks + -ranks % _CARDS_IN_A_SERVER, MOST_DEVICES) or DEFAULT_COUNT
 
 
 def find_device(device_id: int) -> Device:

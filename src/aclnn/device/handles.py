@@ -4,7 +4,7 @@ import itertools
 import zlib
 from typing import NoReturn, TypeVar
 
-from aclnn.core.status import AclnnError, Status
+from aclnn.core.status import AclnnError
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ def describe_misfit(kind: str, handle: int, ended_by: str | None) -> str:
 class Handles(dict[int, T]):
     """The live objects of one kind. Looking up anything else raises an error that says what it is instead."""
 
-    def __init__(self, kind: str, if_null: Status, if_unknown: Status, ended_by: str = "destroyed") -> None:
+    def __init__(self, kind: str, if_null: int, if_unknown: int, ended_by: str = "destroyed") -> None:
         self.kind, self._if_null, self._if_unknown, self._ended_by = kind, if_null, if_unknown, ended_by
         self._first = first_handle(kind)
         self._numbers = itertools.count(self._first, HANDLE_STEP)

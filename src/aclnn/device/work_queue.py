@@ -12,6 +12,7 @@ from aclnn.core.status import AclnnError, Status
 from aclnn.device.commands import Command, holding_up
 from aclnn.device.observer import Watch
 
+SERVER_NAME = "aclnn-stream"
 _IDLE_SECONDS = 1.0
 _PATIENCE_AT_EXIT = 1.0  # seconds
 _SECONDS_BETWEEN_CHECKS = 0.1
@@ -25,6 +26,11 @@ class _Waiter(threading.local):
 
 
 waiter = _Waiter()
+
+blocked: set[threading.Thread] = set()
+"""Those that wait for a queue with no time limit."""
+
+after_last_work: list[Callable[[], object]] = []
 
 
 class WorkQueue:
@@ -78,7 +84,7 @@ class WorkQueue:
 
     def _enqueue(self, command: Command, watches: Sequence[Watch]) -> int:
         if self._server is None:
-            server = threading.Thread(target=self._serve, name="aclnn-stream", daemon=True)
+            server = threading.Thread(target=self._serve, name=SERVER_NAME, daemon=True)
             with signals_blocked():
                 server.start()
             self._server = server
@@ -100,10 +106,16 @@ class WorkQueue:
                 self._is_awaited = True
                 return self._finished >= last
 
-            if timeout is None and (check := waiter.check):
-                while not self._changed.wait_for(is_done, _SECONDS_BETWEEN_CHECKS):
+            if timeout is not None:
+                return self._changed.wait_for(is_done, timeout)
+            thread, check = threading.current_thread(), waiter.check
+            try:
+                blocked.add(thread)
+                while check and not self._changed.wait_for(is_done, _SECONDS_BETWEEN_CHECKS):
                     check()
-            return self._changed.wait_for(is_done, timeout)
+                return self._changed.wait_for(is_done)
+            finally:
+                blocked.discard(thread)
 
     def raise_fault(self) -> None:
         """Reporting a fault clears it, as on a card."""
@@ -172,6 +184,11 @@ def _live_queues() -> list[WorkQueue]:
     return [queue for reference in _live.copy() if (queue := reference())]
 
 
+def busy_servers() -> list[threading.Thread | None]:
+    """The thread of each queue that has work."""
+    return [queue._server for queue in _live_queues() if not queue.is_idle]
+
+
 @atexit.register
 def finish_queued_work() -> None:
     """So that no kernel runs while the process is taken apart, and no mapped file is left half written."""
@@ -181,9 +198,12 @@ def finish_queued_work() -> None:
             if queue.may_be_held_up and holding_up:
                 queue.drops_commands = True
                 break
+    for finish in after_last_work:
+        finish()
 
 
 def _after_fork() -> None:
+    blocked.clear()
     for queue in _live_queues():
         queue._forget_parent()
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from aclnn.core.status import Status
+from aclnn.core.status import HcclResult, Status
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
@@ -31,6 +31,8 @@ def parse(prototype: str) -> Prototype:
 
 def failure_status(result: str) -> int:
     """For a failure that is neither the caller's nor the chip's."""
+    if result == "HcclResult":
+        return int(HcclResult.HCCL_E_INTERNAL)
     return int(Status.ACL_ERROR_INTERNAL_ERROR if result == "aclError" else Status.ACLNN_ERR_INNER)
 
 
@@ -93,6 +95,7 @@ model_api = Api("acl/acl_mdl.h", base_api.libraries)
 compiler_api = Api("acl/acl_op_compiler.h", ("acl_op_compiler",))
 link_only_api = Api("acl/link_only.h", base_api.libraries)
 """What a built client needs in order to load. Only the parameters that we read are declared, so acl.h leaves it out."""
-hccl_api = Api(link_only_api.header, ("hccl",))
+hccl_api = Api("hccl/hccl.h", ("hccl",))
+hcomm_api = Api("hccl/hccl_comm.h", ("hccl", "hcomm"))
 meta_api = Api("aclnn/acl_meta.h", ("nnopbase",))
 aclnn_api = Api("aclnn/aclnn_base.h", meta_api.libraries)

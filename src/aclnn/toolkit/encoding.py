@@ -10,6 +10,7 @@ from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Format, Spec, row_major
 from aclnn.ops.kinds import Item, ParamKind
 from aclnn.toolkit.c_types import CALLBACKS, ENUMS, STRUCTS, VOID_HANDLES
+from aclnn.toolkit.hccl_types import HCCL_ENUMS
 from aclnn.toolkit.protocol import DESCRIPTORS, member_kind
 
 DTYPES = {dtype.value: dtype for dtype in DType}
@@ -39,9 +40,9 @@ def word_format(c_type: str) -> str:
     plain = c_type.removeprefix("const ")
     if plain in ("float", "double"):
         return "d"
-    if plain in ENUMS:
+    if plain in ENUMS or plain in HCCL_ENUMS:
         return "i4x"
-    is_unsigned = plain.startswith("uint") or plain in (*VOID_HANDLES, *CALLBACKS, "size_t")
+    is_unsigned = plain.startswith("uint") or plain in (*VOID_HANDLES, *CALLBACKS, "size_t", "HcclComm")
     return "Q" if is_unsigned or letter(c_type) == "p" else "q"
 
 

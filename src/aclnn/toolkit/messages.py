@@ -8,7 +8,7 @@ from contextlib import suppress
 from enum import IntEnum
 from functools import cache
 
-from aclnn.core.status import AclnnError, Status, Unsupported, log_code
+from aclnn.core.status import AclnnError, HcclResult, Status, Unsupported, log_code
 from aclnn.device.contexts import announce_change
 from aclnn.toolkit.protocol import Order
 from aclnn.toolkit.server.channel import client_pid, clients_path, have_printed
@@ -27,6 +27,8 @@ _TITLES = {
     "EH9999": "Inner_Error",
     "EE1001": "Invalid_Argument",
     "EE1016": "Not_Supported",
+    "EI0003": "Invalid_Argument",
+    "EI9999": "Inner_Error",
     "EL0004": "Memory_Allocation_Failure",
     "EE9999": "Runtime_Error",
 }
@@ -68,7 +70,7 @@ def as_refusal(error: Exception, internal_status: int) -> AclnnError:
 
 
 def record(error: AclnnError) -> None:
-    names = {int(status): status.name for status in Status}
+    names = {int(status): status.name for status in (*Status, *HcclResult)}
     code = _code(error, names.get(error.status, ""))
     ending = f" [status {error.status}, {names.get(error.status)}]"
     text = error.reason.encode(errors="replace")[: _LONGEST_TEXT - len(ending)].decode(errors="ignore") + ending
@@ -76,7 +78,8 @@ def record(error: AclnnError) -> None:
     pending[:] = [each for each in pending[: _MOST_PENDING - 1] if not _PROBE.search(each)]
     pending.append(f"[PID: {client_pid()}] {_now()} {_TITLES[code]}({code}): {text}")
     # torch_npu goes on after a failure whose last error is 207000, as if only a card's driver were old.
-    set_last_status(Status.ACL_ERROR_FEATURE_UNSUPPORTED if isinstance(error, Unsupported) else error.status)
+    if not code.startswith("EI"):  # HCCL's results are not the runtime's
+        set_last_status(Status.ACL_ERROR_FEATURE_UNSUPPORTED if isinstance(error, Unsupported) else error.status)
     log(Level.ERROR, f"{code}: {text}")
 
 
@@ -98,6 +101,8 @@ def take_recent() -> bytes | None:
 
 
 def _code(error: AclnnError, name: str) -> str:
+    if name.startswith("HCCL_"):
+        return "EI0003" if name.endswith(("_PARA", "_PTR", "_NOT_SUPPORT")) else "EI9999"
     if name.startswith("ACLNN_"):
         return log_code(error.status)
     if error.status == Status.ACL_ERROR_RT_MEMORY_ALLOCATION:

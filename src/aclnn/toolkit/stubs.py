@@ -14,13 +14,15 @@ _NEEDS = {
     "acl_rt": [],
     "ascendcl": [],
     "acl_op_compiler": ["ascendcl"],
-    **{name: [] for name in ("hccl", "ge_runner", "graph", "acl_tdt_channel")},  # clients link them
+    **{name: [] for name in ("ge_runner", "graph", "acl_tdt_channel")},  # clients link them
+    "hcomm": [],
+    "hccl": [],
     "nnopbase": ["acl_rt"],
     "opapi": ["nnopbase"],
     "opapi_math": ["nnopbase"],
     "opapi_nn": ["opapi_math", "nnopbase"],
 }
-_RESULTS = {"aclError": "GIVES_STATUS", "aclnnStatus": "GIVES_STATUS", "float": "GIVES_REAL"}
+_RESULTS = dict.fromkeys(("aclError", "aclnnStatus", "HcclResult"), "GIVES_STATUS") | {"float": "GIVES_REAL"}
 _MOST_STEADY_ARGUMENTS = 3
 
 
@@ -65,5 +67,7 @@ def _stub(function: CFunction) -> str:
 def _word(c_type: str, name: str) -> str:
     if c_type in STRUCTS:  # passed by value, and read through its address
         return f"(uint64_t)&{name}"
+    if c_type == "HcclConfigValue":
+        return f"(uint64_t){name}.value"
     word = word_format(c_type)
     return f"(AclnnWord){{.real = {name}}}.bits" if word == "d" else f"(uint64_t){'(int)' * ('i' in word)}{name}"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from aclnn.device import memory
 from aclnn.device.addressing import WORKSPACE
-from aclnn.device.commands import Copy, Fill, Run
+from aclnn.device.commands import Accessing, Copy, Fill, Run
 from aclnn.device.contexts import ContextStream
 from aclnn.device.extents import extents_of
 from aclnn.device.observer import Watch
@@ -180,7 +180,24 @@ def check_transfer(transfer: Copy | Fill, stream: ContextStream | None, timeline
             if use.writes:
                 block.written.add(use.footprint, start - block.address)
             else:
-                _check_copy_to_host(call, use, start, block)
+                _check_leaving(call, use, start, block)
+
+
+def check_accesses(command: Accessing, stream: ContextStream, timeline: order.Timeline) -> None:
+    call = thread.call
+    touches: list[Touch] = []
+    with lock:
+        for name, start, size, writes, allocation in command.accesses:
+            if not allocation:
+                blocks.report_stray(name, start, start, start + size)
+            elif block := blocks.live.get(allocation.address):
+                touches.append((use := Use(name, rows_footprint(size), writes), start, None))
+                _check_device(call, use, start, block, stream)
+                if THOROUGH and writes:
+                    block.written.add(use.footprint, start - block.address)
+                elif THOROUGH:
+                    _check_leaving(call, use, start, block)
+        timeline.queue(call, touches)
 
 
 def note_written(word: Word) -> None:
@@ -197,7 +214,7 @@ def _carry_written(read: Use, source_start: int, source: Block, write: Use, star
     )
 
 
-def _check_copy_to_host(call: Call, use: Use, start: int, block: Block) -> None:
+def _check_leaving(call: Call, use: Use, start: int, block: Block) -> None:
     """Padding may come along unwritten, so only an allocation that is wholly untouched is suspect."""
     if block.written.is_empty and not block.was_target:
         report(

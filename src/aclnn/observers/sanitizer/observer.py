@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from aclnn.core import tensor
-from aclnn.device.commands import Command, Copy, Fill, HostFunction, Record, Run, Stray, Wait
+from aclnn.device.commands import Accessing, Command, Copy, Fill, HostFunction, Record, Run, Stray, Wait
 from aclnn.device.contexts import ContextStream
 from aclnn.device.graphs import Update
 from aclnn.device.memory import Allocation
@@ -115,6 +115,8 @@ def _check(stream: Stream, timeline: Timeline, command: Command) -> Watch | None
             timeline.follow(backlog.all_so_far())
         case Update():
             replays.check_update(command, timeline, thread.call)
+        case Accessing() if isinstance(stream, ContextStream):
+            device_work.check_accesses(command, stream, timeline)
         case Stray():
             blocks.report_stray(command.name, command.start, command.start, command.end)
     return None

@@ -3,6 +3,8 @@
 from aclnn.toolkit.api import (
     about,
     callbacks,
+    collectives,
+    communicators,
     descriptors,
     devices,
     events,
@@ -25,6 +27,8 @@ from aclnn.toolkit.api import (
 __all__ = [
     "about",
     "callbacks",
+    "collectives",
+    "communicators",
     "descriptors",
     "devices",
     "events",

@@ -5,7 +5,7 @@ from aclnn.core.status import unsupported
 from aclnn.device.contexts import current_context, find_stream
 from aclnn.toolkit.api.refusals import require, require_value
 from aclnn.toolkit.c_types import ENUMS
-from aclnn.toolkit.declaration import compiler_api, hccl_api, runtime_api
+from aclnn.toolkit.declaration import compiler_api, runtime_api
 from aclnn.toolkit.pointers import store_bytes, store_uint64
 
 _NEVER = 2**64 - 1
@@ -72,11 +72,6 @@ def set_timeout(seconds: int) -> None:
 def set_fine_timeout(microseconds: int, actual: int) -> None:
     current_context()
     store_uint64(actual, _NEVER)
-
-
-@hccl_api("aclError HcclSetConfig(void)")
-def set_collectives_option() -> None:
-    """torch_npu sets one as it starts. There are no collectives for it to act on."""
 
 
 @runtime_api("aclError aclrtSetStreamOverflowSwitch(aclrtStream stream, uint32_t flag)")

@@ -11,6 +11,7 @@ import threading
 from contextlib import suppress
 
 from aclnn.device import contexts, devices, memory
+from aclnn.device.collectives import founding
 from aclnn.observers import origins
 from aclnn.observers.sanitizing import SANITIZING, THOROUGH, sanitizer
 from aclnn.observers.trace import Recorder
@@ -38,6 +39,7 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
     memory.use_address_space(SPACE)
     contexts.on_change.append(channel.end.quick.aclnn_end_epoch)
     devices.read_variable = staging.clients_variable
+    founding.client_pid = channel.client_pid
     services.offer_services()
     if SANITIZING:
         sanitizer()

@@ -1,0 +1,1 @@
+"""HCCL: communicators, and the commands by which their ranks exchange data."""
