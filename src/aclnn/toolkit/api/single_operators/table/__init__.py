@@ -2,6 +2,7 @@
 
 from aclnn.toolkit.api.single_operators.table import (
     arithmetic,
+    batch_norms,
     cube,
     draws,
     gru,
@@ -12,4 +13,4 @@ from aclnn.toolkit.api.single_operators.table import (
     overlaps,
 )
 
-__all__ = ["arithmetic", "cube", "draws", "gru", "images", "lstm", "movement", "optimisers", "overlaps"]
+__all__ = ["arithmetic", "batch_norms", "cube", "draws", "gru", "images", "lstm", "movement", "optimisers", "overlaps"]

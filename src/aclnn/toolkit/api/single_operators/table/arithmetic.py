@@ -1,6 +1,6 @@
 """Operators that an aclnn operator computes, though perhaps from other arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from aclnn.core.chips import ByChip
@@ -9,7 +9,7 @@ from aclnn.core.spec import Shape, resized
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import iota, where
 from aclnn.ops.terms import SHORT_FLOATS
-from aclnn.toolkit.api.single_operators.declaration import Job, single
+from aclnn.toolkit.api.single_operators.declaration import Job, single, tensors
 
 _FAST_GELU_SLOPE = 1.702
 _TRUTHS = ByChip("BOOL")
@@ -64,6 +64,19 @@ single("ScaledMaskedSoftmax(Tensor x, Tensor mask, out Tensor y, float scale = 1
     partial(_by, "ScaledMaskedSoftmax")
 )
 single("RotaryMul(Tensor x, Tensor r1, Tensor r2, out Tensor y)")(partial(_by, "RotaryPositionEmbedding"))
+
+
+def _in_float(formula: Callable[..., Array], job: Job, *given: Array) -> Array:
+    return formula(*(each.to(DType.FLOAT) if each.dtype.format else each for each in given))
+
+
+for _name, _inputs, _takes, _formula in (
+    ("AxpyV2", "x1 x2 alpha", _NUMBERS, lambda x, y, alpha: x + y * alpha),
+    ("Addcmul", "input_data x1 x2 value", _NUMBERS, lambda x, y, z, value: x + y * z * value),
+    ("Addcdiv", "input_data x1 x2 value", SHORT_FLOATS, lambda x, y, z, value: x + y / z * value),
+    ("Lerp", "start end weight", SHORT_FLOATS, lambda x, y, weight: x + (y - x) * weight),
+):
+    single(f"{_name}({tensors(_inputs)}, out Tensor y)", _takes)(partial(_in_float, _formula))
 
 
 def _reduce(name: str, job: Job, x: Array, axes: Shape) -> Sequence[Array]:

@@ -9,6 +9,9 @@ from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import sqrt
 from aclnn.toolkit.api.single_operators.declaration import Declined, Job, single, tensors
 
+_AVERAGED = "IntArray ksize, IntArray strides, IntArray pads, bool ceil_mode = false, bool exclusive = true"
+_AS_TORCH_POOLS: dict[str, Any] = {"padding_mode": "CALCULATED", "data_format": "NCHW", "global_pooling": False}
+
 
 def _on_both_sides(pads: Shape) -> Shape:
     if pads[::2] != pads[1::2]:
@@ -19,12 +22,6 @@ def _on_both_sides(pads: Shape) -> Shape:
 @single("BNInfer(Tensor x, Tensor scale, Tensor offset, Tensor mean, Tensor variance, out Tensor y, float epsilon)")
 def normalise(job: Job, x: Array, scale: Array, offset: Array, mean: Array, var: Array, eps: float) -> Sequence[Array]:
     return job.borrow("BatchNorm", x, scale, offset, mean, var, False, 0.0, eps)[:1]
-
-
-@single("BNTrainingReduce(Tensor x, out Tensor sum, out Tensor square_sum)", epsilon=None)
-def sums_by_channel(job: Job, x: Array) -> Sequence[Array]:
-    x = x.to(DType.FLOAT)
-    return [each.sum([0, *range(2, x.rank)]) for each in (x, x * x)]
 
 
 @single(
@@ -46,10 +43,20 @@ def gather_sums(job: Job, *given: Any) -> Sequence[Array]:
     IntArray dilation, bool ceil_mode = false)"""
 )
 def max_pool(job: Job, x: Array, *options: Shape) -> Sequence[Array]:
-    """Only a card's gradient, which we lack, can read `argmax`. It gets zeros."""
+    """Only a card's gradient can read `argmax`. It gets zeros, and ours finds the maxima again."""
     windows = [each[1:3] for each in options[:4]]
     maxima, _ = job.borrow("MaxPool2dWithIndices", x.to(DType.FLOAT), *windows, options[4])
     return maxima, full(job.outputs[1].shape, 0, DType.INT32)
+
+
+@single(
+    """MaxPoolGradWithArgmaxV1(Tensor x, Tensor grad, Tensor argmax, out Tensor y, IntArray ksize, IntArray strides,
+    IntArray pads, IntArray dilations, bool ceil_mode = false)"""
+)
+def max_pool_gradient(job: Job, x: Array, grad: Array, argmax: Array, *options: Shape) -> Sequence[Array]:
+    x, windows = x.to(DType.FLOAT), [*(each[1:3] for each in options[:4]), options[4]]
+    _, places = job.borrow("MaxPool2dWithIndices", x, *windows)
+    return job.borrow("MaxPool2dWithIndicesBackward", grad.to(DType.FLOAT), x, places, *windows)
 
 
 single("AdaptiveAvgPool2d(Tensor x, out Tensor y, IntArray output_size)")(
@@ -72,3 +79,25 @@ def average_pool(job: Job, x: Array, size: Shape, strides: Shape, pads: Shape, *
 )
 def columns(job: Job, x: Array, size: Shape, strides: Shape, dilations: Shape, pads: Shape) -> Sequence[Array]:
     return job.borrow("Im2col", x, size, dilations, _on_both_sides(pads), strides)
+
+
+@single(
+    f"""AvgPoolV2(Tensor x, out Tensor y, {_AVERAGED}, int64_t divisor_override = 0)""",
+    **_AS_TORCH_POOLS,
+)
+def average_pool_2d(job: Job, x: Array, *options: Any) -> Sequence[Array]:
+    return job.borrow("AvgPool2d", x.to(DType.FLOAT), *_averaged(*options), 0)
+
+
+@single(f"AvgPoolV2Grad(IntArray orig_input_shape, Tensor input_grad, out Tensor y, {_AVERAGED})", **_AS_TORCH_POOLS)
+def average_pool_gradient(job: Job, shape: Shape, grad: Array, *options: Any) -> Sequence[Array]:
+    return job.borrow("AvgPool2dBackward", grad.to(DType.FLOAT), full(shape, 0, DType.FLOAT), *_averaged(*options), 0)
+
+
+def _averaged(size: Shape, strides: Shape, pads: Shape, rounds_up: bool, is_exclusive: bool, divisor: int = 0) -> Any:
+    return size[2:], strides[2:], _on_both_sides(pads), rounds_up, not is_exclusive, divisor
+
+
+single("AdaptiveAvgPool2dGrad(Tensor input_grad, out Tensor output_grad, IntArray orig_input_shape)")(
+    lambda job, grad, shape: job.borrow("AdaptiveAvgPool2dBackward", grad, full(shape, 0, grad.dtype))
+)
