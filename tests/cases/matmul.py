@@ -3,7 +3,7 @@
 import math
 
 import torch
-from harness import NULL, STEP_FAILED, UNSUPPORTED, meta
+from harness import STEP_FAILED, UNSUPPORTED, meta
 from oracle import A2, A3, A910, A950, B310, P310
 from tables import Case, Refused, T, accepted, in_place_table, table
 
@@ -58,7 +58,8 @@ table(
         Refused(T(2, 3), T(3, 4), 0, out=[T(4, 2)], match=r"must have shape \[2, 4\]"),
         Refused(T(2, 3, format=NZ), T(3, 4), 0, dtype="FLOAT16", status=UNSUPPORTED, match="self in the format"),
         Refused(T(2, 3), T(3, 4), 0, out=[T(2, 4, format="NC1HWC0")], status=UNSUPPORTED, match="out in the format"),
-        Refused(T(2, 3), T(3, 4, format=NZ), 0, status=UNSUPPORTED, match="mat2 in FRACTAL_NZ as"),
+        Refused(T(2, 3), T(3, 4, format=NZ), 0, status=UNSUPPORTED, match="not in the strips of 8"),
+        Refused(T(2, 3), meta("FLOAT", (3, 4), (8, 1), format=NZ), 0, status=UNSUPPORTED, match="no whole matrix"),
     ],
 )
 table(
@@ -288,109 +289,4 @@ table(
         Refused(T(16, 16, format="FRACTAL_NZ"), dtype="FLOAT16", match="must have ND"),
     ],
     exact=True,
-)
-
-
-def dequantised_product(x, weight, scale, offset, quant_scale, quant_offset, bias, group):
-    def spread(factor):
-        return factor.repeat_interleave(group, 0)[: x.shape[-1]] if group else factor
-
-    weight = (weight + (0 if offset is None else spread(offset))) * spread(scale)
-    return x @ weight + (0 if bias is None else bias)
-
-
-def quantised(x, weight, scale, offset=None, bias=None, group=0, kind=Case, quant=(None, None), **options):
-    options |= {"dense": True} if kind is Case else {"dtype": options.get("dtype", "FLOAT16")}
-    return kind(x, weight, scale, offset, *quant, bias, group, **options)
-
-
-def int8(*shape, **options):
-    return T(*shape, dtype="INT8", low=-128, high=127, **options)
-
-
-def int4(*shape, **options):
-    return T(*shape, dtype="INT4", low=-8, high=7, **options)
-
-
-def _refused(*arguments, chip=A2, **options):
-    return quantised(*arguments, kind=Refused, chip=chip, **options)
-
-
-X, WEIGHT, SCALE = T(3, 8), int8(8, 4), T(4)
-WORDS, BYTES, FP8 = T(4, dtype="UINT64"), [int8(3, 4)], T(8, 4, dtype="HIFLOAT8")
-
-
-table(
-    "WeightQuantBatchMatmulV2",
-    dequantised_product,
-    accepted("", on_310p="FLOAT16", from_a2="FLOAT16 BF16"),
-    [
-        quantised(T(3, 96), int8(96, 21), T(3, 21), group=32),
-        quantised(T(3, 100), int4(100, 22), T(2, 22), T(2, 22), group=64, chips=FROM_A2),
-        quantised(T(40, 128), int4(128, 70), T(4, 70), group=32, chips=FROM_A2),
-        quantised(T(3, 19), int8(19, 21), T(21), T(21), T(1, 21), dtypes="FLOAT16"),
-        quantised(T(3, 19), int8(19, 21), T(1), bias=T(21, dtype="FLOAT"), dtypes="BF16"),
-        quantised(T(2, 1, 3, 19), int8(2, 19, 21), T(1, 21), dtypes="FLOAT16", chips=[P310]),
-        quantised(T(2, 8, **LARGE), WEIGHT, T(4, **LARGE), dtypes="FLOAT16", chips=[P310]),
-    ],
-    [
-        quantised(T(3, 32), int8(32, 4), T(1, 4), group=32, kind=Refused, match="antiquantGroupSize is 32"),
-        quantised(T(3, 96), int8(96, 4), T(2, 4), group=32, kind=Refused, match=r"must have shape \[3, 4\]"),
-        quantised(T(3, 8, format="NC1HWC0"), int8(8, 4), T(4), kind=Refused, status=UNSUPPORTED, match="x in the"),
-        quantised(T(3, 8), T(8, 4, dtype="HIFLOAT8"), T(1), kind=Refused, match="a value for each column"),
-        quantised(
-            T(3, 96),
-            T(96, 4, dtype="FLOAT4_E2M1"),
-            T(2, 4, dtype="FLOAT8_E8M0"),
-            group=64,
-            kind=Refused,
-            match="must be 32",
-        ),
-        quantised(T(3, 8), int4(8, 5), T(5), kind=Refused, match="even length"),
-        quantised(T(0, 8), int8(8, 4), T(4), kind=Refused, match="neither may be empty"),
-        quantised(T(1, 8), int8(8, 65536), T(1), kind=Refused, chip=A2, match="at most 65535"),
-        quantised(T(3, 8), int8(8, 4), T(4), kind=Refused, chip=A910, status=361001, match="does not have"),
-        _refused(X, WEIGHT, SCALE, chip=B310, status=361001, match="does not have"),
-        _refused(X, WEIGHT, SCALE, quant=(WORDS, None), chip=A950, status=NULL, match="needs a null"),
-        _refused(
-            X, WEIGHT, SCALE, quant=(WORDS, None), out=BYTES, status=UNSUPPORTED, match="quantScaleOptional is not"
-        ),
-        _refused(X, WEIGHT, SCALE, quant=(WORDS, None), match="must match a quantised result"),
-        _refused(X, WEIGHT, SCALE, quant=(T(4), None), out=BYTES, match="quantScaleOptional is DT_FLOAT16"),
-        _refused(X, WEIGHT, SCALE, quant=(WORDS, T(1)), out=BYTES, match="quantOffsetOptional has shape"),
-        _refused(X, WEIGHT, T(3), quant=(WORDS, None), out=BYTES, match="antiquantScale has shape"),
-        _refused(X, WEIGHT, SCALE, quant=(None, T(4)), match="quantScaleOptional is null"),
-        _refused(X, WEIGHT, WORDS, status=UNSUPPORTED, match="scales of DT_UINT64"),
-        _refused(X, int4(8, 4), WORDS, match="integer scales need DT_INT8"),
-        _refused(X, FP8, SCALE, chip=A950, status=UNSUPPORTED, match="a weight of DT_HIFLOAT8"),
-        _refused(X, FP8, SCALE, SCALE, chip=A950, match="takes no offset"),
-        _refused(X, FP8, SCALE, match="weight is DT_HIFLOAT8"),
-        _refused(X, WEIGHT, T(4, dtype="BF16"), match="antiquantScale is DT_BFLOAT16"),
-        _refused(X, WEIGHT, SCALE, bias=T(4, dtype="FLOAT"), match="biasOptional is DT_FLOAT"),
-        _refused(X, WEIGHT, SCALE, bias=T(4), dtype="BF16", match="biasOptional is DT_BFLOAT16"),
-        _refused(X, WEIGHT, SCALE, bias=T(1, 1, 4), chip=P310, status=UNSUPPORTED, match="a bias with a batch"),
-        _refused(X, WEIGHT, SCALE, bias=T(1, 1, 4), match="biasOptional has shape"),
-        _refused(T(1, 3, 8), WEIGHT, SCALE, match="must have 2 axes"),
-        _refused(X, WEIGHT, T(1, 1, 4), match="must have 1 or 2 axes"),
-        _refused(X, WEIGHT, SCALE, T(1, 4), match="antiquantOffsetOptional has shape"),
-        _refused(X, WEIGHT, SCALE, out=[T(4, 3)], match="y has shape"),
-        _refused(T(8000001, 64), int8(64, 4), T(2, 4), group=32, chip=P310, match="512000000 elements"),
-        _refused(T(3, 8, format=NZ), WEIGHT, SCALE, match="x has format FRACTAL_NZ"),
-        _refused(X, int8(8, 4, format=NZ), SCALE, chip=A950, match="weight has format FRACTAL_NZ"),
-        _refused(X, int8(8, 4, format=NZ), T(1), match="nor a single antiquantScale"),
-        _refused(X, int4(8, 4, format=NZ), SCALE, match="must be transposed unless it has groups"),
-        _refused(T(3, 512), int4(512, 64, format=NZ), T(2, 64), group=256, match="is 256, but .* 64 or 128"),
-        _refused(T(3, 512), T(512, 8, dtype="INT32", format=NZ), T(2, 64), group=256, match="64 or 128"),
-        _refused(T(3, 64), int8(64, 64, format=NZ), T(2, 64), group=32, match="is 32, but .* 64 or 128"),
-        _refused(T(3, 192), int4(192, 64, format=NZ), T(2, 64), group=128, match="divide 192 rows"),
-        _refused(T(3, 128), int4(128, 96, format=NZ), T(2, 96), group=64, match="a multiple of 64"),
-        _refused(
-            meta("FLOAT16", (3, 128), (1, 3)), int4(128, 64, format=NZ), T(2, 64), group=64, match="may be transposed"
-        ),
-        _refused(meta("FLOAT16", (3, 8), (9, 1)), WEIGHT, SCALE, match="must be contiguous or transposed"),
-        _refused(meta("FLOAT16", (3, 8), (1, 3)), WEIGHT, SCALE, chip=A950, match="x is .* must be contiguous"),
-        _refused(
-            T(3, 64), meta("INT8", (64, 4), (1, 64)), T(2, 4), group=32, chip=A950, match="so must antiquantScale"
-        ),
-    ],
 )

@@ -1,6 +1,6 @@
 """The quantised products with operands of 4 bits. These are not computed, but a card's checks come first."""
 
-from harness import UNSUPPORTED, meta
+from harness import meta
 from oracle import A2, A950
 from tables import Refused, refuses
 
@@ -52,14 +52,11 @@ halves = changes_of(**_MIXED, x2_scale=of("FLOAT16", 32, 2), y_scale=of("UINT64"
 refuses(
     "QuantMatmulV5",
     [
-        integers("operands of DT_INT4 and DT_INT4", UNSUPPORTED),
         integers("x1 is transposed", x1=of("INT4", 64, 4), swaps=(True, False)),
         integers("must have 2 axes", x2=of("INT4", 1, 64, 32)),
-        by_group("operands of DT_INT4 and DT_INT4", UNSUPPORTED),
         by_group("x2Offset is DT_FLOAT", x2_offset=of("FLOAT", 4, 256)),
         by_group("x2 must be transposed", x2=of("INT4", 1024, 256), swaps=(False, False)),
         by_group("must give 256", groups=512, x2_scale=of("FLOAT", 2, 256), x2_offset=of("FLOAT16", 2, 256)),
-        mixed_integers("an 8-bit x1 with a 4-bit x2", UNSUPPORTED),
         mixed_integers("x1 is transposed", swaps=(True, False)),
         mixed_integers("must be 256", groups=128),
         mixed_integers("must have 2 axes", x1_scale=of("FLOAT", 4)),
@@ -72,8 +69,9 @@ refuses(
         mixed_integers("x2Scale has shape", x2_scale=of("UINT64", 1, 32)),
         mixed_integers("yOffset has shape", y_offset=of("FLOAT", 4)),
         mixed_integers("a multiple of 256", x1=of("INT8", 4, 128), x2=of("INT32", 128, 4)),
+        mixed_integers("at most 29576", x1=of("INT8", 4, 29696), x2=of("INT32", 29696, 4)),
+        mixed_integers("must have a plain one", x2=of("INT32", 512, 4, format="FRACTAL_NZ")),
         mixed_integers("out has shape", out=of("FLOAT16", 4, 4)),
-        micro("an 8-bit x1 with a 4-bit x2", UNSUPPORTED),
         micro("must give 0, 0 and 32", groups=64),
         micro("x1Scale is DT_FLOAT", x1_scale=of("FLOAT", 4, 1, 2)),
         micro("x2 must be transposed", x2=of(FP4, 64, 32), swaps=(False, False)),
@@ -99,9 +97,9 @@ refuses(
             chip=A950,
         ),
         micro(
-            "an 8-bit x1 with a 4-bit x2",
-            UNSUPPORTED,
-            x2=of(FP4, 32, 64, format="FRACTAL_NZ", storage_shape=(2, 2, 16, 32)),
+            "a multiple of 8 columns",
+            out=of("FLOAT16", 4, 30),
+            x2=of(FP4, 30, 64, format="FRACTAL_NZ", storage_shape=(2, 2, 16, 32)),
         ),
     ],
 )

@@ -8,7 +8,7 @@ from tables import Case, Refused, T, accepted, table
 
 import aclnn
 
-E4M3, E8M0 = "FLOAT8_E4M3FN", "FLOAT8_E8M0"
+E4M3, E8M0, FP4, NZ = "FLOAT8_E4M3FN", "FLOAT8_E8M0", "FLOAT4_E2M1", "FRACTAL_NZ"
 
 
 def floats(*shape, **options):
@@ -33,28 +33,33 @@ def unpacked(sums, scale, to_bytes=False):
     return (values.round() + (scale // 2**37 + 256) % 512 - 256).clamp(-128, 127) if to_bytes else values
 
 
-def blocked(values, transposed=False):
+def in_words(values):
+    """Eight low nibbles to an INT32."""
+    return (values[..., ::2] & 15 | values[..., 1::2] << 4).astype("u1").view("i4")
+
+
+def blocked(values, transposed=False, width=0, format=NZ):
     """In FRACTAL_NZ, with ones as the padding. Its view is transposed or not."""
     *batch, rows, columns = values.shape
-    width = 32 // values.itemsize
+    width = width or 32 // values.itemsize
     whole = np.ones((*batch, rows + -rows % 16, columns + -columns % width), values.dtype)
     whole[..., :rows, :columns] = values
     blocks = np.moveaxis(whole.reshape(*batch, -1, 16, whole.shape[-1] // width, width), -2, -4).copy()
     view = ((columns, rows), (1, columns)) if transposed else (values.shape,)
     return aclnn.Tensor.from_buffer(
-        blocks.view("u1"), NAMES[values.dtype], *view, format="FRACTAL_NZ", storage_shape=blocks.shape
+        blocks.view("u1"), NAMES[values.dtype], *view, format=format, storage_shape=blocks.shape
     )
 
 
-def arguments(x1, x2, scale1, scale2, bias=None, swaps=(False, False), groups=0, y_scale=None, offset=None):
-    return x1, x2, scale1, scale2, y_scale, None, offset, None, bias, *swaps, groups
+def arguments(x1, x2, scale1, scale2, bias=None, swaps=(False, False), groups=0, y_scale=None, offset=None, y=None):
+    return x1, x2, scale1, scale2, y_scale, None, offset, y, bias, *swaps, groups
 
 
 def product(x1, x2, scale1, scale2, *others):
     *_, bias, swaps_x1, swaps_x2, _ = others
     x1, x2 = x1.mT if swaps_x1 else x1, x2.mT if swaps_x2 else x2
     sums, bias = x1.double() @ x2.double(), torch.zeros(()) if bias is None else bias
-    sums, bias = (sums, bias) if bias.is_floating_point() else (sums + bias, 0)
+    sums, bias = (sums, bias) if bias.is_floating_point() and scale2.is_floating_point() else (sums + bias, 0)
     return unpacked(sums, scale2) * (1 if scale1 is None else scale1[:, None]) + bias
 
 
@@ -84,6 +89,32 @@ ONE_COLUMN = meta("INT8", (8, 1), format="FRACTAL_NZ", storage_shape=(1, 1, 16, 
 INT8_OUT = [T(3, 5, dtype="INT8")]
 LINES = meta(E8M0, (3, 1, 2)), MICRO[1]
 BLOCKS = T(3, 128), T(128, 128), floats(3, 1), floats(1, 1)
+CODES = np.random.default_rng(2).integers(-8, 8, (1024, 256), np.int8)
+NIBBLES, IN_WORDS = torch.from_numpy(CODES).double(), T(values=in_words(CODES[:512, :16]), dtype="INT32")
+BY_BLOCK, SWAPS_X2 = 1 << 32 | 128 << 16 | 128, (False, True)
+MIXED = T(3, 512, dtype="INT8", low=-128, high=127), IN_WORDS, floats(3), packed(16)
+MIXED_FLOATS = T(3, 64), T(8, 64, dtype=FP4), None, T(8, 2, dtype="BF16", low=0.5, high=2)
+
+
+def powers(*shape):
+    return T(*shape, dtype=E8M0, low=0.1, high=8)
+
+
+def micro(x, scales):
+    """With the summed axis last."""
+    return x * scales.flatten(-2).repeat_interleave(32, -1)[..., : x.shape[-1]]
+
+
+def mixed_integers(x1, x2, by_row, words, *others):
+    weights = unpacked(NIBBLES[:512, :16], words.repeat_interleave(256, 0) if words.ndim == 2 else words)
+    return ((x1.double() - 8) @ weights + others[3]) * by_row.reshape(3, 1)
+
+
+def mixed_floats(x1, x2, _, scales, words, *others):
+    weights = (x2 * scales.repeat_interleave(32, 1)).bfloat16().to(torch.float8_e4m3fn)
+    return unpacked(x1 @ weights.double().T, words)
+
+
 table(
     "QuantMatmulV5",
     product,
@@ -124,6 +155,63 @@ table(
             reference=lambda a, b, *_: spread(a, POWERS, 1, 32) @ spread(b.T, POWERS, 1, 32).T,
             dense=True,
         ),
+        Case(
+            *arguments(T(3, 512), T(256, 512), floats(3, 4), floats(2, 4), floats(256), SWAPS_X2, BY_BLOCK),
+            reference=lambda a, b, s, t, *rest: spread(a, s, 1, 128) @ spread(b, t, 128, 128).T + rest[4],
+            dtypes="INT8",
+            out="BF16",
+            dense=True,
+        ),
+        Case(
+            *arguments(T(3, 10, dtype="INT4"), T(10, 6, dtype="INT4"), floats(3), floats(6), integers(6)),
+            dtypes="INT8",
+            gives="FLOAT16",
+        ),
+        Case(
+            *arguments(T(values=in_words(CODES[:3, :16]), dtype="INT32"), T(16, 6, dtype="INT4"), None, packed(6)),
+            reference=lambda a, *others: product(NIBBLES[:3, :16], *others),
+            dtypes="INT8",
+            gives="FLOAT16",
+        ),
+        Case(
+            *arguments(
+                *(T(3, 1024, dtype="INT4"), T(256, 1024, dtype="INT4"), floats(3, 1), floats(4, 256), None, SWAPS_X2),
+                groups=256,
+                offset=T(4, 256, dtype="FLOAT16"),
+            ),
+            reference=lambda a, b, s, t, *rest: s * a @ spread(b.T - spread(b.T * 0 + 1, rest[2], 256, 1), t, 256, 1),
+            dtypes="INT8",
+            out="BF16",
+            dense=True,
+        ),
+        Case(*arguments(*MIXED, y=floats(16)), reference=mixed_integers, dtypes="INT8", chips=[A2], out="BF16"),
+        Case(
+            *arguments(*MIXED[:2], floats(3, 1), packed(2, 16), groups=256, y=floats(16)),
+            reference=mixed_integers,
+            dtypes="INT8",
+            chips=[A2],
+            out="BF16",
+            dense=True,
+        ),
+        *(
+            Case(
+                *arguments(
+                    T(3, 96, dtype=dtype), T(8, 96, dtype=FP4), powers(3, 2, 2), powers(8, 2, 2), None, SWAPS_X2, 32
+                ),
+                reference=lambda a, b, s, t, *_: micro(a, s) @ micro(b, t).T,
+                dtypes=E4M3,
+                gives="BF16",
+                dense=True,
+            )
+            for dtype in (FP4, E4M3)
+        ),
+        Case(
+            *arguments(*MIXED_FLOATS, None, SWAPS_X2, 32, packed(1, 8)),
+            reference=mixed_floats,
+            dtypes=E4M3,
+            gives="BF16",
+            dense=True,
+        ),
     ],
     [
         refused(T(3, 8), T(8, 5, format="FRACTAL_NZ"), *PLAIN[2:], match="must have a plain one"),
@@ -149,7 +237,7 @@ table(
         refused(*BYTES, None, floats(1, 5), match="must have 1 axes"),
         refused(*BLOCKS, dtype="INT8", status=UNSUPPORTED, match="scales by block"),
         refused(*BYTES, *PLAIN[2:], offset=floats(5), match="x2Offset must be null"),
-        refused(*BYTES, *PLAIN[2:], offset=floats(5), chip=A2, status=UNSUPPORTED, match="an x2Offset"),
+        refused(*BYTES, *PLAIN[2:], offset=integers(5), chip=A2, status=UNSUPPORTED, match="x2Offset is DT_INT32"),
         refused(*BYTES, None, packed(5), offset=integers(5), out=[T(3, 5, dtype="INT8")], match="x2Offset is DT_INT32"),
         refused(*LONG, None, floats(2), chip=A2, status=UNSUPPORTED, match="at most 65535"),
         refused(T(3, 0), T(0, 5), *PLAIN[2:], match="neither may be empty"),
@@ -207,6 +295,18 @@ table(
             reference=with_weights(WEIGHTS.T),
         ),
         exact_sums(*arguments(*WIDE), chips=[A950]),
+        Case(
+            *arguments(MIXED[0], blocked(IN_WORDS.values), *MIXED[2:], y=floats(16)),
+            reference=mixed_integers,
+            chips=[A2],
+            out="BF16",
+        ),
+        Case(
+            *arguments(T(3, 80, dtype="INT4"), blocked(in_words(CODES[:21, :80]), True), floats(3), floats(21)),
+            reference=with_weights(CODES[:21, :80].T),
+            chips=[A2],
+            gives="FLOAT16",
+        ),
     ],
     [
         refused(*WIDE, y_scale=floats(1), match="yScale must be null or empty"),
@@ -225,7 +325,6 @@ table(
         ),
         refused(T(3, 8), T(8), *PLAIN[2:], chip=A2, match="x2 has shape"),
         refused(*BYTES, *PLAIN[2:], chip=A2, match="in FRACTAL_NZ it has 512 elements"),
-        refused(T(3, 16), T(16, 32), floats(3), floats(32), chip=A2, dtype="INT8", status=UNSUPPORTED, match="mat ND"),
         refused(T(3, 8), in_blocks(E4M3, (8, 1), (1, 1, 16, 32)), floats(3), floats(1), match="more than one row"),
         refused(*WIDE, dtype="FLOAT8_E5M2", match="an operand is DT_FLOAT8_E5M2"),
         refused(T(21, 3), *WIDE[1:], swaps=(True, False), match="x1 is transposed"),
@@ -253,6 +352,53 @@ table(
         Refused(T(3, format="NC"), match="must have ND"),
         Refused(T(2, 3), chip=A2, match="must be one row"),
         Refused(T(3), T(2), match="offset has 2 elements"),
-        Refused(T(3), out=[T(4, dtype="INT64")], status=UNSUPPORTED, match="these shapes"),
+        Refused(T(3), out=[T(4, dtype="INT64")], status=UNSUPPORTED, match="out has 4"),
     ],
+)
+
+
+def rounded_words(scale, offset, mode):
+    fraction, exponent = scale.frexp()
+    return packed_words(torch.ldexp((fraction * 2**11).round() / 2**11, exponent) if mode else scale, offset)
+
+
+table(
+    "TransQuantParamV3",
+    rounded_words,
+    accepted("", from_a2="FLOAT", on_310p="FLOAT"),
+    [Case(T(37), T(37), 1, gives="UINT64"), Case(T(values=[1 + 2**-11, 1 + 3 * 2**-11]), None, 1, gives="UINT64")],
+    [Refused(T(3), None, 2, match="roundMode is 2")],
+)
+
+
+def older_product(x1, x2, scale, offset, by_row, *others):
+    return product(x1, x2, by_row, scale, *others, 0)
+
+
+table(
+    "QuantMatmulV4",
+    older_product,
+    accepted("", from_a2="INT8", on_310p="INT8", on_950=" ".join(FP8)),
+    [Case(T(7, 3), T(5, 7), floats(5), None, floats(3), None, True, True, out="FLOAT16")],
+    [
+        Refused(*BYTES, packed(5), chip=A910, status=361001, match="does not have this operator"),
+        Refused(T(8), BYTES[1], packed(5), dtype="INT8", match="x1 has shape"),
+        Refused(BYTES[0], T(8, 5, dtype="INT8", format=NZ), packed(5), match="not that of its blocks"),
+        Refused(
+            T(3, 29600),
+            T(29600, 2, dtype="INT32"),
+            packed(16),
+            None,
+            floats(3),
+            dtype="INT8",
+            chip=A2,
+            match="at most 29576",
+        ),
+    ],
+)
+table(
+    "QuantMatmulV3",
+    lambda x1, x2, scale, offset, *others: older_product(x1, x2, scale, offset, None, *others),
+    accepted("", from_a2="INT8", on_310p="INT8"),
+    [Case(T(2, 8, 3), T(8, 5), packed(5), None, integers(5), True, False, gives="FLOAT16")],
 )

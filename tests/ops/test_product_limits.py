@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from cases.matmul import NZ, int4, int8
+from cases.weight_quantisation import NZ, int4, int8
 from harness import STEP_FAILED, TILING, UNSUPPORTED, meta, plan
 from limits import assert_limit, kernels, planned, warns
 from oracle import A2, A3, A910, A950, B310, P310
@@ -173,13 +173,15 @@ def test_the_shapes_of_a_quantised_product():
     quantised_limit(lambda n: quantised(x, weight, T(4), bias=T(*n)), [(0,), (4,), (1, 4)], wrong, "bias.* has shape")
     quantised_limit(lambda n: quantised(x, weight, T(4), bias=T(*n)), [], [(2, 4), (1,) * 7], "has shape", chip=P310)
     batched = {"chip": P310, "status": UNSUPPORTED}
-    quantised_limit(lambda n: quantised(x, weight, T(4), bias=T(*[1] * n, 4)), [1], [2, 5], "a batch", **batched)
+    quantised_limit(
+        lambda n: quantised(x, weight, T(4), bias=T(*[1] * n, 4)), [1], [2, 5], "does not broadcast", **batched
+    )
 
     def requantised(shape):
         return quantised(x, weight, T(4), quant=(T(*shape, dtype="UINT64"), None))
 
     quantised_limit(
-        requantised, [], [(0,), (1,), (4,), (1, 4)], "not impl", out=lambda n: [int8(3, 4)], status=UNSUPPORTED
+        requantised, [(1,), (4,), (1, 4)], [(0,)], "is empty", out=lambda n: [int8(3, 4)], status=UNSUPPORTED
     )
     quantised_limit(requantised, [], [(2,), (1, 1)], "has shape", out=lambda n: [int8(3, 4)])
     quantised_limit(lambda n: quantised(T(3, 7), int4(7, n), T(1)), [2, 4, 6], [1, 3], "even length")
@@ -218,7 +220,7 @@ def test_scales_beside_a_transposed_weight():
 @pytest.mark.parametrize(
     ("dtype", "group", "scale", "status"),
     [
-        *(("FLOAT4_E2M1", 32, scale, UNSUPPORTED) for scale in ("FLOAT16", "FLOAT8_E8M0")),
+        *(("FLOAT4_E2M1", 32, scale, 0) for scale in ("FLOAT16", "FLOAT8_E8M0")),
         ("FLOAT4_E2M1", 32, "UINT8", 161002),
         ("FLOAT4_E2M1", 32, "INT8", 161002),
         ("FLOAT4_E2M1", 0, "FLOAT16", 161002),
@@ -228,7 +230,7 @@ def test_scales_beside_a_transposed_weight():
 )
 def test_the_narrow_float_weights_of_the_950(dtype, group, scale, status):
     call = quantised(T(3, 64), T(64, 4, dtype=dtype), T(*[2] * bool(group), 4, dtype=scale), group=group)
-    quantised_limit(lambda n: call, [], [0], "", chip=A950, status=status)
+    quantised_limit(lambda n: call, *([[], [0]] if status else [[0], []]), "", chip=A950, status=status)
 
 
 def test_int4_packed_into_int32_starts_at_its_offset():

@@ -6,6 +6,7 @@ import sys
 import threading
 
 import graphs
+import private_weights
 import single_operators
 import torch
 import torch_npu  # noqa: F401
@@ -164,5 +165,5 @@ def lack():
 
 for name in sys.argv[1:]:
     torch.manual_seed(0)
-    (globals() | vars(single_operators) | vars(graphs))[name]()
+    (globals() | vars(single_operators) | vars(private_weights) | vars(graphs))[name]()
     print(name, flush=True)

@@ -39,6 +39,13 @@ def test_single_operators_and_refusals_without_the_queue():
     run(f"queue streams {served} what_we_lack graph_updates graph_refusals refusal lack", TASK_QUEUE_ENABLE=0)
 
 
+@pytest.mark.parametrize(
+    ("names", "chip"), [("training_in_private_formats quantised_weights", "910b"), ("packed_floats", "950")]
+)
+def test_weights_in_private_formats(names, chip):
+    run(names, "--soc", chip)
+
+
 def test_a_convolutional_network_before_a2():
     run("images_before_a2", "--soc", "310p")
 

@@ -8,7 +8,12 @@ CHIPS = ["310b", "310p", "910a", "A2", "950"]  # A3's runtime is A2's
 BY_CHIP = """event_flags event_uses stream_flags failure_modes scarce_things allocations physical_memory copy_directions
     peers_and_run_mode overflow_modes weight_size blocked_shapes""".split()  # noqa: SIM905
 FROM_A2 = ["host_registration", "uuids_and_timestamps"]
-ON_ANY_CHIP = ["waits", "reset_frees", "a_launch_on_the_default_stream_has_run_when_it_returns"]
+ON_ANY_CHIP = [
+    "waits",
+    "reset_frees",
+    "scales_are_packed_on_the_host",
+    "a_launch_on_the_default_stream_has_run_when_it_returns",
+]
 INFINITY, LARGEST = "7c00", "7bff"
 
 

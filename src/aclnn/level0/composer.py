@@ -293,8 +293,8 @@ class Composer:
 
         It is this view that is checked against the buffer, so `x` itself must not be used any more.
         """
-        offset = x.spec.offset * x.spec.stored_bits // dtype.bits
-        spec = self.reinterpreted[x.slot] = dense_spec(dtype, shape)._replace(offset=offset)
+        spec = dense_spec(dtype, shape)._replace(unpacked=x.spec.unpacked and dtype is x.dtype)
+        spec = self.reinterpreted[x.slot] = spec._replace(offset=x.spec.offset * x.spec.stored_bits // spec.stored_bits)
         return Operand(x.name, spec, x.slot)
 
     def finish(self) -> None:

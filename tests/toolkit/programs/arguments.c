@@ -360,8 +360,27 @@ static void blocked_shapes(void) {
     GIVES(x, ACL_FORMAT_FRACTAL_NZ, -1, floats);
     GIVES(blocked, ACL_FORMAT_ND, -1, sizes);
     SAME(CALCULATE(x, ACL_FORMAT_NCHW, -1), 361001);
-    if (is("950")) OURS(CALCULATE(x, ACL_FORMAT_FRACTAL_NZ, ACL_FLOAT16));
-    else GIVES(x, ACL_FORMAT_FRACTAL_NZ, ACL_FLOAT16, halves);
+    GOOD(CALCULATE(x, ACL_FORMAT_FRACTAL_NZ, ACL_FLOAT16));
+    SAME(format, is("950") ? ACL_FORMAT_FRACTAL_NZ_C0_16 : ACL_FORMAT_FRACTAL_NZ);
+    GOOD(memcmp(shape, halves, sizeof halves));
+    free(shape);
+    SAME(CALCULATE(x, ACL_FORMAT_NC1HWC0, -1), 361001);
+    if (is("950")) SAME(CALCULATE(x, ACL_FORMAT_FRACTAL_NZ, ACL_INT8), 161002);
+    int64_t filter[] = {2, 3, 20, 17}, blocks[] = {3 * 2 * 3, 2, 16, 8};
+    x = aclCreateTensor(filter, 4, ACL_FLOAT, NULL, 0, ACL_FORMAT_HWCN, filter, 4, NULL);
+    GIVES(x, ACL_FORMAT_FRACTAL_Z, -1, blocks);
+}
+
+static void scales_are_packed_on_the_host(void) {
+    float scales[] = {1.0f, 0.3f}, offset = -2.4f;
+    uint64_t *words, count;
+    GOOD(aclnnTransQuantParam(scales, 2, &offset, 1, &words, &count));
+    SAME(count, 16);
+    SAME(words[1], 0x3E998000 + (510ULL << 37) + (1ULL << 46));
+    SAME(words[2], 0);
+    free(words);
+    SAME(aclnnTransQuantParam(scales, 2, NULL, 1, &words, &count), 161002);
+    SAME(aclnnTransQuantParam(scales, 2, NULL, 0, NULL, &count), 161001);
 }
 
 static void a_launch_on_the_default_stream_has_run_when_it_returns(void) {
@@ -392,6 +411,7 @@ int main(int argc, char **argv) {
     SCENARIO(saturation);
     SCENARIO(weight_size);
     SCENARIO(blocked_shapes);
+    SCENARIO(scales_are_packed_on_the_host);
     SCENARIO(a_launch_on_the_default_stream_has_run_when_it_returns);
     return argc;
 }

@@ -5,9 +5,8 @@ FRACTAL_NZ cuts a matrix into strips of 32 bytes' width, and stores one after an
 """
 
 from aclnn.core.spec import row_major
-from aclnn.ir import structure
 from aclnn.ir.array import Array
-from aclnn.ops import Composer, Core, Operand, Step, unsupported
+from aclnn.ops import Composer, Core, Operand, Step, undefined
 from aclnn.ops.terms import DType, Format, Shape, Spec, describe_view
 
 BLOCK_ROWS = 16
@@ -51,9 +50,10 @@ def strips_shape(shape: Shape, dtype: DType, width: int = 0) -> Shape:
 def strips_of(call: Composer, weight: Operand) -> Operand:
     """The memory of a FRACTAL_NZ weight. Its strides say only whether it is the stored matrix or its transpose."""
     spec = weight.spec
-    has_other_width = spec.dtype is DType.FLOAT and spec.storage_shape[-1:] != (8,)  # as CANN also has strips of 16
-    if spec.rank < 2 or has_other_width or spec.unpacked or not (spec.is_contiguous or is_transposed(spec)):
-        raise unsupported(f"{weight.name} in FRACTAL_NZ as {describe_view(spec)}")
+    if spec.rank < 2 or not (spec.is_contiguous or is_transposed(spec)):
+        raise undefined(f"{weight.name} in FRACTAL_NZ as {describe_view(spec)} is no whole matrix, nor its transpose")
+    if spec.dtype is DType.FLOAT and spec.storage_shape[-1:] != (8,):  # as a cast may also make strips of 16
+        raise undefined(f"{weight.name} in FRACTAL_NZ is DT_FLOAT, but not in the strips of 8 that a product reads")
     stored = swapped(spec.shape) if is_transposed(spec) else spec.shape
     return call.reinterpret(weight, spec.dtype, strips_shape(stored, spec.dtype, 256 // spec.dtype.bits))
 
@@ -67,33 +67,6 @@ def plain_matrices(call: Composer, x: Operand) -> Array:
     return stored.moved(-1, -2) if is_transposed(x.spec) else stored
 
 
-def times_strips(left: Array, strips: Array, weight: Spec) -> Array:
-    """`left @ weight`, from the weight's strips. Their padding may hold anything, and is left out of the sums."""
-    depth, columns = weight.shape[-2:]
-    if not is_transposed(weight):
-        return side_by_side(structure.matmul(left.unsqueezed(-3), strips.sliced(-2, 0, depth)), columns)
-    groups, products = strips.sliced(-2, 0, columns).moved(-1, -2), []
-    for first, count, size in runs_of_groups(depth, width := strips.shape[-1]):
-        right = groups.sliced(-3, first, first + count).sliced(-2, 0, size)
-        products.append(times_groups(left.sliced(-1, first * width, first * width + count * size), right))
-    return sum(products[1:], products[0])
-
-
 def side_by_side(strips: Array, columns: int) -> Array:
     wide = strips.moved(-3, -2)
     return wide.reshape((*wide.shape[:-2], wide.shape[-2] * wide.shape[-1])).sliced(-1, 0, columns)
-
-
-def runs_of_groups(depth: int, size: int) -> list[tuple[int, int, int]]:
-    """The whole groups, and then a shorter one if any is left: the first group, the count and the size of each run."""
-    whole, rest = divmod(depth, size)
-    return [run for run in ((0, whole, size), (whole, 1, rest)) if run[1] and run[2]]
-
-
-def times_groups(left: Array, right: Array) -> Array:
-    """`left @ right`, where the rows of `right` are split into two axes."""
-    left = left.split(-1, right.shape[-3:-1]).unsqueezed(-3)
-    right = right.moved(-1, -3).unsqueezed(-4)
-    rank = max(left.rank, right.rank)
-    left, right = (x.reshape((1,) * (rank - x.rank) + x.shape) for x in (left, right))
-    return structure.contract(left, right, [-2, -1]).squeezed([-2, -1])

@@ -21,8 +21,9 @@ from aclnn.ops import (
 )
 from aclnn.ops.matmul import routes, strided
 from aclnn.ops.matmul.cube import FLOAT_RESULT, CubeMath, as_multiplied, require_halves, require_mode
-from aclnn.ops.matmul.layouts import is_blocked, is_turned, strips_of, strips_shape, times_strips
+from aclnn.ops.matmul.layouts import is_blocked, is_transposed, is_turned, strips_of, strips_shape, swapped
 from aclnn.ops.matmul.routes import Route, Types
+from aclnn.ops.matmul.weights import Weight
 from aclnn.ops.terms import SHORT_FLOATS, DType, Format, Shape, Spec, broadcast_shapes
 
 
@@ -101,7 +102,8 @@ def sums_of(call: Composer, mode: int, left: Factor, right: Factor, a: Array, b:
     a, b = (as_multiplied(call.chip, mode, each, factor.spec.dtype) for each, factor in ((a, left), (b, right)))
     a = a.unsqueezed(0) if a.rank == 1 else a
     if is_blocked(right.x):
-        return times_strips(a, b, right.x.spec)
+        is_transpose = is_transposed(right.x.spec)
+        return Weight.of_strips(b, swapped(right.x.shape) if is_transpose else right.x.shape, is_transpose).times(a)
     return structure.matmul(a, b.unsqueezed(1) if b.rank == 1 else b)
 
 

@@ -1,4 +1,4 @@
-"""What a card checks of a call of aclnnWeightQuantBatchMatmulV2. A failure to tile is 161002 here too."""
+"""What a card checks of a call of aclnnWeightQuantBatchMatmul. A failure to tile is 161002 here too."""
 
 from typing import NamedTuple
 
@@ -43,11 +43,22 @@ def require_operator(chip: Chip, *arguments: object) -> None:
         raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"{chip.name} does not have this operator")
 
 
+def require_950(chip: Chip, *arguments: object) -> None:
+    if not chip.is_950:
+        raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"{chip.name} does not have this operator")
+
+
+def check_entry(call: Composer, given: Arguments, *formats_on_950: Format) -> None:
+    chip = call.chip
+    if (unwanted := given.quant_scale or given.quant_offset) and not chip.is_a2_or_a3:
+        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, f"{unwanted.name} is given, but {chip.name} needs a null")
+    if chip.is_950:
+        checks.require_format(given.weight, *formats_on_950)
+
+
 def check(call: Composer, given: Arguments) -> Operand:
     """Gives the weight as it is multiplied: unpacked, with the summed axis before the last."""
     chip, weight, scale = call.chip, unpacked(given.weight), given.scale
-    if (unwanted := given.quant_scale or given.quant_offset) and (chip.is_950 or chip.is_before_a2):
-        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, f"{unwanted.name} is given, but {chip.name} needs a null")
     _check_layouts(chip, given)
     _check_dtypes(call, given)
     for matrix in (given.x, weight, given.y):
@@ -62,8 +73,13 @@ def check(call: Composer, given: Arguments) -> Operand:
         raise invalid(f"weight is {log_name(weight.dtype)}, so antiquantScale must have a value for each column")
     if scale.dtype in (DType.FLOAT8_E8M0, DType.UINT8) and given.group != 32:
         raise invalid(f"antiquantGroupSize is {given.group}, but must be 32 for scales that are powers of two")
-    if is_blocked(weight) and not chip.is_before_a2 and (reason := _against_blocks(given._replace(weight=weight))):
-        raise invalid(reason) if weight.dtype is DType.INT4 else KernelRefusal(Status.ACLNN_ERR_PARAM_INVALID, reason)
+    given = given._replace(weight=weight)
+    if is_blocked(weight) and chip.is_950:
+        _check_blocks_on_950(given)
+    elif is_blocked(weight) and chip.is_a2_or_a3 and (reason := _against_blocks(given)):
+        raise invalid(reason) if weight.dtype is DType.INT4 else _tiling_failed(reason)
+    if reason := _against_kernels(given):
+        raise _tiling_failed(reason)
     return weight
 
 
@@ -90,7 +106,7 @@ def _check_layouts(chip: Chip, given: Arguments) -> None:
     quantising = list(filter(None, (given.quant_scale, given.quant_offset)))
     dense = [given.y, *quantising, *([given.bias] if given.bias else [])]
     refuse_fractal_nz(x, *([given.bias] if given.bias else []))
-    for each in [*factors, *quantising, *([weight] if chip.is_950 else [])]:
+    for each in [*factors, *quantising]:
         checks.require_format(each, Format.ND)
     for each in (x, weight):
         if not (needs_no_copy(each.spec) or is_transposed(each.spec)):
@@ -125,7 +141,8 @@ def _check_dtypes(call: Composer, given: Arguments) -> None:
     if bias and (x.dtype is DType.FLOAT16 or weight.dtype in _FP4 | _FP8):
         checks.require_same_dtype(bias, x.name, x.dtype)
     elif bias:
-        checks.require_supported(call, _BIASES_OF_BF16, bias)
+        needs_float = is_blocked(weight) and weight.dtype is DType.INT8
+        checks.require_supported(call, ByChip("FLOAT") if needs_float else _BIASES_OF_BF16, bias)
 
 
 def _check_shapes(chip: Chip, given: Arguments) -> None:
@@ -135,7 +152,9 @@ def _check_shapes(chip: Chip, given: Arguments) -> None:
     if x.is_empty or weight.is_empty:
         raise invalid(f"x has shape {list(x.shape)} and weight {list(weight.shape)}, but neither may be empty")
     longest = max(depth, columns, rows if is_transposed(x.spec) else 0)
-    if longest > _LONGEST_ON_A2 and not (chip.is_950 or chip.is_before_a2):
+    if longest > _LONGEST_ON_A2 and (
+        chip.is_a2_or_a3 or (chip.is_950 and is_blocked(weight) and weight.dtype.bits == 8)
+    ):
         raise invalid(f"x or weight has an axis of {longest}; {chip.name} takes at most {_LONGEST_ON_A2}")
     if group and chip.is_before_a2 and rows * depth > _LARGEST_X_ON_310P:
         raise invalid(f"x has shape {list(x.shape)}; with groups, {chip.name} takes {_LARGEST_X_ON_310P} elements")
@@ -152,6 +171,32 @@ def _check_shapes(chip: Chip, given: Arguments) -> None:
             checks.require_shape(each, (columns,))
     if quant_scale and quant_offset:
         checks.require_shape(quant_offset, quant_scale.shape)
+
+
+def _tiling_failed(reason: str) -> AclnnError:
+    return KernelRefusal(Status.ACLNN_ERR_PARAM_INVALID, reason)
+
+
+def _check_blocks_on_950(given: Arguments) -> None:
+    weight, is_single = given.weight, given.scale.size == 1
+    if weight.dtype in _FP8:
+        raise invalid(f"weight is {log_name(weight.dtype)}, which does not go with FRACTAL_NZ")
+    if is_single or (given.group if weight.dtype is DType.INT8 else is_transposed(weight.spec)):
+        reason = "in FRACTAL_NZ, a DT_INT8 weight needs a scale for each column, and a 4-bit one to be untransposed"
+        raise _tiling_failed(reason) if weight.dtype is DType.FLOAT4_E2M1 else invalid(reason)
+
+
+def _against_kernels(given: Arguments) -> str | None:
+    x, weight, scale, group = given.x, given.weight, given.scale, given.group
+    if weight.dtype is DType.FLOAT4_E2M1 and group not in (32, 64, 128, 256):
+        return f"antiquantGroupSize is {group}, but for DT_FLOAT4_E2M1 must be 32, 64, 128 or 256"
+    if scale.dtype.bits < 64:
+        return None
+    if x.shape[0] > 96 or weight.shape[0] % 64 or weight.shape[1] % 64 or scale.size == 1 or group:
+        return "a 64-bit antiquantScale goes by column, with at most 96 rows in x and a weight of multiples of 64"
+    if is_transposed(x.spec) or not is_transposed(weight.spec) or is_blocked(weight):
+        return "with a 64-bit antiquantScale, weight must be plain and transposed, and x must not be transposed"
+    return None
 
 
 def _against_blocks(given: Arguments) -> str | None:

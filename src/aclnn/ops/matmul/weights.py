@@ -26,7 +26,7 @@ class Weight(NamedTuple):
 
     @classmethod
     def plain(cls, matrices: Array) -> "Weight":
-        return cls(matrices.unsqueezed(-3), *matrices.shape[-2:])
+        return cls(matrices.unsqueezed(-3), matrices.shape[-2], matrices.shape[-1])
 
     @classmethod
     def of_strips(cls, strips: Array, stored: Shape, is_transpose: bool) -> "Weight":

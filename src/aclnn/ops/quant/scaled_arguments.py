@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from aclnn.core.spec import row_major
 from aclnn.ops import Operand, invalid
-from aclnn.ops.matmul.layouts import is_blocked, is_transposed, swapped
+from aclnn.ops.matmul.layouts import is_blocked, is_transposed, is_turned, swapped
+from aclnn.ops.matmul.weights import unpacked_shape
 from aclnn.ops.quant.scaling import BYTE_FLOATS
 from aclnn.ops.terms import DType, Shape, broadcast_shapes
 
@@ -38,6 +39,10 @@ class Arguments(NamedTuple):
         return {self.left.dtype, self.right.dtype} <= BYTE_FLOATS or self.are(DType.HIFLOAT8)
 
     @property
+    def has_mixed_floats(self) -> bool:
+        return self.left.dtype in BYTE_FLOATS and self.right.dtype is DType.FLOAT4_E2M1
+
+    @property
     def is_micro(self) -> bool:
         return self.have_scales(DType.FLOAT8_E8M0)
 
@@ -52,7 +57,7 @@ class Arguments(NamedTuple):
 
     @property
     def groups(self) -> Groups:
-        return self.group_size >> 32 & 0xFFFF, self.group_size >> 16 & 0xFFFF, self.group_size & 0xFFFF
+        return groups_of(self.group_size)
 
     @property
     def left_shape(self) -> Shape:
@@ -71,6 +76,7 @@ class Arguments(NamedTuple):
             right=_stored(self.right),
             left_scale=self.left_scale and _stored(self.left_scale, pairs),
             right_scale=_stored(self.right_scale, pairs),
+            right_offset=self.right_offset and _stored(self.right_offset),
             bias=self.bias and _stored(self.bias),
             swaps_left=self.swaps_left != turns_left,
             swaps_right=self.swaps_right != turns_right,
@@ -82,8 +88,17 @@ class Arguments(NamedTuple):
         return self._replace(left=left, right=right)
 
 
+def groups_of(group_size: int) -> Groups:
+    return group_size >> 32 & 0xFFFF, group_size >> 16 & 0xFFFF, group_size & 0xFFFF
+
+
 def shape_of(x: Operand, is_swapped: bool) -> Shape:
     return swapped(x.shape) if is_swapped else x.shape
+
+
+def multiplied_shape(x: Operand, is_swapped: bool) -> Shape:
+    """Of an argument as it is given, whose words may be packed."""
+    return swapped(unpacked_shape(x)) if is_swapped != is_turned(x.spec) else unpacked_shape(x)
 
 
 def product_shape(left: Shape, right: Shape) -> Shape:

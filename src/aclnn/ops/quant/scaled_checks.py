@@ -9,13 +9,14 @@ from aclnn.ops.training import present
 
 OPERANDS = ByChip("", on_310p="INT8", from_a2="INT8 INT4 INT32", on_950=f"{FP8} FLOAT4_E2M1")
 LONGEST_ROW = 65535  # before the 950
+INTEGER_GROUP = 256  # of a 4-bit x2
+_LONGEST_MIXED_SUM = 29576  # of INT8 and INT4
 
 _FLOAT, _HALVES, _FLOATS = ByChip("FLOAT"), ByChip("FLOAT16 BF16"), ByChip("FLOAT FLOAT16 BF16")
 _BY_ROW: Rules = {"FLOAT16": ("FLOAT", "INT32 FLOAT16 FLOAT"), "BF16": ("FLOAT BF16", "INT32 BF16 FLOAT")}
 _FROM_PACKED: Rules = dict.fromkeys(("INT8", "FLOAT16"), (PACKED, "INT32"))
 _BY_COLUMN: Rules = {**_FROM_PACKED, "BF16": _BY_ROW["BF16"], "INT32": ("FLOAT BF16", "INT32")}
 _HALVES_FROM_PACKED: Rules = dict.fromkeys(("FLOAT16", "BF16"), (PACKED, "INT32"))
-_INTEGER_GROUP = 256  # of a 4-bit x2
 
 
 def lacks(call: Composer, what: str = "this operator") -> AclnnError:
@@ -61,18 +62,20 @@ def _scale_shape(given: Arguments, scale: Operand, is_swapped: bool, rows: int) 
     return swapped(shape) if is_swapped else shape
 
 
-def check_product(call: Composer, given: Arguments, groups: Groups) -> None:
-    """For QuantMatmulV5 on every chip, and for QuantMatmulWeightNz on the 950."""
+def check_product(call: Composer, given: Arguments, groups: Groups, *, takes_blocked_int4: bool = False) -> None:
+    """For QuantMatmulV5 on every chip, and for the other versions on the 950."""
     if not OPERANDS[call.chip]:
         raise lacks(call)
     _require_one_kind(call, given)
+    if given.are(DType.INT4) and is_blocked(given.right) and not takes_blocked_int4:
+        raise invalid("the operands are DT_INT4, which here does not go with FRACTAL_NZ")
     if given.left.dtype in (DType.INT8, DType.INT4):
         _check_integers(call, given)
     else:
         _check_floats(call, given)
-    if _has_offsets_by_group(given, groups):
-        if call.chip.is_950 and groups[2] != _INTEGER_GROUP:
-            raise invalid(f"groupSize gives groups of {groups[2]}, but with these offsets must give {_INTEGER_GROUP}")
+    if has_offsets_by_group(given, groups):
+        if call.chip.is_950 and groups[2] != INTEGER_GROUP:
+            raise invalid(f"groupSize gives groups of {groups[2]}, but with these offsets must give {INTEGER_GROUP}")
     elif given.left_scale and (given.is_micro or given.is_by_block):
         _check_grouped_scales(call, given, given.left_scale, groups)
     else:
@@ -89,8 +92,8 @@ def check_product(call: Composer, given: Arguments, groups: Groups) -> None:
         checks.require_format(given.right, Format.FRACTAL_NZ)
 
 
-def check_blocked_before_950(call: Composer, given: Arguments) -> None:
-    """QuantMatmulWeightNz has older checks there."""
+def check_older_product(call: Composer, given: Arguments) -> None:
+    """For the versions but V5, before the 950."""
     is_mixed = given.are(DType.INT8, DType.INT4) and given.left_scale and given.right_scale.dtype is DType.UINT64
     if not is_mixed:
         _require_one_kind(call, given)
@@ -110,6 +113,8 @@ def check_blocked_before_950(call: Composer, given: Arguments) -> None:
         require_null("unless out is DT_INT8", given.right_offset)
     if fault := long_rows(call, given):
         raise invalid(fault)
+    if is_mixed:
+        _require_short_sums(given)
     _check_vectors(given)
     _check_shapes(call, given)
 
@@ -141,8 +146,6 @@ def _integer_rules(call: Composer, given: Arguments) -> Rules:
 
 def _check_integers(call: Composer, given: Arguments) -> None:
     chip, out, offset = call.chip, given.out, given.right_offset
-    if chip.is_950 and given.are(DType.INT4) and is_blocked(given.right):
-        raise invalid(f"the operands are DT_INT4, which on {chip.name} does not go with FRACTAL_NZ")
     checks.require_supported(call, _FLOAT, *present(given.left_scale))
     if chip.is_950 and given.are(DType.INT4) and given.left_scale and offset:
         require_rules(call, dict.fromkeys(("FLOAT16", "BF16"), ("FLOAT", "FLOAT16")), out, given.right_scale, offset)
@@ -185,11 +188,11 @@ def _require_flags(given: Arguments, *, swaps_right: bool | None = None) -> None
         raise invalid(f"x2 must {'' if swaps_right else 'not '}be transposed with these operands and scales")
 
 
-def _has_offsets_by_group(given: Arguments, groups: Groups) -> bool:
+def has_offsets_by_group(given: Arguments, groups: Groups) -> bool:
     offset, (rows, _), (depth, columns) = given.right_offset, given.left_shape[-2:], given.right_shape[-2:]
     if not (offset and given.left_scale and given.are(DType.INT4) and given.have_scales(DType.FLOAT) and groups[2]):
         return False
-    shapes = given.left_scale.shape, given.right_scale.shape, offset.shape
+    shapes = given.left_scale.shape[:2], given.right_scale.shape, offset.shape
     is_aligned = offset.dtype is DType.FLOAT16 and not (given.bias or depth % 1024 or columns % 256)
     return is_aligned and shapes == ((rows, 1), *[(-(-depth // groups[2]), columns)] * 2)
 
@@ -251,7 +254,7 @@ def check_mixed_integers(call: Composer, given: Arguments) -> None:
     scale, first, offset = given.right_scale, given.left_scale, given.out_offset
     _require_flags(given)
     checks.require_rank(scale, 1, 2)
-    if given.group_size != (group := _INTEGER_GROUP if scale.rank == 2 else 0):
+    if given.group_size != (group := INTEGER_GROUP if scale.rank == 2 else 0):
         raise invalid(f"groupSize is {given.group_size}, but must be {group} for an x2Scale of {scale.rank} axes")
     ranks = {2: present(given.left, given.right, given.out, given.bias, given.out_scale), 1: present(offset)}
     for rank, operands in (*ranks.items(), (scale.rank, present(first))):
@@ -265,12 +268,19 @@ def check_mixed_integers(call: Composer, given: Arguments) -> None:
     checks.require_supported(call, _FLOAT, first, offset)
     require_rules(call, _HALVES_FROM_PACKED, given.out, scale, None)
     rows, columns = _mixed_shape(given, group or 2)
+    _require_short_sums(given)
+    checks.require_plain_format(given.right)
     checks.require_shape(first, (rows, 1)[: first.rank])
     checks.require_shape(scale, (given.left_shape[-1] // group, columns) if group else (columns,))
     checks.require_shape(offset, (columns,))
 
 
-def check_mixed_floats(call: Composer, given: Arguments) -> None:
+def _require_short_sums(given: Arguments) -> None:
+    if (depth := given.left_shape[-1]) > _LONGEST_MIXED_SUM:
+        raise invalid(f"x1 has rows of {depth}, but for an x2 of 4 bits may have at most {_LONGEST_MIXED_SUM}")
+
+
+def check_mixed_floats(call: Composer, given: Arguments, *, is_older: bool = False) -> None:
     """8-bit floats times FLOAT4_E2M1."""
     scale, first = given.right_scale, given.left_scale
     if given.groups not in ((0, 0, MICRO_GROUP), (1, 1, MICRO_GROUP)):
@@ -282,7 +292,8 @@ def check_mixed_floats(call: Composer, given: Arguments) -> None:
     for each in present(first, scale):
         checks.require_rank(each, 2 + given.is_micro)
     if not call.chip.is_950:
-        raise lacks(call, "products of 8-bit and 4-bit floats")
+        lack = lacks(call, "products of 8-bit and 4-bit floats")
+        raise invalid(lack.reason) if is_older and OPERANDS[call.chip] else lack
     checks.require_one_dtype(call, _HALVES, given.out, *present(given.bias))
     require_null("with these operands and scales", given.out_scale if first else given.bias)
     if not (first or (given.out_scale and is_packed(given.out_scale))):
@@ -290,6 +301,9 @@ def check_mixed_floats(call: Composer, given: Arguments) -> None:
     is_e4m3 = given.left.dtype is DType.FLOAT8_E4M3FN
     rows, columns = _mixed_shape(given, (8 if first else MICRO_GROUP) if is_e4m3 else 2 * MICRO_GROUP)
     groups = -(-given.left_shape[-1] // MICRO_GROUP)
+    if (is_older and columns % 8) or (groups == 1 and is_e4m3 and not first):
+        needs = "more than one group unless x1Scale is given, and in FRACTAL_NZ a multiple of 8 columns"
+        raise invalid(f"x2 is multiplied with the shape {list(given.right_shape)}, but needs {needs}")
     for each in present(given.bias, given.out_scale):
         checks.require_shape(each, (1, columns))
     if first:

@@ -59,10 +59,9 @@ def dequantised(sums: Array, dtype: DType, scale: Array | None, by_row: Array | 
         return sums
     values = sums.to(DType.FLOAT)
     if scale is not None and is_packed(scale):
-        words = scale.to(DType.INT64)
-        values = values * (words & SCALE_BITS).to(DType.INT32).reinterpreted(DType.FLOAT)
+        values = values * packed_scales(scale)
         if dtype is DType.INT8:
-            offset = (words << 64 - 9 - OFFSET_PLACE >> 64 - 9).to(DType.FLOAT)
+            offset = (scale.to(DType.INT64) << 64 - 9 - OFFSET_PLACE >> 64 - 9).to(DType.FLOAT)
             return minimum(maximum(round_to_even(values) + offset, -128), 127)
     elif scale is not None:
         values = values * scale

@@ -4,15 +4,25 @@ import struct
 
 from aclnn.core.chips import Chip
 from aclnn.core.dtypes import DType, dtypes, log_name
-from aclnn.core.spec import Format, Shape, Spec
-from aclnn.core.status import AclnnError, Status, invalid, unsupported
+from aclnn.core.spec import BLOCKED_FORMATS, Format, Shape, Spec
+from aclnn.core.status import AclnnError, Status, invalid, undefined
 from aclnn.device.devices import process_chip
-from aclnn.ops.matmul.format_cast import HEADER, PLAIN_FORMATS, WEIGHTS, blocks_shape
+from aclnn.level0.private_formats import layout_of
+from aclnn.ops.matmul.format_cast import (
+    HEADER,
+    IMAGE_FORMATS,
+    PLAIN_FORMATS,
+    READ_ON_950,
+    WEIGHTS,
+    require_strips_on_950,
+)
 from aclnn.toolkit.declaration import operator_api
 from aclnn.toolkit.encoding import DTYPES
 from aclnn.toolkit.pointers import allocated_copy, store_int32, store_pointer, store_uint64
 
 _OWN_DTYPE = -1
+_FORMATS = {format.value: format for format in Format}
+_PARTNERS = {DType.INT32: dtypes("FLOAT16 BF16 INT8"), DType.FLOAT: dtypes("FLOAT16 BF16 FLOAT8_E4M3FN HIFLOAT8 UINT8")}
 _ON_ANY_CHIP = dtypes("FLOAT8_E4M3FN HIFLOAT8 FLOAT4_E2M1 FLOAT4_E1M2")  # but before the 950, the cast refuses them
 
 
@@ -27,34 +37,55 @@ def size_and_format(source: Spec | None, wanted: int, other: int, shape: int, ra
         raise invalid(f"{chip.name} does not have this function" if source else "srcTensor is null")
     if source.dtype not in WEIGHTS[chip] | _ON_ANY_CHIP:
         raise invalid(f"srcTensor is {log_name(source.dtype)}, which {chip.name} does not take")
-    if source.format is Format.FRACTAL_NZ and wanted == Format.ND.value:
-        storage = source.shape
-    elif source.format in PLAIN_FORMATS and wanted == Format.FRACTAL_NZ.value:
-        storage = _blocks(chip, source, source.dtype if other == _OWN_DTYPE else DTYPES.get(other, DType.DT_UNDEFINED))
-    elif source.format in PLAIN_FORMATS and wanted in [each.value for each in PLAIN_FORMATS]:
-        raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"neither {source.format.name} nor dstFormat is blocked")
-    else:
-        raise unsupported(f"a cast from the format {source.format.name} to the format {wanted}")
-    if 0 in source.shape:
-        status = Status.ACLNN_ERR_PARAM_INVALID if chip.is_950 else Status.ACLNN_ERR_RUNTIME_ERROR
-        raise AclnnError(status, f"srcTensor has shape {list(source.shape)}, but must not be empty")
+    partner = source.dtype if other == _OWN_DTYPE else DTYPES.get(other, DType.DT_UNDEFINED)
+    storage, actual = _target(chip, source, _FORMATS.get(wanted, Format.UNDEFINED), partner)
     store_pointer(shape, allocated_copy(struct.pack(f"{len(storage)}q", *storage)))
     store_uint64(rank, len(storage))
-    store_int32(format, wanted)
+    if actual:
+        store_int32(format, actual.value)
 
 
-def _blocks(chip: Chip, source: Spec, other: DType) -> Shape:
-    """A strip is as wide as 32 bytes of `other`, the dtype that the weight is to be multiplied with."""
-    if chip.is_950 and other is source.dtype:
-        if other is DType.INT32:
-            raise invalid("srcTensor is DT_INT32, which needs another additionalDtype")
-        if not 2 <= source.rank <= 6 or (other.bits > 8 and source.shape[-2] == 1):
-            needs = "from 2 to 6 axes, and more than one row unless its elements are bytes or less"
-            raise invalid(f"srcTensor has shape {list(source.shape)}, but must have {needs}")
-    elif other is not source.dtype and source.format not in PLAIN_FORMATS[:2]:
-        raise AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"in {source.format.name}, additionalDtype must be -1")
-    width = 16 if source.dtype.bits == 32 and other.bits == 16 and not chip.is_950 else 256 // source.dtype.bits
-    if source.rank < 2 or width * other.bits != 256 or (chip.is_950 and other is not source.dtype):
-        given = f"{log_name(source.dtype)} of shape {list(source.shape)}"
-        raise unsupported(f"the blocks of {given} for an additionalDtype of {log_name(other)}")
-    return blocks_shape(source.shape, width)
+def _target(chip: Chip, source: Spec, wanted: Format, partner: DType) -> tuple[Shape, Format | None]:
+    """A block is as wide as 32 bytes of `partner`, the dtype that the tensor is to be multiplied with."""
+    given, width = source.format, 256 // partner.bits
+    actual: Format | None = wanted
+    if given in READ_ON_950 and wanted is Format.ND:
+        if chip.is_950:
+            require_strips_on_950("srcTensor", source)
+        elif given is not Format.FRACTAL_NZ:
+            raise invalid(f"srcTensor has format {given.name}, which {chip.name} does not have")
+    elif wanted is Format.FRACTAL_NZ and given in PLAIN_FORMATS[: 4 if partner is source.dtype else 2]:
+        width, actual = _strips_on_950(source, partner) if chip.is_950 else (width, wanted)
+    elif wanted in IMAGE_FORMATS.get(given, ()):
+        if source.rank != len(wanted.name):
+            raise _declined(f"srcTensor has shape {list(source.shape)}, which does not suit {wanted.name}")
+    elif given not in IMAGE_FORMATS.get(wanted, ()):
+        raise _declined(f"there is no cast from the format {given.name} to {wanted.name}")
+    if 0 in source.shape and not chip.is_950:
+        raise _declined(f"srcTensor has shape {list(source.shape)}, but must not be empty")
+    if wanted not in BLOCKED_FORMATS:
+        return source.shape, wanted
+    if not (layout := layout_of(source.shape, wanted, width, given)):
+        raise undefined(f"srcTensor has shape {list(source.shape)}, whose axes {wanted.name} has no place for")
+    return layout.storage_shape, actual
+
+
+def _declined(reason: str) -> AclnnError:
+    """On which torch_npu takes the single-operator path."""
+    return AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, reason)
+
+
+def _strips_on_950(source: Spec, partner: DType) -> tuple[int, Format | None]:
+    """Their width, and the format that says so. For some partners, CANN leaves the caller's variable as it is."""
+    dtype, is_own = source.dtype, partner is source.dtype
+    if dtype is DType.UINT32 or (dtype is DType.INT32 if is_own else partner not in _PARTNERS.get(dtype, {partner})):
+        raise invalid(f"srcTensor is {log_name(dtype)}, which takes no additionalDtype of {log_name(partner)}")
+    most = 6 if is_own else 3
+    if not 2 <= source.rank <= most or 0 in source.shape or (is_own and dtype.bits > 8 and source.shape[-2] == 1):
+        needs = f"from 2 to {most} axes, none empty, and more than one row if it is multiplied in 16 or 32 bits"
+        raise invalid(f"srcTensor has shape {list(source.shape)}, but must have {needs}")
+    if is_own:
+        return 256 // dtype.bits, Format.FRACTAL_NZ
+    if partner in (DType.INT8, DType.FLOAT8_E4M3FN):
+        return 32, Format.FRACTAL_NZ_C0_32
+    return 16, Format.FRACTAL_NZ_C0_16 if partner.bits == 16 else None
