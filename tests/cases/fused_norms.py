@@ -10,6 +10,7 @@ from tables import T, accepted, table
 from cases.codes import E4M3, E8M0, FLOATS, HALVES, INT8, INT32, Valid, dynamic, int8, micro, of, rounded, stored
 
 X, ROW, STATISTIC = T(3, 32), T(32), of("FLOAT", 3, 1)
+NO_KERNEL = 561003
 FROM_310P = accepted("", FLOATS, on_310p="FLOAT FLOAT16")
 # Their sum is 2 or -2 throughout, so that no chip's roundings on the way change a code.
 X1, X2 = T(values=[[1.5, -3, 2.5, 0] * 8] * 3), T(values=[[0.5, 1, -0.5, -2] * 8] * 3)
@@ -197,12 +198,10 @@ table(
         added.refused("y2Out is DT_HIFLOAT8", y2Out=of("HIFLOAT8", 3, 32)),
         added.refused("scales1 has 0 axes", scales1=T()),
         added.refused("y1Out has shape", STEP_FAILED, y1Out=of("INT8", 3)),
-        added.refused(
-            "y1Out is DT_HIFLOAT8", UNSUPPORTED, y1Out=of("HIFLOAT8", 3, 32), y2Out=of("HIFLOAT8", 1), chip=A2
-        ),
-        added.refused("scales2Optional is DT_FLOAT16", UNSUPPORTED, scales2Optional=ROW),
-        added.refused("scales1 is DT_BFLOAT16", UNSUPPORTED, scales1=of("BF16", 32)),
-        added.refused("zeroPoints1Optional is DT_FLOAT16", UNSUPPORTED, zeroPoints1Optional=ROW),
+        added.refused("y1Out is DT_HIFLOAT8", NO_KERNEL, y1Out=of("HIFLOAT8", 3, 32), y2Out=of("HIFLOAT8", 1), chip=A2),
+        added.refused("scales2Optional is DT_FLOAT16", NO_KERNEL, scales2Optional=ROW),
+        added.refused("scales1 is DT_BFLOAT16", NO_KERNEL, scales1=of("BF16", 32)),
+        added.refused("zeroPoints1Optional is DT_FLOAT16", NO_KERNEL, zeroPoints1Optional=ROW),
         added.refused("x2 has shape", UNSUPPORTED, x2=ROW),
         added.refused("no row of x1", UNSUPPORTED, gamma=T(3)),
         added.refused("scales1 has shape", UNSUPPORTED, scales1=of("FLOAT", 1)),
@@ -389,8 +388,8 @@ table(
         masked.refused("must be a row of x1", UNSUPPORTED, betaOptional=T(3)),
         masked.refused("x2 has shape", UNSUPPORTED, x2=ROW),
         masked.refused("epsilon is 0", UNSUPPORTED, epsilon=0, chip=A2),
-        masked.refused("scale1Out is DT_FLOAT16", UNSUPPORTED, scale1Out=T(3)),
-        masked.refused("y1Out is DT_UINT8", UNSUPPORTED, y1Out=of("UINT8", 3, 32), y2Out=of("UINT8", 1)),
+        masked.refused("scale1Out is DT_FLOAT16", NO_KERNEL, scale1Out=T(3)),
+        masked.refused("dtype is DT_UINT8", NO_KERNEL, y1Out=of("UINT8", 3, 32), y2Out=of("UINT8", 1)),
         masked.refused("y1Out has shape", UNSUPPORTED, y1Out=of("INT32", 4), y2Out=of("INT32", 1)),
         masked.refused("must have 3 elements", UNSUPPORTED, scale1Out=of("FLOAT", 4)),
     ],
@@ -475,7 +474,7 @@ table(
         layered.refused("must match the last axes", gamma=T(3)),
         layered.refused("biasOptional has shape", biasOptional=T(3)),
         layered.refused("takes zero points", zeroPoints1Optional=ROW),
-        fixed.refused("scales1Optional is DT_BFLOAT16", UNSUPPORTED, scales1Optional=of("BF16", 32)),
+        fixed.refused("scales1Optional is DT_BFLOAT16", NO_KERNEL, scales1Optional=of("BF16", 32)),
         fixed.refused("epsilon is 0", UNSUPPORTED, epsilon=0),
     ],
     gives=int8,

@@ -6,15 +6,17 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, sqrt
 from aclnn.ops import Composer, Operand
 from aclnn.ops.norm.common import fill
-from aclnn.ops.terms import Shape
+from aclnn.ops.terms import DType, Shape
 
 
 def statistic_shape(x: Operand, row_rank: int) -> Shape:
     return tuple(size if axis < x.rank - row_rank else 1 for axis, size in enumerate(x.shape))
 
 
-def inverse_rms(values: Array, row_rank: int, epsilon: float) -> Array:
-    return 1 / sqrt((values * values).mean(range(-row_rank, 0)) + epsilon)
+def inverse_rms(values: Array, row_rank: int, epsilon: float, *, refined: bool = False) -> Array:
+    """`refined` is rounded just once, as the Newton steps of the 950's quantising kernels all but achieve."""
+    squares = (values * values).mean(range(-row_rank, 0)) + epsilon
+    return (1 / sqrt(squares.to(DType.DOUBLE))).to(values.dtype) if refined else 1 / sqrt(squares)
 
 
 def standardised(values: Array, row_rank: int, epsilon: float) -> tuple[Array, Array, Array]:

@@ -20,6 +20,7 @@ from aclnn.ops.norm.rms import require_row
 from aclnn.ops.norm.rows import inverse_rms
 from aclnn.ops.quant.codes import quantised
 from aclnn.ops.quant.contracts import (
+    lacking_kernel_unnoticed,
     launch,
     require_axes,
     shifted,
@@ -115,7 +116,7 @@ def add_rms_norm_quant(call: Composer, *arguments: Any) -> None:
 
     The scales have the shape of `gamma`, and multiply unless `divMode` is set. `y2Out` is written only with
     `scales2Optional`, and `axis` has no effect. The chips before the 950 round the sum to its dtype, and with FLOAT16
-    also both products. CANN ignores whether the kernel takes the call, so what one that it refuses does is not known.
+    also both products. Dtypes for which there is no kernel are refused in phase 1 here, and on a card only in phase 2.
     """
     given = _Added._make((*arguments[:7], None, *arguments[7:], None))
     given.check_dtypes(call, _FLOATS, _FLOATS, f"INT32 {_FLOATS}", ByChip(f"INT8 {FP8}"))
@@ -184,10 +185,7 @@ def _row_shape(x: Operand) -> Shape:
     return x.shape[1:] if x.rank == 2 else x.shape
 
 
-def _check_for_adding_kernel(call: Composer, given: _Added, row: Shape, is_single: bool) -> None:
-    checks.require_one_dtype(call, _ADDENDS, *given.values)
-    checks.require_supported(call, _CODES, given.y1)
-    require_factor_dtypes(call, given.x1, given.scales, given.zeros)
+def _check_shapes(call: Composer, given: _Added, row: Shape, is_single: bool) -> None:
     checks.require_shape(given.x2, given.x1.shape)
     if not row or row != given.x1.shape[-len(row) :] or math.prod(row) != given.gamma.size:
         raise invalid(f"gamma has shape {list(given.gamma.shape)}, which is no row of x1, {list(given.x1.shape)}")
@@ -205,8 +203,12 @@ def _add_and_quantise(call: Composer, given: _Added, kernel: str, row: Shape) ->
     for out, result in zip(outputs, made, strict=False):
         if out:
             require_copyable(result, out)
+    with lacking_kernel_unnoticed():
+        checks.require_one_dtype(call, _ADDENDS, *given.values)
+        checks.require_supported(call, _CODES, given.y1)
+        require_factor_dtypes(call, given.x1, given.scales, given.zeros)
     with unchecked():
-        _check_for_adding_kernel(call, given, row, is_single)
+        _check_shapes(call, given, row, is_single)
     if is_second and given.zeros2 and not given.scales2:
         raise unsupported("zeroPoints2Optional without scales2Optional")
     total, gamma = call.read(x) + call.read(given.x2), call.read(given.gamma).reshape(row)

@@ -1,10 +1,13 @@
 """What the quantising operators share in their checks, and in the way from a kernel's results to the outputs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 
 from aclnn.ir.array import Array
+from aclnn.level0.steps import KernelRefusal
 from aclnn.ops import AclnnError, Composer, Core, Interim, Operand, Status, Step, checks, invalid, require_copyable
 from aclnn.ops.declaration import Result
+from aclnn.ops.failures import refusing_with
 from aclnn.ops.quant.blocks import MicroRule
 from aclnn.ops.quant.codes import NIBBLES_IN_WORD, Rounding, packed_as, stored_shape
 from aclnn.ops.terms import FP4, ByChip, DType, Shape, log_name
@@ -95,6 +98,12 @@ def shifted(
     )
     values = values * (1 / factors) if inverts else values / factors if divides else values * factors
     return values + offsets[0] if offsets else values
+
+
+def lacking_kernel_unnoticed() -> AbstractContextManager[None]:
+    """For a kernel's list of dtypes, where host code queues the launch whether or not a kernel was found."""
+    status = Status.ACLNN_ERR_INNER_FIND_KERNEL_ERROR
+    return refusing_with(lambda reason: KernelRefusal(status, f"{reason}; a card fails only in phase 2"))
 
 
 def launch(call: Composer, name: str, inputs: Sequence[Operand | None], *results: Result) -> list[Interim]:

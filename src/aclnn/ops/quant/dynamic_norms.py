@@ -32,6 +32,7 @@ from aclnn.ops.quant.contracts import (
     MICRO_CODES,
     MOST_MICRO_AXES,
     copy_out,
+    lacking_kernel_unnoticed,
     launch,
     micro_rule,
     require_among,
@@ -53,7 +54,7 @@ _Side = tuple[Operand | None, Operand, Operand]
 
 
 def _normalised(call: Composer, values: Array, gamma: Operand, beta: Operand | None, epsilon: float) -> list[Array]:
-    scale = inverse_rms(values, 1, epsilon)
+    scale = inverse_rms(values, 1, epsilon, refined=call.chip.is_950)
     values = values * scale * call.read(gamma)
     return [values + call.read(beta) if beta else values, scale]
 
@@ -107,8 +108,8 @@ def add_rms_norm_dynamic_quant(
 ) -> None:
     """AddRmsNorm over the last axis, then DynamicQuant, and that once more if there are two smoothing scales.
 
-    If there are not, `y2Out` and `scale2Out` must have one element, which becomes 0 here. CANN ignores whether the
-    kernel takes the call, so what one that it refuses does is not known.
+    If there are not, `y2Out` and `scale2Out` must have one element, which becomes 0 here. Dtypes for which there is no
+    kernel are refused in phase 1 here, and on a card only in phase 2.
     """
     y1, y2, total, scale1, scale2 = outputs
     checks.require_supported(call, HALF_FLOATS, *present(x1, x2, gamma, first, second, total))
@@ -192,8 +193,11 @@ def _add_and_quantise(
         require_copyable(made[-1][1], scale)
         if not (is_set and stored is DType.INT32):
             require_copyable(codes, y)
-    with unchecked():
+    with lacking_kernel_unnoticed():
         checks.require_one_dtype(call, _VALUES, x, x2, total, *present(gamma, beta, *smooths))
+        checks.require_supported(call, FLOAT_ALONE, *(scale for _, _, scale in sides))
+        checks.require_dtype_in(call, "the codes' dtype", stored, _CODES)
+    with unchecked():
         require_axes(x, 2 if call.chip.is_950 else 1)
         _require_rows(x, gamma, beta, *smooths)
         for each in (x2, total):
@@ -203,9 +207,7 @@ def _add_and_quantise(
         if mask is None and smooths[1] and not smooths[0]:
             raise invalid("smoothScale2Optional is given without smoothScale1Optional")
         for is_set, (_, y, scale) in zip(wanted, sides, strict=True):
-            checks.require_supported(call, FLOAT_ALONE, scale)
             if is_set:
-                checks.require_supported(call, _CODES, y)
                 require_codes_shape(y, x)
                 require_size(math.prod(x.shape[:-1]), scale)
     added = call.read(x) + call.read(x2)

@@ -7,8 +7,19 @@ from aclnn.ir.formulas import minimum
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import scatter, take
 from aclnn.level0.moves import in_output
-from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, invalid, kernel_refused, operator
-from aclnn.ops.failures import refusing_with, unchecked
+from aclnn.ops import (
+    AclnnError,
+    Composer,
+    Operand,
+    Results,
+    Status,
+    checks,
+    invalid,
+    kernel_refused,
+    operator,
+    undefined,
+)
+from aclnn.ops.failures import refusing_with
 from aclnn.ops.indexing.places import along, owners
 from aclnn.ops.norm.common import require_float_or_like
 from aclnn.ops.norm.rms import require_row
@@ -19,6 +30,7 @@ from aclnn.ops.quant.contracts import (
     FLOATS_ON_950,
     HALF_FLOATS,
     copy_out,
+    lacking_kernel_unnoticed,
     launch,
     require_among,
     require_axes,
@@ -175,10 +187,10 @@ def add_layer_norm_quant(
         )
     if found1.is_empty or (x.is_empty and not is_dynamic):
         return
-    with unchecked():
+    with lacking_kernel_unnoticed():
         require_float_or_like(x, scales1)
-        if epsilon <= 0:
-            raise invalid(f"epsilon is {epsilon}, but must be positive")
+    if epsilon <= 0:
+        raise undefined(f"epsilon is {epsilon}, but the kernel needs a positive one")
     (sums,) = launch(call, "AddLayerNormQuant", (x, x2, gamma, beta, bias, *factors), (x.dtype, x.shape))
     added = call.read(x) + call.read(x2)
     added = added + call.read(bias) if bias else added

@@ -148,7 +148,7 @@ def _normalised(
     call: Composer, x: Operand, gamma: Operand, beta: Operand | None, epsilon: float
 ) -> tuple[Array, Array]:
     values = call.read(x)
-    scale = inverse_rms(values, 1, epsilon)
+    scale = inverse_rms(values, 1, epsilon, refined=call.chip.is_950)
     values = values * scale * call.read(gamma).reshape((gamma.size,))
     return values + call.read(beta).reshape((gamma.size,)) if beta else values, scale
 
