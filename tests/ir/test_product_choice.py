@@ -1,14 +1,21 @@
 """Which products go through panels, and that either way multiplies."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
-from ir.benches import Bench, kinds, meta, program_of
+from ir.benches import Bench, kinds, meta, program_of, run_on_cpu
+from oracle import NUMPY
 
 import aclnn
+from aclnn.backends.cpu.target import host_target
 from aclnn.core.dtypes import DType
 from aclnn.ir import products, structure
 from aclnn.ir.array import Array
+from aclnn.ir.composites.convolution import Convolution, WeightGradient
 from aclnn.ir.formulas import iota, where
+from aclnn.ir.program import make_program
+from aclnn.ir.windows import Window
 
 COLUMNS = 1024
 
@@ -66,6 +73,44 @@ def test_integer_products_are_exact(rows, length, columns, dtype, seed):
     left, right = (bench.tensor(each, dtype).to(DType.INT32) for each in values)
     bench.store(structure.matmul(left, right))
     assert kinds(bench.check(is_thin=lambda _: rows == 2)).endswith("Product" if rows == 2 else "Panel")
+
+
+@pytest.mark.values
+@pytest.mark.parametrize("tiny", [1, 2.0**-56, 2.0**-68, 2.0**-130])
+@pytest.mark.parametrize("orders", ["CC", "FF"])
+def test_brain_floats_give_the_bits_of_their_floats(tiny, orders):
+    """Also where an instruction for them would flush a term or a sum to zero."""
+    if tiny < 2.0**-56 and not host_target().fuses_multiply_add:
+        pytest.skip("a subnormal product is rounded by itself here")
+    random = np.random.default_rng(0)
+    sides = [random.standard_normal(shape) for shape in [(70, 261), (261, 90)]]
+    sides[0][3] = np.copysign(np.maximum(abs(sides[0][3]), 1), sides[0][3]) * tiny
+    sides[1][:, 80] = np.copysign(np.maximum(abs(sides[1][:, 80]), 1), sides[1][:, 80]) * tiny
+    a, b = (np.asarray(x, NUMPY["BF16"], order) for x, order in zip(sides, orders, strict=True))
+    bench = Bench()
+    bench.store(structure.matmul(*(_placed(bench, x).to(DType.FLOAT) for x in (a, b))))
+    run_on_cpu(make_program(bench.stores, (), 3, never), bench.memories)
+    terms = a.astype("f8")[:, :, None] * b.astype("f8")
+    expected = np.zeros((70, 90), "f4")
+    for start in range(0, 261, 128):
+        expected += reduce(lambda run, term: (run + term).astype("f4"), terms[:, start : start + 128].swapaxes(0, 1), 0)
+    np.testing.assert_array_equal(bench.value(Array(bench.stores[0].target)), expected)
+
+
+def _placed(bench, x):
+    return bench.tensor(x) if x.flags.c_contiguous else bench.tensor(x.T).moved(0, 1)
+
+
+@pytest.mark.values
+@pytest.mark.parametrize(("filters", "stride", "dtype"), [(70, 1, "FLOAT"), (17, 2, "DOUBLE"), (9, 1, "FLOAT")])
+def test_patches_are_read_in_place(filters, stride, dtype):
+    random, windows = np.random.default_rng(0), (Window(3, stride, 1, 1), Window(5, 1, 0, 2, 2))
+    bench, counts = Bench(random), (-(-13 // stride), 24)
+    shapes = (2, 11, 13, 30), (filters, 11, 3, 5), (2, filters, *counts)
+    x, weight, gradient = (bench.tensor(random.integers(-3, 4, shape), dtype) for shape in shapes)
+    for composite in Convolution(x, weight, 1, windows, counts), WeightGradient(x, gradient, 1, windows):
+        bench.store(*composite.lowered())
+    assert kinds(bench.check(is_thin=never)).count("Panel") == 2
 
 
 def test_panels_sum_in_runs_of_128_whatever_the_machine():

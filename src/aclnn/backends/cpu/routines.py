@@ -1,6 +1,5 @@
 """Functions that many kernels call. Each is compiled once, so a new dtype or layout costs only the code around it."""
 
-import inspect
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -28,12 +27,10 @@ class Routine(NamedTuple):
         code.returns(code.i64(0) if result is None else result)
 
 
-def routine(*params: Type) -> Callable[[Callable[..., Value | None]], Routine]:
+def routine(*params: Type, name: str = "") -> Callable[[Callable[..., Value | None]], Routine]:
     def declare(body: Callable[..., Value | None]) -> Routine:
-        name = f"aclnn_{body.__name__.lstrip('_')}"
-        assert name not in _BY_NAME and len(inspect.signature(body).parameters) == 1 + len(params)
-        _BY_NAME[name] = Routine(name, body, params)
-        return _BY_NAME[name]
+        declared = Routine(f"aclnn_{name or body.__name__.lstrip('_')}", body, params)
+        return _BY_NAME.setdefault(declared.name, declared)
 
     return declare
 

@@ -7,7 +7,7 @@ from operator import or_, xor
 
 import llvmlite.binding as llvm
 
-from aclnn.backends.builder import I8, I32, I64, VOID, Function, Value, integer, joined
+from aclnn.backends.builder import I8, I32, I64, VOID, Function, Type, Value, integer, joined
 from aclnn.backends.machine import Machine
 from aclnn.core.lazy import lazy
 from aclnn.core.status import invalid
@@ -91,9 +91,16 @@ class Target(Machine):
     def multiplies_bytes(self) -> bool:
         return self.has("avx512vnni" if self.has_avx512 else "avxvnni")
 
+    @property
+    def multiplies_brain_floats(self) -> bool:
+        return self.has_avx512 and self.has("avx512bf16")
+
     def add_products(self, sums: Value, left: Value, right: Value, bits: int) -> Value:
-        """On x86: each lane holds two halfwords, or four bytes of which the left ones are unsigned."""
+        """On x86: each lane holds two halfwords, which are BF16 if the sums are floats, or four bytes of which the left ones are unsigned."""
         code, width = sums.code, sums.type.bits * sums.type.lanes
+        if sums.type.is_float:
+            pairs = (x.bitcast(Type("bfloat", 16, 2 * x.type.lanes)) for x in (left, right))
+            return code.call(sums.type, f"llvm.x86.avx512bf16.dpbf16ps.{width}", sums, *pairs)
         if bits == 8:
             return code.call(sums.type, f"llvm.x86.avx512.vpdpbusd.{width}", sums, left, right)
         name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}[width]

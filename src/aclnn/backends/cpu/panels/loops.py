@@ -8,23 +8,34 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from aclnn.backends.builder import Module, Value, integer
+from aclnn.backends.cpu.panels.arranging import swap_pairs, turn
 from aclnn.backends.cpu.panels.fetching import WISHES_BYTES, Wishes
-from aclnn.backends.cpu.panels.sweeps import MOST_LINES, TURNING_BYTES, Range, Side, Sweep, swept
-from aclnn.backends.cpu.panels.tiles import SPARE, STRIP_BYTES, STRIP_PITCH, TILE_ROWS, Lines, Words, tiles
+from aclnn.backends.cpu.panels.sweeps import MOST_LINES, TURNING_BYTES, Range, Side, Sweep, list_places, swept
+from aclnn.backends.cpu.panels.tiles import (
+    RUN,
+    SPARE,
+    STRIP_BYTES,
+    STRIP_PITCH,
+    TILE_ROWS,
+    InPlace,
+    Lines,
+    dense_panel,
+    multiplier,
+)
+from aclnn.backends.cpu.panels.words import Words
 from aclnn.backends.cpu.rows import point, point_row, table_offset
 from aclnn.backends.cpu.schedule import Frame
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
 from aclnn.ir.expressions import Element, Lookup, subexpressions
 
-RUN = 128  # words that are summed before they are added to the total
 _PANEL_LINES = MOST_LINES + 16  # turning writes whole squares
 
 
 def room_for(words: Words, rows: int, columns: int) -> int:
     """The bytes that each thread needs for such blocks."""
     strips = -(-columns * words.size // STRIP_BYTES)
-    return sum(_fixed_rooms(words)) + strips * (rows + TILE_ROWS) * STRIP_BYTES
+    return sum(_fixed_rooms(words)) + strips * (rows + 16) * STRIP_BYTES
 
 
 def _fixed_rooms(words: Words) -> tuple[int, ...]:
@@ -46,17 +57,19 @@ class PanelForm:
     result: Sweep  # of the target and its value
     words: Words
     target_rows: Element | None  # as a side's
+    in_place: Element | None  # the left side, if its rows overlap so that a copy would be much larger
+    is_turned: bool  # the target runs along the rows
 
     def emit(self, module: Module, target: Target) -> None:
         frame, words = Frame(module, target, "panels"), self.words
         code, counters, rooms = frame.code, len(self.result.steps), _fixed_rooms(words)
         frame.preload(*self.left.sweep.exprs, *self.right.sweep.exprs, *self.result.exprs)
         strip_room, turning, wish_room, panel_room, total_room = (frame.scratch.at(sum(rooms[:n])) for n in range(5))
-        panel, strip = Lines(panel_room, RUN * words.size + SPARE), Lines(strip_room, STRIP_PITCH)
+        panel, strip = dense_panel(panel_room, words), Lines(strip_room, STRIP_PITCH)
         left_rows, left_sum, right_columns, right_sum, out_rows, out_columns = (
             Walk(frame.further_table(number), counters) for number in range(6)
         )
-        length, span, width = frame.param("inner_stop"), RUN * words.terms, STRIP_BYTES // words.size
+        length, span, width = frame.param("inner_stop"), frame.param("inner_start"), STRIP_BYTES // words.size
         wishes = Wishes(wish_room)
         with code.count(*frame.share()) as number:
             block, later = self._block(frame, number), self._block(frame, (number + 1).min(frame.param("points") - 1))
@@ -64,14 +77,19 @@ class PanelForm:
             with code.count(0, length, span) as start:
                 terms, is_last = (length - start).min(span), start + span >= length
                 own, run = Range(left_rows, block.top, block.rows), Range(left_sum, start, terms)
-                self.left.lay_out(frame, words, block.batch, own, run, panel, turning)
+                depth = (terms + (words.terms - 1)) // words.terms
+                if self.in_place:
+                    list_places(frame, self.in_place, block.batch, own, run, InPlace(panel_room))
+                else:
+                    self.left.lay_out(frame, words, block.batch, own, run, panel, turning)
+                tiny = swap_pairs(panel_room, panel.pitch, block.rows, depth) if words.are_brain_floats else None
                 coming, onward = _chosen(is_last, later, block), is_last.select(0, start + span)
                 with code.count(0, strips) as place:
                     own = Range(right_columns, block.first, block.columns).part(place * width, width)
                     self.right.lay_out(frame, words, block.batch, own, Range(right_sum, start, terms), strip, turning)
                     out = Range(out_columns, own.start, own.size), Range(out_rows, block.top, block.rows)
 
-                    wishes.clear()
+                    wishes.size.set(0)
                     ends = (place + 1).equals(strips)
                     columns = ends.select(coming.first, own.start + width)
                     next_strip = _from(right_columns, columns, frame.param("column_count"), width)
@@ -85,13 +103,16 @@ class PanelForm:
 
                     kept = (length > span).select(place, 0)  # a single run's totals can all use one warm place
                     totals = Lines(total_room.at(kept * (block.rows + TILE_ROWS) * STRIP_BYTES), STRIP_BYTES)
-                    shape = block.rows, own.size, (terms + (words.terms - 1)) // words.terms
-                    for tile in tiles(target, words, panel, strip, shape, totals, wishes):
-                        for is_first in code.either(start.equals(0)):
-                            for total, sums, _ in tile:
-                                total.store(sums if is_first else total.load(sums.type) + sums)
+                    shape, are_new = (block.rows, own.size, depth), start.equals(0).resized(64)
+                    arguments = totals.start, panel_room, strip_room, *shape, are_new, wish_room, wishes.size.get()
+                    if tiny is None:
+                        multiplier(words, bool(self.in_place))(*arguments)
+                    else:
+                        any_tiny = tiny | swap_pairs(strip_room, STRIP_PITCH, depth, own.size)
+                        for is_careful in code.either(any_tiny.differs(0)):
+                            multiplier(words._replace(is_careful=is_careful), False)(*arguments)
                     with code.when(is_last):
-                        self._store(frame, block.batch, *out, totals)
+                        self._store(frame, block.batch, *out, totals, turning)
         frame.finish()
 
     def _block(self, frame: Frame, number: Value) -> _Block:
@@ -105,7 +126,7 @@ class PanelForm:
     def _wish(self, frame: Frame, wishes: Wishes, which: int, batch: Offsets, own: Range, other: Range) -> None:
         """Takes the box for evenly spaced rows, as it mostly is."""
         if element := (self.left.rows, self.right.rows, self.target_rows)[which]:
-            is_along_other = which < 2 and (self.left, self.right)[which].is_along_sum
+            is_along_other = (self.left.is_along_sum, self.right.is_along_sum, self.is_turned)[which]
             along, across = (other, own) if is_along_other else (own, other)
             corner = moved(moved(batch, along.walk.offsets_at(along.start), 1), across.walk.offsets_at(across.start), 1)
             for part in subexpressions(*(self.left.sweep, self.right.sweep, self.result)[which].exprs):
@@ -114,7 +135,16 @@ class PanelForm:
             first, size = point_row(frame, corner).pointer(element, frame.code.i64(0)), element.bits // 8
             wishes.add(first, across.walk.column_strides[element.counter] * size, across.size, along.size * size)
 
-    def _store(self, frame: Frame, batch: Offsets, columns: Range, rows: Range, totals: Lines) -> None:
+    def _store(self, frame: Frame, batch: Offsets, columns: Range, rows: Range, totals: Lines, room: Value) -> None:
+        if not self.is_turned:
+            return self._store_lines(frame, batch, columns, rows, totals)
+        size = self.words.size
+        lines, side = Lines(room, MOST_LINES * size + SPARE), frame.target.register_bits // 8 // size
+        with frame.code.count(0, columns.size, side) as first:
+            turn(lines, Lines(totals.at(0, first * size), totals.pitch), rows.size, frame.code.i64(side), size * 8)
+            self._store_lines(frame, batch, rows, columns.part(first, side), lines)
+
+    def _store_lines(self, frame: Frame, batch: Offsets, columns: Range, rows: Range, totals: Lines) -> None:
         target, value = self.result.exprs
         assert isinstance(target, Element)
         for row, column, count, line, place in swept(frame, self.result, batch, columns, rows):

@@ -4,19 +4,19 @@ from functools import lru_cache
 
 from aclnn.backends.cpu.panels.loops import PanelForm, room_for
 from aclnn.backends.cpu.panels.sweeps import MOST_LINES, Side, Sweep
-from aclnn.backends.cpu.panels.tiles import STRIP_BYTES, TILE_ROWS, words_of
+from aclnn.backends.cpu.panels.tiles import RUN, STRIP_BYTES, TILE_ROWS
+from aclnn.backends.cpu.panels.words import words_of
 from aclnn.backends.cpu.schedule import Params, Schedule, Stage, ceil_div, fitted, padded, split, steps_of
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.threads import usable_cores
-from aclnn.core.dtypes import DType, Kind
 from aclnn.core.symbolic.symbols import opaque
-from aclnn.ir.expressions import Apply, Element, Expr, Literal, counters_of, elements
-from aclnn.ir.graph import Op
+from aclnn.ir.expressions import Element, Expr, counters_of, elements
 from aclnn.ir.kernels import Axis, Nest, PanelKernel, in_memory_order, leading_counter, merge_axes, points_in
 
 _MOST_COLUMNS = 512  # in a block
 _COST_OF_COPYING = 16  # an element into a panel, in multiply-adds
 _COST_OF_TURNING = 8  # an element, in parts of a load
+_LEAST_BESIDE_PATCHES, _FEW_ROWS = 16, 64
 _LEAST_TASK = 1 << 20  # multiply-adds
 
 
@@ -26,7 +26,10 @@ def schedule_panels(kernel: PanelKernel, target: Target) -> Schedule:
     left, right, dtype = kernel.left, kernel.right, kernel.left.dtype
     if rows and (not columns or abs(rows[-1].strides[out]) < abs(columns[-1].strides[out])):
         rows, columns, left, right = columns, rows, right, left  # vectors run along the target
-    words = words_of(dtype.bits, dtype.kind is Kind.FLOAT, _fits_a_byte(left) and _fits_a_byte(right), target)
+    is_turned = bool(_patches(right, columns, kernel.inner)) and points_in(rows) >= _LEAST_BESIDE_PATCHES
+    if is_turned:
+        rows, columns, left, right = columns, rows, right, left
+    words, in_place = words_of(left, right, target), _patches(left, rows, kernel.inner)
     height, width, length, batches = map(points_in, (rows, columns, kernel.inner, kernel.nest))
     work = height * width * length * batches
 
@@ -51,25 +54,35 @@ def schedule_panels(kernel: PanelKernel, target: Target) -> Schedule:
         )
         nests += own, summed
     nests += (_paths(nest, counters, kernel.target, kernel.value) for nest in (rows, columns))
-    result = sweep(nests[-1], dtype.bits, kernel.target, kernel.value)
-    form = PanelForm(sides[0], sides[1], result, words, _reading(kernel.target, nests[-1], nests[-2])[0])
+    along, across = nests[-2:] if is_turned else nests[:-3:-1]
+    result, target_rows = (
+        sweep(along, dtype.bits, kernel.target, kernel.value),
+        _reading(kernel.target, along, across)[0],
+    )
+    left_side = Side(Sweep((left,), (), 0), True, False) if in_place else sides[0]
+    form = PanelForm(left_side, sides[1], result, words, target_rows, in_place, is_turned)
+    # Floats are summed in runs of one length everywhere. Bytes that lie across the sum would crowd few cache sets.
+    is_short = words.type.is_float or (height <= _FEW_ROWS and not sides[1].is_along_sum)
 
     grain = STRIP_BYTES // words.size
     most_rows, most_columns = (_block_side(side, height, width, length, batches, grain) for side in range(2))
     blocks = batches * ceil_div(height, most_rows) * ceil_div(width, most_columns)
     chunk, tasks = split(blocks, min(blocks, max(1, work // _LEAST_TASK)), grain=1)
     params = Params(padded(kernel.nest, counters), blocks, chunk, kernel.scalars, further=tuple(nests))
-    params = params._replace(row_count=height, column_count=width, inner_stop=length)
+    params = params._replace(
+        row_count=height, column_count=width, inner_stop=length, inner_start=RUN if is_short else RUN * words.terms
+    )
     stage = Stage("panels", params._replace(row_chunk=most_rows, inner_chunk=most_columns), tasks)
     return Schedule(form, (stage,), room_for(words, MOST_LINES, _MOST_COLUMNS), is_scratch_private=True)
 
 
-def _fits_a_byte(expr: Expr) -> bool:
-    if not isinstance(expr, Apply):
-        return isinstance(expr, Literal) and float.fromhex(expr.text) == 0
-    if expr.op is Op.SELECT:
-        return all(map(_fits_a_byte, expr.operands[1:]))
-    return expr.op is Op.CONVERT and expr.operands[0].dtype in (DType.INT8, DType.INT4)
+def _patches(expr: Expr, own: Nest, summed: Nest) -> Element | None:
+    """The side, if it is plain memory that its rows read several times over."""
+    if not isinstance(expr, Element):
+        return None
+    loops = [axis for axis in own + summed if axis.strides[expr.counter]]
+    places = sum((axis.size - 1) * abs(axis.strides[expr.counter]) for axis in loops) + 1
+    return expr if points_in(tuple(loops)) >= 2 * places else None
 
 
 def _reading(element: Element | None, along: Nest, across: Nest) -> tuple[Element | None, Element | None]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aclnn.backends.builder import Value, integer, interleaved
+from aclnn.backends.builder import PTR, Value, integer, interleaved
 from aclnn.backends.cpu import memory
-from aclnn.backends.cpu.panels.tiles import SPARE, Lines, Words
+from aclnn.backends.cpu.panels.arranging import turn
+from aclnn.backends.cpu.panels.tiles import SPARE, TILE_ROWS, InPlace, Lines
+from aclnn.backends.cpu.panels.words import Words
 from aclnn.backends.cpu.rows import Row, vectors
 from aclnn.backends.cpu.schedule import Frame, Steps
-from aclnn.backends.cpu.tile_loops import transposed
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
 from aclnn.ir.expressions import Element, Expr, counters_of
 
@@ -62,6 +63,24 @@ def _runs(points: Range) -> Iterator[tuple[Offsets, Value, Value]]:
         yield moved(block.offsets, walk.row_strides, line), block.position - start + line * block.width, block.width
 
 
+def list_places(frame: Frame, element: Element, batch: Offsets, rows: Range, run: Range, panel: InPlace) -> None:
+    """The rows are listed with the first run."""
+    code, counter, size = frame.code, element.counter, element.bits // 8
+
+    def places(points: Range) -> Iterator[tuple[Value, Value]]:
+        for offsets, position, width in _runs(points):
+            with code.count(0, width) as step:
+                yield (position + step) * 8, (offsets[counter] + step * points.walk.column_strides[counter]) * size
+
+    for entry, offset in places(run):
+        panel.tables.at(entry).store(offset)
+    with code.when(run.start.equals(0)):
+        for entry, offset in places(rows):
+            panel.rows.at(entry).store(frame.address(element).at(batch[counter] * size + offset))
+        for spare in range(TILE_ROWS - 1):
+            panel.rows.at((rows.size + spare) * 8).store(panel.rows.word(rows.size - 1, PTR))
+
+
 class Side(NamedTuple):
     """The left one is laid out with a line for each row, and the right one with a line for each word of the sum."""
 
@@ -84,12 +103,8 @@ class Side(NamedTuple):
         lines = Lines(room, (MOST_LINES if self.is_left else 128) * words.size + SPARE)
         with code.count(0, across.size, side) as first:
             self._evaluate(frame, words, batch, along, across.part(first, side), lines)
-            with code.count(0, (along.size + (words.terms - 1)) // words.terms, side) as word:
-                square = Lines(lines.at(0, word * words.size), lines.pitch)
-                turned = transposed([square.at(n).load(integer(words.type.bits, side)) for n in range(side)])
-                corner = Lines(to.at(word, first * words.size), to.pitch)
-                for number, line in enumerate(turned):
-                    corner.at(number).store(line)
+            count = (along.size + (words.terms - 1)) // words.terms
+            turn(Lines(to.at(0, first * words.size), to.pitch), lines, code.i64(side), count, words.type.bits)
 
     def _evaluate(self, frame: Frame, words: Words, batch: Offsets, along: Range, across: Range, to: Lines) -> None:
         for row, column, count, line, place in swept(frame, self.sweep, batch, along, across):
@@ -97,7 +112,7 @@ class Side(NamedTuple):
                 memory.prefetch(row.pointer(self.patches, column).at(_AHEAD), level=2)
             value = words.term(row.at(column, count)(self.sweep.exprs[0]), self.is_left)
             to.at(line, place * (words.term_bits // 8)).store(value)
-        if words.terms > 1 and self.is_along_sum and not self.is_left:  # zeros fill the last word
+        if words.terms > 1 and self.is_along_sum and (words.type.is_float or not self.is_left):  # zeros end a word
             with frame.code.count(0, across.size) as line:
                 to.at(line, along.size * (words.term_bits // 8)).store(frame.code.constant(words.type, 0))
 

@@ -1,10 +1,10 @@
 """Routines on dense lines of FLOATs in a task's scratch. They read and write whole vectors and tiles, past the ends."""
 
-from aclnn.backends.builder import I64, PTR, Value, floating, integer
-from aclnn.backends.cpu.panels.tiles import Lines, Words, tiles
+from aclnn.backends.builder import I64, PTR, Value, floating
+from aclnn.backends.cpu.panels.tiles import Lines, tiles
+from aclnn.backends.cpu.panels.words import Words
 from aclnn.backends.cpu.routines import routine
 from aclnn.backends.cpu.target import Target
-from aclnn.backends.cpu.tile_loops import transposed
 
 FLOAT = floating(32)
 SPARE_LINES = 16
@@ -12,15 +12,6 @@ SPARE_LINES = 16
 
 def lanes_of(target: Target) -> int:
     return target.register_bits // 32
-
-
-@routine(PTR, I64, PTR, I64, I64, I64)
-def turn(target: Target, to: Value, to_pitch: Value, source: Value, pitch: Value, rows: Value, columns: Value) -> None:
-    code, side = to.code, lanes_of(target)
-    with code.count(0, rows, side) as row, code.count(0, columns, side) as column:
-        square, corner = Lines(Lines(source, pitch).at(row, column * 4), pitch), Lines(to, to_pitch).at(column, row * 4)
-        for number, line in enumerate(transposed([square.at(n).load(integer(32, side)) for n in range(side)])):
-            Lines(corner, to_pitch).at(number).store(line)
 
 
 @routine(PTR, I64, PTR, I64, I64, PTR, I64, I64, I64, I64, PTR, FLOAT)

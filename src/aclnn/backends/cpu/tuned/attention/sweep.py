@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from aclnn.backends.builder import I32, PTR, Value, Variable, integer
 from aclnn.backends.cpu.counting import mask_bits
+from aclnn.backends.cpu.panels.arranging import turn
 from aclnn.backends.cpu.panels.tiles import SPARE, Lines
 from aclnn.backends.cpu.rows import vectors
 from aclnn.backends.cpu.schedule import Frame
@@ -123,10 +124,10 @@ class Sweep:
         """Into a line for each query, and then into one for each of their columns."""
         with self.each_query(strip, and_spare=True) as (lane, group, row):
             size = self._read_row(names, plain.at(lane), self.query_index(group, row))
-        lines.turn(turned, LINE, plain.start, plain.pitch, strip.real, size)
+        turn(Lines(turned, LINE), plain, strip.real, size)
 
     def write_queries(self, strip: Queries, name: str, turned: Value, plain: Lines, size: Value) -> None:
-        lines.turn(plain.start, plain.pitch, turned, LINE, size, strip.real)
+        turn(plain, Lines(turned, LINE), size, strip.real)
         with self.each_query(strip) as (lane, group, row):
             self.write_row(name, plain.at(lane), size, self.query_index(group, row))
 
@@ -194,7 +195,7 @@ class Sweep:
                 if "shift" in self.of:
                     for lane, column, value, _ in self._by_score("shift", strip, Block(block.start, keys), self.lanes):
                         self._shift.at(lane, column * 4).store(value)
-                    lines.turn(line(work, Work.OTHER), LINE, *self._shift[:2], strip.real, keys)
+                    turn(Lines(line(work, Work.OTHER), LINE), self._shift, strip.real, keys)
                     softmax.add_shift(work, strip.real, keys)
                 with code.when(sight.equals(Sight.SOME)):
                     softmax.hide(work, strip.real, keys, self._fill)
