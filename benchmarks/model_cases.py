@@ -305,13 +305,12 @@ def batch_norm(shape: Shape) -> Work:
 
 
 def batch_norm_backward(shape: Shape) -> Work:
-    """CANN saves the variance, where PyTorch saves the reciprocal of the deviation."""
     gradient, x, gamma = _normal(shape, shape, shape[1:2])
     mean, variance = (moment(x, (0, 2, 3), np.float64).astype(np.float32) for moment in (np.mean, np.var))
     rest = (True, _EPSILON, [True] * 3)
     return Work(
         [gradient, x, gamma, mean, (variance + _EPSILON) ** -0.5],
-        lambda *x: aclnn.call("BatchNormBackward", *x[:3], None, None, mean, variance, *rest),
+        lambda *x: aclnn.call("BatchNormBackward", *x[:3], None, None, *x[3:], *rest),
         lambda *x: aten.native_batch_norm_backward(*x[:3], None, None, *x[3:], *rest),
     )
 

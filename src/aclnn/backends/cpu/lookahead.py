@@ -27,6 +27,7 @@ class Lookahead(NamedTuple):
     pages: tuple[tuple[Element, int], ...] = ()  # read through all their lines in order, with this step
     rows: tuple[Element | Lookup, ...] = ()  # read in rows that lie apart
     short_rows: tuple[Element | Lookup, ...] = ()
+    tables: tuple[Element, ...] = ()  # each row picks from a row of its own, in an order that no hardware foresees
 
     def for_vector(self, row: Row, column: Value, lanes: int) -> None:
         for element, step in self.pages:
@@ -40,6 +41,9 @@ class Lookahead(NamedTuple):
     def for_vector_in_block(
         self, frame: Frame, walk: Walk, block: Block, line: Value, column: Value, lanes: int
     ) -> None:
+        for table in self.tables:
+            pointer, bits = _row_start(frame, table, moved(block.offsets, walk.row_strides, line + 1))
+            _prefetch(pointer.at((block.column + column) * (bits // 8)), lanes * bits // 8)
         if not self.rows:
             return
         place = (walk.rows - block.rows_left + line) % _STREAMS
@@ -103,4 +107,5 @@ def plan_lookahead(nest: Nest, steps: Steps, *exprs: Expr, with_rows: bool = Tru
             pages.append((element, step))
         elif with_rows and step == 1 and element.bits >= 8:
             (short_rows if run_bytes <= _SHORT_ROW_BYTES else rows).append(lookups.get(element, element))
-    return Lookahead(tuple(pages), tuple(rows), tuple(short_rows))
+    tables = (x for x in lookups if with_rows and steps[x.counter] == 0 and x.bits >= 8 and nest[-2].strides[x.counter])
+    return Lookahead(tuple(pages), tuple(rows), tuple(short_rows), tuple(tables))

@@ -142,7 +142,10 @@ def _form(kernel: MapKernel, target: Target, stream: bool, in_strips: bool) -> M
         still = tuple(stride == 0 for stride in nest[-2].strides)
         has_costly_tails = width % lanes > 0 and width < 8 * lanes and not target.has_avx512
         if not sunk and (stream or has_costly_tails):
-            sunk = tuple(each for each in outs if is_dense(nest, each))
+            # What is changed in place is in the cache already, so streaming it would save no read.
+            read = {x.slot for x in kernel.accesses if x and not x.writes and not has_costly_tails}
+            is_fresh = [x is None or x.slot not in read for x in kernel.accesses]
+            sunk = tuple(each for each in outs if is_dense(nest, each) and is_fresh[each.counter])
         is_bytewise = all(part.bits >= 8 for part in elements(*values))
         can_align = is_bytewise and steps[out.counter] == 1 and target.has_masked_moves(out.bits) and not sunk
         if width <= lanes:

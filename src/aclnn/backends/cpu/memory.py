@@ -67,6 +67,15 @@ def _spilled(value: Value) -> Value:
     return slot
 
 
+def lanes_of(value: Value) -> list[Value]:
+    """Many are quicker to load again than to take out of a register, which LLVM would do but for `volatile`."""
+    if value.type.lanes < 8:
+        return value.each_lane()
+    slot, type = _spilled(value), value.type.times(0)
+    places = (slot.at(lane * type.bits // 8) for lane in range(value.type.lanes))
+    return [value.code.emit(type, f"load volatile {type}, {place}") for place in places]
+
+
 def store_strided(pointer: Value, value: Value, stride: Value, count: Value | None) -> None:
     copy_strided(pointer, _spilled(value), value.type.bits, stride, value.type.lanes if count is None else count)
 

@@ -97,7 +97,7 @@ class Row:
                     offset = self._offset(expr.element, column) + self._table_offsets[expr]
                     return self._load(expr.element, offset, column, count, phase)
                 case Lookup():
-                    rows = [table_offset(self._frame, expr, index) for index in evaluation(expr.index).each_lane()]
+                    rows = memory.lanes_of(table_offset(self._frame, expr, evaluation(expr.index)))
                     first, stride = self._offset(expr.element, column), self._strides[expr.element.counter]
                     return self._gather(
                         expr.element, moved(memory.lane_offsets(first, stride, self._lanes, count), rows, 1)

@@ -1,49 +1,130 @@
-"""Stores at places that the data picks. One task makes them all, so that of two at one place the later stays."""
+"""Stores at places that the data picks. All that could meet at one place are one task's, and are made in order.
+
+Tasks share the loops that move the target. Where those are few, each takes a strip of columns, or reads all the indices
+and takes the rows that are its own.
+"""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from aclnn.backends.builder import Module
+from aclnn.backends.arithmetic import Evaluation
+from aclnn.backends.builder import Module, Value
+from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.rows import Row, point, table_offset, vectors
-from aclnn.backends.cpu.schedule import Frame, Params, Schedule, Stage, Steps, lanes_for, padded, steps_of
+from aclnn.backends.cpu.schedule import (
+    Frame,
+    Params,
+    Schedule,
+    Stage,
+    Steps,
+    ceil_div,
+    lanes_for,
+    padded,
+    split,
+    steps_of,
+    task_count,
+)
 from aclnn.backends.cpu.target import Target
-from aclnn.backends.cpu.walk import Walk, moved
+from aclnn.backends.cpu.threads import usable_cores
+from aclnn.backends.cpu.walk import Offsets, Walk, moved
 from aclnn.ir.expressions import Expr, Lookup, counters_of
-from aclnn.ir.kernels import Axis, ScatterKernel, points_in
+from aclnn.ir.kernels import Nest, ScatterKernel, leading_counter, merge_axes, points_in
+
+_SHORTEST_ROW, _SHORTEST_OWNED_ROW = 4, 64
+_AHEAD, _CACHED_BYTES = 32, 512 << 10
+_COST_OF_A_POINT = 32  # that has an index of its own, in bytes
 
 
 @dataclass(frozen=True)
 class ScatterForm:
-    """The index and `keep` are the same along each row."""
-
     target: Lookup
     value: Expr
     keep: Expr | None
     steps: Steps
-    lanes: int
+    lanes: int  # 1, unless the index and `keep` are the same along each row
+    looks_ahead: bool  # the places that one row picks lie all over a large table
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "scatter")
         frame.preload(self.target, self.value, *filter(None, [self.keep]))
-        walk, element = Walk(frame.table("nest"), len(self.steps)), self.target.element
-        with walk.blocks(*frame.share()) as block, frame.code.count(0, block.height) as line:
-            offsets = moved(block.offsets, walk.row_strides, line)
-            row = Row(frame, self.steps, self.lanes, offsets, walk.column_strides, [self.value])
-            index, picked = point(frame, offsets)(self.target.index).lane(0), list(offsets)
-            picked[element.counter] += table_offset(frame, self.target, index)
-            places = Row(frame, self.steps, self.lanes, picked, walk.column_strides)
-            with frame.code.when(point(frame, offsets)(self.keep).lane(0).differs(0)) if self.keep else nullcontext():
-                for column, count in vectors(block.width, self.lanes):
-                    places.store(element, row.at(column, count)(self.value), column, count)
+        code, (outer, inner) = frame.code, (Walk(frame.table(name), len(self.steps)) for name in ("nest", "inner"))
+        share, part, first, stop = frame.share_and_part()
+        with outer.blocks(*share) as block, code.count(0, block.height) as line, code.count(0, block.width) as column:
+            start = moved(moved(block.offsets, outer.row_strides, line), outer.column_strides, column)
+            with code.count(0, frame.param("row_count") // inner.rows) as plane:
+                corner = moved(start, inner.offsets_at(plane, 2), 1)
+                with code.count(0, inner.rows) as row:
+                    offsets = moved(corner, inner.row_strides, row)
+                    if self.lanes > 1:
+                        self._store_row(frame, inner, offsets, part)
+                    else:
+                        self._store_points(
+                            frame, inner, offsets, first, stop, outer.column_strides[self.target.element.counter]
+                        )
         frame.finish()
+
+    def _store_row(self, frame: Frame, inner: Walk, offsets: Offsets, part: Value) -> None:
+        element, here, picked = self.target.element, point(frame, offsets), list(offsets)
+        offset = table_offset(frame, self.target, here(self.target.index).lane(0))
+        picked[element.counter] += offset
+        is_own = ((offset * 0x9E3779B97F4A7C15 >> 32) * frame.param("parts") >> 32).equals(part)
+        with frame.code.when(is_own & here(self.keep).lane(0).differs(0) if self.keep else is_own):
+            row = Row(frame, self.steps, self.lanes, offsets, inner.column_strides, [self.value])
+            places = Row(frame, self.steps, self.lanes, picked, inner.column_strides)
+            for column, count in vectors(inner.columns, self.lanes):
+                places.store(element, row.at(column, count)(self.value), column, count)
+
+    def _store_points(
+        self, frame: Frame, inner: Walk, offsets: Offsets, first: Value, stop: Value, next_row: Value
+    ) -> None:
+        element, row = self.target.element, Row(frame, self.steps, 1, offsets, inner.column_strides)
+
+        def place(column: Value, here: Evaluation) -> Value:
+            offset = table_offset(frame, self.target, here(self.target.index).lane(0))
+            return row.pointer(element, column).at(offset * (element.bits // 8))
+
+        with frame.code.count(first, stop) as column:
+            if self.looks_ahead:
+                ahead = (column + _AHEAD).min(stop - 1)
+                memory.prefetch(place(ahead, row.at(ahead, None)))
+            elif self.steps[element.counter] == 0:  # the next row of the table
+                memory.prefetch(row.pointer(element, column).at((next_row + column) * (element.bits // 8)))
+            here = row.at(column, None)
+            with frame.code.when(here(self.keep).lane(0).differs(0)) if self.keep else nullcontext():
+                place(column, here).store(here(self.value))
 
 
 def schedule_scatter(kernel: ScatterKernel, target: Target) -> Schedule:
-    nest, exprs = padded(kernel.nest, kernel.counters), (kernel.target.element, kernel.value)
-    steps = steps_of(nest, kernel.counters, exprs, 0)
-    lanes = lanes_for(target, steps, *exprs)
-    if any(nest[-1].strides[counter] for counter in counters_of(kernel.target.index, *filter(None, [kernel.keep]))):
-        nest, steps, lanes = (*nest, Axis(1, (0,) * kernel.counters)), (0,) * kernel.counters, 1
-    points = points_in(nest)
-    stage = Stage("scatter", Params(nest, points, points, kernel.scalars), 1)
-    return Schedule(ScatterForm(kernel.target, kernel.value, kernel.keep, steps, lanes), (stage,))
+    element, counters, points = kernel.target.element, kernel.counters, points_in(kernel.nest)
+    choosing = counters_of(kernel.target.index, *filter(None, [kernel.keep]))
+    apart = tuple(axis for axis in kernel.nest if axis.strides[element.counter])
+    along = tuple(axis for axis in kernel.nest if not axis.strides[element.counter])
+    has_rows = bool(apart) and not any(apart[-1].strides[counter] for counter in choosing)
+    has_rows = has_rows and apart[-1].size >= _SHORTEST_ROW and not _reads_along(kernel, apart, along, kernel.value)
+    is_across = has_rows or not _reads_along(kernel, apart, along, kernel.target.index)
+    outer, inner = (apart[:-1], (*along, *apart[-1:])) if is_across else (apart, along)
+    outer, inner = padded(merge_axes(outer), counters), padded(inner, counters)
+    width, exprs = inner[-1].size, (element, kernel.value)
+
+    tasks = task_count(points * (3 * element.bits // 8 if has_rows else _COST_OF_A_POINT))
+    chunk, shares = split(points_in(outer), tasks, grain=1)
+    strip, parts = width, 1
+    if has_rows and width >= _SHORTEST_OWNED_ROW:
+        parts = ceil_div(min(tasks, usable_cores()), shares)
+    elif is_across and apart and not has_rows:
+        strip, parts = split(width, ceil_div(min(tasks, usable_cores()), shares), grain=16)
+    steps = steps_of(inner, counters, (kernel.target, kernel.value, *filter(None, [kernel.keep])), 0)
+    params = Params(outer, points_in(outer), chunk, kernel.scalars, 0, inner, 0, width, strip, parts)
+    last_row, stride = (kernel.scalars[number] for number in kernel.target.scalars)
+    looks_ahead = not has_rows and last_row * abs(stride) * element.bits // 8 > _CACHED_BYTES
+    lanes = lanes_for(target, steps, *exprs) if has_rows else 1
+    form = ScatterForm(kernel.target, kernel.value, kernel.keep, steps, lanes, bool(looks_ahead))
+    return Schedule(form, (Stage("scatter", params._replace(row_count=points_in(inner[:-1])), shares * parts),))
+
+
+def _reads_along(kernel: ScatterKernel, apart: Nest, along: Nest, expr: Expr) -> bool:
+    """Whether the expression's memory runs along the scattered axis, rather than across it."""
+    if not (apart and along):
+        return not apart
+    lead = leading_counter(kernel.nest, expr)
+    return 0 < abs(along[-1].strides[lead]) < (abs(apart[-1].strides[lead]) or 1 << 62) and lead in counters_of(expr)

@@ -96,7 +96,7 @@ class Target(Machine):
         return self.has_avx512 and self.has("avx512bf16")
 
     def add_products(self, sums: Value, left: Value, right: Value, bits: int) -> Value:
-        """On x86: each lane holds two halfwords, which are BF16 if the sums are floats, or four bytes of which the left ones are unsigned."""
+        """On x86: a lane holds two halfwords, BF16 for float sums, or four bytes, unsigned on the left."""
         code, width = sums.code, sums.type.bits * sums.type.lanes
         if sums.type.is_float:
             pairs = (x.bitcast(Type("bfloat", 16, 2 * x.type.lanes)) for x in (left, right))

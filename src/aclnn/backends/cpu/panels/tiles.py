@@ -64,7 +64,7 @@ def dense_panel(start: Value, words: Words) -> Lines:
 
 @cache
 def multiplier(words: Words, is_in_place: bool) -> Routine:
-    """Takes totals, a panel, a strip, `tiles`' shape, whether the totals are new, and a list of wishes with its size."""
+    """Takes totals, a panel, a strip, `tiles`' shape, whether the totals are new, and the wishes with their count."""
 
     def body(target: Target, totals: Value, panel: Value, strip: Value, *rest: Value) -> None:
         rows, columns, depth, are_new, *wishes = rest

@@ -1,4 +1,4 @@
-"""What panels and strips hold. A *word* is one term, or several narrow ones that one instruction multiplies and adds."""
+"""What panels and strips hold. A *word* is one term, or several narrow ones that one instruction takes."""
 
 from typing import NamedTuple
 
