@@ -47,7 +47,7 @@ def test_values_and_indices_share_one_sort(dim, descending):
     x = T(4, 1, 512)
     for name, inputs in (("Sort", (x, True, dim, descending)), ("Topk", (x, 2, dim, descending, True))):
         kinds = kinds_of_steps(name, with_meta_outputs(name, metas(inputs, "FLOAT")))
-        assert (kinds.count(LibraryCall), kinds.count(TunedPass)) == ((1, 0) if name == "Sort" else (0, 1))
+        assert (kinds.count(LibraryCall), kinds.count(TunedPass)) == (0, 1)
 
 
 @pytest.mark.parametrize(

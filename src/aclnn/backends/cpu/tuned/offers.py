@@ -8,7 +8,7 @@ from aclnn.ir import views
 from aclnn.ir.composites.attention import Attention
 from aclnn.ir.composites.attention_gradient import AttentionGradient
 from aclnn.ir.composites.node import Offers, Tuning
-from aclnn.ir.composites.sorting import TopK
+from aclnn.ir.composites.sorting import Sort, TopK
 
 _RANKED = dtypes("FLOAT16 BF16 FLOAT DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64")
 
@@ -18,10 +18,10 @@ class TopKSettings(NamedTuple):
     descending: bool
 
 
-def _top_k(node: TopK) -> Tuning | None:
-    if node.keys.dtype not in _RANKED:
+def _top_k(node: Sort | TopK) -> Tuning | None:
+    if node.keys.dtype not in _RANKED or node.keys.size == 0 or node.keys.shape[node.axis] >= 1 << 31:
         return None
     return Tuning((views.in_memory(node.keys.node),), TopKSettings(node.axis, node.descending))
 
 
-OFFERS: Offers = {TopK: _top_k, Attention: offer_attention, AttentionGradient: offer_gradient}
+OFFERS: Offers = {Sort: _top_k, TopK: _top_k, Attention: offer_attention, AttentionGradient: offer_gradient}

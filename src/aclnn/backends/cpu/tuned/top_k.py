@@ -1,26 +1,27 @@
-"""Top-k in one reading of each row.
+"""Top-k in one reading of each row, and sorting as the case where k is all of it.
 
 An element's *rank* is an integer of its width that is higher the earlier it is wanted. Those that beat the k-th best so
 far join the candidates, in the row's order. When these have doubled they are cut back to k, in time that is linear in
 their number. So a row in any order takes linear time, and the last k are then sorted.
 """
 
+from itertools import accumulate
 from typing import NamedTuple
 
-from aclnn.backends.builder import Module, Value, Variable, integer
+from aclnn.backends.builder import I32, Module, Value, Variable, integer
 from aclnn.backends.cpu.counting import mask_bits
 from aclnn.backends.cpu.rows import Row, vectors
-from aclnn.backends.cpu.schedule import Frame, Params, Schedule, Stage, padded, split, task_count
+from aclnn.backends.cpu.schedule import Frame, Params, Schedule, Stage, ceil_div, padded, split, task_count
 from aclnn.backends.cpu.target import Target
-from aclnn.backends.cpu.walk import Offsets, Walk, moved
+from aclnn.backends.cpu.tuned import ordering
+from aclnn.backends.cpu.walk import Walk, moved
 from aclnn.core.dtypes import DType, Kind
 from aclnn.ir.expressions import Element
 from aclnn.ir.kernels import TunedPass, in_memory_order, points_in
 
 _SPARE = 128  # candidates beyond twice k, so that a small k is not cut back all the time
 _MOST_LANES = 64
-_MOST_ROOM = 1 << 20  # for the candidates of all tasks
-_ENTRY_BYTES = 32  # a rank and a place, and a spare for each
+_SHORT_ROW, _SHARE_WORTH_SELECTING = 128, 4
 _INFINITY = {DType.FLOAT16: 0x7C00, DType.BF16: 0x7F80, DType.FLOAT: 0xFF << 23, DType.DOUBLE: 0x7FF << 52}
 
 
@@ -69,67 +70,58 @@ class _Candidates(NamedTuple):
             ties.set(ties.get() - stays_tied.resized(64))
         return bar.get()
 
-    def sorted_places(self, k: Value, spare: "_Candidates") -> Value:
-        """Merges runs of doubling length to and fro. Of equal ranks, the earlier comes first."""
-        code, width = k.code, Variable(k.like(1))
-        pointers = [Variable(pointer) for pointer in (self.ranks, self.places, spare.ranks, spare.places)]
-        with code.loop() as loop:
-            loop.only_while(width.get() < k)
-            now = [pointer.get() for pointer in pointers]
-            source, target = _Candidates(now[0], now[1], self.bits), _Candidates(now[2], now[3], self.bits)
-            with code.count(0, k, width.get() * 2) as start:
-                middle, stop = (start + width.get()).min(k), (start + width.get() * 2).min(k)
-                left, right = Variable(start), Variable(middle)
-                with code.count(start, stop) as number:
-                    a, b = left.get(), right.get()
-                    takes_left = (a < middle) & ((b >= stop) | (source.rank_at(a) >= source.rank_at(b)))
-                    taken = takes_left.select(a, b)
-                    target.put(number, source.rank_at(taken), source.places.word(taken))
-                    left.add(takes_left.resized(64))
-                    right.add((~takes_left).resized(64))
-            for pointer, other in zip(pointers, now[2:] + now[:2], strict=True):
-                pointer.set(other)
-            width.set(width.get() * 2)
-        return pointers[1].get()
-
 
 class TopKForm(NamedTuple):
     dtype: DType
     descending: bool
     is_contiguous: bool
+    selects: bool  # else the whole row is sorted
 
     def emit(self, module: Module, target: Target) -> None:
-        frame, bits = Frame(module, target, "top_k"), self.dtype.bits
+        frame, bits, key_bits = Frame(module, target, "top_k"), self.dtype.bits, max(self.dtype.bits, 32)
         keys, values, indices = Element(self.dtype, bits, 0), Element(self.dtype, bits, 1), Element(DType.INT64, 64, 2)
         frame.preload(keys, values, indices)
         code, walk, inner = frame.code, Walk(frame.table("nest"), 3), Walk(frame.table("inner"), 3)
-        k, limit, room = (frame.table("scalars").word(number) for number in range(3))
-        own = frame.scratch.at(frame.task * room * _ENTRY_BYTES)
-        found, spare = (_Candidates(own.at(room * at), own.at(room * (at + 8)), bits) for at in (0, 16))
+        k, limit, *starts = (frame.table("sizes").word(number) for number in range(7))
+        rising, order, room, ranks, places = map(frame.scratch.at, starts)
+        lanes = min(_MOST_LANES, 2 * target.register_bits // bits) if self.is_contiguous else 8
         with walk.blocks(*frame.share()) as block, code.count(0, block.height) as line:
             with code.count(0, block.width) as column:
                 offsets = moved(moved(block.offsets, walk.row_strides, line), walk.column_strides, column)
-                self._collect(frame, keys, offsets, inner, found, k, limit)
-                places = found.sorted_places(k, spare)
+                row = Row(frame, (1 if self.is_contiguous else None, None, None), lanes, offsets, inner.column_strides)
+                found, count = _Candidates(ranks, places, bits), k if self.selects else inner.columns
+                if self.selects:
+                    self._collect(frame, keys, row, lanes, inner.columns, found, k, limit)
+                for first, some in vectors(count, lanes):
+                    rank = found.rank_at(first, lanes) if self.selects else self._ranks(row.at(first, some)(keys))
+                    rising.at(first * (key_bits // 8)).store((rank ^ (1 << bits - 1) - 1).resized(key_bits))
+                ordering.ORDER[key_bits](order, rising, count, room)
 
                 def at(element: Element, step: Value) -> Value:
                     offset = offsets[element.counter] + step * inner.column_strides[element.counter]
                     return frame.address(element).at(offset * (element.bits // 8))
 
                 with code.count(0, k) as number:
-                    place = places.word(number)
+                    place = order.at(number * 4).load(I32).resized(64)
+                    place = places.word(place) if self.selects else place
                     at(values, number).store(at(keys, place).load(integer(bits)))
                     at(indices, number).store(place)
         frame.finish()
 
     def _collect(
-        self, frame: Frame, keys: Element, offsets: Offsets, inner: Walk, found: _Candidates, k: Value, limit: Value
+        self,
+        frame: Frame,
+        keys: Element,
+        row: Row,
+        lanes: int,
+        length: Value,
+        found: _Candidates,
+        k: Value,
+        limit: Value,
     ) -> None:
         """Leaves the row's best `k` as the candidates."""
-        code, bits, length = frame.code, keys.bits, inner.columns
-        wide = min(_MOST_LANES, 2 * frame.target.register_bits // bits)
-        lanes, highest = (wide if self.is_contiguous else 8), (1 << bits - 1) - 1
-        row = Row(frame, (1 if self.is_contiguous else None, None, None), lanes, offsets, inner.column_strides)
+        code, bits = frame.code, keys.bits
+        wide, highest = min(_MOST_LANES, 2 * frame.target.register_bits // bits), (1 << bits - 1) - 1
         position, count = Variable(code.i64(0)), Variable(code.i64(0))
         lowest, spilled = Variable(code.constant(integer(bits), ~highest)), code.stack_bytes(lanes * bits // 8)
         with code.loop() as rounds:
@@ -170,10 +162,14 @@ def schedule_top_k(tuned: TunedPass, target: Target) -> Schedule:
     axes = list(tuned.axes)
     along, k = axes.pop(tuned.settings.axis), values.shape[tuned.settings.axis]
     nest = padded(in_memory_order(tuple(axes), 0), 3)
-    rows, limit = points_in(nest), min(2 * k + _SPARE, along.size)
-    room = limit + 2 * _MOST_LANES  # for the last vector's candidates, and a whole vector's load beyond them
-    effort = along.size * keys.dtype.bits // 8 + 64 * limit  # a candidate costs as much as many bytes of the row
-    chunk, tasks = split(rows, min(task_count(rows * effort), max(_MOST_ROOM // room, 2)), grain=1)
-    params = Params(nest, rows, chunk, (k, limit, room), inner=padded((along,), 3))
-    form = TopKForm(keys.dtype, tuned.settings.descending, bool(along.strides[0] == 1))
-    return Schedule(form, (Stage("top_k", params, tasks),), tasks * room * _ENTRY_BYTES)
+    rows, selects = points_in(nest), bool(along.size > _SHORT_ROW and along.size > _SHARE_WORTH_SELECTING * k)
+    limit, key_bits = min(2 * k + _SPARE, along.size), max(keys.dtype.bits, 32)
+    # There is room for the last vector's candidates, and for a whole vector's load beyond them.
+    count, candidates = (k, limit + 2 * _MOST_LANES) if selects else (along.size, 0)
+    sizes = (count + _MOST_LANES) * key_bits // 8, count * 4, ordering.room_for(count, key_bits), *[candidates * 8] * 2
+    *starts, room = accumulate((ceil_div(size, 64) * 64 for size in sizes), initial=0)
+    effort = along.size * keys.dtype.bits // 8 + 64 * (limit if selects else count)  # in bytes of a row that is read
+    chunk, tasks = split(rows, task_count(rows * effort), grain=1)
+    params = Params(nest, rows, chunk, inner=padded((along,), 3), sizes=(k, limit, *starts))
+    form = TopKForm(keys.dtype, tuned.settings.descending, bool(along.strides[0] == 1), selects)
+    return Schedule(form, (Stage("top_k", params, tasks),), room, is_scratch_private=True)
