@@ -1,7 +1,6 @@
 """MlaProlog: from tokens to the queries and the cached keys of multi-head latent attention."""
 
 import math
-from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -32,7 +31,7 @@ from aclnn.ops.indexing.places import as_limits
 from aclnn.ops.matmul.layouts import side_by_side, strips_shape
 from aclnn.ops.quant.blocks import micro_scaled
 from aclnn.ops.quant.codes import dynamically_quantised, largest, quantised
-from aclnn.ops.quant.scaling import integer_sums, powers_of_two
+from aclnn.ops.quant.scaling import powers_of_two
 from aclnn.ops.rotary.pairs import Mode, rotated
 from aclnn.ops.terms import ByChip, DType
 
@@ -102,8 +101,7 @@ def _product(left: _Rows, weight: Operand, scale: Operand | None) -> Array:
         factors = powers_of_two(stored(scale)).split(0, (count, width)).moved(2, 1).stored().unsqueezed(2)
         strips = (strips.split(1, groups).to(DType.FLOAT) * factors).to(DType.BF16)  # exact, and half as large
         return sums(rows.stored().reshape(left.codes.shape), strips.stored().reshape(weight.shape))
-    is_integer = weight.dtype is DType.INT8
-    plain = integer_sums(partial(sums, left.codes, strips), depth) if is_integer else sums(left.codes, strips)
+    plain = sums(left.codes, strips, DType.INT32 if weight.dtype is DType.INT8 else DType.FLOAT)
     return (plain.to(DType.FLOAT) * left.scales * stored(scale)).stored()
 
 

@@ -1,6 +1,6 @@
 """What the quantised products share: the forms of their scales, and the arithmetic of INT8 operands."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, maximum, minimum, round_to_even, where
@@ -45,10 +45,6 @@ def powers_of_two(exponents: Array) -> Array:
 def spread(scales: Array, axis: int, size: int, group: int) -> Array:
     """A scale for each of `size` places, from one for each `group` of them."""
     return take(scales, axis, iota((size,), 0) / group) if group > 1 else scales
-
-
-def integer_sums(product: Callable[[DType], Array], depth: int) -> Array:
-    return product(DType.INT32)
 
 
 def dequantised(sums: Array, dtype: DType, scale: Array | None, by_row: Array | None, bias: Array | None) -> Array:
