@@ -126,7 +126,7 @@ def _chunked(call: Composer, given: SimpleNamespace) -> None:
     with refusing_with(kernel_refused):
         _check_sizes(call, given, initial, 64, 128)
         count, heads, _ = given.value.shape
-        named.require_choices(call, {"T": (count, range(1, 1 << 62)), "B": (lengths.size, range(1, 1 << 62))})
+        named.require_choices(call, {"T": (count, named.POSITIVE), "B": (lengths.size, named.POSITIVE)})
         dtype = initial.dtype if call.chip.is_950 else DType.BF16
         states = [(x, dtype, (lengths.size, *initial.shape[1:])) for x in (initial, final)]
         named.require_forms(*states, (given.g, DType.FLOAT, (count, heads)), (given.out, DType.BF16, given.value.shape))

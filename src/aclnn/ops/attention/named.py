@@ -17,6 +17,8 @@ Form = tuple[Operand | None, DType, Shape]
 HALF_FLOATS, BF16 = ByChip("", from_a2="FLOAT16 BF16"), ByChip("", from_a2="BF16")
 INT32, FLOAT = ByChip("", from_a2="INT32"), ByChip("", from_a2="FLOAT")
 FROM_A2 = "an A2, an A3 or a 950"
+_NO_BOUND = 1 << 62
+POSITIVE = range(1, _NO_BOUND)
 
 
 def declare(
@@ -33,7 +35,8 @@ def declare(
 
     def by_name(params: Sequence[Param], arguments: Sequence[Any]) -> SimpleNamespace:
         given = {param.name.removesuffix("Optional"): x for param, x in zip(params, arguments, strict=True)}
-        return SimpleNamespace(**{**(absent or {}), **given})
+        spelling = {param.name.removesuffix("Optional"): param.name for param in declared.params}
+        return SimpleNamespace(spelling=spelling, **{**(absent or {}), **given})
 
     def screen(chip: Chip, *arguments: Any) -> None:
         for param, x in zip(declared.params, arguments, strict=True):
@@ -71,7 +74,8 @@ def _is_among(value: Any, allowed: Sequence[Any]) -> bool:
 def _listed(allowed: Sequence[Any]) -> str:
     if not isinstance(allowed, range):
         return " or ".join(map(repr, allowed))
-    return f"{allowed[0]} to {allowed[-1]}" + (f", in steps of {allowed.step}" if allowed.step > 1 else "")
+    bounds = f"at least {allowed[0]}" if allowed.stop >= _NO_BOUND else f"{allowed[0]} to {allowed[-1]}"
+    return bounds + (f", in steps of {allowed.step}" if allowed.step > 1 else "")
 
 
 def require_forms(*forms: Form) -> None:
@@ -92,7 +96,7 @@ def require_presence(given: SimpleNamespace, why: str, **wanted: bool | None) ->
     """Each optional tensor must be there, or must not; None leaves it to the caller."""
     for name, is_wanted in wanted.items():
         if is_wanted is not None and is_wanted != (getattr(given, name) is not None):
-            raise invalid(f"{name}Optional {'is needed' if is_wanted else 'must be null'} with {why}")
+            raise invalid(f"{given.spelling.get(name, name)} {'is needed' if is_wanted else 'must be null'} with {why}")
 
 
 def require_listed(call: Composer, takes: Mapping[str, ByChip], given: SimpleNamespace) -> None:

@@ -13,8 +13,9 @@ from aclnn.ir.structure import concatenate
 from aclnn.ops import Composer, Operand, Results, checks
 from aclnn.ops.attention import named
 from aclnn.ops.attention.mla_checks import LATENT, PACKED_ROW, ROTARY, TILE
+from aclnn.ops.attention.named import POSITIVE
 from aclnn.ops.attention.sequences import with_rank
-from aclnn.ops.attention.sparse_layouts import PAGED, POSITIVE, WINDOW, Layout, by_token, in_blocks
+from aclnn.ops.attention.sparse_layouts import PAGED, WINDOW, Layout, by_token, in_blocks
 from aclnn.ops.cache.updating import Kernel, stored
 from aclnn.ops.terms import ByChip, DType, Shape
 

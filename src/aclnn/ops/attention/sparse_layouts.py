@@ -12,14 +12,15 @@ from aclnn.ir.subscripts import spots
 from aclnn.ir.windows import require_manageable
 from aclnn.ops import Composer, Operand
 from aclnn.ops.attention import named
+from aclnn.ops.attention.named import POSITIVE
 from aclnn.ops.attention.sequences import Sequences, Tokens
 from aclnn.ops.cache.updating import stored
 from aclnn.ops.terms import DType
 
 PAGED, CAUSAL, NO_LIMIT = "PA_BSND", 3, (1 << 63) - 1
-POSITIVE = range(1, 1 << 62)
 WINDOW = f"int64_t sparseMode = {CAUSAL}, int64_t preTokens = {NO_LIMIT}, int64_t nextTokens = {NO_LIMIT}"
-_BLOCK_ELEMENTS, _MOST_BLOCKS = 1 << 23, 256
+_BLOCK_ELEMENTS, _MANY_BLOCKS = 1 << 23, 256
+_ELEMENTS_PER_QUERY = 1 << 13  # in a block, for each query of the whole job: so memory grows only as the length does
 
 
 class Layout:
@@ -108,7 +109,7 @@ class Reach:
 def in_blocks(count: int, cost: int, compute: Callable[[Span], Array]) -> Array:
     """Rows for `count` queries, each of which needs temporaries of `cost` elements, a few queries at a time."""
     require_manageable(count * cost)
-    parts = min(-(-count * cost // _BLOCK_ELEMENTS), _MOST_BLOCKS)
+    parts = min(-(-count * cost // _BLOCK_ELEMENTS), max(_MANY_BLOCKS, cost // _ELEMENTS_PER_QUERY))
     return concatenate([compute(some) for some in spans(count, parts)], 0).stored()
 
 
