@@ -53,7 +53,7 @@ def test_only_the_declared_dtypes_are_accepted(table, monkeypatch):
         passing = table.dtypes[chip] | (table.idle[chip] if table.idle else set())
         assert {dtype for dtype, code in statuses.items() if code == 0} == passing, chip
         refusals = {INVALID, UNSUPPORTED, 561000, 561002, 561003, 561103, 361001, 507018}
-        if table.name.startswith(("FlashAttentionScoreGrad", "FlashAttentionUnpadding")):
+        if table.name.startswith(("FlashAttentionScoreGrad", "FlashAttentionUnpadding", "RingAttentionUpdate")):
             refusals.add(161001)  # it takes a failed launch for a null pointer
         assert set(statuses.values()) - {0} <= refusals
         # Phase 1 may have changed the descriptors of a call that it accepted.
