@@ -23,7 +23,7 @@ NEEDS_THE_CPU |= {"ApplyTopKTopP", "TopKTopPSample", "TopKTopPSampleV2"}
 NEEDS_THE_CPU |= {f"MoeGatingTopK{end}" for end in ("", "Softmax", "SoftmaxV2")}
 NEEDS_THE_CPU |= {f"MoeInitRouting{end}" for end in ("", "V2", "QuantV2", "V3")}
 NEEDS_THE_CPU |= {"MoeTokenPermute"}
-NEEDS_THE_CPU |= {"LightningIndexer", "QuantLightningIndexer"}
+NEEDS_THE_CPU |= {"LightningIndexer", "QuantLightningIndexer", "NsaCompressAttention", "NsaCompressAttentionInfer"}
 WIDE = ["FLOAT", "FLOAT16", "BF16"]
 PAIRS = [
     *((source, target) for wide in WIDE for small in FP8 + FP4 for source, target in ((wide, small), (small, wide))),
