@@ -11,6 +11,7 @@ FUNCTIONS = {
     Op.SUBTRACT: np.subtract,
     Op.MULTIPLY: np.multiply,
     Op.DIVIDE: lambda a, b: a / b if a.dtype.kind == "f" else np.trunc(a / b),
+    Op.FMOD: np.fmod,
     Op.POWER: np.power,
     Op.NEGATE: np.negative,
     Op.ABS: np.abs,

@@ -8,6 +8,8 @@ from test_templates import no_memory_of_calls, planned  # noqa: F401
 from torch.nn import functional
 
 import aclnn
+from aclnn.backends.cpu.tuned.offers import OFFERS
+from aclnn.ir.composites.attention import Attention
 
 RANDOM = np.random.default_rng(0)
 QUERY, KEYS, VALUES = (RANDOM.standard_normal((3, heads, 400, 16)).astype("f2") for heads in (4, 2, 2))
@@ -43,6 +45,27 @@ def attend(queries, room, mask=None, lengths=None, mode=0):
 def test_attention_to_a_new_length(planned, token):  # noqa: F811
     for length in range(20, 320):
         token(length)
+    assert len(planned) < FEW
+
+
+@pytest.mark.parametrize("is_lowered", [False, True])
+def test_a_cache_to_new_lengths(planned, monkeypatch, is_lowered):  # noqa: F811
+    if is_lowered:
+        monkeypatch.delitem(OFFERS, Attention)
+    query, table = QUERY[:, :, 0], RANDOM.permutation(75).astype("i4").reshape(3, 25)
+    keys, values = (np.empty((75, 16, 32), "f2") for _ in range(2))
+    keys[table], values[table] = (x.transpose(0, 2, 1, 3).reshape(3, 25, 16, 32) for x in (KEYS, VALUES))
+    options = {"numHeads": 4, "numKeyValueHeads": 2, "inputLayout": "TND", "scaleValue": 0.25, "sparseMode": 3}
+    options |= {"blockTableOptional": table, "blockSize": 16, "actualSeqLengthsOptional": [1, 2, 3]}
+    tensors = [torch.tensor(x, dtype=torch.float64) for x in (QUERY[:, :, :1], KEYS, VALUES)]
+    for n in range(20, 320):
+        lengths = [n, 1 + n * 7 % 390, 330 - n]
+        with aclnn.soc(A2):
+            inputs = query, [keys], [values], None, TRIANGLE
+            result, _ = aclnn.call("FusedInferAttentionScoreV3", *inputs, actualSeqLengthsKvOptional=lengths, **options)
+        is_seen = torch.arange(400) < torch.tensor(lengths).reshape(3, 1, 1, 1)
+        wanted = functional.scaled_dot_product_attention(*tensors, is_seen, enable_gqa=True)
+        np.testing.assert_allclose(result, wanted[:, :, 0], rtol=1e-3, atol=1e-5)
     assert len(planned) < FEW
 
 

@@ -1,5 +1,7 @@
 """Which layouts, sizes and features of inference attention each chip's kernels take together."""
 
+from operator import gt
+
 from aclnn.ir.composites.attention_scores import largest
 from aclnn.ops import checks, invalid, unsupported
 from aclnn.ops.attention.infer_job import JOINED_SIZES, LATENT_SIZE, PLAIN_LAYOUTS, ROTARY_SIZE, Entry, Feature, Job
@@ -68,8 +70,12 @@ def check(job: Job) -> None:
 
 
 def require_without(job: Job, what: str, features: Feature) -> None:
-    for feature in job.features & features:
-        raise invalid(f"{job.chip.name} does not take {what} together with {_WORDS[feature]}")
+    if job.has(features):
+        raise invalid(f"{job.chip.name} does not take {what} together with {_first_named(job.features & features)}")
+
+
+def _first_named(features: Feature) -> str:
+    return next(words for feature, words in _WORDS.items() if feature in features)
 
 
 def _check_features(job: Job) -> None:
@@ -81,8 +87,8 @@ def _check_features(job: Job) -> None:
     if job.chip.is_950 or not job.is_single:
         clashes.append((Feature.PREFIX, Feature.LISTED))
     for features, others in clashes:
-        for feature in job.features & features:
-            require_without(job, _WORDS[feature], others)
+        if job.has(features):
+            require_without(job, _first_named(job.features & features), others)
     if job.has(Feature.SHIFT) and job.is_split_fuse:
         raise unsupported("pseShiftOptional with TND")
     if job.given.inputLayout not in (*PLAIN_LAYOUTS, "NSD", "SH"):
@@ -227,3 +233,5 @@ def _check_packed_prompt(job: Job) -> None:
     if not is_taken or sizes not in (JOINED_SIZES, (192, 192)) or job.given.sparseMode not in (0, 3):
         wanted = f"up to {_MOST_PROMPT_TOKENS} tokens, 8, 16, 32, 64 or 128 heads of 192 with as many key heads"
         raise invalid(f"inputLayout is TND, which needs {wanted}, values of 128 or 192, and sparseMode 0 or 3")
+    if job.given.sparseMode and any(map(gt, job.query_lengths, job.key_lengths)):
+        raise invalid("inputLayout is TND, where sparseMode 3 takes no sequence with more queries than keys")

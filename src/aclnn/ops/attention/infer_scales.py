@@ -9,7 +9,7 @@ from aclnn.ir.composites.attention_scores import Band, Coding, largest
 from aclnn.ir.structure import integers, take
 from aclnn.ops import Composer, Operand, checks, invalid, unsupported
 from aclnn.ops.attention import infer_key_scales
-from aclnn.ops.attention.infer_job import Entry, Feature, Job
+from aclnn.ops.attention.infer_job import PLAIN_LAYOUTS, Entry, Feature, Job
 from aclnn.ops.attention.infer_key_scales import MOST_DRAFTS, Mode
 from aclnn.ops.attention.infer_limits import require_without
 from aclnn.ops.attention.layouts import grouped
@@ -202,7 +202,11 @@ def result_coding(call: Composer, job: Job, band: Band) -> Coding | None:
     if offset:
         checks.require_same_dtype(offset, scale.name, scale.dtype)
         checks.require_shape(offset, scale.shape)
-    if not job.chip.is_950 and job.entry is not Entry.SIZING and _may_blind(job, band, bool(offset)):
+    if job.chip.is_950 and given.inputLayout not in PLAIN_LAYOUTS and scale.shape != (1,):
+        checks.require_shape(scale, (heads, size))
+    if job.has(Feature.PREFIX):
+        checks.require_same_dtype(given.attentionOut, "what a shared prefix needs", DType.INT8)
+    if given.attentionOut.dtype is DType.INT8 and job.entry is not Entry.SIZING and _may_blind(job, band, bool(offset)):
         raise invalid(
             "a quantised result takes no negative reach of a band, nor with an offset a query that sees nothing"
         )
@@ -212,7 +216,7 @@ def result_coding(call: Composer, job: Job, band: Band) -> Coding | None:
 
 def _may_blind(job: Job, band: Band, has_offset: bool) -> bool:
     (before, after, is_from_end), queries, keys = band, job.query_lengths, job.key_lengths
-    if is_from_end and min(before or 0, after or 0) < 0:
+    if is_from_end and min(before or 0, after or 0) < 0 and (job.has(Feature.CODED_KEYS) or not job.chip.is_950):
         return True
     if not has_offset or after is None:
         return False

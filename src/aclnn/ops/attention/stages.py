@@ -58,7 +58,7 @@ def _prompt(call: Composer, given: SimpleNamespace) -> None:
         is_kernels = isinstance(error, KernelRefusal) or error.status == Status.ACLNN_ERR_INNER_TILING_ERROR
         raise (kernel_refused(error.reason) if is_kernels else error) from None
     unit = 32 if DType.INT8 in (query.dtype, out.dtype) else 16
-    is_padded = size % unit or (size > 1 and out.size < query.size)
+    is_padded = size % unit or out.size < query.size
     for x in (query, key, value) if is_padded and given.inputLayout != "TND" and not key.is_empty else ():
         call.record(kernels.PAD_WITH_ZEROS, call.view(x), shape=(x.size // size, size + -size % unit))
     call.launch(Step("PromptFlashAttention", Core.AICORE), query.dtype)
