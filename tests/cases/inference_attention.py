@@ -324,6 +324,8 @@ table(
         refused("needs an A2, an A3 or a 950", QUERY, KEYS, chip=P310, status=NO_KERNEL),
         refused(r"must have shape \[4, 64\]", TOKENS, CACHE, **SERVED, quantScale2=scale(256)),
         refused("a shared prefix needs", QUERY, KEYS, **PREFIX, quantScale2=scale(1), out=[T(*QUERY, dtype=FP8), None]),
+        refused("numHeads is 0", QUERY, KEYS, heads=(0, 0)),
+        refused("two modes need", ONE, codes(*KEYS, dtype=FP8), **both(0, T(128)) | {"valueAntiquantMode": 1}),
         refused("pseType is 1", QUERY, KEYS, pseType=1),
         refused("must be 0 with", QUERY, KEYS, learnableSink=T(4), precise=1),
         refused("3 or 4 axes", QUERY, KEYS, mask=hiding(5, 7)),

@@ -11,11 +11,12 @@ from aclnn.ir.composites.attention import Attention
 from aclnn.ir.composites.attention_scores import BATCH, ROW, Band, Coding, Pages, Rotary, Scores, smallest
 from aclnn.ir.formulas import log, where
 from aclnn.ir.structure import concatenate
-from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, undefined
+from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, kernel_refused, undefined
 from aclnn.ops.attention import infer_limits, infer_scales, masks
 from aclnn.ops.attention.infer_job import Entry, Feature, Job, result_shapes
 from aclnn.ops.attention.infer_padding import padded_results
 from aclnn.ops.attention.layouts import grouped
+from aclnn.ops.failures import refusing_with
 from aclnn.ops.quant.codes import NIBBLES_IN_WORD, quantised
 from aclnn.ops.signature import Param
 from aclnn.ops.terms import HALVES, ByChip, DType, Family
@@ -116,7 +117,7 @@ def attend(call: Composer, given: SimpleNamespace, entry: Entry) -> None:
         setattr(given, name, tuple(_as_nibbles(call, x) for x in getattr(given, name)))
     for name in ("keySharedPrefix", "valueSharedPrefix"):
         setattr(given, name, getattr(given, name) and _as_nibbles(call, getattr(given, name)))
-    with checks.during_tiling():
+    with refusing_with(kernel_refused if entry is Entry.PROMPT else checks.tiling_failed):
         job = _job(call, given, entry)
         for x, shape in zip((out, lse), result_shapes(given), strict=True):
             if x:

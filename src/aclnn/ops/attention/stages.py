@@ -4,24 +4,11 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from aclnn.level0.steps import KernelRefusal
-from aclnn.ops import (
-    AclnnError,
-    Composer,
-    Core,
-    Operator,
-    Status,
-    Step,
-    checks,
-    invalid,
-    kernel_refused,
-    kernels,
-    operator,
-    unsupported,
-)
+from aclnn.ops import Composer, Core, Operator, Step, checks, invalid, kernel_refused, kernels, operator, unsupported
 from aclnn.ops.attention import inference
 from aclnn.ops.attention.infer_job import PLAIN_LAYOUTS, Entry, query_sizes
 from aclnn.ops.attention.layouts import LAYOUTS
+from aclnn.ops.failures import refusing_with
 from aclnn.ops.signature import parse_signature
 from aclnn.ops.terms import ByChip, DType, Family
 from aclnn.ops.training import present
@@ -52,11 +39,11 @@ def _prompt(call: Composer, given: SimpleNamespace) -> None:
     size = query.shape[-1] // (given.numHeads if "H" in given.inputLayout else 1)
     if size > _LONGEST_HEAD:
         raise invalid(f"query has {size} for D, but may have at most {_LONGEST_HEAD}")
-    try:
-        _launch_prompt(call, given)
-    except AclnnError as error:
-        is_kernels = isinstance(error, KernelRefusal) or error.status == Status.ACLNN_ERR_INNER_TILING_ERROR
-        raise (kernel_refused(error.reason) if is_kernels else error) from None
+    with refusing_with(kernel_refused):
+        _check_prompt_kernel(call, given)
+    if given.innerPrecise == 4:  # a cheaper exponential
+        given.innerPrecise = 1
+    inference.attend(call, given, Entry.PROMPT)
     unit = 32 if DType.INT8 in (query.dtype, out.dtype) else 16
     is_padded = size % unit or out.size < query.size
     for x in (query, key, value) if is_padded and given.inputLayout != "TND" and not key.is_empty else ():
@@ -64,19 +51,15 @@ def _prompt(call: Composer, given: SimpleNamespace) -> None:
     call.launch(Step("PromptFlashAttention", Core.AICORE), query.dtype)
 
 
-def _launch_prompt(call: Composer, given: SimpleNamespace) -> None:
+def _check_prompt_kernel(call: Composer, given: SimpleNamespace) -> None:
     checks.require_kernel(call, _KERNELS, _CHIPS)
     mask, is_on_310p = given.attenMask, call.chip.family is Family.ASCEND310P
-    with checks.during_tiling():
-        is_half = mask and mask.dtype is DType.FLOAT16
-        if is_half and (is_on_310p or given.query.dtype is not mask.dtype or given.innerPrecise != 1 or given.pseShift):
-            raise invalid(f"{mask.name} is DT_FLOAT16, which needs such a query, innerPrecise 1, no shift and no 310P")
-        inference.check_dtypes(call, SimpleNamespace(**vars(given) | {"attenMask": None if is_half else mask}))
-        if is_on_310p:
-            _check_prompt_on_310p(given)
-    if given.innerPrecise == 4:  # a cheaper exponential
-        given.innerPrecise = 1
-    inference.attend(call, given, Entry.PROMPT)
+    is_half = mask and mask.dtype is DType.FLOAT16
+    if is_half and (is_on_310p or given.query.dtype is not mask.dtype or given.innerPrecise != 1 or given.pseShift):
+        raise invalid(f"{mask.name} is DT_FLOAT16, which needs such a query, innerPrecise 1, no shift and no 310P")
+    inference.check_dtypes(call, SimpleNamespace(**vars(given) | {"attenMask": None if is_half else mask}))
+    if is_on_310p:
+        _check_prompt_on_310p(given)
 
 
 def _check_prompt_on_310p(given: SimpleNamespace) -> None:
