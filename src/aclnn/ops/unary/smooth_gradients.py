@@ -24,13 +24,13 @@ _SIGMOID_GRAD = Step("SigmoidGrad", SHORT_FLOATS)
 _MISH_GRAD = Step("MishGrad", Core.AICORE, keeps_format=True)
 
 
-def _gelu_by_tanh(grad: Array, x: Array, *_: object) -> Array:
+def gradient_of_tanh_gelu(grad: Array, x: Array, *_: object) -> Array:
     slope, square = math.sqrt(8 / math.pi), minimum(x * x, 1e4)  # the sigmoid is flat long before that
     rising, falling = sigmoids(x * (slope + slope * 0.044715 * square))
     return grad * (rising + x * (rising * falling * (slope + 3 * slope * 0.044715 * square)))
 
 
-def _gelu_by_erf(grad: Array, x: Array, *_: object) -> Array:
+def gradient_of_erf_gelu(grad: Array, x: Array, *_: object) -> Array:
     return grad * (normal_cdf(x) + x * exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi)))
 
 
@@ -48,7 +48,7 @@ def gelu_backward(job: Backward) -> Array:
     target = call.view(job.out, job.dtype)  # the kernel overwrites a cast of the output
     read = call.view if call.chip.is_950 else job.spread
     grad, x = job.promoted(read(job.grad), read(job.x), x_first=True)
-    return call.step_in_place(on_ai_core("GeluGrad"), job.apply(_gelu_by_tanh, grad, x), target, grad, x)
+    return call.step_in_place(on_ai_core("GeluGrad"), job.apply(gradient_of_tanh_gelu, grad, x), target, grad, x)
 
 
 def _gelu_v2_contract(job: Backward) -> None:
@@ -68,7 +68,7 @@ def _gelu_v2_contract(job: Backward) -> None:
 )
 def gelu_backward_v2(job: Backward) -> Array:
     """The gradient of GELU: of the exact form if `approximate` is "none", and of the approximation if it is "tanh"."""
-    formula = _gelu_by_tanh if job.attributes[0] == "tanh" else _gelu_by_erf
+    formula = gradient_of_tanh_gelu if job.attributes[0] == "tanh" else gradient_of_erf_gelu
     grad, x = job.promoted(job.spread(job.grad), job.spread(job.x), x_first=True)
     return job.compute("GeluGradV2", formula, grad, x)
 
