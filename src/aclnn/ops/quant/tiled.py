@@ -94,7 +94,7 @@ def _in_tiles(call: Composer, x: Operand, *rest: Any) -> None:
     call.write(scale, scales)
 
 
-class _Groups:
+class GroupedBlocks:
     """Blocks of `height` rows that start anew with each group, and their places among the scales.
 
     Places come in sets of `together`. Group g starts at set `first_row // (height * together) + g`, which leaves some
@@ -155,7 +155,7 @@ def _in_grouped_tiles(call: Composer, x: Operand, groups: Operand, *rest: Any) -
             raise invalid("x must not be empty, and groupList must be a vector of at least one element")
         checks.require_shape(scale, _grouped_shape(x, groups, tiling))
     values, columns = call.view(x), {x.rank - 1: tiling.width}
-    blocks = _Groups(call.read(groups), x.shape[-2], tiling.height)
+    blocks = GroupedBlocks(call.read(groups), x.shape[-2], tiling.height)
     peaks = block_peaks(blocks.peaks(values), columns)
     scales = tiling.scales(peaks, (is_tapered and limit) or largest(y.dtype)).stored()
     call.write(y, quantised(call.read(x) / spread_over(blocks.by_row(scales), columns, x.shape), y.dtype, rounding))
@@ -202,8 +202,8 @@ _declare_tiled(
 )
 
 
-def _grouped_micro_shape(x: Operand, groups: Operand) -> Shape:
-    return _set_count(x.shape[0], 2 * MICRO_GROUP, groups.size), x.shape[1], 2
+def grouped_micro_shape(shape: Shape, groups: int) -> Shape:
+    return _set_count(shape[0], 2 * MICRO_GROUP, groups), shape[1], 2
 
 
 def _declare_grouped_micro(version: str, codes: ByChip, extras: str, doc: str) -> None:
@@ -221,7 +221,7 @@ def _declare_grouped_micro(version: str, codes: ByChip, extras: str, doc: str) -
         require_named_dtype(y, "dstType", number)
         if x.rank != 2 or groups.rank != 1 or groups.is_empty:
             raise invalid("x must be a matrix, and groupIndex a vector of at least one element")
-        for each, shape in ((y, x.shape), (scales, _grouped_micro_shape(x, groups))):
+        for each, shape in ((y, x.shape), (scales, grouped_micro_shape(x.shape, groups.size))):
             checks.require_shape(each, shape)
         if x.is_empty:
             return
@@ -233,7 +233,7 @@ def _declare_grouped_micro(version: str, codes: ByChip, extras: str, doc: str) -
             require_codes_shape(y, x)
         made = launch(call, "GroupedDynamicMxQuant", (x, groups), (y.dtype, x.shape), (scales.dtype, scales.shape))
         call.reformat(made[0], x.spec.format)
-        blocks = _Groups(call.read(groups), x.shape[0], MICRO_GROUP, 2)
+        blocks = GroupedBlocks(call.read(groups), x.shape[0], MICRO_GROUP, 2)
         fields = rule.fields(blocks.peaks(call.view(x)), y.dtype).stored()
         copy_out(call, y, rule.codes(call.read(x), blocks.by_row(fields), y.dtype), made[0])
         copy_out(call, scales, paired(fields, 0), made[1])
@@ -245,7 +245,7 @@ def _declare_grouped_micro(version: str, codes: ByChip, extras: str, doc: str) -
         {"x": HALVES_ON_950, "groupIndex": _GROUP_ENDS, "y": codes, "mxscale": EXPONENTS},
         results=lambda x, groups, mode, number, *rest: [
             (DType(number), x.shape),
-            (DType.FLOAT8_E8M0, _grouped_micro_shape(x, groups)),
+            (DType.FLOAT8_E8M0, grouped_micro_shape(x.shape, groups.size)),
         ],
         step=None,
         doc=doc,
