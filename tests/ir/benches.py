@@ -8,6 +8,7 @@ from ir.interpreter import Interpreter, offsets
 from oracle import NAMES, NUMPY
 
 from aclnn.backends.cpu.compiled import compile_program
+from aclnn.backends.cpu.tuned.offers import OFFERS
 from aclnn.core.dtypes import DType
 from aclnn.ir import graph
 from aclnn.ir.array import Array
@@ -106,6 +107,22 @@ def run_on_cpu(program, memories):
     addresses, counts = [vector.ctypes.data + first * vector.itemsize for vector, first in memories], {}
     assert compile_program(program, len(memories)).run(addresses, _placing(addresses, counts)) is None
     return counts
+
+
+def run_tuned(bench, composite):
+    """Its results. Nothing but the kernel may compute them, or write beside them."""
+    targets = [bench.store(result) for result in composite.results()]
+    program = make_program(bench.stores, (), len(bench.memories), offers=OFFERS)
+    assert kinds(program).removeprefix("Reduce ") == "TunedPass"
+    before = [vector.copy() for vector, _ in bench.memories]
+    run_on_cpu(program, bench.memories)
+    for target in targets:
+        vector, first = bench.memories[target.node.base]
+        before[target.node.base][offsets(target.node) + first] = vector[offsets(target.node) + first]
+    for (vector, _), old in zip(bench.memories, before, strict=True):
+        np.testing.assert_array_equal(vector, old)
+    bench.stores.clear()
+    return targets
 
 
 def run_on_device(program, memories):

@@ -5,15 +5,13 @@ import math
 import numpy as np
 import pytest
 import torch
-from ir.benches import Bench, kinds, meta, program_of, run_on_cpu
-from ir.interpreter import offsets
+from ir.benches import Bench, kinds, meta, program_of, run_tuned
 
 from aclnn.backends.cpu.tuned.offers import OFFERS
 from aclnn.core.dtypes import DType
 from aclnn.ir.composites.attention import Attention, Dropout
 from aclnn.ir.composites.attention_gradient import AttentionGradient
 from aclnn.ir.composites.attention_scores import LOWEST, Band, Coding, Pages, Rotary, Scores
-from aclnn.ir.program import make_program
 
 pytestmark = pytest.mark.values
 SCALE = 0.25
@@ -21,22 +19,6 @@ SCALE = 0.25
 
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, "f4")
-
-
-def run(bench, composite):
-    """Its results. Nothing but the kernel may compute them, or write beside them."""
-    targets = [bench.store(result) for result in composite.results()]
-    program = make_program(bench.stores, (), len(bench.memories), offers=OFFERS)
-    assert kinds(program).removeprefix("Reduce ") == "TunedPass"
-    before = [vector.copy() for vector, _ in bench.memories]
-    run_on_cpu(program, bench.memories)
-    for target in targets:
-        vector, first = bench.memories[target.node.base]
-        before[target.node.base][offsets(target.node) + first] = vector[offsets(target.node) + first]
-    for (vector, _), old in zip(bench.memories, before, strict=True):
-        np.testing.assert_array_equal(vector, old)
-    bench.stores.clear()
-    return targets
 
 
 def sees(band, queries, keys, rows, columns):
@@ -92,9 +74,9 @@ def test_bands_lengths_and_gradients(band, group, queries, keys, depth, width, h
 
     query, key, value = map(bench.tensor, given)
     scores = Scores(query, (key,), SCALE, shift, mask, Band(*band), queries, keys, True)
-    forward = run(bench, Attention(scores, (value,), True, dropout))
+    forward = run_tuned(bench, Attention(scores, (value,), True, dropout))
     assert_close(bench, forward, expected)
-    backward = run(bench, AttentionGradient(scores, value, bench.tensor(gradient), *forward, dropout))
+    backward = run_tuned(bench, AttentionGradient(scores, value, bench.tensor(gradient), *forward, dropout))
     assert_close(bench, backward, torch.autograd.grad(expected[0], tensors, torch.tensor(gradient)))
 
 
@@ -109,9 +91,9 @@ def test_packed_sequences_in_any_layout():
     query, key, value = map(bench.tensor, given)
     rules = Band(None, 0, True), queries, keys, True
     scores = Scores(query, (key,), SCALE, None, None, *rules, packs_queries=True, packs_keys=True)
-    forward = run(bench, Attention(scores, (value,), True))
+    forward = run_tuned(bench, Attention(scores, (value,), True))
     assert_close(bench, forward, expected)
-    backward = run(bench, AttentionGradient(scores, value, bench.tensor(gradient), *forward))
+    backward = run_tuned(bench, AttentionGradient(scores, value, bench.tensor(gradient), *forward))
     assert_close(bench, backward, torch.autograd.grad(expected[0], tensors, torch.tensor(gradient)))
 
 
@@ -135,7 +117,7 @@ def test_coded_pages_with_a_rotary_part_and_a_sink():
     more = coding, Rotary(bench.tensor(query[..., 10:]), bench.tensor(turned)), Pages(bench.tensor(table, "INT32"), 40)
     scores = Scores(bench.tensor(query[..., :10]), (cache,), SCALE, None, None, Band(), (2,), keys, True, *more)
     assert_close(
-        bench, run(bench, Attention(scores, (cache,), sink=bench.tensor(sink), coding=coding)), [result * share]
+        bench, run_tuned(bench, Attention(scores, (cache,), sink=bench.tensor(sink), coding=coding)), [result * share]
     )
 
 
@@ -150,7 +132,7 @@ def test_hidden_values_that_are_not_finite_change_no_bit(zeroes_masked_rows):
         scores = Scores(
             query, (key,), SCALE, None, bench.tensor(mask), Band(None, 220), (70,), (300,), zeroes_masked_rows
         )
-        return bench.value(run(bench, Attention(scores, (bench.tensor(value),)))[0])[0, 0, 0]
+        return bench.value(run_tuned(bench, Attention(scores, (bench.tensor(value),)))[0])[0, 0, 0]
 
     clean = result()
     np.testing.assert_allclose(clean[9], 0 if zeroes_masked_rows else value[0, 0, 0, :230].mean(0), atol=1e-6)

@@ -1,11 +1,12 @@
 """Reads a tuned pass's operands, and writes its results, by the index along each axis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from aclnn.backends.builder import Value
 from aclnn.backends.cpu.rows import Row, point
 from aclnn.backends.cpu.schedule import Frame, Steps
+from aclnn.backends.cpu.walk import moved
 from aclnn.ir.expressions import Element, Expr, counters_of
 from aclnn.ir.kernels import Nest, TunedPass
 
@@ -47,9 +48,17 @@ class Reader:
         return point(self._frame, self._offsets(index))(self.expr).lane(0)
 
     def row(self, lanes: int, *index: Value | None) -> Row:
+        return Row(self._frame, self._steps, lanes, self._offsets(index), self._along(-1), [self.expr])
+
+    def rows(self, lanes: int, axis: int, count: Value, *index: Value | None) -> Iterator[tuple[Value, Row]]:
+        """Runs a `for` body for so many rows along an axis, from that index on."""
+        first, strides = self._offsets(index), self._along(axis)
+        with self._frame.code.count(0, count) as step:
+            yield step, Row(self._frame, self._steps, lanes, moved(first, strides, step), self._along(-1), [self.expr])
+
+    def _along(self, axis: int) -> list[Value]:
         zero = self._frame.code.i64(0)
-        strides = [self._strides.get(counter, [zero])[-1] for counter in range(len(self._steps))]
-        return Row(self._frame, self._steps, lanes, self._offsets(index), strides, [self.expr])
+        return [self._strides[n][axis] if n in self._strides else zero for n in range(len(self._steps))]
 
     def put(self, value: Value, *index: Value | None) -> None:
         assert isinstance(self.expr, Element)
