@@ -9,6 +9,7 @@ from pathlib import Path
 
 import aclnn
 from benchmarks.contestants import CONTESTANTS
+from benchmarks.model_rows import MODEL_WORK
 from benchmarks.rows import ARRAY_FUNCTIONS
 from benchmarks.targets import Finding
 from benchmarks.timing import Result
@@ -73,10 +74,12 @@ def update_docs(results: list[Result], findings: list[Finding], page: Path = PAG
         f"## Hardware\n\n{hardware()}",
         "## Targets",
         _table(("Measure", "Measured", "Target", "Result"), ["---"] * 4, summary),
+        "## The work that models do",
+        _table(COLUMNS, alignment, (cells(r) for r in results if r.group == MODEL_WORK)),
         f"## Rows of the array functions\n\n![Each row against the fastest peer and against the copy]({chart.name})",
         _table(COLUMNS, alignment, map(cells, functions)),
         "## Rows of the other operators",
-        _table(COLUMNS, alignment, (cells(r) for r in results if r.group != ARRAY_FUNCTIONS)),
+        _table(COLUMNS, alignment, (cells(r) for r in results if r.group not in (ARRAY_FUNCTIONS, MODEL_WORK))),
     ]
     _draw(functions, chart)
     page.write_text(text[: text.index(_BEGIN)] + "\n\n".join([*block, text[text.index(_END) :]]), encoding="utf-8")

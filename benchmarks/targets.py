@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import methodcaller
 
+from benchmarks.model_rows import MODEL_WORK
 from benchmarks.rows import ARRAY_FUNCTIONS
 from benchmarks.timing import Result
 
 LARGE = 128_000_000  # bytes moved
 NOISE = 0.05
+_DENSE = 10  # multiply-adds for each byte of input
 
 # By group: what its rows are called, the peer and its title, and the least speed against it.
 _GROUP_TARGETS = {
@@ -39,9 +41,37 @@ def has_only_scalar_peers(result: Result) -> bool:
 def evaluate(results: list[Result]) -> Iterator[Finding]:
     """Leaves out the targets for which the run had no rows or no peers."""
     yield from _of_array_functions([r for r in results if r.group == ARRAY_FUNCTIONS])
+    yield from _of_model_work([r for r in results if r.group == MODEL_WORK])
     for group, (rows, peer, title, least) in _GROUP_TARGETS.items():
         held = [r for r in results if r.group == group and not (group == "few-row" and " f32 " in r.name)]
         yield from _floor(f"{rows} against {title}", held, methodcaller("against", peer), least, "{:.2f}x")
+
+
+def _of_model_work(results: list[Result]) -> Iterator[Finding]:
+    yield from _floor("Models' work against the fastest peer", results, lambda r: r.speedup, 0.9, "{:.2f}x")
+    if speedups := [r.speedup for r in results if r.speedup and " f32 " in r.name]:
+        mean = statistics.geometric_mean(speedups)
+        yield Finding(
+            f"The same, geometric mean of {len(speedups)} FLOAT rows", f"{mean:.2f}x", "1.3x or more", mean >= 1.3
+        )
+    products = [
+        r for r in results if re.match("(linear|product).* f32 ", r.name) and r.multiply_adds >= _DENSE * r.moved
+    ]
+    yield from _floor(
+        "FLOAT products that memory does not bound, share of the peak",
+        products,
+        lambda r: r.share_of_peak,
+        0.85,
+        "{:.0%}",
+    )
+    by_name = {r.name: r.seconds("aclnn") for r in results}
+
+    def against_float(result: Result) -> float | None:
+        plain = by_name.get(re.sub(" b?f16 ", " f32 ", result.name))
+        return plain and plain / by_name[result.name]
+
+    narrow = [r for r in results if re.search(" b?f16 ", r.name)]
+    yield from _floor("FLOAT16 and BF16 products, share of our FLOAT rate", narrow, against_float, 0.9, "{:.0%}")
 
 
 def _of_array_functions(results: list[Result]) -> Iterator[Finding]:

@@ -24,6 +24,7 @@ class Result:
     elements: int
     moved: int
     samples: dict[str, list[float]]  # seconds a call, by contestant
+    multiply_adds: int = 0
     share_of_peak: float | None = None  # of the cores' multiply-adds, which are measured in the same turns
 
     def seconds(self, contestant: str) -> float | None:
@@ -81,7 +82,9 @@ def measure(row: Row, peers: Iterable[str]) -> Result:
     for (name, _), times in zip(ways, timings, strict=True):
         samples[name] = min(times, samples.get(name, times), key=statistics.median)
     share = contest.multiply_adds / statistics.median(samples["aclnn"]) / statistics.median(peaks) if peaks else None
-    return Result(row.name, row.group, contest.operator, contest.elements, contest.moved, samples, share)
+    return Result(
+        row.name, row.group, contest.operator, contest.elements, contest.moved, samples, contest.multiply_adds, share
+    )
 
 
 def _trial(row: Row, contest: Contest, name: str, way: Way) -> float:
