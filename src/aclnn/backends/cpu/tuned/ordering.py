@@ -21,7 +21,7 @@ def _by_counting(target: Target, bits: int, order: Value, keys: Value, count: Va
     with code.count(0, count, lanes) as first:
         own, stop = keys.at(first * size).load(integer(bits, lanes)), (first + lanes).min(count)
         before = Variable(own.like(0))
-        for part, span in enumerate([(0, first), (first, stop), (stop, count)]):
+        for part, span in enumerate([(first.like(0), first), (first, stop), (stop, count)]):
             with code.count(*span) as number:
                 other = own.like(keys.at(number * size).load(integer(bits)))
                 is_earlier = ~own.below(other) if part == 0 else other.below(own)
