@@ -52,6 +52,23 @@ def test_each_header_stands_alone(kit, compiler, tmp_path):
     assert subprocess.run([*compiler, *flags, *tmp_path.iterdir()]).returncode == 0
 
 
+def test_bounded_copies_stay_in_bounds(kit, tmp_path):
+    source = """
+        #include <string.h>
+        #include "securec.h"
+        int main(void) {
+            char text[] = "abcdefg";
+            if (strcpy_s(text, 3, "xy")) return 3;
+            if (memset_s(text + 3, 1, 'z', 2) != 162 || memcmp(text, "xy\\0zefg", 8)) return 1;
+            if (memcpy_s(text + 5, 2, text + 4, 2) != 182 || memcmp(text, "xy\\0ze\\0\\0", 8)) return 2;
+            return strcpy_s(text, 2, "xy") != 162 || memcmp(text, "\\0\\0\\0ze", 5);
+        }
+    """
+    command = ["gcc", "-xc", "-", f"-I{kit.root}/include", "-o", tmp_path / "copies"]
+    subprocess.run(command, input=source, text=True, check=True)
+    assert subprocess.run([tmp_path / "copies"]).returncode == 0
+
+
 def test_prototypes_and_numbers_are_canns(kit):
     source = """
         #include "acl/acl.h"
