@@ -38,6 +38,7 @@ FAMILIES = {
     "recurrent": "Recurrent layers",
     "quant": "Quantisation",
     "experts": "Mixtures of experts",
+    "distributed": "Operators that communicate",
 }
 CHIP_NAMES = ("310B", "310P", "910A", "A2", "A3", "950")  # in the order of REPRESENTATIVES
 CHIP_RANGES = {

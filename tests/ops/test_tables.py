@@ -30,8 +30,13 @@ def runs_of(table):
                 yield number, chips[-turn % len(chips)], dtype, odd
 
 
+def texts_of(operator):
+    return {param.name for param in operator.params if param.kind.c_type.endswith("char*")}
+
+
 def test_every_operator_has_a_table():
     tested_apart = {"Cast", "Embedding", "MaskedSelect", "OneHot", "Prod", "ProdDim"}
+    tested_apart |= {name for name, each in all_operators().items() if {"group", "groupEp"} & texts_of(each)}
     assert set(TABLES) == set(all_operators()) - tested_apart
 
 

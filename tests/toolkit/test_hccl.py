@@ -140,3 +140,14 @@ def test_the_950s_rank_table_with_a_byte_order_mark(tmp_path):
     ranks = [{"rank_id": 1 - n, "device_id": 4 + n, "level_list": [{"net_instance_id": "pod"}]} for n in (0, 1)]
     (path := tmp_path / "table.json").write_text(json.dumps({"rank_list": ranks}), encoding="utf-8-sig")
     assert read_table(path, "named")[1:] == ([5, 4], True, "")
+
+
+@pytest.mark.parametrize(
+    ("chip", "scenarios"), [("950", "products"), ("a3", "quantised_products experts small_buffer")]
+)
+def test_operators_that_communicate(kit, chip, scenarios):
+    settings = {"ACLNN_SOC": chip, "ACLNN_DEVICES": "4", "HCCL_BUFFSIZE": "2"}
+    assert (
+        kit.output(sys.executable, RANKS.with_name("fused.py"), *scenarios.split(), **settings).split()
+        == scenarios.split()
+    )

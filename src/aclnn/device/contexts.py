@@ -92,7 +92,8 @@ class ContextStream(Stream):
         if self.diversion and self.diversion.take(command):
             return 0
         # A program that makes no stream for a launch seldom waits for it, and a card is quick enough to forgive that.
-        return Stream.submit(self, command, at_once or (self is context.default_stream and type(command) is Run))
+        is_forgiven = self is context.default_stream and type(command) is Run and not command.launch.plan.groups
+        return Stream.submit(self, command, at_once or is_forgiven)
 
     def divert(self, diversion: Diversion | None) -> None:
         self.diversion = diversion

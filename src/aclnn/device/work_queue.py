@@ -57,6 +57,10 @@ class WorkQueue:
         return self._finished == self._submitted
 
     @property
+    def is_served_by_this_thread(self) -> bool:
+        return self._server is threading.current_thread()
+
+    @property
     def fault(self) -> AclnnError | None:
         return self._fault
 
@@ -99,7 +103,7 @@ class WorkQueue:
             last = until or self._submitted
             if self._finished >= last:
                 return True
-            if timeout is None and self._server and self._server.ident == threading.get_ident():
+            if timeout is None and self.is_served_by_this_thread:
                 raise AclnnError(Status.ACL_ERROR_RT_PARAM_INVALID, "a stream's own work cannot wait for that stream")
 
             def is_done() -> bool:

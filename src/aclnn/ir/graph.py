@@ -80,6 +80,12 @@ class Routine(Enum):
     SVD = auto()  # u, s and vh of `u @ diag(s) @ vh`
     FULL_SVD = auto()
 
+    # These are among several devices, and work on the first axis. See `exchanges.py`.
+    ALL_GATHER = auto()
+    ALL_REDUCE = auto()
+    ALL_TO_ALL = auto()
+    REDUCE_SCATTER = auto()
+
 
 @dataclass(frozen=True, eq=False)
 class Node:

@@ -10,6 +10,7 @@ from aclnn.core.dtypes import DType, log_name
 from aclnn.core.spec import Format, Shape, Spec, dense_spec
 from aclnn.ir import graph, views
 from aclnn.ir.array import Array, computed_in
+from aclnn.ir.exchanges import Group
 from aclnn.level0.cast import core_of_cast
 from aclnn.level0.conversion import cast_value, saturated
 from aclnn.level0.data_dependence import ANY_NEGATIVE, Picking, Shrinking
@@ -65,6 +66,7 @@ class Composer:
         self.shrinking: dict[int, Shrinking] = {}  # by slot
         self.reinterpreted: dict[int, Spec] = {}  # by slot: the memory that is touched, where the view does not say
         self.relabelled: dict[int, Spec] = {}  # by slot: what phase 1 turns the caller's descriptor into
+        self.groups: list[Group] = []  # the communicators that it needs
         self._own_step = own_step
         self._contiguous: dict[int, Intermediate] = {}  # by slot
         # The values that a card has too, by node and by a strided node's base.

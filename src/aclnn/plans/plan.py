@@ -1,6 +1,7 @@
 """The result of phase 1: a checked call, with all that phase 2 needs but the addresses. A plan never changes."""
 
 import ctypes
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -50,7 +51,7 @@ class Plan:
         self.pickings = tuple(call.pickings)
         slots = (store.target.base for store in call.stores)
         self.written_slots = tuple(dict.fromkeys(slot for slot in slots if isinstance(slot, int)))
-        self.shrinking = call.shrinking
+        self.shrinking, self.groups = call.shrinking, tuple(call.groups)
 
     @staticmethod
     def of(fields: dict[str, Any]) -> "Plan":
@@ -109,8 +110,8 @@ class Plan:
 
     @lazy
     def elements(self) -> int:
-        """Of all its tensors: a rough measure of its cost."""
-        return sum(spec.size for spec in self.specs)
+        """Of all its tensors: a rough measure of its cost. A wait for other devices may take any time."""
+        return sys.maxsize if self.groups else sum(spec.size for spec in self.specs)
 
     @lazy
     def hazards(self) -> Hazards:

@@ -86,7 +86,7 @@ STRUCTS = {
     ),
 }
 CONFIG_HEADING = struct.Struct("QI")  # its size, which older headers give as less, and the magic word
-CONFIG_FIELDS = struct.Struct("24x4xI128s156xi")  # hcclDeterministic, hcclCommName and hcclExecTimeOut
+CONFIG_FIELDS = struct.Struct("24xII128s156xi")  # hcclBufferSize, hcclDeterministic, hcclCommName, hcclExecTimeOut
 ITEM = struct.Struct("iQQiI")
 
 CONFIG_INIT = (

@@ -1,4 +1,4 @@
-"""The steps that NumPy does: sorting, triangular solves and factorisations."""
+"""The steps that NumPy does: sorting, triangular solves and factorisations. And the way to other devices."""
 
 import os
 import threading
@@ -13,6 +13,7 @@ from aclnn.backends.cpu.factorisations import FACTORISATIONS, factorise
 from aclnn.backends.cpu.threads import blas_calls, get_num_threads
 from aclnn.core import views
 from aclnn.core.undisturbed import undisturbed
+from aclnn.ir import exchanges
 from aclnn.ir.graph import Routine
 from aclnn.ir.kernels import Access
 
@@ -91,6 +92,7 @@ def _solve_lower(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> None:
 
 _ROUTINES: dict[Routine, Callable[..., None]] = {
     Routine.ARGSORT: _argsort,
+    **{routine: partial(exchanges.carry_out, routine) for routine in exchanges.ROUTINES},
     Routine.SOLVE_LOWER: partial(_in_blas, _solve_lower),
     **{routine: partial(_in_blas, partial(factorise, factors)) for routine, factors in FACTORISATIONS.items()},
 }

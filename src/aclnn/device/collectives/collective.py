@@ -17,7 +17,6 @@ from aclnn.device.collectives.network import changed
 Pieces = Mapping[int, Piece]
 """By the rank at the other end, which may be this one."""
 
-_CHANNEL = "all"
 _SPLIT_FROM = 1 << 18  # bytes
 _LINE = 64
 _MOST_RANKS_LISTED = 8
@@ -25,6 +24,8 @@ _MOST_RANKS_LISTED = 8
 
 class Collective(Exchange):
     """It moves bytes as they are. `terms` are the arguments on which all ranks must agree."""
+
+    held: object = None  # memory of our own that its pieces lie in
 
     def __init__(
         self,
@@ -37,9 +38,13 @@ class Collective(Exchange):
     ) -> None:
         accesses = accesses_of(buffers[0], sends.values(), writes=False)
         accesses += accesses_of(buffers[1], receives.values(), writes=True)
-        super().__init__(name, [(communicator, _CHANNEL)], accesses)
+        super().__init__(name, [(communicator, "all")], accesses)
         self.communicator, self.sends, self.receives = communicator, sends, receives
         self.call = f"{name}({', '.join(f'{key}={value}' for key, value in terms.items())})"
+
+    @property
+    def channel(self) -> str:
+        return self.channels[0][1]
 
     def exchange(self, numbers: list[int]) -> None:
         self.agree(numbers[0], self.receives)
@@ -53,11 +58,11 @@ class Collective(Exchange):
         ]
         said: dict[int, Any] = {communicator.rank: [self.call, *sizes]}
         for rank in communicator.others:
-            self.offer(communicator, rank, _CHANNEL, number, said[communicator.rank])
+            self.offer(communicator, rank, self.channel, number, said[communicator.rank])
 
         def awaited() -> list[Wait]:
             for rank in communicator.others:
-                if offer := communicator.offers.pop((rank, _CHANNEL, number), None):
+                if offer := communicator.offers.pop((rank, self.channel, number), None):
                     said[rank] = offer
             missing = [rank for rank in communicator.others if rank not in said]
             return [Wait(communicator, missing, lambda: self._describe_wait(missing))] if missing else []
@@ -76,7 +81,7 @@ class Collective(Exchange):
                 piece.copy_to(copies[each])
             sends, holder = copies, (holder, room)
         flights = [
-            start(communicator, other, call, piece, (holder, self.accesses))
+            start(communicator, other, (self.channel, call), piece, holder)
             for start, pieces in ((self.receive, receives), (self.send, sends))
             for other, piece in pieces.items()
             if piece.size and other != rank

@@ -36,6 +36,7 @@ class Member(NamedTuple):
 class Options(NamedTuple):
     name: str  # empty for one of our making
     timeout: float  # seconds that a call may wait for another rank
+    buffer_mib: int
 
 
 def digest(*facts: object) -> str:
@@ -46,6 +47,7 @@ class Communicator:
     def __init__(self, token: str, rank: int, members: Sequence[Member], device: Device, options: Options) -> None:
         self.token, self.rank, self.members, self.size, self.device = token, rank, members, len(members), device
         self.name, self.timeout = options.name or f"hccl_{token}", options.timeout
+        self.buffer_mib = options.buffer_mib
         self.node = members[rank].peer.node
         self.offers = offers.setdefault((token, rank), {})
         self.numbers: Counter[str] = Counter()  # of the calls that have started, by channel

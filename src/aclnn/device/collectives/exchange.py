@@ -168,13 +168,15 @@ class Exchange(Accessing):
         peer = communicator.members[rank].peer
         peer.tell("offer", communicator.token, rank, communicator.rank, channel, number, offer)
 
-    def send(self, communicator: Communicator, rank: int, call: object, piece: Piece, holder: object) -> Flight:
+    def send(self, communicator: Communicator, rank: int, call: object, piece: Piece, holder: object = None) -> Flight:
         tag = _tag(communicator, communicator.rank, rank, call)
-        return Flight(communicator, rank, communicator.members[rank].peer.send(tag, *piece, holder))
+        return Flight(communicator, rank, communicator.members[rank].peer.send(tag, *piece, (self, holder)))
 
-    def receive(self, communicator: Communicator, rank: int, call: object, piece: Piece, holder: object) -> Flight:
+    def receive(
+        self, communicator: Communicator, rank: int, call: object, piece: Piece, holder: object = None
+    ) -> Flight:
         tag = _tag(communicator, rank, communicator.rank, call)
-        return Flight(communicator, rank, communicator.node.worker.receive(tag, *piece, holder))
+        return Flight(communicator, rank, communicator.node.worker.receive(tag, *piece, (self, holder)))
 
     def await_all(self, awaited: Callable[[], list[Wait]], flights: list[Flight]) -> None:
         """Until no offer is awaited and all flights have landed. `awaited` may add to those."""

@@ -171,14 +171,14 @@ class Joining:
 
 
 def connect_timeout() -> float:
-    return seconds_in("HCCL_CONNECT_TIMEOUT", 120, 120, 7200)
+    return number_in("HCCL_CONNECT_TIMEOUT", 120, 120, 7200)
 
 
-def seconds_in(variable: str, default: float, least: float, most: float) -> float:
+def number_in(variable: str, default: float, least: float, most: float) -> float:
     given = interfaces.setting(variable)
     try:
-        if least <= (seconds := float(given or default)) <= most:
-            return seconds
+        if least <= (number := float(given or default)) <= most:
+            return number
     except ValueError:
         pass
-    raise AclnnError(HcclResult.HCCL_E_PARA, f"{variable} is {given!r}, but must be from {least} to {most} seconds")
+    raise AclnnError(HcclResult.HCCL_E_PARA, f"{variable} is {given!r}, but must be from {least} to {most}")

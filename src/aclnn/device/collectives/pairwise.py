@@ -63,7 +63,7 @@ class Transfers(Exchange):
             theirs = f"{communicator.describe(rank)} {'receives' if transfer.is_send else 'sends'} {content}"
             raise communicator.fail(HcclResult.HCCL_E_PARA, f"two ranks disagree: {transfer}, but {theirs}")
         start = self.send if transfer.is_send else self.receive
-        flights.append(start(communicator, rank, (number, "pair"), transfer.piece, self.accesses))
+        flights.append(start(communicator, rank, (number, "pair"), transfer.piece))
         return True
 
 

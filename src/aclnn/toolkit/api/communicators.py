@@ -1,5 +1,5 @@
-"""HCCL's communicators. Of their settings only the name and the time limit have an effect: a result is always
-deterministic, and there is no buffer, algorithm or network card to choose."""
+"""HCCL's communicators. Of their settings only the name, the time limit and the buffer's size have an effect: a result
+is always deterministic, and there is no algorithm or network card to choose."""
 
 import math
 import os
@@ -28,7 +28,7 @@ from aclnn.toolkit.hccl_types import CONFIG_FIELDS, CONFIG_HEADING, CONFIG_MAGIC
 from aclnn.toolkit.pointers import read_bytes, store_bytes, store_int32, store_pointer
 from aclnn.toolkit.server.channel import clients_path
 
-_DEFAULT_TIMEOUT, _LONGEST_TIMEOUT = 1836, 2**31 - 1
+_DEFAULT_TIMEOUT, _DEFAULT_BUFFER_MIB, _MOST_INT32 = 1836, 200, 2**31 - 1
 _DETERMINISM_LEVELS, _NOT_SET = (0, 1, 2), 2**32 - 1
 _MOST_RANKS = 1 << 17
 _MEANINGS = {
@@ -50,20 +50,19 @@ def _usable(device: Device) -> Device:
 
 
 def _options(config: int = 0) -> Options:
-    name, timeout = "", -1
+    name, timeout, buffer_mib = "", -1, _NOT_SET
     if config:
         size, magic = CONFIG_HEADING.unpack(read_bytes(config, CONFIG_HEADING.size))
         require_argument(magic == CONFIG_MAGIC, "config has not been through HcclCommConfigInit")
         content = read_bytes(config, max(min(size, CONFIG_FIELDS.size), CONFIG_HEADING.size))
-        level, padded, given = CONFIG_FIELDS.unpack(content.ljust(CONFIG_FIELDS.size, b"\0"))
+        buffer_mib, level, padded, given = CONFIG_FIELDS.unpack(content.ljust(CONFIG_FIELDS.size, b"\0"))
         require_argument(level in (*_DETERMINISM_LEVELS, _NOT_SET), f"hcclDeterministic is {level}, not 0, 1 or 2")
         name = padded[: NAME_BYTES - 1].partition(b"\0")[0].decode(errors="replace")
         timeout = given if size >= CONFIG_FIELDS.size else timeout
-    if timeout < 0:
-        return Options(
-            name, founding.seconds_in("HCCL_EXEC_TIMEOUT", _DEFAULT_TIMEOUT, 0, _LONGEST_TIMEOUT) or math.inf
-        )
-    return Options(name, timeout or math.inf)
+    seconds = founding.number_in("HCCL_EXEC_TIMEOUT", _DEFAULT_TIMEOUT, 0, _MOST_INT32) if timeout < 0 else timeout
+    if buffer_mib in (0, _NOT_SET):
+        buffer_mib = int(founding.number_in("HCCL_BUFFSIZE", _DEFAULT_BUFFER_MIB, 1, _MOST_INT32))
+    return Options(name, seconds or math.inf, buffer_mib)
 
 
 @declared(hcomm_api, "HcclGetRootInfo(HcclRootInfo* rootInfo)")

@@ -7,6 +7,7 @@ from functools import partial
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status, invalid
+from aclnn.device.collectives.fused import require_group
 from aclnn.device.contexts import ContextStream, own_stream
 from aclnn.device.devices import process_chip
 from aclnn.device.observer import Misuse, announce_refusal
@@ -70,6 +71,8 @@ def _planner(operator: Operator) -> Callable[[bytes], bytes]:
 
     def plan(message: bytes) -> bytes:
         plan = plan_call(operator, process_chip(), tuple(decode(message)), is_kept_by_caller=not observers)
+        for group in plan.groups:
+            require_group(group)
         plans[_WORD.unpack(message[-8:])[0]] = plan
         workspace_size, waits = min(plan.workspace_size, _LARGEST_WORKSPACE), bool(plan.shrinking)
         if not (observers or plan.relabelled or is_logged or (logs_warnings and plan.warnings)):
