@@ -86,7 +86,10 @@ def main() -> int:
     parser.add_argument(
         "--only", choices=RUN_AGAIN, help="go on from --results: run the files that it lacks, and these tests again"
     )
+    parser.add_argument("--fork-ranks", action="store_true", help="fork what tests spawn, to spare each its imports")
     options = parser.parse_args()
+    if options.fork_ranks:
+        running.spawn_from_a_server()
     files = []
     for path in map(Path.resolve, options.paths):
         files += [path] if path.is_file() else sorted(path.glob("test_*.py")) or parser.error(f"no tests in {path}")

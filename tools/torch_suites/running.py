@@ -27,6 +27,13 @@ def import_torch_npu() -> None:
     gc.freeze()
 
 
+def spawn_from_a_server() -> None:
+    """The ranks that tests spawn are then forks of a process that has imported torch_npu, in its environment."""
+    server = multiprocessing.get_context("forkserver")
+    server.set_forkserver_preload(["torch", "torch_npu.testing.testcase", "torch_npu.testing.common_distributed"])
+    multiprocessing.context._concrete_contexts["spawn"] = server
+
+
 @contextlib.contextmanager
 def copy_of(folder: Path) -> Iterator[Path]:
     """Tests write beside their files, and read from the two folders above."""

@@ -10,7 +10,7 @@ def _left_out(tests: str, why: str) -> Cause:
 CAUSES = [
     _left_out(
         "test_uce.py::* test_c10d.py::ProcessGroupHCCLTest.* test_fault_mode.py::*.test_distributed_init_param",
-        "it opens a process group, which listens on a port. We lack HCCL",
+        "it opens a process group, whose store listens on a port of every interface",
     ),
     _left_out("test_fault_mode.py::*.test_aclrtSetDevice", "it starts 100 processes at once"),
     _left_out(
