@@ -91,6 +91,7 @@ refusals(
     SIDES | {"group": "tp", "index": 0} | TURNS,
     {"out": T(16, 16), "all": T(16, 256)},
     [
+        ("x2 has shape", INVALID, {"x2": T(255, 16)}),
         ("gatherOut has shape", INVALID, {"all": T(16, 255)}),
         ("", NO_KERNEL, {"chip": P310}),
         ("FRACTAL_NZ", TILING, {"x2": T(256, 16, format="FRACTAL_NZ")}),
