@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu torch-models torch-architectures lint mutants bench bench-gpu torch-opinfo torch-suites torch-ranks
+.PHONY: demo test test-gpu torch-models torch-serving torch-architectures lint mutants bench bench-gpu torch-opinfo torch-suites torch-ranks
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
@@ -23,6 +23,9 @@ mutants: .venv/.installed-test .venv/.installed-mutants
 
 torch-models: .venv/.installed-torch .venv/.installed-bench
 	$(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_models.py $(ARGS)
+
+torch-serving: .venv/.installed-torch .venv/.installed-bench
+	$(BIN)/aclnn exec --soc 910b -- $(BIN)/python -m tools.torch_serving $(ARGS)
 
 torch-architectures: .venv/.installed-torch .venv/.installed-bench
 	TORCH_NPU_USE_COMPATIBLE_IMPL=1 TASK_QUEUE_ENABLE=0 $(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_architectures.py $(ARGS)

@@ -1,6 +1,8 @@
 """Scenes for scripts.py: graph capture as PyTorch's users write it."""
 
 import copy
+import sys
+from pathlib import Path
 
 import torch
 from single_operators import raises
@@ -66,6 +68,23 @@ def graphed_training():
         graphed(x.npu()).sum().backward()
         assert_close(graphed[0].weight.grad.cpu(), on_cpu[0].weight.grad)
         on_cpu.zero_grad(), graphed.zero_grad()
+
+
+def graphed_serving():
+    """A tiny Llama with random weights, whose second request grows into a new page."""
+    sys.path.append(str(Path(__file__).parents[2]))
+    from tools.torch_serving import judge
+
+    config = {"hidden_size": 256, "num_attention_heads": 4, "num_key_value_heads": 2, "num_hidden_layers": 2}
+    config |= {"max_position_embeddings": 256, "rms_norm_eps": 1e-5, "rope_theta": 1000}
+    shapes = {f"self_attn.{name}_proj": (128 if name in "kv" else 256, 256) for name in "qkvo"}
+    shapes |= {f"mlp.{name}_proj": (256, 256) for name in ("gate", "up", "down")}
+    shapes |= {"input_layernorm": (256,), "post_attention_layernorm": (256,)}
+    shapes = {f"model.layers.{i}.{name}": shape for i in range(2) for name, shape in shapes.items()}
+    shapes |= {"model.embed_tokens": (96, 256), "lm_head": (96, 256), "model.norm": (256,)}
+    weights = {f"{name}.weight": torch.randn(shape) / 16 + (len(shape) == 1) for name, shape in shapes.items()}
+    tokens, claims = judge(config, weights, [[5, 9, 0], torch.randint(96, [126]).tolist()], 5)
+    assert all(claims.values()) and len(set(tokens[0])) > 1, (claims, tokens)
 
 
 def graph_refusals():

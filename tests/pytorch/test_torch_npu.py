@@ -21,7 +21,8 @@ def run(names, *options, **environment):
 
 def test_training_and_the_runtime_by_default():
     eager = "training mixed_precision queue devices streams allocator seeds saving workers"
-    run(f"{eager} graph_replays graph_updates graphed_training graph_refusals refusal lack", "--devices", "3")
+    graphed = "graph_replays graph_updates graphed_training graphed_serving graph_refusals"
+    run(f"{eager} {graphed} refusal lack", "--devices", "3")
 
 
 def test_with_both_phases_on_the_queue_and_expandable_segments():
