@@ -34,6 +34,7 @@ from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Axis, Nest, ProductKernel, leading_counter, points_in
 
 _STRIP_BYTES = 24 << 10  # of running sums, when vectors run across the columns
+_DOT_BITS = 512
 _DEPTH = 8  # terms that are added to a running sum for each time that it is loaded
 _PANEL_BYTES = 256 << 10  # of the wide side, which stay in a cache while all the rows use them
 _DOT_RUN, _STRIP_RUN = 128, 64  # terms that a running sum takes before it goes into a total
@@ -255,7 +256,7 @@ def schedule_product(kernel: ProductKernel, target: Target) -> Schedule:
     is_along = not 0 < abs(nest[-1].strides[lead]) < abs(inner[-1].strides[lead])
 
     lanes = target.register_bits // kernel.left.dtype.bits
-    most_rows = 4 if target.has_avx512 or target.is_arm or not is_along else 2
+    most_rows = 4 if target.has_avx512 or not is_along else 2
     together = min(most_rows, 1 << (height - 1).bit_length())
     column_steps = steps_of(nest, counters, [kernel.target, kernel.value, kernel.right], 0)
     steps = steps_of(inner, counters, [kernel.left, kernel.right], 0) if is_along else column_steps
@@ -263,9 +264,13 @@ def schedule_product(kernel: ProductKernel, target: Target) -> Schedule:
     shared = kernel.target, kernel.value, kernel.left, kernel.right, steps, column_steps
     form: DotForm | StripForm
     if is_along:
+        # The lanes decide the order of a sum, so they are the same on every CPU.
+        lanes = _DOT_BITS // kernel.left.dtype.bits
         lanes *= 2 if together == 1 and inner[-1].size >= 2 * lanes else 1
+        registers = together * lanes * kernel.left.dtype.bits // target.register_bits
+        width = min(4, max(1, (16 if target.has_avx512 or target.is_arm else 8) // registers))
         way = long_sum(kernel.left.dtype) if terms_in_turn(inner, lanes) > _DOT_RUN else Fold
-        form = DotForm(*shared, lanes, together, streamed, 4, way)
+        form = DotForm(*shared, lanes, together, streamed, width, way)
         chunk, tasks = split(outputs, tasks, grain=16)
     else:
         form = StripForm(
