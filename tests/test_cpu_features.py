@@ -34,3 +34,14 @@ def test_the_switch_changes_the_code():
 def test_an_unknown_level_is_named():
     failed = python("-c", "import aclnn; aclnn.cast([1.0], 'half')", ACLNN_CPU="z80")
     assert "AclnnError" in failed.stderr and "ACLNN_CPU is 'z80'" in failed.stderr
+
+
+@pytest.mark.skipif(not HAS_AVX2, reason="this CPU lacks AVX2")
+def test_products_have_the_same_bits_for_any_vector_width():
+    code = """
+random = np.random.default_rng(0)
+for rows, length, columns in (1, 777, 130), (7, 5000, 67), (32, 512, 256):
+    a, b = (random.standard_normal(shape).astype('f2') for shape in [(rows, length), (length, columns)])
+    print(*(aclnn.call('Matmul', a, x, 0).tobytes().hex() for x in (b, np.asfortranarray(b))))
+"""
+    assert len({output_of(code, ACLNN_CPU=level) for level in ("native", "avx2", "baseline")}) == 1

@@ -32,8 +32,8 @@ def wide_side(kind, length):
 @pytest.mark.parametrize(
     ("kind", "length", "most_rows"),
     [
-        *[("plain", 255, 8), ("plain", 256, 32), ("across", 256, 10), ("plain", 2, 64)],
-        *[("converted", 999, 64), ("converted across", 256, 21), ("masked", 256, 64), ("computed", 256, 21)],
+        *[("plain", 255, 8), ("plain", 256, 16), ("across", 256, 8), ("plain", 2, 64)],
+        *[("converted", 999, 16), ("converted across", 256, 8), ("masked", 256, 16), ("computed", 256, 8)],
     ],
 )
 def test_the_most_rows_of_a_thin_product(kind, length, most_rows):

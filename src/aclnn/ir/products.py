@@ -9,8 +9,7 @@ from aclnn.ir.graph import Node, Op, Product, Strided
 
 _FEW_ROWS = 8
 _FEW_ROWS_OF_INTEGERS = 2  # only panels multiply several bytes at once
-_FEW_ROWS_OF_LONG_SUMS = 32  # most of the time would go on copying the wide side into panels
-_FEW_ROWS_WHEN_CONVERTED = 64  # and would need it written out first
+_FEW_ROWS_OF_LONG_SUMS = 16  # most of the time would go on turning the wide side for the panels
 _LONG_SUM = 256
 _LITTLE_WORK = 1 << 17
 _BEYOND_MEMORY = 1 << 48  # elements
@@ -39,9 +38,8 @@ def is_thin(product: Product) -> bool:
     if rows <= _FEW_ROWS:
         return True
     source = _memory_behind(wide)
-    is_along_memory = source is not None and source.strides[product.axes[-1]] == 1  # else our kernel is half as quick
-    most = _FEW_ROWS_OF_LONG_SUMS if isinstance(wide, Strided) else _FEW_ROWS_WHEN_CONVERTED
-    return length >= _LONG_SUM and rows <= (most if is_along_memory else most // 3)
+    is_along_memory = source is not None and source.strides[product.axes[-1]] == 1
+    return is_along_memory and length >= _LONG_SUM and rows <= _FEW_ROWS_OF_LONG_SUMS
 
 
 def thin_and_wide(product: Product) -> tuple[Node, Node]:
