@@ -64,6 +64,15 @@ table(
         v3.case(scale=T(values=[0.5, 1, 2]), offset=None, axis=-2, roundMode="ceil", dstType=INT4),
         v3.case(scale=T(values=[16]), offset=None, dstType=E4M3),
         v3.case(scale=T(values=[16]), offset=None, dstType=HIF8),
+        v3.case(
+            lambda *given: torch.tensor([1.125, 20.0, 16.0]),  # from 16 on, the last 14 bits are the threshold
+            x=T(values=[1.0625, 17, 17 + 16383 / 2**19]),
+            scale=T(values=[1]),
+            offset=None,
+            roundMode="hybrid",
+            dstType=HIF8,
+            dtype="FLOAT",
+        ),
         v3.case(x=T(values=[0.5, 1.5, 2.5, -0.5, -300, 300]), scale=T(values=[1]), offset=None),
     ],
     [

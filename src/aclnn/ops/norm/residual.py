@@ -119,9 +119,9 @@ def add_layer_norm(
         values = values + call.read(bias).reshape(gamma.shape if bias.size == gamma.size else x1.shape)
     if call.chip.family is Family.ASCEND310P and x1.shape[-1] * x1.dtype.bits < 256:
         call.depart(f"x1 has shape {list(x1.shape)}; {call.chip.name} needs 32 bytes in the last axis")
+    _layer_norm(call, values, gamma, beta, epsilon, (y, mean, rstd))
     if writes_sum:
         call.write(total, values)
-    _layer_norm(call, values, gamma, beta, epsilon, (y, mean, rstd))
 
 
 @operator(

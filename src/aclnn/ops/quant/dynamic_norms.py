@@ -184,7 +184,8 @@ def _add_and_quantise(
 ) -> None:
     smooths = [smooth for smooth, _, _ in sides]
     wanted = _wanted(smooths[0], smooths[1], mask)
-    stored = sides[0 if wanted[0] else 1][1].dtype
+    leading = sides[0 if wanted[0] else 1][1]
+    stored = leading.dtype
     (sums,) = launch(call, "AddRmsNormDynamicQuant", (x, x2, gamma, *smooths, beta), (total.dtype, total.shape))
     made: list[tuple[Interim, Interim]] = []
     for is_set, (_, y, scale) in zip(wanted, sides, strict=True):
@@ -212,12 +213,13 @@ def _add_and_quantise(
                 require_size(math.prod(x.shape[:-1]), scale)
     added = call.read(x) + call.read(x2)
     values = added if x.is_empty else _normalised(call, added, gamma, beta, epsilon)[0]
-    call.write(total, added, made=sums)
     for is_set, (smooth, *outputs), results in zip(wanted, sides, made, strict=True):
         unused = [full((1,), 0, DType.FLOAT).to(out.dtype) for out in outputs]
         written = by_rows(call, values, smooth, element_dtype(stored)) if is_set else unused
         for out, part, result in zip(outputs, written, results, strict=True):
             copy_out(call, out, part, result)
+        if is_set and outputs[0] is leading:  # so that the sum joins its kernel
+            call.write(total, added, made=sums)
 
 
 @operator(

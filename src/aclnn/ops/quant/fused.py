@@ -195,8 +195,6 @@ def add_layer_norm_quant(
     added = call.read(x) + call.read(x2)
     added = added + call.read(bias) if bias else added
     values = added if x.is_empty else standardised(added, gamma.rank, epsilon)[0] * call.read(gamma) + call.read(beta)
-    if writes_sum:
-        call.write(total, added, made=sums)
     for scales, zeros, y, found in sides:
         if is_dynamic:
             for out, result in zip((y, found), by_rows(call, values, scales, y.dtype), strict=True):
@@ -204,6 +202,8 @@ def add_layer_norm_quant(
         else:
             codes = quantised(shifted(call, values, scales, zeros, gamma.shape, divides), y.dtype)
             copy_out(call, y, codes, call.record_result(y.dtype, y.shape))
+    if writes_sum:
+        call.write(total, added, made=sums)
 
 
 def _check_with_peaks(
