@@ -16,10 +16,9 @@ from aclnn.ops.failures import unchecked
 from aclnn.ops.norm.common import require_size
 from aclnn.ops.norm.rows import inverse_rms
 from aclnn.ops.rotary.pairs import Mode, rotated
-from aclnn.ops.terms import ByChip, log_name
+from aclnn.ops.terms import FP8, ByChip, log_name
 
-_BYTES = "HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN"
-_VALUES, _CACHES = ByChip("", from_a2="FLOAT16 BF16"), ByChip("", from_a2="FLOAT16 BF16 INT8", on_950=_BYTES)
+_VALUES, _CACHES = ByChip("", from_a2="FLOAT16 BF16"), ByChip("", from_a2="FLOAT16 BF16 INT8", on_950=FP8)
 _INDEX, _FACTORS = ByChip("INT64"), ByChip("FLOAT")
 _INPUTS = (
     "Tensor kv, Tensor gamma, Tensor cos, Tensor sin, Tensor index, inout Tensor kCacheRef, inout Tensor ckvCacheRef, "

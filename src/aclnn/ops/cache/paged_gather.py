@@ -12,11 +12,11 @@ from aclnn.ops.cache.pages import from_nz
 from aclnn.ops.cache.updating import Kernel, stored
 from aclnn.ops.failures import refusing_with, unchecked
 from aclnn.ops.indexing.places import flat, owners
-from aclnn.ops.terms import INDICES, ByChip, DType
+from aclnn.ops.terms import FP8, INDICES, ByChip, DType
 
-_OTHERS, _BYTES = "FLOAT UINT8 INT16 UINT16 INT32 UINT32", "HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN"
-_PASSED = ByChip(f"FLOAT16 BF16 INT8 {_OTHERS}", on_950=_BYTES)
-_VALUES = ByChip("", from_a2="FLOAT16 BF16 INT8", on_950=f"{_OTHERS} {_BYTES}")
+_OTHERS = "FLOAT UINT8 INT16 UINT16 INT32 UINT32"
+_PASSED = ByChip(f"FLOAT16 BF16 INT8 {_OTHERS}", on_950=FP8)
+_VALUES = ByChip("", from_a2="FLOAT16 BF16 INT8", on_950=f"{_OTHERS} {FP8}")
 
 
 @operator(

@@ -10,9 +10,9 @@ from aclnn.ops.cache import compression
 from aclnn.ops.cache.pages import STRIP_BITS, at_slots, check_slots, from_nz, in_bytes, nz_shape
 from aclnn.ops.cache.updating import Kernel, front, report_strides, stored
 from aclnn.ops.failures import refusing_with
-from aclnn.ops.terms import FP4, INDICES, ByChip, DType, Shape, log_name
+from aclnn.ops.terms import FP4, FP8, INDICES, ByChip, DType, Shape, log_name
 
-_ON_950 = f"FLOAT UINT8 INT16 UINT16 INT32 UINT32 HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN {FP4}"
+_ON_950 = f"FLOAT UINT8 INT16 UINT16 INT32 UINT32 {FP8} {FP4}"
 _PASSED = ByChip("FLOAT16 BF16 INT8", on_950=_ON_950)
 _PAIRS = ByChip("", from_a2="FLOAT16 BF16 INT8", on_950=_ON_950)
 _KEYS = ByChip("", on_950=f"FLOAT16 BF16 INT8 {_ON_950}")
