@@ -132,13 +132,27 @@ def selected(*inputs):
     return select(*inputs, torch.tensor(PICKS), None, *ENDS, 0.05)
 
 
+def causal_gradients(query, key, value, _, dy, *rest):
+    """The one query sees just the first key, whose weight the statistics make 1."""
+    dv = torch.zeros_like(value)
+    dv[0] = dy[0]
+    return torch.zeros_like(query), torch.zeros_like(key), dv
+
+
+ONES = [T(values=np.ones(shape)) for shape in ((1, 1, 192), (16, 1, 192), (16, 1, 128), (1, 1, 128), (1, 1, 128))]
+ONES += [T(values=np.full((1, 1, 8), x), dtype="FLOAT") for x in (192, 1)]
+
+
 *STATISTICS, RESULT = (x.numpy() for x in selected(*map(torch.from_numpy, EXACT)))
 SAVED = T(values=RESULT), T(3, 4, 128), *(T(values=x, dtype="FLOAT") for x in STATISTICS)
 table(
     "NsaSelectedAttentionGrad",
     lambda *given: gradients(lambda *inputs: selected(*inputs)[2], given[4], *given[:3]),
     HALVES,
-    [Case(*QKV, *SAVED, ints(*PICKS), *ENDS, None, 0.05, 16, 2, 4, dtypes="FLOAT16", chips=[A2], precision="BF16")],
+    [
+        Case(*QKV, *SAVED, ints(*PICKS), *ENDS, None, 0.05, 16, 2, 4, dtypes="FLOAT16", chips=[A2], precision="BF16"),
+        once(*ONES, ints([[0]]), [1], [16], None, 1.0, 16, 1, 1, "TND", 2, reference=causal_gradients, dense=True),
+    ],
 )
 
 

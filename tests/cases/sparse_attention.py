@@ -92,6 +92,7 @@ table(
         refused(*SMALL, *NONE, "BSND", "TND", match="layoutKeyOptional is 'TND'"),
         refused(*IN_PAGES, *PAGED[:2], None, "TND", "PA_BSND", match="blockTableOptional is needed"),
         refused(*IN_PAGES, match="must have 4 axes"),
+        refused(T(1, 1 << 16, 8, 128), T(1, 1 << 30, 1, 128), T(1, 1 << 16, 8), status=207000, match="work on"),
         refused(*SMALL, ints(1, 1), match="the size of actualSeqLengthsQueryOptional is 2"),
         refused(*SMALL, T(1, dtype="INT64"), match="must be DT_INT32"),
         refused(*SMALL, *NONE, "BSND", "BSND", 2049, match="sparseCount is 2049"),

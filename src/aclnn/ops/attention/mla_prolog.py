@@ -4,11 +4,11 @@ import math
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from aclnn.ir import views
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, maximum, minimum, sqrt, where
 from aclnn.ir.structure import concatenate, matmul, take
-from aclnn.ops import Composer, Core, Operand, Results, checks, undefined, unsupported
+from aclnn.ir.subscripts import Spots, spots
+from aclnn.ops import Composer, Core, Operand, Results, checks, undefined
 from aclnn.ops.attention import named
 from aclnn.ops.attention.mla_checks import (
     LATENT,
@@ -25,7 +25,7 @@ from aclnn.ops.attention.mla_checks import (
     query_rank,
 )
 from aclnn.ops.attention.sequences import Sequences
-from aclnn.ops.cache.pages import at_slots, from_nz, nz_shape
+from aclnn.ops.cache.pages import STRIP_BITS, at_slots
 from aclnn.ops.cache.updating import Kernel, floats, stored
 from aclnn.ops.indexing.places import as_limits
 from aclnn.ops.matmul.layouts import side_by_side, strips_shape
@@ -156,9 +156,21 @@ def _write_keys(call: Composer, kernel: Kernel, given: SimpleNamespace, modes: M
     for cache, rows in [(given.kvCacheRef, latent), (given.krCacheRef, rotary)][: 2 - (modes.cache == Cache.BY_TILE)]:
         if slots is None:
             kernel.write(cache, stored(cache), rows.reshape(cache.shape))
+        elif "NZ" in given.cacheMode:
+            kernel.put(cache, *_in_strips(cache, slots, rows))
         else:
-            pages = _pages(cache, given.cacheMode)
-            kernel.put(cache, at_slots(pages, slots), rows.split(1, pages.shape[2:]))
+            kernel.put(cache, at_slots(stored(cache), slots), rows.unsqueezed(1))
+
+
+def _in_strips(cache: Operand, slots: Array, rows: Array) -> tuple[Spots, Array]:
+    """A block lies as [strips, tokens, 32 bytes], whatever its shape says."""
+    (size, _, width), strip = cache.shape[1:], STRIP_BITS // cache.dtype.bits
+    slots, count = slots.unsqueezed(1), width // strip
+    block = slots / size
+    place = iota((1, count), 1) * size + slots - block * size  # among the block's runs of 32 bytes
+    row = place / count
+    places = spots(stored(cache).squeezed(2).split(2, (count, strip)), block, row, place - row * count)
+    return places.only(slots >= 0), rows.split(1, (count, strip))
 
 
 def _packed(latent: Array, rotary: Array, dtype: DType, clip: Operand | None) -> Array:
@@ -194,15 +206,6 @@ def _slots(call: Composer, given: SimpleNamespace) -> Array:
     block = own.positions / size
     slots = (take(entries, 0, own.of_owners(firsts) + block) - block) * size + own.positions
     return where(own.is_real, slots, -1).stored()
-
-
-def _pages(cache: Operand, mode: str) -> Array:
-    if "NZ" not in mode:
-        return stored(cache)
-    blocks, size, _, width = cache.shape
-    if not (strips := views.reshaped_in_place(cache.node, nz_shape(blocks, size, (), width, cache.dtype))):
-        raise unsupported(f"{mode} for a {cache.name} whose blocks are not contiguous")
-    return from_nz(Array(strips))
 
 
 def _results(given: SimpleNamespace) -> Results:

@@ -60,10 +60,10 @@ def _job(
         )
     if math.prod(_tokens(given)) != len(lengths):
         raise unsupported("anything but one query for each sequence")
-    keys = (stored(x).reshape((*pages, heads, size)) for x, size in zip((key, value), sizes, strict=True))
+    keys, values = (stored(x).reshape((*pages, heads, size)) for x, size in zip((key, value), sizes, strict=True))
     reach = Reach(iota((len(lengths),), 0), integers(lengths), None, stored(table))
     return nsa_values.Job(
-        stored(query).reshape((len(lengths), given.numHeads, sizes[0])), *keys, reach, given.scaleValue
+        stored(query).reshape((len(lengths), given.numHeads, sizes[0])), keys, values, reach, given.scaleValue
     )
 
 

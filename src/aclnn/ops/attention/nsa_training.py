@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from aclnn.ir.array import Array
 from aclnn.ir.composites.blocks import Span
-from aclnn.ir.formulas import iota, maximum, where
+from aclnn.ir.formulas import iota, maximum, minimum, where
 from aclnn.ir.structure import integers, take
 from aclnn.ir.subscripts import spots
 from aclnn.ops import Composer, Operand, Results, checks, unsupported
@@ -20,7 +20,7 @@ from aclnn.ops.cache.updating import Kernel, stored
 from aclnn.ops.failures import unchecked
 from aclnn.ops.terms import DType
 
-_LANES = 8
+_LANES, _CAUSAL = 8, 2
 
 
 def _check(call: Composer, given: SimpleNamespace, key_ends: Sequence[int] | None, more: named.Choices) -> None:
@@ -47,7 +47,8 @@ def _job(given: SimpleNamespace, key_ends: Sequence[int]) -> tuple[nsa_values.Jo
     queries, keys = (Sequences.of_lengths(integers(lengths_of(ends))) for ends in (given.actualSeqQLen, key_ends))
     tokens = queries.tokens(given.query.shape[0])
     reach = Reach(tokens.owners, where(tokens.is_real, tokens.of_owners(keys.lengths), 0).stored(), keys.starts, None)
-    return nsa_values.Job(*map(stored, (given.query, given.key, given.value)), reach, given.scaleValue), queries, tokens
+    job = nsa_values.Job(stored(given.query), stored(given.key), stored(given.value), reach, given.scaleValue)
+    return job, queries, tokens
 
 
 def _results(given: SimpleNamespace) -> Results:
@@ -69,7 +70,7 @@ def _check_selection(call: Composer, given: SimpleNamespace, forms: Callable[[],
     limits: named.Choices = {
         "selectedBlockSize": (given.selectedBlockSize, SIXTEENS[:8]),
         "selectedBlockCount": (given.selectedBlockCount, range(1, 33)),
-        "sparseMode": (given.sparseMode, [0, 2]),
+        "sparseMode": (given.sparseMode, [0, _CAUSAL]),
     }
     with checks.during_tiling():
         _check(call, given, given.actualSeqKvLen, limits)
@@ -78,8 +79,6 @@ def _check_selection(call: Composer, given: SimpleNamespace, forms: Callable[[],
     with unchecked():  # the kernels are written for these
         sizes = {"D": (given.key.shape[2], [192, 128]), "the value's D": (given.value.shape[2], [192, 128])}
         named.require_choices(call, {**sizes, "G": (given.headNum // given.key.shape[1], range(1, 33))})
-    if given.attenMask:
-        raise unsupported(given.attenMask.name)
 
 
 def _select(call: Composer, given: SimpleNamespace) -> None:
@@ -90,6 +89,8 @@ def _select(call: Composer, given: SimpleNamespace) -> None:
     """
     outputs = given.softmaxMaxOut, given.softmaxSumOut, given.attentionOut
     _check_selection(call, given, lambda: _forms(given, *outputs))
+    if given.attenMask:
+        raise unsupported(given.attenMask.name)
     Kernel(call, "NsaSelectedAttention", given.query, given.key, given.value, given.topkIndices)
     job, *_ = _job(given, given.actualSeqKvLen)
     results = nsa_values.selected(job, stored(given.topkIndices), given.selectedBlockSize)
@@ -98,14 +99,20 @@ def _select(call: Composer, given: SimpleNamespace) -> None:
 
 
 def _select_gradient(call: Composer, given: SimpleNamespace) -> None:
-    """The gradients of NsaSelectedAttention's query, key and value. Not implemented: a mask."""
+    """The gradients of NsaSelectedAttention's query, key and value.
+
+    With `sparseMode` 2 no query sees a key beyond its own place, although the forward operator without a mask sees
+    them all. The mask is not read.
+    """
     statistics, results = (given.softmaxMax, given.softmaxSum), (given.attentionOutGrad, given.attentionOut)
     pairs = (given.dqOut, given.query), (given.dkOut, given.key), (given.dvOut, given.value)
     like = [(out, x.dtype, x.shape) for out, x in pairs]
     _check_selection(call, given, lambda: _forms(given, *statistics, *results) + like)
     Kernel(call, "NsaSelectedAttentionGrad", *(x for _, x in pairs), *results, *statistics, given.topkIndices)
     saved = [*map(stored, results), *(stored(x).sliced(2, 0, 1) for x in statistics)]
-    job, size = _job(given, given.actualSeqKvLen)[0], given.key.shape[2]
+    (job, _, tokens), size = _job(given, given.actualSeqKvLen), given.key.shape[2]
+    if given.sparseMode == _CAUSAL:
+        job.reach.seen = minimum(job.reach.seen, tokens.positions + 1).stored()
     of_query, others = nsa_values.selected_gradients(job, stored(given.topkIndices), given.selectedBlockSize, saved)
     call.write(given.dqOut, of_query)
     call.write(given.dkOut, others.sliced(2, 0, size))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from aclnn.ir.array import Array, full
-from aclnn.ir.composites.attention import Attention
 from aclnn.ir.composites.attention_gradient import AttentionGradient, at_once
 from aclnn.ir.composites.attention_scores import GROUP, LAST, LOWEST, ROW, Band, Scores
 from aclnn.ir.composites.blocks import Span
@@ -55,15 +54,30 @@ def _selection(job: Job, indices: Array, size: int, some: Span) -> tuple[Scores,
 
 
 def _by_head(x: Array) -> Array:
-    return x.stored().reshape((x.shape[0], x.shape[1] * x.shape[GROUP], x.shape[LAST]))
+    return x.stored().reshape((x.shape[0], x.shape[1] * x.shape[GROUP], x.shape[-1]))
+
+
+def _attended(
+    job: Job, some: Span, rows: list[Array], is_seen: Array, is_masked: Array | None, dtype: DType
+) -> tuple[Array, Array]:
+    """The result beside its two statistics; and the weights, which are rounded to `dtype` once they sum to 1."""
+    keys, values = (x.squeezed(GROUP).to(DType.FLOAT) for x in rows)
+    query = job.grouped(job.query, some).squeezed(ROW).to(DType.FLOAT)
+    scores = matmul(query, keys.moved(2, 3)).stored() * job.scale
+    scores = where(is_seen, scores if is_masked is None else where(is_masked, LOWEST, scores), -math.inf).stored()
+    peak = maximum(scores.max(3), LOWEST).stored()
+    weights = exp(scores - peak).stored()
+    total = weights.sum(3).stored()
+    weights = where(total.equals(0), 0, weights / total).rounded(dtype).stored()
+    return concatenate([matmul(weights, where(is_seen.moved(3, 2), values, 0)), peak, total], 3).stored(), weights
 
 
 def selected(job: Job, indices: Array, size: int) -> Array:
     """By query and head: the result, the highest score and the sum. `indices` name blocks for each key head."""
 
     def attended(some: Span) -> Array:
-        scores, values, _ = _selection(job, indices, size, some)
-        return _by_head(concatenate(Attention(scores, (values,), True).results(), LAST))
+        scores, values, positions = _selection(job, indices, size, some)
+        return _by_head(_attended(job, some, [scores.keys[0], values], positions >= 0, None, job.query.dtype)[0])
 
     return in_blocks(job.query.shape[0], job.cost(indices.shape[2] * size), attended)
 
@@ -94,7 +108,7 @@ class Choice(NamedTuple):
 
     per_block: int  # strides in a block that may be chosen
     per_window: int  # strides in a window of the compression
-    count: int
+    kept: int
     blocks: Array  # for each query, how many it may choose from
     most_blocks: int
     is_forced: Callable[[Span, Array], Array] | None  # from the blocks' numbers, which have four axes
@@ -107,19 +121,9 @@ def compressed(job: Job, longest: int, is_masked: Callable[[Span, Array], Array]
 
     def attended(some: Span) -> Array:
         owners, seen = job.of_owners(some)
-        keys, values = (x.squeezed(GROUP).to(DType.FLOAT) for x in job.rows(owners, positions))
-        scores = (
-            matmul(job.grouped(job.query, some).squeezed(ROW).to(DType.FLOAT), keys.moved(2, 3)).stored() * job.scale
-        )
-        scores = where(
-            positions < seen, where(is_masked(some, positions), LOWEST, scores) if is_masked else scores, -math.inf
-        )
-        peak = maximum(scores.stored().max(3), LOWEST).stored()
-        weights = exp(scores - peak).stored()
-        total = weights.sum(3).stored()
-        weights = where(total.equals(0), 0, weights / total).stored()
-        result = matmul(weights, where((positions < seen).moved(3, 2), values, 0))
-        parts = concatenate([result, peak, total], 3).stored(), _chosen(weights.sum(2), some, choice).stored()
+        mask = is_masked(some, positions) if is_masked else None
+        results, weights = _attended(job, some, job.rows(owners, positions), positions < seen, mask, DType.FLOAT)
+        parts = results, _chosen(weights.sum(2), some, choice).stored()
         return concatenate([x.reshape((some.size, x.size // some.size)).reinterpreted(DType.INT32) for x in parts], 1)
 
     rows = in_blocks(count, job.cost(longest), attended)
@@ -137,4 +141,4 @@ def _chosen(weights: Array, some: Span, choice: Choice) -> Array:
     if choice.is_forced:
         scores = where(choice.is_forced(some, blocks), math.inf, scores)
     scores = where(blocks < with_rank(choice.blocks.sliced(0, *some), 4), scores, -math.inf).stored()
-    return TopK(scores, 3, True, choice.count).results()[1].to(DType.INT32)
+    return TopK(scores, 3, True, choice.kept).results()[1].to(DType.INT32)

@@ -9,8 +9,7 @@ from aclnn.ir.composites.blocks import Span, spans
 from aclnn.ir.formulas import iota, maximum, minimum, where
 from aclnn.ir.structure import concatenate, take
 from aclnn.ir.subscripts import spots
-from aclnn.ir.windows import require_manageable
-from aclnn.ops import Composer, Operand
+from aclnn.ops import Composer, Operand, unsupported
 from aclnn.ops.attention import named
 from aclnn.ops.attention.named import POSITIVE
 from aclnn.ops.attention.sequences import Sequences, Tokens
@@ -19,7 +18,7 @@ from aclnn.ops.terms import DType
 
 PAGED, CAUSAL, NO_LIMIT = "PA_BSND", 3, (1 << 63) - 1
 WINDOW = f"int64_t sparseMode = {CAUSAL}, int64_t preTokens = {NO_LIMIT}, int64_t nextTokens = {NO_LIMIT}"
-_BLOCK_ELEMENTS, _MANY_BLOCKS = 1 << 23, 256
+_BLOCK_ELEMENTS, _MANY_BLOCKS, _MOST_BLOCKS = 1 << 23, 256, 1 << 15
 _ELEMENTS_PER_QUERY = 1 << 13  # in a block, for each query of the whole job: so memory grows only as the length does
 
 
@@ -108,8 +107,10 @@ class Reach:
 
 def in_blocks(count: int, cost: int, compute: Callable[[Span], Array]) -> Array:
     """Rows for `count` queries, each of which needs temporaries of `cost` elements, a few queries at a time."""
-    require_manageable(count * cost)
-    parts = min(-(-count * cost // _BLOCK_ELEMENTS), max(_MANY_BLOCKS, cost // _ELEMENTS_PER_QUERY))
+    if (
+        parts := min(-(-count * cost // _BLOCK_ELEMENTS), max(_MANY_BLOCKS, cost // _ELEMENTS_PER_QUERY), count)
+    ) > _MOST_BLOCKS:
+        raise unsupported(f"work on {cost} elements for each of {count} queries")
     return concatenate([compute(some) for some in spans(count, parts)], 0).stored()
 
 
