@@ -196,7 +196,7 @@ table(
 
 
 def group_quantised(x, weights, sizes, factors, number, mode, block, to_powers, limit, most, keeps_origin):
-    values, origin = (weighted(x, each, sizes, limit) for each in (weights, None))
+    values, origin = (weighted(x, weights, each, limit) for each in (sizes, None))
     origin = origin if keeps_origin else None
     if mode == 0:
         scales = values.unflatten(1, (-1, 128)).abs().amax(2).clamp(min=1e-4) / 448

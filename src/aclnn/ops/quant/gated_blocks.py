@@ -199,7 +199,7 @@ def _by_group(rows: Array, groups: Groups, limit: float) -> tuple[Array, Array]:
     step=kernel("SwigluGroupQuant"),
 )
 def swiglu_group_quant(call: Composer, x: Operand, weights: Operand | None, listed: Operand | None, *rest: Any) -> None:
-    """`aclnnSwigluGroup`, quantised. With `outputOrigin`, `yOriginOut` is its result before the weights.
+    """`aclnnSwigluGroup`, quantised. With `outputOrigin`, `yOriginOut` has the values, after the last group too.
 
     `quantMode` 0 gives 8-bit floats with a scale for each 128, which `roundScale` rounds up to a power of two, and 1
     the MX formats. Both need 16-bit rows of a multiple of 256. Modes 2 and 3 give HIFLOAT8: times each group's
@@ -226,9 +226,10 @@ def swiglu_group_quant(call: Composer, x: Operand, weights: Operand | None, list
         written = None if mode == _STATIC else scales_out
         require_dtypes(call, (y, codes), (written, scales))
         require_shapes((y, shape), (written, by_block), (origin if keeps_origin else None, shape))
-    rows = within_groups(call, listed, gate.applied(as_rows(call.read(x))))
+    rows = gate.applied(as_rows(call.read(x)))
+    rows = rows * call.read(weights).reshape((weights.size, 1)) if weights else rows
     call.write(origin, rows) if keeps_origin else clear(call, origin)
-    rows = (rows * call.read(weights).reshape((weights.size, 1)) if weights else rows).stored()
+    rows = within_groups(call, listed, rows).stored()
     sizes = call.read(listed).reshape((count,)) if listed else full((1,), rows.shape[0], DType.INT64)
     if mode == _STATIC:
         by_row = Groups.of(sizes, SIZES, rows.shape[0]).by_row(call.read(factors).reshape((count, 1)))

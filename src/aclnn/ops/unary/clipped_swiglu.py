@@ -161,7 +161,7 @@ def swiglu_group(
     step=kernel("SwigluGroupQuantGrad"),
 )
 def swiglu_group_quant_grad(call: Composer, grad: Operand, x: Operand, weights: Operand | None, *rest: Any) -> None:
-    """The gradients of `aclnnSwigluGroup`, where `yOriginOptional` is its result before the weights.
+    """The gradients of `aclnnSwigluGroup`. That of a weight is its row's sum of `gradY * yOriginOptional`.
 
     A value right at `clampLimit` has none. Rows beyond the sum of `groupIndexOptional` get zeros.
     """
