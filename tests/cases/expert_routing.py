@@ -206,6 +206,7 @@ table(
         THIRD.refused("needs expertTokensNumFlag", chip=A950, flag=False),
         THIRD.refused("an even number", chip=A950, dtype="FLOAT4_E2M1", x=T(3, 5)),
         THIRD.refused("expertTokensCountOrCumsumOut has shape", counting=2),
+        THIRD.refused("expandedXOut is DT_FLOAT16", UNSUPPORTED, mode=1),
         THIRD.refused("x is DT_INT8", UNSUPPORTED, dtype="INT8", mode=1),
     ],
 )

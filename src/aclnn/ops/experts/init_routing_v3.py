@@ -139,12 +139,12 @@ def moe_init_routing_v3(
     documentation, and the A2's limits on its newer tiling.
     """
     given, (out, places, counts_out, scales_out) = Choices(*rest[:-4]), rest[-4:]
-    is_known, (dtype, scale_dtype) = given.mode == PLAIN or given.mode in MODES, given.dtypes(x)
+    dtype, scale_dtype = given.dtypes(x)
     sources = _TOKENS if given.mode == PLAIN else ByChip("FLOAT BF16" + " FLOAT16 INT8" * (given.mode != NIBBLES))
     require_dtypes(
         call,
         *((x, _TOKENS), (x, sources), (chosen, "INT32"), (scale, scale_dtype if given.mode == PLAIN else "FLOAT")),
-        *((offset, "FLOAT"), (out if is_known else None, dtype), (places, "INT32"), (counts_out, "INT64")),
+        *((offset, "FLOAT"), (None if call.chip.is_950 else out, _TOKENS), (places, "INT32"), (counts_out, "INT64")),
         (scales_out, "FLOAT FLOAT8_E8M0" if call.chip.is_950 else "FLOAT"),
     )
     with checks.during_tiling():
@@ -159,6 +159,7 @@ def moe_init_routing_v3(
             (scales_out if scales else None, scales or (), (*(scales or ()), 1)),
         )
     with unchecked():
+        require_dtypes(call, (out, dtype))
         require_dtypes(call, (scales_out if scales else None, scale_dtype), (x, _TOKENS if given.mode < 0 else FLOATS))
     call.make_contiguous(*filter(None, (x, chosen, scale, offset)))
     if chosen.is_empty:
