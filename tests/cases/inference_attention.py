@@ -197,6 +197,7 @@ table(
         refused("has 1 rows", TOKENS, CACHE, **SERVED | {"blockTable": ints([0, 1, 2])}, status=UNSUPPORTED),
         refused("has 49 for batch 1", ONE, CACHE, **paged(16, 20, 49)),
         refused("must have 2 axes", ONE, CACHE, **paged(16, 20, table=(1, 2))),
+        refused("must have 2 axes", ONE, CACHE, **paged(16, 20) | {"blockTable": T(dtype="INT32")}),
         refused("must have 3 or 4 or 5 axes", ONE, (80, 64), **paged(16, 20)),
         refused(r"must have shape \[5, 32, 128\]", ONE, CACHE, **paged(32, 20)),
         refused("needs actualSeqLengthsKv", ONE, CACHE, **paged(16)),

@@ -193,16 +193,16 @@ class Job:
         if self.layout == "SH":  # each sequence has as many keys as queries
             is_packed = self.has(Feature.PACKED)
             return self._packed("actualSeqLengths", given.actualSeqLengths, self.rooms[0]) if is_packed else self.rooms
-        lengths = given.actualSeqLengthsKv
+        lengths, rooms = given.actualSeqLengthsKv, self.rooms
         if self.has(Feature.PACKED):
             self._require_one_each(f"{name} has {len(lengths)} values", len(lengths), not self.is_split_fuse)
             if not given.blockTable:
-                return self._packed(name, lengths[: self.batches], self.rooms[0])
+                return self._packed(name, lengths[: self.batches], rooms[0])
         if given.blockTable:
             rows, is_decoding = given.blockTable.shape[0], self.is_single or self.has(Feature.LATENT)
             may_have_more = self.is_split_fuse if self.has(Feature.PACKED) else is_decoding and not self.chip.is_950
             self._require_one_each(f"{given.blockTable.name} has {rows} rows", rows, not may_have_more)
-        lengths = self._lengths(name, lengths, self.rooms)
+        lengths = self._lengths(name, lengths, rooms)
         return (0,) if given.key[0].is_empty and given.blockTable else lengths
 
     @lazy
