@@ -135,6 +135,7 @@ def _shape_of(job: Job, side: _Side) -> Shape:
         (job.rooms[0] if given.blockTable else job.covered.head_size) if mode not in (Mode.CHANNEL, Mode.HEAD) else 0
     )
     tokens = max(least, *scale.shape[-2:-1] if mode == Mode.TOKEN_GROUP else scale.shape[-1:], 1)
+    meant: Shape
     if mode == Mode.CHANNEL:
         rows = [(heads, 1, size), (1, heads, size), (heads, size), (heads * size,)]
         may_be_bare = side.place is None and (job.chip.is_950 or not job.is_single or given.key[0].rank == 5)

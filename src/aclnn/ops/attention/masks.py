@@ -86,7 +86,7 @@ def _check_mode(job: Job) -> None:
         raise invalid(f"sparseMode is {mode}, but must be from 0 to {Sparse.BAND.value}{others}")
     if mode != Sparse.DEFAULT and not given.attenMask:
         raise invalid(f"attenMaskOptional is null or empty, but sparseMode {mode} needs a mask")
-    modes = None
+    modes: tuple[int, ...] = ()
     if job.is_split_fuse:
         modes = 3, 4
     elif job.has(Feature.CODED_QUERY) and given.dequantScaleQuery:
