@@ -13,6 +13,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
+from multiprocessing.context import ForkServerProcess
 from pathlib import Path
 
 from tools.torch_suites.outcomes import WHOLE_FILE, Outcome, label
@@ -27,10 +28,18 @@ def import_torch_npu() -> None:
     gc.freeze()
 
 
+class _ForkedRank(ForkServerProcess):
+    def run(self) -> None:
+        super().run()
+        time.sleep(3)  # tests fetch a rank's tensors from it while it ends, which takes a whole interpreter that long
+
+
 def spawn_from_a_server() -> None:
     """The ranks that tests spawn are then forks of a process that has imported torch_npu, in its environment."""
     server = multiprocessing.get_context("forkserver")
     server.set_forkserver_preload(["torch", "torch_npu.testing.testcase", "torch_npu.testing.common_distributed"])
+    server.Process = _ForkedRank
+    sys.path.append(str(Path(__file__).parents[2]))  # a rank unpickles that class
     multiprocessing.context._concrete_contexts["spawn"] = server
 
 

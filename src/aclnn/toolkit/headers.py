@@ -80,7 +80,9 @@ def headers(functions: Iterable[CFunction]) -> dict[str, str]:
             bodies[path].append(f"/* {function.summary.replace('*/', '* /')} */")
         bodies[path].append(f"{'ACLNN_API' if folder == 'aclnnop' else 'ACL_FUNC_VISIBILITY'} {function.prototype};")
         if folder == "aclnnop":
-            includes[path] = ["aclnn/aclnn_base.h", "aclnn_util.h"]
+            includes.setdefault(path, ["aclnn/aclnn_base.h", "aclnn_util.h"])
+            if "char* group," in function.prototype:  # it names a communicator
+                includes[path] = [*includes[path], "hccl/hccl.h"]
             includes[f"aclnnop/level2/{name}"] = [f"../{name}"]
             families[function.api.libraries[0].removeprefix("opapi_")].add(name)
     includes.update({f"aclnnop/aclnn_ops_{family}.h": sorted(names) for family, names in families.items()})

@@ -171,8 +171,9 @@ def pairs():
     expect(target, x[before])
     good(hccl.HcclGroupStart())
     call("Send", source, count, FP32, before), call("Recv", target, count, FP32, after)
+    call("Recv", own := upload(0 * x[0]), count, FP32, RANK), call("Send", source, count, FP32, RANK)
     good(hccl.HcclGroupEnd())
-    expect(target, x[after])
+    expect(target, x[after]), expect(own, x[RANK])
     own = upload(0 * x[0])
     items = [(0, source, after), (0, source, RANK), (1, target, before), (1, own, RANK)]
     packed = np.uint64([(kind, memory.value, count, FP32 + (rank << 32)) for kind, memory, rank in items])

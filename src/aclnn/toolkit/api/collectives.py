@@ -21,7 +21,7 @@ from aclnn.toolkit.api.hccl_checks import (
     require_rank,
     require_support,
 )
-from aclnn.toolkit.api.hccl_groups import submit_transfers
+from aclnn.toolkit.api.hccl_groups import is_in_group, submit_transfers
 from aclnn.toolkit.declaration import hccl_api, hcomm_api
 from aclnn.toolkit.hccl_types import HCCL_ENUMS, ITEM
 from aclnn.toolkit.pointers import read_bytes
@@ -268,7 +268,8 @@ def _transfer(call: _Call, is_send: bool, buffer: int, count: int, data_type: in
 
 def _transfer_alone(call: _Call, is_send: bool, *arguments: int) -> None:
     transfer = _transfer(call, is_send, *arguments)
-    require_support(transfer.rank != call.rank, f"rank {call.rank} names itself, which only HcclBatchSendRecv may")
+    is_to_itself = transfer.rank == call.rank and not is_in_group()
+    require_support(not is_to_itself, f"rank {call.rank} names itself, which it may only in a batch or a group")
     submit_transfers(call.name, call.stream, [transfer])
 
 

@@ -19,6 +19,10 @@ class _Group(threading.local):
 _group = _Group()
 
 
+def is_in_group() -> bool:
+    return _group.depth > 0
+
+
 def submit_transfers(name: str, stream: ContextStream, transfers: list[Transfer]) -> None:
     if _group.depth:
         _group.transfers.setdefault(stream, []).extend(transfers)
