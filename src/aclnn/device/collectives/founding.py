@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import socket
 import time
 from collections.abc import Callable
@@ -86,7 +85,7 @@ _answers: dict[tuple[str, int], list[list[str]] | AclnnError] = {}
 
 
 def new_root(interface: Interface) -> RootInfo:
-    token = secrets.token_hex(8)
+    token = os.urandom(8).hex()
     with changed:
         root = RootInfo(token, node_on(interface).address, interface.address, interfaces.host_identity())
         _meetings[token] = _Meeting(token)
