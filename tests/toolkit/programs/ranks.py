@@ -293,6 +293,7 @@ def death():
         if os.fork():
             os.kill(os.getpid(), signal.SIGKILL)
         assert hccl.HcclBarrier(world, stream) == 5 and "forked" in message()
+        good(hccl.HcclCommDestroy(idle))
         while not (FOLDER / "noticed").exists() and FOLDER.exists():
             time.sleep(0.1)
         os._exit(0)

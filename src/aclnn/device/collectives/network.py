@@ -125,6 +125,8 @@ def _leave_parents_job() -> None:
     if not nodes:
         return
     _is_forked_from_a_rank = True
+    for peer in (peer for node in nodes.values() for peer in node.peers.values()):
+        peer.note_loss()  # so nothing is sent
     nodes.clear()
     for file in map(int, os.listdir("/proc/self/fd")):
         with suppress(OSError):
