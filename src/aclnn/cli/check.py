@@ -5,16 +5,20 @@ import os
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from typing import IO, Annotated
 
 import typer
 
 from aclnn.cli.check_json import print_json
+from aclnn.cli.check_junit import junit_of
+from aclnn.cli.check_page import page_of
 from aclnn.cli.check_text import Report
+from aclnn.cli.check_wording import Findings, Wording
 from aclnn.cli.distinct_calls import DistinctCalls
 from aclnn.cli.errors import InputError, note, reading
+from aclnn.cli.files import place_of, require_replaceable, whole_files
 from aclnn.cli.retyping import changes_named
 from aclnn.cli.tally import Line, Tally, calls_of
 from aclnn.cli.verdicts import AsJson, Socs, chips_named, exit_status
@@ -33,18 +37,45 @@ def check(
     ] = None,
     shows_all: Annotated[bool, typer.Option("--all", help="Shorten no list.")] = False,
     as_json: AsJson = False,
+    html: Annotated[str | None, typer.Option(metavar="FILE", help="Also write a page to pass round.")] = None,
+    junit: Annotated[str | None, typer.Option(metavar="FILE", help="Also write JUnit XML, for CI.")] = None,
 ) -> None:
     """Check a recorded trace against every chip: what it refuses and why, and what falls to the slow AI CPU.
 
     Exits with 1 if a chip refuses a call or gives other values, else with 3 if a verdict is not known.
     """
     tally = Tally(chips_named(soc) or REPRESENTATIVES, changes_named(dtypes), makes_json=as_json)
+    _require_outputs(trace, [path for path in (html, junit) if path is not None])
     if as_json:
         _check_for_json(trace, tally)
     else:
         _read(trace, tally)
-        Report(tally, shows_all=shows_all).print()
+    if not as_json or html or junit:
+        findings = Findings.of(tally)
+        _write_files(Wording(findings, shows_all=True), trace, html, junit)
+        if not as_json:
+            Report(Wording(findings, shows_all=shows_all)).print()
     raise typer.Exit(exit_status({verdict["verdict"] for kind in tally.kinds for verdict in kind.verdicts.values()}))
+
+
+def _require_outputs(trace: str, paths: list[str]) -> None:
+    if len({*map(place_of, paths)}) < len(paths):
+        raise InputError("--html and --junit name the same file")
+    for path in paths:
+        require_replaceable(path, (), force=False)
+        with suppress(OSError):  # either is missing
+            if os.path.samestat(os.stat(path), os.stat(sys.stdin.fileno() if trace == "-" else trace)):
+                raise InputError(f"{path}: it is the trace; choose another name")
+
+
+def _write_files(wording: Wording, trace: str, html: str | None, junit: str | None) -> None:
+    with whole_files() as create:
+        if html:
+            with create(html) as file:
+                file.write(page_of(wording, trace))
+        if junit:
+            with create(junit) as file:
+                file.write(junit_of(wording))
 
 
 def _check_for_json(trace: str, tally: Tally) -> None:
