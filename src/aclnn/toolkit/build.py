@@ -13,6 +13,7 @@ from aclnn.toolkit.dispatch import all_functions
 from aclnn.toolkit.environment import ToolkitError, environment_header
 from aclnn.toolkit.headers import headers
 from aclnn.toolkit.protocol import CLIENT_FOLDER, client_sources, protocol_header
+from aclnn.toolkit.python_package import package_files
 from aclnn.toolkit.stubs import CLIENT, library_needs, library_sources
 
 MANIFEST = ".aclnn-toolkit"
@@ -68,7 +69,7 @@ def _require_replaceable(root: Path) -> None:
     if not (root / MANIFEST).is_file():
         raise ToolkitError(f"{root} exists and is not an aclnn toolkit; choose a new or empty folder.")
     ours = {MANIFEST, *(root / MANIFEST).read_text(errors="replace").splitlines()}
-    if added := [name for name in _files_in(root) if name not in ours]:
+    if added := [name for name in _files_in(root) if name not in ours and "__pycache__" not in name]:
         raise ToolkitError(f"{root} holds {added[0]}, which is not part of the toolkit and would be lost; move it out.")
 
 
@@ -79,7 +80,7 @@ def _assemble(staged: Path, root: Path, sources: Path, compiler: list[str], envi
     _write(sources, {"protocol.h": protocol, "environment.h": environment})
     _write(sources, {f"{name}.c": source for name, source in libraries.items()})
     _write(staged / "include", headers(functions))
-    _write(staged, build_files(root, libraries))
+    _write(staged, build_files(root, libraries) | package_files(functions))
     for folder in ("opp", "runtime", "compiler"):  # torch_npu refuses a toolkit without them
         (staged / folder).mkdir()
     compiler = [*compiler, f"-I{sources}", f"-I{CLIENT_FOLDER}"]

@@ -6,12 +6,18 @@ from pathlib import Path
 
 import aclnn
 
+SITE_PACKAGES = "python/site-packages"
 _INCLUDE_FOLDERS = ("include", "include/aclnn", "include/aclnnop")
 
 _FOLDERS = {f"ASCEND_{name}": "" for name in ("TOOLKIT_HOME", "CUSTOM_PATH", "AICPU_PATH")} | {
     "ASCEND_OPP_PATH": "/opp"
 }
-_SEARCH_PATHS = {"LD_LIBRARY_PATH": "/lib64", "PKG_CONFIG_PATH": "/lib64/pkgconfig", "CMAKE_PREFIX_PATH": ""}
+_SEARCH_PATHS = {
+    "LD_LIBRARY_PATH": "/lib64",
+    "PKG_CONFIG_PATH": "/lib64/pkgconfig",
+    "CMAKE_PREFIX_PATH": "",
+    "PYTHONPATH": f"/{SITE_PACKAGES}",
+}
 
 _SET_ENV = """\
 # Source this file to build and run programs against this toolkit.

@@ -14,6 +14,7 @@ from aclnn.toolkit.server.channel import client_pid
 CANN_VERSION = "9.1.0"
 """That of the sources that we follow. Clients choose their paths by it."""
 
+_INTERFACE_VERSION = 1, 17, 0
 _PLACES = ENUMS["aclrtMemLocationType"]
 _DEVICE_PAGE = 2 << 20
 
@@ -25,6 +26,15 @@ def get_version(package: int, version: int) -> None:
     require(package in ENUMS["aclCANNPackageName"].values(), f"name is {package}, which is no package of CANN's")
     layout = f"{VERSION_SIZE}s{f'{VERSION_PART_SIZE}s' * 4}{VERSION_SIZE}x"
     store_bytes(version, struct.pack(layout, CANN_VERSION.encode(), *CANN_VERSION.encode().split(b"."), b""))
+
+
+@runtime_api(
+    "aclError aclrtGetVersion(int32_t* majorVersion, int32_t* minorVersion, int32_t* patchVersion)",
+    not_null="majorVersion minorVersion patchVersion",
+)
+def get_interface_version(*parts: int) -> None:
+    for part, number in zip(parts, _INTERFACE_VERSION, strict=True):
+        store_int32(part, number)
 
 
 @runtime_api("aclError aclsysGetVersionStr(char* pkgName, char* versionStr)", not_null="pkgName versionStr")

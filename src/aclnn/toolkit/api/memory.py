@@ -84,6 +84,14 @@ def free_host(address: int) -> None:
     free(address, on_device=False)
 
 
+@runtime_api("aclError aclrtMemFlush(void* devPtr, size_t size)", not_null="devPtr")
+@runtime_api("aclError aclrtMemInvalidate(void* devPtr, size_t size)", not_null="devPtr")
+def keep_coherent(address: int, size: int) -> None:
+    """No cache lies between the host and our device."""
+    require(size > 0, "size is 0")
+    current_context()
+
+
 @runtime_api("aclError aclrtGetMemInfo(aclrtMemAttr attr, size_t* free, size_t* total)", not_null="free total")
 def get_memory_info(attribute: int, free: int, total: int) -> None:
     name = _ATTRIBUTES.get(attribute, "")
