@@ -37,7 +37,7 @@ def is_thin(product: Product) -> bool:
         return rows <= _FEW_ROWS_OF_INTEGERS
     if rows <= _FEW_ROWS:
         return True
-    source = _memory_behind(wide)
+    source = memory_behind(wide)
     is_along_memory = source is not None and source.strides[product.axes[-1]] == 1
     return is_along_memory and length >= _LONG_SUM and rows <= _FEW_ROWS_OF_LONG_SUMS
 
@@ -57,13 +57,13 @@ def panel_sides(product: Product) -> tuple[Node, Node]:
     return left, right
 
 
-def _memory_behind(node: Node) -> Strided | None:
+def memory_behind(node: Node) -> Strided | None:
     """The first memory that an elementwise node reads, as the node sees it."""
     if isinstance(node, graph.View):
-        source = _memory_behind(node.source)
+        source = memory_behind(node.source)
         return source and views.view(source, node.shape, node.index)
     if isinstance(node, graph.Map):
-        return _memory_behind(node.operands[-1 if node.op is Op.SELECT else 0])
+        return memory_behind(node.operands[-1 if node.op is Op.SELECT else 0])
     if isinstance(node, graph.Gather) and node.is_of_matrices:
         return replace(node.table, shape=node.shape)
     return node if isinstance(node, Strided) else None

@@ -9,7 +9,7 @@ from aclnn.core.spec import row_major
 from aclnn.ir import fusion, graph, products, views
 from aclnn.ir.arena import placed
 from aclnn.ir.array import full
-from aclnn.ir.composites.node import Offers
+from aclnn.ir.composites.node import Offers, Substitute
 from aclnn.ir.composites.resolution import resolved
 from aclnn.ir.fuser import access_to
 from aclnn.ir.grouping import MOST_STORES, Needs, needs_of, related
@@ -44,9 +44,10 @@ def make_program(
     tensors: int,
     is_thin: Callable[[graph.Product], bool] = products.is_thin,
     offers: Offers | None = None,
+    substitute: Substitute | None = None,
 ) -> Program:
-    """A product goes through panels unless `is_thin`. `offers` are the back end's."""
-    stores = resolved(stores, offers or {})
+    """A product goes through panels unless `is_thin`. `offers` and `substitute` are the back end's."""
+    stores = resolved(stores, offers or {}, substitute)
     held_back: Container[object] = ()
     while True:
         builder = _Builder(tensors, is_thin)

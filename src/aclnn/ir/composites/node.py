@@ -42,3 +42,6 @@ class Tuning(NamedTuple):
 
 Offers = Mapping[type[Composite], Callable[[Any], Tuning | None]]
 """A back end's table. A function declines a composite by giving None."""
+
+Substitute = Callable[[graph.Node], graph.Node]
+"""A back end's own way to the values of a primitive, or that very node. It sees operands before their users."""

@@ -5,24 +5,26 @@ from dataclasses import replace
 from typing import Any
 
 from aclnn.ir import graph, views
-from aclnn.ir.composites.node import Composite, Offers, Result
+from aclnn.ir.composites.node import Composite, Offers, Result, Substitute
 
 _PARTS = (graph.Node, graph.Temporary)
 
 
-def resolved(stores: Sequence[graph.Store], offers: Offers) -> Sequence[graph.Store]:
+def resolved(
+    stores: Sequence[graph.Store], offers: Offers, substitute: Substitute | None = None
+) -> Sequence[graph.Store]:
     """A lowering ends up just as if the operator had written it, and so is fused with its neighbours."""
-    if not _has_composite([store.value for store in stores]):
+    if not _has_any([store.value for store in stores], (Result, graph.Product) if substitute else (Result,)):
         return stores
-    resolver = _Resolver(offers)
+    resolver = _Resolver(offers, substitute)
     return [store._replace(value=resolver.rewritten(store.value)) for store in stores]
 
 
-def _has_composite(pending: list[Any]) -> bool:
+def _has_any(pending: list[Any], kinds: tuple[type, ...]) -> bool:
     seen = set()
     while pending:
         item = pending.pop()
-        if type(item) is Result:
+        if type(item) in kinds:
             return True
         if type(item) is tuple:
             pending += item
@@ -33,8 +35,8 @@ def _has_composite(pending: list[Any]) -> bool:
 
 
 class _Resolver:
-    def __init__(self, offers: Offers) -> None:
-        self._offers = offers
+    def __init__(self, offers: Offers, substitute: Substitute | None) -> None:
+        self._offers, self._substitute = offers, substitute
         self._parts: dict[object, Any] = {}
         self._results: dict[Composite, Sequence[graph.Node]] = {}
 
@@ -46,7 +48,8 @@ class _Resolver:
         if not isinstance(item, _PARTS):
             return item
         if item not in self._parts:
-            self._parts[item] = self._result(item) if isinstance(item, Result) else self._rebuilt(item)
+            part = self._result(item) if isinstance(item, Result) else self._rebuilt(item)
+            self._parts[item] = self._substitute(part) if self._substitute and isinstance(part, graph.Node) else part
         return self._parts[item]
 
     def _rebuilt(self, part: Any) -> Any:
