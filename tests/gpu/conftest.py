@@ -32,11 +32,12 @@ def sim():
 @pytest.fixture
 def gpu(request, monkeypatch):
     """Device 0. The simulator gets a small grid, so that threads take several turns."""
-    from aclnn.backends.cuda import driver, frame
+    from aclnn.backends.cuda import cublas, driver, frame
 
     if not IS_REAL:
         request.getfixturevalue("sim")
         monkeypatch.setattr(frame, "MOST_BLOCKS", 3)
+        monkeypatch.setattr(cublas, "WORKSPACE_BYTES", 1 << 16)
     return driver.device(0)
 
 

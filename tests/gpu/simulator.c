@@ -5,6 +5,8 @@
  * them fault on the host. Kernels pass each one through sim_access, which checks it as a GPU would, only more strictly.
  */
 #undef _FORTIFY_SOURCE
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <setjmp.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -13,12 +15,22 @@
 
 enum { BLOCK = 256, WARP = 32, STACK = 1 << 17, MOST = 4096 };
 #define TAG (1ull << 62)
+#define WINDOW (0x1300ull << 32) /* see simulated_mappings.py */
+#define WINDOW_BYTES (1ull << 40)
 
 void* (*sim_find)(const char* name);
 uint64_t sim_ranges[MOST][2], sim_range_count, sim_fault_address;
 const char* sim_fault;
 
+/* For a process that has found this library on its search path. */
+static void start_simulator(void) {
+    int state = ((int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Ensure"))();
+    if (((int (*)(const char*))dlsym(RTLD_DEFAULT, "PyRun_SimpleString"))(getenv("SIMULATOR_START"))) abort();
+    ((void (*)(int))dlsym(RTLD_DEFAULT, "PyGILState_Release"))(state);
+}
+
 int cuGetProcAddress_v2(const char* name, void** function, int version, uint64_t flags, int* status) {
+    if (!sim_find) start_simulator();
     *function = strcmp(name, "cuGetProcAddress") ? sim_find(name) : (void*)cuGetProcAddress_v2;
     if (status) *status = !*function;
     return 0;
@@ -26,6 +38,7 @@ int cuGetProcAddress_v2(const char* name, void** function, int version, uint64_t
 
 void* sim_access(uint64_t address, uint64_t size, uint64_t alignment) {
     static _Alignas(16) char nowhere[256];
+    if (address - WINDOW < WINDOW_BYTES) address += WINDOW_BYTES;
     int is_inside = !(address & TAG);
     for (uint64_t n = sim_range_count; n-- && !is_inside;)
         is_inside = sim_ranges[n][0] <= address && address + size <= sim_ranges[n][1];

@@ -4,19 +4,22 @@ Work on a stream is put off until something waits for that stream, so a missing 
 """
 
 import ctypes
+import os
 import re
 import subprocess
 import tempfile
 import threading
 from collections import defaultdict
 from ctypes import POINTER, c_char_p, c_int, c_uint, c_uint64, c_void_p
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 
 import numpy as np
+from simulated_cublas import SimulatedCublas
+from simulated_mappings import SimulatedMappings, is_in_window
 
 from aclnn.backends.cpu import jit
-from aclnn.backends.cuda import ptx
+from aclnn.backends.cuda import cublas, ptx
 
 TAG = 1 << 62
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_CONTEXT, ILLEGAL_ADDRESS = 1, 2, 101, 201, 700
@@ -55,17 +58,47 @@ def _write(pointer, value):
     pointer[0] = value
 
 
-class Simulator:
+def build_libraries(folder):
+    here, compiler = Path(__file__).parent, ["cc", "-O2", "-shared", "-fPIC"]
+    for name, *sources in [
+        ("libcuda.so.1", here / "simulator.c", "-ldl"),
+        ("libcublas.so.12", here / "simulated_cublas.c", "libcuda.so.1"),
+        ("libcublasLt.so.12", "-xc", os.devnull),
+    ]:
+        subprocess.run([*compiler, f"-Wl,-soname,{name}", *sources, "-o", name], cwd=folder, check=True)
+
+
+def environment_for(folder, log, **settings):
+    """Gives any Python process a simulator with these attributes, which lists its launches and problems in `log`."""
+    start = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import simulator"
+    start += f"; simulator.serve({str(folder)!r}, {str(log)!r}, {settings!r})"
+    return {"LD_LIBRARY_PATH": str(folder), "SIMULATOR_START": start}
+
+
+class _Log:
+    def __init__(self, path):
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+    def append(self, entry):
+        os.write(self._file, f"{entry[0] if isinstance(entry, tuple) else f'problem: {entry!r}'}\n".encode())
+
+
+def serve(folder, log, settings):
+    made = Simulator(folder)
+    made.launches = made.problems = _Log(log)
+    vars(made).update(settings)
+
+
+class Simulator(SimulatedCublas, SimulatedMappings):
     """Methods named as the driver's functions are those functions. Their annotations are their C types."""
 
-    def __init__(self):
-        with tempfile.TemporaryDirectory() as folder:
-            source, library = Path(__file__).with_suffix(".c"), f"{folder}/libcuda.so.1"
-            subprocess.run(
-                ["cc", "-O2", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", source, "-o", library], check=True
-            )
-            self._library = ctypes.CDLL(library)
+    def __init__(self, folder):
+        SimulatedCublas.__init__(self)
+        SimulatedMappings.__init__(self)
+        names = "libcuda.so.1", "libcublas.so.12", "libcublasLt.so.12"
+        self._library, self.cublas, _ = (ctypes.CDLL(f"{folder}/{name}") for name in names)
         self.version, self.capability, self.has_pools, self.free_bytes = 12080, (9, 0), True, 1 << 40
+        self.has_mappings = True
         self.failing = {}  # a function's name, and the status that it gives
         self.calls, self.launches, self.problems = [], [], []
         self.queues = defaultdict(list)
@@ -116,6 +149,8 @@ class Simulator:
         return address
 
     def bytes_at(self, address, size):
+        if is_in_window(address):
+            return self.mapped_bytes(address, size)
         for start, content in list(self.allocations.items()):
             if start <= address and address + size <= start + content.size:
                 return content[address - start :][:size]
@@ -146,7 +181,10 @@ class Simulator:
         return _write(device, number) if 0 <= number < 2 else INVALID_DEVICE
 
     def cuDeviceGetAttribute(self, value: POINTER(c_int), attribute: c_int, device: c_int):
-        _write(value, {75: self.capability[0], 76: self.capability[1], 115: self.has_pools}[attribute])
+        _write(
+            value,
+            {75: self.capability[0], 76: self.capability[1], 102: self.has_mappings, 115: self.has_pools}[attribute],
+        )
 
     def cuDevicePrimaryCtxRetain(self, context: POINTER(c_uint64), device: c_int):
         _write(context, 0x100 + device)
@@ -200,7 +238,8 @@ class Simulator:
         assert (extra[0], extra[2], extra[4], c_uint64.from_address(extra[3]).value) == (1, 2, 0, 8 * count)
         words = ctypes.string_at(extra[1], 8 * count)
         assert count <= 512, "a launch takes 4 KiB of parameters at most"
-        assert all(word & TAG or not word for word in memoryview(words).cast("Q")[:pointers]), "a host address"
+        addresses = memoryview(words).cast("Q")[:pointers]
+        assert all(word & TAG or is_in_window(word) or not word for word in addresses), "a host address"
         self.launches.append((name, stream, self.context_stack[-1] - 0x100))
         self.queues[stream].append(lambda: self._run(entry, words, grid_x))
 
@@ -241,4 +280,10 @@ class Simulator:
         self.queues[stream].append(lambda: ctypes.memmove(target, self.bytes_at(source, size).ctypes.data, size))
 
 
-simulator = cache(Simulator)
+@cache
+def simulator():
+    with tempfile.TemporaryDirectory() as folder:
+        build_libraries(folder)
+        made = Simulator(folder)
+    cublas.library_path = wraps(cublas.library_path)(lambda: made.cublas._name)  # PyTorch may have loaded NVIDIA's
+    return made

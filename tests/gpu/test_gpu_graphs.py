@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("gpu")
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_random_graph(seed):
-    RandomGraph(seed, has_library=False).bench.check(run_on_device, is_thin=lambda product: True)
+    RandomGraph(seed).bench.check(run_on_device, is_thin=lambda product: True)
 
 
 @pytest.mark.parametrize("name", SCENES)

@@ -10,20 +10,12 @@ from hypothesis import strategies as st
 from oracle import A2, A950, ALL_DTYPES, FP4, FP8, NAMES, NIBBLES, NUMPY, ORDINARY, P310, assert_same, cast, sample
 from table_runs import assert_close, run_case, widened
 from tables import TABLES
-from twins import run_on_gpu
+from twins import IS_REAL, run_on_gpu
 
 import aclnn
 
 pytestmark = pytest.mark.usefixtures("gpu")
 few = settings(max_examples=40)
-NEEDS_THE_CPU = {"Argsort", "Randperm", "Sort", "Topk", "TriangularSolve"}
-NEEDS_THE_CPU |= {"Inverse", "LinalgCholesky", "LinalgQr", "Slogdet", "Svd"}
-NEEDS_THE_CPU |= {"Kthvalue", "Median", "MedianDim", "NanMedian", "NanMedianDim", "Unique", "Unique2", "UniqueDim"}
-NEEDS_THE_CPU |= {"ApplyTopKTopP", "TopKTopPSample", "TopKTopPSampleV2"}
-NEEDS_THE_CPU |= {f"MoeGatingTopK{end}" for end in ("", "Softmax", "SoftmaxV2")}
-NEEDS_THE_CPU |= {f"MoeInitRouting{end}" for end in ("", "V2", "QuantV2", "V3")}
-NEEDS_THE_CPU |= {"MoeTokenPermute"}
-NEEDS_THE_CPU |= {"LightningIndexer", "QuantLightningIndexer", "NsaCompressAttention", "NsaCompressAttentionInfer"}
 WIDE = ["FLOAT", "FLOAT16", "BF16"]
 PAIRS = [
     *((source, target) for wide in WIDE for small in FP8 + FP4 for source, target in ((wide, small), (small, wide))),
@@ -212,13 +204,9 @@ def test_rows_written_in_place(shape):
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_every_other_operator(table):
-    """On its first and its last case. In-place forms share their kernels with the plain ones."""
-    for number, case in {0: table.cases[0], 1: table.cases[-1]}.items():
+    """None may refuse. The simulator takes its first and its last case. In-place forms share the others' kernels."""
+    for case in table.cases if IS_REAL else (table.cases[0], table.cases[-1]):
         dtypes = case.dtypes or ["FLOAT", *ALL_DTYPES]
         runs = [(chip, dtype) for chip in reversed(case.chips) for dtype in dtypes if dtype in table.dtypes[chip]]
         chip, dtype = runs[0] if runs else (case.chips[-1], dtypes[0])
-        if table.name in NEEDS_THE_CPU and not number:
-            with refused(200006, "library routine .* only the CPU back end has"):
-                run_case(table, case, chip, dtype, odd=False, runner=run_on_gpu)
-        elif table.name not in NEEDS_THE_CPU:
-            run_case(table, case, chip, dtype, odd=False, runner=run_on_gpu)
+        run_case(table, case, chip, dtype, odd=False, runner=run_on_gpu)

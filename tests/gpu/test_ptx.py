@@ -7,7 +7,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from harness import meta, refused
+from harness import meta
 
 import aclnn
 from aclnn.backends.cuda import ptx
@@ -24,6 +24,10 @@ def _cast(source, target):
 
 def _product(dtype, shape, dim):
     return "ProdDim", meta(dtype, shape), dim, False, dtype, meta(dtype, shape[1 - dim])
+
+
+def _square(dtype):
+    return meta(dtype, (99, 99))
 
 
 CALLS = {
@@ -44,9 +48,17 @@ CALLS = {
     "softmax": ("Softmax", meta("FLOAT16", (4096, 4096)), -1, meta("FLOAT16", (4096, 4096))),
     "scan": ("Cumsum", meta("FLOAT", (8, N)), 1, "FLOAT", meta("FLOAT", (8, N))),
     "scatter": ("InplaceIndexCopy", meta("BF16", (99, 64)), 0, meta("INT64", 7), meta("BF16", (7, 64))),
-    "matrix product": ("Mm", meta("BF16", (2, 4096)), meta("BF16", (4096, 999), (1, 4096)), meta("BF16", (2, 999)), 0),
+    "matrix product": ("Mm", meta("BF16", (1, 4096)), meta("BF16", (4096, 999), (1, 4096)), meta("BF16", (1, 999)), 0),
     "gelu": ("Gelu", meta("BF16", N), meta("BF16", N)),
     "sine": ("Sin", meta("FLOAT", N), meta("FLOAT", N)),
+    "top-k": ("Topk", meta("BF16", (8, N)), 9, 1, True, True, meta("BF16", (8, 9)), meta("INT64", (8, 9))),
+    "argsort": ("Argsort", meta("INT64", N), 0, False, meta("INT64", N)),
+    "solve": ("TriangularSolve", *[_square("COMPLEX64")] * 2, False, False, False, *[_square("COMPLEX64")] * 2),
+    "inverse": ("Inverse", _square("COMPLEX64"), _square("COMPLEX64")),
+    "determinant": ("Slogdet", _square("DOUBLE"), meta("DOUBLE", ()), meta("DOUBLE", ())),
+    "cholesky": ("LinalgCholesky", _square("FLOAT"), False, _square("FLOAT")),
+    "qr": ("LinalgQr", _square("FLOAT"), 0, _square("FLOAT"), _square("FLOAT")),
+    "svd": ("Svd", _square("COMPLEX64"), True, True, meta("COMPLEX64", 99), *[_square("COMPLEX64")] * 2),
     "power": ("PowTensorTensor", meta("DOUBLE", N), meta("DOUBLE", N), meta("DOUBLE", N)),
 }
 
@@ -82,8 +94,3 @@ def test_no_rounding_is_left_for_the_driver_to_fuse_away():
 def test_a_new_shape_needs_no_new_code():
     sources = {aclnn.plan("Cast", meta("FLOAT", n), "BF16", meta("BF16", n)).source("cuda")[0] for n in (77, 2**40)}
     assert len(sources) == 1
-
-
-def test_an_operator_that_cannot_run_there_says_so():
-    with refused(200006, "aclnnArgsort: it needs the library routine argsort"):
-        aclnn.plan("Argsort", meta("FLOAT", 9), 0, False, meta("INT64", 9)).source("cuda")

@@ -9,9 +9,11 @@ from aclnn.backends.cuda import driver
 from aclnn.core.tensor import make_tensor
 from aclnn.functions.gpu_arrays import GpuMemory
 
+IS_REAL = bool(os.environ.get("ACLNN_TEST_GPU"))
+
 
 def allocate(device, size, phase, undo):
-    if os.environ.get("ACLNN_TEST_GPU"):
+    if IS_REAL:
         address = device.allocate(size + phase)
         undo.callback(device.free, address)
         return address + phase

@@ -16,13 +16,13 @@ LARGEST = 2000
 class RandomGraph:
     """Each value is asked for by shape, and is a new one or one made before."""
 
-    def __init__(self, seed, has_library=True):
+    def __init__(self, seed):
         self._random = np.random.default_rng(seed)
         self.bench = Bench(self._random)
         self._made, self._inputs = [], []
         self._makers = [self._map] * 3 + [self._slice, self._transposition, self._broadcast, self._reshape]
         self._makers += [self._reduction, self._centred, self._scan, self._gather, self._scatter, self._pieces]
-        self._makers += [self._product, self._compaction, self._stored, *[self._sorted] * has_library]
+        self._makers += [self._product, self._compaction, self._stored, self._sorted]
         shape = self._shape()
         for _ in range(self._between(1, 4)):
             shape = shape if self._random.random() < 0.8 else self._shape()

@@ -65,10 +65,8 @@ class Executor:
         from aclnn.backends.cuda.target import DEFAULT_GPU
 
         gpu = self._gpu.device.gpu if self._gpu else DEFAULT_GPU
-        try:
-            return [ptx.form_ptx(ptx.schedule(step).form, gpu) for step in self._plan.gpu_program.passes]
-        except AclnnError as error:
-            raise error.reworded(f"{self._plan.name}: {error.reason}.") from None
+        steps = filter(ptx.is_generated, self._plan.gpu_program.passes)
+        return [ptx.form_ptx(ptx.schedule(step).form, gpu) for step in steps]
 
     def run(self, workspace: Any = None, stream: Stream | None = None) -> None:
         """Phase 2. Without a stream it returns when done; with one, a fault is raised by the next synchronize."""

@@ -82,8 +82,10 @@ class Plan:
 
     @lazy
     def gpu_program(self) -> Program:
-        """A GPU has one kernel for all products."""
-        return self._program(lambda product: True)
+        """A GPU has one kernel for all the products that cuBLAS does not take."""
+        from aclnn.backends.cuda import offers
+
+        return self._program(lambda product: True, offers.OFFERS, offers.with_cublas)
 
     @lazy
     def gpu_hazards(self) -> Hazards:

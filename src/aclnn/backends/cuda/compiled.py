@@ -2,37 +2,15 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import Any
+from itertools import pairwise
 
-from aclnn.backends.cuda import ptx
 from aclnn.backends.cuda.driver import Device
-from aclnn.backends.cuda.frame import Schedule
-from aclnn.ir.kernels import Pass
+from aclnn.backends.cuda.steps import ExchangeStep, KernelStep, step_for
+from aclnn.ir.kernels import ScatterKernel
+from aclnn.ir.overwrites import copied_slots
 from aclnn.ir.program import Place, Program
 
 _ALIGNMENT = 256
-
-
-class _CompiledKernel:
-    def __init__(self, step: Pass, device: Device) -> None:
-        self._step, self._device = step, device
-        self._places = [(access.slot, access.view.offset_bytes) if access else None for access in step.accesses]
-        self._schedules = {aligned: ptx.schedule(step, aligned) for aligned in (True, False)}
-        self._functions: dict[bool, list[Any]] = {}
-        self.scratch_bytes = max(schedule.scratch_bytes for schedule in self._schedules.values())
-
-    def __call__(self, slots: Sequence[int], scratch: int, stream: int, stages: slice = slice(None)) -> None:
-        addresses = [slots[place[0]] + place[1] if place else 0 for place in self._places]
-        aligned = not any(addresses[counter] % size for counter, size in self._schedules[True].alignments.items())
-        schedule = self._schedules[aligned]
-        words = [*addresses, scratch, *schedule.words]
-        functions = self._functions.get(aligned) or self._functions.setdefault(aligned, self._load(schedule))
-        for function, (_, blocks) in zip(functions[stages], schedule.stages[stages], strict=True):
-            self._device.launch(function, blocks, words, stream)
-
-    def _load(self, schedule: Schedule) -> list[Any]:
-        code = ptx.form_ptx(schedule.form, self._device.gpu)
-        return [self._device.function(code, name) for name, _ in schedule.stages]
 
 
 class CompiledProgram:
@@ -40,11 +18,15 @@ class CompiledProgram:
 
     def __init__(self, program: Program, device: Device) -> None:
         self._device = device
-        self._guards, self._steps = (
-            [_CompiledKernel(step, device) for step in part] for part in (program.guards, program.passes)
-        )
+        self._guards = [step_for(guard, device) for guard in program.guards]
+        self._steps = [step_for(each, device) for each in program.passes]
+        self._copies = {  # a scatter first copies its table to its result, which in place is the table itself
+            number: slots
+            for number, (each, following) in enumerate(pairwise(program.passes))
+            if isinstance(following, ScatterKernel) and (slots := copied_slots(each))
+        }
         self._shrinking = program.shrinking
-        self.waits = bool(self._guards or self._shrinking)
+        self.waits = bool(self._guards or self._shrinking) or ExchangeStep in map(type, self._steps)
         self._constants_at, self._constants, self._offsets = _padded(program.arena_bytes), b"", []
         for own in program.own_slots:
             self._offsets.append(own if isinstance(own, int) else self._constants_at + len(self._constants))
@@ -65,7 +47,10 @@ class CompiledProgram:
                 if self._word_at(scratch, stream):
                     return number
             for number, step in enumerate(self._steps):
+                if (copied := self._copies.get(number)) and slots[copied[0]] == slots[copied[1]]:
+                    continue
                 if place and number in self._shrinking:
+                    assert isinstance(step, KernelStep)
                     step(slots, scratch, stream, slice(-1))
                     slot = self._shrinking[number]
                     slots[slot] = place(slot, self._word_at(scratch, stream))

@@ -62,7 +62,8 @@ class Device:
         self._api = cuda = api()
         self.number, self._handle = number, checked(cuda.cuDeviceGet, number)
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
-        known = [capability for capability in GPUS if capability <= 10 * major + minor]
+        self.capability = 10 * major + minor
+        known = [capability for capability in GPUS if capability <= self.capability]
         if not known:
             reason = f"GPU {number} has compute capability {major}.{minor}, and 7.0 is needed"
             raise AclnnError(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, reason)

@@ -38,6 +38,7 @@ class Schedule(NamedTuple):
     words: tuple[int, ...]
     alignments: dict[int, int]  # by counter: the bytes that the form assumes its address to be a multiple of
     scratch_bytes: int = 0
+    stage_words: tuple[tuple[int, ...], ...] = ()  # if each stage has more of its own
 
 
 def parameters(kernel: Kernel, nests: Sequence[Nest], *numbers: int) -> tuple[Signature, tuple[int, ...]]:

@@ -6,14 +6,15 @@ from typing import Any
 
 from aclnn.backends import codegen, disk_cache
 from aclnn.backends.builder import Module
-from aclnn.backends.cuda import map_loops, reduce_loops
+from aclnn.backends.cuda import map_loops, matrix_loops, reduce_loops, sort_loops
 from aclnn.backends.cuda.compact_loops import schedule_compaction
 from aclnn.backends.cuda.frame import Form, Schedule
+from aclnn.backends.cuda.offers import Gemm
 from aclnn.backends.cuda.scan_loops import schedule_scan
 from aclnn.backends.cuda.target import DEFAULT_GPU, Gpu
-from aclnn.core.status import AclnnError, Status
-from aclnn.ir import kernels
-from aclnn.ir.kernels import LibraryCall, Pass
+from aclnn.ir import exchanges, kernels
+from aclnn.ir.graph import Routine
+from aclnn.ir.kernels import LibraryCall, Pass, TunedPass
 
 _SCHEDULERS: dict[type, Callable[[Any, bool], Schedule]] = {
     kernels.GuardKernel: map_loops.schedule_guard,
@@ -25,13 +26,22 @@ _SCHEDULERS: dict[type, Callable[[Any, bool], Schedule]] = {
     kernels.RowKernel: reduce_loops.schedule_rows,
     kernels.ProductKernel: reduce_loops.schedule_product,
 }
+_ROUTINES = {Routine.ARGSORT: sort_loops.schedule_argsort, Routine.SOLVE_LOWER: matrix_loops.schedule_solve}
+
+
+def is_generated(step: Pass) -> bool:
+    """Whether it runs code of our own. The others are cuBLAS's products, and exchanges with other ranks."""
+    if isinstance(step, LibraryCall):
+        return step.routine not in exchanges.ROUTINES
+    return not (isinstance(step, TunedPass) and isinstance(step.settings, Gemm))
 
 
 def schedule(step: Pass, aligned: bool = True) -> Schedule:
     """Unless `aligned`, it assumes no more of an address than that it suits one element."""
     if isinstance(step, LibraryCall):
-        reason = f"it needs the library routine {step.routine.name.lower()}, which only the CPU back end has"
-        raise AclnnError(Status.ACL_ERROR_FEATURE_UNSUPPORTED, f"{reason}; move its tensors to the CPU")
+        return _ROUTINES.get(step.routine, matrix_loops.schedule_factorisation)(step)
+    if isinstance(step, TunedPass):
+        return sort_loops.schedule_ordering(step)
     return _SCHEDULERS[type(step)](step, aligned)
 
 

@@ -18,6 +18,11 @@ def team_for(groups: int, items: int) -> int:
     return WARP if groups <= BLOCK or (groups <= 2048 and items >= 2048) else BLOCK
 
 
+def barrier(frame: Frame) -> None:
+    """The block's threads wait for each other, and then see all that the others have written."""
+    frame.code.call(VOID, "llvm.nvvm.barrier0")
+
+
 def fold_team(frame: Frame, op: Op, dtype: DType, value: Value, team: int) -> Value:
     return merge_team(frame, Fold(op, dtype), (value,), team)[0]
 
@@ -76,7 +81,7 @@ def _of_each_warp(frame: Frame, value: Value) -> list[Value]:
     shared = code.shared_bytes(BLOCK // WARP * WIDEST_ACCESS)
     with code.when((frame.thread % WARP).equals(WARP - 1)):
         store_aligned(shared.at(frame.thread // WARP * WIDEST_ACCESS), value)
-    code.call(VOID, "llvm.nvvm.barrier0")
+    barrier(frame)
     values = [load_aligned(shared.at(warp * WIDEST_ACCESS), value.type) for warp in range(BLOCK // WARP)]
-    code.call(VOID, "llvm.nvvm.barrier0")  # before anyone writes there again
+    barrier(frame)  # before anyone writes there again
     return values
