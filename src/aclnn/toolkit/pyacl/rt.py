@@ -17,12 +17,14 @@ _numbers = itertools.count(1)
 _callbacks: dict[int, tuple[Callable[[Any], object], Any]] = {}
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 def _call_back(number: int) -> None:
     function, data = _callbacks[number]  # it stays if it was captured, since each replay calls it
     if number % 2:
         del _callbacks[number]
     function(data)
+
+
+_C_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_call_back)
 
 
 def launch_callback(fn: Callable[[Any], object], user_data: Any, block_type: int, stream: int) -> int:
@@ -32,7 +34,7 @@ def launch_callback(fn: Callable[[Any], object], user_data: Any, block_type: int
     _calls.raw("aclmdlRICaptureGetInfo", handle, ctypes.byref(capturing), ctypes.byref(graph))
     number = 2 * next(_numbers) + (not capturing.value)
     _callbacks[number] = fn, user_data
-    address = ctypes.cast(_call_back, ctypes.c_void_p).value
+    address = ctypes.cast(_C_CALLBACK, ctypes.c_void_p).value
     status: int = _functions["launch_callback"](address, number, block_type, stream)
     if status:
         del _callbacks[number]
