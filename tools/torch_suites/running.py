@@ -12,6 +12,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from multiprocessing import resource_sharer
 from multiprocessing.connection import Connection
 from multiprocessing.context import ForkServerProcess
 from pathlib import Path
@@ -30,8 +31,12 @@ def import_torch_npu() -> None:
 
 class _ForkedRank(ForkServerProcess):
     def run(self) -> None:
+        """Tests fetch a rank's tensors from it while it ends, and count on that being slow."""
         super().run()
-        time.sleep(3)  # tests fetch a rank's tensors from it while it ends, which takes a whole interpreter that long
+        for _ in range(25):
+            time.sleep(0.2)
+            if not resource_sharer._resource_sharer._cache:
+                break
 
 
 def spawn_from_a_server() -> None:
