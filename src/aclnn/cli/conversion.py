@@ -51,7 +51,8 @@ def _fits(magnitudes: NDArray[Any], target: DType) -> NDArray[np.bool_]:
     half_step = math.ldexp(1, math.frexp(form.largest)[1] - form.mantissa_bits - 2)
     limit = np.float64(form.largest + half_step)
     # A tie goes to the even code, which is the largest value only where NaN has taken the odd one.
-    return magnitudes <= limit if form.specials is Specials.NAN_ONLY else magnitudes < limit
+    fits: NDArray[np.bool_] = magnitudes <= limit if form.specials is Specials.NAN_ONLY else magnitudes < limit
+    return fits
 
 
 class Conversion:

@@ -7,6 +7,7 @@ import weakref
 from contextlib import suppress
 
 from aclnn.core.status import AclnnError, Status
+from aclnn.device.memory_files import memory_file
 
 _KEY = re.compile(r"(\d{1,10})\.(\d{1,10})\.([0-9a-f]{32})")
 
@@ -31,7 +32,7 @@ def new_shared_file() -> SharedFile:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # PyTorch alone shares up to 1,000 events
     token = os.urandom(16).hex()
-    return SharedFile(os.memfd_create(f"aclnn-{token}"), token)
+    return SharedFile(memory_file(f"aclnn-{token}"), token)
 
 
 def open_shared_file(key: str, name: str) -> SharedFile:

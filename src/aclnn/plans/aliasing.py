@@ -85,7 +85,7 @@ class Hazards(NamedTuple):
 
 def _copy(start: int, size: int) -> "np.typing.NDArray[np.uint8]":
     try:
-        return views.byte_view(start, size).copy()
+        return np.copy(views.byte_view(start, size))
     except MemoryError:
         reason = f"an output overlaps an input, and there is no memory for a copy of its {size} bytes"
         raise AclnnError(Status.ACL_ERROR_RT_MEMORY_ALLOCATION, reason) from None

@@ -156,11 +156,13 @@ class Written:
 
 def _bytes(marks: NDArray[np.uint8], footprint: Footprint, start: int) -> NDArray[np.uint8]:
     spec = footprint.as_bytes()
-    return np.ndarray(spec.shape, np.uint8, marks, start, spec.strides)
+    view: NDArray[np.uint8] = np.ndarray(spec.shape, np.uint8, marks, start, spec.strides)
+    return view
 
 
 def _words(marks: NDArray[np.uint8], footprint: Footprint, start: int) -> NDArray[Any]:
     """In the widest words that fit a run, because NumPy is slow along a short last axis."""
     word = math.gcd(footprint.run, 8)
     shape, strides = zip(*reversed(footprint.axes), (footprint.run // word, word), strict=True)
-    return np.ndarray(shape, f"u{word}", marks, start, strides)
+    view: NDArray[Any] = np.ndarray(shape, f"u{word}", marks, start, strides)
+    return view

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from aclnn.core.chips import ByChip
 from aclnn.core.dtypes import DType, log_name
@@ -49,7 +49,7 @@ class Trail:
         self._doubt = ""
 
     @classmethod
-    def of_constant(cls, call: Composer, dtype: DType, shape: Shape, format: Format = Format.ND) -> Self:
+    def of_constant(cls, call: Composer, dtype: DType, shape: Shape, format: Format = Format.ND) -> "Trail":
         x = Operand("a constant", dense_spec(dtype, shape)._replace(format=format), 0)
         return cls(call, x, moves.as_given(x))
 
@@ -71,7 +71,7 @@ class Trail:
     def _is_on_cpu(self) -> bool:
         return bool(self._kernel and self._kernel.step.core(self._call.chip, self._roundings[0]) is Core.AICPU)
 
-    def cast(self, dtype: DType) -> Self:
+    def cast(self, dtype: DType) -> "Trail":
         if dtype is not self.dtype:
             self._value = self._call.record_cast(self._value, dtype)
             if self._kernel:
@@ -80,47 +80,47 @@ class Trail:
                 self.operand = Array(cast_value(self.operand.node, dtype, self._call.chip))
         return self
 
-    def widened(self, narrow: frozenset[DType] = HALVES) -> Self:
+    def widened(self, narrow: frozenset[DType] = HALVES) -> "Trail":
         return self.cast(DType.FLOAT) if self.dtype in narrow else self
 
-    def shaped(self, shape: Shape, format: Format | None = None) -> Self:
+    def shaped(self, shape: Shape, format: Format | None = None) -> "Trail":
         """Squeezes or unsqueezes it, and perhaps labels it anew."""
         self.shape = shape
         return self.labelled(format) if format else self
 
-    def unsqueezed(self, axis: int, format: Format) -> Self:
+    def unsqueezed(self, axis: int, format: Format) -> "Trail":
         return self.shaped((*self.shape[:axis], 1, *self.shape[axis:]), format)
 
-    def labelled(self, format: Format) -> Self:
+    def labelled(self, format: Format) -> "Trail":
         if (rank := moves.FORMAT_RANKS.get(format, len(self.shape))) != len(self.shape):
             given = f"{self._name} has {len(self.shape)} axes"
             raise step_failed(f"{given} where a card labels it {format.name}, which is a format of {rank} axes")
         self.format = format
         return self
 
-    def reshaped(self, shape: Shape) -> Self:
+    def reshaped(self, shape: Shape) -> "Trail":
         if 0 in shape or math.prod(shape) != math.prod(self.shape):
             raise step_failed(f"{self._name} has shape {list(self.shape)}, which a card cannot make {list(shape)}")
         return self.shaped(shape, None if len(shape) == len(self.shape) else Format.ND)
 
-    def transposed(self, *order: int) -> Self:
+    def transposed(self, *order: int) -> "Trail":
         if len(order) != len(self.shape):
             raise step_failed(f"{self._name} has shape {list(self.shape)}, where a card transposes {len(order)} axes")
         self._value = moves.transposed(self._call, self._value._replace(shape=self.shape), order)
         return self.shaped(self._value.shape)
 
-    def copied(self) -> Self:
+    def copied(self) -> "Trail":
         """From the host to the device."""
         self._value = moves.copied(self._call, self._value)
         return self
 
-    def channels_last(self) -> Self:
+    def channels_last(self) -> "Trail":
         return self.transposed(0, *range(2, len(self.shape)), 1)
 
-    def channels_first(self) -> Self:
+    def channels_first(self) -> "Trail":
         return self.transposed(0, len(self.shape) - 1, *range(1, len(self.shape) - 1))
 
-    def blocked(self, block: int = 16) -> Self:
+    def blocked(self, block: int = 16) -> "Trail":
         """TransData to NC1HWC0, which pads the channels to whole blocks."""
         axis = self._channel_axis(self.format)
         self.labelled(self.format)
@@ -128,20 +128,20 @@ class Trail:
         self._value = self._call.record_move("TransData", self._value, (self._size(self.shape),))
         return self
 
-    def unblocked(self, format: Format) -> Self:
+    def unblocked(self, format: Format) -> "Trail":
         self._channel_axis(format)
         self._size, self.format = math.prod, format
         self._value = self._call.record_move("TransData", self._value, self.shape)
         return self
 
-    def through(self, kernel: Kernel, shape: Shape, *others: "Trail", dtype: DType | None = None) -> Self:
+    def through(self, kernel: Kernel, shape: Shape, *others: "Trail", dtype: DType | None = None) -> "Trail":
         """A kernel that reads this and `others`. Its result has that shape, and keeps the format."""
         step, reads = self._launched(kernel), (each._value for each in others)
         self._value = self._call.record(step, self._value, *reads, dtype=dtype, shape=(self._size(shape),))
         self._roundings = [self.dtype]
         return self.shaped(shape)
 
-    def into(self, kernel: Kernel, target: "Trail", *others: "Trail") -> Self:
+    def into(self, kernel: Kernel, target: "Trail", *others: "Trail") -> "Trail":
         """A kernel that writes over `target`."""
         reads = (each._value for each in others)
         self._call.launch(self._launched(kernel), self.dtype, self._value, target._value, *reads)
@@ -155,18 +155,18 @@ class Trail:
         other._kernel, other._roundings = self._kernel, [dtype]
         return other
 
-    def doubted(self, fault: str, applies: bool = True) -> Self:
+    def doubted(self, fault: str, applies: bool = True) -> "Trail":
         """If the call gets through its remaining steps, it has no meaning."""
         self._doubt = self._doubt or (fault if applies else "")
         return self
 
-    def require_shape(self, out: Operand) -> Self:
+    def require_shape(self, out: Operand) -> "Trail":
         """Where the host code compares the result's shape itself, before it copies."""
         if out.shape != self.shape and not out.size == math.prod(self.shape) == 1:
             raise invalid(f"{out.name} has shape {list(out.shape)}, but must have shape {list(self.shape)}")
         return self
 
-    def require_copyable(self, *outs: Operand) -> Self:
+    def require_copyable(self, *outs: Operand) -> "Trail":
         for out in outs:
             require_copyable(self._value._replace(shape=self.shape), out, self.format)
         if self._doubt:

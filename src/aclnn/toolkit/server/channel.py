@@ -8,6 +8,7 @@ from collections import deque
 from ctypes import c_uint64
 from typing import Any
 
+from aclnn.device.memory_files import memory_file
 from aclnn.toolkit.protocol import MESSAGE_BYTES, After, Order, Outcome
 
 REPLY = struct.Struct("QQ")
@@ -37,7 +38,7 @@ output: deque[bytes] = deque()
 
 
 def new_file(purpose: str) -> int:
-    return os.memfd_create(f"aclnn-{purpose}")
+    return memory_file(f"aclnn-{purpose}")
 
 
 def path_of(file: int) -> bytes:
