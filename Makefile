@@ -9,8 +9,8 @@ demo: .venv/.installed
 test: .venv/.installed-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
-test-gpu: .venv/.installed-test
-	ACLNN_TEST_GPU=1 $(BIN)/python -m pytest -q tests/gpu $(ARGS)
+test-gpu: .venv/.installed-test .venv/.installed-cuda
+	ACLNN_TEST_GPU=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal tests/gpu $(ARGS)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

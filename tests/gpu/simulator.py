@@ -23,6 +23,7 @@ from aclnn.backends.cuda import cublas, ptx
 
 TAG = 1 << 62
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_CONTEXT, ILLEGAL_ADDRESS = 1, 2, 101, 201, 700
+NOT_INITIALIZED = 3
 _HOOKS = "access", "barrier", "bfly", "up", "tid", "ctaid", "nctaid"
 _ACCESS = re.compile(r"^  (%\w+ = load|store) (<(\d+) x \D+(\d*)>|\w+)(.*), ptr (%v\d+|%p\d+), align (\d+)$", re.M)
 _BITS = {"float": 32, "double": 64}
@@ -87,6 +88,7 @@ def serve(folder, log, settings):
     made = Simulator(folder)
     made.launches = made.problems = _Log(log)
     vars(made).update(settings)
+    os.register_at_fork(after_in_child=lambda: made.failing.update(cuInit=NOT_INITIALIZED))
 
 
 class Simulator(SimulatedCublas, SimulatedMappings):

@@ -19,6 +19,23 @@ def test_the_five_functions_match_pytorch():
     assert (aclnn.cast(x, "hifloat8").raw() == aclnn.cast(x.cpu(), "hifloat8").raw()).all()
 
 
+def test_sorting_at_full_size():
+    x = torch.randn(64, 151_936, device="cuda").bfloat16()
+    values, order = x.sort(dim=1, descending=True, stable=True)
+    assert all(map(torch.equal, aclnn.call("Sort", x, True, 1, True), (values, order)))
+    assert all(map(torch.equal, aclnn.call("Topk", x, 50, 1, True, True), (values[:, :50], order[:, :50])))
+
+
+def test_float_products_are_not_tf32_and_can_be_captured():
+    x, graph = torch.randn(2048, 2048, device="cuda"), torch.cuda.CUDAGraph()
+    aclnn.call("Mm", x, x.T, 0)
+    with torch.cuda.graph(graph):
+        product = aclnn.call("Mm", x, x.T, 0)
+    x.normal_()
+    graph.replay()
+    torch.testing.assert_close(product.double(), x.double() @ x.double().T, rtol=1e-5, atol=2e-3)
+
+
 def test_work_is_ordered_on_the_current_stream():
     with torch.cuda.stream(torch.cuda.Stream()):
         x = torch.zeros(1 << 20, device="cuda")

@@ -82,6 +82,12 @@ def recurrent():
         assert_close(*results, check_device=False)
 
 
+def sorted_products():
+    x, weight = torch.randint(-9, 9, (2, 70, 64)).float()
+    found, expected = ((a @ b.T).sort(dim=1, stable=True) for a, b in ((x.npu(), weight.npu()), (x, weight)))
+    assert all(torch.equal(ours.cpu(), theirs) for ours, theirs in zip(found, expected, strict=True))
+
+
 def queue():
     """The main thread waits for torch_npu's own with the GIL held."""
     x = torch.arange(6.0).npu()

@@ -11,6 +11,7 @@ import typer
 
 from aclnn.cli.errors import InputError, note, reading
 from aclnn.core.chips import current_chip, find_chip
+from aclnn.core.status import AclnnError
 from aclnn.device.devices import MOST_DEVICES
 from aclnn.observers.sanitizing import is_thorough
 
@@ -26,6 +27,7 @@ def exec(
     trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Add each call to this trace.")] = None,
     sanitize: Annotated[str | None, typer.Option(metavar="LEVEL", help="0, 1 or strict.")] = None,
     devices: Annotated[int | None, typer.Option(min=0, max=MOST_DEVICES, help="How many devices there are.")] = None,
+    gpu: Annotated[bool, typer.Option("--gpu", help="Keep device memory on an NVIDIA GPU, and compute there.")] = False,
 ) -> None:
     """Run a program that was written for an Ascend card, such as a PyTorch script that imports torch_npu."""
     if sys.platform != "linux":
@@ -34,6 +36,8 @@ def exec(
         raise InputError(f"--sanitize is {sanitize!r}, but must be one of {', '.join(_LEVELS)}")
     with reading("--soc" if soc else None):
         chip = find_chip(soc) if soc else current_chip()
+    if gpu := gpu or os.environ.get("ACLNN_GPU") == "1":
+        _require_gpu()
     from aclnn.toolkit.build_files import environment_for
     from aclnn.toolkit.cached import cached_toolkit
     from aclnn.toolkit.environment import ToolkitError
@@ -43,14 +47,14 @@ def exec(
     except ToolkitError as error:
         raise InputError(str(error)) from None
     settings = {"SOC": chip.name, "TRACE": trace and trace.absolute(), "SANITIZE": sanitize, "DEVICES": devices}
-    environment = environment_for(root, os.environ)
+    environment = environment_for(root, os.environ) | ({"ACLNN_GPU": "1"} if gpu else {})
     environment |= {f"ACLNN_{name}": str(value) for name, value in settings.items() if value is not None}
     if trace and environment.get("TASK_QUEUE_ENABLE") == "2":
         environment["TASK_QUEUE_ENABLE"] = "1"
         note("TASK_QUEUE_ENABLE is 1 instead of 2, so that the trace has the script's lines")
     if is_thorough(environment.get("ACLNN_SANITIZE", "")):
         environment.setdefault("TASK_QUEUE_ENABLE", "0")  # on torch_npu's queue, a copy has no Python line
-    note(f"playing {chip.name}")
+    note(f"playing {chip.name}{' on a GPU' * gpu}")
     if build := _build_in_torch_npus_way():
         note(f"torch_npu will not load beside this {build} build of PyTorch; install the CPU's: {_CPU_TORCH}")
     sys.stderr.flush()
@@ -60,6 +64,19 @@ def exec(
     except OSError as error:
         note(f"cannot run {command[0]}: {error.strerror}")
         raise typer.Exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE) from None
+
+
+def _require_gpu() -> None:
+    """With all that the device process will ask of it."""
+    from aclnn.backends.cuda import cublas, driver
+    from aclnn.backends.cuda.mappings import Mappings
+
+    try:
+        with (device := driver.device(0)).current():
+            Mappings(device)
+        cublas.library_path()
+    except AclnnError as error:
+        raise InputError(f"--gpu: {error.reason}") from None
 
 
 def _build_in_torch_npus_way() -> str | None:

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 
 from aclnn.core.status import AclnnError, Status
 from aclnn.core.tensor import Memory
-from aclnn.device import memory
+from aclnn.device import memory, residence
 from aclnn.device.commands import Fill, Rows, Run
 from aclnn.device.extents import extents_of
 from aclnn.device.observer import observers
-from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan
 
 WORKSPACE = "the workspace"
@@ -28,7 +27,7 @@ def checked_run(plan: Plan, bases: Sequence[int], workspace: int) -> Run:
         room = Memory(workspace, size, True, allocation := memory.holding(workspace, workspace + size))
         if not (allocation or problem):
             problem = memory.describe_stray(WORKSPACE, workspace, workspace + size)
-    launch = Launch(plan, addresses)
+    launch = residence.current.launch(plan, addresses)
     launch.is_apart = len(set(allocations)) == len(allocations)
     return Run(launch, room, allocations, problem, extents)
 

@@ -19,6 +19,9 @@ class AddressSpace(Protocol):
 
     def reserve(self, size: int, *, is_shared: bool, wants_huge_pages: bool) -> int: ...
 
+    def commit(self, start: int, size: int, *, is_shared: bool) -> None:
+        """Comes before their first use, and again after a discard."""
+
     def discard(self, start: int, size: int, *, is_shared: bool) -> None: ...
 
 

@@ -1,14 +1,12 @@
 """What a stream holds. Each command is checked when it is made, and holds its memory until it has run."""
 
-import ctypes
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from aclnn.core import views
 from aclnn.core.status import AclnnError, Status
 from aclnn.core.tensor import Memory
-from aclnn.device import memory
+from aclnn.device import memory, residence
 from aclnn.device.gate import writing
 from aclnn.device.memory import Allocation
 from aclnn.level0.steps import Core
@@ -149,10 +147,9 @@ class Copy(Command):
     def _move(self) -> None:
         target, source, width, height = self.target, self.source, self.width, self.height
         if height == 1 or target.pitch == source.pitch == width:
-            ctypes.memmove(target.address, source.address, width * height)
+            residence.current.move(target.address, source.address, width * height)
         else:
-            written = views.raw_view(target.address, 1, (height, width), (target.pitch, 1), writable=True)
-            written[...] = views.raw_view(source.address, 1, (height, width), (source.pitch, 1))
+            residence.current.move_rows(target[:2], source[:2], width, height)
 
 
 class Fill(Command):
@@ -170,7 +167,7 @@ class Fill(Command):
 
     def run(self) -> None:
         with writing:
-            ctypes.memset(self.address, self.byte, self.count)
+            residence.current.fill(self.address, self.byte, self.count)
 
 
 class Record(Command):

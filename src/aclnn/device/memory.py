@@ -65,8 +65,10 @@ def allocate(size: int, device: Device | None, *, padded: bool = False) -> Alloc
             _require_room(device, size, reserved)
         is_in_pages = device is None and size % HOST_PAGE == 0  # then it starts on one, and so can be mapped
         address = _take(size + (HOST_PAGE - 1) * is_in_pages, is_shared=device is None or runs_the_program())
+        allocation = Allocation(address, size, reserved, device)
+        commit(address, size)
         _used[device] += reserved
-        allocation = live[address] = Allocation(address, size, reserved, device)
+        live[address] = allocation
     return _announced(allocation)
 
 
@@ -99,8 +101,13 @@ def unmap_range(reservation: Allocation, address: int, size: int) -> None:
     _announce_release()
 
 
+def commit(address: int, size: int) -> None:
+    """Makes sure that there is memory behind these addresses."""
+    _arena.space.commit(address, size, is_shared=_arena.is_shared(address))
+
+
 def clear(address: int, size: int) -> None:
-    """Whole pages of a reservation become zeros, which take none of this machine's memory."""
+    """Whole pages of a reservation take none of this machine's memory, and are zeros when they are next committed."""
     _arena.space.discard(address, size, is_shared=False)
 
 

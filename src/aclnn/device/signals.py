@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 
-from aclnn.device import memory
+from aclnn.device import memory, residence
 from aclnn.device.commands import Command, Stray, holding_up
 from aclnn.device.gate import writing
 from aclnn.device.memory import Allocation
@@ -32,7 +32,7 @@ class Word:
 
     def __init__(self, address: int = 0, allocation: Allocation | None = None) -> None:
         self.allocation, self.key = allocation, address or next(_event_keys)
-        self.cell = ctypes.c_uint64.from_address(address) if address else ctypes.c_uint64()
+        self.cell = residence.current.cell(address) if address else ctypes.c_uint64()
 
     def stray(self) -> Stray | None:
         return Stray.unless_held("devAddr", self.key, self.key + WORD_BYTES) if self.allocation else None

@@ -32,9 +32,11 @@ class NoRoom(AclnnError):
     """A result whose length depends on the data has nowhere to go. The reason names the operator already."""
 
 
-def index_fault(where: str, indices: Spec, address: int, picking: Picking, chip: Chip) -> AclnnError:
+def index_fault(
+    where: str, indices: Spec, address: int, picking: Picking, chip: Chip, copy: int | None = None
+) -> AclnnError:
     _, lowest, highest, ignored = picking.check
-    values = views.values(indices, address)
+    values = views.values(indices, copy or address)
     found = " holds a value"  # stands if another thread has mended it since
     for start in range(0, values.size, _SEARCH_BLOCK):
         block = values.flat[start : start + _SEARCH_BLOCK].astype(np.int64)

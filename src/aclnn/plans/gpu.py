@@ -84,7 +84,10 @@ class GpuRun:
         *,
         may_alias: bool = False,
         waits: bool = False,
+        origins: Sequence[int] = (),
     ) -> None:
+        """`origins` are the addresses that the caller knows, where some tensors are copies."""
+        origins = origins or addresses
         plan, device = self._plan, self.device
         self._require_aligned(addresses)
         if waits and stream == _PER_THREAD_STREAM:
@@ -106,7 +109,7 @@ class GpuRun:
         except AclnnError as error:
             raise error.reworded(f"{plan.name}: {error.reason}.") from None
         if indices and guard is not None:
-            raise plan.index_fault(guard, indices[1])
+            raise plan.index_fault(guard, origins[plan.guarded_slot(guard)], indices[1])
 
     def _require_aligned(self, addresses: Sequence[int]) -> None:
         """A misaligned access would fault, and take the caller's context with it."""

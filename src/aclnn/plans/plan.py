@@ -168,9 +168,9 @@ class Plan:
         assert isinstance(slot, int)
         return slot
 
-    def index_fault(self, guard: int, address: int) -> AclnnError:
-        """`address` is that of the indices, on the host."""
+    def index_fault(self, guard: int, address: int, copy: int | None = None) -> AclnnError:
+        """`address` is that of the indices, and `copy` where the host can read them, if not there."""
         slot = self.guarded_slot(guard)
         return index_fault(
-            f"{self.name}: {self.names[slot]}", self.specs[slot], address, self.pickings[guard], self.chip
+            f"{self.name}: {self.names[slot]}", self.specs[slot], address, self.pickings[guard], self.chip, copy
         )

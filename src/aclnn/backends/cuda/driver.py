@@ -13,7 +13,6 @@ from aclnn.backends.cuda.target import GPUS, Gpu
 from aclnn.core.status import AclnnError, Status
 
 _OLDEST_DRIVER = 12000
-_KEPT_POOL_BYTES = 64 << 20
 _PARAMETER_BUFFER, _PARAMETER_SIZE = 1, 2
 _CAUSES = {
     "CUDA_ERROR_OUT_OF_MEMORY": (Status.ACL_ERROR_RT_MEMORY_ALLOCATION, "the GPU is out of memory"),
@@ -58,10 +57,12 @@ def checked(function: Callable[..., Any], *arguments: Any) -> Any:
 class Device:
     """A GPU's primary context, which PyTorch and CuPy use too. All else needs `current`. Streams are handles."""
 
+    kept_pool_bytes = 64 << 20
+
     def __init__(self, number: int) -> None:
         self._api = cuda = api()
         self.number, self._handle = number, checked(cuda.cuDeviceGet, number)
-        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        major, minor = (self.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         self.capability = 10 * major + minor
         known = [capability for capability in GPUS if capability <= self.capability]
         if not known:
@@ -72,10 +73,10 @@ class Device:
         self._modules: dict[str, Any] = {}
         self._pool: Any = None
         self._captured: dict[bytes, bytes] = {}
-        self._has_pools = bool(self._attribute("MEMORY_POOLS_SUPPORTED"))
+        self._has_pools = bool(self.attribute("MEMORY_POOLS_SUPPORTED"))
         self._lock = threading.Lock()
 
-    def _attribute(self, name: str) -> int:
+    def attribute(self, name: str) -> int:
         attribute = getattr(self._api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(checked(self._api.cuDeviceGetAttribute, attribute, self._handle))
 
@@ -133,15 +134,15 @@ class Device:
                 kind = cuda.CUmemPoolProps()
                 kind.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
                 kind.location.type, kind.location.id = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, self.number
-                pool, kept = checked(cuda.cuMemPoolCreate, kind), cuda.cuuint64_t(_KEPT_POOL_BYTES)
+                pool, kept = checked(cuda.cuMemPoolCreate, kind), cuda.cuuint64_t(self.kept_pool_bytes)
                 checked(
                     cuda.cuMemPoolSetAttribute, pool, cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, kept
                 )
                 self._pool = pool
         return self._pool
 
-    def clear(self, address: int, size: int, stream: int) -> None:
-        checked(self._api.cuMemsetD8Async, address, 0, size, stream)
+    def clear(self, address: int, size: int, stream: int, byte: int = 0) -> None:
+        checked(self._api.cuMemsetD8Async, address, byte, size, stream)
 
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         checked(self._api.cuMemcpyDtoDAsync, target, source, size, stream)
@@ -151,6 +152,20 @@ class Device:
         if self.is_capturing(stream):
             content = self._captured.setdefault(content, content)
         checked(self._api.cuMemcpyHtoDAsync, target, content, len(content), stream)
+
+    def upload_from(self, target: int, host_address: int, size: int, stream: int) -> None:
+        checked(self._api.cuMemcpyHtoDAsync, target, host_address, size, stream)
+
+    def copy_rows(self, target: tuple[int, int, bool], source: tuple[int, int, bool], width: int, height: int) -> None:
+        """On the default stream. Each side is an address, a pitch, and whether it is on the GPU."""
+        cuda, copy = self._api, self._api.CUDA_MEMCPY2D()
+        for side, (address, pitch, is_on_gpu) in (("dst", target), ("src", source)):
+            place = "Device" if is_on_gpu else "Host"
+            setattr(copy, f"{side}MemoryType", getattr(cuda.CUmemorytype, f"CU_MEMORYTYPE_{place.upper()}"))
+            setattr(copy, side + place, address)
+            setattr(copy, f"{side}Pitch", pitch)
+        copy.WidthInBytes, copy.Height = width, height
+        checked(cuda.cuMemcpy2DUnaligned, copy)
 
     def download(self, host_address: int, source: int, size: int, stream: int) -> None:
         checked(self._api.cuMemcpyDtoHAsync, host_address, source, size, stream)

@@ -1,14 +1,15 @@
 """What all of HCCL's commands share: their place in the order of calls, their messages, and their waits."""
 
-import ctypes
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from aclnn.core.status import AclnnError, HcclResult, Status
-from aclnn.device import memory
+from aclnn.device import memory, residence
 from aclnn.device.collectives import deadlocks
 from aclnn.device.collectives.communicator import Communicator, digest, offers
 from aclnn.device.collectives.deadlocks import Wait
@@ -29,7 +30,14 @@ class Piece(NamedTuple):
 
     def copy_to(self, target: "Piece") -> None:
         if self.size and self.address != target.address:
-            ctypes.memmove(target.address, self.address, self.size)
+            residence.current.move(target.address, self.address, self.size)
+
+    def for_the_network(self) -> "tuple[Piece, object]":
+        """Itself, or room on the host to stand for it, and what holds that."""
+        if not (self.size and residence.current.is_out_of_reach(self.address)):
+            return self, None
+        room = np.empty(self.size, np.uint8)
+        return Piece(room.ctypes.data, self.size), room
 
 
 def accesses_of(name: str, pieces: Iterable[Piece], *, writes: bool) -> list[Access]:
@@ -49,10 +57,14 @@ class Flight(NamedTuple):
     communicator: Communicator
     rank: int
     request: Request | None  # None for a send to a rank that is lost
+    last_leg: tuple[Piece, Piece, object] | None = None  # where it arrives, where it belongs, and what holds the first
 
-    @property
-    def has_landed(self) -> bool:
-        return self.request is not None and self.request.has_succeeded
+    def land(self) -> bool:
+        """False if it is still on its way."""
+        has_arrived = self.request is not None and self.request.has_succeeded
+        if has_arrived and self.last_leg:
+            self.last_leg[0].copy_to(self.last_leg[1])
+        return has_arrived
 
 
 @reads("offer")
@@ -170,13 +182,17 @@ class Exchange(Accessing):
 
     def send(self, communicator: Communicator, rank: int, call: object, piece: Piece, holder: object = None) -> Flight:
         tag = _tag(communicator, communicator.rank, rank, call)
-        return Flight(communicator, rank, communicator.members[rank].peer.send(tag, *piece, (self, holder)))
+        sent, room = piece.for_the_network()
+        piece.copy_to(sent)
+        return Flight(communicator, rank, communicator.members[rank].peer.send(tag, *sent, (self, holder, room)))
 
     def receive(
         self, communicator: Communicator, rank: int, call: object, piece: Piece, holder: object = None
     ) -> Flight:
         tag = _tag(communicator, rank, communicator.rank, call)
-        return Flight(communicator, rank, communicator.node.worker.receive(tag, *piece, (self, holder)))
+        arrival, room = piece.for_the_network()
+        request = communicator.node.worker.receive(tag, *arrival, (self, holder, room))
+        return Flight(communicator, rank, request, (arrival, piece, room))
 
     def await_all(self, awaited: Callable[[], list[Wait]], flights: list[Flight]) -> None:
         """Until no offer is awaited and all flights have landed. `awaited` may add to those."""
@@ -184,7 +200,7 @@ class Exchange(Accessing):
         try:
             while True:
                 waits = awaited()
-                flights[:] = [flight for flight in flights if not flight.has_landed]
+                flights[:] = [flight for flight in flights if not flight.land()]
                 if not (waits or flights):
                     return
                 self._raise_any_failure()
@@ -194,7 +210,7 @@ class Exchange(Accessing):
                 changed.wait(_SECONDS_BETWEEN_CHECKS)
         finally:
             deadlocks.waits.pop(thread, None)
-            for communicator, _, request in flights:
+            for communicator, _, request, _ in flights:
                 if request:
                     communicator.node.worker.cancel(request)
                     communicator.node.keep(request)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from aclnn.core.chips import Chip
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import dense_spec
+from aclnn.device import residence
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, minimum
 from aclnn.level0.composer import Composer
@@ -16,7 +17,6 @@ from aclnn.level0.operand import Operand
 from aclnn.level0.steps import Core, Step
 from aclnn.ops.declaration import Operator, like_first
 from aclnn.ops.signature import parse_signature
-from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan
 
 
@@ -47,7 +47,8 @@ class Fold(NamedTuple):
         """Of two or more terms. `spare` takes the partial results, and may be one of the first two."""
         plan, total = _plan(self, size * 8 // self.dtype.bits), terms[0]
         for place, term in enumerate(terms[1:], 2):
-            Launch(plan, (total, term, total := target if place == len(terms) else spare)).run_to_end()
+            addresses = total, term, (total := target if place == len(terms) else spare)
+            residence.current.launch(plan, addresses).run_to_end()
 
 
 @lru_cache(maxsize=1024)

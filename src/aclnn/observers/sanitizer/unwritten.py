@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from aclnn.core import views
 from aclnn.core.spec import Shape, Spec
+from aclnn.device import residence
 from aclnn.observers.origins import Call
 from aclnn.observers.sanitizer.blocks import Block
 from aclnn.observers.sanitizer.findings import Kind, report
@@ -57,7 +57,7 @@ def check_input(
 
     def check_picked() -> None:
         assert picker is not None
-        if part := search(views.values(plan.specs[picker], addresses[picker])):
+        if part := search(residence.current.values(plan.specs[picker], addresses[picker])):
             complain(lambda: part)
 
     return check_picked

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from aclnn.core.status import AclnnError, Status, unsupported
-from aclnn.device import memory
+from aclnn.device import memory, residence
 from aclnn.device.contexts import Release, current_context, holdings
 from aclnn.device.devices import Device, find_device, process_chip, runs_the_program, visible_cards
 from aclnn.device.events import Event, events
@@ -26,6 +26,7 @@ from aclnn.toolkit.server.channel import client_pid
 from aclnn.toolkit.status_codes import STATUS_CODES
 
 _IPC = FLAGS["ACL_EVENT_IPC"]
+_ON_A_GPU = "sharing memory between processes, while it lies on a GPU,"
 _KEY_SIZE = 65
 _PAGE = 4096  # a card's smallest
 _MOST_PIDS = 1 << 16
@@ -102,6 +103,8 @@ def export_memory(address: int, size: int, result: int, room: int, is_for_all: i
         raise unsupported("sharing virtual or imported memory")
     is_aligned = (address - allocation.address) % _PAGE == 0
     require_value(is_aligned, f"devPtr must start a page of {_PAGE} bytes, but is {memory.whereabouts(address)}")
+    if residence.current.is_out_of_reach(address):
+        raise unsupported(_ON_A_GPU)
     start, length = memory.pages_around(address)
     with _lock:
         with writing.paused():
@@ -140,6 +143,9 @@ def import_memory(result: int, key: bytes, wants_peer_access: int) -> None:
     if wants_peer_access and device != context.device:
         context.open_device.peers.add(device.id)
     reservation = memory.reserve(length := os.fstat(pages.descriptor).st_size, device)
+    if residence.current.is_out_of_reach(reservation.address):
+        memory.free(reservation.address, on_device=True)
+        raise unsupported(_ON_A_GPU)
     SPACE.borrow(reservation.address, length, pages)
     memory.map_range(reservation, reservation.address + offer.offset, offer.size, device)
     for observer in observers:

@@ -4,7 +4,6 @@ The bytes are those of the reservation, so physical memory is mapped in one plac
 unmapped, and are moved only if it is mapped elsewhere, or other memory is mapped over them.
 """
 
-import ctypes
 import struct
 import threading
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from aclnn.core.status import AclnnError, Status, unsupported
-from aclnn.device import memory
+from aclnn.device import memory, residence
 from aclnn.device.commands import Fill
 from aclnn.device.contexts import Release, holdings
 from aclnn.device.devices import Device, find_device, process_chip, runs_the_program
@@ -50,7 +49,8 @@ class _Physical:
     def drop(self) -> None:
         self.users -= 1
         if not self.users:
-            _left_behind.pop(self, None)
+            if place := _left_behind.pop(self, None):
+                memory.clear(place[1], self.size)
             memory.charge(self.device, -self.size)
 
 
@@ -155,11 +155,12 @@ def _move_in(physical: _Physical, address: int) -> bool:
         if other is physical or (start < address + physical.size and address < start + other.size):
             _save(other, start)
             del _left_behind[other]
+    memory.clear(address, physical.size)
+    memory.commit(address, physical.size)
     if physical.saved is None:
         return False
-    memory.clear(address, physical.size)
     for offset, page in physical.saved.items():
-        ctypes.memmove(address + offset, page, _PAGE)
+        residence.current.write(address + offset, page)
     physical.saved = None
     return True
 
@@ -167,7 +168,7 @@ def _move_in(physical: _Physical, address: int) -> bool:
 def _save(physical: _Physical, start: int) -> None:
     physical.saved, zeros = {}, bytes(_PAGE)
     for offset in range(0, physical.size, _PAGE):
-        if (page := ctypes.string_at(start + offset, _PAGE)) != zeros:
+        if (page := residence.current.read(start + offset, _PAGE)) != zeros:
             physical.saved[offset] = page
         memory.clear(start + offset, _PAGE)
 

@@ -54,6 +54,9 @@ class SharedSpace:
             _madvise(start, size, mmap.MADV_HUGEPAGE)
         return start
 
+    def commit(self, start: int, size: int, *, is_shared: bool) -> None:
+        """The system gives each page when it is touched."""
+
     def _agree_on_addresses(self, size: int) -> int:
         choice = self._next_choice
         for attempt in range(_ATTEMPTS):

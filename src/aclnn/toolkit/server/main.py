@@ -10,7 +10,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from aclnn.device import contexts, devices, memory
+from aclnn.device import contexts, devices, memory, residence
 from aclnn.device.collectives import founding
 from aclnn.observers import origins
 from aclnn.observers.sanitizing import SANITIZING, THOROUGH, sanitizer
@@ -37,6 +37,12 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
     resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))  # shared memory counts as a file
     channel.end.load(library)
     memory.use_address_space(SPACE)
+    if os.environ.get("ACLNN_GPU") == "1":
+        from aclnn.device.gpu_residence import GpuResidence
+        from aclnn.toolkit.server.gpu_space import GpuSpace
+
+        residence.current = GpuResidence()
+        memory.use_address_space(GpuSpace())
     contexts.on_change.append(channel.end.quick.aclnn_end_epoch)
     devices.read_variable = staging.clients_variable
     founding.client_pid = channel.client_pid

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import SimpleQueue
 
-from aclnn.device import memory
+from aclnn.device import memory, residence
 from aclnn.device.commands import Copy, Rows
 from aclnn.toolkit.protocol import STAGING_BYTES, Order
 from aclnn.toolkit.server.channel import end, thread
@@ -80,7 +80,7 @@ def clients_variable(name: str) -> str | None:
 def _deliver(target: int, target_pitch: int, source: int, source_pitch: int, width: int, height: int) -> None:
     mailbox = thread.mailbox
     if height == 1 and width <= _SENT_ALONG:
-        return mailbox.order(Order.STORE, target, content=ctypes.string_at(source, width))
+        return mailbox.order(Order.STORE, target, content=residence.current.read(source, width))
     with _buffers() as buffers:
         for turn, (to, at, columns, rows) in enumerate(_pieces(target_pitch, source_pitch, width, height)):
             ours, theirs = buffers[turn % 2]
