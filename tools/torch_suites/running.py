@@ -1,6 +1,7 @@
 """Gives each file a forked child, and another whenever that one crashes, hangs or can no longer use the device."""
 
 import contextlib
+import faulthandler
 import gc
 import importlib
 import multiprocessing
@@ -71,6 +72,7 @@ def start(path: Path, is_wanted: Callable[[str], bool], log: str) -> tuple[int, 
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         for stream in 1, 2:
             os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+        faulthandler.register(signal.SIGUSR1, 2, all_threads=False)  # so that a hang says where it was
         sys.modules["tools.torch_suites.child"].run(path, is_wanted, log, sender)
     except BaseException:
         traceback.print_exc()
@@ -112,6 +114,8 @@ def outcomes(path: Path, is_wanted: Callable[[str], bool], timeout: float) -> It
                     has_given_up = message is None
             except TimeoutError:
                 ending = "hung"
+                os.kill(pid, signal.SIGUSR1)
+                time.sleep(1)
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(pid, signal.SIGKILL)
@@ -119,5 +123,6 @@ def outcomes(path: Path, is_wanted: Callable[[str], bool], timeout: float) -> It
                 receiver.close()
             if pending and not has_given_up:
                 done.add(test := pending.pop(0))
-                last_words = " ".join(log.read()[-1000:].split())
+                printed, _, stack = log.read().partition("Stack (most recent call first):")
+                last_words = " ".join(f"{printed[-1000:]} {stack[:1000]}".split())
                 yield Outcome(label(path), test, ending, f"exit code {code}: {last_words}")
