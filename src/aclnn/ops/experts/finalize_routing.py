@@ -1,17 +1,23 @@
 """aclnnMoeFinalizeRouting in its versions: each token's weighted sum of its experts' results."""
 
+import math
 from typing import Any, NamedTuple
 
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
 from aclnn.ir.structure import take
 from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
-from aclnn.ops.experts.rows import flat_indices, is_within, kept, rows_at
+from aclnn.ops.experts.dispatch import result_rows
+from aclnn.ops.experts.rows import flat_indices, inverse, is_within, kept, rows_at
 from aclnn.ops.experts.rules import (
     FLOATS,
+    FLOATS_BEFORE_950,
     FLOATS_WITH_310P,
+    FROM_A2,
     MOST_INT32,
+    ONLY_A2_A3,
     WITH_310P,
+    are_empty,
     kernel,
     require_absent,
     require_bounds,
@@ -21,8 +27,8 @@ from aclnn.ops.experts.rules import (
     require_shapes,
 )
 from aclnn.ops.terms import ByChip, DType, Family, Shape
+from aclnn.ops.training import clear
 
-_FIRST_VERSION = ByChip("", from_a2="FLOAT FLOAT16 BF16", not_on_950="FLOAT FLOAT16 BF16")
 _BY_TOKEN, _WIDTH_STEP_310P = 2, 32  # dropPadMode is 1 for padding, plus this for the order of the indices
 
 
@@ -103,7 +109,11 @@ def _with_special_experts(call: Composer, given: Terms, terms: Array, experts: A
 def _finalize(call: Composer, takes: ByChip, given: Terms, out: Operand) -> None:
     dtype = given.rows.dtype
     weights = (
-        FLOATS if call.chip.is_950 else "FLOAT BF16" if dtype is DType.BF16 and takes is not _FIRST_VERSION else dtype
+        FLOATS
+        if call.chip.is_950
+        else "FLOAT BF16"
+        if dtype is DType.BF16 and takes is not FLOATS_BEFORE_950
+        else dtype
     )
     alike = given.first, given.second, given.bias, given.x, given.alpha1, given.alpha2, given.v, out
     require_dtypes(
@@ -132,15 +142,15 @@ def _finalize(call: Composer, takes: ByChip, given: Terms, out: Operand) -> None
     """MoeFinalizeRouting(Tensor expandedX, Tensor x1, Tensor? x2Optional, Tensor bias, Tensor scales,
     Tensor expandedRowIdx, Tensor expandedExpertIdx, out const dense Tensor out)""",
     "transformer/moe_finalize_routing",
-    {"expandedX x1 x2Optional bias scales out": _FIRST_VERSION},
+    {"expandedX x1 x2Optional bias scales out": FLOATS_BEFORE_950},
     results=lambda rows, first, *_: [(rows.dtype, first.shape)],
     step=kernel("MoeFinalizeRouting"),
 )
 def moe_finalize_routing(call: Composer, rows: Operand, *rest: Any) -> None:
     """`aclnnMoeFinalizeRoutingV2` with `dropPadMode` 0, on the A2 and A3."""
     first, second, bias, weights, places, experts, out = rest
-    checks.require_kernel(call, _FIRST_VERSION, "an A2 or an A3")
-    _finalize(call, _FIRST_VERSION, Terms(rows, places, first, second, bias, weights, experts), out)
+    checks.require_kernel(call, FLOATS_BEFORE_950, ONLY_A2_A3)
+    _finalize(call, FLOATS_BEFORE_950, Terms(rows, places, first, second, bias, weights, experts), out)
 
 
 def _declare(version: str, tensors: str, options: str, doc: str) -> None:
@@ -191,3 +201,80 @@ _declare(
 
     What it adds rests on the documentation alone.""",
 )
+
+
+def _rows_shape(places: Operand, pads: int, active: int, count: int, capacity: int) -> Shape:
+    return result_rows(places.size, active, pads, count, capacity)
+
+
+def _gradient_results(grad: Operand, places: Operand, rows: object, weights: Operand | None, *rest: Any) -> Results:
+    by_weight = (weights.dtype, weights.shape) if weights else (grad.dtype, (places.size, 1))
+    return [(grad.dtype, (*_rows_shape(places, *rest[2:]), grad.shape[1])), by_weight]
+
+
+@operator(
+    """MoeFinalizeRoutingV2Grad(Tensor gradY, Tensor expandedRowIdx, Tensor? expandedXOptional, Tensor? scalesOptional,
+    Tensor? expertIdxOptional, Tensor? biasOptional, int64_t dropPadMode = 0, int64_t activeNum = 0,
+    int64_t expertNum = 0, int64_t expertCapacity = 0, out const dense Tensor gradExpandedXOut,
+    out const dense Tensor gradScalesOut)""",
+    "transformer/moe_finalize_routing_v2_grad",
+    {"gradY expandedXOptional scalesOptional biasOptional gradExpandedXOut gradScalesOut": FLOATS},
+    results=_gradient_results,
+    step=kernel("MoeFinalizeRoutingV2Grad"),
+)
+def moe_finalize_routing_v2_grad(call: Composer, grad: Operand, places: Operand, *rest: Any) -> None:
+    """The gradients of `aclnnMoeFinalizeRoutingV2`'s rows and scales.
+
+    `expandedRowIdx` goes token by token here, and `dropPadMode` is 0 or 1. Without scales, each token has one row.
+    """
+    rows, weights, experts, bias, pads, active, count, capacity, rows_out, weights_out = rest
+    checks.require_kernel(call, FLOATS, FROM_A2)
+    scales = FLOATS if call.chip.is_950 else grad.dtype
+    require_dtypes(
+        call,
+        *((grad, FLOATS), (places, "INT32"), (experts, "INT32"), (weights, scales)),
+        *((each, grad.dtype) for each in (rows, bias, rows_out)),
+        (weights_out, weights.dtype if weights else scales),
+    )
+    if are_empty(rows_out, weights_out):
+        return
+    with checks.during_tiling():
+        if weights:
+            require_given("by the other arguments", expandedXOptional=rows, expertIdxOptional=experts or not bias)
+        else:
+            rows = bias = None
+        require_bounds(
+            ("dropPadMode", pads, 0, 1),
+            *(
+                (name, size, 1, MOST_INT32)
+                for name, size in (("expertNum", count), ("expertCapacity", capacity))
+                if pads
+            ),
+        )
+        require_ranks((grad, 2), (places, 1), (rows, 2 + pads), (weights, 2), (bias, 2), (rows_out, 2 + pads))
+        (tokens, width), k = grad.shape, weights.shape[1] if weights else 1
+        front = _rows_shape(places, pads, active, count, capacity)
+        height = math.prod(front)
+        require_shapes(
+            (places, (tokens * k,)),
+            *(
+                (x, (*(x.shape[:-1] if math.prod(x.shape[:-1]) == height else front), width))
+                for x in (rows, rows_out)
+                if x
+            ),
+            *((each, (tokens, k)) for each in (weights, weights and weights_out, bias and experts)),
+            (bias, (count if pads else max(bias.shape[0], 1) if bias else 0, width)),
+        )
+    if grad.is_empty:
+        return clear(call, rows_out, weights_out)
+    grads, indices = call.read(grad), flat_indices(call, places)
+    choices = inverse(indices, height)
+    by_row = take(grads, 0, choices / k)
+    if weights:
+        by_row = by_row * take(call.read(weights).reshape((weights.size, 1)), 0, choices)
+        terms = rows_at(call.read(rows).reshape((height, width)), indices.reshape((tokens, k)))
+        if bias:
+            call.check_indices(experts, bias, 0)
+            terms = terms + take(call.read(bias), 0, call.read(experts).to(DType.INT64))
+    call.write(rows_out, kept(choices >= 0, by_row))
+    return call.write(weights_out, (terms * grads.unsqueezed(1)).sum(2)) if weights else clear(call, weights_out)

@@ -1,15 +1,13 @@
-"""aclnnMoeInitRouting and its second versions, which sort tokens by expert."""
+"""The second versions of aclnnMoeInitRouting, which sort tokens by expert."""
 
 import math
 from typing import Any, NamedTuple
 
 from aclnn.ir.array import Array
-from aclnn.ir.formulas import iota
 from aclnn.ir.graph import Op
-from aclnn.ir.structure import argsort, take
 from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
 from aclnn.ops.experts.dispatch import Dispatch, coded_rows, result_rows, sorted_by_expert
-from aclnn.ops.experts.rows import flat_indices, placed, rows_at
+from aclnn.ops.experts.rows import flat_indices, rows_at
 from aclnn.ops.experts.rules import (
     FLOATS,
     FLOATS_WITH_310P,
@@ -32,62 +30,12 @@ from aclnn.ops.experts.token_codes import (
     STATIC,
     statically_quantised,
 )
+from aclnn.ops.failures import unchecked
 from aclnn.ops.terms import ByChip, DType, Family, Shape
 from aclnn.ops.training import clear
 
 _SCALED_MODES = STATIC, DYNAMIC, HIFLOAT8_BY_TENSOR, NIBBLES
 _WIDTH_STEP_310P = 32
-
-
-def _first_results(x: Operand, rows: Operand, chosen: Operand, active: int) -> Results:
-    height = min(active, x.shape[0]) * chosen.shape[1]
-    return [(x.dtype, (height, x.shape[1])), *[(DType.INT32, (chosen.size,))] * 2]
-
-
-@operator(
-    """MoeInitRouting(Tensor x, Tensor rowIdx, Tensor expertIdx, int64_t activeNum, out const dense Tensor expandedXOut,
-    out const dense Tensor expandedRowIdxOut, out const dense Tensor expandedExpertIdxOut)""",
-    "transformer/moe_init_routing",
-    {"x expandedXOut": FLOATS},
-    results=_first_results,
-    step=kernel("MoeInitRouting"),
-)
-def moe_init_routing(
-    call: Composer,
-    x: Operand,
-    numbers: Operand,
-    chosen: Operand,
-    active: int,
-    out: Operand,
-    places_out: Operand,
-    experts_out: Operand,
-) -> None:
-    """A copy of each row of `x` for each of its experts, sorted by expert, up to `activeNum * k` rows.
-
-    `rowIdx` numbers the choices column by column, as `aclnnMoeGatingTopKSoftmax` does, and `expandedRowIdxOut` has the
-    row of each number.
-    """
-    checks.require_kernel(call, FLOATS, FROM_A2)
-    indices = numbers, chosen, places_out, experts_out
-    require_dtypes(call, (x, FLOATS), (out, x.dtype), *((each, "INT32") for each in indices))
-    if are_empty(out, places_out, experts_out):
-        return
-    with checks.during_tiling():
-        require_ranks((x, 2), (numbers, 2))
-        require_bounds(("activeNum", active, 0, max(active, 0)))
-        (tokens, width), k = x.shape, numbers.shape[1]
-        require_shapes(
-            *((numbers, (tokens, k)), (chosen, (tokens, k)), (out, (min(active, tokens) * k, width))),
-            *((places_out, (tokens * k,)), (experts_out, (tokens * k,))),
-        )
-    call.check_indices(numbers, places_out, 0)
-    values, sources, experts = call.view(x), flat_indices(call, numbers), flat_indices(call, chosen)
-    order = argsort(experts).stored()
-    sources = take(sources, 0, order).stored()
-    front = sources.sliced(0, 0, out.shape[0])
-    call.write(out, take(values, 0, front - front / tokens * tokens))
-    call.write(places_out, placed(order.size, sources, iota(order.shape, 0)))
-    call.write(experts_out, take(experts, 0, order))
 
 
 class Options(NamedTuple):
@@ -271,3 +219,33 @@ def moe_init_routing_quant_v2(
         write_codes(call, x, scale, offset, mode, dispatch, out, scales_out)
     else:
         clear(call, out, scales_out)
+
+
+@operator(
+    """MoeInitRoutingV2Grad(Tensor gradExpandedX, Tensor expandedRowIdx, int64_t topK, int64_t dropPadMode = 0,
+    int64_t activeNum = 0, out const dense Tensor out)""",
+    "transformer/moe_init_routing_v2_grad",
+    {"gradExpandedX out": FLOATS},
+    results=lambda grad, places, k, *_: [(grad.dtype, (places.size // k, grad.shape[-1]))],
+    step=kernel("MoeInitRoutingV2Grad"),
+)
+def moe_init_routing_v2_grad(
+    call: Composer, grad: Operand, places: Operand, k: int, pads: int, active: int, out: Operand
+) -> None:
+    """The gradient of `aclnnMoeInitRoutingV2`'s `x`: for each token, the sum of the rows that it went to."""
+    checks.require_kernel(call, FLOATS, FROM_A2)
+    require_dtypes(call, (grad, FLOATS), (places, "INT32"), (out, grad.dtype))
+    if out.is_empty:
+        return
+    with checks.during_tiling():
+        require_bounds(("dropPadMode", pads, 0, 1), ("topK", k, 1, max(k, 1)), ("activeNum", active, 0, max(active, 0)))
+        require_ranks((grad, 3) if pads else (grad, 2, 3), (places, *range(1, checks.MOST_AXES + 1)))
+        tokens, width = places.shape[0] // k, grad.shape[1 + pads]
+        require_shapes(
+            (None if pads else grad, (active or places.shape[0], *grad.shape[1:])),
+            *((out, (tokens, width)), (places, (tokens * k, *places.shape[1:]))),
+        )
+    with unchecked():
+        require_ranks((grad, 2 + pads), (places, 1))
+    rows = call.view(grad).reshape((grad.size // width, width))
+    call.write(out, rows_at(rows, flat_indices(call, places).reshape((tokens, k))).to(DType.FLOAT).sum(1))

@@ -54,12 +54,25 @@ def weighted_sum(rows: Array, places: Array, weights: Array | None) -> Array:
     return (terms if weights is None else kept(weights.differs(0), terms) * weights.unsqueezed(2)).sum(1)
 
 
-def _kept_rows(choices: int, wanted: int) -> int:
+def sum_gradients(
+    call: Composer, grad: Operand, places: Array, k: int, rows: Operand | None, weights: Operand | None, height: int
+) -> tuple[Array, Array | None]:
+    """Of `weighted_sum`'s `height` rows, and of its weights."""
+    grads, choices = call.read(grad), inverse(places, height)
+    by_row = take(grads, 0, choices / k)
+    if not (weights and rows):
+        return kept(choices >= 0, by_row), None
+    by_row = by_row * take(call.read(weights).reshape((weights.size, 1)), 0, choices)
+    by_weight = (rows_at(call.read(rows), places.reshape(weights.shape)) * grads.unsqueezed(1)).sum(2)
+    return kept(choices >= 0, by_row), by_weight
+
+
+def kept_rows(choices: int, wanted: int) -> int:
     return min(wanted, choices) if wanted > 0 else max(choices + wanted, 0)
 
 
 def _permuted_results(tokens: Operand, chosen: Operand, wanted: int, is_padded: bool) -> Results:
-    return [(tokens.dtype, (_kept_rows(chosen.size, wanted), *tokens.shape[1:])), (DType.INT32, (chosen.size,))]
+    return [(tokens.dtype, (kept_rows(chosen.size, wanted), *tokens.shape[1:])), (DType.INT32, (chosen.size,))]
 
 
 @operator(
@@ -83,7 +96,7 @@ def moe_token_permute(
     require_dtypes(call, (tokens, _TOKENS), (chosen, INDICES), (out, tokens.dtype), (places, "INT32"))
     if are_empty(out, places):
         return
-    rows = _kept_rows(chosen.size, wanted)
+    rows = kept_rows(chosen.size, wanted)
     with checks.during_tiling():
         if call.chip.is_950:
             check_sorting(call, tokens, chosen, Options(wanted), out, places)
@@ -218,12 +231,7 @@ def moe_token_unpermute_grad(
         require_bounds(*((f"the size of {each.name}", each.size, 1, 1 << 62) for each in (grad, rows_out)))
     with _checked_on_950(call):
         require_shapes((rows, rows_out.shape), (probs_out, probs.shape if probs else probs_out.shape))
-    grads, indices = call.read(grad), flat_indices(call, places)
-    choices = inverse(indices, rows_out.shape[0])
-    by_row, by_weight = kept(choices >= 0, take(grads, 0, choices / k)), None
-    if probs and rows:
-        by_row = by_row * take(call.read(probs).reshape((probs.size, 1)), 0, choices)
-        by_weight = (rows_at(call.read(rows), indices.reshape(probs.shape)) * grads.unsqueezed(1)).sum(2)
+    by_row, by_weight = sum_gradients(call, grad, flat_indices(call, places), k, rows, probs, rows_out.shape[0])
     _launch(call, "MoeTokenUnpermuteGrad", "MoeFinalizeRoutingV2Grad", grad)
     call.write(rows_out, by_row)
     clear(call, probs_out) if by_weight is None else call.write(probs_out, by_weight)
