@@ -46,6 +46,26 @@ _BAD_TAKES = [
 ]
 
 table(
+    "GatherV3",
+    lambda x, dim, index, shared, mode: (
+        torch.stack([each[:, places] for each, places in zip(x, index, strict=True)]) if shared else x[index]
+    ),
+    accepted(f"{BASIC} DOUBLE {COMPLEX} BF16"),
+    [
+        (T(5, 3), 0, _any(4, 2, below=5), 0, 1),
+        Case(T(2, 3, 5, 2), 2, _any(2, 4, 3, below=5), 1, 0, dtypes="FLOAT", chips=[A950]),
+    ],
+    [
+        Refused(T(5), 0, T(2), 0, 1, match="index is DT_FLOAT"),
+        Refused(T(*[1] * 9), 0, _these([0]), 0, 1, match="9 axes"),
+        Refused(T(5), 0, _these([0]), 0, 0, match="takes only", chip=A2),
+        Refused(T(5), 1, _these([0]), 0, 1, match="dim is 1", out=[T(1)]),
+        Refused(T(5, 2), 1, _these([0]), 1, 1, match="batchDims is 1"),
+        Refused(T(5), 0, _these([0]), 0, 1, match="out has shape", out=[T(2)]),
+    ],
+    exact=True,
+)
+table(
     "GatherV2",
     _taken,
     accepted(f"{BASIC} DOUBLE {COMPLEX}", "BF16", "UINT16"),

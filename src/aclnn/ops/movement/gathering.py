@@ -52,6 +52,39 @@ def gather_v2(call: Composer, x: Operand, dim: int, index: Operand, out: Operand
     _take(call, kernels.GATHER, x, dim, index, out, out.shape, from_end=True)
 
 
+def _batched_shape(x: Operand, dim: int, index: Operand, batch_rank: int, mode: int) -> Shape:
+    return resized(x.shape, checks.axis_of("dim", dim, x), *index.shape[batch_rank:]) if x.rank else ()
+
+
+@mover(
+    "GatherV3(Tensor self, int64_t dim, Tensor index, int64_t batchDims = 0, int64_t mode = 1, out Tensor out)",
+    "nn/gather_v3",
+    ByChip(f"{BASIC} DOUBLE {COMPLEX} BF16"),
+    _batched_shape,
+)
+def gather_v3(call: Composer, x: Operand, dim: int, index: Operand, batch_rank: int, mode: int, out: Operand) -> None:
+    """GatherV2, where `index` shares its first `batchDims` axes with `self`, and no index is negative.
+
+    Before the 950, `dim` and `batchDims` must be 0, and `mode` 1.
+    """
+    checks.require_supported(call, INDICES, index)
+    checks.require_rank_at_most(call, checks.MOST_AXES, x, index)
+    if (dim, batch_rank, mode) != (0, 0, 1) and not call.chip.is_950:
+        raise invalid(f"dim, batchDims and mode are {[dim, batch_rank, mode]}; {call.chip.name} takes only [0, 0, 1]")
+    axis = checks.axis_of("dim", dim, x)
+    shared = batch_rank + max(index.rank, 1) if batch_rank < 0 else batch_rank
+    if not 0 <= shared <= min(axis, index.rank) or x.shape[:shared] != index.shape[:shared]:
+        raise invalid(f"batchDims is {batch_rank}, but must count axes before dim that self and index share")
+    checks.require_shape(out, _batched_shape(x, dim, index, shared, mode))
+    if not shared or x.is_empty or index.is_empty:
+        return _take(call, kernels.GATHER, x, dim, index, out, out.shape, from_end=False)
+    made, core = launched(call, kernels.GATHER, gathered(call, x), gathered(call, index), shape=out.shape)
+    places = checked_places(call, index, x, axis, from_end=False, core=core)
+    own = math.prod(index.shape[shared:])
+    places = places.reshape((*x.shape[:shared], *(1,) * (axis - shared), own, *(1,) * (x.rank - axis - 1)))
+    return deliver(call, out, structure.gather(Array(x.node), axis, places), made)
+
+
 @mover(f"IndexSelect{_PARAMS}", "nn/index_select", _SELECTED, _taken_shape)
 def index_select(call: Composer, x: Operand, dim: int, index: Operand, out: Operand) -> None:
     """The slices along the axis `dim` that the vector `index` names."""
