@@ -4,7 +4,7 @@ import math
 
 import torch
 from harness import STEP_FAILED, TILING, UNSUPPORTED
-from oracle import A2
+from oracle import A2, A950
 from tables import T, accepted, table
 
 from cases.codes import (
@@ -325,4 +325,104 @@ table(
         nibbles.refused("not contiguous", UNSUPPORTED, quantScale=strided(E8M0, 2, 1, 2)),
     ],
     gives=lambda swept: "INT32",
+)
+
+
+def flat_groups(x, left, right, groups, ratio, limit, kind):
+    results = flat_quant(x, left, right, ratio)
+    for each in results:
+        each[len(x) if groups is None else 1 :] = 0
+    return results
+
+
+some = flat.but("FlatQuantV3", chip=A2, groupListOptional=T(values=[1, 1], dtype="INT64"))
+table(
+    some.name,
+    flat_groups,
+    accepted("", HALVES),
+    [
+        flat.but(some.name).everywhere(),
+        some.case(),
+        some.case(groupListOptional=T(values=[[7, 1], [3, 0]], dtype="INT64"), groupListType=2),
+    ],
+    [
+        some.refused("must be null", chip=A950),
+        some.refused("groupListType is 3", groupListType=3),
+        some.refused("groupListOptional is DT_INT64 of shape", groupListType=2),
+    ],
+    gives=lambda swept: "INT32",
+)
+
+
+def rotated(x, rotation, alpha, axis, mode, algorithm, limit, trans):
+    values = (x.unflatten(-1, (-1, 1, rotation.shape[-1])) @ rotation).flatten(1)
+    if alpha is not None:
+        groups = values.unflatten(-1, (-1, 32))
+        bound = groups.abs().amax(-1, keepdim=True) * alpha
+        values = groups.clamp(-bound, bound).flatten(1)
+    return values
+
+
+turned = Valid("RotateQuant", small_integers(2, 128), small_integers(32, 32), None, -1, None)
+table(
+    turned.name,
+    lambda *given: micro(rotated(*given), number=E4M3),
+    ON_950,
+    [
+        turned.everywhere(),
+        turned.case(lambda *given: dynamic(rotated(*given), INT32), chip=A2, yOut=of("INT32", 2, 16)),
+        turned.case(
+            rotation=small_integers(4, 32, 32),
+            alpha=T(values=[0.5], dtype="BF16"),
+        ),
+    ],
+    [
+        turned.refused("yOut is DT_INT8", yOut=of("INT8", 2, 128)),
+        turned.refused("x has 1 axes", chip=A2, x=T(128)),
+        turned.refused("rotation has 16 columns", rotation=T(16, 16)),
+        turned.refused("rotation has shape", rotation=T(3, 32, 32)),
+        turned.refused("FRACTAL_NZ", rotation=T(32, 32, format="FRACTAL_NZ")),
+        turned.refused("alpha is given", chip=A2, alpha=T(1)),
+        turned.refused("alpha is DT_FLOAT16", alpha=T(1)),
+        turned.refused("axis is 0", axis=0),
+        turned.refused("trans must be false", trans=True),
+        turned.refused("width of x is 64", STEP_FAILED, chip=A2, x=T(2, 64)),
+    ],
+    gives=lambda swept: "FLOAT8_E4M3FN",
+)
+both = Valid("GroupedDynamicMxQuantWithDualAxis", T(70, 64), T(values=[5, 70], dtype="INT64"), None)
+table(
+    both.name,
+    lambda x, ends, mode, algorithm, number, limit: (
+        *micro(x, -1, mode, number, 32, algorithm),
+        *grouped_micro(x, ends, mode, number, 32, algorithm),
+    ),
+    ON_950,
+    [both.everywhere()],
+    [both.refused("the pair of scaleAlg", TILING, scaleAlg=0), both.refused("64 columns", TILING, x=T(70, 32))],
+    gives=e5m2,
+)
+
+
+def widened_blocks(x, scales, number):
+    """E4M3 has 6 binades more above 1 than E2M1."""
+    by_row = scales.flatten(1)[:, :3].repeat_interleave(32, 1)
+    shared, spread = in_tiles(by_row, 32, 32, lambda tile: tile.max().item() / 2**6)
+    by_rows, by_columns = shared.repeat_interleave(32, 0), shared.repeat_interleave(32, 1)
+    return codes(x * by_row / spread, NAMED[number]), in_pairs(by_rows, 1), in_pairs(by_columns, 0)
+
+
+POWERS = T(values=[[[2.0 ** (row % 5), 2.0 ** (row // 20)], [0.25, LEAST_POWER]] for row in range(64)], dtype=E8M0)
+wider = Valid("MxToBlockMxQuant", T(64, 96), POWERS, dtype="FLOAT4_E2M1")
+table(
+    wider.name,
+    None,
+    accepted("", on_950="FLOAT4_E2M1 FLOAT4_E1M2"),
+    [wider.everywhere(), wider.case(widened_blocks)],
+    [
+        wider.refused("dstType is 36", TILING, y=of("FLOAT8_E5M2", 64, 96)),
+        wider.refused("64 . m rows", TILING, x=T(32, 96)),
+        wider.refused("mxscale has shape", TILING, x=T(64, 32)),
+    ],
+    gives=lambda swept: "FLOAT8_E4M3FN",
 )

@@ -1,14 +1,17 @@
 """The routing operators' gradients, and permuting for a range of rows, against indexing in PyTorch and its autograd."""
 
+from itertools import pairwise
+
 import torch
 from harness import UNSUPPORTED
 from oracle import A2
-from tables import T, accepted, table
+from tables import Case, T, accepted, table
 
+from cases.codes import Valid
 from cases.expert_gates import FLOATS
 from cases.expert_permuting import gradients, permuted, unpermuted
 from cases.expert_routing import CHOSEN, FIRST, PLACES, first_version
-from cases.variants import Call, indices, ints
+from cases.variants import Call, indices, ints, singles
 
 BEFORE_950 = accepted("", from_a2="FLOAT FLOAT16 BF16", not_on_950="FLOAT FLOAT16 BF16")
 
@@ -169,4 +172,51 @@ table(
         BOTH.refused("must have 2 axes", UNSUPPORTED, grad=T(3)),
         BOTH.refused("probsGradOut has shape", UNSUPPORTED, by_probs=T(6)),
     ],
+)
+
+
+def added_products(x, weight, by_row, scale, ends, total, *options):
+    """The second group's scales start on the row after the first one's."""
+    for group, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
+        left, right = x[:, start:end], weight[start:end]
+        if by_row.ndim == 3:
+            left = left * by_row[:, group].repeat_interleave(32, 1)[:, : end - start]
+            right = right * scale[group].T.repeat_interleave(32, 0)[: end - start]
+        total[group] += left @ right * (1 if by_row.ndim == 3 else by_row[group] * scale[group])
+    return total
+
+
+def powers(*shape):
+    return T(*shape, dtype="FLOAT8_E8M0", low=0.25, high=2)
+
+
+ENDS = indices(40, 45, dtype="INT64")
+added = Valid(
+    "QuantGroupedMatmulInplaceAdd", T(1, 45), T(45, 3), powers(1, 2, 2), powers(2, 3, 2), ENDS, singles(2, 1, 3)
+)
+added = added.but(dtype="FLOAT8_E4M3FN")
+table(
+    added.name,
+    added_products,
+    accepted("", on_950="FLOAT8_E4M3FN FLOAT8_E5M2"),
+    [
+        added.everywhere(dense=True),
+        Case(
+            *[T(*shape, dtype="HIFLOAT8") for shape in ((1, 45), (45, 3))],
+            singles(2),
+            singles(2, 3),
+            ENDS,
+            singles(2, 1, 3),
+            dense=True,
+        ),
+    ],
+    [
+        added.refused("groupSize is 32", groupSize=32),
+        added.refused("scale2 is null", scale2=None),
+        added.refused("x2 has format NCL", x2=T(45, 3, format="NCL")),
+        added.refused("x1 has shape", x1=T(45)),
+        added.refused("scale2 has shape", scale2=powers(1, 3, 2)),
+        added.refused("must be transposed", x1=T(2, 45), scale1Optional=powers(2, 2, 2), yRef=singles(2, 2, 3)),
+    ],
+    gives=lambda swept: "FLOAT",
 )

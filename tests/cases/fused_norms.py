@@ -479,3 +479,53 @@ table(
     ],
     gives=int8,
 )
+
+
+def add_layer_norm_quant_v2(x1, x2, gamma, beta, bias, scale, _, zero, *rest):
+    y = layer(x1 + x2, gamma[0], beta[0], 1e-5)[0]
+    return static(y, scale, zero, False), None, None, None, None, None
+
+
+LINE = T(1, 32)
+single = Valid(
+    "AddLayerNormQuantV2", X, X, LINE, LINE, None, T(values=[8]), None, T(values=[3]), None, "static", divMode=False
+)
+twice = layered.but(single.name)
+table(
+    single.name,
+    add_layer_norm_quant_v2,
+    FROM_310P,
+    [
+        single.everywhere(),
+        single.case(lambda x1, x2, g, b, *_: (*[None] * 3, layer(x1 + x2, g[0], b[0], 1e-5)[0], None, None), chip=A2),
+        twice.case(lambda *given: (*add_layer_norm_quant(*given)[:3], None, *add_layer_norm_quant(*given)[3:])),
+    ],
+    [
+        twice.refused("quantMode is 'dynamic'", chip=A2),
+        twice.refused("x1 has 1 axes", x1=ROW),
+        single.refused("needs scales like gamma", gamma=ROW),
+        single.refused("beta has shape", beta=ROW),
+        single.refused("has one scale", UNSUPPORTED, chip=A2, divMode=True),
+        twice.refused("scales1Optional has shape", UNSUPPORTED, scales1Optional=T(3), scales2Optional=None),
+    ],
+    gives=int8,
+)
+plain = Valid("LayerNormQuant", X, LINE, LINE, T(values=[0.125]), T(values=[3], dtype="INT8"))
+table(
+    plain.name,
+    lambda x, gamma, beta, scale, zero, mode, eps: (
+        static(layer(x, gamma[0], beta[0], eps)[0], scale, zero, True),
+        None,
+    ),
+    accepted("", HALVES, on_950="FLOAT", on_310p="FLOAT16"),
+    [plain.everywhere()],
+    [
+        plain.refused("zeroPointsOptional is null", NULL, zeroPointsOptional=None),
+        plain.refused("res is DT_INT32", res=of("INT32", 3, 32)),
+        plain.refused("x has 0 axes", x=T()),
+        plain.refused("quantMode is 1", quantMode=1),
+        plain.refused("scale has shape", scale=T(2)),
+        plain.refused("gammma has shape", UNSUPPORTED, gammma=X, beta=X),
+    ],
+    gives=int8,
+)

@@ -1,7 +1,7 @@
 """SwiGLU and its kin with results in floats. The gradients' references are PyTorch's own."""
 
 import torch
-from harness import INVALID, STEP_FAILED, UNSUPPORTED
+from harness import INVALID, NULL, STEP_FAILED, UNSUPPORTED
 from oracle import A950, B310, P310
 from tables import Case, Refused, T, accepted, table
 from torch.nn import functional
@@ -139,4 +139,21 @@ table(
     ON_950,
     [call.first(), call.case(chips=[A950], weights=singles(4, 1), origin=T(4, 3), groups=listed(1, 2), limit=2.01)],
     [call.refused("yOriginOptional is null", chip=A950, weights=singles(4, 1))],
+)
+call = call.but(sums=singles(4, 1), weights=singles(4, 1), origin=T(4, 3), groups=listed(1, 2), limit=2.01)
+table(
+    "SwigluGroupGrad",
+    lambda grad, x, weights, origin, *rest: (
+        weighted_gradients(grad, x, weights, origin, *rest)[0],
+        (grad * origin).sum(1, keepdim=True),
+    ),
+    ON_950,
+    [call.first()],
+    [
+        call.refused("gradWeightOutOptional is null", NULL, sums=None),
+        call.refused("go together", INVALID, origin=None),
+        call.refused("gradY has shape", INVALID, grad=T(3)),
+        call.refused("size of weightOptional is 3", INVALID, weights=singles(3)),
+        call.refused("x has shape", INVALID, x=T(4, 3)),
+    ],
 )

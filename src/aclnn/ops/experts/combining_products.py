@@ -12,18 +12,28 @@ from aclnn.ops.experts.rules import (
     require_absent,
     require_bounds,
     require_dtypes,
+    require_given,
     require_ranks,
     require_shapes,
 )
 from aclnn.ops.experts.tiles import ENDS, SIZES, Groups, tiles_along_depth
 from aclnn.ops.failures import unchecked
 from aclnn.ops.matmul.grouped_arguments import BY_DEPTH, unpacked
-from aclnn.ops.matmul.grouped_values import Factors, grouped_product, read_factor, read_rows, read_weight
-from aclnn.ops.matmul.layouts import is_blocked
+from aclnn.ops.matmul.grouped_values import (
+    Factors,
+    grouped_product,
+    products_along_depth,
+    read_factor,
+    read_rows,
+    read_weight,
+)
+from aclnn.ops.matmul.layouts import is_blocked, is_turned, without_copy
 from aclnn.ops.quant.blocks import paired_shape
-from aclnn.ops.terms import FP4, FP8, ByChip, DType, Shape
+from aclnn.ops.quant.scaling import MICRO_GROUP
+from aclnn.ops.terms import FP4, FP8, ByChip, DType, Format, Shape
 
 _ROWS, _HALVES = ByChip("INT8", on_950=f"{FP8} {FP4}"), ByChip("", from_a2="FLOAT16 BF16")
+_BYTES = ByChip("", on_950=FP8)
 _MOST_GROUPS, _ANY = 1024, 1 << 62
 
 
@@ -236,3 +246,44 @@ def grouped_matmul_add(call: Composer, *arguments: Any) -> None:
     `groupList` has the groups' ends. The three options must keep their defaults.
     """
     grouped_matmul_add_v2.compose(call, *arguments, ENDS)
+
+
+@operator(
+    """QuantGroupedMatmulInplaceAdd(Tensor x1, Tensor x2, Tensor? scale1Optional, Tensor? scale2, Tensor? groupList,
+    inout Tensor yRef, int64_t groupListType = 0, int64_t groupSize = 0)""",
+    "transformer/quant_grouped_matmul_inplace_add",
+    {"x1 x2": _BYTES},
+    step=kernel("QuantGroupedMatmulInplaceAdd"),
+)
+def quant_grouped_matmul_inplace_add(call: Composer, x: Operand, weight: Operand, *rest: Any) -> None:
+    """Adds `x1 @ x2`, over each group of the summed axis, to that group's matrix in `yRef`. It needs a 950.
+
+    `x1` is transposed in memory. The 8-bit floats have the scales of GroupedDynamicMxQuant. HIFLOAT8 has a FLOAT for
+    each group, or for `x2` one for each group and column.
+    """
+    by_row, scale, listed, y, list_type, group_size = rest
+    require_bounds(("groupListType", list_type, ENDS, SIZES), ("groupSize", group_size, 0, 0))
+    require_given("by this operator", scale1Optional=by_row, scale2=scale, groupList=listed)
+    for each in (x, weight, listed, by_row, scale, y):
+        checks.require_format(each, Format.ND, *[Format.NCL] * (each in (by_row, scale, y)))
+    require_ranks((x, 2), (weight, 2), (listed, 1))
+    (rows, depth), columns, count = x.shape, weight.shape[1], listed.size
+    is_micro, pairs = x.dtype is not DType.HIFLOAT8, depth // (2 * MICRO_GROUP) + count
+    require_dtypes(
+        call,
+        *((x, _BYTES), (weight, "FLOAT8_E4M3FN FLOAT8_E5M2" if is_micro else x.dtype), (listed, "INT64"), (y, "FLOAT")),
+        *((each, "FLOAT8_E8M0" if is_micro else "FLOAT") for each in (by_row, scale)),
+    )
+    whole = (count,), (count, 1)
+    require_shapes(
+        *((weight, (depth, columns)), (y, (count, rows, columns))),
+        (by_row, (rows, pairs, 2)) if is_micro else (by_row, *whole),
+        (scale, (pairs, columns, 2)) if is_micro else (scale, (count, columns), *whole),
+    )
+    if y.is_empty or x.is_empty:
+        return
+    if (not is_turned(x.spec) and 1 not in x.shape) or (is_turned(weight.spec) and 1 not in weight.shape):
+        raise invalid("x1 must be transposed in memory, and x2 must not")
+    factors = Factors(scale=read_factor(call, [scale]), row_scale=read_factor(call, [by_row]))
+    groups = Groups.of(call.read(listed), list_type, depth)
+    call.write(y, call.read(y) + products_along_depth(call.view(without_copy(x)), call.view(weight), groups, factors))

@@ -1,4 +1,4 @@
-"""The 950's fused quantisers: GeluQuant, AddLayerNormQuant, and those that keep the largest magnitude."""
+"""The 950's fused quantisers: GeluQuant, and those that keep the largest magnitude."""
 
 from typing import Any
 
@@ -17,20 +17,15 @@ from aclnn.ops import (
     invalid,
     kernel_refused,
     operator,
-    undefined,
 )
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.indexing.places import along, owners
 from aclnn.ops.norm.common import require_float_or_like
-from aclnn.ops.norm.rms import require_row
-from aclnn.ops.norm.rows import standardised
 from aclnn.ops.quant.codes import Rounding, largest, quantised
 from aclnn.ops.quant.contracts import (
     FLOAT_ALONE,
     FLOATS_ON_950,
-    HALF_FLOATS,
     copy_out,
-    lacking_kernel_unnoticed,
     launch,
     require_among,
     require_axes,
@@ -40,7 +35,6 @@ from aclnn.ops.quant.contracts import (
     rounding_of,
     shifted,
 )
-from aclnn.ops.quant.dynamic_norms import by_rows
 from aclnn.ops.terms import FP8, ByChip, Chip, DType
 from aclnn.ops.training import present
 from aclnn.ops.unary.real_math import gelu_by_erf, gelu_by_tanh
@@ -49,7 +43,7 @@ _FLOATS, _CODES, _BYTE_FLOATS = ByChip("FLOAT FLOAT16 BF16"), ByChip(f"INT8 {FP8
 _MOST_GROUPS = 384
 
 
-def _needs_950(status: Status) -> Any:
+def needs_950(status: Status) -> Any:
     def check(chip: Chip, *arguments: object) -> None:
         if not chip.is_950:
             raise AclnnError(status, f"{chip.name} does not have this operator, which needs a 950")
@@ -57,7 +51,7 @@ def _needs_950(status: Status) -> Any:
     return check
 
 
-def _is_dynamic(mode: str) -> bool:
+def is_dynamic_mode(mode: str) -> bool:
     require_among("quantMode", mode, ("dynamic", "static"))
     return mode == "dynamic"
 
@@ -82,7 +76,7 @@ def _gelu_results(
     {"self inputScaleOptional inputOffsetOptional": FLOATS_ON_950, "y": _CODES, "outScaleOptional": FLOAT_ALONE},
     results=_gelu_results,
     step=None,
-    before_nulls=_needs_950(Status.ACLNN_ERR_RUNTIME_ERROR),
+    before_nulls=needs_950(Status.ACLNN_ERR_RUNTIME_ERROR),
 )
 def gelu_quant(
     call: Composer,
@@ -101,7 +95,7 @@ def gelu_quant(
     There is one scale, or one for each element of a row. The rounding mode is "rint", but for HIFLOAT8 "round" or
     "hybrid".
     """
-    is_dynamic = _is_dynamic(mode)
+    is_dynamic = is_dynamic_mode(mode)
     require_output(*(("outScaleOptional", scale_out) if is_dynamic else ("inputScaleOptional", scale)), True)
     if (offset and not scale) or (scale_out and not is_dynamic):
         raise invalid('an offset needs a scale, and outScaleOptional needs the quantMode "dynamic"')
@@ -131,79 +125,6 @@ def gelu_quant(
     copy_out(call, y, quantised(values if scales is None else values / scales, y.dtype, rounding), made[0])
     if scale_out and scales is not None:
         copy_out(call, scale_out, scales, made[1])
-
-
-def _layer_results(x: Operand, *rest: Any) -> Results:
-    codes, scales = (DType.INT8, x.shape), (DType.FLOAT, x.shape[:-1] if rest[8] == "dynamic" else (1,))
-    return [codes, codes, (x.dtype, x.shape), scales, scales]
-
-
-@operator(
-    "AddLayerNormQuant(Tensor x1, Tensor x2, Tensor gamma, Tensor beta, Tensor? biasOptional, Tensor? scales1Optional, "
-    'Tensor? scales2Optional, Tensor? zeroPoints1Optional, Tensor? zeroPoints2Optional, char* quantMode = "dynamic", '
-    "double epsilon = 1e-5, bool additionalOutput = false, bool divMode = true, out Tensor y1Out, out Tensor y2Out, "
-    "out Tensor xOut, out Tensor outScales1Out, out Tensor outScales2Out)",
-    "nn/add_layer_norm_quant",
-    {
-        "x1 x2 gamma beta biasOptional xOut": FLOATS_ON_950,
-        "scales1Optional scales2Optional zeroPoints1Optional zeroPoints2Optional": _FLOATS,
-        "y1Out y2Out": ByChip("INT8"),
-        "outScales1Out outScales2Out": FLOAT_ALONE,
-    },
-    results=_layer_results,
-    step=None,
-    before_nulls=_needs_950(Status.ACLNN_ERR_PARAM_INVALID),
-)
-def add_layer_norm_quant(
-    call: Composer, x: Operand, x2: Operand, gamma: Operand, beta: Operand, bias: Operand | None, *rest: Any
-) -> None:
-    """AddLayerNorm, quantised once, or twice if there is a `scales2Optional`.
-
-    "static" does so as AddRmsNormQuant, and leaves the output scales unwritten. "dynamic" does so as DynamicQuant,
-    whose smoothing scales the given ones then are. `xOut` gets the sum only with `additionalOutput`.
-    """
-    scales1, scales2, zeros1, zeros2, mode, epsilon, writes_sum, divides, y1, y2, total, found1, found2 = rest
-    is_dynamic, factors = _is_dynamic(mode), present(scales1, scales2, zeros1, zeros2)
-    like_x = present(x, x2, gamma, beta, bias, total, *(factors if is_dynamic else []))
-    checks.require_one_dtype(call, HALF_FLOATS if is_dynamic else _FLOATS, *like_x)
-    for takes, group in ((ByChip("INT8"), [y1, y2]), (FLOAT_ALONE, [found1, found2]), (_FLOATS, factors)):
-        if group:
-            checks.require_one_dtype(call, takes, *group)
-    require_axes(x, 2 if is_dynamic else 0)
-    require_row(x, gamma)
-    sides = [(scales1, zeros1, y1, found1), (scales2, zeros2, y2, found2)][: 2 if scales2 else 1]
-    shapes = [(x2, x.shape), (total, x.shape), *((each, gamma.shape) for each in (beta, *factors))]
-    shapes += [(y, x.shape) for _, _, y, _ in sides]
-    shapes += [(gamma, x.shape[-1:]), *((found, x.shape[:-1]) for *_, found in sides)] if is_dynamic else []
-    for each, shape in shapes + ([(bias, gamma.shape)] if bias and bias.shape != x.shape else []):
-        checks.require_shape(each, shape)
-    has_zeros = bool(zeros1 and not is_dynamic)
-    if (not scales1 and (scales2 or not is_dynamic)) or (bool(zeros1), bool(zeros2)) != (
-        has_zeros,
-        has_zeros and bool(scales2),
-    ):
-        raise invalid(
-            '"static" and a second scale need the first, and only "static" takes zero points: one for each scale'
-        )
-    if found1.is_empty or (x.is_empty and not is_dynamic):
-        return
-    with lacking_kernel_unnoticed():
-        require_float_or_like(x, scales1)
-    if epsilon <= 0:
-        raise undefined(f"epsilon is {epsilon}, but the kernel needs a positive one")
-    (sums,) = launch(call, "AddLayerNormQuant", (x, x2, gamma, beta, bias, *factors), (x.dtype, x.shape))
-    added = call.read(x) + call.read(x2)
-    added = added + call.read(bias) if bias else added
-    values = added if x.is_empty else standardised(added, gamma.rank, epsilon)[0] * call.read(gamma) + call.read(beta)
-    for scales, zeros, y, found in sides:
-        if is_dynamic:
-            for out, result in zip((y, found), by_rows(call, values, scales, y.dtype), strict=True):
-                copy_out(call, out, result, call.record_result(out.dtype, out.shape))
-        else:
-            codes = quantised(shifted(call, values, scales, zeros, gamma.shape, divides), y.dtype)
-            copy_out(call, y, codes, call.record_result(y.dtype, y.shape))
-    if writes_sum:
-        call.write(total, added, made=sums)
 
 
 def _check_with_peaks(

@@ -163,6 +163,36 @@ def swiglu_backward_mx_quant_with_dual_axis(call: Composer, *arguments: Any) -> 
     _along_both(call, *arguments)
 
 
+@operator(
+    f"""GroupedDynamicMxQuantWithDualAxis(Tensor x, Tensor groupIndex, {_ROUNDING}, int64_t scaleAlg = 1,
+    int64_t dstDtype = 35, double maxDtypeValue = 0, out const dense Tensor y1Out, out const dense Tensor y1ScaleOut,
+    out const dense Tensor y2Out, out const dense Tensor y2ScaleOut)""",
+    "nn/grouped_dynamic_mx_quant_with_dual_axis",
+    {"x": HALVES_ON_950},
+    results=lambda x, groups, mode, algorithm, number, limit: _sides(x.shape, groups, number, -1, -2),
+    step=kernel("GroupedDynamicMxQuantWithDualAxis"),
+)
+def grouped_dynamic_mx_quant_with_dual_axis(call: Composer, x: Operand, groups: Operand, *rest: Any) -> None:
+    """A matrix as 8-bit floats twice: as by DynamicMxQuant along its rows, and by GroupedDynamicMxQuantV2 down them."""
+    mode, algorithm, number, limit, *outs = rest
+    _check_dtypes(call, x, groups, *outs)
+    if all(out.is_empty for out in outs):
+        return
+    with checks.during_tiling():
+        require_among("the pair of scaleAlg and maxDtypeValue", (algorithm, limit), [(1, 0)])
+        rule = micro_rule(outs[0], number, mode, algorithm)
+        if x.rank != 2 or x.shape[1] % (2 * MICRO_GROUP) or not x.shape[1]:
+            raise invalid(f"x has shape {list(x.shape)}, but must be a matrix with a multiple of 64 columns")
+        for axis, pair in ((-1, outs[:2]), (-2, outs[2:])):
+            _check_side(x.shape, axis, groups, *pair)
+    if x.is_empty:
+        clear(call, outs[3])
+        return
+    values, ends = call.read(x), call.read(groups)
+    for axis, pair in ((-1, outs[:2]), (-2, outs[2:])):
+        _write_side(call, values, axis, ends, rule, *pair)
+
+
 def _group_results(x: Operand, groups: Operand | None, number: int, mode: int) -> list[tuple[DType, Shape]]:
     shape = last_halved(x)
     by_block = block_counts(shape, {x.rank - 1: _BLOCK})

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from aclnn.ir.formulas import where
+from aclnn.core.formats import SINGLE
+from aclnn.ir.formulas import maximum, where
 from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, kernel_refused, operator
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.quant.blocks import (
@@ -32,12 +33,12 @@ from aclnn.ops.quant.contracts import (
     require_codes_shape,
     require_named_dtype,
 )
-from aclnn.ops.quant.scaling import MICRO_GROUP
-from aclnn.ops.terms import ByChip, DType, log_name
+from aclnn.ops.quant.scaling import MICRO_GROUP, powers_of_two
+from aclnn.ops.terms import FP4, ByChip, DType, log_name
 from aclnn.ops.training import present
 
 _RESTORED = ByChip("FLOAT FLOAT16 BF16")
-_E2M1 = ByChip("FLOAT4_E2M1")
+_E2M1, _NIBBLES, _BYTES = ByChip("FLOAT4_E2M1"), ByChip("", on_950=FP4), ByChip("FLOAT8_E5M2 FLOAT8_E4M3FN")
 _MODE, _ALGORITHM = "mut char*? roundModeOptional", "int64_t scaleAlg = 0"
 _FORMAT, _LIMIT = f"{_MODE}, int64_t dstType = 40", "double dstTypeMax = 0"
 _LONGEST_BLOCK, _OUTER_BLOCK = 1024, 512
@@ -226,6 +227,43 @@ def dynamic_block_mx_quant(
     call.write(y, codes)
     call.write(by_rows, paired(spread_over(fields, {rows: MICRO_GROUP}, x.shape), columns))
     call.write(by_columns, paired(spread_over(fields, {columns: MICRO_GROUP}, x.shape), rows))
+
+
+@operator(
+    """MxToBlockMxQuant(Tensor x, Tensor mxscale, int64_t dstType = 36, out const dense Tensor y,
+    out const dense Tensor scale1, out const dense Tensor scale2)""",
+    "nn/mx_to_block_mx_quant",
+    {"x": _NIBBLES, "y": _BYTES, "mxscale scale1 scale2": EXPONENTS},
+    results=lambda x, scales, number: [(DType(number), x.shape), *_both_scales(x)],
+    step=Step("MxToBlockMxQuant", Core.AICORE),
+)
+def mx_to_block_mx_quant(
+    call: Composer, x: Operand, scales: Operand, number: int, y: Operand, by_rows: Operand, by_columns: Operand
+) -> None:
+    """From DynamicMxQuant's 4-bit floats to DynamicBlockMxQuant's 8-bit ones.
+
+    A block's scale is the highest of its rows', lowered by as many binades as the wider format has above the other.
+    """
+    checks.require_kernel(call, _NIBBLES, "a 950")
+    for takes, group in ((_NIBBLES, [x]), (_BYTES, [y]), (EXPONENTS, [scales, by_rows, by_columns])):
+        checks.require_supported(call, takes, *group)
+    if y.is_empty and by_rows.is_empty and by_columns.is_empty:
+        return
+    with checks.during_tiling():
+        require_named_dtype(y, "dstType", number)
+        if x.rank not in (2, 3) or x.is_empty or x.shape[-2] % (2 * MICRO_GROUP) or x.shape[-1] % 2:
+            raise invalid(f"x has shape {list(x.shape)}, but must be matrices of 64 * m rows and 2 * n columns")
+        for each, axis in ((y, None), (scales, -1), (by_rows, -1), (by_columns, -2)):
+            checks.require_shape(each, x.shape if axis is None else paired_shape(x.shape, axis))
+    rows, columns = x.rank - 2, x.rank - 1
+    headroom = math.frexp(largest(y.dtype))[1] - math.frexp(largest(x.dtype))[1]
+    fields = call.view(scales).reinterpreted(DType.UINT8).to(DType.INT32).reshape((*x.shape[:-1], 2 * scales.shape[-2]))
+    shared = (block_peaks(fields, {rows: MICRO_GROUP}) - headroom).stored()
+    by_row = spread_over(shared, {rows: MICRO_GROUP}, x.shape)
+    factors = powers_of_two(maximum(fields - by_row + SINGLE.bias, 0).to(DType.UINT8)).stored()
+    call.write(y, call.read(x) * spread_over(factors, {columns: MICRO_GROUP}, x.shape))
+    call.write(by_rows, paired(maximum(by_row, 0), columns))
+    call.write(by_columns, paired(spread_over(maximum(shared, 0), {columns: MICRO_GROUP}, x.shape), rows))
 
 
 def _two_level_results(x: Operand, *others: object) -> Results:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
+from aclnn.ops import Composer, Operand, Results, checks, invalid, kernel_refused, operator
 from aclnn.ops.experts.rules import (
     FLOATS,
     FROM_A2,
@@ -14,6 +14,8 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
+from aclnn.ops.failures import refusing_with
+from aclnn.ops.quant.contracts import launch, require_output
 from aclnn.ops.terms import ByChip, Shape
 from aclnn.ops.unary.gates import (
     CLIPPED,
@@ -178,3 +180,48 @@ def swiglu_group_quant_grad(call: Composer, grad: Operand, x: Operand, weights: 
         call.write(weights_out, within_groups(call, groups, (grads * as_rows(call.read(origin))).sum(1)))
         grads = grads * call.read(weights).reshape((weights.size, 1))
     call.write(out, within_groups(call, groups, gate.gradient(grads, as_rows(call.read(x)), passes_limit=False)))
+
+
+@operator(
+    """SwigluGroupGrad(Tensor gradY, Tensor x, Tensor? weightOptional, Tensor? yOriginOptional,
+    Tensor? groupIndexOptional, float clampLimit = 0, out Tensor gradXOut, out Tensor? gradWeightOutOptional)""",
+    "nn/swiglu_group_grad",
+    {"gradY x gradXOut": FLOATS_ON_950},
+    results=lambda grad, x, weights, *_: [(x.dtype, x.shape), (weights.dtype, weights.shape) if weights else None],
+    step=None,
+)
+def swiglu_group_grad(call: Composer, grad: Operand, x: Operand, weights: Operand | None, *rest: Any) -> None:
+    """`aclnnSwigluGroupQuantGrad`, where a `clampLimit` of 0 is none, and the weights of all rows get a gradient."""
+    origin, groups, limit, out, weights_out = rest
+    weights_out = require_output("gradWeightOutOptional", weights_out, bool(weights))
+    if bool(weights) != bool(origin) or not limit >= 0:
+        raise invalid("weightOptional and yOriginOptional go together, and clampLimit must not be negative")
+    require_dtypes(
+        call,
+        *((grad, "FLOAT FLOAT16 BF16"), (groups, "INT64"), (weights, "FLOAT"), (weights_out, "FLOAT")),
+        *((each, grad.dtype) for each in (x, origin, out)),
+    )
+    require_ranks((grad, 2, 3), (groups, 1))
+    *front, width = grad.shape
+    rows = math.prod(front)
+    require_bounds(
+        *(
+            ("the width of gradY", width, 1, 1 << 62),
+            ("the number of groups", groups.size if groups else 1, 1, 1 << 62),
+        ),
+        ("the size of weightOptional", weights.size if weights else rows, rows, rows),
+    )
+    require_shapes(
+        (x, (*front, 2 * width)), (out, x.shape), (origin, grad.shape), (weights_out, weights and weights.shape)
+    )
+    if grad.is_empty:
+        return
+    with refusing_with(kernel_refused):
+        checks.require_kernel(call, FLOATS_ON_950, "a 950")
+    (made,) = launch(call, "SwigluGroupGrad", (grad, x, weights, origin, groups), (x.dtype, x.shape))
+    grads, gate = as_rows(call.read(grad)), Gate(CLIPPED, limit=limit) if limit else Gate()
+    weighted = grads * call.read(weights).reshape((rows, 1)) if weights else grads
+    by_half = gate.gradient(weighted, as_rows(call.read(x)), passes_limit=False)
+    call.write(out, within_groups(call, groups, by_half), made=made)
+    if weights_out:
+        call.write(weights_out, (grads * as_rows(call.read(origin))).sum(1))
