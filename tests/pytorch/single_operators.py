@@ -202,6 +202,21 @@ def own_operators():
         agree(ours, *inputs, reference=reference, gradients=True)
 
 
+def latent_prolog():
+    torch.npu.config.allow_internal_format = True
+    shapes = (3, 1024), (1024, 1536), (1536, 2 * 192), (2, 128, 512), (1024, 576), (1536,), (512,), (3, 64), (3, 64)
+    given = [(torch.randn(shape) / 8).bfloat16() for shape in shapes]
+    placed = [
+        torch_npu.npu_format_cast(x.npu(), 29) if place in (1, 2, 4) else x.npu() for place, x in enumerate(given)
+    ]
+    slots, caches = torch.tensor([17, 30, 2]), [torch.randn(2, 16, 1, size).bfloat16() for size in (512, 64)]
+    *_, latents, ropes = torch_npu.npu_mla_prolog(*placed, slots.npu(), *(x.npu() for x in caches))
+    rows = F.rms_norm((given[0].float() @ given[4].float())[:, :512], (512,), given[6].float(), 1e-5)
+    expected = caches[0].float().view(32, 512).index_copy(0, slots, rows)
+    assert_close(latents.cpu().float().view(32, 512), expected, rtol=2**-6, atol=2**-7)
+    assert (ropes.cpu() != caches[1]).view(32, 64).any(1).nonzero().flatten().tolist() == sorted(slots.tolist())
+
+
 def what_we_lack():
     """Even where aclnn's own operator would be refused, the chip is not blamed."""
     x = torch.ones(2, 2, 2).npu()

@@ -36,7 +36,7 @@ def test_with_both_phases_on_the_queue_and_expandable_segments():
 
 def test_single_operators_and_refusals_without_the_queue():
     served = "private_formats convolutions distances gru adam adam_w gathered_statistics overlaps"
-    served += " compiled_ctc_loss draws own_operators"
+    served += " compiled_ctc_loss draws own_operators latent_prolog"
     run(f"queue streams {served} what_we_lack graph_updates graph_refusals refusal lack", TASK_QUEUE_ENABLE=0)
 
 

@@ -60,13 +60,17 @@ class Job(NamedTuple):
 
         specs = with_results(operator, chip, map_tensors(operator.inputs, inputs, spec_of))
         call, operands = Composer(chip, operator.step), map_tensors(operator.params, specs, operand)
-        try:
-            operator.compose(call, *operands)
-        except AclnnError as error:
-            raise Declined(f"aclnn{name}, by which we compute it, says that {error.reason}") from None
+        compose_as(name, call, *operands)
         assert not (call.pickings or call.shrinking or call.reinterpreted), "these need tensors of the real call"
         outputs = [value for param, value in zip(operator.params, operands, strict=True) if not param.is_input]
         return map_tensors(operator.outputs, outputs, lambda param, out: _written(call, out))
+
+
+def compose_as(name: str, call: Composer, *arguments: Any) -> None:
+    try:
+        find_operator(name).compose(call, *arguments)
+    except AclnnError as error:
+        raise Declined(f"aclnn{name}, by which we compute it, says that {error.reason}") from None
 
 
 def _as_argument(param: Param, value: Any) -> Any:
@@ -96,6 +100,7 @@ class SingleOperator:
     takes: ByChip | None
     only: Mapping[str, tuple[object, ...] | None]
     formula: Formula
+    is_direct: bool = False  # the formula takes the `Composer`, and every argument as it is given
     _operators: dict[tuple[int, ...], Operator] = field(default_factory=dict)
 
     def operator(self, numbers: tuple[int, ...]) -> Operator:
@@ -114,17 +119,25 @@ class SingleOperator:
         given, attributes = arguments[: len(self.inputs)], arguments[len(self.inputs) + len(self.outputs) :]
         outputs = arguments[len(self.inputs) :][: len(self.outputs)]
         try:
-            inputs = [*map(partial(_values, call), given)]
-            self._require_dtypes(call.chip, inputs)
-            results = self.formula(Job(call.chip, [out.spec for out in outputs]), *inputs, *attributes)
-            for out, result in zip(outputs, [results] if isinstance(results, Array) else results, strict=True):
-                if result is not None:
-                    _write(call, out, result)
+            if self.is_direct:
+                self.formula(call, *arguments)
+            else:
+                self._by_values(call, given, outputs, attributes)
         except (Declined, layouts.Misfit) as error:
             raise self.lack(error) from None
         except (AclnnError, AssertionError, ArithmeticError, LookupError, ValueError):
             raise self.lack("its shapes and attributes do not fit each other") from None
         call.ledger = Ledger(call.chip)  # a card allocates this path's workspace by itself
+
+    def _by_values(
+        self, call: Composer, given: Sequence[Any], outputs: Sequence[Operand], attributes: Sequence[Any]
+    ) -> None:
+        inputs = [*map(partial(_values, call), given)]
+        self._require_dtypes(call.chip, inputs)
+        results = self.formula(Job(call.chip, [out.spec for out in outputs]), *inputs, *attributes)
+        for out, result in zip(outputs, [results] if isinstance(results, Array) else results, strict=True):
+            if result is not None:
+                _write(call, out, result)
 
     def _require_dtypes(self, chip: Chip, inputs: Sequence[object]) -> None:
         arrays = [(param, x) for param, x in zip(self.inputs, inputs, strict=True) if isinstance(x, Array)]
@@ -168,6 +181,17 @@ def single(signature: str, takes: ByChip | None = SHORT_FLOATS, **only: Any) -> 
     def declare(formula: Declared) -> Declared:
         SERVED[name] = SingleOperator(name, inputs, outputs, attributes, takes, values, formula)
         return formula
+
+    return declare
+
+
+def direct(signature: str) -> Callable[[Callable[..., Any]], None]:
+    """As `single`, for a function of the `Composer` and of all arguments as they are given, which writes by itself."""
+
+    def declare(compose: Callable[..., Any]) -> None:
+        single(signature, None)(compose)
+        name = signature.partition("(")[0]
+        SERVED[name] = replace(SERVED[name], is_direct=True)
 
     return declare
 

@@ -7,10 +7,23 @@ from aclnn.toolkit.api.single_operators.table import (
     draws,
     gru,
     images,
+    latent,
     lstm,
     movement,
     optimisers,
     overlaps,
 )
 
-__all__ = ["arithmetic", "batch_norms", "cube", "draws", "gru", "images", "lstm", "movement", "optimisers", "overlaps"]
+__all__ = [
+    "arithmetic",
+    "batch_norms",
+    "cube",
+    "draws",
+    "gru",
+    "images",
+    "latent",
+    "lstm",
+    "movement",
+    "optimisers",
+    "overlaps",
+]
