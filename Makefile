@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu torch-models torch-serving torch-architectures lint mutants bench bench-gpu torch-opinfo torch-suites torch-ranks
+.PHONY: demo test test-all test-gpu torch-models torch-serving torch-architectures lint mutants bench bench-gpu torch-opinfo torch-suites torch-ranks
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
@@ -9,8 +9,11 @@ demo: .venv/.installed
 test: .venv/.installed-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
+test-all:
+	ACLNN_TEST_ALL=1 $(MAKE) test
+
 test-gpu: .venv/.installed-test .venv/.installed-cuda
-	ACLNN_TEST_GPU=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal tests/gpu $(ARGS)
+	ACLNN_TEST_ALL=1 ACLNN_TEST_GPU=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal tests/gpu $(ARGS)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
+from shares import left_out
 
 pytest.register_assert_rewrite("buffers", "harness", "oracle")
 
@@ -29,6 +30,7 @@ WITH_LONG_TESTS = (
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "values: checks computed values, and runs again with fewer CPU features")
+    config.addinivalue_line("markers", "share(count): only `make test-all` runs all its variants; see shares.py")
     os.environ.pop("ACLNN_SOC", None)
     if kept := os.environ.get("ACLNN_TEST_CACHE_DIR"):  # kernels that outlive a run, for quicker ones
         os.environ["ACLNN_CACHE_DIR"] = kept
@@ -48,8 +50,12 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.hookimpl(tryfirst=True)  # before -k, which would change the draw
 def pytest_collection_modifyitems(config, items):
-    """Long tests go first, so that the workers finish together."""
+    """Leaves out what is for `make test-all`. Long tests go first, so that the workers finish together."""
+    unshared = set(left_out(items))
+    config.hook.pytest_deselected(items=list(unshared))
+    items[:] = [item for item in items if item not in unshared]
     if hasattr(config, "workerinput"):
         ranks = {name: rank for rank, name in enumerate(WITH_LONG_TESTS)}
         items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))

@@ -1,11 +1,14 @@
 """Every operator's table: its values, the dtypes that it takes, its refusals, and its place in a trace."""
 
 import json
+import re
+from itertools import groupby
 
 import cases  # noqa: F401
 import pytest
 from harness import INVALID, UNSUPPORTED, plan, refused, status
 from oracle import ALL_DTYPES, CHIPS
+from shares import IS_WHOLE, lot
 from table_runs import metas, refused_arguments, run_case, swept_arguments, with_meta_outputs
 from tables import REFUSALS, TABLES
 
@@ -30,6 +33,19 @@ def runs_of(table):
                 yield number, chips[-turn % len(chips)], dtype, odd
 
 
+def share_of_runs(table):
+    """Each case once, on a drawn dtype, chip and layout. The first runs twice: plain, and odd on another dtype."""
+    family = re.sub(r"^Inplace|V\d+$", "", table.name)  # these draw alike, and so share kernels
+    first, *runs = runs_of(table)
+    yield first
+    for number, own in groupby(runs, key=lambda run: run[0]):
+        if number == 0:
+            _, chip, dtype, _ = min(own, key=lambda run: (run[2] == first[2], lot(family, run[2])))
+            yield number, chip, dtype, True
+        else:
+            yield min(own, key=lambda run: lot(family, number, *run[2:]))
+
+
 def texts_of(operator):
     return {param.name for param in operator.params if param.kind.c_type.endswith("char*")}
 
@@ -42,7 +58,7 @@ def test_every_operator_has_a_table():
 
 @each_table
 def test_values(table):
-    for number, chip, dtype, odd in runs_of(table):
+    for number, chip, dtype, odd in runs_of(table) if IS_WHOLE else share_of_runs(table):
         try:
             run_case(table, table.cases[number], chip, dtype, odd=odd)
         except Exception as error:
