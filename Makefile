@@ -22,7 +22,7 @@ lint: .venv/.installed-test
 	$(BIN)/python tools/check_imports.py
 
 mutants: .venv/.installed-test .venv/.installed-mutants
-	$(BIN)/python -m tools.mutants $(ARGS)
+	ACLNN_TEST_ALL=1 $(BIN)/python -m tools.mutants $(ARGS)
 
 torch-models: .venv/.installed-torch .venv/.installed-bench
 	$(BIN)/aclnn exec --soc 910b -- $(BIN)/python tools/torch_models.py $(ARGS)

@@ -202,6 +202,7 @@ def test_rows_written_in_place(shape):
     assert_close(x, powers / powers.sum(-1, keepdims=True))
 
 
+@pytest.mark.share(60)
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_every_other_operator(table):
     """None may refuse. The simulator takes its first and its last case. In-place forms share the others' kernels."""

@@ -3,6 +3,7 @@
 import ast
 import re
 import traceback
+from itertools import takewhile
 from pathlib import Path
 
 import cases  # noqa: F401
@@ -42,20 +43,22 @@ def specs_for(name, arguments):
     return operator, tuple(specs_of(operator.params, bind(operator, operator.params, arguments, may_copy=False)))
 
 
-def calls():
+def calls_meant_to_be_refused():
     for name, refusals in REFUSALS.items():
         for refusal in refusals:
             operator, specs = specs_for(name, refused_arguments(name, refusal))
             yield operator, find_chip(refusal.chip), specs
-    for name, table in TABLES.items():
-        for operator, specs in (specs_for(name, swept_arguments(table, dtype)) for dtype in ALL_DTYPES):
-            yield from ((operator, find_chip(chip), specs) for chip in CHIPS)
     for name, lines in kept_samples().items():
         yield from (read_call(find_operator(name), line.partition(" => ")[0]) for line in lines if "=> ws" not in line)
 
 
-def lines_that_refused():
-    for call in calls():
+def swept_calls(name, dtypes):
+    for operator, specs in (specs_for(name, swept_arguments(TABLES[name], dtype)) for dtype in dtypes):
+        yield from ((operator, find_chip(chip), specs) for chip in CHIPS)
+
+
+def lines_that_refuse(calls):
+    for call in calls:
         try:
             compose(*call)
         except aclnn.AclnnError as error:
@@ -65,6 +68,19 @@ def lines_that_refused():
 
 
 def test_every_refusal_fires():
-    fired = set(lines_that_refused())
-    silent = sorted((path, lines[0]) for path, lines in sites() if not any((path, line) in fired for line in lines))
-    assert not silent, "no call makes these refuse:\n" + "\n".join(f"{path}:{line}" for path, line in silent)
+    silent = list(sites())
+
+    def try_out(calls):
+        fired = set(lines_that_refuse(calls))
+        silent[:] = [(path, lines) for path, lines in silent if not any((path, line) in fired for line in lines)]
+
+    try_out(calls_meant_to_be_refused())
+    try_out(call for name in TABLES for call in swept_calls(name, ["STRING"]))
+    # The whole sweep is long, so it starts with the operators that live where sites are left, and ends with the sites.
+    for name in TABLES:
+        contract = find_operator(name).compose
+        if getattr(contract, "func", contract).__code__.co_filename in dict(silent):
+            try_out(swept_calls(name, ALL_DTYPES))
+    for name in takewhile(lambda _: silent, TABLES):
+        try_out(swept_calls(name, ALL_DTYPES))
+    assert not silent, "no call makes these refuse:\n" + "\n".join(f"{path}:{lines[0]}" for path, lines in silent)
