@@ -179,3 +179,37 @@ refusals(
     ],
     A3,
 )
+refusals(
+    "QuantMatmulAllReduceV3",
+    CODES
+    | {"bias": None, "x3": None, "scale": floats(16), "rows": None, "sent": None, "back": None}
+    | {"group": "tp", "op": "sum"}
+    | TURNS,
+    {"out": T(8, 16)},
+    [
+        ("dequantScale is DT_FLOAT;", INVALID, {"out": T(8, 16, dtype="BF16")}),
+        ("reduceOp is", INVALID, {"op": "max"}),
+        ("streamMode is 0", INVALID, {"mode": 0}),
+        ("x1 has shape", INVALID, {"x1": codes(256)}),
+        ("shape of its blocks", UNSUPPORTED, {"x2": codes(1, 16, 16, 32, format="FRACTAL_NZ")}),
+        ("x2 has shape", INVALID, {"x2": codes(256)}),
+        ("output has shape", INVALID, {"out": T(8, 15)}),
+        ("go together", INVALID, {"sent": T(16)}),
+        ("pertokenScaleOptional has shape", INVALID, {"rows": floats(8, 1)}),
+        ("empty axis", UNSUPPORTED, {"x1": codes(8, 0), "x2": codes(0, 16)}),
+        ("310P's x2", UNSUPPORTED, {"x2": codes(256, 16, format="FRACTAL_NZ"), "scale": longs(16), "chip": P310}),
+    ],
+)
+refusals(
+    "WeightQuantMatmulAllReduce",
+    SIDES
+    | {"x2": codes(256, 16), "scale": T(16), "offset": None, "x3": None, "group": "tp", "op": "sum"}
+    | TURNS
+    | {"run": 0},
+    {"out": T(8, 16)},
+    [
+        ("x2 is DT_FLOAT16", INVALID, {"x2": T(256, 16)}),
+        ("antiquantGroupSize is 256", INVALID, {"run": 256}),
+        ("antiquantScale has shape", INVALID, {"run": 32}),
+    ],
+)

@@ -98,6 +98,27 @@ def products():
     refused("MatmulAllReduce", (*given[0], b"other", b"sum", 0, 1, room(8, 5)), b"no communicator named 'other'")
 
 
+def quantised_sums():
+    x, w, bias, term = whole(8, 64, dtype="i1"), whole(64, 5, dtype="i1"), whole(5, dtype="i4"), whole(8, 5)
+    by_column, by_row, rest = np.float32([1, 2, 1, 0.5, 1]), np.float32([1, 2] * 4), (GROUP, b"sum", 0, 1)
+    shares = (x.astype(int) @ w + bias[:, None]) * by_column
+    given = [(x[r], w[r], bias[r], term[r], by_column) for r in range(RANKS)]
+    steps, sent = (np.float16([1, 2, 4, 1, 1]), np.float16([2] * 5)), shares * by_row[:, None] + term
+    travelled = np.rint(np.rint(sent / steps[0]).sum(0) * steps[0] / steps[1]) * steps[1]
+    for name, scales, wanted in (
+        ("", (), (shares + term).sum(0)),
+        ("V2", (by_row,), sent.sum(0)),
+        ("V3", (by_row, *steps), travelled),
+    ):
+        for got in everywhere(f"QuantMatmulAllReduce{name}", lambda r, s=scales: (*given[r], *s, *rest, room(8, 5))):
+            same(got[-1], wanted)
+    halves, scale, offset = x.astype("f2"), whole(2, 5, most=2), whole(2, 5)
+    wanted = (halves @ ((w + offset.repeat(32, 1)) * scale.repeat(32, 1)) + term).sum(0)
+    given = [(halves[r], w[r], None, scale[r], offset[r], term[r], *rest, 32) for r in range(RANKS)]
+    for got in everywhere("WeightQuantMatmulAllReduce", lambda r: (*given[r], room(8, 5))):
+        same(got[-1], wanted)
+
+
 def quantised_products():
     x, w = whole(8, 256, dtype="i1"), whole(256, 5, dtype="i1")
     by_row, by_column = 2 ** whole(8, 1, dtype="f4"), 2 ** whole(1, 5, dtype="f4")

@@ -23,7 +23,7 @@ _SIDES = ByChip(
 )
 _DEPTHS = 256, 65534
 _MOST_RANKS = {Family.ASCEND310P: 4, Family.A2: 8, Family.A3: 32, Family.ASCEND950: 64}
-_TURNS = "int64_t commTurn = 0, int64_t streamMode = 1"
+TURNS = "int64_t commTurn = 0, int64_t streamMode = 1"
 _SCALES = "Tensor? x1Scale, Tensor? x2Scale, Tensor? quantScale, int64_t blockSize = 0"
 _MODE = 'int64_t groupSize = 0, char* commMode = "aiv"'
 _V2_NOTE = """
@@ -41,6 +41,13 @@ def _sizes(call: Composer, least: int = 2) -> tuple[int, ...]:
 def _group(call: Composer, name: str, owner: str, *sizes: int) -> Group:
     call.groups.append(group := Group(name, sizes, f"aclnn{owner}"))
     return group
+
+
+def summing_group(call: Composer, name: str) -> Group:
+    """For the one kernel of all forms of MatmulAllReduce."""
+    has_it = call.chip.family in _MOST_RANKS and call.chip.family is not Family.A3
+    checks.require_kernel(call, ByChip("FLOAT16" if has_it else ""), "a 310P, an A2 or a 950")
+    return _group(call, name, "MatmulAllReduce", *_sizes(call, 1))
 
 
 def _ranks_between(call: Composer, whole: Operand, part: Operand) -> int:
@@ -141,7 +148,7 @@ _ALL_REDUCED = ByChip("FLOAT16", on_310b="BF16", on_910="BF16", from_a2="BF16")
 
 
 @operator(
-    f'MatmulAllReduceV2(Tensor x1, Tensor x2, Tensor? bias, Tensor? x3, char* group, char* reduceOp = "sum", {_TURNS}, '
+    f'MatmulAllReduceV2(Tensor x1, Tensor x2, Tensor? bias, Tensor? x3, char* group, char* reduceOp = "sum", {TURNS}, '
     "out const Tensor output)",
     "transformer/matmul_all_reduce_v2",
     _ALL_REDUCED,
@@ -178,9 +185,7 @@ def all_reduce_v2(
     checks.require_rank(x2, 2)
     shape = (*x1.shape[:-1], x2.shape[1])
     require_shapes((x2, (x1.shape[-1], shape[-1])), (output, shape), (x3, shape), (bias, shape[-1:]))
-    has_it = ByChip("FLOAT16" if family in _MOST_RANKS and family is not Family.A3 else "")
-    checks.require_kernel(call, has_it, "a 310P, an A2 or a 950")
-    group = _group(call, name, "MatmulAllReduce", *_sizes(call, 1))
+    group = summing_group(call, name)
     values = _product(call, call.view(x1), x2, bias, output.dtype)
     if x3:
         values = call.round(values.to(DType.FLOAT) + call.read(x3), output.dtype)
@@ -188,7 +193,7 @@ def all_reduce_v2(
 
 
 @operator(
-    f'MatmulAllReduce(Tensor x1, Tensor x2, Tensor? bias, char* group, char* reduceOp = "sum", {_TURNS}, '
+    f'MatmulAllReduce(Tensor x1, Tensor x2, Tensor? bias, char* group, char* reduceOp = "sum", {TURNS}, '
     "out const Tensor output)",
     "transformer/matmul_all_reduce",
     _ALL_REDUCED,
@@ -233,7 +238,7 @@ def _warn_of_bias(call: Composer, bias: Operand | None) -> None:
 
 
 @operator(
-    f'MatmulReduceScatter(Tensor x1, Tensor x2, Tensor? bias, char* group, char* reduceOp = "sum", {_TURNS}, '
+    f'MatmulReduceScatter(Tensor x1, Tensor x2, Tensor? bias, char* group, char* reduceOp = "sum", {TURNS}, '
     "out const Tensor output)",
     "transformer/matmul_reduce_scatter",
     _HALVES,
@@ -254,7 +259,7 @@ def reduce_scatter(call: Composer, x1: Operand, x2: Operand, bias: Operand | Non
 
 @operator(
     f'MatmulReduceScatterV2(Tensor x1, Tensor x2, Tensor? bias, {_SCALES}, char* group, char* reduceOp = "sum", '
-    f"{_TURNS}, {_MODE}, out Tensor output, out Tensor? amaxOutOptional)",
+    f"{TURNS}, {_MODE}, out Tensor output, out Tensor? amaxOutOptional)",
     "transformer/matmul_reduce_scatter_v2",
     {"x1 x2": _SIDES},
     results=lambda *given: [*_scattered_results(*given), None],
@@ -304,7 +309,7 @@ def _gather(
 
 
 @operator(
-    f"AllGatherMatmul(Tensor x1, Tensor x2, Tensor? bias, char* group, int64_t gatherIndex = 0, {_TURNS}, "
+    f"AllGatherMatmul(Tensor x1, Tensor x2, Tensor? bias, char* group, int64_t gatherIndex = 0, {TURNS}, "
     "out const Tensor output, out const Tensor? gatherOut)",
     "transformer/all_gather_matmul",
     _HALVES,
@@ -325,7 +330,7 @@ def all_gather(call: Composer, x1: Operand, x2: Operand, bias: Operand | None, *
 
 @operator(
     f"AllGatherMatmulV2(Tensor x1, Tensor x2, Tensor? bias, {_SCALES}, char* group, int64_t gatherIndex = 0, "
-    f"{_TURNS}, {_MODE}, out Tensor output, out Tensor? gatherOut, out Tensor? amaxOut)",
+    f"{TURNS}, {_MODE}, out Tensor output, out Tensor? gatherOut, out Tensor? amaxOut)",
     "transformer/all_gather_matmul_v2",
     {"x1 x2": _SIDES},
     results=lambda *given: [*_gathered_results(*given), None],

@@ -102,7 +102,7 @@ def grouped_product(x: Array, weight: Weight, groups: Groups | None, factors: Fa
         by_row = by_row.reshape((by_row.size, 1)) if is_by_token else product.by_row(by_row)
     if weight_scale is not None and x.dtype in HALVES:
         restoring = [each for each in (weight_scale, weight_offset) if each is not None]
-        sums = product.scaled_sums(x.to(DType.FLOAT), partial(_restored, x.dtype), *restoring)
+        sums = product.scaled_sums(x.to(DType.FLOAT), partial(restored, x.dtype), *restoring)
     elif weight_scale is not None:
         sums = product.scaled_sums(x.to(DType.INT32), _as_bytes, weight_scale)
     elif scale is not None and is_packed(scale) and weight.strips.dtype.bits == 4:
@@ -128,7 +128,7 @@ def _powers(scales: Array, axis: int, rank: int) -> Array:
     return powers_of_two(scales)
 
 
-def _restored(dtype: DType, weight: Array, scale: Array, offset: Array | None = None) -> Array:
+def restored(dtype: DType, weight: Array, scale: Array, offset: Array | None = None) -> Array:
     """The vector unit computes in FLOAT16 for that dtype, and else in FLOAT."""
     if offset is not None:
         weight = (weight + offset).rounded(dtype if dtype is DType.FLOAT16 else DType.FLOAT)
