@@ -23,6 +23,7 @@ _INCLUDES = {
     "aclnn/acl_meta.h": ["acl/acl_base.h"],
     "aclnn/aclnn_base.h": ["aclnn/acl_meta.h"],
     "aclnn/opdev/fp16_t.h": ["acl/acl_base.h"],
+    "aclnn/opdev/float4_e2m1.h": ["acl/acl_base.h"],
     # llama.cpp includes these, and calls nothing in them.
     "aclnnop/aclnn_recurrent_gated_delta_rule.h": ["aclnn/aclnn_base.h"],
 }
@@ -40,6 +41,27 @@ struct fp16_t {
     fp16_t(float value) : val(aclFloatToFloat16(value)) {}
     fp16_t(double value) : val(aclFloatToFloat16(static_cast<float>(value))) {}
     operator float() const { return aclFloat16ToFloat(val); }
+};
+}
+#endif"""
+
+# The nearest of the eight magnitudes, with ties to the even code.
+_FLOAT4_E2M1 = """\
+#ifdef __cplusplus
+namespace op {
+struct Float4E2M1 {
+    uint8_t value;
+    Float4E2M1() : value(0) {}
+    Float4E2M1(float number) : value(0) {
+        const float size = __builtin_fabsf(number);
+        for (int code = 1; code < 8; ++code) {
+            const float middle = (magnitude(code - 1) + magnitude(code)) / 2;
+            if (size > middle || (size == middle && code % 2 == 0)) value = code;
+        }
+        if (__builtin_signbit(number)) value |= 8;
+    }
+    operator float() const { return value & 8 ? -magnitude(value & 7) : magnitude(value & 7); }
+    static float magnitude(int code) { return code < 4 ? code * 0.5f : code < 7 ? code - 2.0f : 6.0f; }
 };
 }
 #endif"""
@@ -99,6 +121,7 @@ def _definitions() -> dict[str, list[str]]:
         "acl/error_codes/rt_error_codes.h": ["#define ACL_RT_SUCCESS 0", *map(_macro, of_runtime)],
         "aclnn/opdev/op_errno.h": ["#define ACLNN_SUCCESS 0", *map(_macro, of_operators)],
         "aclnn/opdev/fp16_t.h": [_FP16_T],
+        "aclnn/opdev/float4_e2m1.h": [_FLOAT4_E2M1],
         "securec.h": [_SECUREC],
         "hccl/hccl_types.h": [
             "typedef void* HcclComm;",
