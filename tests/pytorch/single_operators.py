@@ -184,6 +184,7 @@ def own_operators():
         (lambda x: torch_npu.npu_transpose(x, (2, 0, 1)), lambda x: x.permute(2, 0, 1), x),
         (lambda x: torch_npu.npu_slice(x, (1, 0, 2), (2, 5, 3)), lambda x: x[1:3, :, 2:5], x),
         (lambda x: torch_npu.npu_indexing(x, (1, 0, 1), (3, 5, 6), (1, 2, 3)), lambda x: x[1:3, ::2, 1::3], x),
+        (lambda x: torch_npu.npu_layer_norm_eval(x, (5, 6)), lambda x: F.layer_norm(x, (5, 6)), x),
         (lambda x: torch_npu.npu_broadcast(x, (2, 4, 5, 6)), lambda x: x.expand(2, 4, 5, 6), x),
         (lambda x: torch_npu.npu_pad(x, (1, 1, 2, 2)), lambda x: F.pad(x, (2, 2, 1, 1)), x[0]),
         (lambda x: torch_npu.npu_one_hot(x, depth=4), lambda x: F.one_hot(x.long(), 4), labels),
