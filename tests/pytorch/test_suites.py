@@ -9,7 +9,7 @@ from harness import HAS_TORCH_NPU, python
 
 ROOT = Path(__file__).parents[2]
 SUITE = """
-import os, unittest, torch
+import multiprocessing, os, unittest, torch
 
 class Broken(unittest.TestCase):
     @classmethod
@@ -24,6 +24,8 @@ class Each(unittest.TestCase):
     def test_5_is_wrong(self):
         with self.subTest(): self.assertEqual(1, 2)
     def test_6_skips(self): self.skipTest("not here")
+    def test_7_loses_a_rank(self):
+        (rank := multiprocessing.get_context("fork").Process(target=int, args=["x"])).start(), rank.join()
 
 if __name__ == "__main__":
     unittest.main()
@@ -62,8 +64,17 @@ def test_each_test_gets_its_own_ending(tmp_path, monkeypatch):
     tool = sys.executable, "-m", "tools.torch_suites", folder, "--results", tmp_path / "results"
     done = python("-m", "aclnn", "exec", "--soc", "910b", "--", *tool, TASK_QUEUE_ENABLE=1)
     endings = [json.loads(line)["ending"] for line in (tmp_path / "results").read_text().splitlines()]
-    assert endings == ["raised", "passed", "crashed", "raised", "passed", "failed", "skipped", "left out", "raised"], (
-        done.stderr
-    )
-    assert (done.returncode, done.stdout.splitlines()[-1].split()) == (1, ["5", "ours"])
+    assert endings == [
+        "raised",
+        "passed",
+        "crashed",
+        "raised",
+        "passed",
+        "failed",
+        "skipped",
+        "raised",
+        "left out",
+        "raised",
+    ], done.stderr
+    assert (done.returncode, done.stdout.splitlines()[-1].split()) == (1, ["6", "ours"])
     assert len(list(folder.iterdir())) == 3

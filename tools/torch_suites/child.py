@@ -21,6 +21,7 @@ from tools.torch_suites.causes import known_causes
 from tools.torch_suites.outcomes import WHOLE_FILE, Outcome, Verdict, label
 
 _UNSAFE = [cause for cause in known_causes() if cause.verdict == Verdict.LEFT_OUT]
+_DEAD_RANK = re.compile(r"^Process \S+:\nTraceback .*\n(?:[ \t].*\n)+(.*)", re.MULTILINE)
 _probes = itertools.count(1)
 
 
@@ -88,8 +89,11 @@ class Reporter(unittest.TestResult):
         self.endings, self.start = [], time.monotonic()
 
     def stopTest(self, test: unittest.TestCase) -> None:
-        if finding := re.search(r"aclnn: sanitizer: .*", self.log.read()):
+        printed = self.log.read()
+        if finding := re.search(r"aclnn: sanitizer: .*", printed):
             self.endings.append(("warned", finding[0], ""))
+        if death := _DEAD_RANK.search(printed):  # many tests never look at how their ranks ended
+            self.endings.append(("raised", f"in a process that it started, {death[1]}", ""))
         ending = min(self.endings, key=lambda each: each[0] == "skipped", default=("passed", "", ""))
         self.send(test, ending, round(time.monotonic() - self.start, 2))
         if ending[0] not in ("passed", "skipped") and torch.npu.is_initialized() and not is_usable():
