@@ -1,9 +1,11 @@
 """CANN's two-phase operator API for machines with no Ascend card.
 
-Only the names in `__all__` are public. Everything in the subpackages may change in any release.
+Every operator is a function here, such as `aclnn.softmax`. Those and the names in `__all__` are public. Everything in
+the subpackages may change in any release.
 """
 
 import sys
+from typing import TYPE_CHECKING
 
 # `python -m aclnn` runs this file before `__main__`, with "-m" in place of the program's name.
 if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv) :][:1] in (["aclnn"], ["-maclnn"]):
@@ -42,3 +44,23 @@ __all__ = [
     "set_num_threads",
     "soc",
 ]
+
+# The operators stay out of `__all__`, since `import *` would load them all and hide builtins such as `sum`.
+if TYPE_CHECKING:
+    from aclnn.functions.operators import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        if name.startswith("_"):  # tools probe every module for such names
+            raise AttributeError(f"module 'aclnn' has no attribute {name!r}")
+        return globals().setdefault(name, _named().function_named(name, __all__))
+
+    def __dir__():
+        return sorted({*globals(), *_named().operators_by_python_name()})
+
+    def _named():
+        from aclnn.core.undisturbed import undisturbed
+
+        with undisturbed():
+            from aclnn.functions import named
+        return named

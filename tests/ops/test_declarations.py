@@ -91,7 +91,7 @@ def test_the_longest_sequences():
         ([1, 2, 3], {}, "it got 3"),
         ([], {"dim": 1}, "it got no self"),
         ([1], {"self": 1}, "it got self twice"),
-        ([1], {"axis": 1}, "it has no axis"),
+        ([1], {"axis": 1}, r"it has no axis; did you mean dim\?"),
         ([1], {"zeta": 1}, "it has no zeta"),
     ],
 )

@@ -11,7 +11,7 @@ from aclnn.core.chips import Chip
 from aclnn.core.dtypes import as_dtype
 from aclnn.core.status import AclnnError
 from aclnn.core.tensor import Tensor, make_tensor
-from aclnn.functions.binding import attribute, specs_of
+from aclnn.functions.binding import attribute, number_named, specs_of
 from aclnn.observers.trace_format import CODECS, TraceError, compact_json, decode_argument, decode_tensor, fields_of
 from aclnn.observers.written_numbers import NOT_FINITE, Written, parse_json
 from aclnn.ops.declaration import Operator
@@ -53,7 +53,7 @@ def parse_arguments(operator: Operator, chip: Chip, words: Sequence[str]) -> tup
     """
     given = _words_by_param(operator, words)
     files: list[str] = []
-    values = {param: _parse(param, word, files) for param, word in given.items()}
+    values = {param: _parse(param, _numbered(operator, param, word), files) for param, word in given.items()}
     for param in operator.inputs:
         if param not in values and param.default is not REQUIRED and param.default is not None:
             values[param] = attribute(param.kind, param.default, param.name)
@@ -66,12 +66,21 @@ def parse_arguments(operator: Operator, chip: Chip, words: Sequence[str]) -> tup
     return [values.get(param) for param in operator.params], files
 
 
+def _numbered(operator: Operator, param: Param, word: str) -> str:
+    """An enumeration's name as its number."""
+    if param.kind.item is not Item.INTEGER or not word[:1].isalpha():
+        return word
+    with reading():
+        return str(number_named(operator, param, word, param.name))
+
+
 def _simplified(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 
 
 def _words_by_param(operator: Operator, words: Sequence[str]) -> dict[Param, str]:
-    params = {_simplified(param.name): param for param in operator.params}
+    params = {_simplified(name): param for param, name in operator.keywords.items()}
+    params |= {_simplified(param.name): param for param in operator.params}
     given: dict[Param, str] = {}
     unnamed, rest = [], iter(words)
     for word in rest:

@@ -14,6 +14,7 @@ from aclnn.core.tensor import Tensor
 from aclnn.functions.binding import attribute
 from aclnn.functions.eager import invoke
 from aclnn.functions.exchange import as_tensor
+from aclnn.functions.keywords import suggesting_keywords
 from aclnn.functions.portable import portable
 from aclnn.ops.cast import cast as _CAST
 from aclnn.ops.embedding import embedding as _EMBEDDING
@@ -28,18 +29,21 @@ Array = Any
 
 
 @portable
+@suggesting_keywords
 def cast(x: Array, dtype: DTypeLike, *, out: Array = None) -> Array:
     """Converts `x` to `dtype`, by the current chip's rules for rounding and overflow."""
     return invoke(_CAST, (x, dtype), out)
 
 
 @portable
+@suggesting_keywords
 def embedding(weight: Array, indices: Array, *, out: Array = None) -> Array:
     """The rows of `weight` at `indices`. An index outside the table raises, and nothing is written."""
     return invoke(_EMBEDDING, (weight, indices), out)
 
 
 @portable
+@suggesting_keywords
 def masked_select(x: Array, mask: Array, *, out: Array = None) -> Array:
     """The elements of `x` where `mask` holds, after both are broadcast.
 
@@ -49,6 +53,7 @@ def masked_select(x: Array, mask: Array, *, out: Array = None) -> Array:
 
 
 @portable
+@suggesting_keywords
 def one_hot(
     labels: Array,
     num_classes: SupportsIndex,
@@ -71,6 +76,7 @@ def one_hot(
 
 
 @portable
+@suggesting_keywords
 def prod(
     x: Array, dim: SupportsIndex | None = None, *, keepdim: bool = False, dtype: DTypeLike = None, out: Array = None
 ) -> Array:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ from aclnn.core.spec import CHANNELS_FIRST, Format, Spec
 from aclnn.core.status import AclnnError, AclnnWarning, invalid, shown
 from aclnn.core.symbolic.symbols import type_of
 from aclnn.core.tensor import Tensor
+from aclnn.core.undisturbed import undisturbed
 from aclnn.functions.exchange import as_tensor, is_torch
 from aclnn.ops.declaration import Operator
+from aclnn.ops.implied import LEFT_OUT, copies_of_one
 from aclnn.ops.kinds import Item, ParamKind
 from aclnn.ops.signature import Param, map_tensors
 from aclnn.plans.operands import require_length
@@ -27,19 +30,50 @@ from aclnn.plans.plan import Plan
 def bind(operator: Operator, params: Sequence[Param], given: Sequence[Any], *, may_copy: bool) -> list[Any]:
     """A `Tensor` for each tensor, None for each null pointer, and a plain value for each other argument."""
     given = given if len(given) == len(params) else operator.complete(params, given, {})
-    pairs = zip(params, given, strict=True)
-    return [_bound(param, value, f"aclnn{operator.name}: {param.name}", may_copy) for param, value in pairs]
+    pairs = list(zip(params, given, strict=True))
+    later = {param: value for param, value in pairs if _needs_the_others(operator, param, value)}
+    bound = [None if param in later else _bound(operator, param, value, may_copy) for param, value in pairs]
+    if later:
+        others = dict(zip(params, specs_of(params, bound), strict=True))
+        known = SimpleNamespace(**{name: others.get(param) for param, name in operator.keywords.items()})
+        for param, value in later.items():
+            bound[params.index(param)] = _bound(operator, param, _implied(operator, param, value, known), may_copy)
+    return bound
+
+
+def _needs_the_others(operator: Operator, param: Param, value: Any) -> bool:
+    if not operator.implied or operator.keywords[param] not in operator.implied:
+        return False
+    return value is LEFT_OUT or (param.kind.is_sequence and _is_integer(value))
+
+
+def _implied(operator: Operator, param: Param, value: Any, known: SimpleNamespace) -> Any:
+    """A single number takes the place of each in the implied list."""
+    try:
+        usual = operator.implied[operator.keywords[param]].value(known)
+    except (AttributeError, LookupError):  # a tensor is null or lacks an axis, which the contract will say
+        usual = () if param.kind.is_sequence else DType.FLOAT if param.kind.item is Item.DTYPE else 1
+    return usual if value is LEFT_OUT else [value] * len(usual)
+
+
+def _is_integer(value: Any) -> bool:
+    return type_of(value) is int or isinstance(value, np.integer)
 
 
 def specs_of(params: Sequence[Param], bound: Sequence[Any]) -> list[Any]:
     return map_tensors(params, bound, lambda param, tensor: tensor._spec)
 
 
-def _bound(param: Param, value: Any, where: str, may_copy: bool) -> Any:
-    if value is None and param.kind.is_pointer:
+def _bound(operator: Operator, param: Param, value: Any, may_copy: bool) -> Any:
+    kind, where = param.kind, f"aclnn{operator.name}: {param.name}"
+    if value is None and kind.is_pointer:
         return None
-    if param.kind.item is not Item.TENSOR:
-        return attribute(param.kind, value, where)
+    if kind.is_sequence and (_is_integer(value) if kind.item is Item.INTEGER else not isinstance(value, list | tuple)):
+        value = [value] * copies_of_one(operator.name, param.name, kind) or value
+    elif kind.item is Item.INTEGER and not kind.is_sequence and not _is_integer(value):
+        value = number_named(operator, param, value, where)
+    if kind.item is not Item.TENSOR:
+        return attribute(kind, value, where)
     if not param.kind.is_sequence:
         return _tensor(param, value, where, may_copy)
     if not isinstance(value, list | tuple):
@@ -59,10 +93,25 @@ def with_format_of_image(spec: Spec) -> Spec:
     return spec._replace(format=CHANNELS_FIRST.get(spec.rank, Format.ND))
 
 
+def number_named(operator: Operator, param: Param, value: Any, where: str) -> Any:
+    """What `value` stands for, if the parameter is an enumeration and `value` is no number already."""
+    if hasattr(type(value), "__index__"):
+        return value
+    with undisturbed():
+        from aclnn.ops.enumerations import enumeration_of  # it loads several families of operators
+
+    enumeration = enumeration_of(operator.name, param)
+    return _read(lambda kind, name: enumeration.number_of(name), param.kind, value, where) if enumeration else value
+
+
 def attribute(kind: ParamKind, value: Any, where: str) -> Any:
     """An argument that holds no tensor."""
+    return _read(_sequence if kind.is_sequence else _READERS[kind.item], kind, value, where)
+
+
+def _read(reader: Callable[[ParamKind, Any], Any], kind: ParamKind, value: Any, where: str) -> Any:
     try:
-        return _sequence(kind, value) if kind.is_sequence else _READERS[kind.item](kind, value)
+        return reader(kind, value)
     except AclnnError as error:
         raise error.reworded(f"{where}: {error.reason}.") from None
     except OverflowError as error:

@@ -11,6 +11,7 @@ from aclnn.core.tensor import Tensor, make_tensor, note_torch_write
 from aclnn.functions.exchange import as_tensor, is_torch
 from aclnn.functions.results import Allocator
 from aclnn.observers.sanitizing import busy, check_array_call
+from aclnn.ops.signature import Param
 from aclnn.plans.faults import NoRoom
 from aclnn.plans.gpu import GpuRun
 from aclnn.plans.launch import Allocate, Launch
@@ -36,6 +37,8 @@ def deliver(plan: Plan, delivery: Delivery, addresses: list[int], given: Sequenc
             results[slot], address = (None, 0) if slot in plan.shrinking else allocate(spec.shape)
         except (MemoryError, ValueError):
             raise _no_memory(plan, slot, spec.shape) from None
+        if type(results[slot]) is Tensor:  # the one kind of array that has a format
+            results[slot]._spec = results[slot]._spec._replace(format=spec.format)
         if slot not in plan.written_slots:
             (gpu or plan).clear(address, spec.byte_reach[1])  # a card leaves it unwritten
         addresses.insert(slot, address)
@@ -50,7 +53,7 @@ def deliver(plan: Plan, delivery: Delivery, addresses: list[int], given: Sequenc
             _note_written(given[place])
     if is_single:
         return _front(given[place], *launch.shrunk.values()) if launch.shrunk else given[place]
-    return _in_order(plan, results, [given[place] for place in written])
+    return _in_order(plan, results, {plan.operator.inputs_first[place]: given[place] for place in written}, launch)
 
 
 def _allocating(plan: Plan, allocators: dict[int, Allocator], results: dict[int, Any]) -> Allocate:
@@ -84,19 +87,26 @@ def _note_written(out: Any) -> None:
 
 
 def _front(out: Any, shrunk: Spec) -> Any:
-    """Of a vector."""
-    if hasattr(out, "__getitem__") and not isinstance(out, bytearray):
+    """Of a vector, or of a contiguous array."""
+    if getattr(out, "ndim", 1) == shrunk.rank == 1 and hasattr(out, "__getitem__") and not isinstance(out, bytearray):
         return out[: shrunk.size]
+    if hasattr(out, "reshape"):
+        return out.reshape(-1)[: shrunk.size].reshape(shrunk.shape)
     whole = as_tensor(out, "out", is_output=True, may_copy=False)
-    return make_tensor(whole._spec._replace(shape=shrunk.shape), whole._memory)
+    step = whole.strides[0] if whole._spec.rank == 1 else 1
+    strides = tuple(step * stride for stride in shrunk.strides)
+    return make_tensor(whole._spec._replace(shape=shrunk.shape, strides=strides), whole._memory)
 
 
-def _in_order(plan: Plan, fresh: dict[int, Any], written: list[Any]) -> Any:
+def _in_order(plan: Plan, fresh: dict[int, Any], written: dict[Param, Any], launch: Launch) -> Any:
     """Something for each output parameter: an array, a list of them, or None where it was left out."""
-    results, supplied = [], iter(written)
+    results = []
+    for slot, spec in launch.shrunk.items():
+        if (param := plan.params[slot]) in written:
+            written[param] = _front(written[param], spec)
     for param in plan.operator.params:
-        if param.is_in_place:
-            results.append(next(supplied))
+        if param in written:
+            results.append(written[param])
         elif param.is_output:
             own = [array for slot, array in fresh.items() if plan.params[slot] is param]
             results.append(own if param.kind.is_sequence else own[0] if own else None)

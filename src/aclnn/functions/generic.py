@@ -25,10 +25,11 @@ def plan(name: str, /, *arguments: Any, **named: Any) -> Executor:
 
 
 @portable
-def call(name: str, /, *arguments: Any, **named: Any) -> Any:
-    """Runs an operator on its C arguments without the outputs, which it allocates and returns.
+def call(name: str, /, *arguments: Any, out: Any = None, **named: Any) -> Any:
+    """Runs an operator on its C arguments without the outputs, which it returns. It allocates what `out` lacks.
 
     Several come as a tuple. An in-place operator returns the argument that it changed.
     """
     operator = find_operator(name)
-    return invoke(operator, operator.complete(operator.inputs, arguments, named) if named else arguments)
+    is_enough = not named and out is None
+    return invoke(operator, arguments if is_enough else operator.complete(operator.inputs, arguments, named), out)

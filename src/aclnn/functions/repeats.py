@@ -16,6 +16,7 @@ from aclnn.functions.binding import with_format_of_image
 from aclnn.functions.exchange import is_torch
 from aclnn.functions.gpu_arrays import is_cupy
 from aclnn.functions.results import Library, numpy_address
+from aclnn.ops.implied import LeftOut
 from aclnn.ops.kinds import Item
 from aclnn.ops.signature import Param
 
@@ -74,7 +75,7 @@ GLANCES: dict[type, Callable[[Any, list[int]], Glance] | None] = {
     float: _glance_at_float,
     **dict.fromkeys((np.float32, np.float64), _glance_at_numpy_float),
     **dict.fromkeys((np.int32, np.int64), lambda number, addresses: (type(number), int(number))),
-    **dict.fromkeys((DType, str, int, bool, type, type(None))),
+    **dict.fromkeys((DType, str, int, bool, type, type(None), LeftOut)),
 }
 """By exact type, since a subclass may behave differently. Each adds the address of every first element. None marks
 values that stand for themselves, with their type as the tag."""

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from aclnn.core.dtypes import DType
@@ -10,8 +10,10 @@ from aclnn.core.lazy import lazy
 from aclnn.core.spec import Shape
 from aclnn.core.symbolic.symbols import Shared
 from aclnn.level0.steps import Step
+from aclnn.ops.implied import LEFT_OUT, Implied
 from aclnn.ops.kinds import Item
 from aclnn.ops.signature import REQUIRED, Param, Takes, parse_param, parse_signature
+from aclnn.ops.spelling import keywords_for, snake_case, suggestion
 
 Result = tuple[DType, Shape]
 Results = Sequence[Result | list[Result] | None]
@@ -51,6 +53,20 @@ class Operator(Shared):
     compose: Callable[..., None]
     step: Step | None = None  # what computes the results, unless `compose` takes steps of its own
     before_nulls: Callable[..., bool | None] | None = None
+    implied: dict[str, Implied] = field(default_factory=dict)  # by Python name. An in-place twin shares it
+
+    @lazy
+    def python_name(self) -> str:
+        return snake_case(self.name)
+
+    @lazy
+    def keywords(self) -> dict[Param, str]:
+        """Each parameter's name in Python."""
+        return dict(zip(self.params, keywords_for([param.name for param in self.params]), strict=True))
+
+    @lazy
+    def _by_either_name(self) -> dict[str, Param]:
+        return {name: param for param, name in self.keywords.items()} | {param.name: param for param in self.params}
 
     @lazy
     def c_name(self) -> str:
@@ -65,6 +81,11 @@ class Operator(Shared):
     def outputs(self) -> tuple[Param, ...]:
         """Those that `results` describes."""
         return tuple(param for param in self.params if not param.is_input)
+
+    @lazy
+    def inputs_first(self) -> tuple[Param, ...]:
+        """The order of a Python call with `out`."""
+        return self.inputs + self.outputs
 
     @lazy
     def real_places(self) -> tuple[int, ...]:
@@ -86,18 +107,25 @@ class Operator(Shared):
                 yield param, param.name, value
 
     def complete(self, params: Sequence[Param], given: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        """A value for each of `params`: by place, by name, or its default."""
-        rest = params[len(given) :]
-        values = [*given, *(named.get(param.name, param.default) for param in rest)]
-        problem = f"it got {len(given)}" if len(given) > len(params) else ""
-        if missing := [param.name for param, value in zip(params, values, strict=False) if value is REQUIRED]:
-            problem = f"it got no {', '.join(missing)}"
-        for name in named.keys() - {param.name for param in rest}:
-            problem = f"it got {name} twice" if any(param.name == name for param in params) else f"it has no {name}"
-        if problem:
-            names = ", ".join(param.name for param in params)
+        """A value for each of `params`: by place, by its name in C or Python, or its default or else `LEFT_OUT`."""
+        rest, by_name = params[len(given) :], self._by_either_name
+        values, problem = {}, f"it got {len(given)}" if len(given) > len(params) else ""
+        for name, value in named.items():
+            if (param := by_name.get(name)) not in params:
+                problem = f"it has no {name}{suggestion(name, [self.keywords[param] for param in params])}"
+            elif param in values or param not in rest:
+                problem = f"it got {name} twice"
+            values[param] = value
+        completed = [*given, *[values.get(param, param.default) for param in rest]]
+        missing = []
+        for place, param in enumerate(rest, len(given)):
+            if completed[place] is REQUIRED:
+                completed[place] = LEFT_OUT
+                missing += [param.name] * (self.keywords[param] not in self.implied)
+        if problem or missing:
+            names, problem = ", ".join(param.name for param in params), problem or f"it got no {', '.join(missing)}"
             raise TypeError(f"{self.c_name} takes {len(params)} arguments here ({names}), but {problem}")
-        return values
+        return completed
 
 
 DECLARED: dict[str, Operator] = {}
@@ -152,6 +180,11 @@ def declare_in_place(base: Operator, first: str = "Tensor selfRef", takes: Takes
 def declare_sizing(base: Operator, compose: Callable[..., None]) -> None:
     """`compose` gives a workspace that serves `base` whatever its arrays of lengths hold. Its plan is never run."""
     SIZING[base.name] = replace(base, compose=compose)
+
+
+def imply(declared: Operator, **arguments: Implied) -> None:
+    """Lets a Python caller leave out these arguments, which go by their names in Python."""
+    declared.implied.update(arguments)
 
 
 def _registered(declared: Operator) -> Operator:

@@ -2,7 +2,8 @@
 
 from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Operand, Step, checks, kernels, operator, require_copyable
+from aclnn.ops import Composer, Operand, Step, checks, imply, kernels, operator, require_copyable
+from aclnn.ops.implied import ACCUMULATED
 from aclnn.ops.reduction.axes import reduced_shape
 from aclnn.ops.terms import COMPLEX, NUMBERS, ByChip, DType, Format
 
@@ -35,6 +36,10 @@ def prod_dim(call: Composer, x: Operand, dim: int, keep_dim: bool, dtype: DType,
     """Multiplies the elements along one axis, after converting them to `dtype`."""
     _check(call, x, dtype, out)
     _multiply(call, x, (checks.axis_of("dim", dim, x),), keep_dim, out)
+
+
+imply(prod, dtype=ACCUMULATED)
+imply(prod_dim, dtype=ACCUMULATED)
 
 
 def _check(call: Composer, x: Operand, dtype: DType, out: Operand) -> None:

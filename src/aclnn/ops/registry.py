@@ -8,6 +8,7 @@ import aclnn.ops
 from aclnn.core.status import Status, Unsupported
 from aclnn.core.undisturbed import undisturbed
 from aclnn.ops.declaration import DECLARED, Operator
+from aclnn.ops.spelling import meant_by
 
 
 @cache
@@ -25,15 +26,10 @@ def find_operator(name: str) -> Operator:
     operators = all_operators()
     if name in operators:
         return operators[name]
-    by_lower_name = {known.lower(): found for known, found in operators.items()}
     wanted = name.lower().removeprefix("aclnn").removeprefix("acl").removesuffix("getworkspacesize").replace("_", "")
-    if wanted in by_lower_name:
-        return by_lower_name[wanted]
-
-    with undisturbed():
-        import difflib
-
-    close = [by_lower_name[match].name for match in difflib.get_close_matches(wanted, by_lower_name)]
+    if found := next((operator for known, operator in operators.items() if known.lower() == wanted), None):
+        return found
+    close = meant_by(wanted, operators)
     hint = f"did you mean {', '.join(close)}" if close else "`aclnn ops` lists them all"
     reason = f"aclnn has no operator {name!r}; the limit is aclnn's, and a card may have it; {hint}"
     raise Unsupported(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, reason)

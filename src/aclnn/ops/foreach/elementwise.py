@@ -108,14 +108,13 @@ foreach("MaximumList", "The greater of `x1` and `x2`", f.maximum, _NUMBERS, _TWO
 foreach("MinimumList", "The lesser of `x1` and `x2`", f.minimum, _NUMBERS, _TWO, is_exact=True)
 
 _stepwise = partial(foreach, is_stepwise=True)
+_ALPHA = by_value("alpha")._replace(default="1")
 _SUM = "`x1 + alpha * x2`", lambda held, x, y, alpha: x + held(alpha * y)
 _DIFFERENCE = "`x1 - alpha * x2`", lambda held, x, y, alpha: x - held(alpha * y)
 _stepwise("AddList", *_SUM, _NUMBERS, (*_TWO, in_tensor("alpha", BY_HAND)), BY_HAND)
-_stepwise("AddListV2", *_SUM, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), BY_HAND._replace(passes=ByChip(_SMALL)))
+_stepwise("AddListV2", *_SUM, _SMALL_BEFORE_950, (*_TWO, _ALPHA), BY_HAND._replace(passes=ByChip(_SMALL)))
 _stepwise("SubList", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, in_tensor("alpha")))
-_stepwise(
-    "SubListV2", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, by_value("alpha")), UNCOUNTED._replace(passes=ByChip(_SMALL))
-)
+_stepwise("SubListV2", *_DIFFERENCE, _SMALL_BEFORE_950, (*_TWO, _ALPHA), UNCOUNTED._replace(passes=ByChip(_SMALL)))
 
 _PRODUCT = "`x1 + scalar * x2 * x3`", lambda held, x, y, z, scale: x + held(scale * held(y * z)), _NUMBERS
 _QUOTIENT = "`x1 + scalar * x2 / x3`", lambda held, x, y, z, scale: x + held(scale * held(y / z)), _FLOATS

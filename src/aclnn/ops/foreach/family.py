@@ -39,6 +39,11 @@ class Number(NamedTuple):
     kind: str
     name: str
     read: Reader
+    default: str = ""
+
+    @property
+    def declaration(self) -> str:
+        return f"{self.kind} {self.name}" + f" = {self.default}" * bool(self.default)
 
 
 def from_a2(names: str, before_950: str = "") -> ByChip:
@@ -220,7 +225,7 @@ def foreach(
     An exact formula only chooses among values, and so never saturates. A stepwise one first takes a function for
     its intermediate results, which A2 and A3 hold as FLOAT16 if the tensors are.
     """
-    declared = (f"TensorList {each}" if isinstance(each, str) else f"{each.kind} {each.name}" for each in params)
+    declared = (f"TensorList {each}" if isinstance(each, str) else each.declaration for each in params)
     signature = f"Foreach{name}({', '.join(declared)}, out {'const ' * interface.is_generated}TensorList out)"
     names = [each for each in params if isinstance(each, str)]
 

@@ -109,8 +109,8 @@ def _require_sgd_numbers(chip: Chip, params: object, grads: object, buffers: obj
 
 @operator(
     "FusedSgd(inout const TensorList paramsRef, inout const TensorList gradsRef, "
-    "inout const TensorList? momentumBufferListOptionalRef, Tensor? gradScaleOptional, float weightDecay, "
-    "float momentum, float lr, float dampening = 0, bool nesterov = false, bool maximize = false, "
+    "inout const TensorList? momentumBufferListOptionalRef, Tensor? gradScaleOptional, float weightDecay = 0, "
+    "float momentum = 0, float lr, float dampening = 0, bool nesterov = false, bool maximize = false, "
     "bool isFirstStep = false)",
     "nn/fused_sgd",
     {"paramsRef gradsRef momentumBufferListOptionalRef": _FLOATS},
@@ -184,8 +184,8 @@ def _read_lone(call: Composer, x: Operand) -> Array:
 
 
 @operator(
-    "AmpUpdateScale(Tensor currentScale, Tensor growthTracker, Tensor foundInf, double growthFactor, "
-    "double backoffFactor, int64_t growthInterval, out const Tensor updatedScale, "
+    "AmpUpdateScale(Tensor currentScale, Tensor growthTracker, Tensor foundInf, double growthFactor = 2, "
+    "double backoffFactor = 0.5, int64_t growthInterval = 2000, out const Tensor updatedScale, "
     "out const Tensor updatedGrowthTracker)",
     "math/amp_update_scale",
     {"currentScale foundInf updatedScale": _KERNELS, "growthTracker updatedGrowthTracker": _COUNTS},

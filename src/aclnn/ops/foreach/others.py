@@ -56,7 +56,7 @@ def zero(call: Composer, xs: Tensors) -> None:
 
 
 @operator(
-    "ForeachNorm(TensorList x, Scalar scalar, out const TensorList out)",
+    "ForeachNorm(TensorList x, Scalar scalar = 2.0, out const TensorList out)",
     source_of("Norm"),
     {"x out": _FLOATS},
     results=lambda xs, order: [[(x.dtype, ()) for x in xs]],

@@ -9,15 +9,18 @@ from aclnn.ir.array import Array
 from aclnn.ir.composites.convolution import Convolution
 from aclnn.ir.composites.transposed_convolution import TransposedConvolution
 from aclnn.ir.windows import Window, require_manageable
-from aclnn.ops import Composer, Operand, Results, checks, invalid, operator, step_failed, unsupported
+from aclnn.ops import Composer, Operand, Results, checks, imply, invalid, operator, step_failed, unsupported
 from aclnn.ops.image import convolution_routes as routes
 from aclnn.ops.image.convolution_limits import require_within_limits
 from aclnn.ops.image.convolution_steps import Geometry, cast_values, write_made
 from aclnn.ops.image.windows import require_values
+from aclnn.ops.implied import for_each_axis
 from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, as_multiplied, cube_dtype, multiplies_only_halves
 from aclnn.ops.terms import ByChip, Chip, DType, Family, Format, Shape, dtypes, log_name
 
 BIASES = ByChip("FLOAT FLOAT16 BF16")
+USUAL_WINDOW = dict.fromkeys(("stride", "dilation"), for_each_axis(1))
+USUAL_WINDOW |= dict.fromkeys(("padding", "output_padding"), for_each_axis(0))
 
 
 def _channels_first(x: Operand) -> list[int]:
@@ -154,6 +157,9 @@ def convolution(call: Composer, x: Operand, weight: Operand, bias: Operand | Non
         _check_reach(chip, windows, given.padding)
     shapes = Geometry(_sizes(x), _sizes(weight), sizes, windows, given.groups, is_transposed)
     convolve(call, x, weight, bias, out, shapes, mode, dtype)
+
+
+imply(convolution, **USUAL_WINDOW)
 
 
 def convolve(

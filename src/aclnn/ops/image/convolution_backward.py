@@ -16,6 +16,7 @@ from aclnn.ops import (
     Operand,
     Results,
     checks,
+    imply,
     invalid,
     kernel_refused,
     kernels,
@@ -26,10 +27,11 @@ from aclnn.ops import (
 )
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.image import convolution_backward_routes as routes
-from aclnn.ops.image.convolution import Attributes, convolved_dtype, windows_of
+from aclnn.ops.image.convolution import USUAL_WINDOW, Attributes, convolved_dtype, windows_of
 from aclnn.ops.image.convolution_limits import require_within_backward_limits
 from aclnn.ops.image.convolution_steps import Geometry, Made, cast_values, write_made
 from aclnn.ops.image.windows import require_values
+from aclnn.ops.implied import Implied
 from aclnn.ops.matmul.cube import CUBE_FLOATS, CubeMath, as_multiplied
 from aclnn.ops.terms import ByChip, Chip, DType, Format, Shape, log_name
 
@@ -44,8 +46,8 @@ def _results(grad: Operand, x: Operand, weight: Operand, *rest: Any) -> Results:
 
 @operator(
     """ConvolutionBackward(image Tensor gradOutput, image Tensor input, image Tensor weight, IntArray? biasSizes,
-    IntArray stride, IntArray padding, IntArray dilation, bool transposed, IntArray outputPadding, int groups = 1,
-    BoolArray outputMask = [true, true, true], int8_t cubeMathType = 0,
+    IntArray stride, IntArray padding, IntArray dilation, bool transposed = false, IntArray outputPadding,
+    int groups = 1, BoolArray outputMask = [true, true, true], int8_t cubeMathType = 0,
     out image Tensor? gradInput, out image Tensor? gradWeight, out Tensor? gradBias)""",
     "nn/convolution_backward",
     TRAINED,
@@ -110,6 +112,13 @@ def convolution_backward(call: Composer, grad: Operand, x: Operand, weight: Oper
         for out in filter(None, matrix_outputs):
             require_copyable(moves.as_given(out), out, Format.NCL)
     return write_gradients(call, (grad, x, weight), shapes, mode, wanted[:2], made)
+
+
+imply(convolution_backward, **USUAL_WINDOW)
+imply(
+    convolution_backward,
+    bias_sizes=Implied("the channels of `grad_output`", lambda given: given.grad_output.shape[1:2]),
+)
 
 
 def backward_dtype(call: Composer, mode: int, *operands: Operand) -> DType:

@@ -15,12 +15,14 @@ from aclnn.ops import (
     Results,
     Step,
     checks,
+    imply,
     invalid,
     kernels,
     operator,
     require_copyable,
     undefined,
 )
+from aclnn.ops.implied import Implied
 from aclnn.ops.terms import COMPLEX_PART, ByChip, Chip, DType, Format, Kind, Shape, resized
 
 _SIGNALS, _FLOAT = ByChip("", from_a2="FLOAT DOUBLE COMPLEX64 COMPLEX128"), ByChip("", from_a2="FLOAT")
@@ -157,6 +159,13 @@ def stft(call: Composer, x: Operand, window: Operand | None, out: Operand, *opti
     call.write(out, spectra if is_complex else _in_pairs(spectra), made=made)
 
 
+imply(
+    stft,
+    hop_length=Implied("`n_fft // 4`", lambda given: given.n_fft // 4),
+    win_length=Implied("`n_fft`", lambda given: given.n_fft),
+)
+
+
 def _rfft_route(call: Composer, x: Interim, axis: int, size: int) -> Interim:
     """A card cuts or pads all signals at once, with their elements as the outer axis."""
     rank, length = len(x.shape), x.shape[axis]
@@ -208,3 +217,6 @@ def rfft(call: Composer, x: Operand, size: int, dim: int, norm: int, out: Operan
     signal = Array(x.node).moved(axis, -1).sliced(-1, 0, size)
     spectra = _transformed(padded(signal, -1, 0, size - signal.shape[-1]), size // 2 + 1, size ** _NORM_POWERS[norm])
     call.write(out, _in_pairs(spectra.moved(-1, axis)).to(DType.FLOAT), made=made)
+
+
+imply(rfft, n=Implied("the size of `x` along `dim`", lambda given: given.x.shape[given.dim]))

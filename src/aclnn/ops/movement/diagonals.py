@@ -8,7 +8,8 @@ from aclnn.ir.array import Array, identity
 from aclnn.ir.formulas import fmod, iota, where
 from aclnn.ir.graph import Op
 from aclnn.level0 import moves
-from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernels, operator, promotion
+from aclnn.ops import Composer, Core, Operand, Step, checks, imply, invalid, kernels, operator, promotion
+from aclnn.ops.implied import Implied
 from aclnn.ops.movement.common import BASIC, filled
 from aclnn.ops.terms import ByChip, DType, Scalar, is_integer, log_name
 
@@ -36,6 +37,9 @@ def eye(call: Composer, rows: int, columns: int, out: Operand) -> None:
     if not out.is_empty:
         made = None if call.chip.is_950 else moves.in_place(call, kernels.EYE, moves.as_given(out))
         call.write(out, iota(out.shape, 0).equals(iota(out.shape, 1)), made=made)
+
+
+imply(eye, m=Implied("`n`", lambda given: given.n))
 
 
 def _overflows(scalar: Scalar, dtype: DType) -> bool:

@@ -5,7 +5,8 @@ from functools import partial
 
 from aclnn.ir.array import Array
 from aclnn.level0 import moves
-from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, invalid, require_copyable, undefined
+from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, imply, invalid, require_copyable, undefined
+from aclnn.ops.implied import Implied
 from aclnn.ops.movement.common import BASIC, constant, deliver, moved_as, mover
 from aclnn.ops.terms import WIDE_UNSIGNED, ByChip, Chip, DType, Shape, dtypes, resized
 
@@ -94,3 +95,11 @@ def repeat_interleave_along(call: Composer, x: Operand, repeats: int, dim: int, 
     With an `outputSize` of 0, nothing is written.
     """
     _interleave(call, x, repeats, (dim,), output_size, out)
+
+
+_REPEATED = "`repeats` times the size of `x`"
+imply(repeat_interleave, output_size=Implied(_REPEATED, lambda given: given.repeats * given.x.size))
+imply(
+    repeat_interleave_along,
+    output_size=Implied(f"{_REPEATED} along `dim`", lambda given: given.repeats * given.x.shape[given.dim]),
+)

@@ -50,7 +50,8 @@ def _sliced_shape(x: Operand, dim: int, start: int, end: int, step: int) -> Shap
 
 
 @mover(
-    "Slice(Tensor self, int64_t dim, int64_t start, int64_t end, int64_t step = 1, out Tensor out)",
+    "Slice(Tensor self, int64_t dim = 0, int64_t start = 0, int64_t end = 9223372036854775807, "
+    "int64_t step = 1, out Tensor out)",
     "math/slice",
     _SLICED,
     _sliced_shape,

@@ -5,13 +5,19 @@ import math
 from aclnn.ir.array import full
 from aclnn.ir.formulas import sqrt
 from aclnn.level0.composer import Value
-from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, kernels, operator
+from aclnn.ops import Composer, Core, Operand, Results, Step, checks, imply, invalid, kernels, operator
+from aclnn.ops.implied import Implied
 from aclnn.ops.norm.common import deliver
 from aclnn.ops.norm.rows import fill_for_empty_rows, standardised
 from aclnn.ops.terms import SHORT_FLOATS, DType, Family
 
 _CHANNELS_NOT_SECOND = ("NHWC", "HWCN", "NDHWC")
 _WITH_RSTD, _WITH_VARIANCE = Step("GroupNormSilu", Core.AICORE), Step("GroupNorm", Core.AICORE)
+SIZES_OF_X = {
+    "n": Implied("the first size of `x`", lambda given: given.x.shape[0]),
+    "c": Implied("the second size of `x`", lambda given: given.x.shape[1]),
+    "hxw": Implied("the product of the other sizes of `x`", lambda given: math.prod(given.x.shape[2:])),
+}
 
 
 def _results(
@@ -80,6 +86,9 @@ def group_norm(
     total = call.round(variance, x.dtype).to(DType.FLOAT) + full((), epsilon, x.dtype).to(DType.FLOAT)
     total = call.step(kernels.ADD, total, x.dtype, reads=[spreads])
     return call.write(rstd_out, call.step(kernels.RSQRT, 1 / sqrt(total.to(DType.FLOAT)), x.dtype, reads=[total]))
+
+
+imply(group_norm, **SIZES_OF_X)
 
 
 def require_groups(channels: int, groups: int) -> None:

@@ -15,6 +15,7 @@ from aclnn.ops import (
     Status,
     Step,
     checks,
+    imply,
     invalid,
     kernel_refused,
     kernels,
@@ -33,7 +34,7 @@ from aclnn.ops.norm.common import (
     require_three,
     wanted,
 )
-from aclnn.ops.norm.group import require_groups
+from aclnn.ops.norm.group import SIZES_OF_X, require_groups
 from aclnn.ops.terms import SHORT_FLOATS, Chip, DType, Format, Shape, broadcast_shapes
 from aclnn.ops.training import clear, present
 
@@ -145,6 +146,9 @@ def group_norm_backward(
         if each:
             call.write(each, gradient, made=interim)
     return None
+
+
+imply(group_norm_backward, **SIZES_OF_X)
 
 
 def _gradients(inputs: Inputs) -> tuple[Array, Array, Array]:

@@ -153,7 +153,8 @@ def add_rms_norm(
     """RmsNorm of `x1 + x2`, which is written to `xOut` too.
 
     With FLOAT16 and BF16, `rstdOut` may be null, and then `xOut` too. `gamma` then has the shape [1, n], for a last
-    axis of size n. The chips before the 950 round a FLOAT16 sum before they normalise it.
+    axis of size n. The chips before the 950 round a FLOAT16 sum before they normalise it. Any other is normalised
+    unrounded, so RmsNorm of `xOut` differs from `yOut` in the last place of about a fifth of BF16 values.
     """
     if rstd and not total:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "xOut is null, but a tensor is required beside rstdOut")

@@ -76,7 +76,7 @@ def _write(
 
 
 @operator(
-    f"FakeQuantPerTensorAffineCachemask({_INPUTS}, float fakeQuantEnabled, {_REST})",
+    f"FakeQuantPerTensorAffineCachemask({_INPUTS}, float fakeQuantEnabled = 1, {_REST})",
     "nn/fake_quant_per_tensor_affine_cachemask",
     {"self scale": _FLOATS, "zeroPoint": ByChip("INT32")},
     results=_results,

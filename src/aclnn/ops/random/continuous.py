@@ -11,8 +11,9 @@ from aclnn.core.status import invalid
 from aclnn.ir.array import Array, ArrayOrNumber, full
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
-from aclnn.ops import Core, Step, checks
+from aclnn.ops import Core, Step, checks, imply
 from aclnn.ops.declaration import Results
+from aclnn.ops.implied import Implied
 from aclnn.ops.promotion import promote
 from aclnn.ops.random import routes, seeding
 from aclnn.ops.random.seeding import State, drawn_in, draws_of, seeded
@@ -20,7 +21,7 @@ from aclnn.ops.random.seeding import State, drawn_in, draws_of, seeded
 _FILLED = ByChip("FLOAT FLOAT16 DOUBLE INT8 INT16 INT32 INT64 UINT8 BOOL", from_a2="BF16")
 _REALS = ByChip("FLOAT FLOAT16 BF16 DOUBLE")
 _EXPONENTIAL = ByChip("", from_a2="FLOAT FLOAT16 BF16")
-_SEEDS_AND_OUT = "int64_t seed, int64_t offset, out Tensor out"
+_SEEDS_AND_OUT = "int64_t seed, int64_t offset = 0, out Tensor out"
 
 
 def _normals(call: Composer, mean: Operand | float, std: Operand | float, state: State, out: Operand) -> Array:
@@ -46,7 +47,7 @@ def _seeds_first(chip: Chip, x: object, mean: float, std: float, *state: Any) ->
 
 
 @seeded(
-    "InplaceNormal(inout const Tensor selfRef, float mean, float std, int64_t seed, int64_t offset)",
+    "InplaceNormal(inout const Tensor selfRef, float mean = 0, float std = 1, int64_t seed, int64_t offset = 0)",
     "math/normal",
     {"selfRef": _FILLED},
     on_device=True,
@@ -110,7 +111,7 @@ for _mean, _std, _which in (
 
 
 @seeded(
-    "SimThreadExponential(inout Tensor selfRef, int64_t count, double lambda, int64_t seed, int64_t offset)",
+    "SimThreadExponential(inout Tensor selfRef, int64_t count, double lambda = 1, int64_t seed, int64_t offset = 0)",
     "math/sim_thread_exponential",
     _EXPONENTIAL,
     step=Step("SimThreadExponential", Core.AICORE),
@@ -129,3 +130,6 @@ def exponential(call: Composer, x: Operand, count: int, rate: float, seed: int, 
     if call.chip.is_950:
         seeding.require_whole_counter(offset)
     call.write(x, draws_of(call, (seed, offset)).exponential(x.shape, DType.FLOAT) / rate)
+
+
+imply(exponential, count=Implied("the size of `x`", lambda given: given.x.size))

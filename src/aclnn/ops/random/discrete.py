@@ -60,7 +60,7 @@ def _record_masked_ones(call: Composer, like: Interim, chance: float) -> Interim
 
 
 @seeded(
-    "Bernoulli(Tensor self, Scalar prob, int64_t seed, int64_t offset, out Tensor out)",
+    "Bernoulli(Tensor self, Scalar prob = 0.5, int64_t seed, int64_t offset = 0, out Tensor out)",
     "math/bernoulli",
     {"self out": _TOSSES, "prob": _WEIGHTS},
 )
@@ -79,7 +79,7 @@ def bernoulli(call: Composer, x: Operand, chance: Scalar, seed: int, offset: int
 
 
 @seeded(
-    "BernoulliTensor(Tensor self, Tensor prob, int64_t seed, int64_t offset, out Tensor out)",
+    "BernoulliTensor(Tensor self, Tensor prob, int64_t seed, int64_t offset = 0, out Tensor out)",
     "math/bernoulli",
     {"self out": _TOSSES, "prob": _WEIGHTS},
 )
@@ -169,7 +169,8 @@ def _record_choice(call: Composer, x: Operand, count: int, replaces: bool, state
 
 
 @seeded(
-    "Multinomial(Tensor self, int64_t numsamples, bool replacement, int64_t seed, int64_t offset, out Tensor out)",
+    "Multinomial(Tensor self, int64_t numsamples, bool replacement = false, int64_t seed, "
+    "int64_t offset = 0, out Tensor out)",
     "math/multinomial",
     {"self": _WEIGHTS, "out": _CHOICES},
     on_device=True,

@@ -32,7 +32,7 @@ DO_MASK = Step("DropoutDoMask", Core.AICORE, "DropOutDoMask")
 UNIT_MASK = Step("DSAGenBitMask", Core.AICORE)
 _MASK = Step("StatelessDropoutGenMask", ByChip("", on_950="UINT8"), "StatelessDropOutGenMask")
 _FUSED = Step("DropoutV3", Core.AICORE, "DropOutV3")
-_SEEDS = "int64_t seed, int64_t offset"
+_SEEDS = "int64_t seed, int64_t offset = 0"
 _BITS = "The mask has a bit for each element, the lowest of a byte first, in groups of 16 bytes. A 1 keeps the element."
 
 
@@ -169,7 +169,7 @@ def gen_mask(call: Composer, shape: tuple[int, ...], p: float, seed: int, offset
 
 
 @seeded(
-    f"DropoutGenMaskV2(IntArray shape, double prob, {_SEEDS}, DataType probDataType, out Tensor out)",
+    f'DropoutGenMaskV2(IntArray shape, double prob, {_SEEDS}, DataType probDataType = "FLOAT", out Tensor out)',
     "math/dropout_gen_mask",
     {"out": _MASKS},
     on_device=True,
@@ -220,7 +220,7 @@ def _both_results(x: Operand, *rest: Any) -> Results:
 
 
 @seeded(
-    f"Dropout(Tensor input, double p, bool train, {_SEEDS}, out Tensor out, out Tensor maskOut)",
+    f"Dropout(Tensor input, double p = 0.5, bool train = true, {_SEEDS}, out Tensor out, out Tensor maskOut)",
     "math/dropout",
     {"input": _WITHOUT_950, "maskOut": _MASKS},
     results=_both_results,
@@ -250,7 +250,8 @@ def dropout(call: Composer, x: Operand, p: float, train: bool, *rest: Any) -> No
 
 
 @seeded(
-    f"DropoutV3(Tensor input, Tensor? optionalNoiseShape, double p, {_SEEDS}, out Tensor out, out Tensor maskOut)",
+    f"DropoutV3(Tensor input, Tensor? optionalNoiseShape, double p = 0.5, {_SEEDS}, out Tensor out, "
+    "out Tensor maskOut)",
     "math/dropout_v3",
     {"input": _VALUES, "maskOut": _MASKS},
     results=_both_results,

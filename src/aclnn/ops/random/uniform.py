@@ -40,7 +40,7 @@ def between(draws: Draws, shape: Shape, low: float, high: float, dtype: DType) -
 
 
 @seeded(
-    "InplaceUniform(inout const Tensor selfRef, double from, double to, uint64_t seed, uint64_t offset)",
+    "InplaceUniform(inout const Tensor selfRef, double from = 0, double to = 1, uint64_t seed, uint64_t offset = 0)",
     "math/uniform",
     {"selfRef": _NUMBERS},
     on_device=True,
@@ -92,7 +92,7 @@ def _write_whole(call: Composer, x: Operand, values: Array, made: Interim) -> No
 
 
 @seeded(
-    "InplaceRandom(inout const Tensor selfRef, int64_t from, int64_t to, int64_t seed, int64_t offset)",
+    "InplaceRandom(inout const Tensor selfRef, int64_t from, int64_t to, int64_t seed, int64_t offset = 0)",
     "math/random",
     {"selfRef": _WHOLE},
     on_device=True,
@@ -125,7 +125,7 @@ def random(call: Composer, x: Operand, low: int, high: int, *state: Any) -> None
 
 
 @seeded(
-    "InplaceRandomWithoutFromTo(inout const Tensor selfRef, int64_t seed, int64_t offset)",
+    "InplaceRandomWithoutFromTo(inout const Tensor selfRef, int64_t seed, int64_t offset = 0)",
     "math/random",
     {"selfRef": _WHOLE},
     on_device=True,
@@ -152,7 +152,7 @@ def random_of_any_size(call: Composer, x: Operand, *state: Any) -> None:
 
 
 @seeded(
-    "Randperm(int64_t n, int64_t seed, int64_t offset, out unchecked Tensor out)",
+    "Randperm(int64_t n, int64_t seed, int64_t offset = 0, out unchecked Tensor out)",
     "math/randperm",
     _NUMBERS,
     results=lambda n, seed, offset: [(DType.INT64, (max(n, 0),))],
@@ -177,8 +177,8 @@ def _record_slopes(call: Composer, x: Interim, state: State) -> Interim:
 
 
 @seeded(
-    "RReluWithNoise(Tensor self, inout const Tensor noise, Scalar lower, Scalar upper, bool training, int64_t seed, "
-    "int64_t offset, out Tensor out)",
+    "RReluWithNoise(Tensor self, inout const Tensor noise, Scalar lower = 0.125, Scalar upper = 0.3333333333333333, "
+    "bool training = false, int64_t seed, int64_t offset = 0, out Tensor out)",
     "nn/rrelu_with_noise",
     {"self noise out": _FLOATS, "lower upper": _SLOPES},
 )

@@ -12,6 +12,7 @@ from aclnn.ops import (
     Results,
     Step,
     checks,
+    imply,
     invalid,
     kernel_refused,
     kernels,
@@ -20,6 +21,7 @@ from aclnn.ops import (
     undefined,
 )
 from aclnn.ops.failures import ignoring_failure
+from aclnn.ops.implied import LIKE_X
 from aclnn.ops.movement.common import fill
 from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape
 from aclnn.ops.terms import (
@@ -107,6 +109,9 @@ def vector_norm(call: Composer, x: Operand, p: Scalar, dims: Axes, keep: bool, d
     elif not out.is_empty:
         made = dtype if dtype in _READ_BY_KERNEL else DType.FLOAT
         call.write(out, call.step(kernels.ZEROS_LIKE, full(out.shape, 0, made)), made)
+
+
+imply(vector_norm, dtype=LIKE_X)
 
 
 def _checked_axes(call: Composer, x: Operand, dims: Axes, keep: bool, out: Operand) -> Axes:

@@ -3,7 +3,8 @@
 from aclnn.core.dtypes import log_names
 from aclnn.ir.array import Array
 from aclnn.ir.graph import Op
-from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernels, operator, undefined
+from aclnn.ops import Composer, Core, Operand, Step, checks, imply, invalid, kernels, operator, undefined
+from aclnn.ops.implied import ACCUMULATED
 from aclnn.ops.reduction.axes import read_with_an_axis
 from aclnn.ops.terms import (
     COMPLEX,
@@ -48,6 +49,9 @@ def cumsum(call: Composer, x: Operand, dim: int, dtype: DType, out: Operand) -> 
     if not x.is_empty:
         step = _ON_CUBE if _suits_cube(call, out, axis) else kernels.CUMSUM
         call.write(out, call.step(step, _scanned(call, Op.ADD, x, axis, dtype), dtype))
+
+
+imply(cumsum, dtype=ACCUMULATED)
 
 
 def _suits_cube(call: Composer, out: Operand, axis: int) -> bool:

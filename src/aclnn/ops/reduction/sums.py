@@ -13,6 +13,7 @@ from aclnn.ops import (
     Operand,
     Step,
     checks,
+    imply,
     invalid,
     kernels,
     operator,
@@ -20,6 +21,7 @@ from aclnn.ops import (
     step_failed,
     undefined,
 )
+from aclnn.ops.implied import ACCUMULATED, LIKE_X
 from aclnn.ops.movement.common import fill
 from aclnn.ops.reduction.axes import Axes, reduced_axes, reduced_shape
 from aclnn.ops.reduction.routes import read_for_fold, write_made
@@ -96,6 +98,10 @@ def mean(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType, out: 
     total, count = (values.to(DType.INT64) if promotion.is_integral(dtype) else values).sum(axes), x.size // out.size
     result = from_parts(total.real / count, total.imag / count) if promotion.is_complex(dtype) else total / count
     call.write(out, call.step(kernels.REDUCE_MEAN, result, dtype), dtype)
+
+
+imply(reduce_sum, dtype=ACCUMULATED)
+imply(mean, dtype=LIKE_X)
 
 
 def _fill_for_empty(call: Composer, out: Operand, value: float) -> None:

@@ -4,8 +4,9 @@ from aclnn.ir.array import computed_in, full
 from aclnn.ir.formulas import is_nan, where
 from aclnn.ir.graph import Op
 from aclnn.level0.moves import from_host
-from aclnn.ops import Composer, Core, Operand, Step, checks, kernels, operator, promotion
+from aclnn.ops import Composer, Core, Operand, Step, checks, imply, kernels, operator, promotion
 from aclnn.ops.binary.elementwise import REAL_OR_COMPLEX
+from aclnn.ops.implied import ACCUMULATED
 from aclnn.ops.movement.common import fill
 from aclnn.ops.movement.diagonals import diagonal
 from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape
@@ -45,6 +46,9 @@ def nan_sum(call: Composer, x: Operand, dims: Axes, keep: bool, dtype: DType, ou
         call.write(out, call.step(_NAN_SUM, where(is_nan(values), 0, values).sum(axes), dtype))
     else:
         write_made(call, out, values, call.record_cast(values, dtype))
+
+
+imply(nan_sum, dtype=ACCUMULATED)
 
 
 def _trace_dtype(x: Operand) -> DType:

@@ -5,7 +5,9 @@ import math
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import atan2, is_nan, round_to_even, where
 from aclnn.level0.layouts import is_writable
-from aclnn.ops import Composer, Core, Operand, Step, checks, kernels, operator
+from aclnn.ops import Composer, Core, Operand, Step, checks, imply, kernels, operator
+from aclnn.ops.declaration import DECLARED
+from aclnn.ops.implied import Implied
 from aclnn.ops.promotion import is_complex, is_floating
 from aclnn.ops.terms import INTEGRAL, WIDE_UNSIGNED, ByChip, DType
 from aclnn.ops.training import clear
@@ -18,7 +20,7 @@ _NUMBERS = f"FLOAT FLOAT16 {INTEGRAL}"
 _INFINITE = Domain(ByChip("", from_a2=f"{_NUMBERS} BF16", on_310p=_NUMBERS), lambda dtype: DType.BOOL)
 _SIGNED = ByChip(f"{REALS} {INTEGRAL} {WIDE_UNSIGNED}", from_a2="BF16")
 _ANGLED = ByChip("", from_a2=f"{_NUMBERS} COMPLEX64 BF16", on_910=f"{_NUMBERS} COMPLEX64")
-_NAN_TO_NUM = "NanToNum(Tensor self, float nan, float posinf, float neginf, out Tensor out)"
+_NAN_TO_NUM = "NanToNum(Tensor self, float nan = 0, float posinf, float neginf, out Tensor out)"
 
 
 def _round(x: Array, decimals: int) -> Array:
@@ -47,6 +49,17 @@ def _nan_to_num(x: Array, nan: float, highest: float, lowest: float) -> Array:
 def nan_to_num(job: Job) -> Array:
     """Replaces NaN and the two infinities by the numbers given."""
     return job.run("NanToNum", _nan_to_num, exact=True) if is_floating(job.x.dtype) else job.call.view(job.x)
+
+
+def _largest(dtype: DType) -> float:
+    return dtype.format.largest if dtype.format else 0
+
+
+imply(
+    DECLARED["NanToNum"],
+    posinf=Implied("the largest finite value of the dtype", lambda given: _largest(given.x.dtype)),
+    neginf=Implied("the lowest", lambda given: -_largest(given.x.dtype)),
+)
 
 
 def _none(job: Job) -> Array:

@@ -221,7 +221,7 @@ def _elu(grad: Array, x: Array, alpha: Array, scale: Array, rate: Array, is_resu
 
 
 @backward(
-    "EluBackward(Tensor gradOutput, Scalar alpha, Scalar scale, Scalar inputScale, bool isResult, "
+    "EluBackward(Tensor gradOutput, Scalar alpha = 1, Scalar scale = 1, Scalar inputScale = 1, bool isResult = false, "
     "Tensor selfOrResult, out Tensor gradInput)",
     "nn/elu_backward",
     SHORT_FLOATS,
