@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-gpu torch-models torch-serving torch-architectures lint mutants bench bench-gpu torch-opinfo torch-suites torch-ranks
+.PHONY: demo reference test test-all test-gpu torch-models torch-serving torch-architectures lint mutants bench bench-gpu torch-opinfo torch-suites torch-ranks
 
 demo: .venv/.installed
 	$(BIN)/aclnn demo
@@ -20,6 +20,9 @@ lint: .venv/.installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/python tools/check_imports.py
+
+reference: .venv/.installed-test
+	$(BIN)/python -m tools.reference
 
 mutants: .venv/.installed-test .venv/.installed-mutants
 	ACLNN_TEST_ALL=1 $(BIN)/python -m tools.mutants $(ARGS)

@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import runpy
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,6 +13,7 @@ import pytest
 from aclnn.core.chips import Family
 from aclnn.ops import evidence
 from aclnn.ops.registry import find_operator
+from tools.reference.pages import verdicts_text
 
 
 def tensor(dtype, *shape):
@@ -144,9 +144,8 @@ def test_the_report_the_operator_and_the_page_say_how_a_verdict_is_known(cli, mo
     assert "A2: compared with host code on 400 calls; 7 more reached closed code A3: from the source" in flat(
         cli("ops neg").out
     )
-    text = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "write_operator_docs.py"))["verdicts_text"]
-    assert text(find_operator("Neg")) == "compared on 400 calls (7 more not proved) for A2 only"
-    assert text(find_operator("Abs")) == "from source and documentation only"
+    assert verdicts_text(find_operator("Neg")) == "compared on 400 calls (7 more not proved) for A2 only"
+    assert verdicts_text(find_operator("Abs")) == "from source and documentation only"
 
 
 def test_a_terminal_gets_a_progress_bar_beside_a_clean_report(tmp_path):

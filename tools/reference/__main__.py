@@ -1,0 +1,3 @@
+from tools.reference.files import write_all
+
+write_all()
