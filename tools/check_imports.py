@@ -17,7 +17,8 @@ MAY_IMPORT = {
     "observers": "core ir level0 ops backends plans device",
     "functions": "core ir level0 ops backends plans device observers",
     "toolkit": "core ir level0 ops backends plans device observers functions",
-    "cli": "core ir level0 ops backends plans device observers functions toolkit",
+    "testing": "core ir level0 ops backends plans device observers functions",
+    "cli": "core ir level0 ops backends plans device observers functions toolkit testing",
 }
 # The top `__init__` re-exports this layer, so importing it or one of its names counts as importing the layer.
 PUBLIC_SURFACE = "functions"

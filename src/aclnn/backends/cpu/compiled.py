@@ -64,10 +64,10 @@ def kernel_source(kernel: Pass, target: Target | None = None) -> str:
 
 
 @cache
-def _compiled(form: Form) -> dict[str, tuple[int, Callable[..., int]]]:
+def _compiled(form: Form, target: Target) -> dict[str, tuple[int, Callable[..., int]]]:
     """Needs no bound: there are only so many formulas, dtypes and kinds of layout."""
-    module = _module(form, host_target())
-    imports = {each.name: _compiled(each)[each.name][0] for each in routines.lacked_by(module)}
+    module = _module(form, target)
+    imports = {each.name: _compiled(each, target)[each.name][0] for each in routines.lacked_by(module)}
     loaded = jit.load(str(module), module.function_names, imports)
     return {name: (address, _STAGE(address)) for name, address in loaded.items()}
 
@@ -80,8 +80,9 @@ _Call = tuple[Callable[..., int], Any, Any, Any]
 def _compile_pass(each: Pass) -> _Call:
     if isinstance(each, LibraryCall):
         return run_routine, each.routine, each.accesses, None
-    form, scheduled, scratch_bytes, is_private = _SCHEDULERS[type(each)](each, host_target())
-    functions = _compiled(form)
+    target = host_target()
+    form, scheduled, scratch_bytes, is_private = _SCHEDULERS[type(each)](each, target)
+    functions = _compiled(form, target)
     stages = tuple((*functions[name], params.packed(each.accesses), tasks) for name, params, tasks in scheduled)
     if is_private or any(tasks != 1 for _, _, tasks in scheduled):
         native_code()  # now, so that running needs no LLVM

@@ -1,7 +1,7 @@
 """The CPU that code is generated for, and the instructions that only some CPUs have."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from operator import or_, xor
 
@@ -29,6 +29,7 @@ class Target(Machine):
     triple: str
     cpu: str
     features: str  # as LLVM takes them: "+avx2,-avx512f"
+    fuses_in_software: bool = False  # LLVM then calls the C library's `fma` for each lane, which is exact and slow
 
     def has(self, feature: str) -> bool:
         return feature in self._enabled
@@ -63,7 +64,7 @@ class Target(Machine):
 
     @property
     def fuses_multiply_add(self) -> bool:  # type: ignore[override]
-        return self.has("fma") or self.is_arm
+        return self.has("fma") or self.is_arm or self.fuses_in_software
 
     @property
     def rounds_floats(self) -> bool:  # type: ignore[override]
@@ -187,9 +188,22 @@ def _permute_128(table: bytes, indices: Value) -> Value:
     return code.call(indices.type, "llvm.x86.avx512.vpermi2var.qi.512", low, indices, high)
 
 
-@cache
+must_fuse: list[object] = []
+"""While it holds anything, a CPU without fused multiply-add gets code that gives the bits of one with it."""
+
+
 def host_target() -> Target:
-    """This CPU, or less of it if ACLNN_CPU says so."""
+    return _with_fusing() if must_fuse else _this_cpu()
+
+
+@cache
+def _with_fusing() -> Target:
+    return _this_cpu() if _this_cpu().fuses_multiply_add else replace(_this_cpu(), fuses_in_software=True)
+
+
+@cache
+def _this_cpu() -> Target:
+    """Or less of it, if ACLNN_CPU says so."""
     with undisturbed():
         triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
         try:
