@@ -33,7 +33,7 @@ SKIPPED = [
     r"\S*python3? -m benchmarks",
     r"\S*python3? examples/(distilgpt2_formats|smollm2)\.py",  # these download a model
 ]
-EXITS_WITH_1_ON_A_REFUSAL = r"aclnn (check|explain) [^&|;]*$"
+EXITS_WITH_1_ON_A_REFUSAL = r"aclnn (check|compare|explain) [^&|;]*$"
 IS_THERE = {"a GPU": os.environ.get("ACLNN_TEST_GPU"), "torch_npu": HAS_TORCH_NPU}
 ONLY_SHOWN = {"text", "py", "json", "c", "cpp", "cmake", "toml", "yaml", "llvm", "ptx"}
 

@@ -17,8 +17,9 @@ MAY_IMPORT = {
     "observers": "core ir level0 ops backends plans device",
     "functions": "core ir level0 ops backends plans device observers",
     "toolkit": "core ir level0 ops backends plans device observers functions",
-    "testing": "core ir level0 ops backends plans device observers functions",
-    "cli": "core ir level0 ops backends plans device observers functions toolkit testing",
+    "files": "core observers",
+    "testing": "core ir level0 ops backends plans device observers functions files",
+    "cli": "core ir level0 ops backends plans device observers functions toolkit files testing",
 }
 # The top `__init__` re-exports this layer, so importing it or one of its names counts as importing the layer.
 PUBLIC_SURFACE = "functions"

@@ -9,8 +9,9 @@ import pytest
 import safetensors
 from safetensors.numpy import load_file, save_file
 
-from aclnn.cli import cast, checkpoint
+from aclnn.cli import cast
 from aclnn.cli.conversion import Conversion
+from aclnn.files import checkpoint
 
 TYPES = {
     "F64": np.float64,

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from aclnn.cli.errors import InputError, reading
-from aclnn.cli.tensor_files import SUFFIXES, read_tensor, tensor_of_values
+from aclnn.cli.tensor_files import read_tensor, tensor_of_values
 from aclnn.core.chips import Chip
 from aclnn.core.dtypes import as_dtype
 from aclnn.core.status import AclnnError
 from aclnn.core.tensor import Tensor, make_tensor
+from aclnn.files.descriptions import DISTRIBUTIONS, FILE, SUFFIXES, described, integers
 from aclnn.functions.binding import attribute, number_named, specs_of
 from aclnn.observers.trace_format import CODECS, TraceError, compact_json, decode_argument, decode_tensor, fields_of
 from aclnn.observers.written_numbers import NOT_FINITE, Written, parse_json
@@ -21,15 +22,19 @@ from aclnn.ops.signature import REQUIRED, Param, map_tensors
 from aclnn.plans.operands import with_results
 
 _NAMED = re.compile(r"(--)?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
-_DESCRIBED = re.compile(r"([A-Za-z]\w*) *(?::? *[\[(]([^\])]*)[\])]|:([-\dxX*, ]*)(?=:|$))?((?::[^:]+)*)")
-_FILE = re.compile(f"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?::(.*))?", re.IGNORECASE | re.DOTALL)
 _VALUES = re.compile(rf"(\[.*\]|[-+.\d][-+.\deE]*|true|false|{NOT_FINITE.pattern})(?::(\w+))?", re.I | re.DOTALL)
 _BARE_NOT_FINITE = re.compile(rf'(?<![\w"+-]){NOT_FINITE.pattern}(?![\w"])')
 _MEMBER = re.compile(r"(?:\{[^{}]*\}|\[[^][]*\]|[^,])+")
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _LIST_SEPARATOR = re.compile(r"(?<![\d.][eE])\+(?![^\[]*\])")
 _NULL = ("null", "none", "nullptr")
-_TENSOR_FORMS = "write a tensor as float16[2,3], x.npy, x.safetensors:NAME, x.bin:float16[2,3] or [1,2,3]:int32"
+
+
+class ToDraw(Tensor):
+    """A tensor without values, whose word says how to draw them: `int64[8]:range=0,99`."""
+
+    __slots__ = ("distribution",)
+    distribution: dict[str, Any]
 
 
 def usage(operator: Operator) -> str:
@@ -122,7 +127,7 @@ def _parse(param: Param, word: str, files: list[str]) -> Any:
         if not param.kind.is_sequence:
             value = _item(item, word)
         else:
-            value = _integers(word) if item is Item.INTEGER else [_item(item, member) for member in _members(word)]
+            value = integers(word) if item is Item.INTEGER else [_item(item, member) for member in _members(word)]
     with reading():
         return decode_argument(param, value)
 
@@ -143,19 +148,24 @@ def _item(item: Item, word: str) -> Any:
 
 
 def _parse_tensor(param: Param, word: str, files: list[str]) -> Tensor:
-    if file := _FILE.fullmatch(word):
+    if file := FILE.fullmatch(word):
         files.append(file[1])
         with reading(file[1]):
-            return read_tensor(file[1], file[2], _described)
+            return read_tensor(file[1], file[2])
     with reading(param.name):
         if os.path.isfile(word):
             raise InputError(f"cannot read {word}; a tensor's file must end in {', '.join(SUFFIXES)}")
         if values := _VALUES.fullmatch(word):
             return tensor_of_values(_json_or_text(values[1]), values[2])
-        fields = _json_or_text(word) if word.startswith("{") else _described(word)
+        fields = _json_or_text(word) if word.startswith("{") else described(word)
+        distribution = {key: fields.pop(key) for key in DISTRIBUTIONS if not word.startswith("{") and key in fields}
         spec = decode_tensor(fields)
     assert spec
-    return make_tensor(spec, None)
+    if not distribution:
+        return make_tensor(spec, None)
+    tensor = object.__new__(ToDraw)
+    tensor._spec, tensor._memory, tensor.distribution = spec, None, distribution
+    return tensor
 
 
 def _json_or_text(word: str) -> Any:
@@ -165,29 +175,6 @@ def _json_or_text(word: str) -> Any:
         return parse_json(_BARE_NOT_FINITE.sub(r'"\g<0>"', word.lower()))
     except (ValueError, RecursionError):
         return word
-
-
-def _described(word: str) -> dict[str, Any]:
-    """`float16[2,3]:strides=1,2` or `float16:2x3`, as a trace would have it. A bare dtype has no shape."""
-    match = _DESCRIBED.fullmatch(word.strip())
-    if not match:
-        raise InputError(f"cannot read {word!r}; {_TENSOR_FORMS}")
-    fields: dict[str, Any] = {"dtype": match[1]}
-    if (shape := match[2] if match[3] is None else match[3]) is not None:
-        fields["shape"] = _integers(shape)
-    for option in match[4].split(":")[1:]:
-        key, _, value = option.lower().partition("=")
-        fields[key] = _json_or_text(value) if key in ("offset", "format") else _integers(value)
-    return fields
-
-
-def _integers(text: str) -> list[int]:
-    try:
-        return [
-            int(number) for number in re.split("[,xX*]", text.strip("[]() ").removesuffix(",")) if text.strip("[]() ")
-        ]
-    except ValueError:
-        raise InputError(f"expected integers such as 2,3 or 2x3, not {text!r}") from None
 
 
 def spell_call(call: dict[str, Any]) -> str:

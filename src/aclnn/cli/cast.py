@@ -10,14 +10,15 @@ from typing import Annotated, Any, BinaryIO
 import typer
 
 import aclnn
-from aclnn.cli.checkpoint import CODES, DTYPES, Entry, header_bytes, read_header
 from aclnn.cli.conversion import Conversion, Loss
 from aclnn.cli.display import Cell, counted, print_table
 from aclnn.cli.errors import InputError, note, plain, reading
-from aclnn.cli.files import Force, open_input, require_replaceable, whole_files
+from aclnn.cli.files import Force, require_replaceable, whole_files
 from aclnn.cli.verdicts import AsJson
 from aclnn.core.chips import Chip, find_chip
 from aclnn.core.dtypes import DType, Kind, as_dtype
+from aclnn.files.checkpoint import CODES, DTYPES, Entry, header_bytes, read_header
+from aclnn.files.stored import open_input
 
 CHUNK_BYTES = 1 << 20
 

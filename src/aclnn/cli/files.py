@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Annotated, BinaryIO
@@ -12,12 +11,6 @@ import typer
 from aclnn.cli.errors import InputError
 
 Force = Annotated[bool, typer.Option("--force", help="Let the output replace an input.")]
-
-
-def open_input(path: str) -> BinaryIO:
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise InputError("it is not an ordinary file")
-    return open(path, "rb")
 
 
 def place_of(path: str) -> str:

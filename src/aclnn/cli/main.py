@@ -13,7 +13,7 @@ import typer
 import aclnn
 from aclnn.cli.errors import errors_as_one_line
 
-COMMANDS = ("demo", "exec", "ops", "explain", "check", "run", "cast", "toolkit", "info")
+COMMANDS = ("demo", "exec", "ops", "explain", "check", "run", "compare", "cast", "toolkit", "info")
 _TAKE_A_CALL = ("explain", "run")  # where words such as -1 and --dim are the operator's arguments
 
 

@@ -88,7 +88,8 @@ def decomposed(x: Value, machine: Machine) -> tuple[Value, Value]:
     exponent = (above - lift >> x.type.bits - 32).resized(32).shift_signed(mantissa_bits % 32).cast("sitofp", x.type)
     excess = x - (2 - 2.0**-mantissa_bits) * 2.0**bias  # over the largest number, so only infinity and NaN win below
     exponent = (exponent > excess).select(exponent, excess)
-    zero_or_less = _ones_where(x <= 0, x) & x.like(-math.inf).as_bits() | _ones_where(x < 0, x)
+    quiet = _ones_where(x < 0, x) & 1 << mantissa_bits - 1  # makes the very NaN that `machine.decomposed` gives
+    zero_or_less = _ones_where(x <= 0, x) & x.like(-math.inf).as_bits() | quiet
     return mantissa, exponent + zero_or_less.as_float()
 
 

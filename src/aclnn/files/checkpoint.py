@@ -6,7 +6,6 @@ import os
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
-from aclnn.cli.errors import InputError
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Shape
 
@@ -47,9 +46,9 @@ def read_header(file: BinaryIO) -> tuple[list[Entry], dict[str, str] | None]:
 
     length = int.from_bytes(file.read(8), "little")
     if 8 + length > os.fstat(file.fileno()).st_size:
-        raise InputError("it is not a safetensors file, or it was cut off within its header")
+        raise ValueError("it is not a safetensors file, or it was cut off within its header")
     if length > LARGEST_HEADER:
-        raise InputError(f"its header has {length:,} bytes, and the limit is {LARGEST_HEADER:,}")
+        raise ValueError(f"its header has {length:,} bytes, and the limit is {LARGEST_HEADER:,}")
     try:
         with safe_open(file.name, "numpy"):
             header = json.loads(file.read(length))
@@ -61,7 +60,7 @@ def read_header(file: BinaryIO) -> tuple[list[Entry], dict[str, str] | None]:
         ]
     except (SafetensorError, ValueError, TypeError, RecursionError) as error:
         cause = str(error).removeprefix("Error while deserializing").removeprefix(" header").lstrip(": ")
-        raise InputError(f"it is a damaged or cut-off safetensors file: {cause}") from None
+        raise ValueError(f"it is a damaged or cut-off safetensors file: {cause}") from None
     return sorted(entries, key=lambda entry: entry.start), metadata
 
 
