@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("buffers", "harness", "oracle")
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("short", settings.get_profile("seeded"), max_examples=20)
 settings.load_profile("seeded")
 
 # Idle threads of PyTorch and of NumPy's BLAS would otherwise spin on the cores that other workers need.
@@ -26,6 +27,10 @@ WITH_LONG_TESTS = (
     "test_templates.py",
     "test_toolkit_build.py",
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-in", type=int, metavar="N", help="run one in N variants of each test not marked `share`")
 
 
 def pytest_configure(config):
@@ -53,7 +58,7 @@ def pytest_collection():
 @pytest.hookimpl(tryfirst=True)  # before -k, which would change the draw
 def pytest_collection_modifyitems(config, items):
     """Leaves out what is for `make test-all`. Long tests go first, so that the workers finish together."""
-    unshared = set(left_out(items))
+    unshared = set(left_out(items, config.getoption("--one-in")))
     config.hook.pytest_deselected(items=list(unshared))
     items[:] = [item for item in items if item not in unshared]
     if hasattr(config, "workerinput"):

@@ -29,16 +29,25 @@ def covering(members):
         yield best
 
 
-def left_out(items):
-    """Of a test marked `share`, each value of each parameter is kept once. `share(n)` keeps any n variants instead."""
-    variants = defaultdict(dict)
+def left_out(items, one_in=None):
+    """Of a test marked `share`, each value on each axis is kept once. `share(n)` keeps any n variants instead.
+
+    Any other test keeps `one_in` so many of its variants, and at least that many.
+    """
+    tests = defaultdict(dict)
     for item in () if IS_WHOLE else items:
-        if mark := item.get_closest_marker("share"):
-            variants[item.path, item.originalname, mark.args][item.name] = item
-    for (_, _, count), named in variants.items():
-        kept = set(drawn(named, *count) if count else covering({name: _traits(named[name]) for name in named}))
-        yield from (item for name, item in named.items() if name not in kept)
+        tests[item.parent, item.originalname][item.name] = item
+    for variants in tests.values():
+        kept = variants
+        if mark := next(iter(variants.values())).get_closest_marker("share"):
+            kept = drawn(variants, *mark.args) if mark.args else covering({n: _traits(x) for n, x in variants.items()})
+        elif one_in:
+            kept = drawn(variants, max(one_in, len(variants) // one_in))
+        yield from (variants[name] for name in variants.keys() - kept)
 
 
 def _traits(item):
-    return {(name, repr(value)) for name, value in item.callspec.params.items()}
+    """Each `parametrize` is an axis. If there is only one, each of its columns is."""
+    axes = [mark.args[0] for mark in item.iter_markers("parametrize")]
+    axes = [(names,) if isinstance(names, str) else names for names in (axes if axes[1:] else axes[0])]
+    return {(names, repr([item.callspec.params[name] for name in names])) for names in axes}

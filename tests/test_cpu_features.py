@@ -5,6 +5,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import pytest
 from harness import output_of, python
+from shares import IS_WHOLE
 
 TESTS = Path(__file__).parent
 HAS_AVX2 = llvm.get_process_triple().startswith("x86_64") and llvm.get_host_cpu_features().get("avx2")
@@ -20,7 +21,9 @@ def test_values(level):
         *TESTS.glob("ir/test_tuned_*.py"),
         TESTS / "ir/test_product_choice.py",
     )
-    done = python("-m", "pytest", "-q", "-m", "values", "--tb=short", "-p", "no:cacheprovider", *paths, ACLNN_CPU=level)
+    options = "-q", "-m", "values", "--tb=short", "-p", "no:cacheprovider"
+    share = () if IS_WHOLE else ("--one-in=5", "--hypothesis-profile=short")
+    done = python("-m", "pytest", *options, *share, *paths, ACLNN_CPU=level)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
 
 

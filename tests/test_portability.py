@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from first_cases import TABLES, run_first_case
+from shares import IS_WHOLE
 from table_runs import with_meta_outputs
 
 import aclnn
@@ -26,6 +27,7 @@ TARGETS = {
     "sapphire": Target(X86, "sapphirerapids", AVX512 + ",+avx512vbmi,+avx512vbmi2"),
     "aarch64": emulated_arm.TARGET,
 }
+TAKING_TURNS = [TARGETS[name] for name in ("ssse3", "avx2", "skylake", "sapphire")]  # the poorest two take all
 N = 1 << 24
 meta = aclnn.Tensor.meta
 
@@ -83,6 +85,8 @@ def test_the_calls_reach_every_kind_of_kernel():
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_kernels_call_only_memcpy(target):
     kernels = kernels_of(calls()) + other_kernels()
+    if target in TAKING_TURNS and not IS_WHOLE:
+        kernels = kernels[TAKING_TURNS.index(target) :: len(TAKING_TURNS)]
     called = [functions_called(compiled.kernel_source(kernel, target), target) for kernel in kernels]
     assert set().union(*called) == {"memcpy"}
 

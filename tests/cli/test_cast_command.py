@@ -46,6 +46,7 @@ def convert(cli, options):
     return json.loads(result.out)["tensors"][0]
 
 
+@pytest.mark.share
 @pytest.mark.parametrize("target", TYPES)
 @pytest.mark.parametrize("source", TYPES)
 def test_every_pair_of_dtypes(cli, monkeypatch, source, target):

@@ -81,6 +81,7 @@ def test_a_convolution_with_a_bias():
     assert "TunedPass" in kinds(aclnn.plan(*call)._plan.gpu_program)
 
 
+@pytest.mark.share
 @pytest.mark.parametrize(
     ("dtype", "wide", "terms", "columns", "is_taken"),
     [

@@ -40,6 +40,7 @@ def check_cast(x, target, layout=DENSE, out_layout=DENSE, chip=A950, phase=0):
     assert_same(out.read(), on_cpu.read(), nan_payloads=True)
 
 
+@pytest.mark.share
 @pytest.mark.parametrize(("source", "target"), PAIRS)
 def test_cast(source, target):
     check_cast(sample(source, (20002 if target == "INT4" else 20003,)), target)
@@ -148,6 +149,7 @@ def test_one_hot(shape, classes, dtype, axis):
     assert_same(out.read(), expected)
 
 
+@pytest.mark.share
 @pytest.mark.parametrize(
     ("dtype", "shape", "mask_shape", "share", "layout"),
     [
@@ -169,6 +171,7 @@ def test_masked_select(dtype, shape, mask_shape, share, layout, phase):
     assert_same(out.read(), np.concatenate([expected, out.values[expected.size :]]), nan_payloads=True)
 
 
+@pytest.mark.share
 @pytest.mark.parametrize("dtype", ["FLOAT", "BF16", "INT8", "INT64", "BOOL", "COMPLEX128"])
 @pytest.mark.parametrize(
     ("shape", "dim"), [((50_001,), 0), ((3, 9000), 1), ((600, 300), 1), ((900, 3), 1), ((2000, 12), 0), ((5, 7, 33), 1)]

@@ -63,6 +63,7 @@ CALLS = {
 }
 
 
+@pytest.mark.share
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_it_assembles_without_spills(call, capability, tmp_path):

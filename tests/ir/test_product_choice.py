@@ -47,6 +47,7 @@ def never(product):
     return False
 
 
+@pytest.mark.share
 @pytest.mark.parametrize(
     ("rows", "length", "columns", "dtype"),
     [(265, 129, 257, "FLOAT"), (7, 256, 113, "FLOAT"), (530, 3, 17, "FLOAT"), (13, 130, 300, "DOUBLE")],

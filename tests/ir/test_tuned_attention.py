@@ -47,6 +47,7 @@ def assert_close(bench, found, expected):
         np.testing.assert_allclose(bench.value(array), wanted.detach(), rtol=2e-5, atol=2e-5)
 
 
+@pytest.mark.share
 @pytest.mark.parametrize("band", [(), (None, 0), (None, 0, True), (100, 2), (3, -1, True), (-1, 40), (0, None)])
 @pytest.mark.parametrize(
     ("group", "queries", "keys", "depth", "width", "has_options"),

@@ -11,6 +11,7 @@ from aclnn.ir.composites.transposed_convolution import TransposedConvolution
 from aclnn.ir.windows import Window
 
 
+@pytest.mark.share(8)
 @pytest.mark.values
 @pytest.mark.parametrize("seed", range(24))
 def test_any_windows_and_their_gradients(seed):

@@ -187,6 +187,7 @@ def test_rounding_ties_and_their_neighbours(source, target, chip):
     check(np.concatenate([near, -near]), target, chip)
 
 
+@pytest.mark.share
 @pytest.mark.values
 @pytest.mark.parametrize(("source", "target"), list(product(["FLOAT", "DOUBLE"], oracle.INTEGERS)))
 def test_floats_at_the_ends_of_integer_ranges(source, target):
@@ -212,6 +213,7 @@ def test_any_layout(data, pair, shape):
     check(sample(source, shape), target, A950, data.draw(layouts(len(shape), dense=source in FP4)), data.draw(out))
 
 
+@pytest.mark.share
 @pytest.mark.values
 @pytest.mark.parametrize("pair", [("FLOAT4_E2M1", "FLOAT"), ("BF16", "FLOAT4_E1M2"), ("FLOAT4_E2M1", "FLOAT4_E2M1")])
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5), (7, 131), (131, 6)])

@@ -81,6 +81,7 @@ def test_steps_and_kernels(chip, format):
     assert plan(chip, "OneHot", meta("INT32", [0]), 3, meta("FLOAT", [0]), ONE, -1, meta("FLOAT", [0, 3])).steps == []
 
 
+@pytest.mark.share
 @pytest.mark.values
 @pytest.mark.parametrize("name", VALUES)
 @pytest.mark.parametrize("label_dtype", ["uint8", "int32", "int64"])

@@ -150,6 +150,7 @@ def test_an_empty_input_fills_an_out_of_any_shape(name):
     assert_same(out.read(), np.ones((3, 37), NUMPY[name]))
 
 
+@pytest.mark.share
 @pytest.mark.values
 @pytest.mark.parametrize("name", [*FACTORS, "BF16"])
 @pytest.mark.parametrize("dim", [None, 0, 1])
