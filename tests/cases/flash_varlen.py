@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from harness import INVALID, NULL, TILING, UNSUPPORTED
 from oracle import A950, P310
-from tables import TABLES, Case, T, accepted, table
+from tables import TABLES, Case, T, accepted, refuses, table
 
 from cases import flash_attention as padded
 from cases.attention import TRIANGLE
@@ -162,6 +162,7 @@ _REFUSALS = {
         (UNSUPPORTED, "TND needs the lengths", {"q_lengths": None, "kv_lengths": None}),
         (TILING, "add up to 9", {"q_lengths": [3, 9]}),
         (TILING, "and not 5", {"mask": hiding(5, 6), "sparse": 5}),
+        (TILING, "attenMaskOptional is DT_INT8", {"mask": T(5, 6, dtype="INT8")}),
         (TILING, r"needs \[5, 6\]", {"mask": hiding(8, 8)}),
         (UNSUPPORTED, "the sequences differ in length", {"mask": hiding(2, 1, 5, 6)}),
         (TILING, "a length for each of 2 sequences", {"mask": PREFIX_MASK, "sparse": 6, "prefix": [0, 1]}),
@@ -175,6 +176,7 @@ _REFUSALS = {
     ],
     "V2": [
         (UNSUPPORTED, "needs slopes", {"pse": T(3, dtype="FLOAT"), "kind": 2}),
+        (TILING, "pseType is 4", {"kind": 4}),
         (TILING, "sparseMode 7 does not take", {"pse": SLOPES, "kind": 2, "mask": TRIANGLE, "sparse": 7}),
         (TILING, "as many keys as queries", {"pse": SLOPES, "kind": 2, "chip": A950}),
     ],
@@ -184,7 +186,9 @@ _REFUSALS = {
         (UNSUPPORTED, "Rope has shape .* not known", _ROPE | {"k_rope": T(10, 1, 8)}),
     ],
 }
+_HUGE = dict.fromkeys("qkv", T(1 << 30, 4, 8)) | dict.fromkeys(("q_lengths", "kv_lengths"), (1 << 30,))
 _REFUSALS_OF = {
+    FORWARD: [(UNSUPPORTED, f"work on {1 << 62} elements", _HUGE)],
     f"{FORWARD}V3": [(NULL, "rotary parts need DT_BFLOAT16", _ROPE | {"dtype": "FLOAT16"})],
     f"{GRADIENT}V3": [(INVALID, "need no shift and no dropout", _ROPE | {"keep": 0.5})],
     f"{GRADIENT}V4": [
@@ -213,3 +217,5 @@ for _name in ORDERS:
 for _name in ("FlashAttentionScoreV4", "FlashAttentionScoreGradV4"):
     _options = {"size": 128, "rope": 64, "scale": 0.05}
     TABLES[_name].cases.append(_case(_name, _options, chips=[A950], reference=partial(_reference, _name)))
+    _options |= {"k_rope": T(10, 2, 64, dtype="BF16"), "chip": A950}
+    refuses(_name, [padded.refused(arguments, _name, TILING, "Rope.* is DT_BFLOAT16, but must match", _options)])

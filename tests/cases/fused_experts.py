@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from harness import INVALID, NULL, STEP_FAILED, UNSUPPORTED
+from harness import INVALID, NULL, STEP_FAILED, TILING, UNSUPPORTED
 from oracle import A2, A950, P310
-from tables import T, accepted, table
+from tables import Refused, T, accepted, table
 
 from cases.codes import E4M3 as E4M3_NUMBER
 from cases.codes import dynamic, int8, micro, of
@@ -142,6 +142,15 @@ for form, width in [("", 0), ("WeightNz", 32)]:
         ),
         [
             call.refused("dequantMode must be 0", INVALID, A950, "INT8", mode=1),
+            call.refused("smoothScale is given", INVALID, dtype="INT8", smooth=floats(3, 32)),
+            call.refused("xScale has shape", INVALID, dtype="INT8", by_row=floats(5)),
+            call.refused("number of groups is 4", INVALID, dtype="INT8", sizes=listed(1, 1, 1, 1)),
+            call.refused("must have 2 axes", INVALID, dtype="INT8", x=T(2, 3, 64)),
+            call.refused("groupListType is 2", INVALID, dtype="INT8", list_type=2),
+            call.refused("x has format", INVALID, dtype="INT8", x=T(6, 64, format="FRACTAL_NZ")),
+            call.refused("bias is given", INVALID, A950, "INT8", bias=singles(3, 64)),
+            call.refused("size of tuningConfigOptional is 1", INVALID, A950, "INT8", tuning=[1]),
+            call.refused("xScale has shape", INVALID, A950, "INT8", by_row=floats(5)),
             call.refused(
                 "a tensor for each weight",
                 INVALID,
@@ -214,9 +223,16 @@ for form in ("", "V2", "V3", "WeightNz", "WeightNzV2"):
         reference = routed(lambda x, scale, bias, *_: micro_sums() + for_rows(bias), True)
         micros = {"x": laid(X8), "weight": laid(WIDE8), "scale": BY_COLUMN, "by_row": BY_TOKEN, "offset": None}
         cases.append(call.case("INT8", [A950], reference=reference, bias=of("BF16", 3, 128), **micros))
+        short = micros | {"bias": None, "by_row": of("FLOAT8_E8M0", 5, 1, 2)}
+        refusals.append(call.refused("pertokenScaleOptional has shape", INVALID, A950, "INT8", **short))
     if not form:
         refusals += [
             call.refused("dtype must be 0", INVALID, dtype="INT8", kind=1),
+            call.refused("pertokenScaleOptional is DT_BFLOAT16", INVALID, dtype="INT8", by_row=of("BF16", 6)),
+            call.refused("pertokenScaleOptional has shape", INVALID, dtype="INT8", by_row=floats(5)),
+            call.refused("must have 2 axes", INVALID, dtype="INT8", shared=of("BF16", 128)),
+            call.refused("logitOptional has shape", INVALID, dtype="INT8", logits=floats(5)),
+            call.refused("sharedInputOffset is 5", INVALID, dtype="INT8", start=5),
             call.refused("multiples of 64 and 8", INVALID, dtype="INT8", x=T(6, 64), weight=of("INT32", 3, 64, 16)),
             call.refused("only the forms V3", STEP_FAILED, A950, "INT8"),
             call.refused("no kernel", STEP_FAILED, P310, "INT8"),
@@ -239,9 +255,23 @@ def added(x, weight, groups, y, *options):
 
 HALVES = accepted("", from_a2="FLOAT16 BF16")
 call = Call({}, x=T(6, 4), weight=T(6, 5), ends=ENDS, y=singles(12, 5), swaps_x=True, swaps=False, kind=2)
-table("GroupedMatmulAdd", added, HALVES, [call.first()], [call.refused("groupType is 0", UNSUPPORTED, kind=0)])
 table(
-    "GroupedMatmulAddV2", added, HALVES, [(T(70, 4), T(70, 5), listed(3, 0, 66), singles(3, 4, 5), True, False, 2, 1)]
+    "GroupedMatmulAdd",
+    added,
+    HALVES,
+    [call.first()],
+    [
+        call.refused("groupType is 0", UNSUPPORTED, kind=0),
+        call.refused("must have 2 axes", x=T(2, 3, 4)),
+        call.refused("weight has shape", weight=T(5, 5)),
+    ],
+)
+table(
+    "GroupedMatmulAddV2",
+    added,
+    HALVES,
+    [(T(70, 4), T(70, 5), listed(3, 0, 66), singles(3, 4, 5), True, False, 2, 1)],
+    [Refused(*call.inputs.values(), 2, match="groupListType is 2", status=TILING, chip=A2, dtype="BF16")],
 )
 
 NAMED = dict(zip(("relu", "gelu", "fastgelu", "silu"), ACTIVATIONS.values(), strict=True))
@@ -299,6 +329,14 @@ table(
     ],
     [
         call.refused("activation is 'tanh'", INVALID, name="tanh"),
+        call.refused("x has format", INVALID, x=T(6, 8, format="FRACTAL_NZ")),
+        call.refused("must have 2 or 3", INVALID, x=T(8), out=T(8)),
+        call.refused("length of a row of x is 65536", INVALID, x=T(6, 65536)),
+        call.refused("weight1 has shape", INVALID, first=T(7, 12)),
+        call.refused("weight1 is DT_FLOAT;", INVALID, first=singles(8, 12)),
+        call.refused("scale is given", INVALID, scale=all_of(1, 1)),
+        call.refused("innerPrecise is 1", INVALID, dtype="BF16", inner=1),
+        call.refused("y has shape", STEP_FAILED, out=T(6, 7)),
         call.refused("must divide the 6 rows", INVALID, tokens=(1, 2, 2), **EXPERTS),
         call.refused("a gate needs innerPrecise 1", INVALID, name="swiglu", second=T(6, 8)),
         call.refused("only the later versions", INVALID, P310),
@@ -319,6 +357,12 @@ table(
     ],
     [
         call.refused("an even number of columns", INVALID, tokens=(4, 4, 6), **RESTORED | ODD),
+        call.refused("deqScale1 is DT_BFLOAT16", INVALID, tokens=(4, 4, 6), **QUANTISED | {"deq1": of("BF16", 3, 12)}),
+        call.refused("offset has shape", INVALID, tokens=(4, 4, 6), **QUANTISED | {"offset": all_of(1, 2)}),
+        call.refused(
+            "antiquantScale1 is DT_FLOAT;", INVALID, tokens=(4, 4, 6), **RESTORED | {"scale1": singles(3, 12)}
+        ),
+        call.refused("antiquantScale1 has shape", INVALID, tokens=(4, 4, 6), **RESTORED | {"scale1": T(3, 11)}),
         call.refused("innerPrecise of 0 or 1", STEP_FAILED, inner=2),
         call.refused("a y in FRACTAL_NZ", UNSUPPORTED, P310, inner=1, out=T(6, 8, format="FRACTAL_NZ")),
     ],
@@ -329,4 +373,5 @@ table(
     feed_forward,
     BEFORE_950,
     [call.first(precision="BF16"), call.case("FLOAT16", [A2], precision="BF16", tokens=listed(4, 0, 2), **EXPERTS)],
+    [call.refused("expertTokensOptional has shape", UNSUPPORTED, tokens=listed([4], [0], [2]), **EXPERTS)],
 )

@@ -57,6 +57,7 @@ for name, sides in [("GeGluBackward", [(), ()]), ("GeGluV3Backward", [(True,), (
         [(T(3, 19), T(3, 38), T(3, 19), -1, 0, *sides[0]), (T(2, 3, 5), T(2, 6, 5), T(2, 3, 5), 1, 1, *sides[1])],
         [
             Refused(T(2), T(4), T(2), 0, 2, *sides[0], match="approximate is 2"),
+            Refused(T(3), T(4), T(2), 0, 1, *sides[0], match="gradOutput has shape"),
             Refused(T(2), T(4), T(2), 0, 1, *sides[0], match="no kernel", status=STEP_FAILED, chip=B310),
         ],
     )
@@ -69,6 +70,7 @@ table(
     [
         Refused(T(2, 4), "erf", match="must be 'none' or 'tanh'", status=TILING),
         Refused(T(2, 1026), None, match="length of a row is 1026", status=TILING),
+        Refused(T(4), None, match="must have 2 or 3", status=TILING),
         Refused(T(2, 4), None, out=[T(2, 4)], match="should have shape", status=UNSUPPORTED),
     ],
 )
@@ -95,7 +97,12 @@ table(
     clipped,
     FROM_A2,
     [call.first(), call.case(**GROUPED), call.case(**GROUPED, interleaved=False)],
-    [call.refused("must be even", x=T(3, 37)), call.refused("groupIndexOptional is", INVALID, groups=singles(2))],
+    [
+        call.refused("must be even", x=T(3, 37)),
+        call.refused("groupIndexOptional is", INVALID, groups=singles(2)),
+        call.refused("groupIndexOptional has shape", groups=listed([1], [2])),
+        call.refused("out has shape", out=T(3, 18)),
+    ],
 )
 call = Call({"out": T(3, 19)}, x=T(3, 38), **OPTIONS, mode=1)
 table(
@@ -130,7 +137,11 @@ table(
     weighted,
     ON_950,
     [call.first(), call.case(chips=[A950], x=T(2, 2, 6), weights=singles(4), groups=listed(1, 2), limit=2.0)],
-    [call.refused("clampLimit is 0", chip=A950, limit=0.0)],
+    [
+        call.refused("clampLimit is 0", chip=A950, limit=0.0),
+        call.refused("weightOptional is DT_FLOAT16", chip=A950, weights=T(4)),
+        call.refused("size of weightOptional is 3", chip=A950, weights=singles(3)),
+    ],
 )
 call = Call({"out": T(4, 6), "sums": None}, grad=T(4, 3), x=T(4, 6), weights=None, origin=None, groups=None, limit=-1.0)
 table(
@@ -138,7 +149,10 @@ table(
     weighted_gradients,
     ON_950,
     [call.first(), call.case(chips=[A950], weights=singles(4, 1), origin=T(4, 3), groups=listed(1, 2), limit=2.01)],
-    [call.refused("yOriginOptional is null", chip=A950, weights=singles(4, 1))],
+    [
+        call.refused("yOriginOptional is null", chip=A950, weights=singles(4, 1)),
+        call.refused("yOriginOptional has shape", chip=A950, weights=singles(4), origin=T(4, 2), sums=singles(4)),
+    ],
 )
 call = call.but(sums=singles(4, 1), weights=singles(4, 1), origin=T(4, 3), groups=listed(1, 2), limit=2.01)
 table(

@@ -1,7 +1,7 @@
 """SwiGLU with a quantised result."""
 
 import torch
-from harness import UNSUPPORTED
+from harness import INVALID, UNSUPPORTED
 from oracle import A2, A950
 from tables import T, accepted, table
 
@@ -48,6 +48,9 @@ table(
         call.refused("not static or dynamic", mode="fast"),
         call.refused("has no dynamic_msd", UNSUPPORTED, mode="dynamic_msd", smooth=floats(1), offsets=floats(1)),
         call.refused("smoothScalesOptional is null", UNSUPPORTED, mode="static"),
+        call.refused("must have 2 or 3", x=T(12)),
+        call.refused("yOut has shape", out=of("INT8", 5, 5)),
+        call.refused("smoothScalesOptional has shape", UNSUPPORTED, smooth=floats(5)),
     ],
     gives=int8,
 )
@@ -57,6 +60,7 @@ table(
     smoothed,
     FROM_A2,
     [call.first(), call.case(gives="INT4", smooth=floats(3, 6), groups=listed(1, 0, 3, dtype="INT32"), number=INT4)],
+    [call.refused("groupListType is 2", list_type=2)],
     gives=int8,
 )
 
@@ -103,6 +107,17 @@ table(
         call.refused("weightScaleOptional is null", x=SUMS["x"]),
         call.refused("needs a multiple of 64", dtype="BF16", x=T(5, 32), groups=listed(5)),
         call.refused("of pairs needs an x of DT_INT32", dtype="BF16", groups=listed([0, 5])),
+        call.refused("weightScaleOptional has shape", **ROW | {"by_column": singles(63)}),
+        call.refused("size of activationScaleOptional is 4", **ROW, by_token=floats(4)),
+        call.refused("must be null for an x of DT_FLOAT16", chip=A950, by_token=floats(5)),
+        call.refused("must be null in the dynamic mode", chip=A950, offset=singles(1)),
+        call.refused("quantScaleOptional is null", chip=A950, mode="static"),
+        call.refused("quantScaleOptional has shape", scale=floats(31)),
+        call.refused("x is DT_FLOAT16", groups=listed(5)),
+        call.refused("must have 2 or 3", x=T(64)),
+        call.refused("number of groups is 0", groups=of("INT64", 0)),
+        call.refused("yOut has shape", chip=A950, out=of("INT8", 5, 31)),
+        call.refused("yOut has shape", UNSUPPORTED, out=of("INT8", 5, 31)),
     ],
     gives=int8,
 )
@@ -120,6 +135,9 @@ table(
     [
         call.refused("dstType must be 2", chip=A950, number=E4M3),
         call.refused("positive and finite", chip=A950, limit=0.0),
+        call.refused("swigluMode is 4", variant=4),
+        call.refused("unless activateDim is the last", chip=A950, x=T(4, 64), dim=0, groups=listed(2)),
+        call.refused("odd half byte", chip=A950, x=T(5, 6), out=of("FLOAT4_E2M1", 5, 3), number=E2M1),
     ],
     gives=int8,
 )
@@ -166,7 +184,16 @@ table(
         on_950(call, x=T(6, 70), groups=listed(1, 1), dim=0, left=False, algorithm=1),
         on_950(call, gives="FLOAT4_E2M1", x=T(80, 12), groups=listed(5, 0, 75), variant=1, axis=-2, number=E2M1),
     ],
-    [call.refused("swigluMode is 1", chip=A950, x=T(6, 32), dim=0, variant=1)],
+    [
+        call.refused("swigluMode is 1", chip=A950, x=T(6, 32), dim=0, variant=1),
+        call.refused("yOut is DT_INT8", INVALID, A950, out=of("INT8", 3, 32)),
+        call.refused("axis is 2", chip=A950, axis=2),
+        call.refused("x has shape .* must have 2 axes", chip=A950, x=T(2, 6, 32), dim=-2, groups=listed(3)),
+        call.refused("yOut has 1 axes", chip=A950, x=T(64), out=of("FLOAT8_E4M3FN", 32)),
+        call.refused("groupIndexOptional has shape", chip=A950, groups=listed([1], [2])),
+        call.refused("mxscaleOut has shape", chip=A950, scales=of(E8M0, 3, 2, 2)),
+        call.refused("a multiple of 2", chip=A950, x=T(3, 6), out=of("FLOAT4_E2M1", 3, 3), number=E2M1),
+    ],
     gives=e4m3,
 )
 BOTH = {
@@ -182,6 +209,11 @@ table(
     lambda x, ends, is_left, *rest: along_both(swiglu(x, 0, is_left), ends, is_left, *rest),
     HALVES,
     [call.first(), on_950(call, x=T(70, 12), ends=listed(5, 70), left=False)],
+    [
+        call.refused("maxDtypeValue is 1.0", chip=A950, most=1.0),
+        call.refused("x has shape .* must have 2 axes", chip=A950, x=T(2, 3, 64)),
+        call.refused("number of groups is 0", chip=A950, ends=of("INT64", 0)),
+    ],
     gives=e4m3,
 )
 call = Call(BOTH, x=LARGE, grad=T(values=[[1, -2] * 16] * 3), **OPTIONS)
@@ -190,7 +222,11 @@ table(
     lambda x, grad, *rest: along_both(gradient(swiglu, x, grad), *rest),
     HALVES,
     [call.first(), on_950(call, x=T(5, 64), grad=T(5, 32), ends=listed(2, 5))],
-    [call.refused("needs activateLeft", chip=A950, left=False)],
+    [
+        call.refused("needs activateLeft", chip=A950, left=False),
+        call.refused("yGrad is DT_FLOAT;", INVALID, A950, grad=singles(3, 32)),
+        call.refused("yGrad has shape", chip=A950, grad=T(3, 31)),
+    ],
     gives=e4m3,
 )
 
@@ -232,6 +268,13 @@ table(
     [
         call.refused("rows of a multiple of 256", chip=A950, mode=0),
         call.refused("a scaleOptional for each group", chip=A950, mode=2),
+        call.refused("quantMode is 4", chip=A950, mode=4),
+        call.refused("x has 1 axes", chip=A950, x=T(6)),
+        call.refused("x is DT_FLOAT;", chip=A950, dtype="FLOAT", mode=0),
+        call.refused("dstType is 40", chip=A950, mode=0, number=E2M1),
+        call.refused("blockSize is 32", chip=A950, mode=0, block=32),
+        call.refused("yOut is DT_INT8", chip=A950, out=of("INT8", 4, 3)),
+        call.refused("yScaleOut has shape", chip=A950, scales=singles(2)),
     ],
     gives=lambda swept: "HIFLOAT8",
 )
