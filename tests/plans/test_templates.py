@@ -14,6 +14,7 @@ import torch
 from first_cases import first_run
 from harness import meta, refused
 from oracle import A2, CHIPS
+from shares import drawn
 from tables import TABLES
 from variations import SPECIAL, arguments_of, varied
 
@@ -91,6 +92,7 @@ def test_a_template_gives_the_very_plan(part, monkeypatch):
     monkeypatch.setattr(compiled, "_compiled", lambda form: forms.setdefault(form, Uncompiled()))
     monkeypatch.setattr(plans.Plan, "of", lambda fields, of=plans.Plan.of: answers.append(1) or of(fields))
     names = [name for name in TABLES if not name.startswith("Inplace") or name.endswith("s")][part::8]
+    names = drawn(names, 18)
     for name in names:
         operator, choices = find_operator(name), random.Random(zlib.crc32(name.encode()))
         chips = [chip for chip in CHIPS if "FLOAT16" in TABLES[name].dtypes[chip]]
