@@ -174,7 +174,8 @@ def test_the_libraries_need_no_libpython_and_none_of_its_settings(kit):
     assert kit.output(kit.program("plugin.c"), cwd=kit.folder, **hostile) == "41\n"
 
 
-def test_only_a_toolkit_is_ever_replaced(kit, tmp_path):
+def test_only_a_toolkit_is_ever_replaced(kit, tmp_path, monkeypatch):
+    monkeypatch.setattr("aclnn.toolkit.build._compile", lambda *library: None)
     old = shutil.copytree(kit.root, tmp_path / "kit")
     mine = old / "include/mine.h"
     mine.write_text("precious")
