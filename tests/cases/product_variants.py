@@ -383,3 +383,48 @@ table(
         refused(*USUAL, mode="pertensor", status=UNSUPPORTED, match="the right size"),
     ],
 )
+
+EXPERTS = CODES[:48, :48].reshape(3, 16, 48)
+
+
+def by_experts(x, weight, scale, ends=(2, 2, 5), *others, **options):
+    first, second, third, *rest = requantised(x, weight, scale, *others, **options)
+    return first, second, third, T(values=ends, dtype="INT64"), *rest
+
+
+def experts_product(x, weight, scale, ends, bias, by_row, offset, smoothing, *others):
+    x = (x if smoothing is None else x * smoothing).float()
+    steps = x.abs().amax(1, True) / 127 if by_row is None else by_row[:, None].float()
+    codes, out = (x / steps).round().clamp(-128, 127).double(), torch.zeros(len(x), 16, dtype=torch.float64)
+    for expert, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+        out[start:end] = unpacked(codes[start:end] @ torch.from_numpy(EXPERTS[expert]).double().T, scale[expert])
+    return out * (steps if scale.is_floating_point() else 1)
+
+
+GROUPED = T(6, 48), T(values=EXPERTS, dtype="INT8"), floats(3, 16)
+BLOCKS = np.pad(EXPERTS, [(0, 0), (0, 0), (0, 16)]).reshape(3, 1, 16, 2, 32).transpose(0, 3, 1, 2, 4)
+MERGED = T(values=packed(3, 16).values, dtype="INT64"), (1, 4, 6), small(1, dtype=None), None, "pertensor"
+refused = refusing(by_experts, dtype="FLOAT16", chip=P310, out=[T(6, 16)])
+table(
+    "QuantGroupedMatmulDequant",
+    experts_product,
+    accepted("", on_310p="FLOAT16"),
+    [
+        Case(*by_experts(*GROUPED, smoothing=T(48)), dense=True),
+        Case(*by_experts(GROUPED[0], blocked(EXPERTS), GROUPED[2], by_row=small(6)), dense=True),
+        Case(*by_experts(*GROUPED[:2], *MERGED), dense=True),
+    ],
+    [
+        refused(GROUPED[0], T(3, 15, 48, dtype="INT8"), GROUPED[2], match="multiples of 16"),
+        refused(*GROUPED[:2], floats(48), status=UNSUPPORTED, match="must have 2 axes"),
+        refused(*GROUPED, (2, 5), status=UNSUPPORTED, match="groupList has shape"),
+        refused(T(6, 16), blocked(EXPERTS), GROUPED[2], status=UNSUPPORTED, match="need the blocks"),
+    ],
+)
+table(
+    "QuantGroupedMatmulDequantWeightNZ",
+    experts_product,
+    accepted("", on_310p="FLOAT16"),
+    [Case(*by_experts(GROUPED[0], T(values=BLOCKS, dtype="INT8"), GROUPED[2]), dense=True)],
+    [refused(*GROUPED, match="five axes")],
+)

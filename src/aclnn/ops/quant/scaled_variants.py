@@ -19,13 +19,12 @@ from aclnn.ops import (
     require_copyable,
     undefined,
 )
-from aclnn.ops.failures import unchecked
 from aclnn.ops.matmul.fused import GELUS
-from aclnn.ops.matmul.layouts import is_blocked, strips_shape
+from aclnn.ops.matmul.layouts import strips_shape
 from aclnn.ops.matmul.multiplying import refuse_fractal_nz
 from aclnn.ops.matmul.weight_quant_checks import require_950
 from aclnn.ops.matmul.weights import Weight, blocked_weight
-from aclnn.ops.quant import codes, scaled_checks, scaled_product, scaled_values, scaling
+from aclnn.ops.quant import scaled_checks, scaled_product, scaled_values, scaling
 from aclnn.ops.quant.scaled_arguments import Arguments, multiplied_shape, product_shape
 from aclnn.ops.quant.scaling import MICRO_GROUP
 from aclnn.ops.terms import FP8, ByChip, DType, Format, describe_view
@@ -226,57 +225,3 @@ def dual_level_quant_matmul(call: Composer, left: Operand, right: Operand, *rest
     )
     sums = scaled_values.grouped_sums(a, weight, by_row.stored(), by_column.stored().moved(0, 1), MICRO_GROUP)
     call.write(out, sums + call.read(bias) if bias else sums)
-
-
-@operator(
-    """QuantMatmulDequant(Tensor x, Tensor weight, Tensor weightScale, Tensor? biasOptional, Tensor? xScaleOptional,
-    Tensor? xOffsetOptional, Tensor? smoothScaleOptional, mut char* xQuantMode = "pertoken",
-    bool transposeWeight = true, out const Tensor out)""",
-    "nn/quant_matmul_dequant",
-    {"x out": ByChip("", on_310p="FLOAT16"), "weight": ByChip("", on_310p="INT8")},
-    results=lambda x, weight, scale, *others: [(x.dtype, (x.shape[0], scale.shape[0]))],
-    step=Step("QuantMatmulDequant", Core.AICORE),
-)
-def quant_matmul_dequant(call: Composer, x: Operand, weight: Operand, scale: Operand, *rest: Any) -> None:
-    """Quantises `x * smoothScale` to INT8, multiplies it by `weight.T`, and scales the sums back, on the 310P.
-
-    Without `xScaleOptional`, each row gets the scale that maps its largest magnitude to 127. `xQuantMode` is
-    `pertoken`, or `pertensor` for one given scale. An INT64 `weightScale` has a FLOAT in its low bits, and includes
-    that scale already. The weight's sizes are multiples of 16; in FRACTAL_NZ, its shape is that of its blocks.
-    """
-    bias, by_row, offset, smoothing, mode, is_transposed, out = rest
-    if not is_transposed:
-        raise invalid("transposeWeight must be true")
-    if bias or offset:
-        raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "biasOptional and xOffsetOptional must be null")
-    is_merged = scale.dtype is DType.INT64
-    checks.require_one_dtype(call, ByChip("", on_310p="FLOAT16"), x, out, *present(smoothing))
-    for each, names in ((weight, "INT8"), (scale, "FLOAT INT64"), (by_row, "FLOAT16" if is_merged else "FLOAT")):
-        checks.require_supported(call, ByChip(names), *present(each))
-    if x.is_empty or weight.is_empty or scale.is_empty:
-        return
-    is_plain = weight.rank == 2 and weight.spec.format is Format.ND and not any(size % 16 for size in weight.shape)
-    is_taken = weight.spec.is_contiguous if is_plain else is_blocked(weight) and weight.rank == 4
-    if not (is_taken and out.spec.is_contiguous):
-        raise invalid("out and weight must be contiguous, and weight a matrix of multiples of 16, or its blocks")
-    with unchecked():
-        checks.require_rank(x, 2)
-        (rows, depth), columns = x.shape, scale.size
-        blocks = (-(-depth // 32), -(-columns // 16), 16, 32)
-        shapes = (columns, depth) if is_plain else blocks, (rows, columns), (depth,)
-        for each, shape in zip(present(weight, out, smoothing), shapes, strict=False):
-            checks.require_shape(each, shape)
-        if mode != "pertensor" and (is_merged or mode != "pertoken"):
-            raise invalid(f"xQuantMode is {mode!r}, and not 'pertensor', or 'pertoken' with a DT_FLOAT weightScale")
-        if (by_row.size if by_row else rows if mode == "pertoken" else 0) != (rows if mode == "pertoken" else 1):
-            raise invalid(f"xQuantMode is {mode!r}, for which xScaleOptional does not have the right size")
-    values = call.read(x) * call.read(smoothing) if smoothing else call.read(x)
-    steps = call.read(by_row).reshape((by_row.size, 1)) if by_row else abs(values).max(1) / 127
-    if is_plain:
-        right = Weight.plain(call.view(weight).moved(0, 1))
-    else:
-        strips = call.reinterpret(weight, weight.dtype, strips_shape((columns, depth), weight.dtype))
-        right = Weight.of_strips(call.view(strips), (columns, depth), True)
-    sums = scaled_values.sums_of(codes.quantised(values / steps, DType.INT8).stored(), right)
-    by_column = call.read(scale).reshape((columns,))
-    call.write(out, scaling.dequantised(sums, out.dtype, by_column, None if is_merged else steps, None))
