@@ -14,6 +14,7 @@ from twins import run_on_gpu
 
 import aclnn
 from aclnn.backends.cuda import cublas, offers
+from aclnn.backends.cuda.compiled import CompiledProgram
 from aclnn.core.dtypes import DType
 from aclnn.ir import structure
 
@@ -102,6 +103,26 @@ def test_each_dtype_in_any_layout(dtype, wide, terms, columns, is_taken, seed, m
     assert ("TunedPass" in kinds(bench.check(run_on_device, **ON_GPU))) == is_taken
 
 
+def test_quantised_weights():
+    random = np.random.default_rng(0)
+    x, weight = (Placed(random.integers(-128, 128, shape).astype("i1")) for shape in [(33, 128), (128, 64)])
+    out = Placed.blank("INT32", (33, 64))
+    call = (
+        "QuantMatmulV3",
+        x.tensor,
+        weight.tensor,
+        Placed(np.ones(64, "f4")).tensor,
+        None,
+        None,
+        False,
+        False,
+        out.tensor,
+    )
+    run_on_gpu(*call)
+    assert (out.read() == x.values.astype("i4") @ weight.values).all()
+    assert "TunedPass" in kinds(aclnn.plan(*call)._plan.gpu_program)
+
+
 def test_bytes_that_are_not_aligned_go_through_our_own_kernel(monkeypatch):
     monkeypatch.setattr(offers, "LEAST_WORK", 0)
     bench = Bench()
@@ -118,8 +139,6 @@ def test_so_does_bf16_on_a_gpu_without_it(sim, gpu, monkeypatch):
 
 def test_it_runs_on_the_launchs_stream(sim, gpu):
     plan = aclnn.plan("Mm", *[meta("FLOAT", (64, 64))] * 3, 0)._plan
-    from aclnn.backends.cuda.compiled import CompiledProgram
-
     addresses = [sim.allocate(4 * 64 * 64) for _ in range(3)]
     with gpu.current():
         CompiledProgram(plan.gpu_program, gpu).run(addresses, 0x77)

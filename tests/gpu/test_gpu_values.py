@@ -205,6 +205,16 @@ def test_rows_written_in_place(shape):
     assert_close(x, powers / powers.sum(-1, keepdims=True))
 
 
+@pytest.mark.parametrize("is_in_place", [True, False])
+def test_a_scatter_copies_its_table_only_to_another(sim, is_in_place):
+    table, rows = Placed(sample("FLOAT", (9, 8))), Placed(sample("FLOAT", (2, 8)))
+    out, expected = table if is_in_place else Placed.blank("FLOAT", (9, 8)), table.values.copy()
+    expected[[7, 2]], before = rows.values, len(sim.launches)
+    run_on_gpu("IndexCopy", table.tensor, 0, Placed(np.array([7, 2])).tensor, rows.tensor, out.tensor)
+    assert_same(out.read(), expected)
+    assert [name for name, *_ in sim.launches[before:]] == ["guard", *["map"] * (not is_in_place), "scatter"]
+
+
 @pytest.mark.share(60)
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_every_other_operator(table):

@@ -11,6 +11,7 @@ from aclnn.core.status import AclnnError, Status, invalid
 from aclnn.core.tensor import Memory
 from aclnn.core.undisturbed import undisturbed
 from aclnn.ir.program import Place
+from aclnn.plans.aliasing import hazards_of
 from aclnn.plans.faults import NoRoom
 from aclnn.plans.plan import Plan
 
@@ -57,10 +58,14 @@ class GpuRun:
         try:
             self.device: Device = driver.device(number)
             if number not in plan.gpu_compiled:
-                plan.gpu_compiled[number] = CompiledProgram(plan.gpu_program, self.device)
+                program = plan.gpu_program
+                plan.gpu_compiled[number] = (
+                    CompiledProgram(program, self.device),
+                    hazards_of(program.passes, plan.specs),
+                )
         except AclnnError as error:
             raise error.reworded(f"{plan.name}: {error.reason}.") from None
-        self._compiled = plan.gpu_compiled[number]
+        self._compiled, self._hazards = plan.gpu_compiled[number]
 
     def stream(self) -> int | None:
         return self._current_stream(self.device.number) if self._current_stream else None
@@ -125,7 +130,7 @@ class GpuRun:
             content = ctypes.string_at(addresses[slot], specs[slot].byte_reach[1])
             addresses[slot] = copies.enter_context(device.scratch(len(content), stream))
             device.upload(addresses[slot], content, stream)
-        for slot in self._plan.gpu_hazards.endangered(addresses) if may_alias else ():
+        for slot in self._hazards.endangered(addresses) if may_alias else ():
             low, high = specs[slot].byte_reach
             copy = copies.enter_context(device.scratch(high - low, stream))
             device.copy(copy, addresses[slot] + low, high - low, stream)

@@ -80,7 +80,7 @@ class Plan:
         """Made anew each time, since it is too heavy to keep."""
         return self._program(products.is_thin, OFFERS)
 
-    @lazy
+    @property
     def gpu_program(self) -> Program:
         """A GPU has one kernel for all the products that cuBLAS does not take."""
         from aclnn.backends.cuda import offers
@@ -88,11 +88,7 @@ class Plan:
         return self._program(lambda product: True, offers.OFFERS, offers.with_cublas)
 
     @lazy
-    def gpu_hazards(self) -> Hazards:
-        return hazards_of(self.gpu_program.passes, self.specs)
-
-    @lazy
-    def gpu_compiled(self) -> "dict[int, GpuProgram]":
+    def gpu_compiled(self) -> "dict[int, tuple[GpuProgram, Hazards]]":
         """By device."""
         return {}
 

@@ -28,7 +28,7 @@ class Mappings:
 
     def reserve(self, size: int, wish: int) -> int:
         size, wish = (number + -number % self._granule for number in (size, wish))
-        return int(checked(self._api.cuMemAddressReserve, size, 0, wish, 0))
+        return int(checked(self._api.cuMemAddressReserve, size, self._granule, wish, 0))
 
     def _granules(self, start: int, size: int) -> range:
         return range(start - start % self._granule, start + size, self._granule)
