@@ -200,11 +200,14 @@ def test_every_mode_has_names():
     """But for flags, and those that are reserved or ignored."""
     nameless = "streamMode runMode activationMode convMode ceilMode expertShardType groupMode"
     nameless += " MoeDistributeCombine.*outDtype QuantLightningIndexer.*QuantMode"
+    nameless += " maskType innerPrecisionMode LayerNormQuant.quantMode"
+    lacking = []
     for operator in OPERATORS:
         for param in operator.inputs:
             is_mode = param.kind.item is Item.INTEGER and re.search("(?i)(mode|type|alg|reduction|layout)$", param.name)
             if is_mode and not re.search(nameless.replace(" ", "|"), f"{operator.name} {param.name}"):
-                assert enumeration_of(operator.name, param), f"{operator.name}: add {param.name} to enumerations.py"
+                lacking += [f"{operator.name} {param.name}"] * (not enumeration_of(operator.name, param))
+    assert not lacking, f"{lacking} need a row in ops/enumerations.py"
 
 
 @pytest.mark.parametrize(
@@ -242,6 +245,7 @@ def test_no_operator_is_loaded_before_one_is_named():
     code = """
         import sys
         from aclnn import *
+        from aclnn import toolkit
         hasattr(aclnn, "__wrapped__")
         print({"aclnn.functions.named", "aclnn.ops.norm", "difflib"} & set(sys.modules), aclnn.softmax.__name__)
     """

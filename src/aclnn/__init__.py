@@ -4,6 +4,7 @@ Every operator is a function here, such as `aclnn.softmax`. Those and the names 
 the subpackages may change in any release.
 """
 
+import importlib.util
 import sys
 from typing import TYPE_CHECKING
 
@@ -51,8 +52,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name.startswith("_"):  # tools probe every module for such names
+        if name.startswith("_") or not name.isidentifier():  # tools probe every module for such names
             raise AttributeError(f"module 'aclnn' has no attribute {name!r}")
+        if importlib.util.find_spec(f"aclnn.{name}"):  # `from aclnn import ...` asks here first
+            return importlib.import_module(f"aclnn.{name}")
         return globals().setdefault(name, _named().function_named(name, __all__))
 
     def __dir__():

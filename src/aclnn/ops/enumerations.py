@@ -70,6 +70,7 @@ _ROWS = (
     ("reduce", "Scatter", _named("ScatterReduction", "NONE ADD MUL MAX MIN MEAN")),
     ("mode", "DivMod", _named("DivisionMode", "NONE TRUNC FLOOR")),
     ("mode", "EmbeddingBag", _named("BagMode", "SUM MEAN MAX")),
+    ("mode", "GatherV3", _named("GatherMode", "SCATTERED CLUSTERED OUT_OF_RANGE")),
     ("mode", "LinalgQr", _named("QrMode", "REDUCED COMPLETE R")),
     ("mode", "RotaryPosition", _named("RotaryMode", pairs.Mode)),
     ("layout", "ApplyRotary", _named("RotaryLayout", "BSND SBND BNSD TND", 1)),

@@ -18,6 +18,7 @@ _KEYWORDS = {
     "blocktable": "block_table",
     "clipValueMax": "max",
     "clipValueMin": "min",
+    "gammma": "gamma",
     "HxW": "hxw",
     "keepDim": "keepdim",
     "keepDims": "keepdim",
