@@ -8,11 +8,12 @@ from harness import refused
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import A2, A950, ALL_DTYPES, FP4, FP8, NAMES, NIBBLES, NUMPY, ORDINARY, P310, assert_same, cast, sample
-from table_runs import assert_close, run_case, widened
+from table_runs import assert_close, in_c_order, metas, outputs_of, run_case, widened
 from tables import TABLES
 from twins import IS_REAL, run_on_gpu
 
 import aclnn
+from aclnn.plans.gpu import GpuRun
 
 pytestmark = pytest.mark.usefixtures("gpu")
 few = settings(max_examples=40)
@@ -215,12 +216,27 @@ def test_a_scatter_copies_its_table_only_to_another(sim, is_in_place):
     assert [name for name, *_ in sim.launches[before:]] == ["guard", *["map"] * (not is_in_place), "scatter"]
 
 
+def chip_and_dtype(table, case):
+    dtypes = case.dtypes or ["FLOAT", *ALL_DTYPES]
+    runs = [(chip, dtype) for chip in reversed(case.chips) for dtype in dtypes if dtype in table.dtypes[chip]]
+    return runs[0] if runs else (case.chips[-1], dtypes[0])
+
+
+def test_no_operator_refuses(gpu):
+    """Each gets ready to launch, short of compiling."""
+    for table in TABLES.values():
+        case = table.cases[0]
+        chip, dtype = chip_and_dtype(table, case)
+        with aclnn.soc(chip):
+            inputs = metas(case.arguments, dtype)
+            outputs = metas(outputs_of(table.name, inputs, case.out), dtype)
+            plan = aclnn.plan(table.name, *in_c_order(table.name, inputs, outputs))._plan
+        GpuRun(plan, gpu.number, [], [])
+
+
 @pytest.mark.share(60)
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_every_other_operator(table):
-    """None may refuse. The simulator takes its first and its last case. In-place forms share the others' kernels."""
+    """The simulator takes its first and its last case. In-place forms share the others' kernels."""
     for case in table.cases if IS_REAL else (table.cases[0], table.cases[-1]):
-        dtypes = case.dtypes or ["FLOAT", *ALL_DTYPES]
-        runs = [(chip, dtype) for chip in reversed(case.chips) for dtype in dtypes if dtype in table.dtypes[chip]]
-        chip, dtype = runs[0] if runs else (case.chips[-1], dtypes[0])
-        run_case(table, case, chip, dtype, odd=False, runner=run_on_gpu)
+        run_case(table, case, *chip_and_dtype(table, case), odd=False, runner=run_on_gpu)
