@@ -2,8 +2,11 @@
 
 import copy
 import io
+import re
 import sys
 import threading
+import time
+from pathlib import Path
 
 import graphs
 import private_weights
@@ -12,6 +15,8 @@ import torch
 import torch_npu  # noqa: F401
 from torch import nn
 from torch.testing import assert_close
+
+TIMER_SLACK = Path("/proc/self/timerslack_ns").read_text()
 
 
 class Net(nn.Module):
@@ -161,6 +166,20 @@ def refusal(words="aclnnMatmul: self is DT_INT32; Ascend910B3 takes"):
 def queued_refusal():
     """With phase 1 on its queue, torch_npu prints our message, and then raises an error that points to it."""
     refusal("operator name is aclnnMatmul")
+
+
+def polling():
+    """torch_npu's release thread wakes seldom, and the program's timers are as they were."""
+    torch.ones(1).npu().item()
+    (task,) = (task for task in Path("/proc/self/task").iterdir() if (task / "comm").read_text() == "release_thread\n")
+
+    def wakings():
+        return int(re.search(r"\svoluntary_ctxt_switches:\s+(\d+)", (task / "status").read_text())[1])
+
+    start, before = time.monotonic(), wakings()
+    time.sleep(0.2)
+    assert wakings() - before < 4000 * (time.monotonic() - start)
+    assert Path("/proc/self/timerslack_ns").read_text() == TIMER_SLACK
 
 
 def lack():

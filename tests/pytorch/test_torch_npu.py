@@ -20,7 +20,7 @@ def run(names, *options, **environment):
 
 
 def test_training_and_the_runtime_by_default():
-    eager = "training mixed_precision queue devices streams allocator seeds saving workers"
+    eager = "training mixed_precision queue devices streams allocator seeds saving workers polling"
     graphed = "graph_replays graph_updates graphed_training graphed_serving graph_refusals"
     run(f"{eager} {graphed} refusal lack", "--devices", "3")
 

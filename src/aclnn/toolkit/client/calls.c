@@ -68,11 +68,12 @@ static uint64_t serve(Caller *caller, void *return_address) {
     if (!ensure_mailbox(caller))
         return failure(entry, entry->failure, "aclnn: too many threads use the library at once");
     if (!identify_call(caller, return_address)) return failure(entry, ACL_ERROR_BAD_ALLOC, "aclnn: out of host memory");
+    restore_timers(caller);
     if (channel->has_output) request_service(caller, SERVICE_FLUSH, NULL, 0);
 
     caller->result = 0;
     memset(&caller->refusal, 0, offsetof(Refusal, reason));
-    if (handle(caller)) return caller->result;
+    if (handle(caller)) return delay_timers(caller, return_address), caller->result;
     if (caller->refusal.status) report_refusal(caller);
     return failure(entry, caller->result ? (int)caller->result : entry->failure, why_unusable);
 }

@@ -72,6 +72,7 @@ typedef struct {
     const uint64_t *arguments;
     uint32_t number, chip; /* the number stands for the function and the place that called it */
     bool is_from_python, keeps_lock;
+    bool is_on_time; /* its timers; see polling.c */
     int patience; /* how many times to wait for the device process; 0 for no limit */
     uint64_t result;
     Store stores[MOST_STEADY_STORES]; /* the first that the reply has made */
@@ -138,6 +139,10 @@ uint32_t new_call_number(void);
 /* lines.c */
 bool wants_lines(Caller *caller);
 uint32_t number_with_lines(Caller *caller, uint32_t native_number);
+
+/* polling.c */
+void delay_timers(Caller *caller, void *return_address);
+void restore_timers(Caller *caller);
 
 /* guards.c */
 void protect_pages(uintptr_t address, size_t size, int protection);
