@@ -1,7 +1,7 @@
 """What a stream holds. Each command is checked when it is made, and holds its memory until it has run."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aclnn.core.status import AclnnError, Status
@@ -12,6 +12,7 @@ from aclnn.device.memory import Allocation
 from aclnn.level0.steps import Core
 from aclnn.plans.faults import core_exception
 from aclnn.plans.launch import Launch
+from aclnn.plans.plan import Plan
 
 if TYPE_CHECKING:
     from aclnn.device.events import Event
@@ -25,6 +26,7 @@ class Command:
     """Any of them can be captured into a graph, and then runs once in each replay."""
 
     __slots__ = ("__weakref__",)
+    numbers = 1  # how many of the client's calls it stands for
     may_wait = False  # for another stream; a replay goes on with its other branches until it is ready
 
     @property
@@ -114,6 +116,20 @@ class Run(Command):
             raise AclnnError(core_exception(plan.chip, core), reason)
         with writing:
             self.launch.run_to_end(self.cuda_stream)
+
+
+class Posted(NamedTuple):
+    origin: Any  # the call, as the observers know it
+    plan: Plan
+    bases: Sequence[int]  # the address of each tensor's storage
+    workspace: int
+
+
+class Burst(Command):
+    """Launches from C, in a row. Each lies in its device's memory, clear of its workspace, and cannot fault."""
+
+    __slots__ = ()
+    launches: Iterable[Posted]  # of those that are just the same, only the last
 
 
 class Rows(NamedTuple):

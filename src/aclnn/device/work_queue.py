@@ -78,7 +78,7 @@ class WorkQueue:
                 if not (may_run_inline and self._finished == self._submitted):
                     return self._enqueue(command, watches)
                 # No call comes between these lines, so neither does Ctrl-C.
-                inline = self._submitted = self._submitted + 1
+                inline = self._submitted = self._submitted + command.numbers
                 self._is_running = True
             self._run(command, watches, inline)
             return inline
@@ -92,7 +92,7 @@ class WorkQueue:
             with signals_blocked():
                 server.start()
             self._server = server
-        self._submitted += 1
+        self._submitted += command.numbers
         self._commands.append((command, watches, self._submitted))
         self._changed.notify_all()
         return self._submitted

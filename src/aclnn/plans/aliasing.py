@@ -40,12 +40,29 @@ class Hazards(NamedTuple):
             distance = addresses[written.slot] - addresses[read.slot]
             if not read.low - written.high < distance < read.high - written.low or written.moment > read.moment:
                 continue
-            if distance == 0 and written.moment == read.moment and (written.slot, read.slot) in self.in_step:
+            if distance == 0 and self._may_coincide(read, written):
                 continue
             a, b = written.slot, read.slot
             if views.overlap(self.specs[a], addresses[a], self.specs[b], addresses[b]):
                 slots[read.slot] = None
         return list(slots)
+
+    def meetings(self) -> list[tuple[int, int, int, int, bool]]:
+        """A read and a written slot, the distances between which the first may be endangered, and whether 0 is safe."""
+        return [
+            (
+                read.slot,
+                written.slot,
+                read.low - written.high,
+                read.high - written.low,
+                self._may_coincide(read, written),
+            )
+            for read, written in product(self.reads, self.writes)
+            if written.moment <= read.moment
+        ]
+
+    def _may_coincide(self, read: _Span, written: _Span) -> bool:
+        return written.moment == read.moment and (written.slot, read.slot) in self.in_step
 
     def _neighbours(self, addresses: Sequence[int], crowded: dict[int, None]) -> Iterator[tuple[_Span, _Span]]:
         """Each input with the outputs whose ranges may meet its own. Those with too many are added to `crowded`."""

@@ -20,6 +20,9 @@ MAILBOXES = 4096  # the most threads that can use the libraries at once
 MESSAGE_BYTES = 1 << 14
 RING_BYTES = 1 << 16
 STAGING_BYTES = 1 << 22
+RECIPES = 1 << 14  # the most plans that the device process can launch without Python
+MOST_RECIPE_SLOTS = 64
+LONGEST_BURST = 64  # launches
 FIRST_CALL_NUMBER = 16  # those below are services
 
 DESCRIPTORS = tuple(kind for kind in ParamKind if kind.c_type.startswith("acl") and kind.is_pointer)
@@ -113,6 +116,7 @@ def protocol_header(handlers: Iterable[str]) -> str:
     sizes = {"MAILBOXES": MAILBOXES, "MESSAGE_BYTES": MESSAGE_BYTES, "RING_BYTES": RING_BYTES}
     sizes |= {"STAGING_BYTES": STAGING_BYTES, "FIRST_CALL_NUMBER": FIRST_CALL_NUMBER, "KINDS": len(HANDLE_KINDS)}
     sizes |= {"HANDLE_STEP": HANDLE_STEP, "LARGEST_RANK": LARGEST_RANK}
+    sizes |= {"RECIPES": RECIPES, "MOST_RECIPE_SLOTS": MOST_RECIPE_SLOTS, "LONGEST_BURST": LONGEST_BURST}
     kinds = [*(kind.name for kind in DESCRIPTORS), "EXECUTOR"]
     members = [DESCRIPTORS.index(member) if (member := member_kind(kind)) else -1 for kind in DESCRIPTORS]
     dtypes = [dtype for dtype in DType if dtype.value >= 0]

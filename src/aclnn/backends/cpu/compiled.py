@@ -32,8 +32,8 @@ from aclnn.ir.kernels import LibraryCall, Pass
 from aclnn.ir.overwrites import copied_slots
 from aclnn.ir.program import Place, Program
 
-_STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
-_arenas = Rooms()
+STAGE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
+arenas = Rooms()
 
 _SCHEDULERS: dict[type, Callable[[Any, Target], Schedule]] = {
     kernels.GuardKernel: schedule_guard,
@@ -69,7 +69,7 @@ def _compiled(form: Form, target: Target) -> dict[str, tuple[int, Callable[..., 
     module = _module(form, target)
     imports = {each.name: _compiled(each, target)[each.name][0] for each in routines.lacked_by(module)}
     loaded = jit.load(str(module), module.function_names, imports)
-    return {name: (address, _STAGE(address)) for name, address in loaded.items()}
+    return {name: (address, STAGE(address)) for name, address in loaded.items()}
 
 
 _Stage = tuple[int, Callable[..., int], bytes, int]  # its code as an address and as a function, its params, its tasks
@@ -87,12 +87,12 @@ def _compile_pass(each: Pass) -> _Call:
     if is_private or any(tasks != 1 for _, _, tasks in scheduled):
         native_code()  # now, so that running needs no LLVM
     if is_private:
-        return _run_with_private_scratch, stages[0], scratch_bytes, None
+        return run_with_private_scratch, stages[0], scratch_bytes, None
     if len(stages) > 1 or scratch_bytes:
-        return _run_stages, stages, scratch_bytes, None
+        return run_stages, stages, scratch_bytes, None
     # Most kernels are one stage, and every layer shows in a small call.
     ((address, function, block, tasks),) = stages
-    return (function, block, None, None) if tasks == 1 else (_run_shared, address, block, tasks)
+    return (function, block, None, None) if tasks == 1 else (run_shared, address, block, tasks)
 
 
 def _compile_among(passes: Sequence[Pass], tensors: int) -> tuple[_Call, ...]:
@@ -110,15 +110,15 @@ def _run_unless_in_place(addresses: bytes, copy: _Call, target: int, source: int
     return 0 if words[target] == words[source] else copy[0](addresses, *copy[1:])
 
 
-def _run_shared(addresses: bytes, stage: int, params: bytes, tasks: int) -> int:
+def run_shared(addresses: bytes, stage: int, params: bytes, tasks: int) -> int:
     return run_tasks(stage, addresses, params, None, tasks)
 
 
-def _run_with_private_scratch(addresses: bytes, stage: _Stage, scratch_bytes: int, unused: None) -> int:
+def run_with_private_scratch(addresses: bytes, stage: _Stage, scratch_bytes: int, unused: None) -> int:
     return run_tasks(stage[0], addresses, stage[2], None, stage[3], scratch_bytes)
 
 
-def _run_stages(
+def run_stages(
     addresses: bytes, stages: tuple[_Stage, ...], scratch_bytes: int, between: Callable[[int], bytes] | None
 ) -> int:
     """Gives what the first stage counted. `between` is told that, and gives the addresses for the others."""
@@ -148,10 +148,10 @@ class CompiledProgram(NamedTuple):
         """Gives the number of a guard that found a bad index. Without `place`, no tensor may shrink."""
         if not self.own_slots:
             return self._run(addresses, place)
-        arena = _arenas.borrow(self.arena_bytes)
-        own_slots = [arena.address + own if isinstance(own, int) else _address(own) for own in self.own_slots]
+        arena = arenas.borrow(self.arena_bytes)
+        own_slots = [arena.address + own if isinstance(own, int) else address_of(own) for own in self.own_slots]
         guard = self._run([*addresses, *own_slots], place)
-        _arenas.give_back(arena)
+        arenas.give_back(arena)
         return guard
 
     def bound(self, addresses: Sequence[int]) -> list[Callable[[], object]] | None:
@@ -200,5 +200,5 @@ def _address_packer(slots: int) -> Callable[..., bytes]:
     return struct.Struct(f"{slots}Q").pack
 
 
-def _address(content: bytes) -> int:
+def address_of(content: bytes) -> int:
     return int(np.frombuffer(content, np.uint8).__array_interface__["data"][0])

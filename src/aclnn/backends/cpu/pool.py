@@ -39,6 +39,7 @@ class _Pool:
             raise MemoryError
         self.state = block + -block % pool_code.LINE
         self.run = ctypes.CFUNCTYPE(ctypes.c_int64, *[c_void_p] * 8)(native_code()["run"])
+        self.entry = native_code()["run"], self.state
         self.threads = 1
         self._lock = threading.Lock()
 
@@ -56,9 +57,16 @@ class _Pool:
                 _start_thread(ctypes.byref(c_void_p()), None, native_code()["worker"], line)
 
 
-_private_rooms = Rooms()  # not the arenas: stale integers would be subnormals, which slow a product's spare lanes
+private_rooms = Rooms()  # not the arenas: stale integers would be subnormals, which slow a product's spare lanes
 _pool = cache(_Pool)
 os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def grown_to(threads: int) -> _Pool:
+    pool = _pool()
+    if pool.threads < threads:
+        pool.grow(threads)
+    return pool
 
 
 def run_tasks(stage: int, addresses: bytes, params: bytes, scratch: object, tasks: int, private_bytes: int = 0) -> int:
@@ -66,12 +74,10 @@ def run_tasks(stage: int, addresses: bytes, params: bytes, scratch: object, task
 
     With `private_bytes`, each thread has so much scratch of its own instead.
     """
-    pool, threads = _pool(), min(tasks, get_num_threads())
-    if pool.threads < threads:
-        pool.grow(threads)
+    pool = grown_to(threads := min(tasks, get_num_threads()))
     if not private_bytes:
         return int(pool.run(pool.state, stage, addresses, params, scratch, tasks, threads, 0))
-    room = _private_rooms.borrow(private_bytes * threads)
+    room = private_rooms.borrow(private_bytes * threads)
     total: int = pool.run(pool.state, stage, addresses, params, room.address, tasks, threads, private_bytes)
-    _private_rooms.give_back(room)
+    private_rooms.give_back(room)
     return total

@@ -1,11 +1,11 @@
 """Checks the launches, copies and fills of the C API as they are submitted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from aclnn.device import memory
 from aclnn.device.addressing import WORKSPACE
-from aclnn.device.commands import Accessing, Copy, Fill, Run
+from aclnn.device.commands import Accessing, Burst, Copy, Fill, Posted, Run
 from aclnn.device.contexts import ContextStream
 from aclnn.device.extents import extents_of
 from aclnn.device.observer import Watch
@@ -20,6 +20,7 @@ from aclnn.observers.sanitizer.launches import attributed, claim_workspace, part
 from aclnn.observers.sanitizer.unwritten import check_input
 from aclnn.observers.sanitizing import THOROUGH
 from aclnn.plans.launch import Launch
+from aclnn.plans.plan import Plan
 
 
 def check_launch(run: Run, stream: ContextStream, timeline: order.Timeline) -> Watch | None:
@@ -35,6 +36,27 @@ def check_launch(run: Run, stream: ContextStream, timeline: order.Timeline) -> W
             later = _follow_writes(call, run) if THOROUGH else []
     timeline.queue(call, touches, plan)
     return _watch_data(call, launch, later) if plan.pickings or plan.shrinking else None
+
+
+class _BurstBatch(order.Batch):
+    """Its touches are worked out only if something asks about them."""
+
+    def __init__(self, launches: Iterable[Posted]) -> None:
+        self.launches = launches
+
+    def __iter__(self) -> Iterator[tuple[list[Touch], Call, Plan]]:
+        for call, plan, bases, workspace in self.launches:
+            extents = extents_of(plan)
+            uses = tensor_uses(plan, extents)
+            touches: list[Touch] = [(use, bases[at] + extents.by_slot[at][0] + low, None) for use, at, low, _ in uses]
+            if plan.workspace_size:
+                touches.append((claim_workspace(call, plan, workspace, ()), workspace, None))
+            yield touches, call, plan
+
+
+def note_burst(burst: Burst, timeline: order.Timeline) -> None:
+    """Only its order is left to check."""
+    timeline.queue(thread.call, _BurstBatch(burst.launches))
 
 
 def _checked_touches(call: Call, run: Run, stream: ContextStream) -> list[Touch]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from aclnn.core import tensor
-from aclnn.device.commands import Accessing, Command, Copy, Fill, HostFunction, Record, Run, Stray, Wait
+from aclnn.device.commands import Accessing, Burst, Command, Copy, Fill, HostFunction, Record, Run, Stray, Wait
 from aclnn.device.contexts import ContextStream
 from aclnn.device.graphs import Update
 from aclnn.device.memory import Allocation
@@ -94,6 +94,8 @@ class Sanitizer(Observer):
 def _check(stream: Stream, timeline: Timeline, command: Command) -> Watch | None:
     """`timeline` is the stream's, or that of a branch of a graph which is replayed on it."""
     match command:
+        case Burst():
+            device_work.note_burst(command, timeline)
         case Run() if isinstance(stream, ContextStream):
             return device_work.check_launch(command, stream, timeline)
         case Run():

@@ -15,8 +15,9 @@ from aclnn.core.status import Status
 from aclnn.device import devices, work_queue
 from aclnn.observers import origins
 from aclnn.toolkit import messages
+from aclnn.toolkit.api.posted_launches import run_burst
 from aclnn.toolkit.pointers import read_bytes
-from aclnn.toolkit.protocol import RING_BYTES, After, Order, Outcome, Service
+from aclnn.toolkit.protocol import FIRST_CALL_NUMBER, RING_BYTES, After, Order, Outcome, Service
 from aclnn.toolkit.server import channel
 from aclnn.toolkit.server.channel import HAS_CLOSED, ORDER, REPLY, Mailbox, end, output
 
@@ -105,6 +106,8 @@ def _serve_posts(posts: bytes) -> None:
     while start < len(posts):
         size, number = read_heading(posts, start)
         site.call, _, serve_post, _ = calls[number]
+        if number >= FIRST_CALL_NUMBER and start < (start := run_burst(posts, start, calls)):
+            continue
         serve_post(posts[start : (start := start + size)])  # type: ignore[misc]
 
 
