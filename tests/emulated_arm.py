@@ -69,7 +69,7 @@ def run(name, *arguments):
     executor = aclnn.plan(name, *arguments)
     plan, native = executor._plan, compiled._compile_pass
 
-    def emulated(each):
+    def emulated(each, schedule=None):
         return native(each) if isinstance(each, LibraryCall) else (_EmulatedLaunch(each), None, None, None)
 
     with mock.patch.object(compiled, "_compile_pass", emulated):

@@ -1,21 +1,26 @@
 """Runs LLVM on the IR that the back ends write."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
+from aclnn.backends import helpers
 from aclnn.backends.machine import Machine
-from aclnn.core.undisturbed import undisturbed
 
 _OPTIMISATION = 2
 
 # The loops are already vectorised and unrolled, so a few passes do all that is left. Combining instructions is the
 # dearest, so it comes once, after the duplicates have gone.
 _PASSES = ("sroa", "simplify_cfg", "loop_rotate", "new_gvn", "instruction_combine", "simplify_cfg")
+
+if helpers.at_once > 1:
+    # llvmlite has one lock for all calls. These two take nearly all the time, and touch only what they are given.
+    for _function in (llvm.ffi.lib.LLVMPY_RunNewModulePassManager, llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory):
+        _function._lock = nullcontext()
 
 
 def identity(source: str, machine: Machine) -> bytes:
@@ -25,24 +30,27 @@ def identity(source: str, machine: Machine) -> bytes:
 
 
 def object_code(source: str, machine: Machine) -> bytes:
-    with _parsed(source) as module:
-        return bytes(_target_machine(machine).emit_object(_optimised(module, machine)))
+    with _parsed(source, machine) as (module, target):
+        return bytes(target.emit_object(_optimised(module, target)))
 
 
 def assembly(source: str, machine: Machine) -> str:
-    with _parsed(source) as module:
-        return str(_target_machine(machine).emit_assembly(_optimised(module, machine)))
+    with _parsed(source, machine) as (module, target):
+        return str(target.emit_assembly(_optimised(module, target)))
 
 
 @contextmanager
-def _parsed(source: str) -> Iterator[Any]:
+def _parsed(source: str, machine: Machine) -> Iterator[tuple[Any, Any]]:
     """Not left to the garbage collector, which may free the context before its module, and crash."""
-    with undisturbed(), llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        yield module
+    with helpers.seat() as seat, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        target = _target_machine(machine, seat)
+        module.triple, module.data_layout = machine.triple, str(target.target_data)
+        yield module, target
 
 
 @cache
-def _target_machine(machine: Machine) -> Any:
+def _target_machine(machine: Machine, seat: int) -> Any:
+    """Two threads must not use one at the same time."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(machine.triple).create_target_machine(
@@ -50,9 +58,7 @@ def _target_machine(machine: Machine) -> Any:
     )
 
 
-def _optimised(module: Any, machine: Machine) -> Any:
-    target = _target_machine(machine)
-    module.triple, module.data_layout = machine.triple, str(target.target_data)
+def _optimised(module: Any, target: Any) -> Any:
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     for name in _PASSES:

@@ -1,14 +1,18 @@
 """A program that is ready to run: compiled stages, and the numbers to call them with."""
 
 import ctypes
+import os
 import struct
 import sys
+import threading
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from contextlib import nullcontext
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from aclnn.backends import helpers
 from aclnn.backends.builder import Module
 from aclnn.backends.cpu import jit, routines
 from aclnn.backends.cpu.compact_loops import schedule_compaction
@@ -63,9 +67,22 @@ def kernel_source(kernel: Pass, target: Target | None = None) -> str:
     return str(module)
 
 
-@cache
-def _compiled(form: Form, target: Target) -> dict[str, tuple[int, Callable[..., int]]]:
-    """Needs no bound: there are only so many formulas, dtypes and kinds of layout."""
+_Functions = dict[str, tuple[int, Callable[..., int]]]
+_forms: dict[tuple[Form, Target], _Functions] = {}
+"""Needs no bound: there are only so many formulas, dtypes and kinds of layout."""
+_under_way: "dict[Form, threading.RLock]" = {}
+os.register_at_fork(after_in_child=_under_way.clear)
+
+
+def _compiled(form: Form, target: Target) -> _Functions:
+    if (functions := _forms.get(key := (form, target))) is None:
+        with _under_way.setdefault(form, threading.RLock()) if helpers.at_once else nullcontext():
+            functions = _forms.get(key) or _forms.setdefault(key, _load(form, target))
+        _under_way.pop(form, None)
+    return functions
+
+
+def _load(form: Form, target: Target) -> _Functions:
     module = _module(form, target)
     imports = {each.name: _compiled(each, target)[each.name][0] for each in routines.lacked_by(module)}
     loaded = jit.load(str(module), module.function_names, imports)
@@ -77,12 +94,15 @@ _Call = tuple[Callable[..., int], Any, Any, Any]
 """A function, and what it takes after the addresses. It is plain data, so that a template can make one."""
 
 
-def _compile_pass(each: Pass) -> _Call:
+def _schedule(each: Pass) -> Schedule | None:
+    return None if isinstance(each, LibraryCall) else _SCHEDULERS[type(each)](each, host_target())
+
+
+def _compile_pass(each: Pass, schedule: Schedule | None = None) -> _Call:
     if isinstance(each, LibraryCall):
         return run_routine, each.routine, each.accesses, None
-    target = host_target()
-    form, scheduled, scratch_bytes, is_private = _SCHEDULERS[type(each)](each, target)
-    functions = _compiled(form, target)
+    form, scheduled, scratch_bytes, is_private = schedule or _SCHEDULERS[type(each)](each, host_target())
+    functions = _compiled(form, host_target())
     stages = tuple((*functions[name], params.packed(each.accesses), tasks) for name, params, tasks in scheduled)
     if is_private or any(tasks != 1 for _, _, tasks in scheduled):
         native_code()  # now, so that running needs no LLVM
@@ -97,7 +117,11 @@ def _compile_pass(each: Pass) -> _Call:
 
 def _compile_among(passes: Sequence[Pass], tensors: int) -> tuple[_Call, ...]:
     """A scatter first copies its table to its result, which in place is the table itself."""
-    calls = [_compile_pass(each) for each in passes]
+    schedules = [*map(_schedule, passes)]
+    for later in schedules[1:] if helpers.at_once else ():
+        if later and (later.form, host_target()) not in _forms:
+            helpers.begin(_compiled, later.form, host_target())
+    calls = [*map(_compile_pass, passes, schedules)]
     for number, each in enumerate(passes[:-1]):
         slots = isinstance(passes[number + 1], kernels.ScatterKernel) and copied_slots(each)
         if slots and max(slots) < tensors:

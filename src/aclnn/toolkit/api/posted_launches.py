@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from aclnn.backends import helpers
 from aclnn.core.status import AclnnError, Status
 from aclnn.device import memory
 from aclnn.device.addressing import checked_run
@@ -89,16 +90,24 @@ def run_posted(message: bytes) -> None:
                 kept.keep(number, message, stream, run)
         is_small = run.launch.plan.elements <= _MOST_RUN_HERE
         stream.submit(run, is_small)
-        if is_small and (ready or not is_last):
+        if not ("compiled" in vars(run.launch.plan) or run.launch.gpu):  # it is queued, or captured
+            _compile_ahead(run.launch.plan)
+        elif is_small and (ready or not is_last):
             _learn(kept, _PLAN_AND_STREAM.unpack_from(message)[0], stream, run)
     except Exception as error:
         _leave_fault(words_in(message)[1], error)
 
 
+def _compile_ahead(plan: Plan) -> None:
+    if helpers not in plan.derived:
+        plan.derived[helpers] = None
+        helpers.begin(plan.compile)
+
+
 def _learn(kept: _Kept, number: int, stream: ContextStream, run: Run) -> None:
     """So that the plan's next launches in this memory can be part of a burst."""
     plan = run.launch.plan
-    if THOROUGH or run.problem or run.launch.gpu or plan is not plans[number] or "compiled" not in vars(plan):
+    if THOROUGH or run.problem or run.launch.gpu or plan is not plans[number]:
         return
     if number not in recipes.recipes:
         recipes.learn(number, plan)

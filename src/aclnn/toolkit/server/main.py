@@ -10,6 +10,7 @@ import sys
 import threading
 from contextlib import suppress
 
+from aclnn.backends import helpers
 from aclnn.device import contexts, devices, memory, residence
 from aclnn.device.collectives import founding
 from aclnn.observers import origins
@@ -36,6 +37,7 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))  # shared memory counts as a file
     channel.end.load(library)
+    helpers.employ()
     memory.use_address_space(SPACE)
     if os.environ.get("ACLNN_GPU") == "1":
         from aclnn.device.gpu_residence import GpuResidence
