@@ -6,6 +6,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ import torch_npu  # noqa: F401
 import transformers
 
 TOKENS, STEPS, WARM_RUNS = 32, 20, 3
+SMOLLM2, PROMPT_TOKENS = "HuggingFaceTB/SmolLM2-135M-Instruct", 128
 PROMPT = "translate English to German: The history of the printing press begins with"
 TOLERANCE = 1e-3  # of the largest output, or of the loss
 
@@ -46,6 +48,34 @@ def generation(name, kind):
 def inference(name, **inputs):
     model = load(transformers.AutoModel, name)
     outputs, speed = on_both(model, lambda model, on: model(**moved(inputs, on)).last_hidden_state.cpu())
+    return compared(outputs, speed)
+
+
+@torch.no_grad()
+def prefill(name):
+    model, prompt = load(transformers.AutoModelForCausalLM, name), words(1, PROMPT_TOKENS)
+    return compared(*on_both(model, lambda model, on: model(prompt.to(on), logits_to_keep=1).logits.cpu()))
+
+
+@torch.no_grad()
+def decode(name):
+    """Each turn goes on from the last, so that every length is new. Both devices are given the same tokens."""
+    model, prompt, tokens, caches = (
+        load(transformers.AutoModelForCausalLM, name),
+        words(1, PROMPT_TOKENS),
+        words(TOKENS),
+        {},
+    )
+
+    def run(model, on):
+        if on not in caches:
+            caches[on] = model(prompt.to(on), logits_to_keep=1).past_key_values
+        return torch.cat([model(each.view(1, 1).to(on), past_key_values=caches[on]).logits.cpu() for each in tokens])
+
+    return compared(*on_both(model, run))
+
+
+def compared(outputs, speed):
     error = float((outputs["npu"] - outputs["cpu"]).abs().max() / outputs["cpu"].abs().max())
     return error < TOLERANCE, f"largest error {error:.1e} of the largest output; {speed}"
 
@@ -113,6 +143,28 @@ def start():
     return more <= 3, f"a first result takes {more:.1f} s more than the import's {alone:.1f} s"
 
 
+def cold():
+    """Two whole runs of a script that takes one training step. The first begins with no kernel in the cache."""
+    script = "import runpy, sys; runpy.run_path(sys.argv[1])['one_step']()"
+    with tempfile.TemporaryDirectory() as cache:
+        command, environment = [sys.executable, "-c", script, __file__], os.environ | {"ACLNN_CACHE_DIR": cache}
+        run = partial(subprocess.run, command, env=environment, check=True, capture_output=True)
+        first, second = timed(run)[1], timed(run)[1]
+        kernels = len([*Path(cache).glob("*.kernel")])
+    return (
+        first - second <= 10,
+        f"{first - second:.1f} s more than the second run's {second:.1f} s, for {kernels} kernels",
+    )
+
+
+def one_step():
+    model = distilbert(0.1).to("npu").train()
+    optimiser = torch.optim.AdamW(model.parameters())
+    model(input_ids=words(8, 32).npu(), labels=(torch.arange(8) % 2).npu()).loss.backward()
+    optimiser.step()
+    torch.npu.synchronize()
+
+
 def load(kind, name, **options):
     return kind.from_pretrained(name, dtype=torch.float32, **options)
 
@@ -141,9 +193,12 @@ def words(*shape):
 
 MODELS = {
     "start": start,
+    "cold": cold,
     "memory": memory,
     "distilgpt2": lambda: generation("distilbert/distilgpt2", transformers.AutoModelForCausalLM),
-    "smollm2": lambda: generation("HuggingFaceTB/SmolLM2-135M-Instruct", transformers.AutoModelForCausalLM),
+    "smollm2": lambda: generation(SMOLLM2, transformers.AutoModelForCausalLM),
+    "smollm2-prefill": lambda: prefill(SMOLLM2),
+    "smollm2-decode": lambda: decode(SMOLLM2),
     "t5-small": lambda: generation("google-t5/t5-small", transformers.AutoModelForSeq2SeqLM),
     "bert": lambda: inference("google-bert/bert-base-uncased", input_ids=words(2, 64)),
     "vit": lambda: inference("google/vit-base-patch16-224", pixel_values=torch.randn(1, 3, 224, 224)),
