@@ -5,18 +5,22 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from aclnn.device.extents import extents_of
 from aclnn.device.memory import Allocation
 from aclnn.plans.plan import Plan
 from aclnn.toolkit.protocol import MOST_RECIPE_SLOTS, RECIPES
 
+if TYPE_CHECKING:
+    from aclnn.backends.cpu.compiled import CompiledProgram
+
 _LARGEST_ROOM = 64 << 20  # bytes. Python asks for more, since it can say which launch found none
 
 
 class Recipe(NamedTuple):
     plan: Plan
+    program: object  # which the words point into
     words: "array[int]"  # the `Recipe` of client/bursts.c
 
 
@@ -31,13 +35,14 @@ def learn(number: int, plan: Plan) -> None:
     """Of a plan that has been compiled."""
     if Recipe in plan.derived:
         return
-    words = _words(number, plan)
+    program = plan.compiled  # once, since a thread that compiled it at the same time may yet put its own there
+    words = _words(number, plan, program) if program else None
     if words is None:
         plan.derived[Recipe] = None
         return
     if rival := table[number % RECIPES]:
         del recipes[ctypes.c_int64.from_address(rival).value]
-    recipes[number], table[number % RECIPES] = Recipe(plan, words), words.buffer_info()[0]
+    recipes[number], table[number % RECIPES] = Recipe(plan, program, words), words.buffer_info()[0]
 
 
 def forget(number: int) -> None:
@@ -46,12 +51,12 @@ def forget(number: int) -> None:
         del recipes[number]
 
 
-def _words(number: int, plan: Plan) -> "array[int] | None":
+def _words(number: int, plan: Plan, program: "CompiledProgram") -> "array[int] | None":
     from aclnn.backends.cpu.compiled import address_of  # these load LLVM, which phase 1 does not need
     from aclnn.backends.cpu.native import steps_of
 
-    program, extents, hazards = plan.compiled, extents_of(plan).by_slot, plan.hazards
-    if not program or len(extents) + len(program.own_slots) > MOST_RECIPE_SLOTS or not (steps := steps_of(program)):
+    extents, hazards = extents_of(plan).by_slot, plan.hazards
+    if len(extents) + len(program.own_slots) > MOST_RECIPE_SLOTS or not (steps := steps_of(program)):
         return None
     _, _, tasks, private_bytes, zeroed_bytes = map(max, zip(*steps, strict=True))
     scratch_start = program.arena_bytes + 63 & -64
