@@ -67,7 +67,7 @@ def _words(number: int, plan: Plan, program: "CompiledProgram") -> "array[int] |
     own_slots = [(1, own) if isinstance(own, int) else (0, address_of(own)) for own in program.own_slots]
     parts: tuple[Sequence[Sequence[int]], ...]
     parts = [extent[:3] for extent in extents], meetings, own_slots, steps
-    heading = number, plan.workspace_size, scratch_start, *needs, *map(len, parts)
+    heading = [number, plan.workspace_size, scratch_start, *needs, *(len(part) for part in parts)]
     try:
         return array("q", chain(heading, *chain(*parts)))
     except OverflowError:  # the offset of an empty view, for one
