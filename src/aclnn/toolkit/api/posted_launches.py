@@ -12,6 +12,7 @@ from aclnn.device.addressing import checked_run
 from aclnn.device.commands import Command, Run
 from aclnn.device.contexts import ContextStream, streams
 from aclnn.observers.sanitizing import THOROUGH
+from aclnn.plans.launch import Launch
 from aclnn.plans.plan import Plan
 from aclnn.plans.planning import in_saturation_mode
 from aclnn.toolkit.api.executors import plans, words_in
@@ -90,7 +91,9 @@ def run_posted(message: bytes) -> None:
                 kept.keep(number, message, stream, run)
         is_small = run.launch.plan.elements <= _MOST_RUN_HERE
         stream.submit(run, is_small)
-        if not ("compiled" in vars(run.launch.plan) or run.launch.gpu):  # it is queued, or captured
+        if type(run.launch) is not Launch:  # it runs on a GPU
+            return
+        if "compiled" not in vars(run.launch.plan):  # it is queued, or captured
             _compile_ahead(run.launch.plan)
         elif is_small and (ready or not is_last):
             _learn(kept, _PLAN_AND_STREAM.unpack_from(message)[0], stream, run)
@@ -107,7 +110,7 @@ def _compile_ahead(plan: Plan) -> None:
 def _learn(kept: _Kept, number: int, stream: ContextStream, run: Run) -> None:
     """So that the plan's next launches in this memory can be part of a burst."""
     plan = run.launch.plan
-    if THOROUGH or run.problem or run.launch.gpu or plan is not plans[number]:
+    if THOROUGH or run.problem or plan is not plans[number]:
         return
     if number not in recipes.recipes:
         recipes.learn(number, plan)
