@@ -35,7 +35,7 @@ class Survey(NamedTuple):
 
 @cache
 def survey(operator: Operator) -> Survey:
-    chips: dict[str, bool | None] = dict.fromkeys(CHIPS, False)
+    chips: dict[str, bool | None] = dict.fromkeys(CHIPS, False if _table(operator).cases else None)
     has_table = operator.name in _test_modules()[0].TABLES
     found: dict[Setting, list[Findings]] = {}
     for number, (chip, dtype), arguments in _calls(operator):
@@ -49,6 +49,8 @@ def survey(operator: Operator) -> Survey:
         if stores:
             cases, findings = found.setdefault((chip, dtype), []), findings_in(stores, _names(operator, arguments), {})
             cases.append(findings if cases else _with_probes(operator, chip, arguments, findings))
+    for name, dtypes in _table(operator).dtypes.items() if has_table else ():
+        chips |= {_NAMES[find_chip(name).family]: True} if dtypes else {}  # the tests hold phase 1 to these
     narrow = {setting: cases for setting, cases in found.items() if setting[1] in _NARROW}
     return Survey(chips, in_words(narrow or found))
 
@@ -80,9 +82,14 @@ def _own_cases(operator: Operator) -> list[Any]:
     known |= {"x": T(2, 1024), "expandX": T(32, 1024), "assistInfoForCombine": ints(4096), "epSendCounts": ints(16)}
     known |= {"expertScales": T(2, 3, dtype="FLOAT"), "numClasses": 4, "onValue": T(), "offValue": T()}
     known |= {"self": ints(4) if name == "OneHot" else T(4, dtype="FLOAT") if name == "Cast" else x}
-    given = {param.name: known[param.name] for param in operator.inputs if param.name in known}
-    needed = {param.name: given[param.name] for param in operator.inputs if param.default is REQUIRED}
-    return [tables.Case(*operator.complete(operator.inputs, (), named)) for named in (given, needed)]
+    if "Quant" in name:
+        known |= {"x2": T(256, 16, dtype="INT8"), "antiquantScale": T(16), "dequantScale": T(16, dtype="FLOAT")}
+    if name.startswith("Quant"):
+        known |= {"x1": T(8, 256, dtype="INT8"), "bias": ints(16)}
+    every = [param.name for param in operator.inputs if param.name in known]
+    needed = [param.name for param in operator.inputs if param.default is REQUIRED]
+    calls = ({name: known[name] for name in names} for names in (every, needed) if set(needed) <= set(known))
+    return [tables.Case(*operator.complete(operator.inputs, (), named)) for named in calls]
 
 
 def _calls(operator: Operator) -> Iterator[tuple[int, Setting, Arguments]]:
