@@ -18,6 +18,7 @@ from aclnn.ops.unary.real_math import with_sign_of
 
 _NUMBERS = f"FLOAT FLOAT16 {INTEGRAL}"
 _INFINITE = Domain(ByChip("", from_a2=f"{_NUMBERS} BF16", on_310p=_NUMBERS), lambda dtype: DType.BOOL)
+_UNBOUNDED = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
 _SIGNED = ByChip(f"{REALS} {INTEGRAL} {WIDE_UNSIGNED}", from_a2="BF16")
 _ANGLED = ByChip("", from_a2=f"{_NUMBERS} COMPLEX64 BF16", on_910=f"{_NUMBERS} COMPLEX64")
 _NAN_TO_NUM = "NanToNum(Tensor self, float nan = 0, float posinf, float neginf, out Tensor out)"
@@ -131,3 +132,25 @@ def angle(call: Composer, x: Operand, out: Operand) -> None:
         return call.write(out, atan2(values.imag, values.real))
     values = values.to(DType.FLOAT)
     call.write(out, where(values < 0, math.pi, where(is_nan(values), values, 0)))
+
+
+@operator(
+    "IsInf(Tensor x, out const Tensor out)",
+    "math/is_inf",
+    {"x": _UNBOUNDED},
+    results=lambda x: [(DType.BOOL, x.shape)],
+    step=Step("IsInf", Core.AICORE),
+)
+def is_infinity(call: Composer, x: Operand, out: Operand) -> None:
+    """Whether each element is plus or minus infinity.
+
+    CANN's manual also lists DOUBLE, the integers and BOOL, which the operator's definition lacks.
+    """
+    checks.require_kernel(call, _UNBOUNDED, "a 310P, an A2, an A3 or a 950")
+    checks.require_supported(call, _UNBOUNDED, x)
+    checks.require_same_dtype(out, "the result", DType.BOOL)
+    checks.require_shape(out, x.shape)
+    with checks.during_tiling():
+        checks.require_rank_at_most(call, checks.MOST_AXES, x)
+    if not x.is_empty:
+        call.write(out, abs(call.read(x)).equals(math.inf))
