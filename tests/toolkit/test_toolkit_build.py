@@ -5,8 +5,12 @@ import subprocess
 import sys
 from collections import defaultdict
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
+import en_dtypes
+import ml_dtypes
+import numpy as np
 import pytest
 
 from aclnn.toolkit.build import MANIFEST, build_toolkit
@@ -67,6 +71,28 @@ def test_bounded_copies_stay_in_bounds(kit, tmp_path):
     command = ["gcc", "-xc", "-", f"-I{kit.root}/include", "-o", tmp_path / "copies"]
     subprocess.run(command, input=source, text=True, check=True)
     assert subprocess.run([tmp_path / "copies"]).returncode == 0
+
+
+def test_narrow_host_floats_have_their_formats_values(kit, tmp_path):
+    formats = {
+        "Float4E2M1": ml_dtypes.float4_e2m1fn,
+        "Float4E1M2": en_dtypes.float4_e1m2,
+        "Float6E2M3": ml_dtypes.float6_e2m3fn,
+        "Float6E3M2": ml_dtypes.float6_e3m2fn,
+    }
+    includes, claims = [], ["op::Float4E2M1(0.75f).value == 1", 'op::Float4E2M1(-__builtin_nanf("")).value == 7']
+    for name, dtype in formats.items():
+        includes.append(f'#include "aclnn/opdev/{name.lower().replace("e", "_e")}.h"')
+        values = np.arange(1 << int(name[5]), dtype=np.uint8).view(dtype).astype(np.float32)
+        claims += [f"float(op::{name}({code}, op::{name}::FromBits())) == {x}" for code, x in enumerate(values)]
+        ties = [(x + y) / 2 for x, y in pairwise(values) if x >= 1 and y > x]
+        reals = np.array([*values, *ties, *np.nextafter(ties, 99, dtype=np.float32), 99, -99], np.float32)
+        codes = reals.clip(values.min(), values.max()).astype(dtype).view(np.uint8)
+        claims += [f"op::{name}({float(x).hex()}f).value == {code}" for x, code in zip(reals, codes, strict=True)]
+    lines = [*includes, "#include <cassert>", "int main() {", *(f"assert(({claim}));" for claim in claims), "}"]
+    command = ["g++", "-xc++", "-", f"-I{kit.root}/include", "-o", tmp_path / "floats"]
+    subprocess.run(command, input="\n".join(lines), text=True, check=True)
+    assert kit.output(tmp_path / "floats") == ""
 
 
 def test_prototypes_and_numbers_are_canns(kit):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from aclnn.toolkit import hccl_types
 from aclnn.toolkit.c_types import CALLBACKS, ENUMS, FLAGS, OPAQUE_STRUCTS, OPTIONS, SIZES, STRUCTS, VOID_HANDLES
 from aclnn.toolkit.declaration import CFunction
+from aclnn.toolkit.host_floats import HOST_FLOATS
 from aclnn.toolkit.status_codes import STATUS_CODES
 
 _INCLUDES = {
@@ -22,49 +23,11 @@ _INCLUDES = {
     "hccl/hccl_comm.h": ["hccl_types.h", "acl/acl.h"],
     "aclnn/acl_meta.h": ["acl/acl_base.h"],
     "aclnn/aclnn_base.h": ["aclnn/acl_meta.h"],
-    "aclnn/opdev/fp16_t.h": ["acl/acl_base.h"],
-    "aclnn/opdev/float4_e2m1.h": ["acl/acl_base.h"],
+    **{path: ["acl/acl_base.h"] for path in HOST_FLOATS},
     # llama.cpp includes these, and calls nothing in them.
     "aclnnop/aclnn_recurrent_gated_delta_rule.h": ["aclnn/aclnn_base.h"],
 }
 _ALWAYS_PRESENT_FAMILIES = ("math", "nn")
-
-# Some of CANN's samples hold their host data in this type.
-_FP16_T = """\
-#ifdef __cplusplus
-namespace op {
-struct fp16_t {
-    uint16_t val;
-    fp16_t() : val(0) {}
-    fp16_t(uint16_t bits) : val(bits) {}
-    fp16_t(int value) : val(aclFloatToFloat16(static_cast<float>(value))) {}
-    fp16_t(float value) : val(aclFloatToFloat16(value)) {}
-    fp16_t(double value) : val(aclFloatToFloat16(static_cast<float>(value))) {}
-    operator float() const { return aclFloat16ToFloat(val); }
-};
-}
-#endif"""
-
-# The nearest of the eight magnitudes, with ties to the even code.
-_FLOAT4_E2M1 = """\
-#ifdef __cplusplus
-namespace op {
-struct Float4E2M1 {
-    uint8_t value;
-    Float4E2M1() : value(0) {}
-    Float4E2M1(float number) : value(0) {
-        const float size = __builtin_fabsf(number);
-        for (int code = 1; code < 8; ++code) {
-            const float middle = (magnitude(code - 1) + magnitude(code)) / 2;
-            if (size > middle || (size == middle && code % 2 == 0)) value = code;
-        }
-        if (__builtin_signbit(number)) value |= 8;
-    }
-    operator float() const { return value & 8 ? -magnitude(value & 7) : magnitude(value & 7); }
-    static float magnitude(int code) { return code < 4 ? code * 0.5f : code < 7 ? code - 2.0f : 6.0f; }
-};
-}
-#endif"""
 
 # CANN ships a library of bounded copies, and some of its samples use these. A failure clears the target.
 _SECUREC = """\
@@ -120,8 +83,7 @@ def _definitions() -> dict[str, list[str]]:
     return {
         "acl/error_codes/rt_error_codes.h": ["#define ACL_RT_SUCCESS 0", *map(_macro, of_runtime)],
         "aclnn/opdev/op_errno.h": ["#define ACLNN_SUCCESS 0", *map(_macro, of_operators)],
-        "aclnn/opdev/fp16_t.h": [_FP16_T],
-        "aclnn/opdev/float4_e2m1.h": [_FLOAT4_E2M1],
+        **{path: [text] for path, text in HOST_FLOATS.items()},
         "securec.h": [_SECUREC],
         "hccl/hccl_types.h": [
             "typedef void* HcclComm;",

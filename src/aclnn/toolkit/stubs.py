@@ -14,7 +14,7 @@ _NEEDS = {
     "acl_rt": [],
     "ascendcl": [],
     "acl_op_compiler": ["ascendcl"],
-    **{name: [] for name in ("ge_runner", "graph", "acl_tdt_channel")},  # clients link them
+    **{name: [] for name in ("ge_runner", "graph", "acl_tdt_channel", "runtime")},  # clients link them
     "hcomm": [],
     "hccl": [],
     "nnopbase": ["acl_rt"],
