@@ -72,7 +72,9 @@ def other_kernels():
 
 
 def functions_called(source, target):
-    return set(re.findall(r"^\s+(?:callq|bl)\s+([A-Za-z_]\w*)", codegen.assembly(source, target), re.MULTILINE))
+    """Of those that the source does not define."""
+    called = re.findall(r"^\s+(?:callq|bl)\s+([A-Za-z_]\w*)", codegen.assembly(source, target), re.MULTILINE)
+    return set(called) - set(re.findall(r'^define [^@]*@"?(\w+)', source, re.MULTILINE))
 
 
 def test_the_calls_reach_every_kind_of_kernel():
@@ -94,7 +96,7 @@ def test_kernels_call_only_memcpy(target):
 @pytest.mark.parametrize("target", [TARGETS["sse2"], TARGETS["aarch64"]], ids=["x86", "aarch64"])
 def test_the_pool_calls_only_what_it_imports(target):
     called = functions_called(pool_code.pool_source(target), target)
-    assert called == {"work", "sched_yield", "PyThread_acquire_lock", "PyThread_release_lock"}
+    assert called == {"sched_yield", "PyThread_acquire_lock", "PyThread_release_lock"}
 
 
 needs_qemu = pytest.mark.skipif(

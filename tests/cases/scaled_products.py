@@ -262,6 +262,7 @@ table(
         ),
         refused(BYTES[0], ONE_COLUMN, floats(3), floats(1), chip=A2, match="more than one row"),
         refused(*BLOCKS[:3], floats(1, 1, 1), match="must have 2 axes"),
+        refused(T(3, 64), T(64, 4), floats(3), floats(4), dtype=FP4, match="takes DT_FLOAT8_E8M0"),
         refused(*BLOCKS[:3], floats(2, 1), match="does not match its operand's groups"),
         refused(T(3, 64), T(64, 3), meta(E8M0, (3, 1, 3)), MICRO[1], match=r"must have shape \[3, 1, 2\]"),
     ],

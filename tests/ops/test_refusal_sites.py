@@ -20,7 +20,7 @@ from tools.verdicts.calls import read_call
 from tools.verdicts.samples import kept_samples
 
 OPS = Path(aclnn.ops.__file__).parent
-NO_CONTRACTS = {"declaration.py", "registry.py", "signature.py"}
+NO_CONTRACTS = {"declaration.py", "enumerations.py", "registry.py", "signature.py"}
 CHECK = re.compile(r"_?require_\w+|axis_of|axes_of|broadcast_shape|common_dtype|defined")
 
 

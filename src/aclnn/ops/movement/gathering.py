@@ -53,7 +53,7 @@ def gather_v2(call: Composer, x: Operand, dim: int, index: Operand, out: Operand
 
 
 def _batched_shape(x: Operand, dim: int, index: Operand, batch_rank: int, mode: int) -> Shape:
-    return resized(x.shape, checks.axis_of("dim", dim, x), *index.shape[batch_rank:]) if x.rank else ()
+    return resized(x.shape, dim % x.rank, *index.shape[batch_rank:]) if x.rank else ()
 
 
 @mover(
