@@ -344,8 +344,9 @@ def adamw(shape: Shape) -> Work:
             states[name] = [view(_placed(x)) for x in (weight, 0 * weight, 0 * weight)]
         return states[name]
 
+    state = state_of("aclnn", np.asarray)
+
     def ours(gradient: Array) -> Array:
-        state = state_of("aclnn", np.asarray)
         aclnn.call("ApplyAdamWV2", *state, None, gradient, step - 1, 1e-3, 0.9, 0.999, 0.01, 1e-8, False, False)
         return state[0]
 

@@ -16,6 +16,7 @@ import torch
 import aclnn
 from benchmarks.c_calls import c_calls
 from benchmarks.changing_numbers import changing_numbers
+from benchmarks.growth import growth
 from benchmarks.probes import HUGE, OPERATORS
 from benchmarks.sanitizer_cost import sanitizer_cost
 from benchmarks.targets import Finding
@@ -114,6 +115,7 @@ OVERHEADS: list[Callable[[], Iterator[Finding]]] = [
     start_up,
     many_shapes,
     scaling,
+    growth,
     c_calls,
     sanitizer_cost,
 ]

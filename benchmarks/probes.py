@@ -16,7 +16,7 @@ OPERATORS = ("cast", "embedding", "masked_select", "one_hot", "prod", "prod_dim"
 HUGE = 2_200_000_000  # past 2^31
 
 
-def _memory(field: str) -> int:
+def memory_in_use(field: str) -> int:
     return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) * 1024
 
 
@@ -40,7 +40,7 @@ def shapes(operator: str) -> dict[str, float]:
         for rows, columns in round_:
             call(values[: rows * columns].reshape(rows, columns))
         compiles.append(_compiles())
-        resident.append(_memory("VmRSS"))
+        resident.append(memory_in_use("VmRSS"))
     return {"compiles": compiles[0], "growth": resident[-1] - resident[4]}
 
 
@@ -68,14 +68,14 @@ def scaling(operator: str) -> dict[str, float]:
     for size in (HUGE // 10, HUGE):
         call = _one_byte_call(operator, size)
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before, times = _memory("VmRSS"), []
+        before, times = memory_in_use("VmRSS"), []
         for _ in range(4):
             start = time.perf_counter()
             if not call():
                 raise SystemExit(f"{operator} of {size} elements gave a wrong result")
             times.append(time.perf_counter() - start)
         seconds.append(min(times))
-        extra.append(_memory("VmHWM") - before)
+        extra.append(memory_in_use("VmHWM") - before)
         del call
     return {"ratio": seconds[1] / seconds[0], "extra": max(0, *extra)}
 
