@@ -150,5 +150,5 @@ def test_it_runs_on_the_launchs_stream(sim, gpu):
 
 def test_a_missing_cublas_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.pathfinder", None)
-    with refused(207000, r"pip install 'aclnn\[cuda\]'"):
+    with refused(207000, "its extra 'cuda'"):
         getattr(cublas.library_path, "__wrapped__", cublas.library_path)()

@@ -273,7 +273,7 @@ def test_a_gpu_without_memory_pools(fresh_driver):
 
 @pytest.mark.parametrize(
     ("setup", "message"),
-    [("sys.modules['cuda.bindings'] = None", "pip install 'aclnn[cuda]'"), ("", "NVIDIA driver")],
+    [("sys.modules['cuda.bindings'] = None", "its extra 'cuda'"), ("", "NVIDIA driver")],
     ids=["no bindings", "no driver"],
 )
 def test_a_machine_without_cuda(setup, message):

@@ -1,4 +1,4 @@
-"""`aclnn demo`: a tiny language model, scored with the six original operators."""
+"""`aclnn demo`: a tiny language model, scored with six operators."""
 
 from itertools import pairwise
 from typing import Any

@@ -58,7 +58,7 @@ def library_path() -> str:
 
         return str(load_nvidia_dynamic_lib("cublas").abs_path)
     except (ImportError, RuntimeError):
-        reason = "large products on a GPU need NVIDIA's cuBLAS: pip install 'aclnn[cuda]'"
+        reason = "large products on a GPU need NVIDIA's cuBLAS: install aclnn with its extra 'cuda'"
         raise AclnnError(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, reason) from None
 
 

@@ -31,7 +31,7 @@ def api() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError:
-        reason = "CUDA tensors need NVIDIA's cuda-bindings: pip install 'aclnn[cuda]'"
+        reason = "CUDA tensors need NVIDIA's cuda-bindings: install aclnn with its extra 'cuda'"
         raise AclnnError(Status.ACL_ERROR_RT_FEATURE_NOT_SUPPORT, reason) from None
     version = checked(driver.cuDriverGetVersion)
     if version < _OLDEST_DRIVER:

@@ -74,7 +74,7 @@ def _library() -> ctypes.CDLL:
     try:
         import libucx
     except ImportError:
-        reason = "aclnn moves HCCL's bytes with UCX, which is not installed: pip install 'aclnn[hccl]'"
+        reason = "aclnn moves HCCL's bytes with UCX, which is not installed: install aclnn with its extra 'hccl'"
         raise Unsupported(HcclResult.HCCL_E_NOT_SUPPORT, reason) from None
     # Not its own loader, which adds signal handlers. These calls are brief, so they keep the GIL.
     library = ctypes.PyDLL(os.path.join(os.path.dirname(libucx.__file__), "lib", "libucp.so.0"))

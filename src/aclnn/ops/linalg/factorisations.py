@@ -131,7 +131,7 @@ def linalg_qr(call: Composer, x: Operand, mode: int, q: Operand, r: Operand) -> 
     """Each matrix as `Q @ R`, where `Q` has orthonormal columns and `R` is upper triangular.
 
     `mode` 1 makes `Q` square, and 2 gives only `R`, with a `Q` of shape [0]. Any other gives the reduced factors. Their
-    signs are LAPACK's. A matrix that is not finite gives NaN.
+    signs are arbitrary. A matrix that is not finite gives NaN.
     """
     checks.require_supported(call, _WITH_HALVES, x, q, r)
     _require_matrices(x)
@@ -179,7 +179,7 @@ def _svd_results(x: Operand, is_full: bool, has_vectors: bool) -> Results:
 def svd(call: Composer, x: Operand, is_full: bool, has_vectors: bool, sigma: Operand, u: Operand, v: Operand) -> None:
     """Each matrix as `u @ diag(sigma) @ v.T`, with the singular values in descending order.
 
-    Without `computeUV`, `u` and `v` may have any shape, and are not written. The vectors' signs are LAPACK's. A matrix
+    Without `computeUV`, `u` and `v` may have any shape, and are not written. The vectors' signs are arbitrary. A matrix
     that is not finite gives NaN. An empty one gives the identity, where CANN returns before writing it.
     """
     checks.require_one_dtype(call, _WIDE, x, sigma, u, v)
