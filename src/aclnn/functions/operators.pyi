@@ -25,6 +25,7 @@ DropPadMode = Int | Literal["DROPLESS", "dropless", "DROP_PAD", "drop_pad", "DRO
 ExpertCounts = Int | Literal["NONE", "none", "ENDS", "ends", "SIZES", "sizes"]
 FftNorm = Int | Literal["BACKWARD", "backward", "FORWARD", "forward", "ORTHO", "ortho"]
 GateNorm = Int | Literal["SOFTMAX", "softmax", "SIGMOID", "sigmoid", "ROOT_OF_SOFTPLUS", "root_of_softplus", "PLAIN_SIGMOID", "plain_sigmoid"]
+GatherMode = Int | Literal["SCATTERED", "scattered", "CLUSTERED", "clustered", "OUT_OF_RANGE", "out_of_range"]
 GroupListType = Int | Literal["ENDS", "ends", "SIZES", "sizes", "PAIRS", "pairs"]
 GroupQuantMode = Int | Literal["BY_BLOCK", "by_block", "MX", "mx", "STATIC", "static", "BY_GROUP", "by_group"]
 GroupSelectMode = Int | Literal["MAX", "max", "TOP2_SUM", "top2_sum"]
@@ -74,6 +75,7 @@ __all__ = [
     "add_layer_norm",
     "add_layer_norm_grad",
     "add_layer_norm_quant",
+    "add_layer_norm_quant_v2",
     "add_lora",
     "add_relu",
     "add_rms_norm",
@@ -153,6 +155,8 @@ __all__ = [
     "bitwise_or_tensor",
     "bitwise_xor_scalar",
     "bitwise_xor_tensor",
+    "block_sparse_attention",
+    "block_sparse_attention_grad",
     "bucketize",
     "cat",
     "cdist",
@@ -265,6 +269,7 @@ __all__ = [
     "flash_attention_var_len_score_v5",
     "flat_quant",
     "flat_quant_v2",
+    "flat_quant_v3",
     "flip",
     "floor",
     "floor_divide",
@@ -358,6 +363,7 @@ __all__ = [
     "gather",
     "gather_pa_kv_cache",
     "gather_v2",
+    "gather_v3",
     "gcd",
     "geglu",
     "geglu_backward",
@@ -381,11 +387,16 @@ __all__ = [
     "grid_sampler3d_backward",
     "group_norm",
     "group_norm_backward",
+    "group_norm_silu",
+    "group_norm_silu_v2",
+    "group_norm_swish",
+    "group_norm_swish_grad",
     "group_quant",
     "grouped_dynamic_block_quant",
     "grouped_dynamic_block_quant_v2",
     "grouped_dynamic_mx_quant",
     "grouped_dynamic_mx_quant_v2",
+    "grouped_dynamic_mx_quant_with_dual_axis",
     "grouped_matmul",
     "grouped_matmul_add",
     "grouped_matmul_add_v2",
@@ -585,6 +596,7 @@ __all__ = [
     "lstm",
     "layer_norm",
     "layer_norm_backward",
+    "layer_norm_quant",
     "layer_norm_with_impl_mode",
     "le_scalar",
     "le_tensor",
@@ -624,6 +636,7 @@ __all__ = [
     "lt_scalar",
     "lt_tensor",
     "masked_scale",
+    "masked_softmax_with_rel_pos_bias",
     "matmul",
     "matmul_all_reduce",
     "matmul_all_reduce_v2",
@@ -645,6 +658,9 @@ __all__ = [
     "mean",
     "median",
     "median_dim",
+    "mhc_post",
+    "mhc_pre",
+    "mhc_pre_v2",
     "min",
     "min_dim",
     "minimum",
@@ -661,6 +677,7 @@ __all__ = [
     "moe_distribute_dispatch_v3",
     "moe_finalize_routing",
     "moe_finalize_routing_v2",
+    "moe_finalize_routing_v2_grad",
     "moe_finalize_routing_v3",
     "moe_finalize_routing_v4",
     "moe_gating_top_k",
@@ -669,16 +686,22 @@ __all__ = [
     "moe_gating_top_k_softmax_v2",
     "moe_gating_top_k_v2",
     "moe_init_routing",
+    "moe_init_routing_quant",
     "moe_init_routing_quant_v2",
     "moe_init_routing_v2",
+    "moe_init_routing_v2_grad",
     "moe_init_routing_v3",
     "moe_re_routing",
     "moe_token_permute",
     "moe_token_permute_grad",
+    "moe_token_permute_with_ep",
+    "moe_token_permute_with_ep_grad",
     "moe_token_permute_with_routing_map",
     "moe_token_permute_with_routing_map_grad",
     "moe_token_unpermute",
     "moe_token_unpermute_grad",
+    "moe_token_unpermute_with_ep",
+    "moe_token_unpermute_with_ep_grad",
     "moe_token_unpermute_with_routing_map",
     "moe_token_unpermute_with_routing_map_grad",
     "mse_loss",
@@ -689,6 +712,7 @@ __all__ = [
     "multinomial",
     "multinomial_tensor",
     "mv",
+    "mx_to_block_mx_quant",
     "nll_loss",
     "nll_loss2d",
     "nll_loss2d_backward",
@@ -729,7 +753,13 @@ __all__ = [
     "prompt_flash_attention_v3",
     "qkv_rms_norm_rope_cache",
     "quant_batch_matmul_inplace_add",
+    "quant_grouped_matmul_dequant",
+    "quant_grouped_matmul_dequant_weight_nz",
+    "quant_grouped_matmul_inplace_add",
     "quant_lightning_indexer",
+    "quant_matmul_all_reduce",
+    "quant_matmul_all_reduce_v2",
+    "quant_matmul_all_reduce_v3",
     "quant_matmul_dequant",
     "quant_matmul_reduce_sum_weight_nz",
     "quant_matmul_v3",
@@ -786,6 +816,7 @@ __all__ = [
     "rotary_position_embedding",
     "rotary_position_embedding_grad",
     "rotary_position_embedding_v2",
+    "rotate_quant",
     "round",
     "round_decimals",
     "rsqrt",
@@ -845,6 +876,7 @@ __all__ = [
     "swiglu_quant_v2",
     "swiglu_backward_mx_quant_with_dual_axis",
     "swiglu_group",
+    "swiglu_group_grad",
     "swiglu_group_quant",
     "swiglu_group_quant_grad",
     "swiglu_mx_quant",
@@ -911,6 +943,7 @@ __all__ = [
     "weight_quant_batch_matmul_nz",
     "weight_quant_batch_matmul_v2",
     "weight_quant_batch_matmul_v3",
+    "weight_quant_matmul_all_reduce",
     "xlogy_scalar_other",
     "xlogy_scalar_self",
     "xlogy_tensor",
@@ -946,6 +979,8 @@ def add_layer_norm_grad(dy: ArrayLike, x1: ArrayLike, x2: ArrayLike, rstd: Array
     "The gradients of AddLayerNorm's sum, to which `dsumOptional` is added, and of its `gamma` and `beta`. Returns dx_out, dgamma_out, dbeta_out."
 def add_layer_norm_quant(x1: ArrayLike, x2: ArrayLike, gamma: ArrayLike, beta: ArrayLike, bias: ArrayLike | None = None, scales1: ArrayLike | None = None, scales2: ArrayLike | None = None, zero_points1: ArrayLike | None = None, zero_points2: ArrayLike | None = None, quant_mode: str = "dynamic", epsilon: Float = 1e-05, additional_output: Bool = False, div_mode: Bool = True, *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array, Array]:
     "AddLayerNorm, quantised once, or twice if there is a `scales2Optional`. Returns y1_out, y2_out, x_out, out_scales1_out, out_scales2_out."
+def add_layer_norm_quant_v2(x1: ArrayLike, x2: ArrayLike, gamma: ArrayLike, beta: ArrayLike, bias: ArrayLike | None = None, scales1: ArrayLike | None = None, scales2: ArrayLike | None = None, zero_points1: ArrayLike | None = None, zero_points2: ArrayLike | None = None, quant_mode: str = "dynamic", epsilon: Float = 1e-05, additional_output: Bool = False, div_mode: Bool = True, *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array, Array, Array]:
+    "AddLayerNormQuant, with the normalised values too, and a form for one scale, whose `gamma` is [1, N]. Returns y1_out, y2_out, x_out, layernorm_res, out_scales1_out, out_scales2_out."
 def add_lora(y: Writable, x: ArrayLike, weight_b: ArrayLike, indices: ArrayLike, weight_a: ArrayLike | None = None, layer_idx: Int = 0, scale: Float = 0.001, y_offset: Int = 0, y_slice_size: Int = -1, *, out: Writable | None = None) -> tuple[Array, Array]:
     "Adds `weightB[i, layerIdx] @ weightA[i, layerIdx] @ x[row] * scale` to each row of `y`, from `yOffset` on. Returns y, out."
 def add_relu(x: ArrayLike, other: ArrayLike, alpha: Scalar = 1, *, out: Writable | None = None) -> Array:
@@ -1104,6 +1139,10 @@ def bitwise_xor_scalar(x: ArrayLike, other: Scalar, *, out: Writable | None = No
     "The bitwise XOR of self and other, a scalar. Returns out."
 def bitwise_xor_tensor(x: ArrayLike, other: ArrayLike, *, out: Writable | None = None) -> Array:
     "The bitwise XOR of self and other. Returns out."
+def block_sparse_attention(query: ArrayLike, key: ArrayLike, value: ArrayLike, block_sparse_mask: ArrayLike | None = None, atten_mask: ArrayLike | None = None, block_shape: Ints | None = None, actual_seq_lengths: Ints | None = None, actual_seq_lengths_kv: Ints | None = None, block_table: ArrayLike | None = None, q_input_layout: str = "TND", kv_input_layout: str = "TND", num_key_value_heads: Int = 1, mask_type: Int = 0, scale_value: Float = 1, inner_precise: AttentionPrecision = "HIGH_PRECISION", block_size: Int = 0, pre_tokens: Int = 2147483647, next_tokens: Int = 2147483647, softmax_lse_flag: Int = 0, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
+    "Attention over the pairs of blocks for which `blockSparseMask`, by sequence and head, is not 0. Returns attention_out, softmax_lse."
+def block_sparse_attention_grad(dout: ArrayLike, query: ArrayLike, key: ArrayLike, value: ArrayLike, attention_out: ArrayLike, softmax_lse: ArrayLike, block_sparse_mask: ArrayLike, atten_mask: ArrayLike | None = None, *, block_shape: Ints, actual_seq_lengths: Ints | None = None, actual_seq_lengths_kv: Ints | None = None, q_input_layout: str = "TND", kv_input_layout: str = "TND", num_key_value_heads: Int = 1, mask_type: Int = 0, scale_value: Float = 1, pre_tokens: Int = 2147483647, next_tokens: Int = 2147483647, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
+    "The gradients of `aclnnBlockSparseAttention`. The 950's limits are taken to be the A2's, with BSND too. Returns dq, dk, dv."
 def bucketize(x: ArrayLike, boundaries: ArrayLike, out_int32: Bool = False, right: Bool = False, *, out: Writable | None = None) -> Array:
     "For each element, how many of the ascending `boundaries` lie below it, or with `right` not above it. Returns out."
 def cat(tensors: Arrays, dim: Int = 0, *, out: Writable | None = None) -> Array:
@@ -1328,6 +1367,8 @@ def flat_quant(x: ArrayLike, kronecker_p1: ArrayLike, kronecker_p2: ArrayLike, c
     "Quantises `kroneckerP1 @ (x @ kroneckerP2)` to INT4, where `clipRatio` of each matrix's largest magnitude is 7. Returns out, quant_scale."
 def flat_quant_v2(x: ArrayLike, kronecker_p1: ArrayLike, kronecker_p2: ArrayLike, clip_ratio: Float = 1, dst_type_max: Float = 0, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
     "FlatQuant, where a `dstTypeMax` from 6 to 12 scales FLOAT4_E2M1 as DynamicMxQuantV2's `scaleAlg` of 2 does. Returns out, quant_scale."
+def flat_quant_v3(x: ArrayLike, kronecker_p1: ArrayLike, kronecker_p2: ArrayLike, group_list: ArrayLike | None = None, clip_ratio: Float = 1, dst_type_max: Float = 0, group_list_type: GroupListType = "ENDS", *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
+    "FlatQuantV2 of only the matrices in the groups, which `groupListType` counts as aclnnGroupedMatmulV5's does. Returns out, quant_scale."
 def flip(x: ArrayLike, dims: Ints | Int, *, out: Writable | None = None) -> Array:
     "Reverses the axes `dims`. Returns out."
 def floor(x: ArrayLike, *, out: Writable | None = None) -> Array:
@@ -1514,6 +1555,8 @@ def gather_pa_kv_cache(key_cache: ArrayLike, value_cache: ArrayLike, block_table
     "Copies the tokens of each sequence from the blocks that its row of `blockTables` names, one after another. Returns key, value."
 def gather_v2(x: ArrayLike, dim: Int, index: ArrayLike, *, out: Writable | None = None) -> Array:
     "The slices along the axis `dim` that `index` names. The axes of `index` take that axis's place. Returns out."
+def gather_v3(x: ArrayLike, dim: Int, index: ArrayLike, batch_dims: Int = 0, mode: GatherMode = "CLUSTERED", *, out: Writable | None = None) -> Array:
+    "GatherV2, where `index` shares its first `batchDims` axes with `self`, and no index is negative. Returns out."
 def gcd(x: ArrayLike, other: ArrayLike, *, out: Writable | None = None) -> Array:
     "The greatest common divisor of self and other. Returns out."
 def geglu(x: ArrayLike, dim: Int = -1, approximate: Approximation = "TANH", *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
@@ -1560,6 +1603,14 @@ def group_norm(x: ArrayLike, gamma: ArrayLike | None = None, beta: ArrayLike | N
     "Brings each group of channels to mean 0 and variance 1, and applies each channel's `gamma` and `beta`. Returns out, mean_out, rstd_out."
 def group_norm_backward(grad_out: ArrayLike, x: ArrayLike, mean: ArrayLike, rstd: ArrayLike, gamma: ArrayLike | None = None, n: Int | None = None, c: Int | None = None, hxw: Int | None = None, *, group: Int, output_mask: Sequence[Bool] = (True, True, True), out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
     "The gradients of GroupNorm's input, `gamma` and `beta`: those that `outputMask` asks for. Returns grad_input, grad_gamma_out, grad_beta_out."
+def group_norm_silu(x: ArrayLike, gamma: ArrayLike | None = None, beta: ArrayLike | None = None, *, group: Int, eps: Float = 1e-05, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
+    "`aclnnGroupNorm`, and then SiLU. On the 950 the statistics have the dtype of `gamma`. Returns out, mean_out, rstd_out."
+def group_norm_silu_v2(x: ArrayLike, gamma: ArrayLike | None = None, beta: ArrayLike | None = None, *, group: Int, eps: Float = 1e-05, activate_silu: Bool = True, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
+    "`aclnnGroupNormSilu`, where SiLU is optional. Returns out, mean_out, rstd_out."
+def group_norm_swish(x: ArrayLike, gamma: ArrayLike, beta: ArrayLike, num_groups: Int, data_format: str | None = None, eps: Float = 1e-05, activate_swish: Bool = True, swish_scale: Float = 1, *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
+    "`aclnnGroupNorm`, and then `y * sigmoid(swishScale * y)`. The channels are second, whatever the format says. Returns y_out, mean_out, rstd_out."
+def group_norm_swish_grad(dy: ArrayLike, mean: ArrayLike, rstd: ArrayLike, x: ArrayLike, gamma: ArrayLike, beta: ArrayLike, num_groups: Int, data_format: str | None = None, swish_scale: Float = 1, dgamma_is_require: Bool = True, dbeta_is_require: Bool = True, *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
+    "The gradients of `aclnnGroupNormSwish`. One that is not required is zeros. The limits are the manual's. Returns dx_out, dgamma_out, dbeta_out."
 def group_quant(x: ArrayLike, scale: ArrayLike, group_index: ArrayLike, offset: ArrayLike | None = None, dst_type: DTypeNumber = "INT8", *, out: Writable | None = None) -> Array:
     "`x * scale + offsetOptional`, rounded and clamped, with a row of `scale` for each group of rows. Returns y."
 def grouped_dynamic_block_quant(x: ArrayLike, group_list: ArrayLike, min_scale: Float = 0, round_mode: str | None = None, dst_type: DTypeNumber = "FLOAT8_E5M2", row_block_size: Int = 1, col_block_size: Int = 128, group_list_type: GroupListType = "ENDS", *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
@@ -1570,6 +1621,8 @@ def grouped_dynamic_mx_quant(x: ArrayLike, group_index: ArrayLike, round_mode: s
     "DynamicMxQuant down a matrix's columns, where each group of rows, which ends at its `groupIndex`, starts anew. Returns y, mxscale."
 def grouped_dynamic_mx_quant_v2(x: ArrayLike, group_index: ArrayLike, round_mode: str = "rint", dst_type: DTypeNumber = "FLOAT8_E5M2", block_size: Int = 32, scale_alg: ScaleAlgorithm = "OCP", dst_type_max: Float = 0, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
     "GroupedDynamicMxQuant with the formats and options of DynamicMxQuantV2. Returns y, mxscale."
+def grouped_dynamic_mx_quant_with_dual_axis(x: ArrayLike, group_index: ArrayLike, round_mode: str | None = None, scale_alg: ScaleAlgorithm = "CUBLAS", dst_dtype: DTypeNumber = "FLOAT8_E5M2", max_dtype_value: Float = 0, *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array]:
+    "A matrix as 8-bit floats twice: as by DynamicMxQuant along its rows, and by GroupedDynamicMxQuantV2 down them. Returns y1_out, y1_scale_out, y2_out, y2_scale_out."
 def grouped_matmul(x: Arrays, weight: Arrays, bias: Arrays | None = None, scale: Arrays | None = None, offset: Arrays | None = None, antiquant_scale: Arrays | None = None, antiquant_offset: Arrays | None = None, group_list: Ints | None = None, split_item: SplitItem = "X_Y_SEPARATED", *, out: Arrays | None = None) -> list[Array]:
     "A matrix product for each tensor of `weight`. Returns y."
 def grouped_matmul_add(x: ArrayLike, weight: ArrayLike, group_list: ArrayLike, y: Writable, transpose_x: Bool = True, transpose_weight: Bool = False, group_type: GroupType = "SPLIT_K") -> Array:
@@ -1968,6 +2021,8 @@ def layer_norm(x: ArrayLike, normalized_shape: Ints | Int, weight: ArrayLike | N
     "Brings the last axes, those of `normalizedShape`, to mean 0 and variance 1, and applies a weight and a bias. Returns out, mean_out, rstd_out."
 def layer_norm_backward(grad_out: ArrayLike, x: ArrayLike, normalized_shape: Ints | Int, mean: ArrayLike, rstd: ArrayLike, weight: ArrayLike | None = None, bias: ArrayLike | None = None, output_mask: Sequence[Bool] = (True, True, True), *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
     "The gradients of LayerNorm's input, weight and bias: those that `outputMask` asks for. Returns grad_input_out, grad_weight_out, grad_bias_out."
+def layer_norm_quant(x: ArrayLike, gamma: ArrayLike, beta: ArrayLike, scale: ArrayLike, zero_points: ArrayLike | None = None, quant_mode: Int = 0, epsilon: Float = 1e-05, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
+    "LayerNorm over the last axis, divided by one scale, plus a zero point. `quantMode` is 0, so `scaleOut` is unused. Returns res, scale_out."
 def layer_norm_with_impl_mode(x: ArrayLike, normalized_shape: Ints | Int, weight: ArrayLike | None = None, bias: ArrayLike | None = None, eps: Float = 1e-05, impl_mode: ImplMode = "HIGH_PRECISION", *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
     "LayerNorm, with leave for a card to trade precision for speed. Returns out, mean_out, rstd_out."
 def le_scalar(x: ArrayLike, other: Scalar, *, out: Writable | None = None) -> Array:
@@ -2046,6 +2101,8 @@ def lt_tensor(x: ArrayLike, other: ArrayLike, *, out: Writable | None = None) ->
     "Whether self < other. Returns out."
 def masked_scale(x: ArrayLike, mask: ArrayLike, scale: Float, *, out: Writable | None = None) -> Array:
     "self * mask * scale. All three tensors have one shape. Returns out."
+def masked_softmax_with_rel_pos_bias(x: ArrayLike, atten_mask: ArrayLike | None = None, *, relative_pos_bias: ArrayLike, scale_value: Float = 1, inner_precision_mode: Int = 0, out: Writable | None = None) -> Array:
+    "The softmax of `scaleValue * x + mask + bias`, where the mask goes by window, and the bias by head. Returns out."
 def matmul(x: ArrayLike, mat2: ArrayLike, cube_math_type: CubeMathType = "KEEP_DTYPE", *, out: Writable | None = None) -> Array:
     "The product of vectors, matrices or batches of them, as `numpy.matmul` gives. Returns out."
 def matmul_all_reduce(x1: ArrayLike, x2: ArrayLike, bias: ArrayLike | None = None, *, group: str, reduce_op: str = "sum", comm_turn: Int = 0, stream_mode: Int = 1, out: Writable | None = None) -> Array:
@@ -2088,6 +2145,12 @@ def median(x: ArrayLike, *, out: Writable | None = None) -> Array:
     "The median of all elements, or NaN if there is one. Returns values_out."
 def median_dim(x: ArrayLike, dim: Int = -1, keepdim: Bool = False, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
     "The median along `dim` and its index, or NaN if there is one. Returns values_out, indices_out."
+def mhc_post(x: ArrayLike, h_res: ArrayLike | None = None, *, h_out: ArrayLike, h_post: ArrayLike, out: Writable | None = None) -> Array:
+    "Each token's next streams: `hRes.T @ x`, plus the layer's output `hOut` times that stream's weight in `hPost`. Returns out."
+def mhc_pre(x: ArrayLike, phi: ArrayLike, alpha: ArrayLike, bias: ArrayLike, gamma: ArrayLike | None = None, norm_eps: Float = 1e-06, hc_eps: Float = 1e-06, *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array, Array, Array]:
+    "A layer's input as a gated sum of each token's streams, with the weights that `aclnnMhcPost` needs after it. Returns h_in, h_post, h_res, inv_rms, h_mix, h_pre."
+def mhc_pre_v2(x: ArrayLike, phi: ArrayLike, alpha: ArrayLike, bias: ArrayLike, gamma: ArrayLike | None = None, norm_eps: Float = 1e-06, hc_eps: Float = 1e-06, op_impl_mode: Int = 0, *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array, Array, Array]:
+    "`aclnnMhcPre`, whose product the 950 takes in HF32 if `opImplMode` is 1. Returns h_in, h_post, h_res, inv_rms, h_mix, h_pre."
 def min(x: ArrayLike, *, out: Writable | None = None) -> Array:
     "The smallest of all elements. Returns out."
 def min_dim(x: ArrayLike, dim: Int, keepdim: Bool = False, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
@@ -2120,6 +2183,8 @@ def moe_finalize_routing(expanded_x: ArrayLike, x1: ArrayLike, x2: ArrayLike | N
     "`aclnnMoeFinalizeRoutingV2` with `dropPadMode` 0, on the A2 and A3. Returns out."
 def moe_finalize_routing_v2(expanded_x: ArrayLike, expanded_row_idx: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | None = None, bias: ArrayLike | None = None, scales: ArrayLike | None = None, expert_idx: ArrayLike | None = None, drop_pad_mode: DropPadMode = "DROPLESS", *, out: Writable | None = None) -> Array:
     "For each token, `x1 + x2` and the sum over its experts of `scales * (expandedX[row] + bias[expert])`. Returns out."
+def moe_finalize_routing_v2_grad(grad_y: ArrayLike, expanded_row_idx: ArrayLike, expanded_x: ArrayLike | None = None, scales: ArrayLike | None = None, expert_idx: ArrayLike | None = None, bias: ArrayLike | None = None, drop_pad_mode: DropPadMode = "DROPLESS", active_num: Int = 0, expert_num: Int = 0, expert_capacity: Int = 0, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
+    "The gradients of `aclnnMoeFinalizeRoutingV2`'s rows and scales. Returns grad_expanded_x_out, grad_scales_out."
 def moe_finalize_routing_v3(expanded_x: ArrayLike, expanded_row_idx: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | None = None, bias: ArrayLike | None = None, scales: ArrayLike | None = None, expert_idx: ArrayLike | None = None, x: ArrayLike | None = None, alpha1: ArrayLike | None = None, alpha2: ArrayLike | None = None, v: ArrayLike | None = None, drop_pad_mode: DropPadMode = "DROPLESS", zero_expert_range: Ints | None = None, copy_expert_range: Ints | None = None, constant_expert_range: Ints | None = None, *, out: Writable | None = None) -> Array:
     "`aclnnMoeFinalizeRoutingV2`, with ranges of experts that give nothing, `x`, or `alpha1 * x + alpha2 * v`. Returns out."
 def moe_finalize_routing_v4(expanded_x: ArrayLike, expanded_row_idx: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | None = None, bias: ArrayLike | None = None, scales: ArrayLike | None = None, expert_idx: ArrayLike | None = None, x: ArrayLike | None = None, alpha1: ArrayLike | None = None, alpha2: ArrayLike | None = None, v: ArrayLike | None = None, drop_pad_mode: DropPadMode = "DROPLESS", zero_expert_range: Ints | None = None, copy_expert_range: Ints | None = None, constant_expert_range: Ints | None = None, k: Int = 1, *, out: Writable | None = None) -> Array:
@@ -2136,10 +2201,14 @@ def moe_gating_top_k_v2(x: ArrayLike, bias: ArrayLike | None = None, input_ids: 
     "`aclnnMoeGatingTopK`, or given both tensors, the experts `tid2eidOptional[inputIdsOptional]`. Returns y_out, expert_idx_out, out_out."
 def moe_init_routing(x: ArrayLike, row_idx: ArrayLike, expert_idx: ArrayLike, active_num: Int, *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
     "A copy of each row of `x` for each of its experts, sorted by expert, up to `activeNum * k` rows. Returns expanded_x_out, expanded_row_idx_out, expanded_expert_idx_out."
+def moe_init_routing_quant(x: ArrayLike, row_idx: ArrayLike, expert_idx: ArrayLike, active_num: Int, scale: Float, offset: Float, *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
+    "`aclnnMoeInitRouting`, with the rows as the INT8 of `x * scale + offset`. Each step is rounded to FLOAT16. Returns expanded_x_out, expanded_row_idx_out, expanded_expert_idx_out."
 def moe_init_routing_quant_v2(x: ArrayLike, expert_idx: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, active_num: Int = 0, expert_capacity: Int = 0, expert_num: Int = 0, drop_pad_mode: DropPadMode = "DROPLESS", expert_tokens_count_or_cumsum_flag: ExpertCounts = "NONE", expert_tokens_before_capacity_flag: Bool = False, quant_mode: TokenQuantMode = "DYNAMIC", *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array, Array]:
     "`aclnnMoeInitRoutingV2`, with the rows as INT8. Returns expanded_x_out, expanded_row_idx_out, expert_tokens_count_or_cumsum_out, expert_tokens_before_capacity_out, dynamic_quant_scale_out."
 def moe_init_routing_v2(x: ArrayLike, expert_idx: ArrayLike, active_num: Int = 0, expert_capacity: Int = 0, expert_num: Int = 0, drop_pad_mode: DropPadMode = "DROPLESS", expert_tokens_count_or_cumsum_flag: ExpertCounts = "NONE", expert_tokens_before_capacity_flag: Bool = False, *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array]:
     "A copy of each row of `x` for each of its experts, sorted by expert, and the row that each choice went to. Returns expanded_x_out, expanded_row_idx_out, expert_tokens_count_or_cumsum_out, expert_tokens_before_capacity_out."
+def moe_init_routing_v2_grad(grad_expanded_x: ArrayLike, expanded_row_idx: ArrayLike, top_k: Int, drop_pad_mode: DropPadMode = "DROPLESS", active_num: Int = 0, *, out: Writable | None = None) -> Array:
+    "The gradient of `aclnnMoeInitRoutingV2`'s `x`: for each token, the sum of the rows that it went to. Returns out."
 def moe_init_routing_v3(x: ArrayLike, expert_idx: ArrayLike, scale: ArrayLike | None = None, offset: ArrayLike | None = None, active_num: Int = -1, expert_capacity: Int = -1, expert_num: Int = -1, drop_pad_mode: DropPadMode = "DROPLESS", expert_tokens_num_type: GroupListType = "ENDS", expert_tokens_num_flag: Bool = True, quant_mode: TokenQuantMode = "NONE", active_expert_range: Ints | None = None, row_idx_type: IndexType = "GATHER", *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array]:
     "`aclnnMoeInitRoutingV2` for a range of active experts, with the rows quantised or their scales moved along. Returns expanded_x_out, expanded_row_idx_out, expert_tokens_count_or_cumsum_out, expanded_scale_out."
 def moe_re_routing(tokens: ArrayLike, expert_token_num_per_rank: ArrayLike, per_token_scales: ArrayLike | None = None, expert_token_num_type: LengthType = "SIZES", idx_type: IndexType = "GATHER", *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array]:
@@ -2148,6 +2217,10 @@ def moe_token_permute(tokens: ArrayLike, indices: ArrayLike, num_out_tokens: Int
     "A copy of each token for each of its experts, sorted by expert, and the row that each choice went to. Returns permute_tokens_out, sorted_indices_out."
 def moe_token_permute_grad(permuted_output_grad: ArrayLike, sorted_indices: ArrayLike, num_topk: Int, padded_mode: Bool = False, *, out: Writable | None = None) -> Array:
     "The gradient of `aclnnMoeTokenPermute`'s tokens: for each, the sum of the rows that it went to. Returns out."
+def moe_token_permute_with_ep(tokens: ArrayLike, indices: ArrayLike, probs: ArrayLike | None = None, range: Ints | None = None, num_out_tokens: Int = 0, padded_mode: Bool = False, *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
+    "The rows of `aclnnMoeTokenPermute` from `rangeOptional[0]` up to `rangeOptional[1]`, and the weight of each. Returns permute_tokens_out, sorted_indices_out, permute_probs_out."
+def moe_token_permute_with_ep_grad(permuted_tokens_output_grad: ArrayLike, sorted_indices: ArrayLike, permuted_probs_output_grad: ArrayLike | None = None, *, num_topk: Int, range: Ints | None = None, padded_mode: Bool = False, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
+    "The gradients of `aclnnMoeTokenPermuteWithEp`'s tokens and weights. Returns token_grad_out, probs_grad_out."
 def moe_token_permute_with_routing_map(tokens: ArrayLike, routing_map: ArrayLike, probs: ArrayLike | None = None, *, num_out_tokens: Int, drop_and_pad: Bool = False, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
     "The tokens of each expert in turn, and their weights. Returns permute_tokens_out, permute_probs_out, sorted_indices_out."
 def moe_token_permute_with_routing_map_grad(permuted_token_output_grad: ArrayLike, permuted_probs_output_grad: ArrayLike | None = None, *, sorted_indices: ArrayLike, routing_map: ArrayLike | None = None, num_experts: Int, tokens_num: Int, drop_and_pad: Bool = False, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
@@ -2156,6 +2229,10 @@ def moe_token_unpermute(permuted_tokens: ArrayLike, sorted_indices: ArrayLike, p
     "For each token, the sum of its rows times their `probsOptional`; without those, each token has one row. Returns out."
 def moe_token_unpermute_grad(permute_tokens: ArrayLike | None = None, *, unpermuted_tokens_grad: ArrayLike, sorted_indices: ArrayLike, probs: ArrayLike | None = None, padded_mode: Bool = False, restore_shape: Ints | None = None, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
     "The gradients of `aclnnMoeTokenUnpermute`'s rows and weights. Returns permuted_tokens_grad_out, probs_grad_out."
+def moe_token_unpermute_with_ep(permuted_tokens: ArrayLike, sorted_indices: ArrayLike, probs: ArrayLike | None = None, *, num_topk: Int, range: Ints | None = None, padded_mode: Bool = False, restore_shape: Ints | None = None, out: Writable | None = None) -> Array:
+    "`aclnnMoeTokenUnpermute`, where `permutedTokens` has only the rows in the range, and the others add nothing. Returns out."
+def moe_token_unpermute_with_ep_grad(unpermuted_tokens_grad: ArrayLike, sorted_indices: ArrayLike, permuted_tokens: ArrayLike | None = None, probs: ArrayLike | None = None, padded_mode: Bool = False, restore_shape: Ints | None = None, range: Ints | None = None, topk_num: Int = 1, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
+    "The gradients of `aclnnMoeTokenUnpermuteWithEp`'s rows and weights. The range counts as a slice does. Returns permuted_tokens_grad_out, probs_grad_out."
 def moe_token_unpermute_with_routing_map(permuted_tokens: ArrayLike, sorted_indices: ArrayLike, routing_map: ArrayLike | None = None, probs: ArrayLike | None = None, padded_mode: Bool = False, restore_shape: Ints | None = None, *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array]:
     "For each token, the sum of its rows, each times the token's weight for that expert. Returns unpermuted_tokens, out_index, permute_token_id, permute_probs."
 def moe_token_unpermute_with_routing_map_grad(unpermuted_tokens_grad: ArrayLike, out_index: ArrayLike, permute_token_id: ArrayLike, routing_map: ArrayLike | None = None, permuted_tokens: ArrayLike | None = None, probs: ArrayLike | None = None, drop_and_pad: Bool = False, restore_shape: Ints | None = None, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
@@ -2176,6 +2253,8 @@ def multinomial_tensor(x: ArrayLike, num_samples: Int, replacement: Bool = False
     "Multinomial, with its seed and offset in tensors. Returns out."
 def mv(x: ArrayLike, vec: ArrayLike, cube_math_type: CubeMathType = "KEEP_DTYPE", *, out: Writable | None = None) -> Array:
     "The product of a matrix and a vector. Returns out."
+def mx_to_block_mx_quant(x: ArrayLike, mxscale: ArrayLike, dst_type: DTypeNumber = "FLOAT8_E4M3FN", *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
+    "From DynamicMxQuant's 4-bit floats to DynamicBlockMxQuant's 8-bit ones. Returns y, scale1, scale2."
 def nll_loss(x: ArrayLike, target: ArrayLike, weight: ArrayLike, reduction: Reduction = "MEAN", ignore_index: Int = -100, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
     "For each sample, minus the element of its target class, times that class's weight. The mean is by those weights. Returns out, total_weight_out."
 def nll_loss2d(x: ArrayLike, target: ArrayLike, weight: ArrayLike, reduction: Reduction = "MEAN", ignore_index: Int = -100, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
@@ -2256,8 +2335,20 @@ def qkv_rms_norm_rope_cache(qkv: ArrayLike, q_gamma: ArrayLike, k_gamma: ArrayLi
     "Splits `qkv`, [tokens, heads * 128]. Queries and keys get RmsNorm and then rotate by halves. Returns q_out, k_cache, v_cache, q_out_before_quant, k_out_before_quant, v_out_before_quant."
 def quant_batch_matmul_inplace_add(x1: ArrayLike, x2: ArrayLike, x1_scale: ArrayLike, x2_scale: ArrayLike, y: Writable, transpose_x1: Bool = False, transpose_x2: Bool = False, group_size: Int = 0) -> Array:
     "Adds a product of two matrices of 8-bit floats to `yRef`, as a weight's gradient is gathered, on the 950. Returns y."
+def quant_grouped_matmul_dequant(x: ArrayLike, weight: ArrayLike, weight_scale: ArrayLike, group_list: ArrayLike, bias: ArrayLike | None = None, x_scale: ArrayLike | None = None, x_offset: ArrayLike | None = None, smooth_scale: ArrayLike | None = None, x_quant_mode: str = "pertoken", transpose_weight: Bool = True, *, out: Writable | None = None) -> Array:
+    "`aclnnQuantMatmulDequant` with a weight and a row of scales for each group of rows, on the 310P. Returns out."
+def quant_grouped_matmul_dequant_weight_nz(x: ArrayLike, weight: ArrayLike, weight_scale: ArrayLike, group_list: ArrayLike, bias: ArrayLike | None = None, x_scale: ArrayLike | None = None, x_offset: ArrayLike | None = None, smooth_scale: ArrayLike | None = None, x_quant_mode: str = "pertoken", transpose_weight: Bool = True, *, out: Writable | None = None) -> Array:
+    "`aclnnQuantGroupedMatmulDequant`, which takes the weight to be in FRACTAL_NZ. Returns out."
+def quant_grouped_matmul_inplace_add(x1: ArrayLike, x2: ArrayLike, scale1: ArrayLike | None = None, scale2: ArrayLike | None = None, group_list: ArrayLike | None = None, *, y: Writable, group_list_type: GroupListType = "ENDS", group_size: Int = 0) -> Array:
+    "Adds `x1 @ x2`, over each group of the summed axis, to that group's matrix in `yRef`. It needs a 950. Returns y."
 def quant_lightning_indexer(query: ArrayLike, key: ArrayLike, weights: ArrayLike, query_dequant_scale: ArrayLike, key_dequant_scale: ArrayLike, actual_seq_lengths_query: ArrayLike | None = None, actual_seq_lengths_key: ArrayLike | None = None, block_table: ArrayLike | None = None, query_quant_mode: Int = 0, key_quant_mode: Int = 0, layout_query: str = "BSND", layout_key: str = "BSND", sparse_count: Int = 2048, sparse_mode: SparseMode = "RIGHT_DOWN_CAUSAL", pre_tokens: Int = 9223372036854775807, next_tokens: Int = 9223372036854775807, *, out: Writable | None = None) -> Array:
     "LightningIndexer for queries and keys of 8 bits, with a scale for each head of each token. Returns sparse_indices_out."
+def quant_matmul_all_reduce(x1: ArrayLike, x2: ArrayLike, bias: ArrayLike | None = None, x3: ArrayLike | None = None, *, dequant_scale: ArrayLike, group: str, reduce_op: str = "sum", comm_turn: Int = 0, stream_mode: Int = 1, out: Writable | None = None) -> Array:
+    "The sum over a communicator's ranks of `(x1 @ x2 + bias) * dequantScale + x3`, for INT8 operands. Returns output."
+def quant_matmul_all_reduce_v2(x1: ArrayLike, x2: ArrayLike, bias: ArrayLike | None = None, x3: ArrayLike | None = None, *, dequant_scale: ArrayLike, pertoken_scale: ArrayLike | None = None, group: str, reduce_op: str = "sum", comm_turn: Int = 0, stream_mode: Int = 1, out: Writable | None = None) -> Array:
+    "`aclnnQuantMatmulAllReduce`, with a scale for each row too. Returns output."
+def quant_matmul_all_reduce_v3(x1: ArrayLike, x2: ArrayLike, bias: ArrayLike | None = None, x3: ArrayLike | None = None, *, dequant_scale: ArrayLike, pertoken_scale: ArrayLike | None = None, comm_quant_scale1: ArrayLike | None = None, comm_quant_scale2: ArrayLike | None = None, group: str, reduce_op: str = "sum", comm_turn: Int = 0, stream_mode: Int = 1, out: Writable | None = None) -> Array:
+    "`aclnnQuantMatmulAllReduceV2`, where each rank's share, and then the sum, travel as INT8 with these two scales. Returns output."
 def quant_matmul_dequant(x: ArrayLike, weight: ArrayLike, weight_scale: ArrayLike, bias: ArrayLike | None = None, x_scale: ArrayLike | None = None, x_offset: ArrayLike | None = None, smooth_scale: ArrayLike | None = None, x_quant_mode: str = "pertoken", transpose_weight: Bool = True, *, out: Writable | None = None) -> Array:
     "Quantises `x * smoothScale` to INT8, multiplies it by `weight.T`, and scales the sums back, on the 310P. Returns out."
 def quant_matmul_reduce_sum_weight_nz(x1: ArrayLike, x2: ArrayLike, x1_scale: ArrayLike, x2_scale: ArrayLike, y_scale: ArrayLike | None = None, x1_offset: ArrayLike | None = None, x2_offset: ArrayLike | None = None, y_offset: ArrayLike | None = None, bias: ArrayLike | None = None, transpose_x1: Bool = False, transpose_x2: Bool = False, group_size: Int = 0, dims: Ints | Int = (0,), keepdim: Bool = False, *, out: Writable | None = None) -> Array:
@@ -2370,6 +2461,8 @@ def rotary_position_embedding_grad(dy: ArrayLike, cos: ArrayLike, sin: ArrayLike
     "The gradients of RotaryPositionEmbedding. Without `xOptional`, `dcosOut` and `dsinOut` are not written. Returns dx_out, dcos_out, dsin_out."
 def rotary_position_embedding_v2(x: ArrayLike, cos: ArrayLike, sin: ArrayLike, mode: RotaryMode = "HALF", rotate: ArrayLike | None = None, *, out: Writable | None = None) -> Array:
     "RotaryPositionEmbedding; or with the matrix `rotate`, which only A2 and A3 take, `x * cos + x @ rotate * sin`. Returns out."
+def rotate_quant(x: ArrayLike, rotation: ArrayLike, alpha: ArrayLike | None = None, axis: Int = -1, round_mode: str | None = None, scale_alg: ScaleAlgorithm = "OCP", dst_type_max: Float = 0, trans: Bool = False, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
+    "Multiplies each K elements of a row by `rotation`, and then does DynamicQuant, or on the 950 DynamicMxQuantV2. Returns y_out, scale_out."
 def round(x: ArrayLike, *, out: Writable | None = None) -> Array:
     "Rounds each element to the nearest whole number, and ties to the even one. Returns out."
 def round_decimals(x: ArrayLike, decimals: Int = 0, *, out: Writable | None = None) -> Array:
@@ -2488,6 +2581,8 @@ def swiglu_backward_mx_quant_with_dual_axis(x: ArrayLike, y_grad: ArrayLike, gro
     "`aclnnSwiGluGrad`, quantised as in `aclnnSwigluMxQuantWithDualAxis`. The options must keep their defaults. Returns y1_out, mxscale1_out, y2_out, mxscale2_out."
 def swiglu_group(x: ArrayLike, weight: ArrayLike | None = None, group_index: ArrayLike | None = None, clamp_limit: Float = -1.0, *, out: Writable | None = None) -> Array:
     "`aclnnSwiGlu` of each row, times its weight. A positive `clampLimit` clamps as in `aclnnClippedSwiglu`. Returns out."
+def swiglu_group_grad(grad_y: ArrayLike, x: ArrayLike, weight: ArrayLike | None = None, y_origin: ArrayLike | None = None, group_index: ArrayLike | None = None, clamp_limit: Float = 0, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
+    "`aclnnSwigluGroupQuantGrad`, where a `clampLimit` of 0 is none, and the weights of all rows get a gradient. Returns grad_x_out, grad_weight_out."
 def swiglu_group_quant(x: ArrayLike, weight: ArrayLike | None = None, group_index: ArrayLike | None = None, scale: ArrayLike | None = None, dst_type: DTypeNumber = "FLOAT8_E4M3FN", quant_mode: GroupQuantMode = "BY_BLOCK", block_size: Int = 0, round_scale: Bool = False, clamp_limit: Float = -1.0, dst_type_max: Float = 15.0, output_origin: Bool = False, *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
     "`aclnnSwigluGroup`, quantised. With `outputOrigin`, `yOriginOut` has the values, after the last group too. Returns y_out, y_scale_out, y_origin_out."
 def swiglu_group_quant_grad(grad_y: ArrayLike, x: ArrayLike, weight: ArrayLike | None = None, y_origin: ArrayLike | None = None, group_index: ArrayLike | None = None, clamp_limit: Float = -1.0, *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
@@ -2620,6 +2715,8 @@ def weight_quant_batch_matmul_v2(x: ArrayLike, weight: ArrayLike, antiquant_scal
     "`x @ ((weight + antiquantOffset) * antiquantScale) + bias`, for a weight of 8 or 4 bits. Returns y."
 def weight_quant_batch_matmul_v3(x: ArrayLike, weight: ArrayLike, antiquant_scale: ArrayLike, antiquant_offset: ArrayLike | None = None, quant_scale: ArrayLike | None = None, quant_offset: ArrayLike | None = None, bias: ArrayLike | None = None, antiquant_group_size: Int = 0, inner_precise: InnerPrecise = "HIGH_PRECISION", *, out: Writable | None = None) -> Array:
     "`aclnnWeightQuantBatchMatmulV2`, where `innerPrecise` 1 lets a card be less exact. Here it changes nothing. Returns y."
+def weight_quant_matmul_all_reduce(x1: ArrayLike, x2: ArrayLike, bias: ArrayLike | None = None, *, antiquant_scale: ArrayLike, antiquant_offset: ArrayLike | None = None, x3: ArrayLike | None = None, group: str, reduce_op: str = "sum", comm_turn: Int = 0, stream_mode: Int = 1, antiquant_group_size: Int = 0, out: Writable | None = None) -> Array:
+    "`aclnnMatmulAllReduceV2` with the weight `(x2 + antiquantOffset) * antiquantScale`. Returns output."
 def xlogy_scalar_other(x: ArrayLike, other: Scalar, *, out: Writable | None = None) -> Array:
     "self * log(other), or 0 where self is 0 and other is not NaN. Returns out."
 def xlogy_scalar_self(x: Scalar, other: ArrayLike, *, out: Writable | None = None) -> Array:
