@@ -89,7 +89,7 @@ def random_call(name, case, dtype, choices, wildness):
 @pytest.mark.parametrize("part", range(4))
 def test_a_template_gives_the_very_plan(part, monkeypatch):
     forms, answers = {}, []
-    monkeypatch.setattr(compiled, "_compiled", lambda form: forms.setdefault(form, Uncompiled()))
+    monkeypatch.setattr(compiled, "_compiled", lambda form, target: forms.setdefault(form, Uncompiled()))
     monkeypatch.setattr(plans.Plan, "of", lambda fields, of=plans.Plan.of: answers.append(1) or of(fields))
     names = [name for name in TABLES if not name.startswith("Inplace") or name.endswith("s")][part::8]
     names = drawn(names, 18)
@@ -141,7 +141,7 @@ def test_families_that_take_turns_are_found_without_a_search(monkeypatch):
 
 def test_code_is_never_generated_from_symbols(monkeypatch):
     forms = {}
-    monkeypatch.setattr(compiled, "_compiled", lambda form: forms.setdefault(form, Uncompiled()))
+    monkeypatch.setattr(compiled, "_compiled", lambda form, target: forms.setdefault(form, Uncompiled()))
     monkeypatch.setattr(planning, "_compiled_operators", {find_operator("ReduceSum")})
     for rows in range(20_000, 20_009):
         for columns in range(3, 8):

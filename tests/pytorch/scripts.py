@@ -169,16 +169,18 @@ def queued_refusal():
 
 
 def polling():
-    """torch_npu's release thread wakes seldom, and the program's timers are as they were."""
+    """Each device's release thread wakes seldom, and the program's timers are as they were."""
     torch.ones(1).npu().item()
-    (task,) = (task for task in Path("/proc/self/task").iterdir() if (task / "comm").read_text() == "release_thread\n")
+    tasks = [task for task in Path("/proc/self/task").iterdir() if (task / "comm").read_text() == "release_thread\n"]
 
     def wakings():
-        return int(re.search(r"\svoluntary_ctxt_switches:\s+(\d+)", (task / "status").read_text())[1])
+        found = (re.search(r"\svoluntary_ctxt_switches:\s+(\d+)", (task / "status").read_text()) for task in tasks)
+        return [int(each[1]) for each in found]
 
     start, before = time.monotonic(), wakings()
     time.sleep(0.2)
-    assert wakings() - before < 4000 * (time.monotonic() - start)
+    most = max(now - then for now, then in zip(wakings(), before, strict=True))
+    assert most < 4000 * (time.monotonic() - start)
     assert Path("/proc/self/timerslack_ns").read_text() == TIMER_SLACK
 
 
