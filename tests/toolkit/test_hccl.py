@@ -143,7 +143,8 @@ def test_the_950s_rank_table_with_a_byte_order_mark(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("chip", "scenarios"), [("950", "products quantised_sums"), ("a3", "quantised_products experts small_buffer")]
+    ("chip", "scenarios"),
+    [("950", "products quantised_sums export_meanwhile"), ("a3", "quantised_products experts small_buffer")],
 )
 def test_operators_that_communicate(kit, chip, scenarios):
     settings = {"ACLNN_SOC": chip, "ACLNN_DEVICES": "4", "HCCL_BUFFSIZE": "2"}

@@ -32,6 +32,15 @@ class Gate:
         self._inside.pop()
 
     @contextmanager
+    def left(self) -> Iterator[None]:
+        """For a thread inside that must wait after all."""
+        self._inside.pop()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+    @contextmanager
     def paused(self) -> Iterator[None]:
         with self._closing:
             self._is_closed = True

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import time
 from ctypes import byref, c_char_p, c_int, c_int64, c_uint64, c_void_p
 
 import numpy as np
@@ -200,6 +201,20 @@ def experts():
     refused("MoeDistributeDispatchV2", dispatching(1), b"the call says that it is rank 1")
     through_experts([4] * RANKS, 8, 2, masks=[np.arange(4) < 3] * RANKS, is_quantised=True)
     through_experts([4] * RANKS, 4, idle=(1, 1, 2), masks=list(random.random((RANKS, 4, 3)) < 0.7))
+
+
+def export_meanwhile():
+    """An export holds up all launches, so it must not wait for one that needs a rank which has yet to launch."""
+    x, w = whole(8, 256), whole(256, 5)
+
+    def arguments_of(rank):
+        time.sleep(0.1)  # the rank before gets as far as its wait
+        key = ctypes.create_string_buffer(65)
+        good(acl.aclrtIpcMemGetExportKey(allocated(4096), c_uint64(4096), key, c_uint64(len(key)), c_uint64(1)))
+        return x[rank], w[rank], None, GROUP, b"sum", 0, 1, room(8, 5)
+
+    for got in everywhere("MatmulAllReduce", arguments_of):
+        same(got[-1], (x @ w).sum(0))
 
 
 def small_buffer():

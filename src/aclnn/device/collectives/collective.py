@@ -13,6 +13,7 @@ from aclnn.device.collectives.deadlocks import Wait
 from aclnn.device.collectives.exchange import Exchange, Piece, accesses_of
 from aclnn.device.collectives.folds import Fold
 from aclnn.device.collectives.network import changed
+from aclnn.device.gate import writing
 
 Pieces = Mapping[int, Piece]
 """By the rank at the other end, which may be this one."""
@@ -145,7 +146,8 @@ class Reduction(Collective):
         addresses = [piece.address for _, piece in sorted({**terms, rank: sends[rank]}.items())]
         changed.release()
         try:
-            self.fold.apply(addresses, terms[others[0]].address, *target)
+            with writing:
+                self.fold.apply(addresses, terms[others[0]].address, *target)
         finally:
             changed.acquire()
 

@@ -14,6 +14,7 @@ from aclnn.device.collectives.exchange import Piece
 from aclnn.device.collectives.folds import Fold, Operation
 from aclnn.device.contexts import current_context, streams
 from aclnn.device.devices import Device
+from aclnn.device.gate import writing
 from aclnn.ir import exchanges
 from aclnn.ir.exchanges import Group
 from aclnn.ir.graph import Routine
@@ -59,7 +60,8 @@ def _carry(routine: Routine, group: Group, dtype: DType, operand: NDArray[Any], 
         fold = Fold(chip.in_saturation_mode if stream.saturates else chip, dtype, Operation.SUM)
         collective = (Reduction if is_split else AllReduce)(group.operator, communicator, terms, sends, goal, fold)
     collective.channels, collective.held = [(communicator, _CHANNEL)], (source, target)
-    collective.run_unless(None)
+    with writing.left():
+        collective.run_unless(None)
     result[...] = target
 
 

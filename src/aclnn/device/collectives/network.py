@@ -1,6 +1,7 @@
 """This process's end of a job: its peers, the notes that they pass, and the thread that keeps UCX going.
 
 All state of the collectives is guarded by `changed`, which is notified whenever something has arrived or been lost.
+Data arrives only while that is held. Its holder must not wait at the gate of `device/gate.py`.
 """
 
 import json

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from aclnn.core.status import AclnnError, Status, unsupported
 from aclnn.device import memory, residence
+from aclnn.device.collectives import network
 from aclnn.device.contexts import Release, current_context, holdings
 from aclnn.device.devices import Device, find_device, process_chip, runs_the_program, visible_cards
 from aclnn.device.events import Event, events
@@ -107,7 +108,7 @@ def export_memory(address: int, size: int, result: int, room: int, is_for_all: i
         raise unsupported(_ON_A_GPU)
     start, length = memory.pages_around(address)
     with _lock:
-        with writing.paused():
+        with writing.paused(), network.changed:  # HCCL receives under the second
             pages = SPACE.lend(start, length)
         card, pids = visible_cards()[allocation.device.id], None if is_for_all else list[int]()
         export = _Export(allocation, _Offer(pages.key, address - start, size, card, pids), new_shared_file())
