@@ -142,10 +142,10 @@ def _second_results(x: Operand, *rest: Any) -> Results:
 def add_layer_norm_quant_v2(call: Composer, x: Operand, x2: Operand, gamma: Operand, *rest: Any) -> None:
     """AddLayerNormQuant, with the normalised values too, and a form for one scale, whose `gamma` is [1, N].
 
-    The earlier chips' manual has only that form, as "static" with no other option.
+    The earlier chips' manual has only that form, as "static" and without `divMode`.
     The 950 does not write `layernormRes`, which here gets zeros.
     """
-    beta, bias, scales1, scales2, zeros1, zeros2, mode, _, writes_sum, divides = rest[:10]
+    beta, bias, scales1, scales2, zeros1, zeros2, mode, _, _, divides = rest[:10]
     y1, y2, total, normalised, found1, found2 = rest[10:]
     require_among("quantMode", mode, ("static", "dynamic")[: 1 + call.chip.is_950], f"on {call.chip.name}")
     is_dynamic, factors = mode == "dynamic", present(scales1, scales2, zeros1, zeros2)
@@ -176,8 +176,8 @@ def add_layer_norm_quant_v2(call: Composer, x: Operand, x2: Operand, gamma: Oper
         require_shapes(
             (gamma, row, (1, *row)), (scales2, scales1 and scales1.shape), (is_dynamic and scales1, gamma.shape)
         )
-        if not call.chip.is_950 and (not has_one_scale or scales2 or writes_sum or divides):
-            raise invalid(f"the manual of {call.chip.name} has one scale, and no additionalOutput or divMode")
+        if not call.chip.is_950 and (not has_one_scale or scales2 or divides):
+            raise invalid(f"the manual of {call.chip.name} has one scale, and no divMode")
     kernel = "AddLayerNormQuant" if call.chip.is_950 else "AddLayerNormQuantV2"
     values = _compute(call, kernel, len(row), x, x2, gamma, *rest[:13], found1, found2)
     if call.chip.is_950:
