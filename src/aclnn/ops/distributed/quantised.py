@@ -53,7 +53,7 @@ def _quantised_sum(
     call: Composer, x1: Operand, x2: Operand, bias: Operand | None, x3: Operand | None, *rest: Any
 ) -> None:
     *scales, name, operation, _, mode, output = rest
-    scale, by_row, sent, returned = (*scales, None, None, None)[:4]
+    scale, (by_row, sent, returned) = scales[0], (*scales[1:], None, None, None)[:3]
     is_310p = call.chip.family is Family.ASCEND310P
     scale_dtypes = "BF16" if output.dtype is DType.BF16 else "FLOAT" if by_row else PACKED + " FLOAT" * (not is_310p)
     require_dtypes(
@@ -77,7 +77,7 @@ def _quantised_sum(
     sums = _weight(call, x2).times(_as_rows(call, x1).to(DType.INT32))
     factors = call.read(scale), call.read(by_row).unsqueezed(1) if by_row else None, call.read(bias) if bias else None
     share = _own_share(call, dequantised(sums, output.dtype, *factors), x3, output.dtype)
-    if not sent:
+    if not (sent and returned):
         call.write(output, group.all_reduce(share))
         return
     first, second = call.read(sent), call.read(returned)
