@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from harness import STEP_FAILED, UNSUPPORTED, meta
-from oracle import A2, P310
-from tables import Case, Refused, T, accepted, table
+from harness import INVALID, NULL, STEP_FAILED, UNSUPPORTED, meta
+from oracle import A2, A950, P310
+from tables import Case, Refused, T, accepted, refuses, table
 
 import aclnn
 
@@ -99,4 +99,37 @@ table(
         refused(T(1, 1, 9, 9, format="NCHW"), one_block(1, 1, 9, 9), match="must have ND or NCL"),
     ],
     exact=True,
+)
+
+
+def preprocessing(match, status=INVALID, chip=A950, **changes):
+    weight, scale = meta("FLOAT4_E2M1", (128, 4), strides=(1, 128)), meta("FLOAT8_E8M0", (2, 4, 2), strides=(2, 4, 1))
+    strips = meta("FLOAT4_E2M1", (128, 4), format="FRACTAL_NZ_C0_32", storage_shape=(4, 1, 16, 32))
+    given = {
+        "weight": weight,
+        "scale": scale,
+        "offset": None,
+        "bias": None,
+        "x": "FLOAT8_E4M3FN",
+        "of_x": "FLOAT8_E8M0",
+    }
+    *inputs, out, scale_out = (given | {"group": 32, "out": strips, "scale_out": scale} | changes).values()
+    return Refused(*inputs, out=[out, scale_out, None, None], match=match, status=status, chip=chip)
+
+
+refuses(
+    "WeightQuantPreprocess",
+    [
+        preprocessing("outBiasOptional is null", NULL, bias=T(4, dtype="BF16")),
+        preprocessing("needs a 950", 361001, A2),
+        preprocessing("weightScale is DT_FLOAT;", scale=T(2, 4, 2)),
+        preprocessing("kGroupSize is", group=64),
+        preprocessing("weightOffsetOptional is given", offset=T(4)),
+        preprocessing("transposed matrices", weight=meta("FLOAT4_E2M1", (128, 4))),
+        preprocessing("weightScale has shape", scale=meta("FLOAT8_E8M0", (4, 4))),
+        preprocessing("transposed as the weight is", scale=meta("FLOAT8_E8M0", (2, 4, 2))),
+        preprocessing("outWeightScale is DT_FLOAT", scale_out=T(2, 4, 2)),
+        preprocessing("outWeight has format ND", out=meta("FLOAT4_E2M1", (128, 4))),
+        preprocessing("not that of its strips", out=meta("FLOAT4_E2M1", (128, 4), format="FRACTAL_NZ_C0_32")),
+    ],
 )

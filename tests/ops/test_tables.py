@@ -52,6 +52,7 @@ def texts_of(operator):
 
 def test_every_operator_has_a_table():
     tested_apart = {"Cast", "Embedding", "MaskedSelect", "OneHot", "Prod", "ProdDim"}
+    tested_apart.add("WeightQuantPreprocess")
     tested_apart |= {name for name, each in all_operators().items() if {"group", "groupEp"} & texts_of(each)}
     assert set(TABLES) == set(all_operators()) - tested_apart
 
