@@ -37,6 +37,7 @@ InterpolationMode = Int | Literal["BILINEAR", "bilinear", "NEAREST", "nearest", 
 KlDivReduction = Int | Literal["NONE", "none", "MEAN", "mean", "SUM", "sum", "BATCHMEAN", "batchmean"]
 LengthType = Int | Literal["ENDS", "ends", "SIZES", "sizes"]
 PaddingMode = Int | Literal["ZEROS", "zeros", "BORDER", "border", "REFLECTION", "reflection"]
+ProductPrecision = Int | Literal["FLOAT", "float", "HF32", "hf32"]
 PseType = Int | Literal["OUTER_MUL_ADD", "outer_mul_add", "OUTER_ADD_MUL", "outer_add_mul", "INNER_MUL_ADD", "inner_mul_add", "INNER_MUL_ADD_SQRT", "inner_mul_add_sqrt"]
 QrMode = Int | Literal["REDUCED", "reduced", "COMPLETE", "complete", "R", "r"]
 QuantScatterReduction = Int | Literal["UPDATE", "update"]
@@ -224,6 +225,7 @@ __all__ = [
     "dynamic_quant_v2",
     "dynamic_quant_v3",
     "dynamic_quant_v4",
+    "einsum",
     "elu",
     "elu_backward",
     "embedding_bag",
@@ -270,6 +272,7 @@ __all__ = [
     "flat_quant",
     "flat_quant_v2",
     "flat_quant_v3",
+    "flatten",
     "flip",
     "floor",
     "floor_divide",
@@ -426,6 +429,7 @@ __all__ = [
     "hardswish_backward_v2",
     "hardtanh",
     "hardtanh_backward",
+    "heaviside",
     "histc",
     "im2col",
     "im2col_backward",
@@ -581,6 +585,7 @@ __all__ = [
     "isfinite",
     "isin_scalar_tensor",
     "isin_tensor_scalar",
+    "isinf",
     "isneginf",
     "isposinf",
     "kl_div",
@@ -771,6 +776,7 @@ __all__ = [
     "rrelu_with_noise",
     "randperm",
     "range",
+    "real",
     "reciprocal",
     "recurrent_gated_delta_rule",
     "reduce_nansum",
@@ -944,6 +950,7 @@ __all__ = [
     "weight_quant_batch_matmul_v2",
     "weight_quant_batch_matmul_v3",
     "weight_quant_matmul_all_reduce",
+    "weight_quant_preprocess",
     "xlogy_scalar_other",
     "xlogy_scalar_self",
     "xlogy_tensor",
@@ -1277,6 +1284,8 @@ def dynamic_quant_v3(x: ArrayLike, smooth_scales: ArrayLike | None = None, group
     "DynamicQuantV2 for the 950, with a scale \"pertoken\", \"pertensor\" or \"perchannel\". Returns y_out, scale_out, offset_out."
 def dynamic_quant_v4(x: ArrayLike, smooth_scales: ArrayLike | None = None, group_index: ArrayLike | None = None, dst_type: DTypeNumber = "INT8", is_symmetrical: Bool = True, quant_mode: str = "pertoken", dst_type_max: Float = 0, *, out: tuple[Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array]:
     "DynamicQuantV3, where a `dstTypeMax` other than 0 stands for the largest code of HIFLOAT8. Returns y_out, scale_out, offset_out."
+def einsum(tensors: Arrays, equation: str, *, out: Writable | None = None) -> Array:
+    "The product of two tensors by the equation `a,b->ab` or `abcd,abced->abce`, in any letters. Returns output."
 def elu(x: ArrayLike, alpha: Scalar = 1, scale: Scalar = 1, input_scale: Scalar = 1, *, out: Writable | None = None) -> Array:
     "`scale * x` where `x` is positive, and `scale * alpha * (exp(inputScale * x) - 1)` elsewhere. Returns out."
 def elu_backward(grad_output: ArrayLike, alpha: Scalar = 1, scale: Scalar = 1, input_scale: Scalar = 1, is_result: Bool = False, *, self_or_result: ArrayLike, out: Writable | None = None) -> Array:
@@ -1369,6 +1378,8 @@ def flat_quant_v2(x: ArrayLike, kronecker_p1: ArrayLike, kronecker_p2: ArrayLike
     "FlatQuant, where a `dstTypeMax` from 6 to 12 scales FLOAT4_E2M1 as DynamicMxQuantV2's `scaleAlg` of 2 does. Returns out, quant_scale."
 def flat_quant_v3(x: ArrayLike, kronecker_p1: ArrayLike, kronecker_p2: ArrayLike, group_list: ArrayLike | None = None, clip_ratio: Float = 1, dst_type_max: Float = 0, group_list_type: GroupListType = "ENDS", *, out: tuple[Writable | None, Writable | None] | None = None) -> tuple[Array, Array]:
     "FlatQuantV2 of only the matrices in the groups, which `groupListType` counts as aclnnGroupedMatmulV5's does. Returns out, quant_scale."
+def flatten(x: ArrayLike, axis: Int = 1, *, out: Writable | None = None) -> Array:
+    "Copies `self` into a matrix, whose rows are the axes before `axis` and whose columns are the others. Returns out."
 def flip(x: ArrayLike, dims: Ints | Int, *, out: Writable | None = None) -> Array:
     "Reverses the axes `dims`. Returns out."
 def floor(x: ArrayLike, *, out: Writable | None = None) -> Array:
@@ -1681,6 +1692,8 @@ def hardtanh(x: ArrayLike, min: Scalar = -1, max: Scalar = 1, *, out: Writable |
     "Clamps each element between two bounds. Returns out."
 def hardtanh_backward(grad_output: ArrayLike, x: ArrayLike, min: Scalar = -1, max: Scalar = 1, *, out: Writable | None = None) -> Array:
     "The gradient of Hardtanh: `gradOutput` strictly between the bounds, and zero elsewhere. Returns out."
+def heaviside(x: ArrayLike, values: ArrayLike, *, out: Writable | None = None) -> Array:
+    "1 where `input` is above zero, `values` where it is zero, and 0 elsewhere, for NaN too. The operands broadcast. Returns out."
 def histc(x: ArrayLike, bins: Int = 100, min: Scalar = 0, max: Scalar = 0, *, out: Writable | None = None) -> Array:
     "How many elements lie in each of `bins` equal parts of the range from `min` to `max`, both included. Returns out."
 def im2col(x: ArrayLike, kernel_size: Ints | Int, dilation: Ints | Int = (1, 1), padding: Ints | Int = (0, 0), stride: Ints | Int = (1, 1), *, out: Writable | None = None) -> Array:
@@ -1991,6 +2004,8 @@ def isin_scalar_tensor(element: Scalar, test_elements: ArrayLike, assume_unique:
     "Whether the scalar equals any of `testElements`, or with `invert` none. Returns out."
 def isin_tensor_scalar(element: ArrayLike, test_element: Scalar, assume_unique: Bool = False, invert: Bool = False, *, out: Writable | None = None) -> Array:
     "Whether each element equals the scalar, or with `invert` differs from it. Returns out."
+def isinf(x: ArrayLike, *, out: Writable | None = None) -> Array:
+    "Whether each element is plus or minus infinity. Returns out."
 def isneginf(x: ArrayLike, *, out: Writable | None = None) -> Array:
     "Whether each element is minus infinity. Returns out."
 def isposinf(x: ArrayLike, *, out: Writable | None = None) -> Array:
@@ -2149,7 +2164,7 @@ def mhc_post(x: ArrayLike, h_res: ArrayLike | None = None, *, h_out: ArrayLike, 
     "Each token's next streams: `hRes.T @ x`, plus the layer's output `hOut` times that stream's weight in `hPost`. Returns out."
 def mhc_pre(x: ArrayLike, phi: ArrayLike, alpha: ArrayLike, bias: ArrayLike, gamma: ArrayLike | None = None, norm_eps: Float = 1e-06, hc_eps: Float = 1e-06, *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array, Array, Array]:
     "A layer's input as a gated sum of each token's streams, with the weights that `aclnnMhcPost` needs after it. Returns h_in, h_post, h_res, inv_rms, h_mix, h_pre."
-def mhc_pre_v2(x: ArrayLike, phi: ArrayLike, alpha: ArrayLike, bias: ArrayLike, gamma: ArrayLike | None = None, norm_eps: Float = 1e-06, hc_eps: Float = 1e-06, op_impl_mode: Int = 0, *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array, Array, Array]:
+def mhc_pre_v2(x: ArrayLike, phi: ArrayLike, alpha: ArrayLike, bias: ArrayLike, gamma: ArrayLike | None = None, norm_eps: Float = 1e-06, hc_eps: Float = 1e-06, op_impl_mode: ProductPrecision = "FLOAT", *, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array, Array, Array]:
     "`aclnnMhcPre`, whose product the 950 takes in HF32 if `opImplMode` is 1. Returns h_in, h_post, h_res, inv_rms, h_mix, h_pre."
 def min(x: ArrayLike, *, out: Writable | None = None) -> Array:
     "The smallest of all elements. Returns out."
@@ -2371,6 +2386,8 @@ def randperm(n: Int, seed: Int, offset: Int = 0, *, out: Writable | None = None)
     "The numbers from 0 to `n - 1` in a random order. Returns out."
 def range(start: Scalar, end: Scalar, step: Scalar = 1, *, out: Writable | None = None) -> Array:
     "Arange, but with `end` included. A scalar that is not finite is not implemented. Returns out."
+def real(x: ArrayLike, *, out: Writable | None = None) -> Array:
+    "The real part of each element. Returns out."
 def reciprocal(x: ArrayLike, *, out: Writable | None = None) -> Array:
     "The reciprocal of each element. Returns out."
 def recurrent_gated_delta_rule(query: ArrayLike, key: ArrayLike, value: ArrayLike, beta: ArrayLike, state: Writable, actual_seq_lengths: ArrayLike, ssm_state_indices: ArrayLike, g: ArrayLike | None = None, gk: ArrayLike | None = None, num_accepted_tokens: ArrayLike | None = None, scale_value: Float = 1.0, *, out: Writable | None = None) -> tuple[Array, Array]:
@@ -2717,6 +2734,8 @@ def weight_quant_batch_matmul_v3(x: ArrayLike, weight: ArrayLike, antiquant_scal
     "`aclnnWeightQuantBatchMatmulV2`, where `innerPrecise` 1 lets a card be less exact. Here it changes nothing. Returns y."
 def weight_quant_matmul_all_reduce(x1: ArrayLike, x2: ArrayLike, bias: ArrayLike | None = None, *, antiquant_scale: ArrayLike, antiquant_offset: ArrayLike | None = None, x3: ArrayLike | None = None, group: str, reduce_op: str = "sum", comm_turn: Int = 0, stream_mode: Int = 1, antiquant_group_size: Int = 0, out: Writable | None = None) -> Array:
     "`aclnnMatmulAllReduceV2` with the weight `(x2 + antiquantOffset) * antiquantScale`. Returns output."
+def weight_quant_preprocess(weight: ArrayLike, weight_scale: ArrayLike, weight_offset: ArrayLike | None = None, bias: ArrayLike | None = None, *, x_dtype: DTypeLike, x_scale_dtype: DTypeLike, k_group_size: Int = 32, out: tuple[Writable | None, Writable | None, Writable | None, Writable | None] | None = None) -> tuple[Array, Array, Array, Array]:
+    "Copies a weight, or one for each group, into FRACTAL_NZ_C0_32, and its scales and its bias as they are. Returns out_weight, out_weight_scale, out_weight_offset, out_bias."
 def xlogy_scalar_other(x: ArrayLike, other: Scalar, *, out: Writable | None = None) -> Array:
     "self * log(other), or 0 where self is 0 and other is not NaN. Returns out."
 def xlogy_scalar_self(x: Scalar, other: ArrayLike, *, out: Writable | None = None) -> Array:

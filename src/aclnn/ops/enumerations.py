@@ -79,6 +79,7 @@ _ROWS = (
     ("interpolationMode", "", _named("InterpolationMode", Interpolation)),
     ("paddingMode", "", _named("PaddingMode", Padding)),
     ("implMode", "", _named("ImplMode", f"{_PRECISIONS} KEEP_FLOAT16")),
+    ("opImplMode", "MhcPre", _named("ProductPrecision", "FLOAT HF32")),
     ("norm", "Rfft", _named("FftNorm", "BACKWARD FORWARD ORTHO", 1)),
     ("compute_mode", "Cdist", _named("DistanceMode", "USE_MM_IF_NECESSARY USE_MM DO_NOT_USE_MM")),
     ("sparseMode", "", _named("SparseMode", masks.Sparse, **_LATER_SPARSE_MODES)),
