@@ -126,6 +126,16 @@ table(
         Refused(T(3), 0, these([0]), T(1), out=[T(2)], match="out has shape"),
     ],
 )
+table(
+    "IndexAddV2",
+    lambda x, dim, index, source, alpha, mode: x.index_add(dim, index, source, alpha=alpha if mode else 1),
+    REAL,
+    [
+        (T(5, 6), 1, these([4, 0, 4]), T(5, 3), 1, 1),
+        Case(T(5, 6), 0, these([4, 0, 4]), T(3, 6), 1, 0, dtypes="FLOAT FLOAT16 INT16"),
+    ],
+    [Refused(T(3), 0, these([0]), T(1), 1, 0, status=STEP_FAILED, match="only the rows of a matrix")],
+)
 
 in_place_table(
     table(

@@ -1,12 +1,25 @@
 """Adding to, or filling, the slices that a vector of indices names."""
 
 import math
+from typing import Any
 
 from aclnn.ir import structure
 from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import where
 from aclnn.level0 import moves
-from aclnn.ops import Composer, Core, Interim, Operand, Step, checks, declare_in_place, invalid, kernels, operator
+from aclnn.ops import (
+    Composer,
+    Core,
+    Interim,
+    Operand,
+    Step,
+    checks,
+    declare_in_place,
+    invalid,
+    kernels,
+    operator,
+    step_failed,
+)
 from aclnn.ops.binary.elementwise import REAL
 from aclnn.ops.binary.products import product
 from aclnn.ops.failures import unchecked
@@ -57,6 +70,38 @@ def index_add(
     `self`, with a warning. A card's AI Core adds into a contiguous `self` even where `out` is another tensor; here
     `self` is left as it was.
     """
+    _add_slices(call, x, dim, index, source, alpha, None, out)
+
+
+@operator(
+    "IndexAddV2(Tensor self, int64_t dim, Tensor index, Tensor source, Scalar alpha = 1, int64_t mode = 0, "
+    "out Tensor out)",
+    "nn/index_add_v2",
+    {"self source out": REAL, "index": INDICES},
+    step=None,
+)
+def index_add_v2(call: Composer, *arguments: Any) -> None:
+    """`aclnnIndexAdd`. A `mode` of 0 takes only the rows of a matrix, and ignores `alpha`. Any other uses the AI CPU.
+
+    This is a card's way where deterministic results are not asked for.
+    """
+    _add_slices(call, *arguments)
+
+
+def _record_by_mode(call: Composer, x: Operand, axis: int, index: Operand, source: Operand, mode: int) -> Route:
+    is_real = x.dtype.kind is Kind.FLOAT
+    if mode:
+        step, dtype = _INDEX_ADD._replace(on_ai_core=Core.AICPU), DType.DOUBLE if is_real else x.dtype
+    elif x.rank != 2 or axis or x.dtype.name not in ("FLOAT", "FLOAT16", "BF16", "INT32", "INT16"):
+        raise step_failed("mode 0 takes only the rows of a matrix of DT_FLOAT, DT_INT32 or a dtype of 16 bits")
+    else:
+        step, dtype = Step("InplaceScatterAdd", Core.AICORE), DType.FLOAT if is_real else DType.INT32
+    table, addends = (call.record_cast(each, dtype) for each in (gathered(call, x), gathered(call, source)))
+    return launched(call, step, table, gathered(call, index), addends, shape=table.shape if mode else None)
+
+
+def _add_slices(call: Composer, x: Operand, dim: int, index: Operand, source: Operand, *rest: Any) -> None:
+    alpha, mode, out = rest
     checks.require_one_dtype(call, REAL, x, source, out)
     checks.require_supported(call, INDICES, index)
     checks.require_rank_at_most(call, checks.MOST_AXES, x, source)
@@ -74,12 +119,19 @@ def index_add(
         call.depart("source is empty, so a card leaves out unwritten instead of copying self")
         return call.write(out, Array(x.node))
     alpha = taken_as(call, "alpha", alpha, x.dtype)
-    (made, core), factor_dtype = _record_adding(call, x, dim, index, source, alpha)
+    if mode is None:
+        (made, core), factor_dtype = _record_adding(call, x, dim, index, source, alpha)
+    else:
+        (made, core), factor_dtype = _record_by_mode(call, x, axis, index, source, mode), x.dtype
     with unchecked():
         checks.require_rank(source, *[x.rank] if x.rank > 1 else [0, 1])
     background, places = elements(x), checked_places(call, index, x, axis, from_end=True, core=core)
     places = along(places, axis, len(shape))
-    addends = product(for_arithmetic(elements(source)), for_arithmetic(filled((), alpha, factor_dtype)))
+    addends = for_arithmetic(elements(source))
+    if mode != 0:
+        addends = product(addends, for_arithmetic(filled((), alpha, factor_dtype)))
+    elif alpha.value != 1:
+        call.depart("with mode 0, a card ignores alpha")
     deliver(call, out, summed_at(call, core, background, axis, places, addends), made)
 
 
