@@ -16,3 +16,8 @@ def test_findings(kit, scenario, finding):
     done = kit.run(kit.program("bursts.c"), scenario)
     assert done.stdout == "passed\n", done.stderr
     assert re.findall(r"^aclnn: sanitizer: ([a-z-]+) in ", done.stderr, re.MULTILINE) == [finding], done.stderr
+
+
+def test_a_fork_while_queued_launches_are_compiled(kit, tmp_path):
+    scenario = "forks_while_helpers_compile"
+    assert kit.output(kit.program("bursts.c"), scenario, ACLNN_CACHE_DIR=str(tmp_path)) == "passed\n"

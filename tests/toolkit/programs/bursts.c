@@ -1,4 +1,6 @@
 /* Launches that come often enough to be run without Python get the checks and the results of the first. */
+#include <sys/wait.h>
+
 #include "aclnnop/aclnn_reduce_sum.h"
 #include "check.h"
 
@@ -91,6 +93,29 @@ static void a_race(void) {
     GOOD(aclrtSynchronizeDevice());
 }
 
+static void through_every_type(int32_t *memory, aclrtStream stream) {
+    aclDataType types[] = {ACL_INT32, ACL_FLOAT, ACL_INT8, ACL_FLOAT16, ACL_INT16, ACL_INT64, ACL_UINT8, ACL_INT32};
+    for (int i = 0; i < 7; i++) cast(types[i], memory + 2 * i, types[i + 1], memory + 2 * i + 2, 1, stream);
+}
+
+/* With no kernel in the cache. The child needs the very kernels that the parent's helpers have begun. */
+static void forks_while_helpers_compile(void) {
+    sem_t gate;
+    aclrtStream stream = begin();
+    int32_t *memory = on_device((int32_t[16]){77}, 64);
+    close_gate(&gate, stream);
+    through_every_type(memory, stream);
+    pid_t child = fork();
+    if (child) sem_post(&gate);
+    else through_every_type(memory, stream = new_stream());
+    GOOD(aclrtSynchronizeStream(stream));
+    SAME(int_at(memory, 14), 77);
+    if (!child) _exit(0);
+    int status;
+    SAME(waitpid(child, &status, 0), child);
+    SAME(status, 0);
+}
+
 int main(int argc, char **argv) {
     SCENARIO(overlap_is_noticed);
     SCENARIO(the_end_is_kept);
@@ -98,5 +123,6 @@ int main(int argc, char **argv) {
     SCENARIO(long_sums);
     SCENARIO(a_missing_synchronise);
     SCENARIO(a_race);
+    SCENARIO(forks_while_helpers_compile);
     return argc;
 }
