@@ -8,6 +8,7 @@
 
 #include "channel.h"
 
+enum { EAGER_ROUNDS = 2, FEW_BYTES = 1024 };
 enum { DOZE = 100 * MICROSECOND, ONLY_POSTS = 0, HAS_CLOSED = -1 };
 
 static Channel *channel;
@@ -86,6 +87,11 @@ static bool has_work(const Mailbox *mailbox) { return has_message(mailbox) || ma
 EXPORTED int aclnn_await(int number, int wants_posts) {
     Mailbox *mailbox = &channel->mailboxes[number];
     Condition *is_due = wants_posts ? has_work : has_message;
+    /* Where launches trickle in, taking them one by one would keep a core from the client. A request ends the pause. */
+    static __thread int rounds;
+    if (wants_posts != AFTER_POSTS) rounds = 0;
+    else if (rounds < EAGER_ROUNDS) rounds++;
+    else if (channel->head - channel->tail < FEW_BYTES) rest_until(has_message, mailbox, &mailbox->device, DOZING, DOZE);
     /* Dozing lets a client on the same core post many launches for one switch. */
     if (!spin_until(is_due, mailbox, &mailbox->device, &mailbox->client) &&
         !(wants_posts == AFTER_POSTS && rest_until(is_due, mailbox, &mailbox->device, DOZING, DOZE)))

@@ -1,6 +1,7 @@
 """What the client asks for besides the program's own calls."""
 
 import os
+import re
 import struct
 from collections.abc import Callable
 from functools import cache
@@ -27,6 +28,7 @@ if SANITIZING:
 _DEFINITION = struct.Struct("8xQQQ")
 _WORD = struct.Struct("8xQ")
 _REFUSAL = struct.Struct("8xQiiIIIIQQQ")
+_INDEPENDENT = re.compile(r"aclnn\w+WorkspaceSize|aclrt(Create|Destroy)Event\w*")  # of earlier launches
 _CONSUMED = "destroyed, or consumed by phase 2 (aclSetAclOpExecutorRepeatable keeps one for more runs)"
 
 
@@ -35,7 +37,8 @@ def _define(message: bytes) -> None:
     path, function, prototype = map(os.fsdecode, message[_DEFINITION.size :].split(b"\0"))
     place = Place(path, position, function) if is_python else origins.Code(path, position, function)
     result, name, _ = parse(prototype)
-    calls[number] = Call((name, (place,)), *_implementation(prototype), failure_status(result))
+    may_overtake = bool(_INDEPENDENT.fullmatch(name))
+    calls[number] = Call((name, (place,)), *_implementation(prototype), failure_status(result), may_overtake)
 
 
 @cache

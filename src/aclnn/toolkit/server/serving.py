@@ -1,7 +1,7 @@
 """The threads that serve the client's threads, one for each.
 
-What the client has posted is served first, by whichever thread comes to it. A thread of the client's that works alone
-thus has all its calls served by one thread here, with no hand-over.
+What the client has posted is served first, by whichever thread comes to it, unless it cannot bear on the request. A
+thread of the client's that works alone thus has all its calls served by one thread here, with no hand-over.
 """
 
 import ctypes
@@ -36,6 +36,7 @@ class Call(NamedTuple):
     respond: Respond  # to a request: gives None, a number, or the bytes of an answer
     serve_post: Callable[[bytes], None] | None = None
     failure: int = Status.ACL_ERROR_INTERNAL_ERROR  # the status for a defect of ours
+    may_overtake: bool = False  # no launch bears on its answer
 
 
 class Unanswered(BaseException):
@@ -66,9 +67,11 @@ def serve(mailbox: Mailbox) -> bool:
     after_reply, after_posts, services = int(After.REPLY), int(After.POSTS), len(Service)
     size, chip = wait(number, after_reply), None
     while True:
-        with posts_lock:
-            if posted := collect(_posts):
-                _serve_posts(_posts[:posted])
+        call = calls.get(read_heading(request)[1]) if size > 0 else None
+        if not (call and call.may_overtake):
+            with posts_lock:
+                if posted := collect(_posts):
+                    _serve_posts(_posts[:posted])
         if size <= 0:
             if size == HAS_CLOSED:
                 end.quick.aclnn_free_mailbox(number)
@@ -85,7 +88,7 @@ def serve(mailbox: Mailbox) -> bool:
                 _, call_number = read_heading(message)
         if chip_code != chip:
             devices.choice.chip_code = chip = chip_code
-        site.call, respond, _, failure = calls[call_number]
+        site.call, respond, _, failure, _ = calls[call_number]
         try:
             result = respond(message)
             reply = _SUCCESS if result is None else _reply_with(result, mailbox)
@@ -105,7 +108,7 @@ def _serve_posts(posts: bytes) -> None:
     start, read_heading, site = 0, _HEADING.unpack_from, origins.thread
     while start < len(posts):
         size, number = read_heading(posts, start)
-        site.call, _, serve_post, _ = calls[number]
+        site.call, _, serve_post, _, _ = calls[number]
         if number >= FIRST_CALL_NUMBER and start < (start := run_burst(posts, start, calls)):
             continue
         serve_post(posts[start : (start := start + size)])  # type: ignore[misc]
