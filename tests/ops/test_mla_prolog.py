@@ -58,8 +58,8 @@ def test_quantised_modes(mode, cache_mode):
     plain = [random.uniform(-1, 1, shape).astype(NUMPY["BF16"]) for shape in shapes]
     cache = np.zeros((2, 16, 1, 656 if cache_mode == 3 else 512), NUMPY[CODES[mode] if cache_mode else "BF16"])
     ropes = np.zeros(0 if cache_mode == 3 else (2, 16, 1, 64), NUMPY["INT8" if cache_mode == 2 else "BF16"])
-    by_channel = random.uniform(20, 30, (1, 512)).astype("f4"), random.uniform(1, 2, (1, 64)).astype("f4")
-    factors = {1: (np.float32([25]), None), 2: by_channel}.get(cache_mode, (None, None))
+    by_channel = random.uniform(30, 40, (1, 512)).astype("f4"), random.uniform(2.5, 3.5, (1, 64)).astype("f4")
+    factors = {1: (np.float32([35]), None), 2: by_channel}.get(cache_mode, (None, None))
     smooth = None if mode == 3 else random.uniform(0.5, 2, (1, RANK)).astype("f4")
     clip, is_tiled = np.float32([0.9]) if (mode, cache_mode) == (2, 3) else None, int(cache_mode == 3)
     with aclnn.soc(A2 if mode < 3 else A950):
@@ -72,7 +72,7 @@ def test_quantised_modes(mode, cache_mode):
     low = normalised(tokens @ down, gamma) * (1 if smooth is None else wide(smooth))
     assert_near(wide(low_codes) * (powers if mode == 3 else wide)(low_scale), low, share)
     heads, keys = (low @ up).unflatten(1, (HEADS, 192)), tokens @ to_keys
-    scale, rope_scale = (wide(query_scale), wide(query_scale) / 25) if cache_mode == 1 else (1, 1)
+    scale, rope_scale = (wide(query_scale), wide(query_scale) / 35) if cache_mode == 1 else (1, 1)
     assert_near(wide(query) * scale, torch.einsum("tnd,ndc->tnc", heads[..., :128], absorbed), share)
     assert_near(wide(query_rope) * rope_scale, rotated(heads[..., 128:], sin[:, None], cos[:, None]), share)
 
