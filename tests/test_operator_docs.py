@@ -5,19 +5,34 @@ import re
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from shares import drawn
 from test_docs import broken_links
 
 import aclnn
 from aclnn.core.chips import ByChip
-from aclnn.ops.description import dtypes_text
+from aclnn.ops.description import CHIP_NAMES, dtypes_text, rounding_of
 from aclnn.ops.registry import all_operators, find_operator
 from tools.reference.files import DOCS, generated_files, leftovers
-from tools.reference.survey import survey
+from tools.reference.survey import Survey, survey
 
 PAGES = sorted((DOCS / "operators").rglob("*.md"))
 
 
-def test_the_generated_files_are_up_to_date():
+def recorded_surveys():
+    """What the families' tables and the table of roundings say now."""
+    meanings = {"✓": True, "-": False, "?": None}
+    tables = "".join(page.read_text("utf-8") for page in PAGES if page.name == "README.md")
+    for name, marks in re.findall(r"(?m)^\| \[(\w+)\]\S+ ((?:\| [✓?-] )+)", tables):
+        chips = dict(zip(CHIP_NAMES, map(meanings.get, marks.split()[1::2]), strict=True))
+        yield name, Survey(chips, rounding_of(find_operator(name)))
+
+
+def test_the_generated_files_are_up_to_date(monkeypatch):
+    """A survey plans each case on each chip, so only the new operators and a share of the others get one anew."""
+    anew = drawn(all_operators(), 60)
+    known = {name: each for name, each in recorded_surveys() if name not in anew}
+    for module in ("files", "pages"):
+        monkeypatch.setattr(f"tools.reference.{module}.survey", lambda each: known.get(each.name) or survey(each))
     files = generated_files()
     stale = [path for path, text in files.items() if not path.exists() or path.read_text("utf-8") != text]
     assert [str(path) for path in stale + leftovers(files)] == [], "run `make reference`"
