@@ -15,18 +15,19 @@ from aclnn.ir.structure import integers, padded, take
 from aclnn.ops import Composer, Operand, Results, checks, invalid, kernel_refused, operator, undefined
 from aclnn.ops.attention.flash_packing import Batch, Member, Places, batched, members_of, packed_rows
 from aclnn.ops.attention.layouts import Sizes, sizes_of
-from aclnn.ops.experts.rules import (
+from aclnn.ops.failures import refusing_with, unchecked
+from aclnn.ops.quant.blocks import block_count
+from aclnn.ops.quant.contracts import HALF_FLOATS, copy_out, launch
+from aclnn.ops.rules import (
     FROM_A2,
     MOST_INT32,
     require_absent,
+    require_among,
     require_bounds,
     require_dtypes,
     require_given,
     require_shapes,
 )
-from aclnn.ops.failures import refusing_with, unchecked
-from aclnn.ops.quant.blocks import block_count
-from aclnn.ops.quant.contracts import HALF_FLOATS, copy_out, launch, require_among
 from aclnn.ops.terms import ByChip, DType, Shape
 
 _KERNELS, _MASKS = ByChip("", from_a2="FLOAT16 BF16"), ByChip("INT8 UINT8 BOOL")

@@ -12,6 +12,7 @@ from aclnn.ops.attention.named import POSITIVE
 from aclnn.ops.attention.sequences import Sequences
 from aclnn.ops.attention.sparse_layouts import by_token
 from aclnn.ops.cache.updating import Kernel, floats, stored
+from aclnn.ops.rules import require_ranks
 from aclnn.ops.terms import ByChip, DType
 
 _VALUES = ByChip("", on_950="FLOAT16 BF16")
@@ -77,7 +78,7 @@ def _check(call: Composer, given: SimpleNamespace) -> int:
     checks.require_supported(call, _VALUES, x)
     checks.require_rank(x, 2, 3)
     has_prefixes = bool(lines and lines.rank == 2)
-    named.require_ranks((states, 3), (given.queryStartLoc, 1), (lines, 1 + has_prefixes))
+    require_ranks((states, 3), (given.queryStartLoc, 1), (lines, 1 + has_prefixes))
     needed = {name: True for name in _OF_PREFIXES if has_prefixes} | {"queryStartLoc": x.rank == 2 or None}
     needed["numComputedTokens"] = has_prefixes or given.convMode == _PANGU or None
     named.require_presence(given, "these shapes and this convMode", **needed)

@@ -13,6 +13,7 @@ from aclnn.ops.attention.delta_values import Chunks, Steps, recurrent
 from aclnn.ops.attention.sequences import Sequences
 from aclnn.ops.cache.updating import Kernel, floats, stored
 from aclnn.ops.failures import refusing_with, unchecked
+from aclnn.ops.rules import require_ranks
 from aclnn.ops.terms import ByChip, DType
 
 _BF16, _STATES, _INT32, _FLOAT = map(ByChip, ("BF16", "BF16 FLOAT", "INT32", "FLOAT"))
@@ -36,7 +37,7 @@ _CHUNKED_TAKES = {
 def _check_sizes(call: Composer, given: SimpleNamespace, state: Operand, most_heads: int, longest_head: int) -> None:
     """What both tilings ask."""
     checks.require_kernel(call, named.BF16, named.FROM_A2)
-    named.require_ranks((given.query, 3), (given.value, 3), (state, 4), (given.actualSeqLengths, 1))
+    require_ranks((given.query, 3), (given.value, 3), (state, 4), (given.actualSeqLengths, 1))
     (count, key_heads, key_size), (_, heads, size) = given.query.shape, given.value.shape
     heads_range, size_range = range(1, most_heads + 1), range(1, longest_head + 1)
     sizes = {"Nk": (key_heads, heads_range), "Nv": (heads, heads_range), "Nv % Nk": (heads % max(key_heads, 1), [0])}

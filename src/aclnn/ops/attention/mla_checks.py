@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from aclnn.ops import AclnnError, Composer, Operand, checks, unsupported
 from aclnn.ops.attention import named
+from aclnn.ops.rules import require_ranks
 from aclnn.ops.terms import DType, Format, Shape
 
 LATENT, ROTARY, TILE, MICRO_GROUP = 512, 64, 128, 32
@@ -99,7 +100,7 @@ def check_tiling(call: Composer, given: SimpleNamespace) -> None:
         checks.require_format(x, Format.FRACTAL_NZ)
         checks.require_rank(x, 2, 4)
     caches = given.kvCacheRef, 3 if mode == "TND" else 4
-    named.require_ranks((given.weightUk, 3), caches, (given.ropeCos, given.tokenX.rank), (given.actualSeqLen, 1))
+    require_ranks((given.weightUk, 3), caches, (given.ropeCos, given.tokenX.rank), (given.actualSeqLen, 1))
     if is_v3 and modes == (Weights.INT8, Cache.BY_TILE) and not (given.ropeCos.shape[-1] or call.chip.is_950):
         raise unsupported("a head without a rotary part")
     named.require_choices(call, _sizes(given, modes))

@@ -86,12 +86,6 @@ def require_forms(*forms: Form) -> None:
             checks.require_shape(x, shape)
 
 
-def require_ranks(*pairs: tuple[Operand | None, int]) -> None:
-    for x, rank in pairs:
-        if x:
-            checks.require_rank(x, rank)
-
-
 def require_presence(given: SimpleNamespace, why: str, **wanted: bool | None) -> None:
     """Each optional tensor must be there, or must not; None leaves it to the caller."""
     for name, is_wanted in wanted.items():

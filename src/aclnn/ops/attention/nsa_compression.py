@@ -14,6 +14,7 @@ from aclnn.ops.attention.sequences import Sequences, with_rank
 from aclnn.ops.attention.sparse_layouts import Reach
 from aclnn.ops.cache.updating import Kernel, floats, stored
 from aclnn.ops.failures import unchecked
+from aclnn.ops.rules import require_ranks
 from aclnn.ops.terms import ByChip, DType
 
 VALUES = ByChip("", from_a2="FLOAT16 BF16", not_on_950="FLOAT16 BF16")
@@ -27,7 +28,7 @@ def require_chip(call: Composer, first: Operand, *others: Operand) -> None:
 
 def _check(call: Composer, given: SimpleNamespace, more: named.Choices, rank: int = 3) -> None:
     size, stride, x = given.compressBlockSize, given.compressStride, given.input
-    named.require_ranks((x, rank))
+    require_ranks((x, rank))
     named.require_presence(given, "any layout", actSeqLen=True)
     choices = {"compressBlockSize": (size, SIXTEENS), "compressStride": (stride, range(16, max(size, 16) + 1, 16))}
     named.require_choices(call, {**choices, "the size of input": (x.size, POSITIVE), **more})

@@ -16,6 +16,7 @@ from aclnn.ops.attention.nsa_training import window_limits
 from aclnn.ops.attention.sequences import with_rank
 from aclnn.ops.attention.sparse_layouts import Reach
 from aclnn.ops.cache.updating import Kernel, stored
+from aclnn.ops.rules import require_ranks
 from aclnn.ops.terms import DType, Shape
 
 
@@ -42,7 +43,7 @@ def _job(
     sizes = _head_size(key, heads), _head_size(value, heads)
     with checks.during_tiling():
         named.require_presence(given, "paged keys", blockTable=True)
-        named.require_ranks((query, 4 if given.layout == "BSND" else 3), (key, key_rank), (value, key_rank), (table, 2))
+        require_ranks((query, 4 if given.layout == "BSND" else 3), (key, key_rank), (value, key_rank), (table, 2))
         choices: named.Choices = {
             **{f"the size of {x.name}": (x.size, POSITIVE) for x in (query, key, table)},
             "numKeyValueHeads": (heads, POSITIVE),

@@ -18,6 +18,7 @@ from aclnn.ops.attention.sequences import Sequences, Tokens, with_rank
 from aclnn.ops.attention.sparse_layouts import Reach
 from aclnn.ops.cache.updating import Kernel, stored
 from aclnn.ops.failures import unchecked
+from aclnn.ops.rules import require_ranks
 from aclnn.ops.terms import DType
 
 _LANES, _CAUSAL = 8, 2
@@ -25,7 +26,7 @@ _LANES, _CAUSAL = 8, 2
 
 def _check(call: Composer, given: SimpleNamespace, key_ends: Sequence[int] | None, more: named.Choices) -> None:
     query, key, value = given.query, given.key, given.value
-    named.require_ranks((query, 3), (key, 3), (value, 3))
+    require_ranks((query, 3), (key, 3), (value, 3))
     queries, keys = lengths_of(given.actualSeqQLen), lengths_of(key_ends)
     choices: named.Choices = {
         "inputLayout": (given.inputLayout, ["TND"]),

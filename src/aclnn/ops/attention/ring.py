@@ -11,6 +11,7 @@ from aclnn.ops.attention.named import POSITIVE
 from aclnn.ops.attention.sequences import Sequences
 from aclnn.ops.cache.updating import Kernel, floats, stored
 from aclnn.ops.failures import failing_as, unchecked
+from aclnn.ops.rules import require_ranks
 from aclnn.ops.terms import ByChip, DType, Format
 
 _VALUES = ByChip("FLOAT FLOAT16 BF16")
@@ -31,7 +32,7 @@ def _update(call: Composer, given: SimpleNamespace) -> None:
         raise invalid("none of the statistics is DT_FLOAT, but all must be")
     choices = {f"the size of {x.name}": (x.size, POSITIVE) for x in (*results[:2], *inputs)}
     named.require_choices(call, {**choices, "inputLayoutOptional": (layout, ["SBH", "TND"])})
-    named.require_ranks(*((x, 3) for x in results[:2]), *((x, 4 if layout == "SBH" else 3) for x in inputs))
+    require_ranks(*((x, 3) for x in results[:2]), *((x, 4 if layout == "SBH" else 3) for x in inputs))
     limits = {"N": (first.shape[1], range(1, 257)), "D": (first.shape[2], range(1, 769))} if layout == "TND" else {}
     named.require_choices(call, {**{f"the last size of {x.name}": (x.shape[-1], [_LANES]) for x in inputs}, **limits})
     with failing_as(Status.ACLNN_ERR_PARAM_NULLPTR):

@@ -17,6 +17,7 @@ from aclnn.ops.attention.named import POSITIVE
 from aclnn.ops.attention.sequences import with_rank
 from aclnn.ops.attention.sparse_layouts import PAGED, WINDOW, Layout, by_token, in_blocks
 from aclnn.ops.cache.updating import Kernel, stored
+from aclnn.ops.rules import require_ranks
 from aclnn.ops.terms import ByChip, DType, Shape
 
 _CODES = ByChip("", from_a2="INT8", on_950="FLOAT8_E4M3FN HIFLOAT8")
@@ -37,7 +38,7 @@ def _attend(call: Composer, given: SimpleNamespace) -> None:
     checks.require_one_dtype(call, _CODES if given.is_coded else named.HALF_FLOATS, given.key, given.value)
     with checks.during_tiling():
         layout = Layout(call, given, "Kv")
-        named.require_ranks((given.sparseIndices, given.query.rank))
+        require_ranks((given.sparseIndices, given.query.rank))
         named.require_choices(call, _choices(call, given))
         wanted = {"sinks": None if call.chip.is_950 else False}
         wanted |= {} if given.is_coded else {"queryRope": True, "keyRope": True}

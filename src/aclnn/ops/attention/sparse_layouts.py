@@ -14,6 +14,7 @@ from aclnn.ops.attention import named
 from aclnn.ops.attention.named import POSITIVE
 from aclnn.ops.attention.sequences import Sequences, Tokens
 from aclnn.ops.cache.updating import stored
+from aclnn.ops.rules import require_ranks
 from aclnn.ops.terms import DType
 
 PAGED, CAUSAL, NO_LIMIT = "PA_BSND", 3, (1 << 63) - 1
@@ -39,7 +40,7 @@ class Layout:
         needed = {"actualSeqLengthsQuery": layout == "TND" or None, "blockTable": is_paged}
         needed[f"actualSeqLengths{keys}"] = self._of_keys != "BSND" or None
         named.require_presence(given, f"the layouts {layout} and {self._of_keys}", **needed)
-        named.require_ranks((query, len(layout)), (key, 4 if is_paged else len(layout)), (table, 2))
+        require_ranks((query, len(layout)), (key, 4 if is_paged else len(layout)), (table, 2))
         self.tokens, self.batches = query.shape[:-2], lengths.size if layout == "TND" else query.shape[0]
         self.count = math.prod(self.tokens)
         self.places = (self.batches, key.shape[1]) if self._of_keys == "BSND" else key.shape[:-2]

@@ -4,7 +4,7 @@ import math
 
 from aclnn.ir.formulas import exp
 from aclnn.ops import Composer, Operand, checks, invalid, operator
-from aclnn.ops.experts.rules import FLOATS_WITH_310P, WITH_310P, kernel, require_bounds, require_shapes
+from aclnn.ops.rules import FLOATS_WITH_310P, WITH_310P, kernel, require_bounds, require_shapes
 from aclnn.ops.terms import Family
 from aclnn.ops.training import present
 

@@ -10,9 +10,8 @@ from aclnn.ir.formulas import iota, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import concatenate, gather
 from aclnn.ops import Composer, Operand, checks, invalid, unsupported
-from aclnn.ops.experts.rules import MOST_INT32, require_absent, require_bounds, require_dtypes, require_shapes
 from aclnn.ops.failures import unchecked
-from aclnn.ops.quant.contracts import require_among
+from aclnn.ops.rules import MOST_INT32, require_absent, require_among, require_bounds, require_dtypes, require_shapes
 from aclnn.ops.terms import ByChip, DType
 
 TOKENS = ByChip("", from_a2="FLOAT16 BF16")

@@ -18,20 +18,20 @@ from aclnn.ops.distributed.expert_layout import (
     is_a2,
     tiling,
 )
-from aclnn.ops.experts.rules import (
+from aclnn.ops.failures import unchecked
+from aclnn.ops.quant.codes import dynamically_quantised
+from aclnn.ops.rules import (
     FROM_A2,
     MOST_INT32,
     kernel,
     require_absent,
+    require_among,
     require_bounds,
     require_dtypes,
     require_given,
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.failures import unchecked
-from aclnn.ops.quant.codes import dynamically_quantised
-from aclnn.ops.quant.contracts import require_among
 from aclnn.ops.terms import DType
 
 _DYNAMIC = 2

@@ -8,12 +8,19 @@ from aclnn.ir.array import Array
 from aclnn.ir.exchanges import Group
 from aclnn.ir.structure import matmul
 from aclnn.ops import Composer, Operand, Results, checks, invalid, operator, unsupported
-from aclnn.ops.experts.rules import FROM_A2, kernel, require_absent, require_bounds, require_dtypes, require_shapes
 from aclnn.ops.failures import unchecked
 from aclnn.ops.matmul.layouts import is_transposed, without_copy
 from aclnn.ops.matmul.weights import blocked_weight
-from aclnn.ops.quant.contracts import require_among
 from aclnn.ops.quant.scaling import dequantised
+from aclnn.ops.rules import (
+    FROM_A2,
+    kernel,
+    require_absent,
+    require_among,
+    require_bounds,
+    require_dtypes,
+    require_shapes,
+)
 from aclnn.ops.terms import ByChip, DType
 
 _HALVES = ByChip("", from_a2="FLOAT16 BF16")

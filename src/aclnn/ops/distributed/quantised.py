@@ -7,14 +7,13 @@ from typing import Any
 from aclnn.ir.array import Array
 from aclnn.ops import Composer, Operand, Results, checks, invalid, operator, unsupported
 from aclnn.ops.distributed.products import TURNS, summing_group
-from aclnn.ops.experts.rules import kernel, require_bounds, require_dtypes, require_shapes
 from aclnn.ops.matmul.grouped_values import restored
 from aclnn.ops.matmul.layouts import is_blocked
 from aclnn.ops.matmul.weights import Weight, blocked_weight, quantised_matrices
 from aclnn.ops.quant.blocks import block_count
 from aclnn.ops.quant.codes import quantised
-from aclnn.ops.quant.contracts import require_among
 from aclnn.ops.quant.scaling import PACKED, dequantised
+from aclnn.ops.rules import kernel, require_among, require_bounds, require_dtypes, require_shapes
 from aclnn.ops.terms import FP8, ByChip, DType, Family
 
 _HALVES = ByChip("FLOAT16", on_310b="BF16", on_910="BF16", from_a2="BF16")

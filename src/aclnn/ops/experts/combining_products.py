@@ -6,16 +6,6 @@ from aclnn.ir.formulas import where
 from aclnn.ir.structure import padded
 from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, invalid, kernel_refused, operator
 from aclnn.ops.experts.rows import flat_indices, summed_into
-from aclnn.ops.experts.rules import (
-    FROM_A2,
-    kernel,
-    require_absent,
-    require_bounds,
-    require_dtypes,
-    require_given,
-    require_ranks,
-    require_shapes,
-)
 from aclnn.ops.experts.tiles import ENDS, SIZES, Groups, tiles_along_depth
 from aclnn.ops.failures import unchecked
 from aclnn.ops.matmul.grouped_arguments import BY_DEPTH, unpacked
@@ -30,6 +20,16 @@ from aclnn.ops.matmul.grouped_values import (
 from aclnn.ops.matmul.layouts import is_blocked, is_turned, without_copy
 from aclnn.ops.quant.blocks import paired_shape
 from aclnn.ops.quant.scaling import MICRO_GROUP
+from aclnn.ops.rules import (
+    FROM_A2,
+    kernel,
+    require_absent,
+    require_bounds,
+    require_dtypes,
+    require_given,
+    require_ranks,
+    require_shapes,
+)
 from aclnn.ops.terms import FP4, FP8, ByChip, DType, Format, Shape
 
 _ROWS, _HALVES = ByChip("INT8", on_950=f"{FP8} {FP4}"), ByChip("", from_a2="FLOAT16 BF16")

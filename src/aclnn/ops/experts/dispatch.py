@@ -8,8 +8,8 @@ from aclnn.ir.graph import Op
 from aclnn.ir.structure import argsort, take
 from aclnn.ops import Composer, Operand
 from aclnn.ops.experts.rows import flat_indices, histogram, inverse, rows_at
-from aclnn.ops.experts.rules import MOST_INT32
 from aclnn.ops.experts.token_codes import Coded, Mode
+from aclnn.ops.rules import MOST_INT32
 from aclnn.ops.terms import DType, Shape
 
 

@@ -18,7 +18,13 @@ from aclnn.ops import (
     require_copyable,
     unsupported,
 )
-from aclnn.ops.experts.rules import (
+from aclnn.ops.experts.tiles import ENDS, SIZES, Groups
+from aclnn.ops.failures import unchecked
+from aclnn.ops.matmul.grouped_values import ACTIVATIONS, Factors, grouped_product, read_factor, read_weight
+from aclnn.ops.matmul.layouts import is_blocked, plain_matrices, strips_shape
+from aclnn.ops.quant.codes import quantised
+from aclnn.ops.quant.scaling import PACKED
+from aclnn.ops.rules import (
     kernel,
     require_absent,
     require_bounds,
@@ -27,12 +33,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.experts.tiles import ENDS, SIZES, Groups
-from aclnn.ops.failures import unchecked
-from aclnn.ops.matmul.grouped_values import ACTIVATIONS, Factors, grouped_product, read_factor, read_weight
-from aclnn.ops.matmul.layouts import is_blocked, plain_matrices, strips_shape
-from aclnn.ops.quant.codes import quantised
-from aclnn.ops.quant.scaling import PACKED
 from aclnn.ops.terms import ByChip, DType, Family, Shape
 from aclnn.ops.unary.gates import as_rows, halves
 

@@ -9,7 +9,7 @@ from aclnn.ir.structure import take
 from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
 from aclnn.ops.experts.dispatch import result_rows
 from aclnn.ops.experts.rows import flat_indices, inverse, is_within, kept, rows_at
-from aclnn.ops.experts.rules import (
+from aclnn.ops.rules import (
     FLOATS,
     FLOATS_BEFORE_950,
     FLOATS_WITH_310P,

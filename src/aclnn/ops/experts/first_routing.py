@@ -8,7 +8,8 @@ from aclnn.ir.formulas import iota
 from aclnn.ir.structure import argsort, take
 from aclnn.ops import Composer, Operand, Results, checks, operator
 from aclnn.ops.experts.rows import flat_indices, placed
-from aclnn.ops.experts.rules import (
+from aclnn.ops.experts.token_codes import statically_quantised
+from aclnn.ops.rules import (
     FLOATS,
     FLOATS_BEFORE_950,
     FROM_A2,
@@ -20,7 +21,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.experts.token_codes import statically_quantised
 from aclnn.ops.terms import ByChip, DType
 
 _INPUTS = "Tensor x, Tensor rowIdx, Tensor expertIdx, int64_t activeNum"

@@ -4,7 +4,13 @@ from typing import Any, NamedTuple
 
 from aclnn.core.spec import BLOCKED_FORMATS
 from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, invalid, kernel_refused, operator
-from aclnn.ops.experts.rules import (
+from aclnn.ops.experts.tiles import ENDS, SIZES, Groups
+from aclnn.ops.matmul.grouped_arguments import Given, Operands, is_turned, present, required, unpacked
+from aclnn.ops.matmul.grouped_values import Factors, grouped_product, read_factor, read_rows, read_weight
+from aclnn.ops.quant.blocks import micro_scaled, paired_shape
+from aclnn.ops.quant.codes import dynamically_quantised
+from aclnn.ops.quant.scaling import BYTE_FLOATS, PACKED
+from aclnn.ops.rules import (
     kernel,
     require_absent,
     require_bounds,
@@ -12,12 +18,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.experts.tiles import ENDS, SIZES, Groups
-from aclnn.ops.matmul.grouped_arguments import Given, Operands, is_turned, present, required, unpacked
-from aclnn.ops.matmul.grouped_values import Factors, grouped_product, read_factor, read_rows, read_weight
-from aclnn.ops.quant.blocks import micro_scaled, paired_shape
-from aclnn.ops.quant.codes import dynamically_quantised
-from aclnn.ops.quant.scaling import BYTE_FLOATS, PACKED
 from aclnn.ops.terms import FP4, FP8, ByChip, Chip, DType, Shape, dtypes
 from aclnn.ops.training import clear
 from aclnn.ops.unary.gates import Gate, as_rows

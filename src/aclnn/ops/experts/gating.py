@@ -11,7 +11,7 @@ from aclnn.ir.graph import Op
 from aclnn.ir.structure import gather, take
 from aclnn.ops import Composer, Operand, Operator, Results, checks, invalid, operator
 from aclnn.ops.experts.rows import placed
-from aclnn.ops.experts.rules import (
+from aclnn.ops.rules import (
     FLOATS,
     FLOATS_WITH_310P,
     FROM_A2,

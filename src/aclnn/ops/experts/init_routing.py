@@ -8,7 +8,16 @@ from aclnn.ir.graph import Op
 from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
 from aclnn.ops.experts.dispatch import Dispatch, coded_rows, result_rows, sorted_by_expert
 from aclnn.ops.experts.rows import flat_indices, rows_at
-from aclnn.ops.experts.rules import (
+from aclnn.ops.experts.token_codes import (
+    DYNAMIC,
+    HIFLOAT8_BY_TENSOR,
+    MODES,
+    NIBBLES,
+    STATIC,
+    statically_quantised,
+)
+from aclnn.ops.failures import unchecked
+from aclnn.ops.rules import (
     FLOATS,
     FLOATS_WITH_310P,
     FROM_A2,
@@ -22,15 +31,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.experts.token_codes import (
-    DYNAMIC,
-    HIFLOAT8_BY_TENSOR,
-    MODES,
-    NIBBLES,
-    STATIC,
-    statically_quantised,
-)
-from aclnn.ops.failures import unchecked
 from aclnn.ops.terms import ByChip, DType, Family, Shape
 from aclnn.ops.training import clear
 

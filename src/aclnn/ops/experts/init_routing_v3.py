@@ -11,15 +11,6 @@ from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
 from aclnn.ops.experts.dispatch import result_rows, sorted_by_expert
 from aclnn.ops.experts.init_routing import check_factors, write_codes
 from aclnn.ops.experts.rows import rows_at
-from aclnn.ops.experts.rules import (
-    FLOATS,
-    MOST_INT32,
-    kernel,
-    require_bounds,
-    require_dtypes,
-    require_ranks,
-    require_shapes,
-)
 from aclnn.ops.experts.token_codes import (
     DYNAMIC,
     MODES,
@@ -29,6 +20,15 @@ from aclnn.ops.experts.token_codes import (
     micro_pairs,
 )
 from aclnn.ops.failures import unchecked
+from aclnn.ops.rules import (
+    FLOATS,
+    MOST_INT32,
+    kernel,
+    require_bounds,
+    require_dtypes,
+    require_ranks,
+    require_shapes,
+)
 from aclnn.ops.terms import FP8, ByChip, DType, Shape, dtypes
 from aclnn.ops.training import clear
 

@@ -8,7 +8,8 @@ from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, in
 from aclnn.ops.experts.dispatch import sorted_by_expert
 from aclnn.ops.experts.init_routing import Options, check_sorting
 from aclnn.ops.experts.rows import flat_indices, inverse, kept, rows_at
-from aclnn.ops.experts.rules import (
+from aclnn.ops.failures import unchecked
+from aclnn.ops.rules import (
     FLOATS,
     FLOATS_WITH_310P,
     FROM_A2,
@@ -21,7 +22,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.failures import unchecked
 from aclnn.ops.terms import INDICES, ByChip, DType, Family, Shape
 from aclnn.ops.training import clear
 

@@ -13,7 +13,8 @@ from aclnn.ops.experts import permuting
 from aclnn.ops.experts.dispatch import sorted_by_expert
 from aclnn.ops.experts.permuting import MOST_CHOSEN, MOST_SORTED, sum_gradients, weighted_sum
 from aclnn.ops.experts.rows import flat_indices, rows_at
-from aclnn.ops.experts.rules import (
+from aclnn.ops.failures import unchecked
+from aclnn.ops.rules import (
     FLOATS_BEFORE_950,
     MOST_INT32,
     ONLY_A2_A3,
@@ -25,7 +26,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.failures import unchecked
 from aclnn.ops.terms import INDICES, DType, Shape
 from aclnn.ops.training import clear
 

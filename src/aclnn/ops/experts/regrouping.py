@@ -5,7 +5,8 @@ from aclnn.ir.graph import Op
 from aclnn.ir.structure import take
 from aclnn.ops import Composer, Operand, Results, checks, operator
 from aclnn.ops.experts.rows import flat_indices, group_ends, histogram, inverse, row_groups
-from aclnn.ops.experts.rules import (
+from aclnn.ops.quant.scaling import BYTE_FLOATS
+from aclnn.ops.rules import (
     FROM_A2,
     MOST_INT32,
     are_empty,
@@ -15,7 +16,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.quant.scaling import BYTE_FLOATS
 from aclnn.ops.terms import FP4, FP8, INDICES, ByChip, DType
 from aclnn.ops.training import clear
 

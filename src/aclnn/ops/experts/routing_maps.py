@@ -11,7 +11,8 @@ from aclnn.ir.structure import argsort, compacted, gather, take
 from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, kernel_refused, operator
 from aclnn.ops.experts.permuting import MOST_CHOSEN, MOST_SORTED, weighted_sum
 from aclnn.ops.experts.rows import flat_indices, inverse, kept, placed, rows_at, summed_into
-from aclnn.ops.experts.rules import (
+from aclnn.ops.failures import failing_as, refusing_with, unchecked
+from aclnn.ops.rules import (
     FLOATS,
     FROM_A2,
     MOST_INT32,
@@ -23,7 +24,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.failures import failing_as, refusing_with, unchecked
 from aclnn.ops.terms import DType, Shape
 
 _MAPS = "INT8 BOOL"

@@ -1,15 +1,15 @@
 """What the 950 asks of a grouped product's biases and scales. Its host code is not public, so this is its manual's."""
 
 from aclnn.ops import Composer, Operand, invalid, undefined
-from aclnn.ops.experts.rules import require_dtypes, require_given, require_shapes
 from aclnn.ops.experts.tiles import SIZES, SPARSE
 from aclnn.ops.matmul import grouped_scales
 from aclnn.ops.matmul.grouped_arguments import BY_DEPTH, BY_ROWS, Arguments, Operands, is_turned
-from aclnn.ops.matmul.grouped_scales import FLOATS, require_absent, require_columns
+from aclnn.ops.matmul.grouped_scales import FLOATS, require_columns, require_no_lists
 from aclnn.ops.matmul.grouped_values import has_blocks_along_depth
 from aclnn.ops.matmul.layouts import is_transposed
 from aclnn.ops.quant.blocks import block_count
 from aclnn.ops.quant.scaling import BLOCK, BYTE_FLOATS, MICRO_GROUP, PACKED, Rules, is_packed, require_rules
+from aclnn.ops.rules import require_dtypes, require_given, require_shapes
 from aclnn.ops.terms import HALVES, DType, Kind, Shape, Spec, log_name
 
 _INTEGER_RULES: Rules = {"FLOAT16": ("FLOAT", "INT32 FLOAT16 FLOAT"), "BF16": ("FLOAT BF16", "INT32 BF16 FLOAT")}
@@ -24,7 +24,7 @@ def check(call: Composer, given: Arguments) -> None:
     if left is right and (left in FLOATS or left is DType.INT4):
         grouped_scales.check(call, given)
     else:
-        require_absent(given, given.unused)
+        require_no_lists(given, given.unused)
         require_columns(given, given.bias)
         (_check_narrower_weight if left.bits > right.bits else _check_quantised)(call, given)
     is_plain = (
@@ -52,7 +52,7 @@ def _check_narrower_weight(call: Composer, given: Arguments) -> None:
     require_given("for a weight that is narrower than x", antiquantScaleOptional=given.weight_scale)
     takes_offsets, takes_rows = x.dtype in HALVES and weight.dtype.kind is Kind.SIGNED, x.dtype not in HALVES
     scales, offsets = () if x.dtype is DType.INT8 else given.scale, () if takes_offsets else given.weight_offset
-    require_absent(given, given.offset, scales, offsets, () if takes_rows else given.row_scale)
+    require_no_lists(given, given.offset, scales, offsets, () if takes_rows else given.row_scale)
     if weight.dtype.kind is Kind.FLOAT and is_turned(weight) == (x.dtype.bits == 16 and weight.dtype.bits == 4):
         raise invalid(f"with these operands, {weight.name} must {'not ' * is_turned(weight)}be transposed in memory")
     if weight.dtype.kind is Kind.FLOAT and weight.dtype.bits == 4:
@@ -107,7 +107,7 @@ def _check_split(call: Composer, given: Arguments) -> None:
 
 def _check_quantised(call: Composer, given: Arguments) -> None:
     left, out, scale, by_row = given.x[0], given.out[0], _first(given.scale), _first(given.row_scale)
-    require_absent(given, given.offset, given.weight_scale, given.weight_offset)
+    require_no_lists(given, given.offset, given.weight_scale, given.weight_offset)
     is_micro = scale is not None and scale.dtype is DType.FLOAT8_E8M0 and left.dtype in BYTE_FLOATS
     is_micro = is_micro or left.dtype.bits == 4
     if not (given.is_single or (is_micro and given.needs_blocks and len(given.x) == 1)):

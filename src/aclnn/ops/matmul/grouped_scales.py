@@ -1,7 +1,6 @@
 """What the grouped products ask of their dtypes, and of the biases and scales that go with each pair of them."""
 
 from aclnn.ops import Composer, checks, invalid, kernel_refused, unsupported
-from aclnn.ops.experts.rules import require_dtypes, require_shapes
 from aclnn.ops.experts.tiles import SPARSE
 from aclnn.ops.failures import refusing_with, unchecked
 from aclnn.ops.matmul.grouped_arguments import (
@@ -12,6 +11,7 @@ from aclnn.ops.matmul.grouped_arguments import (
     lies_transposed,
 )
 from aclnn.ops.quant.scaling import BYTE_FLOATS, PACKED, Rules, require_rules
+from aclnn.ops.rules import require_absent, require_dtypes, require_shapes
 from aclnn.ops.terms import FP4, FP8, HALVES, ByChip, DType, Family, dtypes, log_name
 
 OPERANDS = ByChip("FLOAT FLOAT16 BF16 INT8 INT4 INT32", on_950=f"{FP8} FLOAT4_E2M1 FLOAT4_E1M2")
@@ -47,14 +47,14 @@ def check_pair(call: Composer, given: Arguments) -> None:
 def check(call: Composer, given: Arguments) -> None:
     """After the shapes of the operands have passed."""
     left, right = given.x[0].dtype, given.weight[0].dtype
-    require_absent(given, given.unused)
+    require_no_lists(given, given.unused)
     require_columns(given, given.bias)
     if left in FLOATS:
-        require_absent(given, given.scale, given.offset, given.row_scale)
+        require_no_lists(given, given.scale, given.offset, given.row_scale)
         if given.activation:
             raise invalid(f"actType is {given.activation}, but must be 0 with an x of {log_name(left)}")
         if left is right:
-            require_absent(given, given.weight_scale, given.weight_offset)
+            require_no_lists(given, given.weight_scale, given.weight_offset)
         else:
             _check_weight_alone(call, given)
     elif left is DType.INT4:
@@ -77,10 +77,10 @@ def check_plain_sums(given: Arguments) -> None:
         raise kernel_refused(f"{by_row.name} has shape {list(by_row.shape)}, but needs a value for each row of one x")
 
 
-def require_absent(given: Arguments, *lists: Operands) -> None:
+def require_no_lists(given: Arguments, *lists: Operands) -> None:
     for listed in filter(None, lists):
         pair = " and ".join(log_name(each[0].dtype) for each in (given.x, given.weight))
-        raise invalid(f"{listed[0].name} is given, but must be null with operands of {pair}")
+        require_absent(f"with operands of {pair}", listed[0])
 
 
 def require_columns(given: Arguments, listed: Operands, *, may_be_grouped: bool = False) -> None:
@@ -127,7 +127,7 @@ def check_nibbles(call: Composer, given: Arguments) -> None:
     if not (given.is_single and given.group_type == BY_ROWS) or given.list_type == SPARSE:
         raise invalid("4-bit operands need groupType 0, groupListType 0 or 1, and one tensor in each list")
     scale, depth = given.scale[0], given.x[0].shape[1]
-    require_absent(given, given.bias, given.offset, given.weight_scale, given.weight_offset)
+    require_no_lists(given, given.bias, given.offset, given.weight_scale, given.weight_offset)
     _require_row_scale(call, given)
     checks.require_supported(call, ByChip(PACKED), scale)
     checks.require_rank(scale, 2, 3)
@@ -144,7 +144,7 @@ def _check_offset_nibbles(call: Composer, given: Arguments) -> None:
         return
     if not (given.bias and given.scale and given.row_scale):
         raise invalid("offsetOptional needs biasOptional, scaleOptional and perTokenScaleOptional with it")
-    require_absent(given, given.weight_scale, given.weight_offset)
+    require_no_lists(given, given.weight_scale, given.weight_offset)
     for each, takes, shape in (
         (given.out[0], "FLOAT16", given.out[0].shape),
         (given.offset[0], "FLOAT", (count, 1, columns)),
@@ -182,7 +182,7 @@ def check_split_sums(call: Composer, given: Arguments) -> None:
         if not is_whole or given.group_type != BY_ROWS or len(given.x) > 1 or lies_transposed(weight):
             needs = "groupType 0, one x, a bias, scales with as many axes, scales by token, and no transposition"
             raise invalid(f"a weight of DT_INT4 for an x of DT_INT8 needs {needs}")
-        require_absent(given, given.weight_scale, given.weight_offset)
+        require_no_lists(given, given.weight_scale, given.weight_offset)
         require_columns(given, given.scale, may_be_grouped=True)
         require_dtypes(call, (given.row_scale[0], "FLOAT"), *((each, "FLOAT") for each in given.offset))
         require_shapes((given.row_scale[0], (rows, 1), (rows,)), *((x, given.scale[0].shape) for x in given.scale))
@@ -199,7 +199,7 @@ def _check_bytes(call: Composer, given: Arguments) -> None:
         return
     if not given.scale:
         raise invalid(f"scaleOptional is null, but an out of {log_name(out.dtype)} needs it")
-    require_absent(given, given.offset, given.weight_scale, given.weight_offset)
+    require_no_lists(given, given.offset, given.weight_scale, given.weight_offset)
     _require_row_scale(call, given)
     for each in given.scale:
         require_rules(call, _ON_A2 if given.row_scale else {**_ON_A2, "INT8": (PACKED, "")}, out, each, None)

@@ -27,9 +27,9 @@ from aclnn.ops.matmul.multiplying import refuse_fractal_nz, require_cube_dtypes
 from aclnn.ops.matmul.weights import Weight, blocked_weight
 from aclnn.ops.quant import scaling
 from aclnn.ops.quant.scaled_arguments import groups_of
-from aclnn.ops.quant.scaled_checks import require_null
 from aclnn.ops.quant.scaled_values import grouped_sums, unpaired
 from aclnn.ops.quant.scaling import MICRO_GROUP
+from aclnn.ops.rules import require_absent
 from aclnn.ops.terms import FP8, ByChip, Chip, DType, Format, Shape
 from aclnn.ops.training import present
 
@@ -125,7 +125,7 @@ def _multiply(call: Composer, left: Operand, right: Operand, *rest: Any, in_bloc
             raise invalid("in FRACTAL_NZ, x2 needs more than one row and column, and out the dtype of x1")
     elif in_blocks:
         checks.require_format(right, Format.FRACTAL_NZ)
-    require_null("for this operator", bias)
+    require_absent("for this operator", bias)
     rounded = partial(as_multiplied, call.chip, mode if mode == CubeMath.USE_HF32 else 0, origin=left.dtype)
     a, weight = call.view(left).permute(first), _weight(call, right, second, in_blocks=in_blocks)
     sums = weight._replace(strips=rounded(weight.strips)).times(rounded(a)).moved(1, 0)
@@ -212,7 +212,7 @@ def _multiply_quantised(call: Composer, left: Operand, right: Operand, *rest: An
     refuse_fractal_nz(*present(left, by_row, by_column, out))
     if parts != 1:
         raise invalid(f"batchSplitFactor is {parts}, but must be 1")
-    require_null("for this operator", bias)
+    require_absent("for this operator", bias)
     a, weight = call.view(left).permute(first), _weight(call, right, second, in_blocks=True)
     if is_micro:
         of_columns = unpaired(call.view(by_column).permute((0, second[2], second[1], 3))).moved(-1, -2)

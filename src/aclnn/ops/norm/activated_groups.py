@@ -7,22 +7,23 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import sqrt
 from aclnn.level0.composer import Value
 from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, kernel_refused, kernels, operator
-from aclnn.ops.experts.rules import (
+from aclnn.ops.failures import refusing_with, unchecked
+from aclnn.ops.norm.common import require_float_or_like, require_size
+from aclnn.ops.norm.group import require_groups
+from aclnn.ops.norm.rows import fill_for_empty_rows, standardised
+from aclnn.ops.quant.contracts import copy_out
+from aclnn.ops.rules import (
     FLOATS,
     FLOATS_WITH_310P,
     FROM_A2,
     WITH_310P,
     are_empty,
     kernel,
+    require_axes,
     require_bounds,
     require_dtypes,
     require_shapes,
 )
-from aclnn.ops.failures import refusing_with, unchecked
-from aclnn.ops.norm.common import require_float_or_like, require_size
-from aclnn.ops.norm.group import require_groups
-from aclnn.ops.norm.rows import fill_for_empty_rows, standardised
-from aclnn.ops.quant.contracts import copy_out, require_axes
 from aclnn.ops.terms import SHORT_FLOATS, Chip, DType
 from aclnn.ops.training import clear, present, sigmoids
 

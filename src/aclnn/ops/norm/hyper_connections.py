@@ -18,9 +18,9 @@ from aclnn.ops import (
     operator,
     undefined,
 )
-from aclnn.ops.experts.rules import kernel, require_bounds, require_dtypes, require_ranks, require_shapes
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.matmul.cube import CubeMath, as_multiplied
+from aclnn.ops.rules import kernel, require_bounds, require_dtypes, require_ranks, require_shapes
 from aclnn.ops.terms import ByChip, DType, Shape
 from aclnn.ops.training import present
 from aclnn.ops.unary.real_math import sigmoid

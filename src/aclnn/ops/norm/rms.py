@@ -20,6 +20,7 @@ from aclnn.ops import (
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.norm.common import deliver, require_float_or_like, require_size
 from aclnn.ops.norm.rows import inverse_rms, statistic_shape
+from aclnn.ops.rules import require_axes
 from aclnn.ops.terms import ByChip, DType, Family
 from aclnn.ops.training import clear
 
@@ -166,8 +167,7 @@ def add_rms_norm(
     for x in filter(None, (x2, gamma, y, total)):
         checks.require_same_dtype(x, "x1", x1.dtype)
     for x, most in ((x1, checks.MOST_AXES), (gamma, checks.MOST_AXES if rstd else 2)):
-        if not 1 <= x.rank <= most:
-            raise invalid(f"{x.name} has {x.rank} axes, but must have from 1 to {most}")
+        require_axes(x, 1, most)
     for x in filter(None, (x2, y, total)):
         checks.require_shape(x, x1.shape)
     if x1.is_empty or gamma.is_empty:

@@ -19,13 +19,9 @@ from aclnn.ops.failures import unchecked
 from aclnn.ops.norm.rms import require_row
 from aclnn.ops.norm.rows import inverse_rms
 from aclnn.ops.quant.codes import quantised
-from aclnn.ops.quant.contracts import (
-    lacking_kernel_unnoticed,
-    launch,
-    require_axes,
-    shifted,
-)
+from aclnn.ops.quant.contracts import lacking_kernel_unnoticed, launch, shifted
 from aclnn.ops.quant.static_norms import SCALES, require_factor_dtypes
+from aclnn.ops.rules import require_axes
 from aclnn.ops.terms import FP8, ByChip, DType, Family, Shape
 from aclnn.ops.training import present
 

@@ -10,13 +10,13 @@ from aclnn.ops.quant.contracts import (
     codes_like,
     copy_out,
     launch,
-    require_axes,
     require_codes_shape,
     require_named_dtype,
     rounding_of,
 )
 from aclnn.ops.quant.dynamic import by_group
 from aclnn.ops.quant.scaling import dequantised
+from aclnn.ops.rules import require_axes
 from aclnn.ops.terms import FP8, INDICES, ByChip, DType, Family, Shape, is_integer, log_name, resized
 from aclnn.ops.training import present
 

@@ -10,6 +10,7 @@ from aclnn.ops.declaration import Result
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.quant.blocks import MicroRule
 from aclnn.ops.quant.codes import NIBBLES_IN_WORD, Rounding, packed_as, stored_shape
+from aclnn.ops.rules import require_among
 from aclnn.ops.terms import FP4, ByChip, DType, Shape, log_name
 from aclnn.ops.training import present
 
@@ -20,16 +21,6 @@ MOST_MICRO_AXES = checks.MOST_AXES - 1  # the scales have one more
 
 _MICRO_ROUNDINGS = {"rint": Rounding.NEAREST, "round": Rounding.AWAY, "floor": Rounding.FLOOR}
 _WIDER_LIMITS = {DType.FLOAT4_E1M2: (1.75, 3.5)}
-
-
-def require_axes(x: Operand, least: int, most: int = checks.MOST_AXES) -> None:
-    if not least <= x.rank <= most:
-        raise invalid(f"{x.name} has {x.rank} axes, but must have from {least} to {most}")
-
-
-def require_among(name: str, value: object, choices: Sequence[object], when: str = "") -> None:
-    if not any(value == choice for choice in choices):
-        raise invalid(f"{name} is {value!r}, but{when and ' '}{when} must be {' or '.join(map(repr, choices))}")
 
 
 def require_like(dtype: DType, shape: Shape, x: Operand | None) -> None:

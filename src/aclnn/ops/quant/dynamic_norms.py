@@ -35,12 +35,11 @@ from aclnn.ops.quant.contracts import (
     lacking_kernel_unnoticed,
     launch,
     micro_rule,
-    require_among,
-    require_axes,
     require_codes_shape,
     require_like,
     require_output,
 )
+from aclnn.ops.rules import require_among, require_axes
 from aclnn.ops.terms import FP8, ByChip, DType
 from aclnn.ops.training import present
 

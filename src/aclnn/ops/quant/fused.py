@@ -27,14 +27,13 @@ from aclnn.ops.quant.contracts import (
     FLOATS_ON_950,
     copy_out,
     launch,
-    require_among,
-    require_axes,
     require_like,
     require_named_dtype,
     require_output,
     rounding_of,
     shifted,
 )
+from aclnn.ops.rules import require_among, require_axes
 from aclnn.ops.terms import FP8, ByChip, Chip, DType
 from aclnn.ops.training import present
 from aclnn.ops.unary.real_math import gelu_by_erf, gelu_by_tanh

@@ -5,7 +5,11 @@ from typing import Any, NamedTuple
 
 from aclnn.ir.array import Array
 from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
-from aclnn.ops.experts.rules import (
+from aclnn.ops.experts.tiles import ENDS, SIZES, SPARSE, Groups
+from aclnn.ops.failures import unchecked
+from aclnn.ops.quant.codes import Rounding, dynamically_quantised, largest, quantised
+from aclnn.ops.quant.scaling import dequantised
+from aclnn.ops.rules import (
     FLOATS,
     FROM_A2,
     are_empty,
@@ -17,10 +21,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.experts.tiles import ENDS, SIZES, SPARSE, Groups
-from aclnn.ops.failures import unchecked
-from aclnn.ops.quant.codes import Rounding, dynamically_quantised, largest, quantised
-from aclnn.ops.quant.scaling import dequantised
 from aclnn.ops.terms import FP4, FP8, ByChip, DType, Shape, log_name
 from aclnn.ops.training import clear
 from aclnn.ops.unary.gates import CLIPPED_LATE, INTERLEAVED, PLAIN, Gate, as_rows, axis_and_halved_shape

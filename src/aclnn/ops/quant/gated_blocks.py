@@ -8,7 +8,6 @@ from aclnn.ir.formulas import maximum, where
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import scatter
 from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
-from aclnn.ops.experts.rules import are_empty, kernel, require_bounds, require_dtypes, require_ranks, require_shapes
 from aclnn.ops.experts.tiles import SIZES, Groups
 from aclnn.ops.quant.blocks import MicroRule, block_counts, by_blocks, micro_scaled, paired, paired_shape
 from aclnn.ops.quant.codes import largest, quantised
@@ -19,12 +18,20 @@ from aclnn.ops.quant.contracts import (
     MICRO_CODES,
     MOST_MICRO_AXES,
     micro_rule,
-    require_among,
-    require_axes,
     require_codes_shape,
 )
 from aclnn.ops.quant.scaling import MICRO_GROUP, powers_of_two
 from aclnn.ops.quant.tiled import GroupedBlocks, grouped_micro_shape
+from aclnn.ops.rules import (
+    are_empty,
+    kernel,
+    require_among,
+    require_axes,
+    require_bounds,
+    require_dtypes,
+    require_ranks,
+    require_shapes,
+)
 from aclnn.ops.terms import DType, Shape
 from aclnn.ops.training import clear
 from aclnn.ops.unary.clipped_swiglu import last_halved, weighted_gate

@@ -7,11 +7,11 @@ from aclnn.ir.structure import matmul
 from aclnn.level0.moves import in_output
 from aclnn.ops import Composer, Operand, Results, checks, invalid, kernel_refused, operator
 from aclnn.ops.experts.rows import kept
-from aclnn.ops.experts.rules import require_bounds
 from aclnn.ops.failures import refusing_with, unchecked
 from aclnn.ops.quant.blocks import MicroRule, micro_scaled, paired_shape
 from aclnn.ops.quant.codes import dynamically_quantised, largest, stored_shape
 from aclnn.ops.quant.contracts import EXPONENTS, copy_out, launch, require_codes_shape, require_like
+from aclnn.ops.rules import require_bounds
 from aclnn.ops.terms import ByChip, DType, Format
 
 _VALUES = ByChip("", from_a2="FLOAT16 BF16")

@@ -5,7 +5,6 @@ from typing import Any
 from aclnn.ir.array import Array
 from aclnn.ir.formulas import where
 from aclnn.ops import Composer, Operand, Results, Status, checks, invalid, kernel_refused, operator, undefined
-from aclnn.ops.experts.rules import FLOATS_WITH_310P, WITH_310P, require_shapes
 from aclnn.ops.failures import refusing_with, unchecked
 from aclnn.ops.norm.common import require_float_or_like
 from aclnn.ops.norm.rms import require_row
@@ -18,13 +17,12 @@ from aclnn.ops.quant.contracts import (
     copy_out,
     lacking_kernel_unnoticed,
     launch,
-    require_among,
-    require_axes,
     require_output,
     shifted,
 )
 from aclnn.ops.quant.dynamic_norms import by_rows
 from aclnn.ops.quant.fused import is_dynamic_mode, needs_950
+from aclnn.ops.rules import FLOATS_WITH_310P, WITH_310P, require_among, require_axes, require_shapes
 from aclnn.ops.terms import ByChip, DType, Family, Shape
 from aclnn.ops.training import clear, present
 

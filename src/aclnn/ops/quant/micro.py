@@ -28,12 +28,11 @@ from aclnn.ops.quant.contracts import (
     copy_out,
     launch,
     micro_rule,
-    require_among,
-    require_axes,
     require_codes_shape,
     require_named_dtype,
 )
 from aclnn.ops.quant.scaling import MICRO_GROUP, powers_of_two
+from aclnn.ops.rules import require_among, require_axes
 from aclnn.ops.terms import FP4, ByChip, DType, log_name
 from aclnn.ops.training import present
 

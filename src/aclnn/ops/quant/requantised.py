@@ -3,13 +3,13 @@
 from typing import Any
 
 from aclnn.ops import AclnnError, Composer, Operand, Status, checks, invalid, operator
-from aclnn.ops.experts.rules import kernel, require_dtypes, require_shapes
 from aclnn.ops.experts.tiles import ENDS, Groups
 from aclnn.ops.failures import unchecked
 from aclnn.ops.matmul.grouped_values import Factors, grouped_product
 from aclnn.ops.matmul.layouts import is_blocked, strips_shape
 from aclnn.ops.matmul.weights import Weight
 from aclnn.ops.quant import codes, scaled_values, scaling
+from aclnn.ops.rules import kernel, require_dtypes, require_shapes
 from aclnn.ops.terms import ByChip, DType, Format, Shape
 from aclnn.ops.training import present
 

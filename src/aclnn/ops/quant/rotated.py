@@ -6,21 +6,12 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, minimum, where
 from aclnn.ir.structure import matmul
 from aclnn.ops import Composer, Operand, Results, invalid, kernel_refused, operator
-from aclnn.ops.experts.rules import require_absent, require_bounds, require_dtypes, require_shapes
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.quant.blocks import micro_scaled, paired_shape
 from aclnn.ops.quant.codes import NIBBLES_IN_WORD, Rounding, dynamically_quantised, element_dtype, stored_shape
-from aclnn.ops.quant.contracts import (
-    MOST_MICRO_AXES,
-    copy_out,
-    launch,
-    micro_rule,
-    require_among,
-    require_axes,
-    require_like,
-    rounding_of,
-)
+from aclnn.ops.quant.contracts import MOST_MICRO_AXES, copy_out, launch, micro_rule, require_like, rounding_of
 from aclnn.ops.quant.scaling import MICRO_GROUP
+from aclnn.ops.rules import require_absent, require_among, require_axes, require_bounds, require_dtypes, require_shapes
 from aclnn.ops.terms import ByChip, Chip, DType, Format
 
 _VALUES = ByChip("", from_a2="FLOAT16 BF16")

@@ -4,6 +4,7 @@ from aclnn.ops import AclnnError, Composer, Operand, Status, checks, invalid
 from aclnn.ops.matmul.layouts import is_blocked, swapped
 from aclnn.ops.quant.scaled_arguments import Arguments, Groups, product_shape
 from aclnn.ops.quant.scaling import BLOCK, MICRO_GROUP, PACKED, Rules, is_packed, require_rules
+from aclnn.ops.rules import require_absent
 from aclnn.ops.terms import FP8, ByChip, DType, Family, Format, Shape
 from aclnn.ops.training import present
 
@@ -21,11 +22,6 @@ _HALVES_FROM_PACKED: Rules = dict.fromkeys(("FLOAT16", "BF16"), (PACKED, "INT32"
 
 def lacks(call: Composer, what: str = "this operator") -> AclnnError:
     return AclnnError(Status.ACLNN_ERR_RUNTIME_ERROR, f"{call.chip.name} does not have {what}")
-
-
-def require_null(reason: str, *operands: Operand | None) -> None:
-    for x in present(*operands):
-        raise invalid(f"{x.name} must be null {reason}")
 
 
 def require_matrices(given: Arguments) -> None:
@@ -110,7 +106,7 @@ def check_older_product(call: Composer, given: Arguments) -> None:
     require_rules(call, rules, given.out, given.right_scale, given.bias)
     checks.require_supported(call, _FLOAT, *present(given.left_scale, given.right_offset))
     if given.out.dtype is not DType.INT8:
-        require_null("unless out is DT_INT8", given.right_offset)
+        require_absent("unless out is DT_INT8", given.right_offset)
     if fault := long_rows(call, given):
         raise invalid(fault)
     if is_mixed:
@@ -156,7 +152,7 @@ def _check_integers(call: Composer, given: Arguments) -> None:
     elif chip.is_950 or (
         chip.is_before_a2 if given.left_scale else given.are(DType.INT8) and out.dtype is not DType.INT32
     ):
-        require_null("unless out is DT_INT8", offset)
+        require_absent("unless out is DT_INT8", offset)
     if given.group_size and out.dtype is DType.BF16 and given.are(DType.INT8) and not (chip.is_950 or given.left_scale):
         checks.require_same_dtype(given.right_scale, "out beside a groupSize", out.dtype)
     return None
@@ -175,7 +171,7 @@ def _check_floats(call: Composer, given: Arguments) -> None:
         checks.require_supported(call, _FLOAT, given.left_scale, given.right_scale)
     if is_blocked(given.right) and (given.have_scales(DType.FLOAT) or not given.are_byte_floats):
         _require_flags(given)
-    require_null("with these operands and scales", given.right_offset, given.bias if given.is_by_block else None)
+    require_absent("with these operands and scales", given.right_offset, given.bias if given.is_by_block else None)
     rows = given.left.shape[-1], given.right.shape[-1]
     if not given.are_byte_floats and (rows[0] % 2 or rows[1] % 2 or given.left_shape[-1] <= 2):
         raise invalid(f"the operands have rows of {list(rows)}, but 4-bit ones need even rows, and a depth above 2")
@@ -264,7 +260,7 @@ def check_mixed_integers(call: Composer, given: Arguments) -> None:
         raise lacks(call, "products of DT_INT8 and DT_INT4")
     if not (first and offset):
         raise invalid("x1Scale and yOffset are both needed for an x2 of 4 bits")
-    require_null("for an x2 of 4 bits", given.bias, given.out_scale)
+    require_absent("for an x2 of 4 bits", given.bias, given.out_scale)
     checks.require_supported(call, _FLOAT, first, offset)
     require_rules(call, _HALVES_FROM_PACKED, given.out, scale, None)
     rows, columns = _mixed_shape(given, group or 2)
@@ -295,7 +291,7 @@ def check_mixed_floats(call: Composer, given: Arguments, *, is_older: bool = Fal
         lack = lacks(call, "products of 8-bit and 4-bit floats")
         raise invalid(lack.reason) if is_older and OPERANDS[call.chip] else lack
     checks.require_one_dtype(call, _HALVES, given.out, *present(given.bias))
-    require_null("with these operands and scales", given.out_scale if first else given.bias)
+    require_absent("with these operands and scales", given.out_scale if first else given.bias)
     if not (first or (given.out_scale and is_packed(given.out_scale))):
         raise invalid("yScale must be a DT_UINT64 or DT_INT64 tensor where x1Scale is null")
     is_e4m3 = given.left.dtype is DType.FLOAT8_E4M3FN

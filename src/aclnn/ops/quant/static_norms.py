@@ -23,13 +23,12 @@ from aclnn.ops.quant.contracts import (
     FLOATS_ON_950,
     copy_out,
     launch,
-    require_among,
-    require_axes,
     require_codes_shape,
     require_like,
     require_output,
     shifted,
 )
+from aclnn.ops.rules import require_among, require_axes
 from aclnn.ops.terms import FP8, ByChip, DType
 from aclnn.ops.training import clear, present
 

@@ -20,12 +20,12 @@ from aclnn.ops.quant.contracts import (
     copy_out,
     launch,
     micro_rule,
-    require_among,
     require_codes_shape,
     require_named_dtype,
     rounding_of,
 )
 from aclnn.ops.quant.scaling import MICRO_GROUP
+from aclnn.ops.rules import require_among
 from aclnn.ops.terms import FP8, ByChip, DType, Shape, log_name, resized
 
 _VALUES, _CODES = ByChip("", from_a2="FLOAT16 BF16", on_950="FLOAT"), ByChip("INT8", on_950=FP8)

@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 from aclnn.ops import Composer, Operand, Results, checks, invalid, kernel_refused, operator
-from aclnn.ops.experts.rules import (
+from aclnn.ops.failures import refusing_with
+from aclnn.ops.quant.contracts import launch, require_output
+from aclnn.ops.rules import (
     FLOATS,
     FROM_A2,
     kernel,
@@ -14,8 +16,6 @@ from aclnn.ops.experts.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.failures import refusing_with
-from aclnn.ops.quant.contracts import launch, require_output
 from aclnn.ops.terms import ByChip, Shape
 from aclnn.ops.unary.gates import (
     CLIPPED,

@@ -7,9 +7,9 @@ from typing import Any
 from aclnn.ir.formulas import where
 from aclnn.ir.structure import concatenate
 from aclnn.ops import Composer, Operand, Operator, Results, checks, invalid, kernel_refused, operator
-from aclnn.ops.experts.rules import FLOATS as ON_A2_AND_LATER
-from aclnn.ops.experts.rules import require_bounds, require_ranks, require_shapes
 from aclnn.ops.failures import unchecked
+from aclnn.ops.rules import FLOATS as ON_A2_AND_LATER
+from aclnn.ops.rules import require_bounds, require_ranks, require_shapes
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, Family
 from aclnn.ops.unary.family import require_unchecked_shape
 from aclnn.ops.unary.gates import Gate, axis_and_halved_shape, halves

@@ -1,5 +1,6 @@
-"""The checks that these operators' tilings share. Each takes several rules, and passes over a tensor that is null."""
+"""What the fused operators' tilings share. A check that takes several rules passes over a tensor that is null."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from aclnn.ops import Composer, Core, Operand, Step, checks, invalid
@@ -58,3 +59,13 @@ def require_given(reason: str, **tensors: object) -> None:
 def require_absent(reason: str, *tensors: Operand | None) -> None:
     for x in filter(None, tensors):
         raise invalid(f"{x.name} is given, but must be null {reason}")
+
+
+def require_axes(x: Operand, least: int, most: int = checks.MOST_AXES) -> None:
+    if not least <= x.rank <= most:
+        raise invalid(f"{x.name} has {x.rank} axes, but must have from {least} to {most}")
+
+
+def require_among(name: str, value: object, choices: Sequence[object], when: str = "") -> None:
+    if not any(value == choice for choice in choices):
+        raise invalid(f"{name} is {value!r}, but{when and ' '}{when} must be {' or '.join(map(repr, choices))}")
