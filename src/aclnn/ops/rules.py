@@ -6,11 +6,10 @@ from typing import Any
 from aclnn.ops import Composer, Core, Operand, Step, checks, invalid
 from aclnn.ops.terms import ByChip, DType
 
-FLOATS = ByChip("", from_a2="FLOAT FLOAT16 BF16")
+FLOATS_FROM_A2 = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 FLOATS_WITH_310P = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
 FLOATS_BEFORE_950 = ByChip("", from_a2="FLOAT FLOAT16 BF16", not_on_950="FLOAT FLOAT16 BF16")
 FROM_A2, WITH_310P, ONLY_A2_A3 = "an A2 or later", "a 310P, or an A2 or later", "an A2 or an A3"
-MOST_INT32 = (1 << 31) - 1
 
 
 def kernel(name: str) -> Step:

@@ -7,5 +7,7 @@ from aclnn.core.scalar import Scalar
 from aclnn.core.spec import Format, Shape, Spec, broadcast_shapes, describe_view, resized
 
 HALVES = dtypes("FLOAT16 BF16")
+FLOAT_ALONE, HALF_FLOATS = ByChip("FLOAT"), ByChip("FLOAT16 BF16")
 INDICES = ByChip("INT32 INT64")
 SHORT_FLOATS = ByChip("FLOAT FLOAT16", from_a2="BF16")
+LARGEST_INT32 = 2**31 - 1

@@ -17,10 +17,9 @@ from aclnn.ops.attention.flash_packing import Batch, Member, Places, batched, me
 from aclnn.ops.attention.layouts import Sizes, sizes_of
 from aclnn.ops.failures import refusing_with, unchecked
 from aclnn.ops.quant.blocks import block_count
-from aclnn.ops.quant.contracts import HALF_FLOATS, copy_out, launch
+from aclnn.ops.quant.contracts import copy_out, launch
 from aclnn.ops.rules import (
     FROM_A2,
-    MOST_INT32,
     require_absent,
     require_among,
     require_bounds,
@@ -28,13 +27,13 @@ from aclnn.ops.rules import (
     require_given,
     require_shapes,
 )
-from aclnn.ops.terms import ByChip, DType, Shape
+from aclnn.ops.terms import HALF_FLOATS, LARGEST_INT32, ByChip, DType, Shape
 
 _KERNELS, _MASKS = ByChip("", from_a2="FLOAT16 BF16"), ByChip("INT8 UINT8 BOOL")
 _BLOCK, _KEY_STEP_950, _HEAD_SIZES = 128, 16, (64, 128)
 _LENGTHS = "IntArray? actualSeqLengthsOptional, IntArray? actualSeqLengthsKvOptional"
 _LAYOUTS = 'mut char* qInputLayout = "TND", mut char* kvInputLayout = "TND", int64_t numKeyValueHeads = 1'
-_WINDOW = f"int64_t preTokens = {MOST_INT32}, int64_t nextTokens = {MOST_INT32}"
+_WINDOW = f"int64_t preTokens = {LARGEST_INT32}, int64_t nextTokens = {LARGEST_INT32}"
 
 
 class Job(NamedTuple):
@@ -175,7 +174,7 @@ def block_sparse_attention(call: Composer, query: Operand, key: Operand, value: 
         require_bounds(
             *(("numKeyValueHeads", key_heads, job.keys.heads, job.keys.heads), ("softmaxLseFlag", wants_logs, 0, 1)),
             *(
-                (name, number, MOST_INT32, MOST_INT32)
+                (name, number, LARGEST_INT32, LARGEST_INT32)
                 for name, number in (("preTokens", before), ("nextTokens", after))
             ),
             ("blockSize", page, 0, 0),
@@ -215,7 +214,10 @@ def block_sparse_attention_grad(call: Composer, grad: Operand, *rest: Any) -> No
     require_absent("so far", other_mask)
     require_bounds(
         ("maskType", mask_type, 0, 0),
-        *((name, number, MOST_INT32, MOST_INT32) for name, number in (("preTokens", before), ("nextTokens", after))),
+        *(
+            (name, number, LARGEST_INT32, LARGEST_INT32)
+            for name, number in (("preTokens", before), ("nextTokens", after))
+        ),
     )
     if layout == "TND":
         require_given("with TND", actualSeqLengthsOptional=queries, actualSeqLengthsKvOptional=keys)

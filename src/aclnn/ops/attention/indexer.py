@@ -30,8 +30,8 @@ def _index(call: Composer, given: SimpleNamespace) -> None:
     chip, so a card may choose otherwise among nearly equal ones.
     """
     is_coded = given.keyDequantScale is not None
-    checks.require_kernel(call, named.HALF_FLOATS, named.FROM_A2)
-    checks.require_one_dtype(call, _CODES if is_coded else named.HALF_FLOATS, given.query, given.key)
+    checks.require_kernel(call, named.HALVES_FROM_A2, named.FROM_A2)
+    checks.require_one_dtype(call, _CODES if is_coded else named.HALVES_FROM_A2, given.query, given.key)
     with checks.during_tiling():
         layout = Layout(call, given, "Key")
         _check(call, given, layout)
@@ -117,7 +117,7 @@ named.declare(
     f"""LightningIndexer(Tensor query, Tensor key, Tensor weights, {_LENGTHS}, {_OPTIONS}, bool returnValues = false,
     out const Tensor sparseIndicesOut, out const Tensor? sparseValuesOut)""",
     "lightning_indexer",
-    {"query key": named.HALF_FLOATS, "sparseIndicesOut": named.INT32},
+    {"query key": named.HALVES_FROM_A2, "sparseIndicesOut": named.INT32},
     _index,
     _results,
     absent={"queryDequantScale": None, "keyDequantScale": None, "queryQuantMode": 0, "keyQuantMode": 0},

@@ -14,7 +14,7 @@ Choices = Mapping[str, tuple[Any, Sequence[Any]]]
 Form = tuple[Operand | None, DType, Shape]
 """A tensor, and what it must be unless it is null."""
 
-HALF_FLOATS, BF16 = ByChip("", from_a2="FLOAT16 BF16"), ByChip("", from_a2="BF16")
+HALVES_FROM_A2, BF16 = ByChip("", from_a2="FLOAT16 BF16"), ByChip("", from_a2="BF16")
 INT32, FLOAT = ByChip("", from_a2="INT32"), ByChip("", from_a2="FLOAT")
 FROM_A2 = "an A2, an A3 or a 950"
 _NO_BOUND = 1 << 62

@@ -33,9 +33,9 @@ def _attend(call: Composer, given: SimpleNamespace) -> None:
     negative, or beyond what the query sees, counts for nothing. A query without keys gives zeros, also as its highest
     score and its sum. Everything is computed in FLOAT.
     """
-    checks.require_kernel(call, named.HALF_FLOATS, named.FROM_A2)
-    checks.require_supported(call, named.HALF_FLOATS, given.query)
-    checks.require_one_dtype(call, _CODES if given.is_coded else named.HALF_FLOATS, given.key, given.value)
+    checks.require_kernel(call, named.HALVES_FROM_A2, named.FROM_A2)
+    checks.require_supported(call, named.HALVES_FROM_A2, given.query)
+    checks.require_one_dtype(call, _CODES if given.is_coded else named.HALVES_FROM_A2, given.key, given.value)
     with checks.during_tiling():
         layout = Layout(call, given, "Kv")
         require_ranks((given.sparseIndices, given.query.rank))
@@ -157,7 +157,7 @@ for _version, _sinks in (("", ""), ("V2", "Tensor? sinksOptional,")):
         double scaleValue = 1.0, {_OPTIONS}, bool returnSoftmaxLse = false, out const Tensor attentionOut,
         out const Tensor? softmaxMaxOut, out const Tensor? softmaxSumOut)""",
         "sparse_flash_attention" + "_v2" * bool(_version),
-        {"query key value attentionOut": named.HALF_FLOATS, "sparseIndices": named.INT32},
+        {"query key value attentionOut": named.HALVES_FROM_A2, "sparseIndices": named.INT32},
         _attend,
         _results,
         _version and _WITH_SINKS.format("SparseFlashAttention"),
@@ -169,7 +169,7 @@ for _version, _sinks in (("", ""), ("V2", "Tensor? sinksOptional,")):
         int64_t quantScaleRepoMode = 1, int64_t tileSize = 128, int64_t ropeHeadDim = 64,
         out const Tensor attentionOut)""",
         "kv_quant_sparse_flash_attention" + "_v2" * bool(_version),
-        {"query attentionOut": named.HALF_FLOATS, "key value": _CODES, "sparseIndices": named.INT32},
+        {"query attentionOut": named.HALVES_FROM_A2, "key value": _CODES, "sparseIndices": named.INT32},
         _attend,
         _results,
         _WITH_SINKS.format("KvQuantSparseFlashAttention")

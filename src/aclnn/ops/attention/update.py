@@ -18,9 +18,9 @@ from aclnn.ops import (
     operator,
     require_copyable,
 )
-from aclnn.ops.terms import ByChip, DType
+from aclnn.ops.terms import FLOAT_ALONE, ByChip, DType
 
-_VALUES, _FLOAT = ByChip("FLOAT FLOAT16 BF16"), ByChip("FLOAT")
+_VALUES = ByChip("FLOAT FLOAT16 BF16")
 _KERNELS = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 _LONGEST_HEAD, _HEAD_UNIT = 512, 8
 _PARTS_AT_ONCE = 16
@@ -36,7 +36,7 @@ def _results(lse: Operands, parts: Operands, update_type: int) -> Results:
     """AttentionUpdate(TensorList lse, TensorList localOut, int64_t updateType = 0, out Tensor out,
     out Tensor? lseOut)""",
     "transformer/attention_update",
-    {"lse lseOut": _FLOAT, "localOut out": _KERNELS},
+    {"lse lseOut": FLOAT_ALONE, "localOut out": _KERNELS},
     results=_results,
     step=Step("AttentionUpdate", Core.AICORE),
 )
@@ -53,11 +53,11 @@ def attention_update(
     most = 16 if call.chip.is_950 else 128
     if not 0 < len(lse) == len(parts) <= most:
         raise invalid(f"lse holds {len(lse)} tensors and localOut {len(parts)}, but both need as many, up to {most}")
-    checks.require_supported(call, _FLOAT, *(x for x in lse if not x.is_empty))
+    checks.require_supported(call, FLOAT_ALONE, *(x for x in lse if not x.is_empty))
     checks.require_supported(call, _VALUES, *(x for x in parts if not x.is_empty), out)
     if call.chip.is_950:
         checks.require_one_dtype(call, _VALUES, out, parts[0], *(x for x in parts if not x.is_empty))
-        checks.require_supported(call, _FLOAT, *filter(None, [lse_out]))
+        checks.require_supported(call, FLOAT_ALONE, *filter(None, [lse_out]))
     checks.require_rank(parts[0], 2)
     rows, size = parts[0].shape
     if not 0 < size <= _LONGEST_HEAD or size % _HEAD_UNIT:

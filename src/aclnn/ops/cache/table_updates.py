@@ -14,7 +14,7 @@ from aclnn.ops.indexing.elements import ND_UPDATE
 from aclnn.ops.indexing.places import as_limits, flat
 from aclnn.ops.norm.common import require_size
 from aclnn.ops.quant.codes import Rounding, quantised
-from aclnn.ops.terms import FP8, INDICES, ByChip, DType, log_name, resized
+from aclnn.ops.terms import FP8, HALF_FLOATS, INDICES, ByChip, DType, log_name, resized
 
 _BY_COORDINATES = ByChip(
     "FLOAT FLOAT16 BOOL", from_a2="BF16 INT8 INT16 INT32 INT64", on_950=f"UINT8 {FP8}", not_on_950="INT16 INT32"
@@ -22,7 +22,7 @@ _BY_COORDINATES = ByChip(
 _BY_RUNS = ByChip("FLOAT FLOAT16 INT8 INT32", from_a2="BF16", on_950=f"UINT8 {FP8}")
 _IN_LISTS = "FLOAT FLOAT16 INT8 INT16 INT32 UINT8 UINT16 UINT32"
 _LISTED, _MASK = ByChip("", from_a2=f"{_IN_LISTS} BF16", on_310p=_IN_LISTS), ByChip("UINT8")
-_INT8, _CODES, _HALVES = ByChip("INT8"), ByChip("", on_950=f"INT8 {FP8}"), ByChip("FLOAT16 BF16")
+_INT8, _CODES = ByChip("INT8"), ByChip("", on_950=f"INT8 {FP8}")
 _QUANTISED = ByChip("", from_a2="FLOAT16 BF16", on_310p="FLOAT16")
 _QUANT_TAKES = {
     "indices": INDICES,
@@ -162,7 +162,7 @@ def _quantise_into(
     rounding: Rounding,
 ) -> None:
     checks.require_supported(call, INDICES, indices)
-    checks.require_supported(call, _HALVES, updates)
+    checks.require_supported(call, HALF_FLOATS, updates)
     for factor, beside_half in ((scales, DType.FLOAT), (zeros, DType.INT32)):
         wanted = beside_half if updates.dtype is DType.FLOAT16 else DType.BF16
         if factor and factor.dtype is not wanted:

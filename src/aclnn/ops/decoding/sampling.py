@@ -14,9 +14,9 @@ from aclnn.ops.cache.updating import Kernel, floats, stored
 from aclnn.ops.failures import fails_unnoticed, lacks_kernel
 from aclnn.ops.reduction import sort_routes
 from aclnn.ops.reduction.extremes import first_place
-from aclnn.ops.terms import ByChip, DType, Format
+from aclnn.ops.terms import FLOAT_ALONE, ByChip, DType, Format
 
-_FILTERED, _COUNTS, _FLOAT, _TOKENS = ByChip("FLOAT FLOAT16 BF16"), ByChip("INT32"), ByChip("FLOAT"), ByChip("INT64")
+_FILTERED, _COUNTS, _TOKENS = ByChip("FLOAT FLOAT16 BF16"), ByChip("INT32"), ByChip("INT64")
 _SAMPLED, _HALVES = (
     ByChip("", from_a2="FLOAT FLOAT16 BF16"),
     ByChip("", from_a2="FLOAT16 BF16", not_on_950="FLOAT16 BF16"),
@@ -102,7 +102,7 @@ def _sample_results(logits: Operand, *others: object) -> Results:
     {
         "logits topP minPs": _SAMPLED,
         "topK": _COUNTS,
-        "q logitsTopKPSelect logitsSortMasked": _FLOAT,
+        "q logitsTopKPSelect logitsSortMasked": FLOAT_ALONE,
         "logitsSelectIdx logitsIdx": _TOKENS,
     },
     results=_sample_results,
@@ -155,7 +155,7 @@ def sample_v2(
 @operator(
     f"TopKTopPSample(Tensor logits, Tensor topK, Tensor topP, Tensor? q, {_OPTIONS}, {_OUTPUTS})",
     "nn/top_k_top_p_sample",
-    {"logits topP": _HALVES, "topK": _COUNTS, "q logitsTopKPSelect": _FLOAT, "logitsSelectIdx": _TOKENS},
+    {"logits topP": _HALVES, "topK": _COUNTS, "q logitsTopKPSelect": FLOAT_ALONE, "logitsSelectIdx": _TOKENS},
     results=lambda *arguments: _sample_results(*arguments)[:2],
     step=None,
 )
@@ -189,7 +189,7 @@ def sample(
 
 
 def _check_dtypes(call: Composer, k: Operand, tokens: list[Operand | None], reals: list[Operand | None]) -> None:
-    for dtypes, operands in ((_COUNTS, [k]), (_TOKENS, tokens), (_FLOAT, reals)):
+    for dtypes, operands in ((_COUNTS, [k]), (_TOKENS, tokens), (FLOAT_ALONE, reals)):
         checks.require_supported(call, dtypes, *filter(None, operands))
 
 

@@ -11,8 +11,8 @@ from aclnn.ir.graph import Op
 from aclnn.ir.structure import concatenate, gather
 from aclnn.ops import Composer, Operand, checks, invalid, unsupported
 from aclnn.ops.failures import unchecked
-from aclnn.ops.rules import MOST_INT32, require_absent, require_among, require_bounds, require_dtypes, require_shapes
-from aclnn.ops.terms import ByChip, DType
+from aclnn.ops.rules import require_absent, require_among, require_bounds, require_dtypes, require_shapes
+from aclnn.ops.terms import LARGEST_INT32, ByChip, DType
 
 TOKENS = ByChip("", from_a2="FLOAT16 BF16")
 PLACES = """char* groupEp, int64_t epWorldSize, int64_t epRankId, int64_t moeExpertNum, char*? groupTp = "",
@@ -125,8 +125,8 @@ class Layout(NamedTuple):
             ("sharedExpertRankNum", self.shared_ranks, 0, self.ranks - 1),
             ("the remainder of sharedExpertRankNum", self.shared_ranks % max(self.shared_experts, 1), 0, 0),
             ("moeExpertNum", self.experts, 1, 1024),
-            ("the fewest of the zero, copy and constant experts", min(self[-3:]), 0, MOST_INT32),
-            ("the number of all experts", self.experts + self.idle_experts, 1, MOST_INT32),
+            ("the fewest of the zero, copy and constant experts", min(self[-3:]), 0, LARGEST_INT32),
+            ("the number of all experts", self.experts + self.idle_experts, 1, LARGEST_INT32),
             ("a token's width", width, 1024, 8192),
             ("the number of tokens", ids.shape[0], 1, 512),
             ("the number of a token's experts", ids.shape[1], 1, min(16, self.experts + self.idle_experts)),

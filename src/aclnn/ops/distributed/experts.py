@@ -22,7 +22,6 @@ from aclnn.ops.failures import unchecked
 from aclnn.ops.quant.codes import dynamically_quantised
 from aclnn.ops.rules import (
     FROM_A2,
-    MOST_INT32,
     kernel,
     require_absent,
     require_among,
@@ -32,7 +31,7 @@ from aclnn.ops.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.terms import DType
+from aclnn.ops.terms import LARGEST_INT32, DType
 
 _DYNAMIC = 2
 _ASSIST_FOR_A_ROW = 128
@@ -63,7 +62,7 @@ def _dispatched_results(x: Operand, ids: Operand, *others: Any) -> Results:
 def _require_room(*rules: tuple[Operand | None, int]) -> None:
     for x, least in rules:
         if x:
-            require_bounds((f"the length of {x.name}", x.shape[0], least, MOST_INT32))
+            require_bounds((f"the length of {x.name}", x.shape[0], least, LARGEST_INT32))
 
 
 def _outbox(layout: Layout, ids: Operand, route: Route, values: Array, filler: int) -> Array:

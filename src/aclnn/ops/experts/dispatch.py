@@ -9,8 +9,7 @@ from aclnn.ir.structure import argsort, take
 from aclnn.ops import Composer, Operand
 from aclnn.ops.experts.rows import flat_indices, histogram, inverse, rows_at
 from aclnn.ops.experts.token_codes import Coded, Mode
-from aclnn.ops.rules import MOST_INT32
-from aclnn.ops.terms import DType, Shape
+from aclnn.ops.terms import LARGEST_INT32, DType, Shape
 
 
 class Dispatch(NamedTuple):
@@ -31,7 +30,7 @@ def sorted_by_expert(call: Composer, chosen: Operand, rows: Shape, count: int, f
     """
     experts, k = flat_indices(call, chosen) - (first or 0), chosen.size // chosen.shape[0]
     drops = first is not None or len(rows) == 2
-    keys = where(experts < 0, MOST_INT32, experts) if drops else experts
+    keys = where(experts < 0, LARGEST_INT32, experts) if drops else experts
     order, counts = argsort(keys).stored(), histogram(experts, count)
     places = inverse(order, order.size)
     if len(rows) == 1:

@@ -10,11 +10,10 @@ from aclnn.ops import Composer, Operand, Results, checks, invalid, operator
 from aclnn.ops.experts.dispatch import result_rows
 from aclnn.ops.experts.rows import flat_indices, inverse, is_within, kept, rows_at
 from aclnn.ops.rules import (
-    FLOATS,
     FLOATS_BEFORE_950,
+    FLOATS_FROM_A2,
     FLOATS_WITH_310P,
     FROM_A2,
-    MOST_INT32,
     ONLY_A2_A3,
     WITH_310P,
     are_empty,
@@ -26,7 +25,7 @@ from aclnn.ops.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.terms import ByChip, DType, Family, Shape
+from aclnn.ops.terms import LARGEST_INT32, ByChip, DType, Family, Shape
 from aclnn.ops.training import clear
 
 _BY_TOKEN, _WIDTH_STEP_310P = 2, 32  # dropPadMode is 1 for padding, plus this for the order of the indices
@@ -63,7 +62,7 @@ def _check(call: Composer, given: Terms, out: Operand) -> None:
     rows, is_310p = given.rows, call.chip.family is Family.ASCEND310P
     require_bounds(("dropPadMode", given.mode, *((_BY_TOKEN, _BY_TOKEN) if is_310p else (0, 3))))
     require_ranks((rows, 2 + given.mode % 2), (given.places, 1), (given.weights, 2), (given.bias, 2))
-    k, width, count = given.k, rows.shape[-1], given.bias.shape[0] if given.bias else MOST_INT32
+    k, width, count = given.k, rows.shape[-1], given.bias.shape[0] if given.bias else LARGEST_INT32
     require_bounds(
         ("the number of experts for a token", k, 1, count), ("k", given.given_k, k if given.given_k > 1 else 1, k)
     )
@@ -109,7 +108,7 @@ def _with_special_experts(call: Composer, given: Terms, terms: Array, experts: A
 def _finalize(call: Composer, takes: ByChip, given: Terms, out: Operand) -> None:
     dtype = given.rows.dtype
     weights = (
-        FLOATS
+        FLOATS_FROM_A2
         if call.chip.is_950
         else "FLOAT BF16"
         if dtype is DType.BF16 and takes is not FLOATS_BEFORE_950
@@ -218,7 +217,7 @@ def _gradient_results(grad: Operand, places: Operand, rows: object, weights: Ope
     int64_t expertNum = 0, int64_t expertCapacity = 0, out const dense Tensor gradExpandedXOut,
     out const dense Tensor gradScalesOut)""",
     "transformer/moe_finalize_routing_v2_grad",
-    {"gradY expandedXOptional scalesOptional biasOptional gradExpandedXOut gradScalesOut": FLOATS},
+    {"gradY expandedXOptional scalesOptional biasOptional gradExpandedXOut gradScalesOut": FLOATS_FROM_A2},
     results=_gradient_results,
     step=kernel("MoeFinalizeRoutingV2Grad"),
 )
@@ -228,11 +227,11 @@ def moe_finalize_routing_v2_grad(call: Composer, grad: Operand, places: Operand,
     `expandedRowIdx` goes token by token here, and `dropPadMode` is 0 or 1. Without scales, each token has one row.
     """
     rows, weights, experts, bias, pads, active, count, capacity, rows_out, weights_out = rest
-    checks.require_kernel(call, FLOATS, FROM_A2)
-    scales = FLOATS if call.chip.is_950 else grad.dtype
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
+    scales = FLOATS_FROM_A2 if call.chip.is_950 else grad.dtype
     require_dtypes(
         call,
-        *((grad, FLOATS), (places, "INT32"), (experts, "INT32"), (weights, scales)),
+        *((grad, FLOATS_FROM_A2), (places, "INT32"), (experts, "INT32"), (weights, scales)),
         *((each, grad.dtype) for each in (rows, bias, rows_out)),
         (weights_out, weights.dtype if weights else scales),
     )
@@ -246,7 +245,7 @@ def moe_finalize_routing_v2_grad(call: Composer, grad: Operand, places: Operand,
         require_bounds(
             ("dropPadMode", pads, 0, 1),
             *(
-                (name, size, 1, MOST_INT32)
+                (name, size, 1, LARGEST_INT32)
                 for name, size in (("expertNum", count), ("expertCapacity", capacity))
                 if pads
             ),

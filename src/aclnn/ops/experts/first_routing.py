@@ -10,8 +10,8 @@ from aclnn.ops import Composer, Operand, Results, checks, operator
 from aclnn.ops.experts.rows import flat_indices, placed
 from aclnn.ops.experts.token_codes import statically_quantised
 from aclnn.ops.rules import (
-    FLOATS,
     FLOATS_BEFORE_950,
+    FLOATS_FROM_A2,
     FROM_A2,
     ONLY_A2_A3,
     are_empty,
@@ -59,7 +59,7 @@ def _route(call: Composer, takes: ByChip, dtype: DType, read: Callable[[Operand]
 @operator(
     f"MoeInitRouting({_INPUTS}, {_OUTPUTS})",
     "transformer/moe_init_routing",
-    {"x expandedXOut": FLOATS},
+    {"x expandedXOut": FLOATS_FROM_A2},
     results=_results,
     step=kernel("MoeInitRouting"),
 )
@@ -69,8 +69,8 @@ def moe_init_routing(call: Composer, x: Operand, *rest: Any) -> None:
     `rowIdx` numbers the choices column by column, as `aclnnMoeGatingTopKSoftmax` does, and `expandedRowIdxOut` has the
     row of each number.
     """
-    checks.require_kernel(call, FLOATS, FROM_A2)
-    _route(call, FLOATS, x.dtype, call.view, x, *rest)
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
+    _route(call, FLOATS_FROM_A2, x.dtype, call.view, x, *rest)
 
 
 @operator(

@@ -12,7 +12,7 @@ from aclnn.ir.structure import gather, take
 from aclnn.ops import Composer, Operand, Operator, Results, checks, invalid, operator
 from aclnn.ops.experts.rows import placed
 from aclnn.ops.rules import (
-    FLOATS,
+    FLOATS_FROM_A2,
     FLOATS_WITH_310P,
     FROM_A2,
     WITH_310P,
@@ -95,7 +95,7 @@ def _gating(version: str, stem: str, tensors: str) -> Callable[[Callable[..., No
         bool outFlag = false, double routedScalingFactor = 1.0, double eps = 1e-20, out const dense Tensor yOut,
         out const dense Tensor expertIdxOut, out const dense Tensor outOut)""",
         f"transformer/moe_gating_top_k{stem}",
-        {"x biasOptional yOut": FLOATS},
+        {"x biasOptional yOut": FLOATS_FROM_A2},
         results=results,
         step=kernel("MoeGatingTopK"),
     )
@@ -110,10 +110,10 @@ def moe_gating_top_k_v2(
     Such a table takes no choice of groups, and a `k` of at most 64. Its contract rests on the documentation.
     """
     gate, (weights_out, experts_out, scores_out) = Gate(*rest[:-3]), rest[-3:]
-    checks.require_kernel(call, FLOATS, FROM_A2)
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
     require_dtypes(
         call,
-        *((x, FLOATS), (bias, x.dtype), (ids, INDICES), (table, INDICES)),
+        *((x, FLOATS_FROM_A2), (bias, x.dtype), (ids, INDICES), (table, INDICES)),
         *((weights_out, x.dtype), (experts_out, "INT32"), (scores_out, "FLOAT")),
     )
     if are_empty(weights_out, experts_out, scores_out):
@@ -216,7 +216,7 @@ def moe_gating_top_k_softmax(
     bool outputSoftmaxResultFlag = false, out const dense Tensor yOut, out const dense Tensor expertIdxOut,
     out const dense Tensor? softmaxResultOutOptional)""",
     "transformer/moe_gating_top_k_softmax_v2",
-    {"x yOut": FLOATS},
+    {"x yOut": FLOATS_FROM_A2},
     results=_softmax_results,
     step=kernel("MoeGatingTopKSoftmaxV2"),
 )
@@ -235,9 +235,9 @@ def moe_gating_top_k_softmax_v2(
 
     With `renorm` 0 it can give the whole softmax too.
     """
-    checks.require_kernel(call, FLOATS, FROM_A2)
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
     require_dtypes(call, (scores_out, "FLOAT"))
-    if not _check_softmax(call, FLOATS, x, finished, k, y, experts_out):
+    if not _check_softmax(call, FLOATS_FROM_A2, x, finished, k, y, experts_out):
         return
     writes_scores = writes_scores and not renormalises
     with checks.during_tiling():
@@ -256,7 +256,7 @@ def moe_gating_top_k_softmax_v2(
     """MoeGatingTopKBackward(Tensor xNorm, Tensor gradY, Tensor expertIdx, int64_t renorm = 0, int64_t normType = 1,
     double routedScalingFactor = 1.0, double eps = 1e-20, out const dense Tensor out)""",
     "transformer/moe_gating_top_k_backward",
-    {"gradY out": FLOATS},
+    {"gradY out": FLOATS_FROM_A2},
     results=lambda scores, grad, *_: [(grad.dtype, scores.shape)],
     step=kernel("MoeGatingTopKBackward"),
 )
@@ -275,8 +275,8 @@ def moe_gating_top_k_backward(
 
     `normType` must be 1, the sigmoid. The contract rests on the documentation alone.
     """
-    checks.require_kernel(call, FLOATS, FROM_A2)
-    require_dtypes(call, (norm_out, "FLOAT"), (grad, FLOATS), (chosen, "INT32"), (out, grad.dtype))
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
+    require_dtypes(call, (norm_out, "FLOAT"), (grad, FLOATS_FROM_A2), (chosen, "INT32"), (out, grad.dtype))
     if out.is_empty:
         return
     with checks.during_tiling():

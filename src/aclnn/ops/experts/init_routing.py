@@ -18,10 +18,9 @@ from aclnn.ops.experts.token_codes import (
 )
 from aclnn.ops.failures import unchecked
 from aclnn.ops.rules import (
-    FLOATS,
+    FLOATS_FROM_A2,
     FLOATS_WITH_310P,
     FROM_A2,
-    MOST_INT32,
     WITH_310P,
     are_empty,
     kernel,
@@ -31,7 +30,7 @@ from aclnn.ops.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.terms import ByChip, DType, Family, Shape
+from aclnn.ops.terms import LARGEST_INT32, ByChip, DType, Family, Shape
 from aclnn.ops.training import clear
 
 _SCALED_MODES = STATIC, DYNAMIC, HIFLOAT8_BY_TENSOR, NIBBLES
@@ -72,9 +71,9 @@ def check_sorting(
     tokens, width = x.shape
     require_bounds(
         ("dropPadMode", options.pads, 0, int(not is_310p)),
-        ("expertCapacity", options.capacity, options.pads, tokens if options.pads else MOST_INT32),
+        ("expertCapacity", options.capacity, options.pads, tokens if options.pads else LARGEST_INT32),
         ("expertTokensCountOrCumsumFlag", options.counting, 0, 2),
-        ("expertNum", options.experts, int(bool(needs_experts)), MOST_INT32),
+        ("expertNum", options.experts, int(bool(needs_experts)), LARGEST_INT32),
         ("activeNum", options.active, 0 if call.chip.is_950 else options.active, max(options.active, 0)),
     )
     if is_310p and width % _WIDTH_STEP_310P:
@@ -186,7 +185,7 @@ def _quantised_results(x: Operand, chosen: Operand, scale: object, offset: objec
     f"""MoeInitRoutingQuantV2(Tensor x, Tensor expertIdx, Tensor? scaleOptional, Tensor? offsetOptional, {_OPTIONS},
     int64_t quantMode = 1, {_OUTPUTS}, out const dense Tensor? dynamicQuantScaleOutOptional)""",
     "transformer/moe_init_routing_quant_v2",
-    {"x": FLOATS},
+    {"x": FLOATS_FROM_A2},
     results=_quantised_results,
     step=kernel("MoeInitRoutingQuantV2"),
 )
@@ -199,10 +198,10 @@ def moe_init_routing_quant_v2(
     been multiplied by its expert's row of `scaleOptional`, or by the only one.
     """
     options, (mode, out, places, *counts, scales_out) = Options(*rest[:-6]), rest[-6:]
-    checks.require_kernel(call, FLOATS, FROM_A2)
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
     require_dtypes(
         call,
-        *((x, FLOATS), (out, "INT8")),
+        *((x, FLOATS_FROM_A2), (out, "INT8")),
         *((each, "INT32") for each in (chosen, places, *counts)),
         *((each, "FLOAT") for each in (scale, offset, scales_out)),
     )
@@ -225,7 +224,7 @@ def moe_init_routing_quant_v2(
     """MoeInitRoutingV2Grad(Tensor gradExpandedX, Tensor expandedRowIdx, int64_t topK, int64_t dropPadMode = 0,
     int64_t activeNum = 0, out const dense Tensor out)""",
     "transformer/moe_init_routing_v2_grad",
-    {"gradExpandedX out": FLOATS},
+    {"gradExpandedX out": FLOATS_FROM_A2},
     results=lambda grad, places, k, *_: [(grad.dtype, (places.size // k, grad.shape[-1]))],
     step=kernel("MoeInitRoutingV2Grad"),
 )
@@ -233,8 +232,8 @@ def moe_init_routing_v2_grad(
     call: Composer, grad: Operand, places: Operand, k: int, pads: int, active: int, out: Operand
 ) -> None:
     """The gradient of `aclnnMoeInitRoutingV2`'s `x`: for each token, the sum of the rows that it went to."""
-    checks.require_kernel(call, FLOATS, FROM_A2)
-    require_dtypes(call, (grad, FLOATS), (places, "INT32"), (out, grad.dtype))
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
+    require_dtypes(call, (grad, FLOATS_FROM_A2), (places, "INT32"), (out, grad.dtype))
     if out.is_empty:
         return
     with checks.during_tiling():

@@ -20,16 +20,8 @@ from aclnn.ops.experts.token_codes import (
     micro_pairs,
 )
 from aclnn.ops.failures import unchecked
-from aclnn.ops.rules import (
-    FLOATS,
-    MOST_INT32,
-    kernel,
-    require_bounds,
-    require_dtypes,
-    require_ranks,
-    require_shapes,
-)
-from aclnn.ops.terms import FP8, ByChip, DType, Shape, dtypes
+from aclnn.ops.rules import FLOATS_FROM_A2, kernel, require_bounds, require_dtypes, require_ranks, require_shapes
+from aclnn.ops.terms import FP8, LARGEST_INT32, ByChip, DType, Shape, dtypes
 from aclnn.ops.training import clear
 
 _TOKENS = ByChip("", from_a2="FLOAT FLOAT16 BF16 INT8", on_950=f"{FP8} FLOAT4_E2M1")
@@ -81,14 +73,14 @@ def _check_choices(call: Composer, x: Operand, chosen: Operand, given: Choices) 
     (first, last), most = given.bounds, _MOST_EXPERTS // (2 if given.counting == _PAIRS else 1)
     require_bounds(
         ("dropPadMode", given.pads, 0, 1),
-        ("expertNum", given.experts, 1, most if is_950 else MOST_INT32),
+        ("expertNum", given.experts, 1, most if is_950 else LARGEST_INT32),
         ("the first active expert", first, 0, 0 if given.pads else last - 1),
         ("the end of the active experts", last, given.experts if given.pads else 1, min(given.experts, most)),
         ("expertTokensNumType", given.counting, *((_COUNTS,) * 2 if given.pads and given.counts else (_ENDS, _PAIRS))),
         ("rowIdxType", given.lists_sources, 0, 1 - given.pads),
         ("expertCapacity", given.capacity, 1, x.shape[0])
         if given.pads
-        else ("activeNum", given.active, -1, MOST_INT32),
+        else ("activeNum", given.active, -1, LARGEST_INT32),
     )
     if is_950 and (not given.counts or 0 < given.active != chosen.size or (given.pads and given.mode != PLAIN)):
         needs = "expertTokensNumFlag, an activeNum that keeps all rows, and quantMode -1 with dropPadMode 1"
@@ -160,7 +152,9 @@ def moe_init_routing_v3(
         )
     with unchecked():
         require_dtypes(call, (out, dtype))
-        require_dtypes(call, (scales_out if scales else None, scale_dtype), (x, _TOKENS if given.mode < 0 else FLOATS))
+        require_dtypes(
+            call, (scales_out if scales else None, scale_dtype), (x, _TOKENS if given.mode < 0 else FLOATS_FROM_A2)
+        )
     call.make_contiguous(*filter(None, (x, chosen, scale, offset)))
     if chosen.is_empty:
         return clear(call, out, counts_out)

@@ -10,10 +10,9 @@ from aclnn.ops.experts.init_routing import Options, check_sorting
 from aclnn.ops.experts.rows import flat_indices, inverse, kept, rows_at
 from aclnn.ops.failures import unchecked
 from aclnn.ops.rules import (
-    FLOATS,
+    FLOATS_FROM_A2,
     FLOATS_WITH_310P,
     FROM_A2,
-    MOST_INT32,
     WITH_310P,
     are_empty,
     kernel,
@@ -22,7 +21,7 @@ from aclnn.ops.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.terms import INDICES, ByChip, DType, Family, Shape
+from aclnn.ops.terms import INDICES, LARGEST_INT32, ByChip, DType, Family, Shape
 from aclnn.ops.training import clear
 
 MOST_CHOSEN, MOST_SORTED = 512, (1 << 24) - 2
@@ -45,7 +44,7 @@ def _require_unpadded(call: Composer, is_padded: bool) -> None:
 
 
 def _most_chosen(call: Composer) -> int:
-    return MOST_INT32 if call.chip.is_950 else MOST_CHOSEN
+    return LARGEST_INT32 if call.chip.is_950 else MOST_CHOSEN
 
 
 def weighted_sum(rows: Array, places: Array, weights: Array | None) -> Array:
@@ -134,7 +133,7 @@ def _choices(weights: Operand | None) -> int:
     """MoeTokenPermuteGrad(Tensor permutedOutputGrad, Tensor sortedIndices, int64_t numTopk, bool paddedMode = false,
     out dense Tensor out)""",
     "transformer/moe_token_permute_grad",
-    {"permutedOutputGrad out": FLOATS},
+    {"permutedOutputGrad out": FLOATS_FROM_A2},
     results=lambda grad, places, k, is_padded: [(grad.dtype, (places.size // k, grad.shape[1]))],
     step=None,
 )
@@ -143,8 +142,8 @@ def moe_token_permute_grad(
 ) -> None:
     """The gradient of `aclnnMoeTokenPermute`'s tokens: for each, the sum of the rows that it went to."""
     _require_unpadded(call, is_padded)
-    checks.require_kernel(call, FLOATS, FROM_A2)
-    require_dtypes(call, (grad, FLOATS), (places, "INT32"), (out, grad.dtype))
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
+    require_dtypes(call, (grad, FLOATS_FROM_A2), (places, "INT32"), (out, grad.dtype))
     if not out.is_empty:
         _check_sum(call, grad, places, k, None, out)
         sums = weighted_sum(call.view(grad), flat_indices(call, places).reshape((out.shape[0], k)), None)
@@ -196,7 +195,7 @@ def _gradient_results(
     Tensor? probsOptional, bool paddedMode = false, IntArray? restoreShapeOptional,
     out dense Tensor permutedTokensGradOut, out dense Tensor probsGradOut)""",
     "transformer/moe_token_unpermute_grad",
-    {"permuteTokens unpermutedTokensGrad probsOptional permutedTokensGradOut probsGradOut": FLOATS},
+    {"permuteTokens unpermutedTokensGrad probsOptional permutedTokensGradOut probsGradOut": FLOATS_FROM_A2},
     results=_gradient_results,
     step=None,
 )
@@ -218,11 +217,17 @@ def moe_token_unpermute_grad(
     _require_unpadded(call, is_padded)
     if not rows and (probs or call.chip.is_950):
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "permuteTokens is null, but a tensor is required here")
-    checks.require_kernel(call, FLOATS, FROM_A2)
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
     require_dtypes(
         call,
-        *((grad, FLOATS), (rows, grad.dtype), (places, "INT32"), (probs, FLOATS), (rows_out, grad.dtype)),
-        (probs_out, probs.dtype if probs else FLOATS),
+        *(
+            (grad, FLOATS_FROM_A2),
+            (rows, grad.dtype),
+            (places, "INT32"),
+            (probs, FLOATS_FROM_A2),
+            (rows_out, grad.dtype),
+        ),
+        (probs_out, probs.dtype if probs else FLOATS_FROM_A2),
     )
     if are_empty(rows_out, probs_out):
         return

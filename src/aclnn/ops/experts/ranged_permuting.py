@@ -16,7 +16,6 @@ from aclnn.ops.experts.rows import flat_indices, rows_at
 from aclnn.ops.failures import unchecked
 from aclnn.ops.rules import (
     FLOATS_BEFORE_950,
-    MOST_INT32,
     ONLY_A2_A3,
     are_empty,
     kernel,
@@ -26,7 +25,7 @@ from aclnn.ops.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.terms import INDICES, DType, Shape
+from aclnn.ops.terms import INDICES, LARGEST_INT32, DType, Shape
 from aclnn.ops.training import clear
 
 _FLOATS = FLOATS_BEFORE_950
@@ -105,7 +104,7 @@ def moe_token_permute_with_ep(call: Composer, tokens: Operand, chosen: Operand, 
 def _checked_places(call: Composer, rows: Operand, places: Operand, k: int, span: Shape, sums: Operand) -> Array:
     """By token and choice."""
     with checks.during_tiling():
-        require_bounds(("numTopk", k, 1, MOST_INT32))
+        require_bounds(("numTopk", k, 1, LARGEST_INT32))
         require_ranks((rows, 2))
     with unchecked():
         start, end = _ends(span)

@@ -6,17 +6,8 @@ from aclnn.ir.structure import take
 from aclnn.ops import Composer, Operand, Results, checks, operator
 from aclnn.ops.experts.rows import flat_indices, group_ends, histogram, inverse, row_groups
 from aclnn.ops.quant.scaling import BYTE_FLOATS
-from aclnn.ops.rules import (
-    FROM_A2,
-    MOST_INT32,
-    are_empty,
-    kernel,
-    require_bounds,
-    require_dtypes,
-    require_ranks,
-    require_shapes,
-)
-from aclnn.ops.terms import FP4, FP8, INDICES, ByChip, DType
+from aclnn.ops.rules import FROM_A2, are_empty, kernel, require_bounds, require_dtypes, require_ranks, require_shapes
+from aclnn.ops.terms import FP4, FP8, INDICES, LARGEST_INT32, ByChip, DType
 from aclnn.ops.training import clear
 
 _EXPERTS = ByChip("", from_a2="INT32")
@@ -90,8 +81,8 @@ def moe_re_routing(
         require_ranks((tokens, 2), (counts, 2), (scales, *((1, 2, 3) if call.chip.is_950 else (1,))))
         rows, width = tokens.shape
         require_bounds(
-            ("the width of tokens", width, 1, MOST_INT32 if call.chip.is_950 else _WIDEST),
-            ("the size of expertTokenNumPerRank", counts.size, 1, MOST_INT32),
+            ("the width of tokens", width, 1, LARGEST_INT32 if call.chip.is_950 else _WIDEST),
+            ("the size of expertTokenNumPerRank", counts.size, 1, LARGEST_INT32),
             ("expertTokenNumType", counting, 1, 1),
             ("idxType", lists_places, 0, int(call.chip.is_950)),
         )

@@ -13,9 +13,8 @@ from aclnn.ops.experts.permuting import MOST_CHOSEN, MOST_SORTED, weighted_sum
 from aclnn.ops.experts.rows import flat_indices, inverse, kept, placed, rows_at, summed_into
 from aclnn.ops.failures import failing_as, refusing_with, unchecked
 from aclnn.ops.rules import (
-    FLOATS,
+    FLOATS_FROM_A2,
     FROM_A2,
-    MOST_INT32,
     are_empty,
     kernel,
     require_bounds,
@@ -24,7 +23,7 @@ from aclnn.ops.rules import (
     require_ranks,
     require_shapes,
 )
-from aclnn.ops.terms import DType, Shape
+from aclnn.ops.terms import LARGEST_INT32, DType, Shape
 
 _MAPS = "INT8 BOOL"
 
@@ -83,7 +82,7 @@ _NOTE = "The 950, and FLOAT weights for BF16 tokens, rest on the documentation, 
     bool dropAndPad = false, out Tensor permuteTokensOut, out Tensor? permuteProbsOutOptional,
     out Tensor sortedIndicesOut)""",
     "transformer/moe_token_permute_with_routing_map",
-    {"tokens probsOptional permuteTokensOut permuteProbsOutOptional": FLOATS},
+    {"tokens probsOptional permuteTokensOut permuteProbsOutOptional": FLOATS_FROM_A2},
     results=_permuted_results,
     step=kernel("MoeTokenPermuteWithRoutingMap"),
     doc=f"""The tokens of each expert in turn, and their weights.
@@ -107,8 +106,8 @@ def moe_token_permute_with_routing_map(
         require_given("beside probsOptional", permuteProbsOutOptional=probs_out or not probs)
     require_dtypes(
         call,
-        *((x, FLOATS), (routing, _MAPS), (out, x.dtype), (indices_out, "INT32"), (probs, _weights_for(x))),
-        (probs_out, probs.dtype if probs else FLOATS),
+        *((x, FLOATS_FROM_A2), (routing, _MAPS), (out, x.dtype), (indices_out, "INT32"), (probs, _weights_for(x))),
+        (probs_out, probs.dtype if probs else FLOATS_FROM_A2),
     )
     require_ranks((routing, 2), (probs, 2))
     (tokens, experts), rows = routing.shape, _row_count(routing, wanted, pads)
@@ -155,7 +154,7 @@ def _permute_gradient_results(
     Tensor sortedIndices, Tensor? routingMapOptional, int64_t numExperts, int64_t tokensNum, bool dropAndPad = false,
     out Tensor tokensGradOut, out Tensor? probsGradOutOptional)""",
     "transformer/moe_token_permute_with_routing_map_grad",
-    {"permutedTokenOutputGrad permutedProbsOutputGradOptional tokensGradOut probsGradOutOptional": FLOATS},
+    {"permutedTokenOutputGrad permutedProbsOutputGradOptional tokensGradOut probsGradOutOptional": FLOATS_FROM_A2},
     results=_permute_gradient_results,
     step=kernel("MoeTokenPermuteWithRoutingMapGrad"),
     doc=f"The gradients of `aclnnMoeTokenPermuteWithRoutingMap`'s tokens and weights.\n\n{_NOTE}",
@@ -172,16 +171,16 @@ def moe_token_permute_with_routing_map_grad(
     out: Operand,
     probs_out: Operand | None,
 ) -> None:
-    require_bounds(("numExperts", experts, 1, MOST_INT32), ("tokensNum", tokens, 1, MOST_INT32))
+    require_bounds(("numExperts", experts, 1, LARGEST_INT32), ("tokensNum", tokens, 1, LARGEST_INT32))
     with failing_as(Status.ACLNN_ERR_PARAM_NULLPTR):
         require_given("beside the weights' gradient", routingMapOptional=routing or not probs)
-    require_dtypes(call, (grad, FLOATS), (probs, _weights_for(grad)), (routing, _MAPS), (listed, "INT32"))
+    require_dtypes(call, (grad, FLOATS_FROM_A2), (probs, _weights_for(grad)), (routing, _MAPS), (listed, "INT32"))
     require_ranks((grad, 2), (routing, 2), (probs, 1))
     if grad.is_empty or out.is_empty:
         return
     rows, width = grad.shape
     with refusing_with(kernel_refused):
-        require_dtypes(call, (out, grad.dtype), (probs and probs_out, probs.dtype if probs else FLOATS))
+        require_dtypes(call, (out, grad.dtype), (probs and probs_out, probs.dtype if probs else FLOATS_FROM_A2))
         require_bounds(("the number of experts for a token", 1 if pads else listed.size // tokens, 1, MOST_CHOSEN))
     with unchecked():
         whole = (rows - rows % experts * bool(probs)) if pads else listed.size - listed.size % tokens
@@ -212,7 +211,7 @@ def _unpermuted_results(
     Tensor? probsOptional, bool paddedMode = false, IntArray? restoreShapeOptional, out Tensor unpermutedTokens,
     out Tensor? outIndex, out Tensor? permuteTokenId, out Tensor? permuteProbs)""",
     "transformer/moe_token_unpermute_with_routing_map",
-    {"permutedTokens probsOptional unpermutedTokens permuteProbs": FLOATS},
+    {"permutedTokens probsOptional unpermutedTokens permuteProbs": FLOATS_FROM_A2},
     results=_unpermuted_results,
     step=kernel("MoeTokenUnpermuteWithRoutingMap"),
     doc=f"""For each token, the sum of its rows, each times the token's weight for that expert.
@@ -237,7 +236,12 @@ def moe_token_unpermute_with_routing_map(
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "restoreShapeOptional is null, but so is probsOptional")
     require_dtypes(
         call,
-        *((x, FLOATS), (probs, FLOATS), (probs and probs_out, probs.dtype if probs else FLOATS), (out, x.dtype)),
+        *(
+            (x, FLOATS_FROM_A2),
+            (probs, FLOATS_FROM_A2),
+            (probs and probs_out, probs.dtype if probs else FLOATS_FROM_A2),
+            (out, x.dtype),
+        ),
         *((each, "INT32") for each in (listed, order_out, tokens_out)),
     )
     require_ranks((x, 2), (listed, 1), (out, 2))
@@ -250,7 +254,7 @@ def moe_token_unpermute_with_routing_map(
         experts = probs.shape[1] if probs else 1
         require_bounds(
             ("the number of experts for a token", 1 if pads else k, 1, MOST_CHOSEN),
-            ("the number of experts", experts, 1, MOST_INT32),
+            ("the number of experts", experts, 1, LARGEST_INT32),
         )
     with unchecked():
         require_given("beside probsOptional", routingMapOptional=routing or pads or not probs)
@@ -289,7 +293,10 @@ def _unpermute_gradient_results(
     IntArray? restoreShapeOptional, out const dense Tensor permutedTokensGradOut,
     out const dense Tensor? probsGradOutOptional)""",
     "transformer/moe_token_unpermute_with_routing_map_grad",
-    {"unpermutedTokensGrad permutedTokensOptional probsOptional permutedTokensGradOut probsGradOutOptional": FLOATS},
+    {
+        "unpermutedTokensGrad permutedTokensOptional probsOptional": FLOATS_FROM_A2,
+        "permutedTokensGradOut probsGradOutOptional": FLOATS_FROM_A2,
+    },
     results=_unpermute_gradient_results,
     step=kernel("MoeTokenUnpermuteWithRoutingMapGrad"),
     doc=f"""The gradients of `aclnnMoeTokenUnpermuteWithRoutingMap`'s rows and weights.
@@ -309,10 +316,17 @@ def moe_token_unpermute_with_routing_map_grad(
     out: Operand,
     probs_out: Operand | None,
 ) -> None:
-    checks.require_kernel(call, FLOATS, FROM_A2)
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
     require_dtypes(
         call,
-        *((grad, FLOATS), (order, "INT32"), (owners, "INT32"), (routing, _MAPS), (x, grad.dtype), (out, grad.dtype)),
+        *(
+            (grad, FLOATS_FROM_A2),
+            (order, "INT32"),
+            (owners, "INT32"),
+            (routing, _MAPS),
+            (x, grad.dtype),
+            (out, grad.dtype),
+        ),
         *((probs, _weights_for(grad)), (probs_out, _weights_for(grad))),
     )
     if are_empty(out, probs_out):
@@ -323,10 +337,10 @@ def moe_token_unpermute_with_routing_map_grad(
         require_ranks((grad, 2), (probs, 2))
         (tokens, width), rows, experts = grad.shape, order.size, probs.shape[1] if probs else 1
         require_bounds(
-            ("the number of tokens", tokens, 1, MOST_INT32), ("the number of experts", experts, 1, MOST_INT32)
+            ("the number of tokens", tokens, 1, LARGEST_INT32), ("the number of experts", experts, 1, LARGEST_INT32)
         )
         share, most = (rows // experts, tokens) if pads else (rows // tokens, min(experts, MOST_CHOSEN))
-        require_bounds(("the number of rows for each expert or token", share, 1, most if probs else MOST_INT32))
+        require_bounds(("the number of rows for each expert or token", share, 1, most if probs else LARGEST_INT32))
         require_shapes(
             *((each, (share * (experts if pads else tokens),)) for each in (order, owners)),
             *((probs and x, (rows, width)), (out, (rows, width))),

@@ -5,10 +5,9 @@ import math
 from aclnn.ir.composites.transposed_convolution import by_places
 from aclnn.ir.windows import Window, require_manageable
 from aclnn.ops import Composer, Operand, checks, invalid, kernel_refused, operator, undefined
-from aclnn.ops.image.spatial import LARGEST_INT32
 from aclnn.ops.image.trails import Trail, on_ai_core
 from aclnn.ops.image.windows import quotient, require_values
-from aclnn.ops.terms import SHORT_FLOATS, Format, Shape
+from aclnn.ops.terms import LARGEST_INT32, SHORT_FLOATS, Format, Shape
 
 _LEAST = {"inputSize": 0, "kernelSize": 1, "dilation": 1, "padding": 0, "stride": 1}
 

@@ -11,9 +11,9 @@ from aclnn.ops.image.nearest_routes import as_line, as_plane, in_volumes
 from aclnn.ops.image.resizers import Resizing, Route
 from aclnn.ops.image.resizing import Stretch
 from aclnn.ops.image.resizing_rules import require_growth
-from aclnn.ops.image.spatial import ALL_FLOATS, FLOATS, FLOATS_FROM_A2, LARGEST_INT32
+from aclnn.ops.image.spatial import ALL_FLOATS, FLOATS, FLOATS_FROM_A2
 from aclnn.ops.image.trails import Kernel, Trail, on_ai_core, on_ai_cpu
-from aclnn.ops.terms import HALVES
+from aclnn.ops.terms import HALVES, LARGEST_INT32
 
 _BF16 = dtypes("BF16")
 _GENERAL, _GENERAL_BACK = on_ai_core("ResizeD"), on_ai_core("ResizeGradD")

@@ -21,7 +21,6 @@ from aclnn.ops.image.averaging_routes import as_batch
 from aclnn.ops.image.maxima import check_places, placed, window_maxima
 from aclnn.ops.image.spatial import (
     FLOATS_FROM_A2,
-    LARGEST_INT32,
     Layout,
     layout_of,
     like_second,
@@ -30,7 +29,7 @@ from aclnn.ops.image.spatial import (
     require_one_plain_format,
 )
 from aclnn.ops.image.trails import Trail, on_ai_core
-from aclnn.ops.terms import INDICES
+from aclnn.ops.terms import INDICES, LARGEST_INT32
 
 PLACES = ByChip("INT32", on_950="INT64")
 _MASK, _PLACES_BACK = ByChip("INT8"), ByChip("INT32 INT8", on_950="INT64", not_on_950="INT8")

@@ -13,8 +13,9 @@ from aclnn.ir.windows import Window, slide
 from aclnn.level0.composer import Composer
 from aclnn.level0.operand import Operand
 from aclnn.ops.image.averages import adaptive_bounds
-from aclnn.ops.image.spatial import LARGEST_INT32, flattened
+from aclnn.ops.image.spatial import flattened
 from aclnn.ops.image.taps import folded
+from aclnn.ops.terms import LARGEST_INT32
 
 _LONGEST_UNROLLED = 27
 

@@ -11,9 +11,10 @@ from aclnn.level0.operand import Operand
 from aclnn.ops import checks
 from aclnn.ops.image.resizers import Resizing, Rule
 from aclnn.ops.image.resizing import Stretch
-from aclnn.ops.image.spatial import LARGEST_INT32, Layout, layout_of
+from aclnn.ops.image.spatial import Layout, layout_of
 from aclnn.ops.image.trails import padded
 from aclnn.ops.image.windows import require_values
+from aclnn.ops.terms import LARGEST_INT32
 
 _ANY_SIZE = -(2**63)
 

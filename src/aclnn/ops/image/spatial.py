@@ -20,7 +20,6 @@ ALL_FLOATS = dtypes("FLOAT FLOAT16 BF16")
 A2_AND_A3 = (Family.A2, Family.A3)
 BEFORE_A2 = (Family.ASCEND310B, Family.ASCEND310P, Family.ASCEND910)
 ON_310B_AND_910 = (Family.ASCEND310B, Family.ASCEND910)
-LARGEST_INT32 = 2**31 - 1
 
 
 class Layout(NamedTuple):

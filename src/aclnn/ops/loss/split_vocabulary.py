@@ -10,10 +10,10 @@ from aclnn.ir.array import Array, full
 from aclnn.ir.formulas import exp, iota, log, where
 from aclnn.ir.structure import gather, matmul, padded, take
 from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, require_copyable, undefined
-from aclnn.ops.terms import INDICES, ByChip, DType, Format, Shape
+from aclnn.ops.terms import FLOAT_ALONE, HALF_FLOATS, INDICES, ByChip, DType, Format, Shape
 from aclnn.ops.training import clear, present
 
-_FLOAT, _HALVES, _LOGITS = ByChip("FLOAT"), ByChip("FLOAT16 BF16"), ByChip("FLOAT FLOAT16 BF16")
+_LOGITS = ByChip("FLOAT FLOAT16 BF16")
 _BYTES, _MASKS = ByChip("UINT8"), ByChip("BOOL UINT8")
 _LONGEST_FEATURES = 65534
 _FEWEST_WORDS_WITH_SOFTMAX = 128
@@ -44,7 +44,7 @@ def _statistics_results(x: Operand, weight: Operand, target: Operand, *bounds: i
     out Tensor predictedLogitsLocalOut, out Tensor targetMaskOut, out Tensor maskedTargetOut,
     out Tensor? vocabParallelLogitsOutOptional)""",
     "nn/fused_linear_online_max_sum",
-    {"input weight": _HALVES, "target maskedTargetOut": INDICES},
+    {"input weight": HALF_FLOATS, "target maskedTargetOut": INDICES},
     results=_statistics_results,
     step=None,
 )
@@ -56,9 +56,9 @@ def statistics(call: Composer, x: Operand, weight: Operand, target: Operand, sta
     without a kernel, which `aclnn check` reports.
     """
     *per_row, mask, local_target, logits_out = rest
-    checks.require_one_dtype(call, _HALVES, x, *present(weight, logits_out))
+    checks.require_one_dtype(call, HALF_FLOATS, x, *present(weight, logits_out))
     checks.require_one_dtype(call, INDICES, target, local_target)
-    checks.require_supported(call, _FLOAT, *per_row)
+    checks.require_supported(call, FLOAT_ALONE, *per_row)
     checks.require_supported(call, _BYTES, mask)
     checks.require_rank(x, 2)
     checks.require_rank(weight, 2)
@@ -108,7 +108,7 @@ def _loss_results(largest: Operand, *others: Any) -> Results:
     float labelSmoothing = 0.0, Tensor? inputOptional = null, Tensor? weightOptional = null,
     Tensor? vocabParallelLogitsOptional = null, out Tensor lossOut, out Tensor? softMaxOutOptional)""",
     "nn/fused_cross_entropy_loss_with_max_sum",
-    {"logitsMax sumExpLogits predictedLogits lossOut": _FLOAT, "vocabParallelLogitsOptional": _LOGITS},
+    {"logitsMax sumExpLogits predictedLogits lossOut": FLOAT_ALONE, "vocabParallelLogitsOptional": _LOGITS},
     results=_loss_results,
     step=None,
 )
@@ -121,13 +121,13 @@ def loss(call: Composer, largest: Operand, total: Operand, predicted: Operand, s
     _, _, logits, out, softmax = rest
     if logits and not softmax:
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, "softMaxOutOptional is null, but the logits are given")
-    checks.require_supported(call, _FLOAT, largest, total, predicted, out)
+    checks.require_supported(call, FLOAT_ALONE, largest, total, predicted, out)
     checks.require_rank(largest, 1)
     for each in (total, predicted, out):
         checks.require_shape(each, largest.shape)
     if logits:
         checks.require_supported(call, _LOGITS, logits)
-        checks.require_supported(call, _FLOAT, softmax)
+        checks.require_supported(call, FLOAT_ALONE, softmax)
         checks.require_rank(logits, 2)
         checks.require_shape(softmax, logits.shape)
     _require_no_smoothing(smoothing)
@@ -158,7 +158,12 @@ def _is_set(call: Composer, mask: Operand, rows: int) -> Array:
     float labelSmoothing = 0.0, Tensor? logitsMaxOptional = null, Tensor? sumExpLogitsOptional = null,
     Tensor? softmaxOptional = null, out Tensor inputGradOut, out Tensor weightGradOut)""",
     "nn/fused_linear_cross_entropy_loss_grad",
-    {"grad": _FLOAT, "input weight inputGradOut weightGradOut": _HALVES, "targetMask": _MASKS, "maskedTarget": INDICES},
+    {
+        "grad": FLOAT_ALONE,
+        "input weight inputGradOut weightGradOut": HALF_FLOATS,
+        "targetMask": _MASKS,
+        "maskedTarget": INDICES,
+    },
     results=lambda grad, x, weight, *others: [(x.dtype, x.shape), (x.dtype, weight.shape)],
     step=Step("FusedLinearCrossEntropyLossGrad", Core.AICORE),
 )
@@ -172,8 +177,8 @@ def gradients(call: Composer, grad: Operand, x: Operand, weight: Operand, mask: 
         reason = "softmaxOptional is null, and so is logitsMaxOptional or sumExpLogitsOptional"
         raise AclnnError(Status.ACLNN_ERR_PARAM_NULLPTR, reason)
     saved = [softmax] if softmax else [largest, total]
-    checks.require_supported(call, _FLOAT, grad, *saved)
-    checks.require_one_dtype(call, _HALVES, x, weight, by_x, by_weight)
+    checks.require_supported(call, FLOAT_ALONE, grad, *saved)
+    checks.require_one_dtype(call, HALF_FLOATS, x, weight, by_x, by_weight)
     checks.require_supported(call, _MASKS, mask)
     checks.require_supported(call, INDICES, target)
     for each in (grad, x, weight, mask, target, *saved, by_x, by_weight):

@@ -18,10 +18,10 @@ from aclnn.ops.matmul.multiplying import (
     zeros,
 )
 from aclnn.ops.matmul.routes import are_narrow
+from aclnn.ops.rules import FLOATS_FROM_A2
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, Chip, DType, Format, Shape
 
 _HALVES = ByChip("", from_a2="FLOAT16 BF16")
-_FROM_A2 = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 _MATMUL = ByChip("", on_310p="FLOAT16", from_a2="FLOAT FLOAT16 BF16", not_on_950="FLOAT")
 _NOTES = """
 
@@ -96,7 +96,7 @@ def matmul_weight_nz(call: Composer, left: Operand, right: Operand, out: Operand
 @operator(
     "BatchMatMulWeightNz(Tensor self, Tensor mat2, out Tensor out, int8_t cubeMathType = 0)",
     "nn/batch_matmul",
-    {"self mat2": _HALVES, "out": _FROM_A2},
+    {"self mat2": _HALVES, "out": FLOATS_FROM_A2},
     results=products.batch_mat_mul.results,
     step=None,
     doc=f"`aclnnBatchMatMul` with `mat2` in FRACTAL_NZ.{_NOTES} `out` is FLOAT, or has the operands' one dtype.",
@@ -119,7 +119,7 @@ def batch_mat_mul_weight_nz(call: Composer, left: Operand, right: Operand, out: 
     """AddmmWeightNz(Tensor self, Tensor mat1, Tensor mat2, Scalar beta = 1, Scalar alpha = 1, out Tensor out,
     int8_t cubeMathType = 0)""",
     "nn/addmm",
-    {"mat1 mat2": _HALVES, "self out": _FROM_A2},
+    {"mat1 mat2": _HALVES, "self out": FLOATS_FROM_A2},
     results=addmm.addmm.results,
     step=None,
     before_nulls=_require_a2_or_later,

@@ -13,7 +13,7 @@ from aclnn.ops.norm.group import require_groups
 from aclnn.ops.norm.rows import fill_for_empty_rows, standardised
 from aclnn.ops.quant.contracts import copy_out
 from aclnn.ops.rules import (
-    FLOATS,
+    FLOATS_FROM_A2,
     FLOATS_WITH_310P,
     FROM_A2,
     WITH_310P,
@@ -114,15 +114,15 @@ _declare_silu("V2", "bool activateSilu = true,", "`aclnnGroupNormSilu`, where Si
     bool activateSwish = true, double swishScale = 1, out const dense Tensor yOut, out const dense Tensor meanOut,
     out const dense Tensor rstdOut)""",
     "nn/group_norm_swish",
-    FLOATS,
+    FLOATS_FROM_A2,
     results=lambda x, gamma, beta, groups, *_: [(x.dtype, x.shape), *[(gamma.dtype, (x.shape[0], groups))] * 2],
     step=kernel("GroupNormSwish"),
 )
 def group_norm_swish(call: Composer, x: Operand, gamma: Operand, beta: Operand, groups: int, *rest: Any) -> None:
     """`aclnnGroupNorm`, and then `y * sigmoid(swishScale * y)`. The channels are second, whatever the format says."""
     _, eps, activates, slope, out, mean, rstd = rest
-    checks.require_kernel(call, FLOATS, FROM_A2)
-    require_dtypes(call, (x, FLOATS), (out, x.dtype), *((each, gamma.dtype) for each in (beta, mean, rstd)))
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
+    require_dtypes(call, (x, FLOATS_FROM_A2), (out, x.dtype), *((each, gamma.dtype) for each in (beta, mean, rstd)))
     require_float_or_like(x, gamma)
     if are_empty(out, mean, rstd):
         return
@@ -143,15 +143,15 @@ def group_norm_swish(call: Composer, x: Operand, gamma: Operand, beta: Operand, 
     {_FORMAT}, double swishScale = 1, bool dgammaIsRequire = true, bool dbetaIsRequire = true,
     out const Tensor dxOut, out const Tensor dgammaOut, out const Tensor dbetaOut)""",
     "nn/group_norm_swish_grad",
-    FLOATS,
+    FLOATS_FROM_A2,
     results=lambda dy, mean, rstd, *rest: [(each.dtype, each.shape) for each in rest[:3]],
     step=kernel("GroupNormSwishGrad"),
 )
 def group_norm_swish_grad(call: Composer, dy: Operand, mean: Operand, rstd: Operand, x: Operand, *rest: Any) -> None:
     """The gradients of `aclnnGroupNormSwish`. One that is not required is zeros. The limits are the manual's."""
     gamma, beta, groups, _, slope, wants_gamma, wants_beta, dx, dgamma, dbeta = rest
-    checks.require_kernel(call, FLOATS, FROM_A2)
-    checks.require_one_dtype(call, FLOATS, dy, mean, rstd, x, gamma, beta, dx, dgamma, dbeta)
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
+    checks.require_one_dtype(call, FLOATS_FROM_A2, dy, mean, rstd, x, gamma, beta, dx, dgamma, dbeta)
     if are_empty(dx, dgamma, dbeta):
         return
     with checks.during_tiling():

@@ -20,14 +20,14 @@ from aclnn.ops import (
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.norm.common import deliver, require_float_or_like, require_size
 from aclnn.ops.norm.rows import inverse_rms, statistic_shape
-from aclnn.ops.rules import require_axes
+from aclnn.ops.rules import FLOATS_FROM_A2, require_axes
 from aclnn.ops.terms import ByChip, DType, Family
 from aclnn.ops.training import clear
 
 _NORMALISED = ByChip("FLOAT FLOAT16", from_a2="BF16", not_on_310b="FLOAT FLOAT16")
 _ADDENDS = ByChip("", from_a2="FLOAT FLOAT16 BF16", on_310p="FLOAT FLOAT16")
 _PASSED = ByChip("FLOAT FLOAT16", from_a2="BF16", on_310b="BF16", on_910="BF16")  # by AddRmsNorm's checks
-_FROM_A2, _STATISTIC = ByChip("", from_a2="FLOAT FLOAT16 BF16"), ByChip("FLOAT")
+_STATISTIC = ByChip("FLOAT")
 _CHIPS = "a 310P, a 910A or a later chip"
 _ADD_RMS_NORM = Step("AddRmsNorm", Core.AICORE, keeps_format=True)
 
@@ -56,13 +56,13 @@ def rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Oper
 @operator(
     "GemmaRmsNorm(Tensor x, Tensor gamma, double epsilon = 1e-6, out const Tensor yOut, out const Tensor rstdOut)",
     "nn/gemma_rms_norm",
-    {"x gamma yOut": _FROM_A2, "rstdOut": _STATISTIC},
+    {"x gamma yOut": FLOATS_FROM_A2, "rstdOut": _STATISTIC},
     results=lambda x, gamma, epsilon: _results(x, gamma),
     step=Step("GemmaRmsNorm", Core.AICORE),
 )
 def gemma_rms_norm(call: Composer, x: Operand, gamma: Operand, epsilon: float, y: Operand, rstd: Operand) -> None:
     """RmsNorm with the weights `1 + gamma`. Only on the 950 may `gamma` be FLOAT whatever `x` is."""
-    checks.require_kernel(call, _FROM_A2, "an A2 or a later chip")
+    checks.require_kernel(call, FLOATS_FROM_A2, "an A2 or a later chip")
     _check_dtypes(call, x, gamma, y, *([] if call.chip.is_950 else [gamma]))
     _normalise(call, x, gamma, epsilon, y, rstd, adds_one=True)
 

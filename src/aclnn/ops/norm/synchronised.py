@@ -27,12 +27,12 @@ from aclnn.ops.norm.batch import require_channel
 from aclnn.ops.norm.batch_kernels import Channels, Vector
 from aclnn.ops.norm.common import deliver, fill, masked_results, require_fillable, wanted
 from aclnn.ops.norm.rows import fill_for_empty_rows
-from aclnn.ops.terms import SHORT_FLOATS, ByChip, DType, Format, broadcast_shapes
+from aclnn.ops.terms import FLOAT_ALONE, SHORT_FLOATS, ByChip, DType, Format, broadcast_shapes
 from aclnn.ops.training import clear, present
 
 _MEASURED = ByChip("FLOAT FLOAT16", on_950="BF16")
 _SUMMED = ByChip("FLOAT FLOAT16 BF16")
-_FLOAT, _COUNTS = ByChip("FLOAT"), ByChip("FLOAT FLOAT16 INT32")
+_COUNTS = ByChip("FLOAT FLOAT16 INT32")
 _WEIGHTED_MEAN, _UPDATE = Step("ReduceMeanWithCount", Core.AICORE), Step("SyncBNTrainingUpdate", Core.AICORE)
 _GATHER = Step("SyncBatchNormGatherStatsWithCounts", Core.AICORE)
 _GATHER_FUSED = Step("SyncBatchNormGatherStatsFused", Core.AICORE)
@@ -54,14 +54,14 @@ def _two_vectors(x: Operand, *others: object) -> Results:
 @operator(
     "BatchNormStats(Tensor input, double eps = 1e-5, out Tensor mean, out Tensor invstd)",
     "math/batch_norm_stats",
-    {"input": _MEASURED, "mean invstd": _FLOAT},
+    {"input": _MEASURED, "mean invstd": FLOAT_ALONE},
     results=_two_vectors,
     step=None,
 )
 def batch_norm_stats(call: Composer, x: Operand, epsilon: float, mean_out: Operand, rstd_out: Operand) -> None:
     """Each channel's mean, and `1 / sqrt(variance + eps)`."""
     checks.require_supported(call, _MEASURED, x)
-    checks.require_supported(call, _FLOAT, mean_out, rstd_out)
+    checks.require_supported(call, FLOAT_ALONE, mean_out, rstd_out)
     checks.require_plain_format(mean_out, rstd_out)
     channels = _channels(call, x, mean_out, rstd_out)
     if x.is_empty:
@@ -87,7 +87,7 @@ def _channel_axis(x: Operand) -> int:
 @operator(
     "BatchNormReduce(image Tensor x, out Tensor sum, out Tensor squareSum)",
     "nn/batch_norm_reduce",
-    {"x": _SUMMED, "sum squareSum": _FLOAT},
+    {"x": _SUMMED, "sum squareSum": FLOAT_ALONE},
     results=lambda x: [(DType.FLOAT, (x.shape[_channel_axis(x)],))] * 2,
     step=batch_kernels.REDUCE,
 )
@@ -99,7 +99,7 @@ def batch_norm_reduce(call: Composer, x: Operand, *outputs: Operand) -> None:
             fill(call, out, 0)
         return
     checks.require_supported(call, _SUMMED, x)
-    checks.require_supported(call, _FLOAT, *outputs)
+    checks.require_supported(call, FLOAT_ALONE, *outputs)
     checks.require_format(x, Format.NCHW, Format.NHWC)
     checks.require_rank(x, 4)
     axis = _channel_axis(x)

@@ -6,7 +6,6 @@ from aclnn.ops import Composer, Core, Operand, Step, checks, invalid, kernel_ref
 from aclnn.ops.failures import refusing_with, unchecked
 from aclnn.ops.quant.codes import NIBBLES_IN_WORD, Rounding, element_dtype, quantised, unpacked
 from aclnn.ops.quant.contracts import (
-    FLOAT_ALONE,
     codes_like,
     copy_out,
     launch,
@@ -17,7 +16,7 @@ from aclnn.ops.quant.contracts import (
 from aclnn.ops.quant.dynamic import by_group
 from aclnn.ops.quant.scaling import dequantised
 from aclnn.ops.rules import require_axes
-from aclnn.ops.terms import FP8, INDICES, ByChip, DType, Family, Shape, is_integer, log_name, resized
+from aclnn.ops.terms import FLOAT_ALONE, FP8, INDICES, ByChip, DType, Family, Shape, is_integer, log_name, resized
 from aclnn.ops.training import present
 
 _INTEGERS = "INT8 UINT8 INT32"

@@ -14,7 +14,7 @@ from aclnn.ops.rules import require_among
 from aclnn.ops.terms import FP4, ByChip, DType, Shape, log_name
 from aclnn.ops.training import present
 
-HALF_FLOATS, FLOAT_ALONE, EXPONENTS = ByChip("FLOAT16 BF16"), ByChip("FLOAT"), ByChip("FLOAT8_E8M0")
+EXPONENTS = ByChip("FLOAT8_E8M0")
 HALVES_ON_950, FLOATS_ON_950 = ByChip("", on_950="FLOAT16 BF16"), ByChip("", on_950="FLOAT FLOAT16 BF16")
 MICRO_CODES = ByChip(f"FLOAT8_E5M2 FLOAT8_E4M3FN {FP4}")
 MOST_MICRO_AXES = checks.MOST_AXES - 1  # the scales have one more

@@ -18,9 +18,9 @@ from aclnn.ops import (
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.indexing.places import owners
 from aclnn.ops.quant.codes import Rounding, dynamically_quantised, element_dtype, largest, quantised, smallest
-from aclnn.ops.quant.contracts import FLOAT_ALONE, codes_like, copy_out, launch, require_codes_shape
+from aclnn.ops.quant.contracts import codes_like, copy_out, launch, require_codes_shape
 from aclnn.ops.rules import require_among, require_axes
-from aclnn.ops.terms import FP8, INDICES, ByChip, Chip, DType, Shape
+from aclnn.ops.terms import FLOAT_ALONE, FP8, INDICES, ByChip, Chip, DType, Shape
 from aclnn.ops.training import present
 
 _VALUES = ByChip("", on_310p="FLOAT16", on_910="FLOAT16", from_a2="FLOAT16 BF16")

@@ -26,8 +26,6 @@ from aclnn.ops.quant.blocks import micro_scaled, paired_shape
 from aclnn.ops.quant.codes import NIBBLES_IN_WORD, dynamically_quantised, element_dtype
 from aclnn.ops.quant.contracts import (
     EXPONENTS,
-    FLOAT_ALONE,
-    HALF_FLOATS,
     HALVES_ON_950,
     MICRO_CODES,
     MOST_MICRO_AXES,
@@ -40,7 +38,7 @@ from aclnn.ops.quant.contracts import (
     require_output,
 )
 from aclnn.ops.rules import require_among, require_axes
-from aclnn.ops.terms import FP8, ByChip, DType
+from aclnn.ops.terms import FLOAT_ALONE, FP8, HALF_FLOATS, ByChip, DType
 from aclnn.ops.training import present
 
 _VALUES, _CODES = ByChip("", from_a2="FLOAT16 BF16"), ByChip("INT8 INT4 INT32", on_950=FP8)

@@ -23,7 +23,6 @@ from aclnn.ops.indexing.places import along, owners
 from aclnn.ops.norm.common import require_float_or_like
 from aclnn.ops.quant.codes import Rounding, largest, quantised
 from aclnn.ops.quant.contracts import (
-    FLOAT_ALONE,
     FLOATS_ON_950,
     copy_out,
     launch,
@@ -34,7 +33,7 @@ from aclnn.ops.quant.contracts import (
     shifted,
 )
 from aclnn.ops.rules import require_among, require_axes
-from aclnn.ops.terms import FP8, ByChip, Chip, DType
+from aclnn.ops.terms import FLOAT_ALONE, FP8, ByChip, Chip, DType
 from aclnn.ops.training import present
 from aclnn.ops.unary.real_math import gelu_by_erf, gelu_by_tanh
 

@@ -10,7 +10,7 @@ from aclnn.ops.failures import unchecked
 from aclnn.ops.quant.codes import Rounding, dynamically_quantised, largest, quantised
 from aclnn.ops.quant.scaling import dequantised
 from aclnn.ops.rules import (
-    FLOATS,
+    FLOATS_FROM_A2,
     FROM_A2,
     are_empty,
     kernel,
@@ -54,7 +54,7 @@ _OUTPUTS = "out const dense Tensor yOut, out const dense Tensor scaleOut"
 @operator(
     f"SwiGluQuantV2({_SMOOTHING}, int64_t groupListType = 0, int64_t dstType = 2, {_OUTPUTS})",
     "nn/swi_glu_quant_v2",
-    {"x": FLOATS},
+    {"x": FLOATS_FROM_A2},
     results=_results,
     step=kernel("SwiGluQuant"),
 )
@@ -64,9 +64,9 @@ def swi_glu_quant_v2(call: Composer, x: Operand, smooth: Operand | None, offsets
     INT4 may also go to an INT8 `yOut` with half as many columns.
     """
     listed, is_left, mode, list_type, number, out, scales_out = rest
-    checks.require_kernel(call, FLOATS, FROM_A2)
+    checks.require_kernel(call, FLOATS_FROM_A2, FROM_A2)
     singles = ((each, "FLOAT") for each in (smooth, offsets, scales_out))
-    require_dtypes(call, (x, FLOATS), *singles, (listed, "INT32"), (out, "INT8 INT4"))
+    require_dtypes(call, (x, FLOATS_FROM_A2), *singles, (listed, "INT32"), (out, "INT8 INT4"))
     if are_empty(out, scales_out):
         return
     listed, is_dynamic = listed if smooth else None, mode in (None, "dynamic")
@@ -107,7 +107,7 @@ def swi_glu_quant_v2(call: Composer, x: Operand, smooth: Operand | None, offsets
 @operator(
     f"SwiGluQuant({_SMOOTHING}, {_OUTPUTS})",
     "nn/swi_glu_quant",
-    {"x": FLOATS},
+    {"x": FLOATS_FROM_A2},
     results=_results,
     step=kernel("SwiGluQuant"),
 )

@@ -10,20 +10,11 @@ from aclnn.ops.norm.common import require_float_or_like
 from aclnn.ops.norm.rms import require_row
 from aclnn.ops.norm.rows import standardised
 from aclnn.ops.quant.codes import quantised
-from aclnn.ops.quant.contracts import (
-    FLOAT_ALONE,
-    FLOATS_ON_950,
-    HALF_FLOATS,
-    copy_out,
-    lacking_kernel_unnoticed,
-    launch,
-    require_output,
-    shifted,
-)
+from aclnn.ops.quant.contracts import FLOATS_ON_950, copy_out, lacking_kernel_unnoticed, launch, require_output, shifted
 from aclnn.ops.quant.dynamic_norms import by_rows
 from aclnn.ops.quant.fused import is_dynamic_mode, needs_950
 from aclnn.ops.rules import FLOATS_WITH_310P, WITH_310P, require_among, require_axes, require_shapes
-from aclnn.ops.terms import ByChip, DType, Family, Shape
+from aclnn.ops.terms import FLOAT_ALONE, HALF_FLOATS, ByChip, DType, Family, Shape
 from aclnn.ops.training import clear, present
 
 _FLOATS = ByChip("FLOAT FLOAT16 BF16")

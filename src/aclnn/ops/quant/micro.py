@@ -20,7 +20,6 @@ from aclnn.ops.quant.blocks import (
 from aclnn.ops.quant.codes import largest
 from aclnn.ops.quant.contracts import (
     EXPONENTS,
-    FLOAT_ALONE,
     FLOATS_ON_950,
     HALVES_ON_950,
     MICRO_CODES,
@@ -33,7 +32,7 @@ from aclnn.ops.quant.contracts import (
 )
 from aclnn.ops.quant.scaling import MICRO_GROUP, powers_of_two
 from aclnn.ops.rules import require_among, require_axes
-from aclnn.ops.terms import FP4, ByChip, DType, log_name
+from aclnn.ops.terms import FLOAT_ALONE, FP4, ByChip, DType, log_name
 from aclnn.ops.training import present
 
 _RESTORED = ByChip("FLOAT FLOAT16 BF16")

@@ -4,9 +4,9 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import maximum, minimum, round_to_even, where
 from aclnn.ops import Composer, Core, Operand, Results, Step, checks, invalid, operator, undefined
 from aclnn.ops.quant.scaling import OFFSET_PLACE, PACKED, SCALE_BITS
-from aclnn.ops.terms import ByChip, DType, Format
+from aclnn.ops.terms import FLOAT_ALONE, ByChip, DType, Format
 
-_FLOAT, _WORDS, _ON_CHIPS = ByChip("FLOAT"), ByChip(PACKED), ByChip("", on_310p="FLOAT", from_a2="FLOAT")
+_WORDS, _ON_CHIPS = ByChip(PACKED), ByChip("", on_310p="FLOAT", from_a2="FLOAT")
 IS_SIGNED = 1 << 46
 
 
@@ -17,7 +17,7 @@ def _results(scale: Operand, offset: Operand | None, *others: object) -> Results
 @operator(
     "TransQuantParamV3(Tensor scale, Tensor? offset, int64_t roundMode = 0, const out Tensor out)",
     "nn/trans_quant_param_v3",
-    {"scale offset": _FLOAT, "out": _WORDS},
+    {"scale offset": FLOAT_ALONE, "out": _WORDS},
     results=_results,
     step=Step("TransQuantParamV2", Core.AICORE),
 )
@@ -27,7 +27,7 @@ def pack(call: Composer, scale: Operand, offset: Operand | None, mode: int, out:
     `roundMode` 1 rounds the scale to the nearest, and a subnormal one to zero. An INT64 `out` becomes UINT64.
     """
     given = [scale, *filter(None, [offset])]
-    checks.require_supported(call, _FLOAT, *given)
+    checks.require_supported(call, FLOAT_ALONE, *given)
     checks.require_supported(call, _WORDS, out)
     for each in (*given, out):
         checks.require_format(each, Format.ND)
@@ -63,7 +63,7 @@ def _rounded(bits: Array) -> Array:
 @operator(
     "TransQuantParamV2(Tensor scale, Tensor? offset, const out Tensor out)",
     "nn/trans_quant_param_v2",
-    {"scale offset": _FLOAT, "out": _WORDS},
+    {"scale offset": FLOAT_ALONE, "out": _WORDS},
     results=_results,
     step=pack.step,
 )

@@ -5,7 +5,7 @@ from aclnn.ops.matmul.layouts import is_blocked, swapped
 from aclnn.ops.quant.scaled_arguments import Arguments, Groups, product_shape
 from aclnn.ops.quant.scaling import BLOCK, MICRO_GROUP, PACKED, Rules, is_packed, require_rules
 from aclnn.ops.rules import require_absent
-from aclnn.ops.terms import FP8, ByChip, DType, Family, Format, Shape
+from aclnn.ops.terms import FLOAT_ALONE, FP8, HALF_FLOATS, ByChip, DType, Family, Format, Shape
 from aclnn.ops.training import present
 
 OPERANDS = ByChip("", on_310p="INT8", from_a2="INT8 INT4 INT32", on_950=f"{FP8} FLOAT4_E2M1")
@@ -13,7 +13,7 @@ LONGEST_ROW = 65535  # before the 950
 INTEGER_GROUP = 256  # of a 4-bit x2
 _LONGEST_MIXED_SUM = 29576  # of INT8 and INT4
 
-_FLOAT, _HALVES, _FLOATS = ByChip("FLOAT"), ByChip("FLOAT16 BF16"), ByChip("FLOAT FLOAT16 BF16")
+_FLOATS = ByChip("FLOAT FLOAT16 BF16")
 _BY_ROW: Rules = {"FLOAT16": ("FLOAT", "INT32 FLOAT16 FLOAT"), "BF16": ("FLOAT BF16", "INT32 BF16 FLOAT")}
 _FROM_PACKED: Rules = dict.fromkeys(("INT8", "FLOAT16"), (PACKED, "INT32"))
 _BY_COLUMN: Rules = {**_FROM_PACKED, "BF16": _BY_ROW["BF16"], "INT32": ("FLOAT BF16", "INT32")}
@@ -104,7 +104,7 @@ def check_older_product(call: Composer, given: Arguments) -> None:
     elif given.are(DType.INT4):
         rules = {"FLOAT16": rules["FLOAT16"]}
     require_rules(call, rules, given.out, given.right_scale, given.bias)
-    checks.require_supported(call, _FLOAT, *present(given.left_scale, given.right_offset))
+    checks.require_supported(call, FLOAT_ALONE, *present(given.left_scale, given.right_offset))
     if given.out.dtype is not DType.INT8:
         require_absent("unless out is DT_INT8", given.right_offset)
     if fault := long_rows(call, given):
@@ -142,13 +142,13 @@ def _integer_rules(call: Composer, given: Arguments) -> Rules:
 
 def _check_integers(call: Composer, given: Arguments) -> None:
     chip, out, offset = call.chip, given.out, given.right_offset
-    checks.require_supported(call, _FLOAT, *present(given.left_scale))
+    checks.require_supported(call, FLOAT_ALONE, *present(given.left_scale))
     if chip.is_950 and given.are(DType.INT4) and given.left_scale and offset:
         require_rules(call, dict.fromkeys(("FLOAT16", "BF16"), ("FLOAT", "FLOAT16")), out, given.right_scale, offset)
         return _require_flags(given, swaps_right=True)
     require_rules(call, _integer_rules(call, given), out, given.right_scale, given.bias)
     if out.dtype is DType.INT8:
-        checks.require_supported(call, _FLOAT, *present(offset))
+        checks.require_supported(call, FLOAT_ALONE, *present(offset))
     elif chip.is_950 or (
         chip.is_before_a2 if given.left_scale else given.are(DType.INT8) and out.dtype is not DType.INT32
     ):
@@ -162,13 +162,13 @@ def _check_floats(call: Composer, given: Arguments) -> None:
     if is_blocked(given.right) and DType.FLOAT8_E5M2 in (given.left.dtype, given.right.dtype):
         raise invalid("an operand is DT_FLOAT8_E5M2, which does not go with FRACTAL_NZ")
     checks.require_supported(call, _FLOATS, given.out)
-    checks.require_supported(call, _FLOAT, *present(given.bias))
+    checks.require_supported(call, FLOAT_ALONE, *present(given.bias))
     if not given.are_byte_floats:
         checks.require_supported(call, ByChip("FLOAT8_E8M0"), *present(given.left_scale, given.right_scale))
     if not given.left_scale:
         checks.require_supported(call, ByChip(PACKED), given.right_scale)
     elif not given.is_micro or given.are(DType.HIFLOAT8):
-        checks.require_supported(call, _FLOAT, given.left_scale, given.right_scale)
+        checks.require_supported(call, FLOAT_ALONE, given.left_scale, given.right_scale)
     if is_blocked(given.right) and (given.have_scales(DType.FLOAT) or not given.are_byte_floats):
         _require_flags(given)
     require_absent("with these operands and scales", given.right_offset, given.bias if given.is_by_block else None)
@@ -261,7 +261,7 @@ def check_mixed_integers(call: Composer, given: Arguments) -> None:
     if not (first and offset):
         raise invalid("x1Scale and yOffset are both needed for an x2 of 4 bits")
     require_absent("for an x2 of 4 bits", given.bias, given.out_scale)
-    checks.require_supported(call, _FLOAT, first, offset)
+    checks.require_supported(call, FLOAT_ALONE, first, offset)
     require_rules(call, _HALVES_FROM_PACKED, given.out, scale, None)
     rows, columns = _mixed_shape(given, group or 2)
     _require_short_sums(given)
@@ -281,7 +281,7 @@ def check_mixed_floats(call: Composer, given: Arguments, *, is_older: bool = Fal
     scale, first = given.right_scale, given.left_scale
     if given.groups not in ((0, 0, MICRO_GROUP), (1, 1, MICRO_GROUP)):
         raise invalid(f"groupSize gives the group sizes {list(given.groups)}, but must give 0, 0 and {MICRO_GROUP}")
-    checks.require_supported(call, ByChip("FLOAT8_E8M0") if first else _HALVES, *present(first, scale))
+    checks.require_supported(call, ByChip("FLOAT8_E8M0") if first else HALF_FLOATS, *present(first, scale))
     _require_flags(given, swaps_right=bool(first) or not is_blocked(given.right))
     for each in present(given.left, given.right, given.out, given.bias, given.out_scale):
         checks.require_rank(each, 2)
@@ -290,7 +290,7 @@ def check_mixed_floats(call: Composer, given: Arguments, *, is_older: bool = Fal
     if not call.chip.is_950:
         lack = lacks(call, "products of 8-bit and 4-bit floats")
         raise invalid(lack.reason) if is_older and OPERANDS[call.chip] else lack
-    checks.require_one_dtype(call, _HALVES, given.out, *present(given.bias))
+    checks.require_one_dtype(call, HALF_FLOATS, given.out, *present(given.bias))
     require_absent("with these operands and scales", given.out_scale if first else given.bias)
     if not (first or (given.out_scale and is_packed(given.out_scale))):
         raise invalid("yScale must be a DT_UINT64 or DT_INT64 tensor where x1Scale is null")

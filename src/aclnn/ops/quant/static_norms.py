@@ -19,7 +19,6 @@ from aclnn.ops.norm.rms import require_row, rms_gradients
 from aclnn.ops.norm.rows import inverse_rms, statistic_shape
 from aclnn.ops.quant.codes import NIBBLES_IN_WORD, element_dtype, quantised, stored_shape
 from aclnn.ops.quant.contracts import (
-    FLOAT_ALONE,
     FLOATS_ON_950,
     copy_out,
     launch,
@@ -29,7 +28,7 @@ from aclnn.ops.quant.contracts import (
     shifted,
 )
 from aclnn.ops.rules import require_among, require_axes
-from aclnn.ops.terms import FP8, ByChip, DType
+from aclnn.ops.terms import FLOAT_ALONE, FP8, ByChip, DType
 from aclnn.ops.training import clear, present
 
 SCALES = ByChip("FLOAT", from_a2="BF16", on_950="FLOAT16")

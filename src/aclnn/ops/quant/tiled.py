@@ -14,7 +14,6 @@ from aclnn.ops.quant.blocks import block_counts, block_peaks, by_blocks, paired,
 from aclnn.ops.quant.codes import Rounding, largest, quantised
 from aclnn.ops.quant.contracts import (
     EXPONENTS,
-    FLOAT_ALONE,
     HALVES_ON_950,
     MICRO_CODES,
     copy_out,
@@ -26,7 +25,7 @@ from aclnn.ops.quant.contracts import (
 )
 from aclnn.ops.quant.scaling import MICRO_GROUP
 from aclnn.ops.rules import require_among
-from aclnn.ops.terms import FP8, ByChip, DType, Shape, log_name, resized
+from aclnn.ops.terms import FLOAT_ALONE, FP8, ByChip, DType, Shape, log_name, resized
 
 _VALUES, _CODES = ByChip("", from_a2="FLOAT16 BF16", on_950="FLOAT"), ByChip("INT8", on_950=FP8)
 _GROUP_ENDS, _BYTE_FLOATS, _MICRO_BYTES = ByChip("INT32"), ByChip(FP8), ByChip("FLOAT8_E5M2 FLOAT8_E4M3FN")

@@ -26,8 +26,8 @@ from aclnn.ops.failures import failing_as_null
 from aclnn.ops.reduction.axes import Axes, read_with_an_axis, reduced_axes, reduced_shape
 from aclnn.ops.reduction.extremes import require_elements_along
 from aclnn.ops.reduction.routes import copy, require_bf16_kernel, write_made
-from aclnn.ops.reduction.sort_routes import LARGEST_INT32, Pair
-from aclnn.ops.terms import INDICES, NUMBERS, ByChip, DType, Shape
+from aclnn.ops.reduction.sort_routes import Pair
+from aclnn.ops.terms import INDICES, LARGEST_INT32, NUMBERS, ByChip, DType, Shape
 
 _CUMMAX = Step("Cummax", Core.AICPU, keeps_format=True)
 _CUMMIN = Step("Cummin", ByChip("FLOAT FLOAT16 BF16 INT8 INT32 UINT8"), keeps_format=True)

@@ -16,8 +16,8 @@ from aclnn.ops.reduction import sort_routes
 from aclnn.ops.reduction.axes import length_along, reduced_shape
 from aclnn.ops.reduction.extremes import require_elements_along
 from aclnn.ops.reduction.routes import copy, write_made
-from aclnn.ops.reduction.sort_routes import LARGEST_INT32, Pair, gathered, picked
-from aclnn.ops.terms import INTEGERS, WIDE_UNSIGNED, ByChip, DType, Family, Shape, resized
+from aclnn.ops.reduction.sort_routes import Pair, gathered, picked
+from aclnn.ops.terms import INTEGERS, LARGEST_INT32, WIDE_UNSIGNED, ByChip, DType, Family, Shape, resized
 
 _ORDERED = ByChip(f"FLOAT FLOAT16 {INTEGERS}", from_a2="BF16")
 _RANKED = ByChip(f"FLOAT FLOAT16 {INTEGERS}", from_a2="BF16", on_950=WIDE_UNSIGNED)

@@ -7,11 +7,10 @@ from aclnn.core.scalar import rounded
 from aclnn.level0 import elements
 from aclnn.level0.moves import copied, swapped
 from aclnn.ops import Composer, Core, Interim, Step, kernels, step_failed
-from aclnn.ops.terms import HALVES, DType, Family, resized
+from aclnn.ops.terms import HALVES, LARGEST_INT32, DType, Family, resized
 
 Pair = tuple[Interim, Interim]
 
-LARGEST_INT32 = 2**31 - 1
 _KTH_VALUE = Step("KthValue", Core.AICORE)
 _SHORT_TOP_K = Step("Topk", Core.AICORE, "TopKV3", keeps_format=True)
 _RADIX_TOP_K = Step("Topk", Core.AICORE, "RadixTopK", keeps_format=True)

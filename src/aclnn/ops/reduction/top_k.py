@@ -11,8 +11,7 @@ from aclnn.ops.movement.common import fill
 from aclnn.ops.reduction import sort_routes
 from aclnn.ops.reduction.axes import length_along
 from aclnn.ops.reduction.routes import copy, write_made
-from aclnn.ops.reduction.sort_routes import LARGEST_INT32
-from aclnn.ops.terms import NUMBERS, WIDE_UNSIGNED, ByChip, DType, Family, Shape, resized
+from aclnn.ops.terms import LARGEST_INT32, NUMBERS, WIDE_UNSIGNED, ByChip, DType, Family, Shape, resized
 
 _RANKED = ByChip(NUMBERS, from_a2="BF16", on_950=WIDE_UNSIGNED)
 _INDICES = ByChip("INT64")

@@ -7,7 +7,7 @@ from aclnn.ops import Composer, Operand, Results, checks, invalid, kernel_refuse
 from aclnn.ops.failures import refusing_with
 from aclnn.ops.quant.contracts import launch, require_output
 from aclnn.ops.rules import (
-    FLOATS,
+    FLOATS_FROM_A2,
     FROM_A2,
     kernel,
     require_bounds,
@@ -38,7 +38,7 @@ def _halved_results(x: Operand, groups: object, dim: int, *rest: object) -> Resu
 
 
 def _check(call: Composer, takes: ByChip, x: Operand, groups: Operand | None, *alike: Operand | None) -> None:
-    checks.require_kernel(call, takes, FROM_A2 if takes is FLOATS else "a 950")
+    checks.require_kernel(call, takes, FROM_A2 if takes is FLOATS_FROM_A2 else "a 950")
     require_dtypes(call, (x, takes), (groups, "INT64"), *((each, x.dtype) for each in alike))
 
 
@@ -67,7 +67,7 @@ def _clipped(call: Composer, takes: ByChip, x: Operand, groups: Operand | None, 
 @operator(
     f"ClippedSwiglu(Tensor x, {_OPTIONS}, out const dense Tensor out)",
     "nn/clipped_swiglu",
-    {"x out": FLOATS},
+    {"x out": FLOATS_FROM_A2},
     results=_halved_results,
     step=kernel("ClippedSwiglu"),
 )
@@ -77,7 +77,7 @@ def clipped_swiglu(call: Composer, *arguments: Any) -> None:
     The axes from `dim` on are one row. `a` and `b` are its even and odd places if `interleaved`, and else its halves.
     Rows beyond the sum of `groupIndexOptional` get zeros, where a card leaves them undefined.
     """
-    _clipped(call, FLOATS, *arguments[:-1], 0, arguments[-1])
+    _clipped(call, FLOATS_FROM_A2, *arguments[:-1], 0, arguments[-1])
 
 
 @operator(
@@ -95,7 +95,7 @@ def clipped_swiglu_v2(call: Composer, *arguments: Any) -> None:
 @operator(
     f"ClippedSwigluGrad(Tensor gradY, Tensor x, {_OPTIONS}, out const dense Tensor gradXOut)",
     "nn/clipped_swiglu_grad",
-    {"gradY x gradXOut": FLOATS},
+    {"gradY x gradXOut": FLOATS_FROM_A2},
     results=lambda grad, x, *_: [(x.dtype, x.shape)],
     step=kernel("ClippedSwigluGrad"),
 )
@@ -104,7 +104,7 @@ def clipped_swiglu_grad(
 ) -> None:
     """The gradient of `aclnnClippedSwiglu`. Rows beyond the sum of `groupIndexOptional` get zeros."""
     alpha, limit, bias, is_interleaved, out = rest
-    _check(call, FLOATS, x, groups, grad, out)
+    _check(call, FLOATS_FROM_A2, x, groups, grad, out)
     if not out.is_empty:
         axis = _check_shapes(x, dim, groups, grad, out)
         gate = Gate(INTERLEAVED if is_interleaved else CLIPPED, True, limit, alpha, bias)

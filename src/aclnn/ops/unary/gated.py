@@ -8,8 +8,7 @@ from aclnn.ir.formulas import where
 from aclnn.ir.structure import concatenate
 from aclnn.ops import Composer, Operand, Operator, Results, checks, invalid, kernel_refused, operator
 from aclnn.ops.failures import unchecked
-from aclnn.ops.rules import FLOATS as ON_A2_AND_LATER
-from aclnn.ops.rules import require_bounds, require_ranks, require_shapes
+from aclnn.ops.rules import FLOATS_FROM_A2, require_bounds, require_ranks, require_shapes
 from aclnn.ops.terms import SHORT_FLOATS, ByChip, Family
 from aclnn.ops.unary.family import require_unchecked_shape
 from aclnn.ops.unary.gates import Gate, axis_and_halved_shape, halves
@@ -165,7 +164,7 @@ def ge_glu_backward(call: Composer, *arguments: Any) -> None:
 
 def _short_rows(call: Composer, takes: ByChip, x: Operand, out: Operand, *others: Operand) -> bool:
     """The checks of the next two operators, and whether there is anything to do."""
-    checks.require_kernel(call, takes, "an A2 or an A3" + ", or a 950" * (takes is ON_A2_AND_LATER))
+    checks.require_kernel(call, takes, "an A2 or an A3" + ", or a 950" * (takes is FLOATS_FROM_A2))
     checks.require_one_dtype(call, takes, x, out, *others)
     if out.is_empty:
         return False
@@ -184,7 +183,7 @@ def _short_rows(call: Composer, takes: ByChip, x: Operand, out: Operand, *others
 @operator(
     "GeluMul(Tensor input, mut char*? approximateOptional, out const dense Tensor out)",
     "nn/gelu_mul",
-    ON_A2_AND_LATER,
+    FLOATS_FROM_A2,
     results=lambda x, approximate: _halved(x, -1, 1),
     step=on_ai_core("GeluMul"),
 )
@@ -193,7 +192,7 @@ def gelu_mul(call: Composer, x: Operand, approximate: str | None, out: Operand) 
 
     It takes at most 200,000 rows of at most 1,024 elements.
     """
-    if _short_rows(call, ON_A2_AND_LATER, x, out):
+    if _short_rows(call, FLOATS_FROM_A2, x, out):
         if approximate not in (None, "none", "tanh"):
             raise checks.tiling_failed(f"approximateOptional is {approximate!r}, but must be 'none' or 'tanh'")
         gate, other = halves(call.read(x), -1)

@@ -7,13 +7,13 @@ from aclnn.ir.array import Array, computed_in, full
 from aclnn.ir.formulas import atan2, erf, erfc, exp, from_parts, log, log1p, maximum, sin, sqrt, where
 from aclnn.ops import Composer, Interim, Operand, Step, checks, kernels, operator
 from aclnn.ops.promotion import is_complex, is_floating, is_integral
+from aclnn.ops.rules import FLOATS_FROM_A2
 from aclnn.ops.terms import INTEGRAL, SHORT_FLOATS, ByChip, DType
 from aclnn.ops.unary.complex_math import complex_sqrt
 from aclnn.ops.unary.family import castable, plain_format_on_950, require_unchecked_shape, unary
 from aclnn.ops.unary.job import INEXACT, REALS, Domain, Job, on_ai_core
 from aclnn.ops.unary.real_math import with_sign_of
 
-_FROM_A2 = ByChip("", from_a2="FLOAT FLOAT16 BF16")
 _LARGE = 1e9  # beside whose square 1 is lost, even in DOUBLE
 _OF_INPUT = "(Tensor input, out Tensor out)"
 
@@ -131,12 +131,14 @@ def sinc(job: Job) -> Array:
 
 
 def _check_generated(call: Composer, x: Operand, *others: Operand) -> None:
-    checks.require_kernel(call, _FROM_A2, "an A2, an A3 or a 950")
-    checks.require_one_dtype(call, _FROM_A2, x, *others)
+    checks.require_kernel(call, FLOATS_FROM_A2, "an A2, an A3 or a 950")
+    checks.require_one_dtype(call, FLOATS_FROM_A2, x, *others)
     require_unchecked_shape(x.shape, *others)
 
 
-@operator("Logit(Tensor input, double eps = -1, out const Tensor out)", "nn/logit", _FROM_A2, step=on_ai_core("Logit"))
+@operator(
+    "Logit(Tensor input, double eps = -1, out const Tensor out)", "nn/logit", FLOATS_FROM_A2, step=on_ai_core("Logit")
+)
 def logit(call: Composer, x: Operand, epsilon: float, out: Operand) -> None:
     """`log(x / (1 - x))` of each element, after clamping it between `eps` and `1 - eps` unless `eps` is negative."""
     _check_generated(call, x, out)
@@ -150,7 +152,7 @@ def logit(call: Composer, x: Operand, epsilon: float, out: Operand) -> None:
 @operator(
     "LogitGrad(Tensor x, Tensor dy, double eps = -1, out const Tensor out)",
     "nn/logit_grad",
-    _FROM_A2,
+    FLOATS_FROM_A2,
     step=on_ai_core("LogitGrad"),
 )
 def logit_grad(call: Composer, x: Operand, grad: Operand, epsilon: float, out: Operand) -> None:
