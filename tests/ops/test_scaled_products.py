@@ -39,3 +39,16 @@ def test_scales_of_the_wrong_order_are_refused_where_their_shape_shows_it():
     with pytest.raises(aclnn.AclnnError, match="group sizes") as error:
         planned(meta(E4M3, (3, 256)), weight, meta("FLOAT", (3, 2)), meta("FLOAT", (2, 3)), meta("FLOAT", (3, 384)))
     assert error.value.status == 161002
+
+
+def test_a_result_scale_beside_micro_scales_is_reported_as_ignored():
+    x = meta("FLOAT8_E4M3FN", (4, 128))
+    weight = meta("FLOAT8_E4M3FN", (128, 32), format="FRACTAL_NZ", storage_shape=(1, 8, 16, 32))
+    scales, out = (meta("FLOAT8_E8M0", (4, 2, 2)), meta("FLOAT8_E8M0", (2, 32, 2))), meta("FLOAT", (4, 32))
+
+    def departures(y_scale):
+        others = None, None, None, None, False, False, 0
+        return plan(A950, "QuantMatmulWeightNz", x, weight, *scales, y_scale, *others, out)._plan.departures
+
+    assert not departures(None)
+    assert "ignores yScale" in departures(meta("UINT64", (1, 32)))[0]

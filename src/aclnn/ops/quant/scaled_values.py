@@ -26,6 +26,8 @@ def multiply(call: Composer, given: Arguments, stored: Arguments, groups: Groups
     elif scaled_checks.has_offsets_by_group(stored, groups):
         values = _with_offsets(call, given, left, weight)
     elif given.is_micro or given.is_by_block:
+        if given.out_scale and not given.out_scale.is_empty:
+            call.depart("the scales are DT_FLOAT8_E8M0, so a card ignores yScale")
         values = by_groups(call, given, left, weight, groups)
     elif stored.has_mixed_floats:
         values = _mixed_floats(call, given, left, weight)
