@@ -9,6 +9,7 @@ from aclnn.core.lazy import lazy
 from aclnn.ir.composites.attention_scores import largest, smallest
 from aclnn.ops import Operand, checks, invalid, undefined
 from aclnn.ops.attention.layouts import LAYOUTS, Sizes, sizes_of
+from aclnn.ops.cache.pages import STRIP_BITS
 from aclnn.ops.quant.codes import NIBBLES_IN_WORD
 from aclnn.ops.terms import HALVES, Chip, DType, Shape
 
@@ -16,7 +17,6 @@ LATENT_SIZE, ROTARY_SIZE, JOINED_SIZES = 512, 64, (192, 128)
 TREE = 9  # a `sparseMode`
 PLAIN_LAYOUTS = ("BSH", "BSND", "BNSD", "BNSD_BSND")
 _LONGEST, _MOST_BATCHES, _MOST_MEMBERS = 20 << 20, 65536, 256
-_STRIP_BITS = 256  # of the last axis of an NZ cache
 
 
 class Entry(Enum):
@@ -174,7 +174,7 @@ class Job:
         if key.rank < 5:
             return Sizes(key.shape[0], self.key_heads, size, width).shape_in("BSH" if key.rank == 3 else "BNSD")
         strip = 16 if self.chip.is_950 and self.has(Feature.CODED_KEYS) and key.shape[4] == 16 else 0
-        strip = strip or _STRIP_BITS // dtype.bits
+        strip = strip or STRIP_BITS // dtype.bits
         return key.shape[0], self.key_heads, -(-width // strip), size, strip
 
     @lazy

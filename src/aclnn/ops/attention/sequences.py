@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from aclnn.ir.array import Array, full
+from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, maximum, minimum
 from aclnn.ir.graph import Op
-from aclnn.ir.structure import padded, scatter, take
+from aclnn.ir.structure import padded, take
+from aclnn.ops.indexing.places import owners
 from aclnn.ops.terms import DType
 
 
@@ -28,11 +29,9 @@ class Sequences(NamedTuple):
         return cls(starts, (ends - starts).stored())
 
     def tokens(self, count: int) -> "Tokens":
-        ends = minimum(self.starts + self.lengths, count)
-        marks = scatter(full((count + 1,), 0, DType.INT64), 0, ends, full((1,), 1, DType.INT64), Op.ADD)
-        owners = marks.stored().sliced(0, 0, count).scan(Op.ADD, 0).stored()
-        positions = (iota((count,), 0) - take(self.starts, 0, owners)).stored()
-        return Tokens(minimum(owners, self.starts.size - 1).stored(), positions, (owners < self.starts.size).stored())
+        numbers = owners(minimum(self.starts + self.lengths, count), count)
+        positions = (iota((count,), 0) - take(self.starts, 0, numbers)).stored()
+        return Tokens(minimum(numbers, self.starts.size - 1).stored(), positions, (numbers < self.starts.size).stored())
 
 
 class Tokens(NamedTuple):

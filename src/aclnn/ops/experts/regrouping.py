@@ -4,7 +4,8 @@ from aclnn.ir.formulas import iota, maximum
 from aclnn.ir.graph import Op
 from aclnn.ir.structure import take
 from aclnn.ops import Composer, Operand, Results, checks, operator
-from aclnn.ops.experts.rows import flat_indices, group_ends, histogram, inverse, row_groups
+from aclnn.ops.experts.rows import flat_indices, group_ends, histogram, inverse
+from aclnn.ops.indexing.places import owners
 from aclnn.ops.quant.scaling import BYTE_FLOATS
 from aclnn.ops.rules import FROM_A2, are_empty, kernel, require_bounds, require_dtypes, require_ranks, require_shapes
 from aclnn.ops.terms import FP4, FP8, INDICES, LARGEST_INT32, ByChip, DType
@@ -99,7 +100,7 @@ def moe_re_routing(
         old_ends = group_ends(sizes.reshape((sizes.size,)), True, rows).reshape(sizes.shape)
         new_ends = group_ends(sizes.moved(0, 1).reshape((sizes.size,)), True, rows)
         shifts = old_ends.moved(0, 1).reshape((sizes.size,)) - new_ends
-        sources = (iota((rows,), 0) + take(shifts, 0, row_groups(new_ends, rows))).stored()
+        sources = (iota((rows,), 0) + take(shifts, 0, owners(new_ends, rows))).stored()
         call.write(out, take(values, 0, sources))
         if scales:
             call.write(scales_out, take(call.view(scales), 0, sources))

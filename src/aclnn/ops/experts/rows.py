@@ -37,11 +37,6 @@ def group_ends(listed: Array, has_sizes: bool, rows: int) -> Array:
     return minimum(listed.scan(Op.ADD if has_sizes else Op.MAXIMUM, 0), rows).stored()
 
 
-def row_groups(ends: Array, rows: int) -> Array:
-    """A row after the last group has their number."""
-    return histogram(ends, rows).scan(Op.ADD, 0).stored()
-
-
 def kept(is_kept: Array, rows: Array) -> Array:
     """The other rows become zero bits. `is_kept` has the first axes of `rows`."""
     if rows.dtype is DType.FLOAT8_E8M0:

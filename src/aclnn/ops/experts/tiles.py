@@ -12,7 +12,8 @@ from aclnn.ir.array import Array
 from aclnn.ir.formulas import iota, minimum
 from aclnn.ir.graph import Map, Op
 from aclnn.ir.structure import matmul, picked_matrices, scatter, take
-from aclnn.ops.experts.rows import group_ends, kept, row_groups
+from aclnn.ops.experts.rows import group_ends, kept
+from aclnn.ops.indexing.places import owners
 from aclnn.ops.matmul.weights import Weight
 
 ENDS, SIZES, SPARSE = 0, 1, 2  # groupListType
@@ -31,11 +32,11 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, listed: Array, list_type: int, rows: int) -> "Groups":
-        owners = iota(listed.shape[:1], 0)
+        numbers = iota(listed.shape[:1], 0)
         if list_type == SPARSE:
-            owners, listed = (listed.sliced(1, column, column + 1).squeezed(1) for column in range(2))
+            numbers, listed = (listed.sliced(1, column, column + 1).squeezed(1) for column in range(2))
         ends = group_ends(listed, list_type != ENDS, rows)
-        return cls(ends, owners.stored(), row_groups(ends, rows))
+        return cls(ends, numbers.stored(), owners(ends, rows))
 
     @property
     def starts(self) -> Array:
@@ -58,7 +59,7 @@ class Tiles:
         needed, total = (groups.ends - starts + (height - 1)) / height, _tile_count(rows, count, height)
         tile_ends = needed.scan(Op.ADD, 0).stored()
         shifts = ((tile_ends - needed) * height - starts).stored()  # from a row to its place among those of all tiles
-        runs = row_groups(tile_ends, total)
+        runs = owners(tile_ends, total)
         sources = iota((total * height,), 0).reshape((total, height)) - take(shifts, 0, runs).unsqueezed(1)
         self.groups, self._sources = groups, sources.stored()
         self._is_used = self._sources < take(groups.ends, 0, runs).unsqueezed(1)
