@@ -4,11 +4,11 @@ from typing import Any
 
 from aclnn.level0.private_formats import layout_of
 from aclnn.ops import AclnnError, Composer, Operand, Results, Status, checks, invalid, operator
-from aclnn.ops.experts.rules import require_absent, require_dtypes, require_shapes
 from aclnn.ops.matmul.layouts import TRANS_DATA, is_transposed, swapped
 from aclnn.ops.quant.blocks import block_count
-from aclnn.ops.quant.contracts import require_among, require_like, require_output
+from aclnn.ops.quant.contracts import require_like, require_output
 from aclnn.ops.quant.scaling import MICRO_GROUP
+from aclnn.ops.rules import require_absent, require_among, require_dtypes, require_shapes
 from aclnn.ops.terms import ByChip, Format, describe_view
 
 _NIBBLES, _STRIPS = ByChip("", on_950="FLOAT4_E2M1"), Format.FRACTAL_NZ_C0_32
