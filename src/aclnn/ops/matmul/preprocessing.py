@@ -64,5 +64,6 @@ def weight_quant_preprocess(call: Composer, weight: Operand, scale: Operand, *re
         call.reinterpret(out, out.dtype, layout.storage_shape),
     )
     call.write(target, layout.pack(call.view(source)))
-    for given, made in ((scale, scale_out), *[(bias, bias_out)] * bool(bias)):
-        call.write(made, call.view(given))
+    for given, made in ((scale, scale_out), (bias, bias_out)):
+        if given and made:
+            call.write(made, call.view(given))
