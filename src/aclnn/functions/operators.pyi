@@ -439,6 +439,7 @@ __all__ = [
     "incre_flash_attention_v4",
     "index",
     "index_add",
+    "index_add_v2",
     "index_copy",
     "index_fill",
     "index_fill_tensor",
@@ -1712,6 +1713,8 @@ def index(x: ArrayLike, indices: Arrays, *, out: Writable | None = None) -> Arra
     "`self[indices]`, as in NumPy and PyTorch. An empty tensor among `indices` stands for a whole axis. Returns out."
 def index_add(x: ArrayLike, dim: Int, index: ArrayLike, source: ArrayLike, alpha: Scalar = 1, *, out: Writable | None = None) -> Array:
     "`self`, with `alpha` times each slice of `source` added to the slice along the axis `dim` that `index` names. Returns out."
+def index_add_v2(x: ArrayLike, dim: Int, index: ArrayLike, source: ArrayLike, alpha: Scalar = 1, mode: Int = 0, *, out: Writable | None = None) -> Array:
+    "`aclnnIndexAdd`. A `mode` of 0 takes only the rows of a matrix, and ignores `alpha`. Any other uses the AI CPU. Returns out."
 def index_copy(x: ArrayLike, dim: Int, index: ArrayLike, source: ArrayLike, *, out: Writable | None = None) -> Array:
     "`selfRef`, with the slices along the axis `dim` that the vector `index` names replaced by those of `source`. Returns out."
 def index_fill(x: ArrayLike, dim: Int, index: ArrayLike, value: Scalar, *, out: Writable | None = None) -> Array:
