@@ -1,7 +1,7 @@
 """CANN's two-phase operator API for machines with no Ascend card.
 
-Every operator is a function here, such as `aclnn.softmax`. Those and the names in `__all__` are public. Everything in
-the subpackages may change in any release.
+Every operator is a function here, such as `aclnn.softmax`. Those, the names in `__all__` and those of
+`aclnn.testing` are public. Everything else in the subpackages may change in any release.
 """
 
 import importlib.util
@@ -48,6 +48,7 @@ __all__ = [
 
 # The operators stay out of `__all__`, since `import *` would load them all and hide builtins such as `sum`.
 if TYPE_CHECKING:
+    from aclnn import testing as testing
     from aclnn.functions.operators import *  # noqa: F403
 else:
 

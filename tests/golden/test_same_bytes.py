@@ -72,3 +72,7 @@ def test_golden_values_have_the_same_bytes_on_every_cpu(tmp_path):
     """
     levels = ("native", "avx2", "baseline")
     assert len({output_of(code, ACLNN_CPU=level, GOLDEN=tmp_path / f"{level}.bin") for level in levels}) == 1
+
+
+def test_importing_aclnn_is_enough():
+    assert output_of("print(aclnn.testing.compare([1], [1]).passed)") == "True"
