@@ -125,6 +125,7 @@ def test_complex_parts_count_alone():
     want = np.complex64([1 + 1j, 1000 + 1j])
     found = compare(want + np.complex64([0, 0.5j]), want)
     assert found.outside == 1 and found.as_json()["worst"][0]["got"] == [1000, 1.5]
+    assert compare(want.astype("c16") + np.array([0, 1e-9j]), want.astype("c16")).outside == 1
     halves = aclnn.Tensor.from_buffer(np.float16([1, 1, 1000, 1]), "complex32", [2])
     assert compare(halves, want, ulp=0).dtype is aclnn.DType.COMPLEX32 and not compare(halves, want.conj())
 

@@ -43,7 +43,7 @@ def compare(
     tally = _Tally(pair, tolerance_for(pair.dtype, standard, rtol, atol, ulp), worst)
     with np.errstate(all="ignore"):
         for box in boxes(pair.got.spec, pair.want.spec):
-            tally.add(box, pair.got.read(box), pair.want.read(box))
+            tally.add(box, pair.got.codes(box), pair.want.codes(box))
     return tally.result(is_dtype_given=named is not None)
 
 
@@ -84,10 +84,19 @@ class _Tally:
 
     def add(self, box: Box, got: NDArray[Any], want: NDArray[Any]) -> None:
         if self.may_be_widened:
-            self.may_be_widened = not np.bitwise_or.reduce(got.view(np.uint32)) & 0x1FFF
-        if not (differing := np.flatnonzero(got != want)).size:
-            return
-        got, want, places = got[differing], want[differing], self._places(box, differing)
+            self.may_be_widened = not np.bitwise_or.reduce(got) & 0x1FFF
+        a, b, _ = self.pair
+        if a.spec.dtype is b.spec.dtype:  # decoding takes longer than all the rest
+            differing = np.flatnonzero(got != want)
+            got, want = a.values(got[differing]), b.values(want[differing])
+        else:
+            got, want = a.values(got), b.values(want)
+            differing = np.flatnonzero(got != want)
+            got, want = got[differing], want[differing]
+        if differing.size:
+            self._count(self._places(box, differing), got, want)
+
+    def _count(self, places: Indices, got: NDArray[Any], want: NDArray[Any]) -> None:
         errors = errors_of(got, want, self.pair.dtype, self.tolerance)
         is_not_finite = errors.is_wrong_nan | errors.is_wrong_infinity
         is_outside = errors.is_outside | errors.is_over_limit

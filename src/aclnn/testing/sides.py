@@ -39,20 +39,26 @@ class Side:
     is_named: bool = False  # the user has said what its dtype is
     holds_nibbles: bool = False  # integers that are taken as one 4-bit code each
 
-    def read(self, box: Box) -> NDArray[Any]:
-        """The values in row order, in a type of NumPy's own."""
-        codes = np.ascontiguousarray(self._codes(box)).reshape(-1)
+    def codes(self, box: Box) -> NDArray[Any]:
+        """Each element's bits, in row order."""
+        items = self._items(box)
+        codes = np.ascontiguousarray(items.view(f"u{items.itemsize}") if items.itemsize <= 8 else items).reshape(-1)
         dtype = self.spec.dtype
         if self.is_big_endian:
             codes = codes.view(f"u{COMPLEX_PART.get(dtype, dtype).bits // 8 or 1}").byteswap().view(codes.dtype)
         if self.holds_nibbles and codes.view(np.uint8).max() > 15:
             raise ValueError(f"{self.label}: its bytes hold two {dtype.numpy_name} each; give the shape in elements")
+        return codes
+
+    def values(self, codes: NDArray[Any]) -> NDArray[Any]:
+        """In a type of NumPy's own."""
+        dtype = self.spec.dtype
         if dtype is DType.BOOL:
             return np.asarray(codes.view(np.uint8) != 0)
         values = views.values(make_spec(dtype, codes.shape, unpacked=dtype.bits < 8), codes.ctypes.data, codes)
         return values.astype(np.float32) if values.dtype.isbuiltin == 2 or dtype is DType.FLOAT16 else values
 
-    def _codes(self, box: Box) -> NDArray[Any]:
+    def _items(self, box: Box) -> NDArray[Any]:
         spec, content = self.spec, self.content()
         if spec.stored_bits >= 8:
             return views.element_view(spec, content.ctypes.data + spec.offset_bytes, content)[box or ...]
