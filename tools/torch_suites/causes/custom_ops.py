@@ -8,6 +8,12 @@ def _cause(verdict: Verdict, tests: str, message: str, why: str) -> Cause:
 
 
 CAUSES = [
+    Cause(
+        Verdict.THE_TEST,
+        "test_npu_mhc_post.py::*",
+        "dtype error",
+        "test_npu_mhc_post.py:54 and 80 drop the result of `.to(x_dtype)`, so the reference stays FLOAT",
+    ),
     _cause(
         Verdict.LEFT_OUT,
         "test_atb_reshape_and_cache.py::*_int8 test_npu_exponential.py::*.test_npu_exponential "
