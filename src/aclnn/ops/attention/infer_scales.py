@@ -1,6 +1,5 @@
 """The scales of inference attention: which a call must and must not have, and those of a quantised query or result."""
 
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from aclnn.ir.array import Array, full
@@ -13,6 +12,7 @@ from aclnn.ops.attention.infer_job import PLAIN_LAYOUTS, Entry, Feature, Job
 from aclnn.ops.attention.infer_key_scales import MOST_DRAFTS, Mode
 from aclnn.ops.attention.infer_limits import require_without
 from aclnn.ops.attention.layouts import grouped
+from aclnn.ops.attention.sequences import Sequences
 from aclnn.ops.quant.scaling import MICRO_GROUP, dequantised, powers_of_two
 from aclnn.ops.terms import DType, Shape, log_name
 
@@ -173,15 +173,15 @@ def _of_groups(call: Composer, job: Job) -> Scales:
 def _by_token(job: Job, exponents: Array) -> Array:
     """From pairs of groups, of which each sequence begins a new one."""
     count, heads, size, _ = exponents.shape
-    starts = list(accumulate((-(-length // _PAIR) for length in job.key_lengths), initial=0))
     if job.entry is Entry.SIZING:
         return full((1,) * 5, 1, DType.FLOAT)
-    if starts[-1] != count:
-        raise unsupported(f"valueAntiquantScaleOptional with {count} rows, for sequences that begin {starts[-1]},")
-    spans = zip(pairwise(starts), job.key_lengths, strict=True)
-    groups = [2 * start + token // MICRO_GROUP for (start, _), length in spans for token in range(length)]
+    if (begun := sum(-(-length // _PAIR) for length in job.key_lengths)) != count:
+        raise unsupported(f"valueAntiquantScaleOptional with {count} rows, for sequences that begin {begun},")
+    keys = Sequences.of_lengths(integers(job.key_lengths))
+    tokens, pairs = keys.tokens(job.rooms[0]), Sequences.of_lengths((keys.lengths + (_PAIR - 1)) / _PAIR)
+    groups = (tokens.of_owners(pairs.starts) * 2 + tokens.positions / MICRO_GROUP).stored()
     rows = powers_of_two(exponents.moved(3, 1)).reshape((2 * count, heads, size))
-    return grouped(take(rows, 0, integers(groups)), "TND", heads, heads)
+    return grouped(take(rows, 0, groups), "TND", heads, heads)
 
 
 def result_coding(call: Composer, job: Job, band: Band) -> Coding | None:
