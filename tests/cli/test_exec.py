@@ -32,9 +32,10 @@ def test_the_program_gets_its_chip_its_words_and_its_exit_code(tmp_path, monkeyp
 
 
 def test_the_environment_is_that_of_set_env():
-    undo = "LD_LIBRARY_PATH=/mine; unset PKG_CONFIG_PATH CMAKE_PREFIX_PATH ASCEND_OPP_PATH"
+    undo = "LD_LIBRARY_PATH=/mine; unset PKG_CONFIG_PATH CMAKE_PREFIX_PATH PYTHONPATH ASCEND_OPP_PATH"
     script = f'env | sort >&2; {undo}; . "$ASCEND_HOME_PATH/set_env.sh"; env | sort'
-    done = python(*EXEC, "sh", "-c", script, LD_LIBRARY_PATH="/mine", PKG_CONFIG_PATH="", CMAKE_PREFIX_PATH="")
+    emptied = dict.fromkeys(("PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "PYTHONPATH"), "")
+    done = python(*EXEC, "sh", "-c", script, LD_LIBRARY_PATH="/mine", **emptied)
     assert done.stderr.splitlines()[1:] == done.stdout.splitlines() and "/lib64:/mine\n" in done.stdout
 
 
