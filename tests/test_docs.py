@@ -43,6 +43,7 @@ BLOCK = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 COMMAND = r"(?:.*<<-? ?'?(?P<end>\w+)'?.*\n(?:.*\n)*?(?P=end)\n|(?:.*\\\n)*.+\n)"  # with a here-document, or continued
+ELLIPSIS = re.compile(r"(?<!\.)\.{3}(?!\.\.)")  # not the rows of dots in a picture
 END_OF_STEP = "\x1e"
 
 
@@ -97,7 +98,7 @@ def faults_in_examples(text, folder):
     assert len(parts) == 2 * len(steps), f"the shell ended early: {rest}"
     for (command, shown), output, code in zip(steps, parts[::2], parts[1::2], strict=True):
         may_refuse = re.search(EXITS_WITH_1_ON_A_REFUSAL, command.partition(" #")[0]) and "Traceback" not in output
-        pattern = ".*" if shown is None else ".*".join(map(re.escape, tidied(shown).split("...")))
+        pattern = ".*" if shown is None else ".*".join(map(re.escape, ELLIPSIS.split(tidied(shown))))
         if int(code) > bool(may_refuse) or not re.fullmatch(pattern, tidied(output), re.DOTALL):
             yield f"$ {command.strip()}\nexited with {code} and printed:\n{output}"
 
