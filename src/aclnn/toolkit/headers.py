@@ -24,8 +24,6 @@ _INCLUDES = {
     "aclnn/acl_meta.h": ["acl/acl_base.h"],
     "aclnn/aclnn_base.h": ["aclnn/acl_meta.h"],
     **{path: ["acl/acl_base.h"] for path in HOST_FLOATS},
-    # llama.cpp includes these, and calls nothing in them.
-    "aclnnop/aclnn_recurrent_gated_delta_rule.h": ["aclnn/aclnn_base.h"],
 }
 _ALWAYS_PRESENT_FAMILIES = ("math", "nn")
 
