@@ -495,7 +495,8 @@ def _work(executor):
 
 def _weight(name):
     """Elementwise operators are many and share their loops, so the others come up more often."""
-    is_elementwise = name.startswith("Inplace") or find_operator(name).compose.__module__.split(".")[2] in (
+    contract = find_operator(name).compose
+    is_elementwise = name.startswith("Inplace") or getattr(contract, "func", contract).__module__.split(".")[2] in (
         "unary",
         "binary",
     )
