@@ -285,7 +285,7 @@ _INTERLEAVED = accepted(BASIC, "BF16", WIDE_UNSIGNED)
 _REPEATS = these([0, 2, 0, 3, 1, 0])
 table(
     "RepeatInterleave",
-    lambda x, repeats, total: x.repeat_interleave(repeats),
+    lambda x, repeats, total: x.repeat_interleave(repeats).view(total),
     _INTERLEAVED,
     [
         (T(2, 3), _REPEATS, 6),
