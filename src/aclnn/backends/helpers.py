@@ -6,7 +6,6 @@ They are only for a process of our own, which Ctrl-C does not reach, and which e
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from queue import SimpleQueue
@@ -22,11 +21,16 @@ at_once = 0
 
 _seats: SimpleQueue[int]
 _forking: threading.Lock
+_new_pool: Callable[[int, str], Any]
 
 
 def employ() -> None:
     """To be called before anything is compiled."""
-    global at_once
+    # Not at the top: a user's process may come here first while it exits or forks, and this import survives neither.
+    from concurrent.futures import ThreadPoolExecutor
+
+    global at_once, _new_pool
+    _new_pool = ThreadPoolExecutor
     at_once = min(usable_cores(), _MOST_AT_ONCE)
     _renew_seats()
     # Later than the hooks of `undisturbed`, so that a fork has the seats first.
@@ -75,5 +79,5 @@ def begin(work: Callable[..., object], *arguments: Any) -> None:
 
 
 @cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(2 * at_once, "aclnn-compiler")  # some only wait for a form that another has begun
+def _threads() -> Any:
+    return _new_pool(2 * at_once, "aclnn-compiler")  # some only wait for a form that another has begun
