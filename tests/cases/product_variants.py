@@ -425,6 +425,6 @@ table(
     "QuantGroupedMatmulDequantWeightNZ",
     experts_product,
     accepted("", on_310p="FLOAT16"),
-    [Case(*by_experts(GROUPED[0], T(values=BLOCKS, dtype="INT8"), GROUPED[2]), dense=True)],
+    [Case(*by_experts(GROUPED[0], T(values=BLOCKS, dtype="INT8", format="FRACTAL_NZ"), GROUPED[2]), dense=True)],
     [refused(*GROUPED, match="five axes")],
 )

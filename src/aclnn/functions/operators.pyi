@@ -31,6 +31,7 @@ GroupQuantMode = Int | Literal["BY_BLOCK", "by_block", "MX", "mx", "STATIC", "st
 GroupSelectMode = Int | Literal["MAX", "max", "TOP2_SUM", "top2_sum"]
 GroupType = Int | Literal["NO_SPLIT", "no_split", "SPLIT_M", "split_m", "SPLIT_N", "split_n", "SPLIT_K", "split_k"]
 ImplMode = Int | Literal["HIGH_PRECISION", "high_precision", "HIGH_PERFORMANCE", "high_performance", "KEEP_FLOAT16", "keep_float16"]
+IndexAddMode = Int | Literal["ROWS", "rows", "AI_CPU", "ai_cpu"]
 IndexType = Int | Literal["GATHER", "gather", "SCATTER", "scatter"]
 InnerPrecise = Int | Literal["HIGH_PRECISION", "high_precision", "HIGH_PERFORMANCE", "high_performance"]
 InterpolationMode = Int | Literal["BILINEAR", "bilinear", "NEAREST", "nearest", "BICUBIC", "bicubic"]
@@ -1713,7 +1714,7 @@ def index(x: ArrayLike, indices: Arrays, *, out: Writable | None = None) -> Arra
     "`self[indices]`, as in NumPy and PyTorch. An empty tensor among `indices` stands for a whole axis. Returns out."
 def index_add(x: ArrayLike, dim: Int, index: ArrayLike, source: ArrayLike, alpha: Scalar = 1, *, out: Writable | None = None) -> Array:
     "`self`, with `alpha` times each slice of `source` added to the slice along the axis `dim` that `index` names. Returns out."
-def index_add_v2(x: ArrayLike, dim: Int, index: ArrayLike, source: ArrayLike, alpha: Scalar = 1, mode: Int = 0, *, out: Writable | None = None) -> Array:
+def index_add_v2(x: ArrayLike, dim: Int, index: ArrayLike, source: ArrayLike, alpha: Scalar = 1, mode: IndexAddMode = "ROWS", *, out: Writable | None = None) -> Array:
     "`aclnnIndexAdd`. A `mode` of 0 takes only the rows of a matrix, and ignores `alpha`. Any other uses the AI CPU. Returns out."
 def index_copy(x: ArrayLike, dim: Int, index: ArrayLike, source: ArrayLike, *, out: Writable | None = None) -> Array:
     "`selfRef`, with the slices along the axis `dim` that the vector `index` names replaced by those of `source`. Returns out."

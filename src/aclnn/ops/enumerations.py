@@ -67,6 +67,7 @@ _ROWS = (
     ("reduction", "QuantScatter", _named("QuantScatterReduction", "UPDATE", 1)),
     ("reduction", "KlDiv", _named("KlDivReduction", "NONE MEAN SUM BATCHMEAN")),
     ("reduction", "", _named("Reduction", "NONE MEAN SUM")),
+    ("mode", "IndexAddV2", _named("IndexAddMode", "ROWS AI_CPU")),
     ("reduce", "Scatter", _named("ScatterReduction", "NONE ADD MUL MAX MIN MEAN")),
     ("mode", "DivMod", _named("DivisionMode", "NONE TRUNC FLOOR")),
     ("mode", "EmbeddingBag", _named("BagMode", "SUM MEAN MAX")),
