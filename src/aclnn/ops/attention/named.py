@@ -1,10 +1,12 @@
 """For operators with dozens of parameters: arguments by name, and contracts as tables."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 from aclnn.ops import AclnnError, Composer, Operand, Operator, Results, Status, checks, invalid, operator
+from aclnn.ops.rules import require_dtypes
 from aclnn.ops.signature import Param, Takes
 from aclnn.ops.terms import ByChip, Chip, DType, Shape, log_name
 
@@ -33,10 +35,13 @@ def declare(
 ) -> Operator:
     """Both functions get the arguments without "Optional" in their names, and `absent` for what this version lacks."""
 
+    @cache
+    def spelling() -> dict[str, str]:
+        return {param.name.removesuffix("Optional"): param.name for param in declared.params}
+
     def by_name(params: Sequence[Param], arguments: Sequence[Any]) -> SimpleNamespace:
         given = {param.name.removesuffix("Optional"): x for param, x in zip(params, arguments, strict=True)}
-        spelling = {param.name.removesuffix("Optional"): param.name for param in declared.params}
-        return SimpleNamespace(spelling=spelling, **{**(absent or {}), **given})
+        return SimpleNamespace(spelling=spelling(), **{**(absent or {}), **given})
 
     def screen(chip: Chip, *arguments: Any) -> None:
         for param, x in zip(declared.params, arguments, strict=True):
@@ -96,5 +101,4 @@ def require_presence(given: SimpleNamespace, why: str, **wanted: bool | None) ->
 def require_listed(call: Composer, takes: Mapping[str, ByChip], given: SimpleNamespace) -> None:
     """The dtypes of the declaration."""
     for names, supported in takes.items():
-        for x in filter(None, (getattr(given, name.removesuffix("Optional")) for name in names.split())):
-            checks.require_supported(call, supported, x)
+        require_dtypes(call, *((getattr(given, name.removesuffix("Optional")), supported) for name in names.split()))
