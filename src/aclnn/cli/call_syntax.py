@@ -17,7 +17,7 @@ from aclnn.observers.trace_format import CODECS, TraceError, compact_json, decod
 from aclnn.observers.written_numbers import NOT_FINITE, Written, parse_json
 from aclnn.ops.declaration import Operator
 from aclnn.ops.kinds import Item
-from aclnn.ops.registry import all_operators
+from aclnn.ops.registry import operator_named
 from aclnn.ops.signature import REQUIRED, Param, map_tensors
 from aclnn.plans.operands import with_results
 
@@ -180,7 +180,7 @@ def _json_or_text(word: str) -> Any:
 def spell_call(call: dict[str, Any]) -> str:
     """A trace's call, in the words that `parse_arguments` reads."""
     arguments = call["args"]
-    if operator := all_operators().get(call["op"]):
+    if operator := operator_named(call["op"]):
         return " ".join([operator.name, *(_spelled(param, arguments[param.name]) for param in operator.params)])
     return " ".join([call["op"], *(_spelled_without_a_kind(name, value) for name, value in arguments.items())])
 
@@ -188,7 +188,7 @@ def spell_call(call: dict[str, Any]) -> str:
 def spell_briefly(call: dict[str, Any]) -> str:
     """As `spell_call`, without optional arguments that are null, and those with their default. Outputs may be gone."""
     arguments = call["args"]
-    if not (operator := all_operators().get(call["op"])):
+    if not (operator := operator_named(call["op"])):
         return spell_call(call | {"args": {name: value for name, value in arguments.items() if value is not None}})
     given = (param for param in operator.params if param.name in arguments)
     shown = [param for param in given if not _goes_without_saying(param, arguments[param.name])]

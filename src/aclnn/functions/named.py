@@ -12,7 +12,7 @@ from aclnn.functions.portable import portable
 from aclnn.functions.signatures import definition, docstring, enumerations_in, type_alias
 from aclnn.ops.declaration import DECLARED, Operator
 from aclnn.ops.implied import LEFT_OUT
-from aclnn.ops.registry import all_operators
+from aclnn.ops.registry import all_operators, indexed_operator
 from aclnn.ops.spelling import suggestion
 
 # In this folder, so that a trace passes over its lines as it does ours.
@@ -26,6 +26,8 @@ def operators_by_python_name() -> dict[str, Operator]:
 
 def function_named(name: str, other_names: list[str]) -> Callable[..., Any]:
     """`other_names` are the package's own, which a misspelling may be meant for too."""
+    if (operator := indexed_operator(name.replace("_", ""))) and operator.python_name == name:
+        return _function_of(operator)
     operators = operators_by_python_name()
     if name not in operators:
         hint = suggestion(name.removeprefix("aclnn"), [*operators, *other_names]) or "; `aclnn ops` lists the operators"

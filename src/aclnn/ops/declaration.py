@@ -1,6 +1,7 @@
 """How an operator is declared. Its Python and C entry points and its documentation all derive from this."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -131,6 +132,8 @@ class Operator(Shared):
 DECLARED: dict[str, Operator] = {}
 SIZING: dict[str, Operator] = {}
 """By an operator's name: what answers its `GetMaxWorkspaceSize`, which only C has."""
+HOMES: dict[str, str] = {}
+"""By an operator's name: the module whose import declared it."""
 
 
 def operator(
@@ -188,5 +191,8 @@ def imply(declared: Operator, **arguments: Implied) -> None:
 
 
 def _registered(declared: Operator) -> Operator:
-    DECLARED[declared.name] = declared
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    DECLARED[declared.name], HOMES[declared.name] = declared, frame.f_globals.get("__name__", "")
     return declared

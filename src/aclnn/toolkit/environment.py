@@ -14,7 +14,8 @@ _REMEDY = "Run `aclnn toolkit` on this toolkit's folder again, from a Python env
 # Nothing is imported from the program's current folder.
 # What it prints before it is ready becomes the reason why every call fails.
 _BOOTSTRAP = """\
-import sys
+import gc, sys
+gc.disable()
 sys.path[:] = [*(folder for folder in {folders!a} if folder not in sys.path), *filter(None, sys.path)]
 try:
     import aclnn

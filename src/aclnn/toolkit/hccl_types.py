@@ -4,8 +4,8 @@ import struct
 
 from aclnn.core.dtypes import DType
 from aclnn.core.status import HcclResult
+from aclnn.device.collectives import ROOT_INFO_BYTES
 from aclnn.device.collectives.folds import Operation
-from aclnn.device.collectives.founding import ROOT_INFO_BYTES
 
 _TYPES = (
     "INT8 INT16 INT32 FP16:FLOAT16 FP32:FLOAT INT64 UINT64 UINT8 UINT16 UINT32 FP64:DOUBLE BFP16:BF16 "

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from aclnn.core.status import AclnnError, HcclResult
 from aclnn.device import devices, work_queue
-from aclnn.device.collectives import interfaces
+from aclnn.device.collectives import ROOT_INFO_BYTES, interfaces
 from aclnn.device.collectives.communicator import Communicator, Member, Options
 from aclnn.device.collectives.interfaces import Interface
 from aclnn.device.collectives.network import Peer, changed, node_on, reads
 from aclnn.device.devices import Device
 
-ROOT_INFO_BYTES = 4108
 _MAGIC = b"aclnn-hccl-1"
 _SECONDS_BETWEEN_CHECKS = 0.1
 _SECONDS_BETWEEN_CALLS = 1.0

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from aclnn.core.status import AclnnError, HcclResult
 from aclnn.device import work_queue
-from aclnn.device.collectives import founding, interfaces
+from aclnn.device.collectives import ROOT_INFO_BYTES, founding, interfaces
 from aclnn.device.collectives.communicator import digest
-from aclnn.device.collectives.founding import ROOT_INFO_BYTES, RootInfo
+from aclnn.device.collectives.founding import RootInfo
 
 _LONGEST_FILE = 1 << 26
 _BASE_PORT, _PORTS = 60000, range(1024, 65521)

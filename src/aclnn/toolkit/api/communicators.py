@@ -7,9 +7,9 @@ from contextlib import ExitStack
 
 from aclnn.core.chips import Family
 from aclnn.core.status import HcclResult
-from aclnn.device.collectives import founding, interfaces, network, rank_table
+from aclnn.device.collectives import ROOT_INFO_BYTES, founding, interfaces, network, rank_table
 from aclnn.device.collectives.communicator import Options, communicators
-from aclnn.device.collectives.founding import ROOT_INFO_BYTES, Joining, RootInfo
+from aclnn.device.collectives.founding import Joining, RootInfo
 from aclnn.device.contexts import current_context
 from aclnn.device.devices import Device, device_count, find_device, visible_cards
 from aclnn.toolkit import messages
@@ -26,7 +26,9 @@ from aclnn.toolkit.api.hccl_groups import finish_join
 from aclnn.toolkit.declaration import hcomm_api
 from aclnn.toolkit.hccl_types import CONFIG_FIELDS, CONFIG_HEADING, CONFIG_MAGIC, HCCL_ENUMS, NAME_BYTES
 from aclnn.toolkit.pointers import read_bytes, store_bytes, store_int32, store_pointer
-from aclnn.toolkit.server.channel import clients_path
+from aclnn.toolkit.server.channel import client_pid, clients_path
+
+founding.client_pid = client_pid
 
 _DEFAULT_TIMEOUT, _DEFAULT_BUFFER_MIB, _MOST_INT32 = 1836, 200, 2**31 - 1
 _DETERMINISM_LEVELS, _NOT_SET = (0, 1, 2), 2**32 - 1

@@ -7,7 +7,7 @@ from functools import partial
 from aclnn.core.dtypes import DType
 from aclnn.core.spec import Spec
 from aclnn.core.status import AclnnError, Status, invalid
-from aclnn.device.collectives.fused import require_group
+from aclnn.core.undisturbed import undisturbed
 from aclnn.device.contexts import ContextStream, own_stream
 from aclnn.device.devices import process_chip
 from aclnn.device.observer import Misuse, announce_refusal
@@ -71,8 +71,8 @@ def _planner(operator: Operator) -> Callable[[bytes], bytes]:
 
     def plan(message: bytes) -> bytes:
         plan = plan_call(operator, process_chip(), tuple(decode(message)), is_kept_by_caller=not observers)
-        for group in plan.groups:
-            require_group(group)
+        if plan.groups:
+            _require_groups(plan)
         plans[_WORD.unpack(message[-8:])[0]] = plan
         workspace_size, waits = min(plan.workspace_size, _LARGEST_WORKSPACE), bool(plan.shrinking)
         if not (observers or plan.relabelled or is_logged or (logs_warnings and plan.warnings)):
@@ -82,6 +82,14 @@ def _planner(operator: Operator) -> Callable[[bytes], bytes]:
         return _PLANNED.pack(workspace_size, 0, waits) + relabelling(plan.relabelled)
 
     return plan
+
+
+def _require_groups(plan: Plan) -> None:
+    with undisturbed():
+        from aclnn.device.collectives.fused import require_group
+
+    for group in plan.groups:
+        require_group(group)
 
 
 def _log_plan(plan: Plan) -> None:

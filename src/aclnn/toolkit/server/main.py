@@ -12,10 +12,8 @@ from contextlib import suppress
 
 from aclnn.backends import helpers
 from aclnn.device import contexts, devices, memory, residence
-from aclnn.device.collectives import founding
 from aclnn.observers import origins
 from aclnn.observers.sanitizing import SANITIZING, THOROUGH, sanitizer
-from aclnn.observers.trace import Recorder
 from aclnn.plans.planning import observers
 from aclnn.toolkit import protocol
 from aclnn.toolkit.server import channel, services, serving, staging
@@ -47,7 +45,6 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
         memory.use_address_space(GpuSpace())
     contexts.on_change.append(channel.end.quick.aclnn_end_epoch)
     devices.read_variable = staging.clients_variable
-    founding.client_pid = channel.client_pid
     services.offer_services()
     if SANITIZING:
         sanitizer()
@@ -56,8 +53,11 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
 
         guard_pinned_memory()
     if trace := os.environ.get("ACLNN_TRACE"):
+        from aclnn.observers.trace import Recorder
+
         observers[:] = [Recorder(_as_the_client_sees(trace, client_pid), lambda: origins.thread.call[1])]
     gc.freeze()
+    gc.enable()  # it was off for the imports, which leave no garbage
 
     report, file = socket.socket(fileno=os.dup(0)), channel.new_file("channel")
     channel.open_channel(file, gate=report.fileno())
