@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from aclnn.toolkit.build_files import build_files
@@ -14,12 +15,13 @@ from aclnn.toolkit.environment import ToolkitError, environment_header
 from aclnn.toolkit.headers import headers
 from aclnn.toolkit.protocol import CLIENT_FOLDER, client_sources, protocol_header
 from aclnn.toolkit.python_package import package_files
-from aclnn.toolkit.stubs import CLIENT, library_needs, library_sources
+from aclnn.toolkit.stubs import CLIENT, libraries_in, library_needs, stub_sources
 
 MANIFEST = ".aclnn-toolkit"
 
+_FLAGS = ("-std=gnu11", "-fPIC", "-pthread")
 # Never unloaded, because the handlers for exit, fork and a thread's end lead back into them.
-_FLAGS = ("-std=gnu11", "-fPIC", "-shared", "-pthread", "-Wl,-z,nodelete,-rpath,$ORIGIN,--no-as-needed")
+_LINK_FLAGS = ("-shared", "-Wl,-z,nodelete,-rpath,$ORIGIN,--no-as-needed")
 # The stubs only pass their arguments on, so optimising them would take most of the build and gain nothing.
 _CLIENT_FLAGS = ("-O1", "-D_GNU_SOURCE", "-DIS_CLIENT", "-fvisibility=hidden", "-ldl")
 
@@ -76,17 +78,24 @@ def _require_replaceable(root: Path) -> None:
 def _assemble(staged: Path, root: Path, sources: Path, compiler: list[str], environment: str) -> None:
     functions = all_functions().values()
     protocol = protocol_header(sorted({function.handler for function in functions}))
-    libraries = library_sources(functions)
+    stubs = stub_sources(functions)
+    libraries, stems = libraries_in(stubs), {group: sources / "+".join(group) for group in stubs}
     _write(sources, {"protocol.h": protocol, "environment.h": environment})
-    _write(sources, {f"{name}.c": source for name, source in libraries.items()})
+    _write(sources, {f"{stems[group].name}.c": source for group, source in stubs.items()} | {"empty.c": ""})
     _write(staged / "include", headers(functions))
     _write(staged, build_files(root, libraries) | package_files(functions))
     for folder in ("opp", "runtime", "compiler"):  # torch_npu refuses a toolkit without them
         (staged / folder).mkdir()
-    compiler = [*compiler, f"-I{sources}", f"-I{CLIENT_FOLDER}"]
-    _compile(compiler, staged, CLIENT, *(path for path in client_sources() if path.suffix == ".c"), *_CLIENT_FLAGS)
+    compiler = [*compiler, *_FLAGS, f"-I{sources}", f"-I{CLIENT_FOLDER}", f"-I{staged / 'include'}"]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        client = [path for path in client_sources() if path.suffix == ".c"]
+        jobs = [pool.submit(_link, compiler, staged, CLIENT, *client, *_CLIENT_FLAGS)]
+        jobs += [pool.submit(_compile, compiler, stem.with_suffix(".o"), "-c", f"{stem}.c") for stem in stems.values()]
+        for job in jobs:
+            job.result()
     for library in libraries:
-        _compile(compiler, staged, library, sources / f"{library}.c", *(f"-l{name}" for name in library_needs(library)))
+        parts = [f"{stem}.o" for group, stem in stems.items() if library in group] or [f"{sources}/empty.c"]
+        _link(compiler, staged, library, *parts, *(f"-l{name}" for name in library_needs(library)))
     _write(staged, {MANIFEST: "\n".join([*_files_in(staged), ""])})
 
 
@@ -96,12 +105,15 @@ def _write(folder: Path, files: Mapping[str, str]) -> None:
         (folder / name).write_bytes(text.encode(errors="surrogateescape"))
 
 
-def _compile(compiler: list[str], staged: Path, library: str, *inputs: str | Path) -> None:
-    name = f"lib{library}.so"
-    command = [*compiler, *_FLAGS, f"-Wl,-soname,{name}", f"-I{staged / 'include'}", f"-L{staged / 'lib64'}"]
-    command += ["-o", str(staged / "lib64" / name), *map(str, inputs)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if done.returncode or not (staged / "lib64" / name).exists():
+def _link(compiler: list[str], staged: Path, library: str, *inputs: str | Path) -> None:
+    target = staged / "lib64" / f"lib{library}.so"
+    _compile(compiler, target, *_LINK_FLAGS, f"-Wl,-soname,{target.name}", f"-L{target.parent}", *inputs)
+
+
+def _compile(compiler: list[str], target: Path, *words: str | Path) -> None:
+    name = target.name
+    done = subprocess.run([*compiler, "-o", target, *words], capture_output=True, text=True, errors="replace")
+    if done.returncode or not target.exists():
         raise ToolkitError(
             f"{compiler[0]} could not build {name}. Check that the C library's headers are installed (on Debian and "
             f"Ubuntu: apt install libc6-dev), or set CC to another compiler. It said:\n{done.stderr[-2000:]}"

@@ -1,7 +1,8 @@
-"""The C source of each library: one function for each prototype, which hands its arguments to the client."""
+"""The C source of the libraries: one function for each prototype, which hands its arguments to the client."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 from aclnn.toolkit.c_types import STRUCTS
 from aclnn.toolkit.declaration import FORWARD_ONCE, CFunction, failure_status, parse
@@ -30,13 +31,17 @@ def library_needs(library: str) -> list[str]:
     return [*_NEEDS.get(library, ["opapi_math", "nnopbase"]), CLIENT]
 
 
-def library_sources(functions: Iterable[CFunction]) -> dict[str, str]:
-    """Each library comes after those that it needs."""
-    members: dict[str, list[CFunction]] = defaultdict(list, {library: [] for library in _NEEDS})
+def stub_sources(functions: Iterable[CFunction]) -> dict[tuple[str, ...], str]:
+    """By the libraries that hold them, so that each function is compiled once."""
+    members: dict[tuple[str, ...], list[CFunction]] = defaultdict(list)
     for function in functions:
-        for library in function.api.libraries:
-            members[library].append(function)
-    return {library: _source(held) for library, held in members.items()}
+        members[function.api.libraries].append(function)
+    return {libraries: _source(held) for libraries, held in members.items()}
+
+
+def libraries_in(groups: Iterable[tuple[str, ...]]) -> list[str]:
+    """Each comes after those that it needs."""
+    return list(dict.fromkeys(chain(_NEEDS, *groups)))
 
 
 def _source(functions: list[CFunction]) -> str:
