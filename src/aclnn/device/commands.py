@@ -118,11 +118,8 @@ class Run(Command):
             self.launch.run_to_end(self.cuda_stream)
 
 
-class Posted(NamedTuple):
-    origin: Any  # the call, as the observers know it
-    plan: Plan
-    bases: Sequence[int]  # the address of each tensor's storage
-    workspace: int
+Posted = tuple[Any, Plan, Sequence[int], int]
+"""The call as the observers know it, its plan, the address of each tensor's storage, and that of the workspace."""
 
 
 class Burst(Command):

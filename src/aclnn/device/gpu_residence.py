@@ -1,6 +1,6 @@
 """Device memory on a GPU, for `aclnn exec --gpu`. All work goes to one CUDA stream, and is waited for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -112,8 +112,9 @@ class _GpuLaunch(Launch):
         super().__init__(plan, addresses)
         self._residence = residence
 
-    def bound(self) -> list[Callable[[], object]]:
-        return [self.run_to_end]
+    @property
+    def is_plain(self) -> bool:
+        return False
 
     def run_to_end(self, cuda_stream: int | None = None) -> None:
         plan, device, addresses = self.plan, the_gpu(), list(self.addresses)

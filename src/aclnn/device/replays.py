@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import cast
 
@@ -14,12 +15,21 @@ from aclnn.device.gate import writing
 from aclnn.device.graphs import Branch, Graph, Stretch, TaskGroup
 from aclnn.device.observer import observers
 from aclnn.device.signals import await_any
+from aclnn.plans.launch import Launch
 
 _MOST_RUN_AT_ONCE = 1 << 20  # elements or bytes
 _PATIENCE_OF_DESTROY = 10.0  # seconds, as a card's
 _SECONDS_BETWEEN_CHECKS = 0.1
 
 _memory_state = object()
+
+
+def _bound_one_by_one(launches: Iterable[Launch]) -> list[Callable[[], object]]:
+    return [call for launch in launches for call in launch.bound()]
+
+
+bind: Callable[[Iterable[Launch]], list[Callable[[], object]]] = _bound_one_by_one
+"""The device process has a quicker way."""
 
 
 def _note_change_of_memory() -> None:
@@ -95,7 +105,7 @@ class Replay(Command):
 
     def _run_plain(self, graph: Graph, stretch: Stretch) -> None:
         if stretch.bound is None:
-            stretch.bound = [call for run in cast(list[Run], stretch.commands) for call in run.launch.bound()]
+            stretch.bound = bind(run.launch for run in cast(list[Run], stretch.commands))
         with writing:
             for call in stretch.bound:
                 try:

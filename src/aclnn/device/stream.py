@@ -1,6 +1,7 @@
 """A stream of commands. Python's are of this class, and those of C add a context to it."""
 
 import itertools
+from typing import Any
 
 from aclnn.device.commands import Command
 from aclnn.device.observer import Watch, before_each_stream, observers
@@ -17,6 +18,7 @@ class Stream:
             prepare()
         self.name = self._new_name()
         self.queue = WorkQueue()
+        self.derived: dict[object, Any] = {}  # what the observers keep for it
 
     def synchronize(self) -> None:
         """Waits for all work so far, and raises the first fault since the last call."""

@@ -52,10 +52,14 @@ class Launch:
             self.is_apart = not copies
             plan.run_unaliased(separate, place)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each run is just its CPU program on these addresses."""
+        return not (self.gpu or self.memories) and (self.is_apart or not self.plan.hazards.endangered(self.addresses))
+
     def bound(self) -> list[Callable[[], object]]:
         """Calls that do what `run_to_end` does, with all worked out that stays the same from run to run."""
-        compiled = None if self.gpu or self.memories else self.plan.compiled
-        if compiled and (self.is_apart or not self.plan.hazards.resolve(self.addresses)[1]):
+        if self.is_plain and (compiled := self.plan.compiled):
             return compiled.bound(self.addresses) or [self.run_to_end]
         return [self.run_to_end]
 

@@ -93,6 +93,27 @@ static void a_race(void) {
     GOOD(aclrtSynchronizeDevice());
 }
 
+/* The input is strided, so that a card would need a workspace. */
+static void cast_every_other(int32_t *source, int32_t *target, char *workspace, aclrtStream stream) {
+    int64_t count = 4, stride = 2, stored = 8;
+    aclTensor *x = aclCreateTensor(&count, 1, ACL_INT32, &stride, 1, ACL_FORMAT_ND, &stored, 1, source);
+    uint64_t size;
+    aclOpExecutor *executor;
+    GOOD(aclnnCastGetWorkspaceSize(x, ACL_FLOAT, vector_of(ACL_FLOAT, 4, target), &size, &executor));
+    CHECK(size && size <= 4096);
+    GOOD(aclnnCast(workspace, size, executor, stream));
+}
+
+static void a_shared_workspace(void) {
+    aclrtStream streams[] = {begin(), new_stream()};
+    int32_t *source = on_device(NULL, 32), *target = on_device(NULL, 32);
+    char *rooms = on_device(NULL, 3 * 4096);
+    for (int i = 0; i < OFTEN; i++) cast_every_other(source, target + i % 2 * 4, rooms + i % 2 * 4096, streams[i % 2]);
+    GOOD(aclrtSynchronizeDevice());
+    for (int i = 0; i < 2; i++) cast_every_other(source, target + i * 4, rooms + 2 * 4096, streams[i]);
+    GOOD(aclrtSynchronizeDevice());
+}
+
 static void through_every_type(int32_t *memory, aclrtStream stream) {
     aclDataType types[] = {ACL_INT32, ACL_FLOAT, ACL_INT8, ACL_FLOAT16, ACL_INT16, ACL_INT64, ACL_UINT8, ACL_INT32};
     for (int i = 0; i < 7; i++) cast(types[i], memory + 2 * i, types[i + 1], memory + 2 * i + 2, 1, stream);
@@ -123,6 +144,7 @@ int main(int argc, char **argv) {
     SCENARIO(long_sums);
     SCENARIO(a_missing_synchronise);
     SCENARIO(a_race);
+    SCENARIO(a_shared_workspace);
     SCENARIO(forks_while_helpers_compile);
     return argc;
 }

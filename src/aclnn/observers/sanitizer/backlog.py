@@ -29,7 +29,6 @@ class _Backlog(deque[Job]):
 
 held: dict[Timeline, _Backlog] = {}
 moments: WeakKeyDictionary[Record, Moment] = WeakKeyDictionary()
-_timelines: WeakKeyDictionary[Stream, Timeline] = WeakKeyDictionary()
 _writes: dict[int, tuple[int | None, Moment]] = {}  # the latest of each word. None: it was what a wait wanted
 _news = 0  # counts what may let a wait pass
 if hasattr(os, "register_at_fork"):
@@ -37,7 +36,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def timeline_of(stream: Stream) -> Timeline:
-    return _timelines.get(stream) or _timelines.setdefault(stream, Timeline(stream.name))
+    timeline: Timeline = stream.derived.get(Timeline) or stream.derived.setdefault(Timeline, Timeline(stream.name))
+    return timeline
 
 
 def note_record(record: Record, timeline: Timeline) -> None:

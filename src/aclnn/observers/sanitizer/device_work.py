@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from aclnn.device import memory
 from aclnn.device.addressing import WORKSPACE
-from aclnn.device.commands import Accessing, Burst, Copy, Fill, Posted, Run
+from aclnn.device.commands import Accessing, Copy, Fill, Posted, Run
 from aclnn.device.contexts import ContextStream
 from aclnn.device.extents import extents_of
 from aclnn.device.observer import Watch
@@ -38,25 +38,31 @@ def check_launch(run: Run, stream: ContextStream, timeline: order.Timeline) -> W
     return _watch_data(call, launch, later) if plan.pickings or plan.shrinking else None
 
 
-class _BurstBatch(order.Batch):
-    """Its touches are worked out only if something asks about them."""
+class BurstBatch(order.Batch):
+    """Only a burst's order is left to check. Its touches are worked out only if something asks about them."""
+
+    __slots__ = ("_launches",)
 
     def __init__(self, launches: Iterable[Posted]) -> None:
-        self.launches = launches
+        self._launches = launches
 
-    def __iter__(self) -> Iterator[tuple[list[Touch], Call, Plan]]:
-        for call, plan, bases, workspace in self.launches:
-            extents = extents_of(plan)
-            uses = tensor_uses(plan, extents)
-            touches: list[Touch] = [(use, bases[at] + extents.by_slot[at][0] + low, None) for use, at, low, _ in uses]
-            if plan.workspace_size:
-                touches.append((claim_workspace(call, plan, workspace, ()), workspace, None))
-            yield touches, call, plan
+    def launches(self) -> order.Batch:
+        posted, self._launches = self._launches, ()
+        for call, plan, bases, workspace in posted:
+            uses, claim = plan.derived.get(BurstBatch) or _uses_from_bases(call, plan)
+            touches: list[Touch] = [(use, bases[slot] + distance, None) for use, slot, distance in uses]
+            if claim:
+                touches.append((claim, workspace, None))
+            self.append((touches, call, plan))
+        return self
 
 
-def note_burst(burst: Burst, timeline: order.Timeline) -> None:
-    """Only its order is left to check."""
-    timeline.queue(thread.call, _BurstBatch(burst.launches))
+def _uses_from_bases(call: Call, plan: Plan) -> tuple[list[tuple[Use, int, int]], Use | None]:
+    """Each tensor's use, its slot and how far into its storage it starts; and the workspace's use."""
+    extents = extents_of(plan)
+    uses = [(use, slot, extents.by_slot[slot].offset + low) for use, slot, low, _ in tensor_uses(plan, extents)]
+    found = plan.derived[BurstBatch] = uses, claim_workspace(call, plan, 0, ()) if plan.workspace_size else None
+    return found
 
 
 def _checked_touches(call: Call, run: Run, stream: ContextStream) -> list[Touch]:

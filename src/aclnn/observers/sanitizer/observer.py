@@ -39,6 +39,9 @@ class Sanitizer(Observer):
         if not backlog.held:
             if type(command) is Run and type(stream) is ContextStream:  # ahead of the slower match
                 return device_work.check_launch(command, stream, timeline)
+            if isinstance(command, Burst):
+                timeline.queue(thread.call, device_work.BurstBatch(command.launches))
+                return None
             if not (command.may_wait or type(command) is Replay):
                 return _check(stream, timeline, command)
         with lock:
@@ -95,7 +98,7 @@ def _check(stream: Stream, timeline: Timeline, command: Command) -> Watch | None
     """`timeline` is the stream's, or that of a branch of a graph which is replayed on it."""
     match command:
         case Burst():
-            device_work.note_burst(command, timeline)
+            timeline.queue(thread.call, device_work.BurstBatch(command.launches))
         case Run() if isinstance(stream, ContextStream):
             return device_work.check_launch(command, stream, timeline)
         case Run():

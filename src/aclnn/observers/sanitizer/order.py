@@ -37,6 +37,12 @@ class Queued(NamedTuple):
 class Batch(list[tuple[Sequence[Touch], Call, Plan | None]]):
     """The touches of launches that always follow one another, and so can share a tick."""
 
+    __slots__ = ()
+
+    def launches(self) -> "Batch":
+        """The caller holds the lock."""
+        return self
+
 
 class Moment(dict["Timeline", int]):
     """For each stream, the tick up to which its work comes before some point."""
@@ -65,7 +71,7 @@ class Timeline:
         """Its reads and its writes. The caller holds the lock."""
         if self._unsorted:
             for work, its_call, tick, its_plan in self._unsorted.values():
-                for touches, call, plan in work if isinstance(work, Batch) else [(work, its_call, its_plan)]:
+                for touches, call, plan in work.launches() if isinstance(work, Batch) else [(work, its_call, its_plan)]:
                     for use, start, owner in touches:
                         (self._writes if use.writes else self._reads).note(use, start, owner, call, tick, plan)
             self._unsorted.clear()
@@ -91,14 +97,20 @@ class Timeline:
             if len(busy) > 1:
                 if not isinstance(touches, Batch):
                     check(call, touches, plan, self)
-                elif not all(self.comes_after(other, other.tick) for other in busy):
-                    for its_touches, its_call, its_plan in touches:
+                elif self._has_rival():
+                    for its_touches, its_call, its_plan in touches.launches():
                         check(its_call, its_touches, its_plan, self)
             self.tick = tick = self.tick + 1
             unsorted, key = self._unsorted, id(touches)
             if not unsorted.pop(key, None) and len(unsorted) >= _MOST_UNSORTED:
                 self.accesses()
             unsorted[key] = touches, call, tick, plan
+
+    def _has_rival(self) -> bool:
+        for other in busy:  # noqa: SIM110 (a generator would double the cost)
+            if other is not self and not self.comes_after(other, other.tick):
+                return True
+        return False
 
     def comes_after(self, other: "Timeline", tick: int) -> bool:
         """Whether its next work is ordered after that tick of the other's."""
@@ -112,8 +124,9 @@ class Timeline:
             self.once_settled.popleft()[1]()
         if tick == self.tick:
             self._unsorted.clear()
-            self._reads.clear()
-            self._writes.clear()
+            if self._reads.high or self._writes.high:
+                self._reads.clear()
+                self._writes.clear()
             busy.pop(self, None)
         else:
             for key, _ in list(takewhile(lambda item: item[1][2] <= tick, self._unsorted.items())):

@@ -129,8 +129,13 @@ def run_burst(posts: bytes, start: int, calls: Mapping[int, Any]) -> int:
     if number in recipes.recipes and (ranges := _kept.ranges.get(handle)):
         stream = streams.get(handle)
         if stream and not stream.diversion and not stream.saturates:
-            with suppress(AclnnError):  # its context has stopped
+            try:
+                if len(posts) <= _LONGEST_KEPT and (alone := _kept.runs.get(posts)):  # quicker than a burst of one
+                    stream.submit(alone[1], True)
+                    return len(posts)
                 return submit_burst(posts, start, stream, ranges, calls)
+            except AclnnError:  # its context has stopped
+                pass
     return start
 
 

@@ -126,9 +126,11 @@ def query_stream(handle: int, is_not_ready: int) -> None:
 @runtime_api("aclError aclrtSynchronizeStream(aclrtStream stream)")
 @runtime_api("aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout)")
 def synchronize_stream(handle: int, timeout: int = -1) -> None:
-    require_timeout(timeout)
-    require_live(handle)
-    patience = in_seconds(timeout)
+    patience = None
+    if timeout != -1:
+        require_timeout(timeout)
+        require_live(handle)
+        patience = in_seconds(timeout)
     _seen_from_a_context(handle).synchronize(patience)
 
 

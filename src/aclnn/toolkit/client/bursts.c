@@ -34,7 +34,8 @@ typedef struct {
     uint64_t arena_bytes, private_bytes, tasks;
 } Needs;
 
-typedef struct {
+typedef struct Recipe {
+    const struct Recipe *next; /* in its chain */
     uint64_t plan, workspace_size, scratch_start;
     Needs needs;
     uint64_t slots, hazard_count, own_count, step_count;
@@ -99,7 +100,8 @@ EXPORTED void aclnn_find_burst(Burst *burst, const char *posts, int start, int s
         const Post *post = (const void *)(posts + burst->end);
         if (post->call < FIRST_CALL_NUMBER || post->stream != stream || post->is_last) return;
         const Recipe *recipe = known[post->plan % RECIPES];
-        if (!recipe || recipe->plan != post->plan || !is_plain(post, recipe, (Ranges){bounds, bound_count})) return;
+        while (recipe && recipe->plan != post->plan) recipe = recipe->next;
+        if (!recipe || !is_plain(post, recipe, (Ranges){bounds, bound_count})) return;
         burst->needs = (Needs){larger(burst->needs.arena_bytes, recipe->needs.arena_bytes),
                                larger(burst->needs.private_bytes, recipe->needs.private_bytes),
                                larger(burst->needs.tasks, recipe->needs.tasks)};

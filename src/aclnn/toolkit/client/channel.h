@@ -21,6 +21,7 @@ typedef struct {
     OWN_LINE _Atomic uint32_t state;
     uint32_t size; /* of the message */
     _Atomic bool wants_server;
+    _Atomic bool is_taken; /* its server has begun with the message */
     _Atomic bool may_be_interrupted, is_interrupted; /* while its server waits for a stream, and holds no lock */
     Sleeper client, device;
     _Atomic uint64_t posted; /* the ring has to be served up to here */

@@ -97,6 +97,7 @@ EXPORTED int aclnn_await(int number, int wants_posts) {
         !(wants_posts == AFTER_POSTS && rest_until(is_due, mailbox, &mailbox->device, DOZING, DOZE)))
         while (!rest_until(is_due, mailbox, &mailbox->device, ASLEEP, FOR_GOOD)) {}
     int state = mailbox->state;
+    if (state == DEVICES_TURN) atomic_store_explicit(&mailbox->is_taken, true, memory_order_relaxed);
     return state == DEVICES_TURN ? (int)mailbox->size : state == CLOSED ? HAS_CLOSED : ONLY_POSTS;
 }
 

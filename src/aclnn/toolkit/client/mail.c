@@ -2,6 +2,7 @@
 #include "client.h"
 
 enum { PATIENCE = 100 * MILLISECOND }; /* between looks at whether the device process still lives */
+enum { MOST_SPINS = 4 };
 
 typedef struct {
     uint32_t chip_or_size, number; /* a request has the chip, and a post its size */
@@ -69,6 +70,7 @@ static char *message_of(const Mailbox *mailbox) { return channel->messages[mailb
 static void send(Mailbox *mailbox, const void *message, size_t size) {
     memcpy(message_of(mailbox), message, size);
     mailbox->size = size;
+    atomic_store_explicit(&mailbox->is_taken, false, memory_order_relaxed);
     note_order();
     mailbox->state = DEVICES_TURN;
     wake(&mailbox->device, DOZING);
@@ -78,7 +80,10 @@ static bool is_answered(const Mailbox *mailbox) { return mailbox->state == CLIEN
 
 static bool await_turn(Caller *caller) {
     Mailbox *mailbox = caller->mailbox;
-    if (spin_until(is_answered, mailbox, &mailbox->client, &mailbox->device)) return true;
+    /* A plan from a template is nearly done by then, and its server leaves the other cores free. */
+    bool is_planning = caller->entry && caller->entry->handler == HANDLER_phase_one;
+    for (int spins = 0; !spins || (is_planning && mailbox->is_taken && spins < MOST_SPINS); spins++)
+        if (spin_until(is_answered, mailbox, &mailbox->client, &mailbox->device)) return true;
     for (int round = 1; !rest_until(is_answered, mailbox, &mailbox->client, ASLEEP, PATIENCE); round++) {
         if (!is_device_alive() || round == caller->patience) return false;
         if (caller->is_from_python && atomic_exchange(&mailbox->may_be_interrupted, false) && has_python_raised())

@@ -9,6 +9,7 @@
 #include "channel.h"
 
 enum { SPIN = 50 * MICROSECOND }; /* about what it costs to put a core to sleep and wake it */
+enum { LOOKS_PER_CLOCK = 32 };    /* reading the clock slows the other side, if that has this core's other thread */
 
 static int64_t now(void) {
     struct timespec time;
@@ -28,8 +29,13 @@ bool spin_until(Condition *holds, const Mailbox *mailbox, Sleeper *self, const S
     int cpu = sched_getcpu();
     if (self->cpu != cpu) self->cpu = cpu;
     /* On one core, spinning only keeps the other side from running. */
-    for (int64_t end = now() + SPIN; !holds(mailbox); relax())
-        if (other->cpu == cpu || now() > end) return false;
+    int64_t end = 0;
+    for (unsigned looks = 1; !holds(mailbox); relax(), looks++) {
+        if (other->cpu == cpu) return false;
+        if (looks % LOOKS_PER_CLOCK) continue;
+        if (!end) end = now() + SPIN;
+        else if (now() > end) return false;
+    }
     return true;
 }
 

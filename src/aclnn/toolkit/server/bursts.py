@@ -2,19 +2,25 @@
 
 import ctypes
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from ctypes import c_char_p, c_int, c_int64, c_void_p
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 from aclnn.device.commands import Burst, Posted
 from aclnn.device.contexts import ContextStream
+from aclnn.device.extents import extents_of
 from aclnn.device.gate import writing
+from aclnn.plans.launch import Launch
+from aclnn.plans.plan import Plan
 from aclnn.toolkit.protocol import LONGEST_BURST
 from aclnn.toolkit.server.channel import end
-from aclnn.toolkit.server.recipes import Ranges, Recipe, recipes, table
+from aclnn.toolkit.server.recipes import Ranges, Recipe, recipe_for, recipes, table
 
 _POST = struct.Struct("IIQQQQ")
+_POST_FIELDS = 6  # before the addresses
 _FOUND = struct.Struct("5Q")
 _RECIPES_START = _FOUND.size + 8 * LONGEST_BURST
 
@@ -32,6 +38,11 @@ def _native() -> tuple[Callable[..., None], Callable[..., None], Callable[..., N
     return find, run, call_with_means
 
 
+@cache
+def _post_with(slots: int) -> struct.Struct:
+    return struct.Struct(f"{_POST.format}{slots}Q")
+
+
 class _Launches:
     """Apart from the command, since an observer that keeps them must not keep their memory."""
 
@@ -41,13 +52,14 @@ class _Launches:
         self.posts, self.recipes, self.calls = posts, recipes, calls
 
     def __iter__(self) -> Iterator[Posted]:
-        start, posts, latest = 0, self.posts, dict[bytes, Recipe]()
-        for recipe in self.recipes:
-            post = posts[start : (start := start + _POST.size + 8 * len(recipe.plan.specs))]
-            latest[post] = latest.pop(post, recipe)
-        for post, recipe in latest.items():
-            _, call, _, _, workspace, _ = _POST.unpack_from(post)
-            yield Posted(self.calls[call].origin, recipe.plan, memoryview(post)[_POST.size :].cast("Q"), workspace)
+        start, posts = 0, self.posts
+        latest: dict[bytes, Plan] = {}
+        for plan, _, _, _ in self.recipes:
+            post = posts[start : (start := start + _POST.size + 8 * len(plan.specs))]
+            latest[post] = latest.pop(post, plan)
+        for post, plan in latest.items():
+            words = _post_with(len(plan.specs)).unpack(post)
+            yield self.calls[words[1]].origin, plan, words[_POST_FIELDS:], words[4]
 
 
 class _Burst(Burst):
@@ -71,3 +83,36 @@ def submit_burst(posts: bytes, start: int, stream: ContextStream, ranges: Ranges
         launches = _Launches(posts[start:stop], [*map(recipes.__getitem__, _plans[:count])], calls)
         stream.submit(_Burst(launches, _found[_RECIPES_START : _RECIPES_START + 8 * count], needs, ranges), True)
     return int(stop)
+
+
+def bound_together(launches: Iterable[Launch]) -> list[Callable[[], object]]:
+    """As `Launch.bound` for each, but with one call for those in a row that need no Python."""
+    known = cache(recipe_for)
+    pairs = [(launch, known(launch.plan) if launch.is_plain else None) for launch in launches]
+    calls: list[Callable[[], object]] = []
+    for is_native, row in groupby(pairs, lambda pair: pair[1] is not None):
+        if is_native:
+            calls.append(_Row([(launch, recipe) for launch, recipe in row if recipe]))
+        else:
+            calls += [call for launch, _ in row for call in launch.bound()]
+    return calls
+
+
+class _Row:
+    """Launches of a graph, as if they had been posted."""
+
+    def __init__(self, row: list[tuple[Launch, Recipe]]) -> None:
+        self.recipes = [recipe for _, recipe in row]
+        self.needs = [*map(max, zip(*(recipe.needs for recipe in self.recipes), strict=True))]
+        pointers = array("Q", (recipe.address for recipe in self.recipes))
+        self.arguments = b"".join(_as_posted(launch) for launch, _ in row), pointers.tobytes(), len(row)
+
+    def __call__(self) -> None:
+        _, run, call_with_means = _native()
+        call_with_means(run, self.arguments, *self.needs)
+
+
+def _as_posted(launch: Launch) -> bytes:
+    post, extents = _post_with(len(launch.addresses)), extents_of(launch.plan).by_slot
+    bases = ((first - extent.offset) % 2**64 for first, extent in zip(launch.addresses, extents, strict=True))
+    return post.pack(post.size, 0, 0, 0, 0, 0, *bases)

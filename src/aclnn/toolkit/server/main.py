@@ -11,15 +11,16 @@ import threading
 from contextlib import suppress
 
 from aclnn.backends import helpers
-from aclnn.device import contexts, devices, memory, residence
+from aclnn.device import contexts, devices, memory, replays, residence
 from aclnn.observers import origins
 from aclnn.observers.sanitizing import SANITIZING, THOROUGH, sanitizer
 from aclnn.plans.planning import observers
 from aclnn.toolkit import protocol
-from aclnn.toolkit.server import channel, services, serving, staging
+from aclnn.toolkit.server import bursts, channel, services, serving, staging
 from aclnn.toolkit.server.address_space import SPACE
 
 _STANDARD_FILES = ("/dev/stdin", "/dev/stdout", "/dev/stderr")
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # so that what a queue or a cache holds for some hundred calls is never looked at
 
 
 class _ClientsStderr(io.TextIOBase):
@@ -45,6 +46,7 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
         memory.use_address_space(GpuSpace())
     contexts.on_change.append(channel.end.quick.aclnn_end_epoch)
     devices.read_variable = staging.clients_variable
+    replays.bind = bursts.bound_together
     services.offer_services()
     if SANITIZING:
         sanitizer()
@@ -57,6 +59,7 @@ def main(fingerprint: int, library: str, client_pid: str) -> None:
 
         observers[:] = [Recorder(_as_the_client_sees(trace, client_pid), lambda: origins.thread.call[1])]
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()  # it was off for the imports, which leave no garbage
 
     report, file = socket.socket(fileno=os.dup(0)), channel.new_file("channel")

@@ -5,15 +5,12 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from aclnn.device.extents import extents_of
 from aclnn.device.memory import Allocation
 from aclnn.plans.plan import Plan
 from aclnn.toolkit.protocol import MOST_RECIPE_SLOTS, RECIPES
-
-if TYPE_CHECKING:
-    from aclnn.backends.cpu.compiled import CompiledProgram
 
 _LARGEST_ROOM = 64 << 20  # bytes. Python asks for more, since it can say which launch found none
 
@@ -22,39 +19,47 @@ class Recipe(NamedTuple):
     plan: Plan
     program: object  # which the words point into
     words: "array[int]"  # the `Recipe` of client/bursts.c
+    needs: tuple[int, int, int]  # its `Needs`
+
+    @property
+    def address(self) -> int:
+        return self.words.buffer_info()[0]
 
 
 recipes: dict[int, Recipe] = {}
 """By the client's number for the plan."""
 
 table = (ctypes.c_uint64 * RECIPES)()
-"""The address of each one's words, at the remainder of its number."""
+"""By the remainder of their numbers, the first of a chain. Each one's first word is the address of the next."""
 
 
 def learn(number: int, plan: Plan) -> None:
     """Of a plan that has been compiled."""
     if Recipe in plan.derived:
         return
-    program = plan.compiled  # once, since a thread that compiled it at the same time may yet put its own there
-    words = _words(number, plan, program) if program else None
-    if words is None:
+    if recipe := recipe_for(plan, number):
+        recipe.words[0] = table[number % RECIPES]
+        recipes[number], table[number % RECIPES] = recipe, recipe.address
+    else:
         plan.derived[Recipe] = None
-        return
-    if rival := table[number % RECIPES]:
-        del recipes[ctypes.c_int64.from_address(rival).value]
-    recipes[number], table[number % RECIPES] = Recipe(plan, program, words), words.buffer_info()[0]
 
 
 def forget(number: int) -> None:
-    if number in recipes:
-        table[number % RECIPES] = 0
-        del recipes[number]
+    if recipe := recipes.pop(number, None):
+        link = ctypes.c_uint64.from_buffer(table, 8 * (number % RECIPES))
+        while link.value != recipe.address:
+            link = ctypes.c_uint64.from_address(link.value)
+        link.value = recipe.words[0]
 
 
-def _words(number: int, plan: Plan, program: "CompiledProgram") -> "array[int] | None":
+def recipe_for(plan: Plan, number: int = 0) -> Recipe | None:
+    """None if its launches need Python."""
     from aclnn.backends.cpu.compiled import address_of  # these load LLVM, which phase 1 does not need
     from aclnn.backends.cpu.native import steps_of
 
+    program = plan.compiled  # once, since a thread that compiled it at the same time may yet put its own there
+    if program is None:
+        return None
     extents, hazards = extents_of(plan).by_slot, plan.hazards
     if len(extents) + len(program.own_slots) > MOST_RECIPE_SLOTS or not (steps := steps_of(program)):
         return None
@@ -67,9 +72,9 @@ def _words(number: int, plan: Plan, program: "CompiledProgram") -> "array[int] |
     own_slots = [(1, own) if isinstance(own, int) else (0, address_of(own)) for own in program.own_slots]
     parts: tuple[Sequence[Sequence[int]], ...]
     parts = [extent[:3] for extent in extents], meetings, own_slots, steps
-    heading = [number, plan.workspace_size, scratch_start, *needs, *(len(part) for part in parts)]
+    heading = [0, number, plan.workspace_size, scratch_start, *needs, *(len(part) for part in parts)]
     try:
-        return array("q", chain(heading, *chain(*parts)))
+        return Recipe(plan, program, array("q", chain(heading, *chain(*parts))), needs)
     except OverflowError:  # the offset of an empty view, for one
         return None
 
