@@ -11,11 +11,13 @@ from aclnn.core.tensor import Tensor, make_tensor, note_torch_write
 from aclnn.functions.exchange import as_tensor, is_torch
 from aclnn.functions.results import Allocator
 from aclnn.observers.sanitizing import busy, check_array_call
-from aclnn.ops.signature import Param
 from aclnn.plans.faults import NoRoom
 from aclnn.plans.gpu import GpuRun
 from aclnn.plans.launch import Allocate, Launch
 from aclnn.plans.plan import Plan
+
+Source = int | tuple[int, ...] | None
+"""A fresh result's slot, a fresh list's slots, or the complement of a written argument's place. None: left out."""
 
 
 class Delivery(NamedTuple):
@@ -24,13 +26,14 @@ class Delivery(NamedTuple):
     fresh: tuple[tuple[int, Allocator], ...]  # the slot of each result that we allocate
     written: tuple[int, ...]  # the places of the arguments that the caller gave to be written
     is_single: bool  # there is one result, and it is no list
+    sources: tuple[Source, ...]  # of each output parameter
     gpu: GpuRun | None = None
 
 
 def deliver(plan: Plan, delivery: Delivery, addresses: list[int], given: Sequence[Any]) -> Any:
     """`addresses` lacks those of the fresh results."""
-    fresh, written, is_single, gpu = delivery
-    results: dict[int, Any] = {}
+    fresh, written, is_single, sources, gpu = delivery
+    results: dict[Any, Any] = {}
     for slot, allocate in fresh:
         spec = plan.specs[slot]
         try:
@@ -53,7 +56,24 @@ def deliver(plan: Plan, delivery: Delivery, addresses: list[int], given: Sequenc
             _note_written(given[place])
     if is_single:
         return _front(given[place], *launch.shrunk.values()) if launch.shrunk else given[place]
-    return _in_order(plan, results, {plan.operator.inputs_first[place]: given[place] for place in written}, launch)
+    for place in written:
+        results[~place] = given[place]
+    for slot, spec in launch.shrunk.items():
+        if (place := plan.operator.inputs_first.index(plan.params[slot])) in written:
+            results[~place] = _front(results[~place], spec)
+    in_order = [[results[slot] for slot in x] if isinstance(x, tuple) else results.get(x) for x in sources]
+    return in_order[0] if len(in_order) == 1 else tuple(in_order)
+
+
+def sources_of(plan: Plan, fresh: Sequence[int], written: Sequence[int]) -> tuple[Source, ...]:
+    places, sources = {plan.operator.inputs_first[place]: place for place in written}, list[Source]()
+    for param in plan.operator.params:
+        if param in places:
+            sources.append(~places[param])
+        elif param.is_output:
+            own = tuple(slot for slot in fresh if plan.params[slot] is param)
+            sources.append(own if param.kind.is_sequence else own[0] if own else None)
+    return tuple(sources)
 
 
 def _allocating(plan: Plan, allocators: dict[int, Allocator], results: dict[int, Any]) -> Allocate:
@@ -96,18 +116,3 @@ def _front(out: Any, shrunk: Spec) -> Any:
     step = whole.strides[0] if whole._spec.rank == 1 else 1
     strides = tuple(step * stride for stride in shrunk.strides)
     return make_tensor(whole._spec._replace(shape=shrunk.shape, strides=strides), whole._memory)
-
-
-def _in_order(plan: Plan, fresh: dict[int, Any], written: dict[Param, Any], launch: Launch) -> Any:
-    """Something for each output parameter: an array, a list of them, or None where it was left out."""
-    results = []
-    for slot, spec in launch.shrunk.items():
-        if (param := plan.params[slot]) in written:
-            written[param] = _front(written[param], spec)
-    for param in plan.operator.params:
-        if param in written:
-            results.append(written[param])
-        elif param.is_output:
-            own = [array for slot, array in fresh.items() if plan.params[slot] is param]
-            results.append(own if param.kind.is_sequence else own[0] if own else None)
-    return results[0] if len(results) == 1 else tuple(results)

@@ -12,7 +12,7 @@ from aclnn.core.spec import BLOCKED_FORMATS, Shape, Spec, dense_spec
 from aclnn.core.status import AclnnError, invalid
 from aclnn.core.tensor import Tensor
 from aclnn.functions.binding import bind, fit_tensors, specs_of, warn_caller
-from aclnn.functions.delivery import Delivery, deliver
+from aclnn.functions.delivery import Delivery, deliver, sources_of
 from aclnn.functions.gpu_arrays import gpu_allocator
 from aclnn.functions.repeats import GLANCES, is_writable, learn_types, library_behind, stand_in
 from aclnn.functions.results import DATA_FIELD, Allocator, Library, allocator_in, in_library_of, library_of, word_at
@@ -206,7 +206,7 @@ def _delivery(
     written += [place for place, out in enumerate(outs, len(operator.inputs)) if out is not None]
     results = [param for param in operator.params if param.is_output]
     is_single = len(results) == 1 and not (results[0].kind.is_sequence or results[0].is_optional)
-    return Delivery(fresh, tuple(written), is_single)
+    return Delivery(fresh, tuple(written), is_single, sources_of(plan, [slot for slot, _ in fresh], written))
 
 
 def _place_of_model(operator: Operator, inputs: Sequence[Any]) -> int | None:

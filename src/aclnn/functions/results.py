@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import mmap
 import sys
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from aclnn.core.status import invalid
 from aclnn.core.tensor import Memory, Tensor, make_tensor
 from aclnn.functions.exchange import is_torch
 from aclnn.functions.gpu_arrays import is_cupy
+from aclnn.functions.recycling import RECYCLED_FROM, recycled_bytes
 
 Allocator = Callable[[Shape], tuple[Any, int]]
 """Gives an uninitialised array, and the address of its first element."""
@@ -50,9 +52,15 @@ def allocator_in(library: Library, dtype: DType) -> Allocator:
         if torch_dtype is not None:
             return _torch_allocator(torch_dtype, dtype.bits // 8)
     elif library is Library.NUMPY and (same_bytes := numpy_dtype(dtype)) is not None:
+        item_bytes = same_bytes.itemsize
 
         def allocate(shape: Shape) -> tuple[Any, int]:
-            array = np.empty(shape, same_bytes)
+            size = math.prod(shape) * item_bytes
+            array = (
+                np.empty(shape, same_bytes)
+                if size < RECYCLED_FROM
+                else np.ndarray(shape, same_bytes, recycled_bytes(size))
+            )
             return array, word_at(id(array) + DATA_FIELD).value
 
         return allocate
@@ -73,7 +81,8 @@ def in_library_of(model: Any, result: Any) -> Any:
 
 
 def _allocate_tensor(spec: Spec) -> tuple[Tensor, int]:
-    buffer = np.empty(-(-spec.size * spec.dtype.bits // 8), np.uint8)
+    size = -(-spec.size * spec.dtype.bits // 8)
+    buffer = np.empty(size, np.uint8) if size < RECYCLED_FROM else recycled_bytes(size)
     address = numpy_address(buffer)
     return make_tensor(spec, Memory(address, buffer.size, True, buffer)), address
 

@@ -10,8 +10,6 @@ from contextlib import nullcontext
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from aclnn.backends import helpers
 from aclnn.backends.builder import Module
 from aclnn.backends.cpu import jit, routines
@@ -225,4 +223,4 @@ def _address_packer(slots: int) -> Callable[..., bytes]:
 
 
 def address_of(content: bytes) -> int:
-    return int(np.frombuffer(content, np.uint8).__array_interface__["data"][0])
+    return ctypes.c_void_p.from_buffer(ctypes.c_char_p(content)).value or 0
