@@ -1,8 +1,9 @@
 """Prefetching for launches that do not fit the caches.
 
-One sequential stream keeps too few requests in flight to use a core's share of the memory bus, because hardware
-prefetchers work within a page. So while a loop reads one window of several pages or rows in order, it prefetches the
-next window across them: a piece of each in turn. That gave casts 30 % more bandwidth than prefetching straight ahead.
+On Intel's CPUs one sequential stream keeps too few requests in flight to use a core's share of the memory bus, because
+hardware prefetchers work within a page. So while a loop reads one window of several pages or rows in order, it
+prefetches the next window across them: a piece of each in turn. There that gives casts 30 % more bandwidth than
+prefetching straight ahead, and on AMD's 15 % less.
 """
 
 import math
@@ -18,6 +19,7 @@ from aclnn.ir.kernels import Nest, path_of
 
 _STREAMS = 8
 _PAGE, _LINE = 4096, 64
+_STRAIGHT_AHEAD = 2 * _PAGE
 _SHORT_ROW_BYTES = 256
 _LONG_ROW_BYTES = 64 << 10
 _SHORT_ROWS_AHEAD = 32
@@ -28,10 +30,15 @@ class Lookahead(NamedTuple):
     rows: tuple[Element | Lookup, ...] = ()  # read in rows that lie apart
     short_rows: tuple[Element | Lookup, ...] = ()
     tables: tuple[Element, ...] = ()  # each row picks from a row of its own, in an order that no hardware foresees
+    is_in_order: bool = True  # else the pages are read several rows at a time
 
     def for_vector(self, row: Row, column: Value, lanes: int) -> None:
         for element, step in self.pages:
             lines = -(-lanes * step * element.bits // (8 * _LINE))
+            if self.is_in_order and row.target.follows_one_stream:
+                for line in range(lines):
+                    memory.prefetch(row.pointer(element, column).at(_STRAIGHT_AHEAD + line * _LINE), level=2)
+                continue
             together = math.gcd(lines, _STREAMS)
             for start in range(0, lines, together):
                 first = _across_next_pages(row.pointer(element, column).at(start * _LINE), together)

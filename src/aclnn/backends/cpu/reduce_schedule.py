@@ -49,11 +49,11 @@ def _moves(nest: Nest, element: Element) -> bool:
     return not nest or any(axis.strides[element.counter] for axis in nest)
 
 
-def _lookahead(kernel: ReduceKernel, steps: Steps) -> Lookahead:
+def _lookahead(kernel: ReduceKernel, steps: Steps, is_in_order: bool = True) -> Lookahead:
     if _traffic_bytes(kernel) < STREAM_FROM_BYTES:
         return Lookahead()
     read = in_memory_order(kernel.loops, leading_counter(kernel.loops, kernel.term))
-    return plan_lookahead(read, steps, kernel.term, with_rows=False)
+    return plan_lookahead(read, steps, kernel.term, with_rows=False)._replace(is_in_order=is_in_order)
 
 
 def _lanes(kernel: ReduceKernel) -> int:
@@ -112,7 +112,7 @@ def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
     if _points(kernel) >= SPECIALISE_FROM:
         follows_on = all(rows.strides[counter] == columns.size * columns.strides[counter] for counter in counters)
         if outputs == columns.size <= _FOLDED_WIDTH // 2 and follows_on:
-            form = AcrossForm(*shared, steps, lanes, _lookahead(kernel, steps), way, True, None, 4)
+            form = AcrossForm(*shared, steps, lanes, _lookahead(kernel, steps, False), way, True, None, 4)
             return _folded(kernel, form, tasks)
         fills_gaps = all((rows.strides[counter], columns.strides[counter]) == (1, length) for counter in counters)
         if fills_gaps and length <= _LARGEST_GROUP and len(counters) == len(elements(kernel.term)):
@@ -126,7 +126,7 @@ def _across(kernel: ReduceKernel, tasks: int) -> Schedule:
     parts = min(min(tasks, _MOST_PARTS_ACROSS) // output_tasks, length // 32)
     params, tasks = _params(kernel, output_tasks, parts, grain=width if width == columns.size else 64)
     # Wide rows are read several at a time, which makes enough streams.
-    lookahead = _lookahead(kernel, steps) if group or columns.size <= most_columns else Lookahead()
+    lookahead = _lookahead(kernel, steps, bool(group)) if group or columns.size <= most_columns else Lookahead()
     # More rows at a time spare loads of the running results, but must stay well within the prefetched window.
     rows_at_once = group or (8 if not lookahead.pages else 4 if columns.size <= 512 else 2)
     form = AcrossForm(*shared, steps, lanes, lookahead, way, params.parts > 1, group, rows_at_once)

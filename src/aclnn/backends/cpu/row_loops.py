@@ -115,7 +115,8 @@ def schedule_rows(kernel: RowKernel, target: Target) -> Schedule:
     steps = steps_of(inner, kernel.counters, exprs, rows * length)
     moving = [part for part in elements(*exprs) if inner[-1].strides[part.counter] and nest[-1].strides[part.counter]]
     traffic = rows * length * sum(part.bits for part in moving or elements(*exprs)[:1]) // 8
-    prefetched = tuple(part for part in moving if steps[part.counter] == 1) if traffic >= STREAM_FROM_BYTES // 8 else ()
+    needs_asking = traffic >= STREAM_FROM_BYTES // 8 and not target.follows_one_stream
+    prefetched = tuple(part for part in moving if steps[part.counter] == 1 and needs_asking)
     lanes = 8 if any(steps[part.counter] is None for part in elements(*exprs)) else _LANES
     lanes = fitted(lanes, inner[-1].size, rows * length, least=16)
     ways = tuple(way_to_fold(op, term.dtype, length, terms_in_turn(inner, lanes)) for op, term in kernel.folds)

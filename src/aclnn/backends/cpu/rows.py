@@ -52,6 +52,7 @@ class Row:
     ) -> None:
         """`staged` gives elements to be read from a contiguous copy of the row, and `fixed` values already known."""
         self._frame, self._steps, self._lanes, self._offsets = frame, steps, lanes, offsets
+        self.target = frame.target
         self._strides = [
             stride if step is None else frame.code.i64(step) for stride, step in zip(strides, steps, strict=True)
         ]

@@ -108,6 +108,11 @@ class Target(Machine):
         return sums + code.call(sums.type, f"llvm.x86.{name}", left.regrouped(16), right.regrouped(16))
 
     @property
+    def follows_one_stream(self) -> bool:
+        """Whether one sequential stream uses all of a core's share of the memory bus, as on AMD's CPUs."""
+        return self.has("sse4a")
+
+    @property
     def shuffles_bytes(self) -> bool:
         return self.has("ssse3") or self.is_arm
 
