@@ -32,6 +32,8 @@ from aclnn.ir.kernels import Nest, ScatterKernel, leading_counter, merge_axes, p
 
 _SHORTEST_ROW, _SHORTEST_OWNED_ROW = 4, 64
 _AHEAD, _CACHED_BYTES = 32, 512 << 10
+_CACHED_ROW_BYTES = 16 << 20  # a row that is used again and again stays in the last cache
+_TOGETHER = 4
 _COST_OF_A_POINT = 32  # that has an index of its own, in bytes
 
 
@@ -58,9 +60,8 @@ class ScatterForm:
                     if self.lanes > 1:
                         self._store_row(frame, inner, offsets, part)
                     else:
-                        self._store_points(
-                            frame, inner, offsets, first, stop, outer.column_strides[self.target.element.counter]
-                        )
+                        next_row = outer.column_strides[self.target.element.counter]
+                        self._store_points(frame, inner, offsets, (first, stop), inner.rows - row, next_row)
         frame.finish()
 
     def _store_row(self, frame: Frame, inner: Walk, offsets: Offsets, part: Value) -> None:
@@ -75,23 +76,46 @@ class ScatterForm:
                 places.store(element, row.at(column, count)(self.value), column, count)
 
     def _store_points(
-        self, frame: Frame, inner: Walk, offsets: Offsets, first: Value, stop: Value, next_row: Value
+        self,
+        frame: Frame,
+        inner: Walk,
+        offsets: Offsets,
+        columns: tuple[Value, Value],
+        rows_left: Value,
+        next_row: Value,
     ) -> None:
-        element, row = self.target.element, Row(frame, self.steps, 1, offsets, inner.column_strides)
+        code, element, (first, stop) = frame.code, self.target.element, columns
+        row, size = Row(frame, self.steps, 1, offsets, inner.column_strides), element.bits // 8
 
-        def place(column: Value, here: Evaluation) -> Value:
+        def place(row: Row, column: Value, here: Evaluation) -> Value:
             offset = table_offset(frame, self.target, here(self.target.index).lane(0))
-            return row.pointer(element, column).at(offset * (element.bits // 8))
+            return row.pointer(element, column).at(offset * size)
 
-        with frame.code.count(first, stop) as column:
-            if self.looks_ahead:
-                ahead = (column + _AHEAD).min(stop - 1)
-                memory.prefetch(place(ahead, row.at(ahead, None)))
-            elif self.steps[element.counter] == 0:  # the next row of the table
-                memory.prefetch(row.pointer(element, column).at((next_row + column) * (element.bits // 8)))
+        def store(column: Value) -> None:
             here = row.at(column, None)
-            with frame.code.when(here(self.keep).lane(0).differs(0)) if self.keep else nullcontext():
-                place(column, here).store(here(self.value))
+            with code.when(here(self.keep).lane(0).differs(0)) if self.keep else nullcontext():
+                place(row, column, here).store(here(self.value))
+
+        if self.looks_ahead:
+            # Along a long row, and else down the rows.
+            is_long = stop - first > 8 * _AHEAD
+            down = is_long.select(0, (stop - first + (_AHEAD - 1)) // (stop - first)).min(rows_left - 1)
+            later = Row(frame, self.steps, 1, moved(offsets, inner.row_strides, down), inner.column_strides)
+            with code.count(first, stop) as column:
+                ahead = (column + is_long.select(code.i64(_AHEAD), 0)).min(stop - 1)
+                memory.prefetch(place(later, ahead, later.at(ahead, None)))
+                store(column)
+            return
+        whole = stop - (stop - first) % _TOGETHER
+        with code.count(first, whole, _TOGETHER) as column:
+            if self.steps[element.counter] == 0:  # the next row of the table
+                memory.prefetch(
+                    row.pointer(element, column).at((next_row + column * frame.param("target_stride")) * size)
+                )
+            for number in range(_TOGETHER):
+                store(column + number)
+        with code.count(whole, stop) as column:
+            store(column)
 
 
 def schedule_scatter(kernel: ScatterKernel, target: Target) -> Schedule:
@@ -116,8 +140,11 @@ def schedule_scatter(kernel: ScatterKernel, target: Target) -> Schedule:
     steps = steps_of(inner, counters, (kernel.target, kernel.value, *filter(None, [kernel.keep])), 0)
     params = Params(outer, points_in(outer), chunk, kernel.scalars, 0, inner, 0, width, strip, parts)
     last_row, stride = (kernel.scalars[number] for number in kernel.target.scalars)
-    looks_ahead = not has_rows and last_row * abs(stride) * element.bits // 8 > _CACHED_BYTES
+    cached = _CACHED_BYTES if steps[element.counter] != 0 else _CACHED_ROW_BYTES
+    looks_ahead = not has_rows and last_row * abs(stride) * element.bits // 8 > cached
     lanes = lanes_for(target, steps, *exprs) if has_rows else 1
+    # Points are often fewer than the places of the row that they ask for.
+    params = params._replace(target_stride=min(ceil_div(last_row + 1, width), _TOGETHER))
     form = ScatterForm(kernel.target, kernel.value, kernel.keep, steps, lanes, bool(looks_ahead))
     return Schedule(form, (Stage("scatter", params._replace(row_count=points_in(inner[:-1])), shares * parts),))
 
