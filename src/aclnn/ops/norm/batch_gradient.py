@@ -122,10 +122,10 @@ def batch_norm_backward(
 
     weights, mean, spread = (each.values for each in launched.vectors)
     centred, rstd = values - mean, spread if training and call.chip.is_950 else (1 / sqrt(spread + epsilon)).stored()
-    total, moment = grads.sum(channels.others).stored(), (grads * centred).sum(channels.others).stored()
+    total, moment = grads.sum(channels.others), (grads * centred).sum(channels.others)
     if training:
-        slope = (moment * rstd * rstd / channels.samples).stored()
-        grads = grads - (total / channels.samples).stored() - centred * slope
+        share = 1 / channels.samples
+        grads = grads - total * share - centred * (moment * rstd * rstd * share)
     of_input, *of_learned = launched.gradients
     if of_input:
         is_rearranged = not call.chip.is_950 and (channels.needs_blocks or not training)
