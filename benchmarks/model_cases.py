@@ -124,15 +124,17 @@ def product(dtype: str, left: Shape, right: Shape) -> Work:
     )
 
 
-def int8_product(rows: int, inputs: int, outputs: int) -> Work:
-    x, w = (_placed((_indices(256, *shape) - 128).astype(np.int8)) for shape in ((rows, inputs), (inputs, outputs)))
+def int8_product(rows: int, inputs: int, outputs: int, is_transposed: bool = False) -> Work:
+    shapes = (rows, inputs), (outputs, inputs) if is_transposed else (inputs, outputs)
+    x, w = (_placed((_indices(256, *shape) - 128).astype(np.int8)) for shape in shapes)
     scale, out = np.ones(1, np.float32), partial(np.empty, (rows, outputs), np.int32)
 
     def ours(x: Array, w: Array) -> Array:
         with aclnn.soc("910b"):
-            aclnn.plan("QuantMatmulV5", x, w, None, scale, *[None] * 5, False, False, 0, result := out()).run()
-        return result
+            return aclnn.call("QuantMatmulV5", x, w, None, scale, *[None] * 5, False, is_transposed, 0, out=out())
 
+    if is_transposed:
+        return Work([x, w], ours, lambda x, w: torch._int_mm(x, w.T))
     return Work([x, w], ours, torch._int_mm, onnx=("MatMulInteger", {}))
 
 

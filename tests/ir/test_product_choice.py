@@ -32,8 +32,8 @@ def wide_side(kind, length):
 @pytest.mark.parametrize(
     ("kind", "length", "most_rows"),
     [
-        *[("plain", 255, 8), ("plain", 256, 16), ("across", 256, 8), ("plain", 2, 64)],
-        *[("converted", 999, 16), ("converted across", 256, 8), ("masked", 256, 16), ("computed", 256, 8)],
+        *[("plain", 255, 8), ("plain", 256, 12), ("across", 256, 4), ("plain", 2, 64)],
+        *[("converted", 999, 12), ("converted across", 256, 4), ("masked", 256, 12), ("computed", 256, 4)],
     ],
 )
 def test_the_most_rows_of_a_thin_product(kind, length, most_rows):
@@ -41,6 +41,14 @@ def test_the_most_rows_of_a_thin_product(kind, length, most_rows):
         sides = meta(0, rows, 1, length), wide_side(kind, length)
         for left, right in (sides, sides[::-1]):
             assert products.is_thin(structure.contract(left, right, [2]).node) == (rows == most_rows)
+
+
+@pytest.mark.parametrize("padding", [0, 1])
+def test_patches_go_through_panels_for_two_filters(padding):
+    for filters in (1, 2):
+        x, weight = meta(0, 4, 8, 40, 40), meta(1, filters, 8, 3, 3)
+        (sums,) = Convolution(x, weight, 1, (Window(3, 1, padding, padding),) * 2, (38 + 2 * padding,) * 2).lowered()
+        assert kinds(program_of((meta(2, *sums.shape), sums))).endswith("Product" if filters == 1 else "Panel")
 
 
 def never(product):
@@ -74,6 +82,49 @@ def test_integer_products_are_exact(rows, length, columns, dtype, seed):
     left, right = (bench.tensor(each, dtype).to(DType.INT32) for each in values)
     bench.store(structure.matmul(left, right))
     assert kinds(bench.check(is_thin=lambda _: rows == 2)).endswith("Product" if rows == 2 else "Panel")
+
+
+def _plain(bench, values, dtype, is_turned, gap):
+    """With `gap` unused elements after each row in memory."""
+    stored = values.swapaxes(-1, -2) if is_turned else values
+    whole = bench.tensor(np.pad(stored, [(0, 0)] * (values.ndim - 1) + [(0, gap)], constant_values=77), dtype)
+    inside = whole.sliced(-1, 0, stored.shape[-1])
+    return inside.moved(-1, -2) if is_turned else inside
+
+
+@pytest.mark.share(16)
+@pytest.mark.values
+@pytest.mark.parametrize("seed", range(200))
+def test_plain_memory_is_read_and_written_where_it_lies(seed):
+    """Around the edges of tiles, vectors, strips and runs. Nothing beside the target may change."""
+    random, bench = np.random.default_rng(seed), Bench()
+    dtype, wide = [("FLOAT", "FLOAT"), ("INT8", "INT32"), ("FLOAT", "FLOAT"), ("BF16", "FLOAT")][seed % 4]
+    rows = int(random.choice([2, 5, 6, 7, 10, 16, 23, 140, 545]))
+    length, columns = (int(random.choice([3, 16, 49, 64, 96, 128, 129, 256, 576 if rows < 99 else 80])) for _ in "kn")
+    left, right, target = (
+        _plain(bench, random.integers(-3, 4, (2, *shape)), of, random.random() < turned, int(random.choice([0, 0, 5])))
+        for shape, of, turned in [
+            ((rows, length), dtype, 0.3),
+            ((length, columns), dtype, 0.5),
+            ((rows, columns), wide, 0),
+        ]
+    )
+    result = structure.matmul(left.to(DType[wide]), right.to(DType[wide]))
+    if added := [None, (columns,), (2, 1, columns), (rows, 1)][int(random.integers(4))]:
+        result += bench.tensor(random.integers(-3, 4, added), wide)
+    bench.store(result, target)
+    assert kinds(bench.check(is_thin=never)) == "Panel"
+
+
+@pytest.mark.values
+@pytest.mark.parametrize("length", [31, 64, 515])
+def test_few_rows_of_bytes_along_the_sum_are_exact(length):
+    random, bench = np.random.default_rng(length), Bench()
+    left, right = (random.integers(-128, 128, shape) for shape in [(2, length), (length, 37)])
+    left[0], right[:, 0], right[:, 1] = -128, -128, 127
+    sides = _plain(bench, left, "INT8", False, 0), _plain(bench, right, "INT8", True, 3)
+    bench.store(structure.matmul(*(side.to(DType.INT32) for side in sides)))
+    assert kinds(bench.check()).endswith("Product")
 
 
 @pytest.mark.values

@@ -7,9 +7,9 @@ from aclnn.core.dtypes import DType
 from aclnn.ir import graph, views
 from aclnn.ir.graph import Node, Op, Product, Strided
 
-_FEW_ROWS = 8
+_FEW_ROWS, _FEW_ROWS_ACROSS = 8, 4
 _FEW_ROWS_OF_INTEGERS = 2  # only panels multiply several bytes at once
-_FEW_ROWS_OF_LONG_SUMS = 16  # most of the time would go on turning the wide side for the panels
+_FEW_ROWS_OF_LONG_SUMS = 12  # most of the time would go on turning the wide side for the panels
 _LONG_SUM = 256
 _LITTLE_WORK = 1 << 17
 _BEYOND_MEMORY = 1 << 48  # elements
@@ -33,13 +33,25 @@ def is_thin(product: Product) -> bool:
     rows, length = _count(thin, _own_axes(thin, wide)), _count(thin, product.axes)
     if math.prod(product.shape) * length <= _LITTLE_WORK:
         return True
+    if rows > 1 and _has_overlapping_rows(wide):
+        return False
+    source = memory_behind(wide)
     if product.dtype is DType.INT32:
         return rows <= _FEW_ROWS_OF_INTEGERS
-    if rows <= _FEW_ROWS:
-        return True
-    source = memory_behind(wide)
-    is_along_memory = source is not None and source.strides[product.axes[-1]] == 1
-    return is_along_memory and length >= _LONG_SUM and rows <= _FEW_ROWS_OF_LONG_SUMS
+    if source is None or source.strides[product.axes[-1]] != 1:
+        return rows <= _FEW_ROWS_ACROSS
+    return rows <= (_FEW_ROWS_OF_LONG_SUMS if length >= _LONG_SUM else _FEW_ROWS)
+
+
+def _has_overlapping_rows(side: Node) -> bool:
+    """As a convolution's patches do."""
+    if isinstance(side, graph.View):
+        moving = {axis for entry in side.index for axis, _ in entry.steps}
+        return _count(side, tuple(moving)) >= 2 * math.prod(side.source.shape) or _has_overlapping_rows(side.source)
+    if not isinstance(side, Strided):
+        return False
+    axes = [(size, abs(stride)) for size, stride in zip(side.shape, side.strides, strict=True) if stride]
+    return math.prod(size for size, _ in axes) >= 2 * (sum((size - 1) * stride for size, stride in axes) + 1)
 
 
 def thin_and_wide(product: Product) -> tuple[Node, Node]:

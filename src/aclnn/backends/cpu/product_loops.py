@@ -11,6 +11,7 @@ from aclnn.backends.arithmetic import folded_lanes
 from aclnn.backends.builder import Module, Value, Variable, integer, vector_of
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.folding import Shelf, terms_in_turn
+from aclnn.backends.cpu.panels.words import words_of
 from aclnn.backends.cpu.rows import Row, point, vectors
 from aclnn.backends.cpu.schedule import (
     SPECIALISE_FROM,
@@ -103,6 +104,7 @@ def _when_run_is_full(taken: Variable, more: Value, run_length: int) -> Iterator
 class DotForm(_ProductForm):
     width: int  # columns that are worked on together
     way: type[Fold]
+    takes_pairs: bool  # of narrow integers, two to a lane
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "product")
@@ -148,22 +150,30 @@ class DotForm(_ProductForm):
         heads: list[Offsets],
         sums: list[list[Variable]],
     ) -> None:
+        terms = self.lanes * (1 + self.takes_pairs)
+
         def rows(firsts: list[Offsets], expr: Expr) -> list[Row]:
             strides = inner.column_strides
-            return [Row(frame, self.steps, self.lanes, moved(first, run, 1), strides, [expr]) for first in firsts]
+            return [Row(frame, self.steps, terms, moved(first, run, 1), strides, [expr]) for first in firsts]
 
         def load(row: Row, expr: Expr, at: Value, count: Value | None) -> Value:
             value = self._number(row.at(at, count)(expr))
-            return value if count is None else memory.first_lanes(count, self.lanes).select(value, 0)
+            value = value.resized(16) if self.takes_pairs else value
+            return value if count is None else memory.first_lanes(count, terms, value.type.bits).select(value, 0)
+
+        def multiply_add(left: Value, right: Value, total: Value) -> Value:
+            if not self.takes_pairs:
+                return frame.target.multiply_add(left, right, total)
+            return frame.target.add_products(total, left, right, 16)
 
         lefts, rights = rows(starts, self.left), rows(heads, self.right)
-        for at, count in vectors(length, self.lanes):
+        for at, count in vectors(length, terms):
             factors = [load(row, self.left, at, count) for row in lefts]
             for column, row in enumerate(rights):
                 self._prefetch(row, at, walk.column_strides, self.width)
                 wide = load(row, self.right, at, count)
                 for factor, totals in zip(factors, sums, strict=True):
-                    totals[column].set(frame.target.multiply_add(factor, wide, totals[column].get()))
+                    totals[column].set(multiply_add(factor, wide, totals[column].get()))
 
 
 @dataclass(frozen=True)
@@ -261,16 +271,20 @@ def schedule_product(kernel: ProductKernel, target: Target) -> Schedule:
     column_steps = steps_of(nest, counters, [kernel.target, kernel.value, kernel.right], 0)
     steps = steps_of(inner, counters, [kernel.left, kernel.right], 0) if is_along else column_steps
     streamed = _streamed(kernel, steps, nest, inner) if outputs * length >= 4 * SPECIALISE_FROM else ()
+    if target.follows_one_stream and height == 1:  # only narrow rows along the sum then gain by it
+        streamed = tuple(each for each in streamed if is_along and each.bits < 32)
     shared = kernel.target, kernel.value, kernel.left, kernel.right, steps, column_steps
     form: DotForm | StripForm
     if is_along:
         # The lanes decide the order of a sum, so they are the same on every CPU.
         lanes = _DOT_BITS // kernel.left.dtype.bits
         lanes *= 2 if together == 1 and inner[-1].size >= 2 * lanes else 1
+        takes_pairs = words_of(kernel.left, kernel.right, target).terms > 1 and kernel.left.dtype.kind is not Kind.FLOAT
+        lanes = target.register_bits // 32 if takes_pairs else lanes
         registers = together * lanes * kernel.left.dtype.bits // target.register_bits
         width = min(4, max(1, (16 if target.has_avx512 or target.is_arm else 8) // registers))
         way = long_sum(kernel.left.dtype) if terms_in_turn(inner, lanes) > _DOT_RUN else Fold
-        form = DotForm(*shared, lanes, together, streamed, width, way)
+        form = DotForm(*shared, lanes, together, streamed, width, way, takes_pairs)
         chunk, tasks = split(outputs, tasks, grain=16)
     else:
         form = StripForm(

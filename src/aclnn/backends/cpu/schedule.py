@@ -7,8 +7,8 @@ so neither do results.
 import struct
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
-from itertools import accumulate
-from typing import NamedTuple, Protocol
+from itertools import accumulate, count
+from typing import Any, NamedTuple, Protocol
 
 from aclnn.backends.builder import I64, PTR, Module, Value
 from aclnn.backends.cpu.target import Target
@@ -155,6 +155,11 @@ class Frame:
 
     def table(self, name: str) -> Value:
         return self._params.at(self.param(name) * 8)
+
+    def sizes(self, *kinds: Any) -> list[Any]:
+        """The table `sizes`, as one named tuple of each kind."""
+        table, places = self.table("sizes"), count()
+        return [kind._make(table.word(next(places)) for _ in kind._fields) for kind in kinds]
 
     def further_table(self, number: int) -> Value:
         return self._params.at(self.table("further").word(number) * 8)

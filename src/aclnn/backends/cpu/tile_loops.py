@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from aclnn.backends.builder import I1, Module, Value, integer, interleaved
+from aclnn.backends.builder import I1, Module, Value, integer
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.map_loops import traffic_bytes
 from aclnn.backends.cpu.rows import Row, point_row, vectors
@@ -32,12 +32,20 @@ _MOST_COLUMNS = 128
 
 
 def transposed(lines: list[Value]) -> list[Value]:
-    """Of a square whose side is a power of two."""
+    """Of a square whose side is a power of two. Shuffles keep within 128 bits, or move them whole: that is cheap."""
     side = len(lines)
-    for _ in range(side.bit_length() - 1):
-        pairs = zip(lines[: side // 2], lines[side // 2 :], strict=True)
-        lines = [half for upper, lower in pairs for half in interleaved(upper, lower).split(side)]
-    return lines
+    unit = min(side, 128 // lines[0].type.bits)
+    units = range(0, side, unit)
+    woven = [[at + half + n // 2 + n % 2 * side for at in units for n in range(unit)] for half in (0, unit // 2)]
+    dealt = [[at + half + n for at in range(0, 2 * side, 2 * unit) for n in range(unit)] for half in (0, unit)]
+    squares = [lines[at : at + unit] for at in units]
+    for _ in range(unit.bit_length() - 1):
+        pairs = [zip(square[: unit // 2], square[unit // 2 :], strict=True) for square in squares]
+        squares = [[a.shuffle(picks, b) for a, b in each for picks in woven] for each in pairs]
+    for _ in range(len(units).bit_length() - 1):
+        neighbours = [[*zip(a, b, strict=True)] for a, b in zip(squares[::2], squares[1::2], strict=True)]
+        squares = [[a.shuffle(picks, b) for a, b in each] for picks in dealt for each in neighbours]
+    return [line for square in squares for line in square]
 
 
 @dataclass(frozen=True)

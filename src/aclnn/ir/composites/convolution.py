@@ -26,6 +26,10 @@ class EitherConvolution(Composite):
     groups: int
     windows: tuple[Window, ...]
     lengths: Shape
+    bias: Array | None = None  # with the result's axes but the first
+
+    def with_bias(self, sums: Array) -> list[Array]:
+        return [sums if self.bias is None else sums + self.bias]
 
 
 class Convolution(EitherConvolution):
@@ -45,8 +49,8 @@ class Convolution(EitherConvolution):
         summed = range(-1 - rank, 0)
         if channels == 1 and math.prod(taps) <= MOST_UNROLLED_TAPS:
             # A depthwise kernel is too short for a sum to fill a vector, so the vectors run along the image instead.
-            return [unrolled_sum(summed, patches, filters).squeezed(summed)]
-        return [contract(patches, filters, summed).squeezed(summed)]
+            return self.with_bias(unrolled_sum(summed, patches, filters).squeezed(summed))
+        return self.with_bias(contract(patches, filters, summed).squeezed(summed))
 
 
 @dataclass(frozen=True, eq=False)

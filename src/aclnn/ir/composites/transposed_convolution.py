@@ -42,7 +42,7 @@ class TransposedConvolution(EitherConvolution):
     def lowered(self) -> list[Array]:
         summing = (_by_phases if _has_phases(self.windows) else by_places)(self.windows, self.x.shape[2:], self.lengths)
         filters = self.weight.split(0, (1, self.groups, self.weight.shape[0] // self.groups))
-        return [_in_blocks(self.x.split(1, filters.shape[1:3]), filters, summing, MOST_BLOCKS)]
+        return self.with_bias(_in_blocks(self.x.split(1, filters.shape[1:3]), filters, summing, MOST_BLOCKS))
 
 
 def _has_phases(windows: Sequence[Window]) -> bool:

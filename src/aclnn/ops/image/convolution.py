@@ -222,12 +222,14 @@ def convolved(
         )
         values = values.reshape((x.size,)).sliced(0, 0, shapes.x[0] * length).reshape((shapes.x[0], 1, length))
     kind = TransposedConvolution if shapes.is_transposed else Convolution
-    node = kind(values, filters, shapes.groups, shapes.windows, shapes.result[2:])
+    by_group = (shapes.groups, shapes.result[1] // shapes.groups, *(1,) * len(shapes.windows))
+    added = None if bias is None else bias.to(DType.FLOAT).reshape(by_group)
+    is_late = routes.adds_bias_afterwards(call.chip, shapes)
+    node = kind(values, filters, shapes.groups, shapes.windows, shapes.result[2:], None if is_late else added)
     require_manageable(node.most_elements)
     (result,) = node.results()
-    if bias is not None:
-        result = call.round(result, dtype).to(DType.FLOAT) if routes.adds_bias_afterwards(call.chip, shapes) else result
-        result += bias.to(DType.FLOAT).reshape((*result.shape[1:3], *(1,) * len(shapes.windows)))
+    if is_late and added is not None:
+        result = call.round(result, dtype).to(DType.FLOAT) + added
     if out.spec.format is Format.NDHWC:
         result = result.moved(1, -1).moved(1, -1)  # the group, and the channel of the group
     return result

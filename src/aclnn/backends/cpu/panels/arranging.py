@@ -1,6 +1,6 @@
 """Routines that rearrange dense lines. They read and write whole vectors, past the ends."""
 
-from aclnn.backends.builder import I64, PTR, Value, Variable, integer
+from aclnn.backends.builder import I64, PTR, Value, Variable, integer, interleaved
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.counting import mask_bits
 from aclnn.backends.cpu.panels.tiles import Lines
@@ -27,6 +27,29 @@ _TURNERS = {bits: _turner(bits) for bits in (32, 64)}
 
 def turn(to: Lines, source: Lines, rows: Value, columns: Value, bits: int = 32) -> None:
     _TURNERS[bits](to.start, to.pitch, source.start, source.pitch, rows, columns)
+
+
+def _weaver(terms: int) -> Routine:
+    def body(target: Target, to: Value, to_pitch: Value, start: Value, pitch: Value, rows: Value, width: Value) -> None:
+        code, bits = to.code, 32 // terms
+        vector = integer(bits, target.register_bits // bits)
+        with code.count(0, rows) as row, code.count(0, width, vector.lanes) as column:
+            first = Lines(Lines(start, pitch).at(row * terms, column * (bits // 8)), pitch)
+            woven = [first.at(number).load(vector) for number in range(terms)]
+            while len(woven) > 1:
+                pairs = (interleaved(a, b) for a, b in zip(woven[::2], woven[1::2], strict=True))
+                woven = [pair.regrouped(2 * pair.type.bits) for pair in pairs]
+            Lines(to, to_pitch).at(row, column * 4).store(woven[0])
+
+    return routine(PTR, I64, PTR, I64, I64, I64, name=f"weave_{terms}")(body)
+
+
+_WEAVERS = {terms: _weaver(terms) for terms in (2, 4)}
+
+
+def weave(to: Lines, source: Lines, rows: Value, columns: Value, terms: int) -> None:
+    """Makes so many lines of words, each from `terms` lines of single terms."""
+    _WEAVERS[terms](to.start, to.pitch, source.start, source.pitch, rows, columns)
 
 
 @routine(PTR, I64, I64, I64)

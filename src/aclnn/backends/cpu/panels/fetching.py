@@ -1,25 +1,20 @@
 """Brings in what a kernel will need next while it multiplies, so that waiting for memory costs no time of its own."""
 
-from collections.abc import Callable
-
 from aclnn.backends.builder import I64, PTR, Value, Variable
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.routines import routine
 from aclnn.backends.cpu.target import Target
 
 _LINE = 64
-_MOST, _LONGEST_TAKING = 4096, 128
-_IDLE = (_MOST + _LONGEST_TAKING) * 8  # where a list of one warm line starts
-WISHES_BYTES = _IDLE + _LONGEST_TAKING * 8
+_MOST = 4096
+WISHES_BYTES = (_MOST + 8) * 8
 
 
 class Wishes:
-    """A list of cache lines. Asking for many at once would stall the core, so each step of a sum asks for one."""
+    """A list of cache lines. Asking for many at once would stall the core, so they are spread over a product."""
 
     def __init__(self, room: Value) -> None:
         self.room, self.size = room, Variable(room.code.i64(0))
-        with room.code.count(0, _LONGEST_TAKING, 8) as place:
-            room.at(place * 8 + _IDLE).store(room.cast("ptrtoint", I64).splat(8))
 
     def add(self, first: Value, pitch: Value, rows: Value, size: Value) -> None:
         """Rows of `size` bytes, as many as there is room for."""
@@ -39,13 +34,12 @@ def _add_wishes(target: Target, room: Value, had: Value, first: Value, pitch: Va
 
 
 class WishReader:
-    def __init__(self, room: Value, size: Value) -> None:
+    def __init__(self, room: Value, size: Value, turns: Value) -> None:
         self._room, self._size, self._done = room, size, Variable(room.code.i64(0))
+        self._share = (size + turns - 1) // turns
 
-    def taken(self, steps: Value) -> Callable[[Value], None]:
-        """What asks for a line at each of so many steps."""
-        done, size = self._done.get(), self._size
-        # The last ones overlap those before, or run on into an older list, which is as harmless.
-        part = self._room.at((done < size).select(done.min((size - steps).max(0)) * 8, _IDLE))
-        self._done.add(steps)
-        return lambda step: memory.prefetch(part.word(step, PTR), level=2)
+    def fetch_some(self) -> None:
+        done = self._done.get()
+        self._done.set((done + self._share).min(self._size))
+        with done.code.count(done, self._done.get()) as place:
+            memory.prefetch(self._room.word(place, PTR), level=2)

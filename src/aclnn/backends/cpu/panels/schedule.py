@@ -1,23 +1,17 @@
 """Chooses which way each side of a product is read, and the blocks of its result."""
 
-from functools import lru_cache
-
-from aclnn.backends.cpu.panels.loops import PanelForm, room_for
-from aclnn.backends.cpu.panels.sweeps import MOST_LINES, Side, Sweep
-from aclnn.backends.cpu.panels.tiles import RUN, STRIP_BYTES, TILE_ROWS
-from aclnn.backends.cpu.panels.words import words_of
+from aclnn.backends.cpu.panels.blocking import LEAST_TASK, Reading, blocking_for
+from aclnn.backends.cpu.panels.loops import Ending, PanelForm, rooms_for
+from aclnn.backends.cpu.panels.sweeps import Side, Sweep
+from aclnn.backends.cpu.panels.words import Words, words_of
 from aclnn.backends.cpu.schedule import Params, Schedule, Stage, ceil_div, fitted, padded, split, steps_of
 from aclnn.backends.cpu.target import Target
-from aclnn.backends.cpu.threads import usable_cores
-from aclnn.core.symbolic.symbols import opaque
-from aclnn.ir.expressions import Element, Expr, counters_of, elements
+from aclnn.ir.expressions import Apply, Element, Expr, Folded, counters_of, elements, subexpressions
+from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Axis, Nest, PanelKernel, in_memory_order, leading_counter, merge_axes, points_in
 
-_MOST_COLUMNS = 512  # in a block
-_COST_OF_COPYING = 16  # an element into a panel, in multiply-adds
 _COST_OF_TURNING = 8  # an element, in parts of a load
-_LEAST_BESIDE_PATCHES, _FEW_ROWS = 16, 64
-_LEAST_TASK = 1 << 20  # multiply-adds
+_LEAST_BESIDE_PATCHES = 24
 
 
 def schedule_panels(kernel: PanelKernel, target: Target) -> Schedule:
@@ -29,7 +23,7 @@ def schedule_panels(kernel: PanelKernel, target: Target) -> Schedule:
     is_turned = bool(_patches(right, columns, kernel.inner)) and points_in(rows) >= _LEAST_BESIDE_PATCHES
     if is_turned:
         rows, columns, left, right = columns, rows, right, left
-    words, in_place = words_of(left, right, target), _patches(left, rows, kernel.inner)
+    words, patches = words_of(left, right, target), _patches(left, rows, kernel.inner)
     height, width, length, batches = map(points_in, (rows, columns, kernel.inner, kernel.nest))
     work = height * width * length * batches
 
@@ -40,7 +34,7 @@ def schedule_panels(kernel: PanelKernel, target: Target) -> Schedule:
         return Sweep(exprs, steps, lanes if is_plain else fitted(min(lanes, 8), along[-1].size, work, least=2))
 
     nests: list[Nest] = []
-    sides = []
+    sides, pitches = [], []
     for expr, own, is_left in (left, rows, True), (right, columns, False):
         own, summed = _paths(own, counters, expr), _paths(kernel.inner, counters, expr)
         lead, lanes = leading_counter(own + summed, expr), target.register_bits // words.term_bits
@@ -49,9 +43,9 @@ def schedule_panels(kernel: PanelKernel, target: Target) -> Schedule:
         is_along_sum |= is_left and words.terms > 1  # weaving and then turning is too rare to have code
         along, across = (summed, own) if is_along_sum else (own, summed)
         element = next((x for x in elements(expr) if x.counter == lead), None)
-        sides.append(
-            Side(sweep(along, words.term_bits, expr), is_left, is_along_sum, *_reading(element, along, across))
-        )
+        reads = *_reading(element, along, across), _plain(expr, along, words, is_left)
+        sides.append(Side(sweep(along, words.term_bits, expr), is_left, is_along_sum, *reads))
+        pitches.append(abs(across[-1].strides[lead]) * (element.bits // 8 if element else 0))
         nests += own, summed
     nests += (_paths(nest, counters, kernel.target, kernel.value) for nest in (rows, columns))
     along, across = nests[-2:] if is_turned else nests[:-3:-1]
@@ -59,21 +53,37 @@ def schedule_panels(kernel: PanelKernel, target: Target) -> Schedule:
         sweep(along, dtype.bits, kernel.target, kernel.value),
         _reading(kernel.target, along, across)[0],
     )
-    left_side = Side(Sweep((left,), (), 0), True, False) if in_place else sides[0]
-    form = PanelForm(left_side, sides[1], result, words, target_rows, in_place, is_turned)
-    # Floats are summed in runs of one length everywhere. Bytes that lie across the sum would crowd few cache sets.
-    is_short = words.type.is_float or (height <= _FEW_ROWS and not sides[1].is_along_sum)
+    left_side, right_side = Side(Sweep((left,), (), 0), True, False) if patches else sides[0], sides[1]
+    ending = None if is_turned else _ending(kernel, along, across)
+    form = PanelForm(left_side, right_side, result, words, target_rows, patches, is_turned, ending)
 
-    grain = STRIP_BYTES // words.size
-    most_rows, most_columns = (_block_side(side, height, width, length, batches, grain) for side in range(2))
-    blocks = batches * ceil_div(height, most_rows) * ceil_div(width, most_columns)
-    chunk, tasks = split(blocks, min(blocks, max(1, work // _LEAST_TASK)), grain=1)
+    can_stay = left_side.plain is not None and left_side.is_along_sum, right_side.plain is not None
+    reading = Reading(words, bool(patches), *can_stay, not right_side.is_along_sum)
+    blocking = blocking_for(reading, batches, height, width, length, pitches[1])
+    blocks = batches * ceil_div(height, blocking.rows) * ceil_div(width, blocking.columns)
+    chunk, tasks = split(blocks, min(blocks, max(1, work // LEAST_TASK)), grain=1)
     params = Params(padded(kernel.nest, counters), blocks, chunk, kernel.scalars, further=tuple(nests))
-    params = params._replace(
-        row_count=height, column_count=width, inner_stop=length, inner_start=RUN if is_short else RUN * words.terms
-    )
-    stage = Stage("panels", params._replace(row_chunk=most_rows, inner_chunk=most_columns), tasks)
-    return Schedule(form, (stage,), room_for(words, MOST_LINES, _MOST_COLUMNS), is_scratch_private=True)
+    params = params._replace(row_count=height, column_count=width, inner_stop=length, sizes=tuple(blocking))
+    return Schedule(form, (Stage("panels", params, tasks),), sum(rooms_for(words)), is_scratch_private=True)
+
+
+def _plain(expr: Expr, along: Nest, words: Words, is_left: bool) -> Element | None:
+    """Words of several terms are made of the narrow elements themselves, but on the left they are then changed."""
+    if words.terms > 1 and not is_left and isinstance(expr, Apply) and expr.op is Op.CONVERT:
+        expr = expr.operands[0]
+    is_plain = isinstance(expr, Element) and expr.bits == expr.dtype.bits == words.term_bits
+    return expr if isinstance(expr, Element) and is_plain and along[-1].strides[expr.counter] == 1 else None
+
+
+def _ending(kernel: PanelKernel, columns: Nest, rows: Nest) -> Ending | None:
+    value = kernel.value
+    if columns[-1].strides[kernel.target.counter] != 1:
+        return None
+    if isinstance(value, Apply) and value.op is Op.ADD and any(isinstance(x, Folded) for x in value.operands):
+        addend = value.operands[isinstance(value.operands[0], Folded)]
+        moves = any(axis.strides[counter] for axis in rows for counter in counters_of(addend))
+        return None if moves or any(isinstance(x, Folded) for x in subexpressions(addend)) else Ending(addend)
+    return Ending(None) if isinstance(value, Folded) else None
 
 
 def _patches(expr: Expr, own: Nest, summed: Nest) -> Element | None:
@@ -105,27 +115,3 @@ def _cost_of_sweep(innermost: Axis, lead: int, lanes: int) -> int:
     size, stride = innermost.size, innermost.strides[lead]
     loads = 1 if stride in (0, 1) else 2 if stride in (-1, 2) else lanes  # for a vector
     return (ceil_div(size, lanes) * loads + 2) * 64 // size if size < 64 else (loads + 1) * 64 // lanes
-
-
-@opaque
-def _block_side(side: int, height: int, width: int, length: int, batches: int, grain: int) -> int:
-    return _best_block(height, width, min(length, 1024), batches, grain)[side]
-
-
-@lru_cache(maxsize=1024)
-def _best_block(height: int, width: int, length: int, batches: int, grain: int) -> tuple[int, int]:
-    """Large blocks copy less, and small ones keep all the cores busy."""
-    cores = usable_cores()
-
-    def sizes(whole: int, most: int, grain: int) -> set[int]:
-        fewest = ceil_div(whole, most)
-        return {ceil_div(whole, parts * grain) * grain for parts in range(fewest, fewest + min(cores, 8) + 1)}
-
-    def time(block: tuple[int, int]) -> int:
-        rows, columns = block
-        blocks = batches * ceil_div(height, rows) * ceil_div(width, columns)
-        each = (rows * columns + _COST_OF_COPYING * (rows + columns)) * length
-        return ceil_div(blocks, max(1, min(cores, blocks * each // _LEAST_TASK))) * each
-
-    tried = [(a, b) for a in sizes(height, MOST_LINES, TILE_ROWS) for b in sizes(width, _MOST_COLUMNS, grain)]
-    return min(sorted(tried, reverse=True), key=time)

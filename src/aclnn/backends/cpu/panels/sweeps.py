@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aclnn.backends.builder import PTR, Value, integer, interleaved
+from aclnn.backends.builder import Value, Variable, integer
 from aclnn.backends.cpu import memory
-from aclnn.backends.cpu.panels.arranging import turn
-from aclnn.backends.cpu.panels.tiles import SPARE, TILE_ROWS, InPlace, Lines
+from aclnn.backends.cpu.panels.arranging import turn, weave
+from aclnn.backends.cpu.panels.tiles import RUN, SPARE, Lines, Patches
 from aclnn.backends.cpu.panels.words import Words
-from aclnn.backends.cpu.rows import Row, vectors
+from aclnn.backends.cpu.rows import Row, point, point_row, table_offset, vectors
 from aclnn.backends.cpu.schedule import Frame, Steps
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
-from aclnn.ir.expressions import Element, Expr, counters_of
+from aclnn.ir.expressions import Element, Expr, Lookup, counters_of, subexpressions
 
-MOST_LINES = 528
+MOST_LINES, MOST_COLUMNS = 528, 512
+_WOVEN_LINES = 32
 _AHEAD = 512  # bytes
 TURNING_BYTES = 16 * (MOST_LINES * 8 + SPARE)
 
@@ -31,8 +32,25 @@ class Range(NamedTuple):
     start: Value
     size: Value
 
-    def part(self, start: Value, most: int) -> "Range":
+    def part(self, start: Value, most: Value | int) -> "Range":
         return Range(self.walk, self.start + start, (self.size - start).min(most))
+
+    @property
+    def is_straight(self) -> Value:
+        """Whether it lies within one turn of the innermost loop."""
+        return self.start % self.walk.columns + self.size <= self.walk.columns
+
+
+def box_of(
+    frame: Frame, element: Element, exprs: tuple[Expr, ...], batch: Offsets, along: Range, across: Range
+) -> Lines:
+    """Where an element of `exprs` lies in memory, if both ranges are straight."""
+    corner = moved(moved(batch, along.walk.offsets_at(along.start), 1), across.walk.offsets_at(across.start), 1)
+    for part in subexpressions(*exprs):
+        if isinstance(part, Lookup) and part.element == element:
+            corner[element.counter] += table_offset(frame, part, point(frame, corner)(part.index).lane(0))
+    first = point_row(frame, corner).pointer(element, frame.code.i64(0))
+    return Lines(first, across.walk.column_strides[element.counter] * (element.bits // 8))
 
 
 def swept(
@@ -63,7 +81,7 @@ def _runs(points: Range) -> Iterator[tuple[Offsets, Value, Value]]:
         yield moved(block.offsets, walk.row_strides, line), block.position - start + line * block.width, block.width
 
 
-def list_places(frame: Frame, element: Element, batch: Offsets, rows: Range, run: Range, panel: InPlace) -> None:
+def list_places(frame: Frame, element: Element, batch: Offsets, rows: Range, run: Range, panel: Patches) -> None:
     """The rows are listed with the first run."""
     code, counter, size = frame.code, element.counter, element.bits // 8
 
@@ -77,8 +95,6 @@ def list_places(frame: Frame, element: Element, batch: Offsets, rows: Range, run
     with code.when(run.start.equals(0)):
         for entry, offset in places(rows):
             panel.rows.at(entry).store(frame.address(element).at(batch[counter] * size + offset))
-        for spare in range(TILE_ROWS - 1):
-            panel.rows.at((rows.size + spare) * 8).store(panel.rows.word(rows.size - 1, PTR))
 
 
 class Side(NamedTuple):
@@ -89,18 +105,55 @@ class Side(NamedTuple):
     is_along_sum: bool  # as it is read
     rows: Element | None = None  # what it reads in separate rows, which are worth asking for ahead
     patches: Element | None = None  # what it reads again and again in rows that overlap, and then a little further on
+    plain: Element | None = None  # what it reads, if that has neighbouring terms as they are needed
 
     def lay_out(
-        self, frame: Frame, words: Words, batch: Offsets, own: Range, run: Range, to: Lines, room: Value
-    ) -> None:
-        """`room` has `TURNING_BYTES`."""
+        self, frame: Frame, words: Words, batch: Offsets, own: Range, run: Range, to: Lines, room: Value, stays: Value
+    ) -> Lines:
+        """Gives `to`, or the side's own memory if that will do and it `stays`. `room` has `TURNING_BYTES`."""
         along, across = (run, own) if self.is_along_sum else (own, run)
-        if self.is_left == self.is_along_sum and (self.is_left or words.terms == 1):
+        if not self.plain:
+            self._copy(frame, words, batch, along, across, to, room)
+            return to
+        code, lanes = frame.code, frame.target.register_bits // words.term_bits
+        source = box_of(frame, self.plain, (), batch, along, across)
+        is_whole = along.is_straight & across.is_straight
+        if not self._is_laid_out(words) or not self.is_left:
+            is_whole &= (along.size % lanes).equals(0)
+        if self._is_laid_out(words):
+            start, pitch = Variable(source.start), Variable(code.i64(0))
+            pitch.set(source.pitch)
+            with code.when(~(is_whole & stays)):
+                self._evaluate(frame, words, batch, along, across, to)
+                start.set(to.start)
+                pitch.set(to.pitch)
+            return Lines(start.get(), pitch.get())
+        grain = words.terms if self._is_woven(words) else lanes // words.terms
+        for is_direct in code.either(is_whole & (across.size % grain).equals(0)):
+            if not is_direct:
+                self._copy(frame, words, batch, along, across, to, room)
+            elif self._is_woven(words):
+                weave(to, source, across.size // grain, along.size, words.terms)
+            else:
+                turn(to, source, across.size, along.size // words.terms, words.type.bits)
+        return to
+
+    def _is_laid_out(self, words: Words) -> bool:
+        """Whether it is read in the order in which it is multiplied."""
+        return self.is_left == self.is_along_sum and (self.is_left or words.terms == 1)
+
+    def _is_woven(self, words: Words) -> bool:
+        return words.terms > 1 and not self.is_along_sum
+
+    def _copy(
+        self, frame: Frame, words: Words, batch: Offsets, along: Range, across: Range, to: Lines, room: Value
+    ) -> None:
+        if self._is_laid_out(words):
             return self._evaluate(frame, words, batch, along, across, to)
+        if self._is_woven(words):
+            return self._weave(frame, words, batch, along, across, to, room)
         code, side = frame.code, frame.target.register_bits // words.type.bits
-        if words.terms > 1 and not self.is_along_sum:
-            return self._group(frame, words, batch, own, run, to, room)
-        lines = Lines(room, (MOST_LINES if self.is_left else 128) * words.size + SPARE)
+        lines = Lines(room, (MOST_LINES if self.is_left else RUN) * words.size + SPARE)
         with code.count(0, across.size, side) as first:
             self._evaluate(frame, words, batch, along, across.part(first, side), lines)
             count = (along.size + (words.terms - 1)) // words.terms
@@ -116,20 +169,15 @@ class Side(NamedTuple):
             with frame.code.count(0, across.size) as line:
                 to.at(line, along.size * (words.term_bits // 8)).store(frame.code.constant(words.type, 0))
 
-    def _group(
+    def _weave(
         self, frame: Frame, words: Words, batch: Offsets, own: Range, run: Range, to: Lines, room: Value
     ) -> None:
-        """Weaves lines of single terms into lines of words."""
-        code, most, size = frame.code, 64, words.term_bits // 8
-        lines, vector = Lines(room, 64 * size + SPARE), integer(words.term_bits, 64)
-        with code.count(0, run.size, most) as first:
-            part = run.part(first, most)
+        code, size = frame.code, words.term_bits // 8
+        lines = Lines(room, MOST_COLUMNS * size + SPARE)
+        with code.count(0, run.size, _WOVEN_LINES) as first:
+            part = run.part(first, _WOVEN_LINES)
             self._evaluate(frame, words, batch, own, part, lines)
-            for number in range(words.terms - 1):
-                lines.at(part.size + number).store(code.constant(vector, 0))
-            with code.count(0, part.size, words.terms) as term:
-                woven = [lines.at(term + number).load(vector) for number in range(words.terms)]
-                while len(woven) > 1:
-                    pairs = (interleaved(a, b) for a, b in zip(woven[::2], woven[1::2], strict=True))
-                    woven = [pair.regrouped(2 * pair.type.bits) for pair in pairs]
-                to.at((first + term) // words.terms).store(woven[0])
+            count = (part.size + (words.terms - 1)) // words.terms
+            with code.count(part.size, count * words.terms) as line, code.count(0, own.size * size, 64) as place:
+                lines.at(line, place).store(code.constant(integer(8, 64), 0))
+            weave(Lines(to.at(first // words.terms), to.pitch), lines, count, own.size, words.terms)

@@ -1,7 +1,7 @@
-"""Routines on dense lines of FLOATs in a task's scratch. They read and write whole vectors and tiles, past the ends."""
+"""Routines on dense lines of FLOATs in a task's scratch. They read and write whole vectors, past the ends."""
 
 from aclnn.backends.builder import I64, PTR, Value, floating
-from aclnn.backends.cpu.panels.tiles import Lines, tiles
+from aclnn.backends.cpu.panels.tiles import Lines, is_given, tiles
 from aclnn.backends.cpu.panels.words import Words
 from aclnn.backends.cpu.routines import routine
 from aclnn.backends.cpu.target import Target
@@ -12,6 +12,11 @@ SPARE_LINES = 16
 
 def lanes_of(target: Target) -> int:
     return target.register_bits // 32
+
+
+def pitch_for(floats: int) -> int:
+    """An odd number of cache lines, so that lines share no cache set."""
+    return (floats + 15) // 32 * 128 + 64
 
 
 @routine(PTR, I64, PTR, I64, I64, PTR, I64, I64, I64, I64, PTR, FLOAT)
@@ -32,10 +37,11 @@ def multiply(
 ) -> None:
     """`to = to * factors + left @ right`, with a factor for each column. If those are null, `scale * left @ right`."""
     code, sides = to.code, (Lines(left, left_pitch, left_step), Lines(right, right_pitch))
-    for tile in tiles(target, Words(FLOAT), *sides, (rows, columns, depth), Lines(to, to_pitch)):
-        for is_first in code.either(factors.cast("ptrtoint", I64).equals(0)):
-            for place, sums, column in tile:
-                if is_first:
-                    place.store(sums * scale)
-                else:
-                    place.store(target.multiply_add(place.load(sums.type), factors.at(column).load(sums.type), sums))
+    out = Lines(to, to_pitch)
+    for tile in tiles(target, Words(FLOAT), *sides, (rows, columns, depth)):
+        for is_later in code.either(is_given(factors)):
+            if is_later:
+                tile.update(lambda sums, old, factor: target.multiply_add(old, factor, sums), out, Lines(factors, 0))
+            else:
+                tile.update(lambda sums: sums * scale)
+        tile.store(out)

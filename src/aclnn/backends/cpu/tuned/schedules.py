@@ -6,15 +6,16 @@ from aclnn.backends.cpu.schedule import Schedule
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.tuned.attention.forms import schedule_attention
 from aclnn.backends.cpu.tuned.attention.offer import AttentionSettings
-from aclnn.backends.cpu.tuned.depthwise import schedule_depthwise
-from aclnn.backends.cpu.tuned.offers import DepthwiseSettings, TopKSettings
+from aclnn.backends.cpu.tuned.convolution.offer import ConvolutionSettings
+from aclnn.backends.cpu.tuned.convolution.schedule import schedule_convolution
+from aclnn.backends.cpu.tuned.offers import TopKSettings
 from aclnn.backends.cpu.tuned.top_k import schedule_top_k
 from aclnn.ir.kernels import TunedPass
 
 _SCHEDULERS: dict[type, Callable[[TunedPass, Target], Schedule]] = {
     TopKSettings: schedule_top_k,
     AttentionSettings: schedule_attention,
-    DepthwiseSettings: schedule_depthwise,
+    ConvolutionSettings: schedule_convolution,
 }
 
 

@@ -11,8 +11,8 @@ from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.tuned import lines
 from aclnn.backends.cpu.tuned.attention import softmax
 from aclnn.backends.cpu.tuned.attention.softmax import KEYS, LINE, QUERIES, Strip, Work, line
-from aclnn.backends.cpu.tuned.attention.sweep import Numbers, Queries, Sweep, cell, pitch_for, room_sizes
-from aclnn.backends.cpu.tuned.lines import FLOAT, SPARE_LINES
+from aclnn.backends.cpu.tuned.attention.sweep import Numbers, Queries, Sweep, cell, room_sizes
+from aclnn.backends.cpu.tuned.lines import FLOAT, SPARE_LINES, pitch_for
 from aclnn.backends.cpu.tuned.operands import Layout, layout_of
 from aclnn.ir.composites.attention_scores import BATCH, GROUP, HEAD, LAST, LOWEST, ROW
 from aclnn.ir.kernels import TunedPass
@@ -157,7 +157,7 @@ class GradientForm(NamedTuple):
                             (of_keys, other, plain_queries, n.depth),
                         ):
                             to = sums.at(block.start), sums.pitch
-                            self._add_rows(sweep, to, left, right, keys, size, count, ones)
+                            lines.multiply(*to, left, LINE, 4, *right[:2], keys, size, count, ones, 0)
                         by_column = sweep.keys.start, 4, sweep.keys.pitch
                         lines.multiply(of_queries, LINE, *by_column, other, LINE, n.depth, count, keys, ones, 0)
                 with sweep.each_strip(chunk) as (strip, _):
@@ -167,21 +167,6 @@ class GradientForm(NamedTuple):
                 sweep.write_row("of_keys", of_keys.at(key.min(sequence.keys)), n.depth, index)
                 sweep.write_row("of_values", of_values.at(key.min(sequence.keys)), n.width, index)
         frame.finish()
-
-    def _add_rows(
-        self,
-        sweep: Sweep,
-        to: tuple[Value, Value | int],
-        left: Value,
-        right: Lines,
-        keys: Value,
-        size: Value,
-        count: Value,
-        ones: Value,
-    ) -> None:
-        """A tile's spare rows are other keys' sums, so they must get zeros."""
-        _fill(line(left, keys), sweep.code.i64(5 * LINE), sweep.code.constant(floating(32, sweep.lanes), 0))
-        lines.multiply(*to, left, LINE, 4, *right[:2], keys, size, count, ones, 0)
 
     def _begin(self, sweep: Sweep, strip: Queries) -> None:
         with sweep.each_query(strip, and_spare=True) as (lane, group, row):

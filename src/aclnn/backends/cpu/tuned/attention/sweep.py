@@ -39,11 +39,6 @@ class Numbers(NamedTuple):
     strip_bytes: Any
 
 
-def pitch_for(floats: int) -> int:
-    """An odd number of cache lines, so that the lines of a block share no cache set."""
-    return (floats + 15) // 32 * 128 + 64
-
-
 def room_sizes(key_pitch: Any, value_pitch: Any) -> list[Any]:
     """The block in hand, the shift as it is read, the keys and the values. The strips come after them."""
     block = KEYS + SPARE_LINES
@@ -66,7 +61,7 @@ class Sweep:
     def __init__(self, frame: Frame, names: Sequence[str], layout: Layout, zeroes_masked_rows: bool) -> None:
         self.frame, self.code, self.lanes = frame, frame.code, lanes_of(frame.target)
         self.of = {name: Reader(frame, expr, layout.steps, 5) for name, expr in zip(names, layout.exprs, strict=True)}
-        self.numbers = n = Numbers._make(frame.table("sizes").word(place) for place in range(len(Numbers._fields)))
+        self.numbers = n = frame.sizes(Numbers)[0]
         sizes = room_sizes(n.key_pitch, n.value_pitch)
         self.work, shift, keys, values, self.strips = map(frame.scratch.at, accumulate(sizes, initial=self.code.i64(0)))
         self._shift, self.keys = Lines(shift, KEYS * 4 + SPARE), Lines(keys, n.key_pitch)
