@@ -69,6 +69,16 @@ def test_rows_in_order_and_of_any_length(length):
         check(x, "FLOAT", k, 1, True)
 
 
+@pytest.mark.parametrize("dtype", ["FLOAT", "INT64"])
+def test_rows_that_outgrow_the_caches(dtype):
+    random, kind, length = np.random.default_rng(0), NUMPY[dtype], 270_001
+    any_bits = np.frombuffer(random.bytes(length * kind.itemsize), kind)
+    few = random.choice([-3, 0, 5, 1000], length, p=[0.001, 0.9, 0.098, 0.001])
+    rows = [random.standard_normal(length) * 1e6, few, abs(few), np.ones(length), np.arange(length)]
+    x = np.stack([any_bits, *(row.astype(kind) for row in rows)])
+    assert np.array_equal(top_k(x, dtype, length, 1, False, OFFERS)[1], np.argsort(x, kind="stable"))
+
+
 def test_any_layout_and_many_tasks():
     x = np.random.default_rng(1).integers(-99, 99, (40, 6, 301)).astype("f4")
     for view in (x, x[::3, :, 1::2], x.transpose(2, 0, 1), np.broadcast_to(x[:1, :, :1], x.shape)):

@@ -69,7 +69,8 @@ def _define_work(module: Module) -> None:
         run = _thread(pool, (number + turn) % threads)
         end = run.at(_END).load(I64)
         # An owner that is at work finishes its last tasks sooner than their data could move to another core.
-        with code.when(turn.equals(0)):
+        # That does not hold for those with scratch of their own, which compute much more than they read.
+        with code.when(turn.equals(0) & pool.at(_JOB).word(5).equals(0)):
             _update("xchg", run.at(_RESERVED), 2)
         with code.loop() as loop:
             loop.only_while(_read(run.at(_NEXT)) < end - turn.equals(0).select(0, _read(run.at(_RESERVED))))

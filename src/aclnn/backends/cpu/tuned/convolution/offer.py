@@ -15,6 +15,7 @@ from aclnn.ir.windows import Window
 
 _MOST_STRIDE, _MOST_REACH, _MOST_TAPS = 4, 64, 256
 _FILTERS_FOR_PATCHES = 48
+_COST_OF_STORING, _COST_OF_SCATTERING = 10, 60  # a product of the lowering, in multiply-adds
 _MOST_BAND = 1 << 19  # elements of all the planes, for one row of results
 
 
@@ -94,5 +95,8 @@ def _pays(settings: ConvolutionSettings, x: Array, channels: int, filters: int) 
     # The lowering stores every product, which costs less the longer their sums. A plane's padding is wasted work.
     if down.taps * across.taps <= down.stride * across.stride or channels > 8 * filters:
         return False
-    real, wasted = down.count * across.count, down.period * across.period - down.count * across.count
-    return bool(wasted * channels <= (10 if down.dilation == across.dilation == 1 else 60) * real)
+    if max(down.stride, across.stride) > 1:
+        return True
+    real, whole = down.count * across.count, down.period * across.period
+    products = _COST_OF_STORING if down.dilation == across.dilation == 1 else _COST_OF_SCATTERING
+    return bool((whole - real) * channels <= products * real)
