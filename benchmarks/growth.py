@@ -1,5 +1,6 @@
 """How time and memory grow with each family of the models' work. `python -m benchmarks.growth` runs this part alone."""
 
+import ctypes
 import multiprocessing
 import sys
 from collections.abc import Callable, Iterator
@@ -8,6 +9,9 @@ from pathlib import Path
 import numpy as np
 
 import aclnn
+from aclnn.backends.cpu.compiled import arenas
+from aclnn.backends.cpu.pool import private_rooms
+from aclnn.functions import recycling
 from benchmarks import model_cases as cases
 from benchmarks.model_cases import Layer, Work
 from benchmarks.probes import memory_in_use
@@ -31,7 +35,8 @@ def _one_row(rows: int) -> Work:
     return Work([table], add, add)
 
 
-# By family: its work at a size, and how much more work ten times the size is.
+# By family: its work at a size, and how much more work ten times the size is. What memory bounds starts beyond the
+# caches, or the ratio would be that of their speeds.
 _FAMILIES: dict[str, tuple[Callable[[int], Work], int]] = {
     "linear, rows": (lambda n: cases.linear("f32", 256 * n, 768, 3072), 10),
     "INT8 product, rows": (lambda n: cases.int8_product(256 * n, 2048, 2048), 10),
@@ -45,14 +50,22 @@ _FAMILIES: dict[str, tuple[Callable[[int], Work], int]] = {
     "scatter-add, rows": (lambda n: cases.scatter_add((4096 * n, 1024), 1, (4096 * n, 1024)), 10),
     "FLOAT16 scatter-add into one row, table": (lambda n: _one_row(10_000 * n), 1),
     "LayerNorm's gradients, rows": (lambda n: cases.layer_norm_backward(8192 * n, 768), 10),
-    "AdamW, weights": (lambda n: cases.adamw((3072 * n, 768)), 10),
+    "AdamW, weights": (lambda n: cases.adamw((8192 * n, 768)), 10),
 }
+
+
+def _forget_free_memory() -> None:
+    """What making the inputs left behind would hide the work's own needs."""
+    for kept in recycling._kept, arenas._kept, private_rooms._kept:
+        kept.clear()
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def _measure(family: str, size: int) -> tuple[float, int]:
     """Seconds, and the most memory beyond inputs and results."""
     work = _FAMILIES[family][0](size)
     aclnn.cast(np.ones(1 << 20, np.float32), "float16")  # loads the compiler and starts the threads
+    _forget_free_memory()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, results = memory_in_use("VmRSS"), work.ours(*work.inputs)
     kept = sum(x.nbytes for x in (results if isinstance(results, tuple | list) else [results]) if x is not None)

@@ -17,6 +17,9 @@ _LAYERS = [
     Layer(8, 256, 14, 256, 3),
     Layer(8, 512, 7, 512, 3),
     Layer(8, 256, 56, 64, 1),
+    Layer(32, 16, 32, 16, 3),
+    Layer(8, 128, 56, 128, 3, groups=32),
+    Layer(8, 384, 14, 384, 7, groups=384),
     Layer(8, 144, 56, 144, 3, groups=144),
     Layer(8, 576, 14, 576, 5, 2, 576),
 ]
@@ -44,8 +47,12 @@ def _product(dtype: str, left: tuple[int, ...], right: tuple[int, ...]) -> Row:
     return _row(f"product {dtype} {size_text(left)} @ {size_text(right)}", cases.product, dtype, left, right)
 
 
+def _groups_text(layer: Layer) -> str:
+    return "" if layer.groups == 1 else " depthwise" if layer.groups == layer.inputs else f" in {layer.groups} groups"
+
+
 def _layer(make: Callable[..., Work], layer: Layer) -> Row:
-    notes = f"/{layer.stride}" * (layer.stride > 1) + " depthwise" * (layer.groups > 1)
+    notes = f"/{layer.stride}" * (layer.stride > 1) + _groups_text(layer)
     kernel = f"{layer.outputs} of {layer.size}x{layer.size}{notes}"
     return _row(f"{make.__name__} f32 {size_text(layer.shapes[0])}, {kernel}", make, layer)
 
@@ -58,6 +65,7 @@ MODEL_ROWS = [
     _product("f32", (32, 512, 512), (32, 512, 128)),
     _counted(cases.linear_backward, 256, 768, 3072),
     *(_counted(cases.int8_product, rows, 4096, 4096, dtype="i8") for rows in (1, 16, 512)),
+    _row("int8_product i8 4x4096x4096 w.T", cases.int8_product, 4, 4096, 4096, True),
     *(_layer(make, layer) for make in (cases.convolution, cases.convolution_backward) for layer in _LAYERS),
     *(
         _sized(make, shape, is_causal, note=" causal" * is_causal)

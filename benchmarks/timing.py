@@ -66,11 +66,8 @@ def measure(row: Row, peers: Iterable[str]) -> Result:
     ways = [(name, way) for name in ("aclnn", *peers) for way in contest.ways(name)]
     estimates = [_trial(row, contest, name, way) for name, way in ways]
     timings: list[list[float]] = [[] for _ in ways]
-    peaks = []
+    shares = []
     for turn in range(ROUNDS):
-        if contest.multiply_adds:
-            settle()
-            peaks.append(max(peak.multiply_adds_a_second() for _ in range(2)))
         for (name, way), estimate, times in zip(ways, estimates, timings, strict=True):
             if turn * estimate > _BUDGET_SECONDS and name not in ("aclnn", "copy"):
                 continue
@@ -78,10 +75,12 @@ def measure(row: Row, peers: Iterable[str]) -> Result:
             if estimate < _SLOW_SECONDS:
                 way()
             times.append(batch(way, max(1, int(_BATCH_SECONDS / estimate))))
+            if contest.multiply_adds and name == "aclnn":  # at once, since the cores' speed changes by the moment
+                shares.append(contest.multiply_adds / times[-1] / max(peak.multiply_adds_a_second() for _ in range(2)))
     samples: dict[str, list[float]] = {}
     for (name, _), times in zip(ways, timings, strict=True):
         samples[name] = min(times, samples.get(name, times), key=statistics.median)
-    share = contest.multiply_adds / statistics.median(samples["aclnn"]) / statistics.median(peaks) if peaks else None
+    share = statistics.median(shares) if shares else None
     return Result(
         row.name, row.group, contest.operator, contest.elements, contest.moved, samples, contest.multiply_adds, share
     )

@@ -77,5 +77,6 @@ def _best_block(
         each = (rows * (columns + narrow) + left_cost * rows + right_cost * columns) * length
         return ceil_div(blocks, max(1, min(cores, blocks * each // LEAST_TASK))) * each
 
-    widths = sizes(width, most_columns, part // 2) | sizes(width, most_columns, part) | {part}
+    tried = sizes(width, most_columns, part // 2) | sizes(width, most_columns, part)
+    widths = {part, *(size for size in tried if size <= most_columns)}
     return min(sorted(product(sizes(height, MOST_LINES, TILE_ROWS), widths), reverse=True), key=time)
