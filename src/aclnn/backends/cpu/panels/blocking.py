@@ -46,8 +46,9 @@ def _best(reading: Reading, batches: int, height: int, width: int, length: int, 
     # In place, a strip's lines may crowd few sets of a cache, and then each tile reads them from further away.
     is_spread = min(length, RUN) * pitch <= _CROWDED_BYTES or (height <= _SOME_ROWS and pitch % 1024 != 0)
     right_stays = reading.is_right_plain and is_across and words.terms == 1 and (is_spread or height <= _FEW_ROWS)
-    # With no panel to share, narrow blocks copy no more than wide ones, and their totals stay near.
-    most_columns = part * 3 // 2 if left_stays and length >= _SHORT_SUM and height > _FEW_ROWS else MOST_COLUMNS
+    most_columns = MOST_COLUMNS if height <= MOST_LINES // 2 else MOST_COLUMNS // 2  # so that the totals stay near
+    if left_stays and length >= _SHORT_SUM and height > _FEW_ROWS:
+        most_columns = part * 3 // 2  # with no panel to share, narrow blocks copy no more than wide ones
     left_cost = 0 if left_stays else 1 if reading.has_patches else _COST_OF_COPYING
     costs = left_cost, 1 if right_stays else _COST_OF_COPYING
     rows, columns = _best_block(batches, height, width, length, part, most_columns, *costs)

@@ -5,9 +5,11 @@ as one long row, and every load is aligned.
 """
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from aclnn.backends.builder import PTR, Module, Value, Variable, floating, integer
+from aclnn.backends.builder import Module, Value, Variable, floating, integer
 from aclnn.backends.cpu.panels.arranging import turn
 from aclnn.backends.cpu.panels.tiles import Lines
 from aclnn.backends.cpu.rows import Row
@@ -20,7 +22,6 @@ from aclnn.backends.cpu.tuned.operands import Layout, Reader, layout_of
 from aclnn.ir.expressions import Element
 from aclnn.ir.kernels import TunedPass
 
-_TOGETHER = 8  # sums that hide each other's latency
 _BAND_PLACES = 1024
 
 
@@ -39,6 +40,10 @@ def _reach(axis: Axis, count: Any) -> Any:
 class DepthwiseForm(NamedTuple):
     layout: Layout
     rank: int
+    taps: int  # along a row
+    stride: int
+    dilation: int
+    together: int  # places of a row, whose sums share their loads and hide each other's latency
 
     def emit(self, module: Module, target: Target) -> None:
         frame, lanes = Frame(module, target, "depthwise"), lanes_of(target)
@@ -46,9 +51,9 @@ class DepthwiseForm(NamedTuple):
         readers = (Reader(frame, expr, self.layout.steps, self.rank) for expr in self.layout.exprs)
         x, weight, *bias, result = (each.with_axis(ROW, 5) for each in readers)
         down, across, n = frame.sizes(Axis, Axis, _Numbers)
-        rooms = [frame.scratch.at(n.room * lanes * number) for number in range(5)]
+        rooms = [frame.scratch.at(n.room * lanes * number) for number in range(4)]
         plain, turned, padded = Lines(rooms[0], n.room), Lines(rooms[1], size), Lines(rooms[2], n.width * size)
-        corners, by_tap, zero = rooms[3], Lines(rooms[4], 2 * size), code.constant(vector, 0)
+        by_tap, zero = Lines(rooms[3], size), code.constant(vector, 0)
         taps, bands = down.taps * across.taps, (down.short + n.band - 1) // n.band
 
         def runs(reader: Reader, rows: Value, width: Value, *index: Value) -> Iterator[tuple[Value, Row, Value, Any]]:
@@ -61,9 +66,6 @@ class DepthwiseForm(NamedTuple):
                 ):
                     yield plain.at(lane, (number * width + column) * 4), row, column, rest
 
-        with code.count(0, n.band) as row, code.count(0, across.short + _TOGETHER) as column:
-            corner = padded.at(row * down.stride, column.min(across.short - 1) * across.stride * size)
-            corners.at((row * across.short + column) * 8).store(corner)
         start, stop = frame.share()
         with code.count(start, stop) as number:
             first, batch, top = (
@@ -75,7 +77,6 @@ class DepthwiseForm(NamedTuple):
             with code.when(number.equals(start) | (number % (bands * n.batches)).equals(0)):
                 with code.count(0, down.taps) as i, code.count(0, across.taps) as j:
                     entry = by_tap.at(i * across.taps + j)
-                    entry.at(size).store(i * down.dilation * padded.pitch + j * across.dilation * size)
                     with code.count(0, lanes) as lane:
                         entry.at(lane * 4).store(weight.at(first + lane.min(real - 1), None, None, i, j))
                 for addend in bias:
@@ -99,19 +100,31 @@ class DepthwiseForm(NamedTuple):
                 with code.count(across.before + count, n.width) as column:
                     line.at(column).store(zero)
 
-            with code.count(0, rows * across.short, _TOGETHER) as place:
-                sums = [(corners.word(place + n, PTR), Variable(zero)) for n in range(_TOGETHER)]
-                with code.count(0, taps) as tap:
-                    factor, offset = by_tap.at(tap).load(vector), by_tap.at(tap, size).word(0)
-                    for corner, each in sums:
-                        each.set(target.multiply_add(factor, corner.at(offset).load(vector), each.get()))
-                for step, (_, each) in enumerate(sums):
-                    turned.at(place + step).store(each.get() + by_tap.at(taps).load(vector) if bias else each.get())
+            with code.count(0, rows) as row, code.count(0, across.short, self.together) as column:
+                corner = Lines(
+                    padded.at(row * down.stride, column * (self.stride * size)), padded.pitch * down.dilation
+                )
+                sums = self._sums(target, corner, Lines(by_tap.start, self.taps * size), down.taps)
+                for step, each in enumerate(sums):  # those past the row's end are overwritten by the next
+                    total = each + by_tap.at(taps).load(vector) if bias else each
+                    turned.at(row * across.short + column + step).store(total)
             turn(plain, turned, rows * across.short, code.i64(lanes))
             assert isinstance(result.expr, Element)
             for place, to, column, rest in runs(result, rows, across.short, batch, top):
                 to.store(result.expr, place.load(integer(32, lanes)), column, rest)
         frame.finish()
+
+    def _sums(self, target: Target, rows: Lines, weights: Lines, height: Value) -> list[Value]:
+        code, vector, size = height.code, floating(32, lanes_of(target)), target.register_bits // 8
+        sums = [Variable(code.constant(vector, 0)) for _ in range(self.together)]
+        uses = [(n * self.stride + j * self.dilation, j, n) for n in range(self.together) for j in range(self.taps)]
+        with code.count(0, height) as i:
+            factors = [weights.at(i, j * size).load(vector) for j in range(self.taps)]
+            for place, its_uses in groupby(sorted(uses), itemgetter(0)):
+                term = rows.at(i, place * size).load(vector)
+                for _, j, n in its_uses:
+                    sums[n].set(target.multiply_add(factors[j], term, sums[n].get()))
+        return [each.get() for each in sums]
 
 
 def schedule_depthwise(tuned: TunedPass, target: Target) -> Schedule:
@@ -120,11 +133,12 @@ def schedule_depthwise(tuned: TunedPass, target: Target) -> Schedule:
     width = max(_reach(across, across.short), across.before + across.long)
     fitting = max(1, _BAND_PLACES // (width * down.stride), _reach(down, 1) // down.stride)
     band = ceil_div(down.short, ceil_div(down.short, fitting))
-    room = pitch_for(max(_reach(down, band) * width + 2 * _TOGETHER, 2 * (down.taps * across.taps + 1)))
+    sizes = (14, 12, 8, 7) if target.has_avx512 or target.is_arm else (8, 7)
+    together = min(sizes, key=lambda size: ceil_div(across.short, size) * max(size, 8))
+    room = pitch_for(max(_reach(down, band) * width + 16 * across.stride, down.taps * across.taps + 1))
     points = ceil_div(channels, lanes) * batches * ceil_div(down.short, band)
     chunk, tasks = split(points, task_count(batches * channels * down.long * across.long * 8), grain=1)
     params = Params(nest, points, chunk, tuned.scalars, sizes=(*down, *across, batches, channels, band, width, room))
     stage = Stage("depthwise", params, tasks)
-    return Schedule(
-        DepthwiseForm(layout, len(nest)), (stage,), ceil_div(5 * room * lanes, 64) * 64, is_scratch_private=True
-    )
+    form = DepthwiseForm(layout, len(nest), int(across.taps), int(across.stride), int(across.dilation), together)
+    return Schedule(form, (stage,), 4 * room * lanes, is_scratch_private=True)

@@ -17,7 +17,7 @@ from aclnn.ir.kernels import TunedPass
 _FEWEST_PLACES, _MOST_PLACES = 384, 2048  # in a band
 _NEAR_BYTES, _FAR_BYTES = 256 << 10, 12 << 20
 _SPILL = 16  # floats, for a last vector
-_MANY_CHANNELS, _FEW_TAPS, _SHORT_ROW = 12, 9, 16
+_MANY_CHANNELS, _FEW_TAPS, _SHORT_ROW, _LONG_ROW = 12, 9, 32, 1024
 _LEAST_TASK = 1 << 19  # multiply-adds
 _COST_OF_COPYING = 8  # an element, in multiply-adds
 
@@ -26,14 +26,16 @@ def schedule_convolution(tuned: TunedPass, target: Target) -> Schedule:
     (kind, down, across), (layout, nest) = tuned.settings, layout_of(tuned)
     batches, groups, channels = tuned.operands[0].shape[: CHANNEL + 1]
     filters = tuned.operands[1 if kind is Kind.OF_WEIGHT else -1].shape[CHANNEL]
-    is_awkward = down.taps * across.taps > _FEW_TAPS or across.long <= _SHORT_ROW
+    is_awkward = across.long <= (_LONG_ROW if down.taps * across.taps > _FEW_TAPS else _SHORT_ROW // across.stride)
     if kind is Kind.FORWARD and channels == filters == 1 and groups >= _MANY_CHANNELS and is_awkward:
         return schedule_depthwise(tuned, target)
     taps, phases, rows = down.taps * across.taps, down.stride * across.stride, (batches - 1) * down.period + down.count
     planes, lines = (1, phases) if kind is Kind.TRANSPOSED else (phases, 1)  # for each channel, and for each filter
     each_place = channels * filters * taps + _COST_OF_COPYING * (channels * planes + filters * lines)
     most_tasks = max(1, groups * rows * across.period * each_place // _LEAST_TASK)
-    wanted = ceil_div(min(most_tasks, 2 * usable_cores()), groups)  # tasks for each group
+    wanted = ceil_div(
+        min(most_tasks, usable_cores() * (1 if kind is Kind.OF_WEIGHT else 2)), groups
+    )  # tasks for each group
 
     if kind is Kind.OF_WEIGHT:  # the bands decide the order of its sums, so they depend on nothing but the shape
         band = _even(rows, _MOST_PLACES // min(filters, 2) // across.period)
