@@ -48,3 +48,17 @@ for rows, length, columns in (1, 777, 130), (7, 5000, 67), (32, 512, 256):
     print(*(aclnn.call('Matmul', a, x, 0).tobytes().hex() for x in (b, np.asfortranarray(b))))
 """
     assert len({output_of(code, ACLNN_CPU=level) for level in ("native", "avx2", "baseline")}) == 1
+
+
+@pytest.mark.skipif(not HAS_AVX2, reason="this CPU lacks AVX2")
+def test_convolutions_have_the_same_bits_for_any_vector_width():
+    code = """
+random = np.random.default_rng(0)
+for groups, side in (1, 37), (20, 9):
+    x, weight = (random.standard_normal(shape, 'f4') for shape in [(3, 20, side, side), (20, 20 // groups, 3, 3)])
+    window = [1, 1], [1, 1], [1, 1], False, [0, 0], groups
+    result = aclnn.call('Convolution', x, weight, None, *window, 0)
+    gradients = aclnn.call('ConvolutionBackward', result, x, weight, [20], *window, [True, True, False], 0)[:2]
+    print(*(each.tobytes().hex() for each in (result, *gradients)))
+"""
+    assert output_of(code, ACLNN_CPU="native") == output_of(code, ACLNN_CPU="avx2")

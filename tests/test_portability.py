@@ -57,6 +57,9 @@ def calls_of_other_kinds():
     yield "Matmul", meta("FLOAT16", (4, 4096)), meta("FLOAT16", (4096, 4096)), 0
     yield "Matmul", meta("FLOAT16", (512, 4096)), meta("FLOAT16", (4096, 4096), (1, 4096)), 0
     yield "Matmul", meta("BF16", (1, 4096)), meta("BF16", (4096, 4096), (1, 4096)), 0
+    for groups in (1, 16):
+        x, weight = np.empty((2, 16, 14, 14), "f2"), np.empty((16, 16 // groups, 3, 3), "f2")
+        yield "Convolution", x, weight, None, [2, 2], [1, 1], [1, 1], False, [0, 0], groups, 0
     for dtype, names in [("FLOAT", "Expm1 Log1p Sin Erf Tanh Floor"), ("DOUBLE", "Exp Log Cos Atan")]:
         yield from ((name, meta(dtype, N)) for name in names.split())
     yield from ((name, meta("FLOAT", N), meta("FLOAT", N)) for name in ("PowTensorTensor", "FmodTensor"))
@@ -80,7 +83,7 @@ def functions_called(source, target):
 def test_the_calls_reach_every_kind_of_kernel():
     kernels = other_kernels()
     forms = {type(compiled._SCHEDULERS[type(k)](k, emulated_arm.TARGET).form).__name__ for k in kernels}
-    assert {"DotForm", "StripForm"} <= forms
+    assert {"DotForm", "StripForm", "ImageForm", "DepthwiseForm"} <= forms
     assert {type(kernel) for kernel in kernels + kernels_of(calls())} == set(compiled._SCHEDULERS)
 
 
@@ -102,8 +105,8 @@ def test_the_pool_calls_only_what_it_imports(target):
 needs_qemu = pytest.mark.skipif(
     not emulated_arm.is_available(), reason="needs qemu-user and binutils-aarch64-linux-gnu"
 )
-ON_ARM = """Add ArgMax Atan Cumsum Erf Exp Floor FmodTensor Gather LayerNorm Log Matmul Mv Nonzero PowTensorTensor
-    ReduceSum RmsNorm Scatter Sin Softmax Tanh"""
+ON_ARM = """Add ArgMax Atan ConvolutionBackward Cumsum Erf Exp Floor FmodTensor Gather LayerNorm Log Matmul Mv
+    Nonzero PowTensorTensor ReduceSum RmsNorm Scatter Sin Softmax Tanh"""
 
 
 @needs_qemu

@@ -7,6 +7,21 @@ from oracle import assert_same, sample
 
 import aclnn
 
+_WINDOW = [1, 1], [1, 1], [1, 1], False, [0, 0], 1
+
+
+def _images(x):
+    return x.ravel()[: 9 * 8 * 50 * 51].reshape(9, 8, 50, 51)
+
+
+def _weight(x):
+    return x.ravel()[: 8 * 8 * 9].reshape(8, 8, 3, 3)
+
+
+def _gradients(images, weight):
+    return aclnn.call("ConvolutionBackward", images, images, weight, [8], *_WINDOW, [True, True, False], 0)[:2]
+
+
 CALLS = {
     "prod": aclnn.prod,
     "prod of a view": lambda x: aclnn.prod(x[:, 1:].T),
@@ -19,6 +34,9 @@ CALLS = {
     "masked_select": lambda x: aclnn.masked_select(x, x > 1),
     "embedding": lambda x: aclnn.embedding(x, np.arange(999)[::-1]),
     "one_hot": lambda x: aclnn.one_hot((x > 1).astype("i4"), 2, dtype="int8"),
+    "product": lambda x: aclnn.call("Mm", x[:200], x.T, 0),
+    "convolution": lambda x: aclnn.call("Convolution", _images(x), _weight(x), None, *_WINDOW, 0),
+    "its gradients": lambda x: np.concatenate([each.ravel() for each in _gradients(_images(x), _weight(x))]),
 }
 
 
