@@ -44,11 +44,11 @@ def _weaver(terms: int) -> Routine:
     return routine(PTR, I64, PTR, I64, I64, I64, name=f"weave_{terms}")(body)
 
 
-_WEAVERS = {terms: _weaver(terms) for terms in (2, 4)}
+_WEAVERS = {terms: _weaver(terms) for terms in (1, 2, 4)}
 
 
 def weave(to: Lines, source: Lines, rows: Value, columns: Value, terms: int) -> None:
-    """Makes so many lines of words, each from `terms` lines of single terms."""
+    """Makes so many lines of words, each from `terms` lines of single terms. With 1, that copies words of 32 bits."""
     _WEAVERS[terms](to.start, to.pitch, source.start, source.pitch, rows, columns)
 
 

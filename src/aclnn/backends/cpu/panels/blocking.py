@@ -80,4 +80,5 @@ def _best_block(
 
     tried = sizes(width, most_columns, part // 2) | sizes(width, most_columns, part)
     widths = {part, *(size for size in tried if size <= most_columns)}
-    return min(sorted(product(sizes(height, MOST_LINES, TILE_ROWS), widths), reverse=True), key=time)
+    grain = _WIDEST_VECTOR if left_cost == _COST_OF_COPYING else TILE_ROWS  # a panel may be turned in whole squares
+    return min(sorted(product(sizes(height, MOST_LINES, grain), widths), reverse=True), key=time)

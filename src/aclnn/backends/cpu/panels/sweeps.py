@@ -118,18 +118,20 @@ class Side(NamedTuple):
         code, lanes = frame.code, frame.target.register_bits // words.term_bits
         source = box_of(frame, self.plain, (), batch, along, across)
         is_whole = along.is_straight & across.is_straight
-        if not self._is_laid_out(words) or not self.is_left:
-            is_whole &= (along.size % lanes).equals(0)
+        is_of_vectors = is_whole & (along.size % lanes).equals(0)
         if self._is_laid_out(words):
-            start, pitch = Variable(source.start), Variable(code.i64(0))
-            pitch.set(source.pitch)
-            with code.when(~(is_whole & stays)):
-                self._evaluate(frame, words, batch, along, across, to)
+            start, pitch = Variable(source.start), Variable(across.size.like(source.pitch))
+            with code.when(~((is_whole if self.is_left else is_of_vectors) & stays)):
+                for is_direct in code.either(is_of_vectors):
+                    if is_direct:
+                        weave(to, source, across.size, along.size * (words.size // 4), 1)
+                    else:
+                        self._evaluate(frame, words, batch, along, across, to)
                 start.set(to.start)
                 pitch.set(to.pitch)
             return Lines(start.get(), pitch.get())
         grain = words.terms if self._is_woven(words) else lanes // words.terms
-        for is_direct in code.either(is_whole & (across.size % grain).equals(0)):
+        for is_direct in code.either(is_of_vectors & (across.size % grain).equals(0)):
             if not is_direct:
                 self._copy(frame, words, batch, along, across, to, room)
             elif self._is_woven(words):
