@@ -149,6 +149,18 @@ def test_brain_floats_give_the_bits_of_their_floats(tiny, orders):
     np.testing.assert_array_equal(bench.value(Array(bench.stores[0].target)), expected)
 
 
+@pytest.mark.values
+@pytest.mark.parametrize("orders", ["CC", "FF"])
+def test_an_odd_number_of_brain_floats_underflows_with_its_sign(orders):
+    if not host_target().fuses_multiply_add:
+        pytest.skip("a subnormal product is rounded by itself here")
+    a, b = np.full((70, 33), 2.0**-90), np.full((33, 90), 2.0**-90) * np.resize([1, -1], 90)
+    bench, sides = Bench(), (np.asarray(x, NUMPY["BF16"], order) for x, order in zip((a, b), orders, strict=True))
+    bench.store(structure.matmul(*(_placed(bench, x).to(DType.FLOAT) for x in sides)))
+    run_on_cpu(make_program(bench.stores, (), 3, never), bench.memories)
+    np.testing.assert_array_equal(np.signbit(bench.value(Array(bench.stores[0].target))), a @ b < 0)
+
+
 def _placed(bench, x):
     return bench.tensor(x) if x.flags.c_contiguous else bench.tensor(x.T).moved(0, 1)
 

@@ -16,6 +16,7 @@ from aclnn.ir.expressions import Element, Expr, Lookup, counters_of, subexpressi
 MOST_LINES, MOST_COLUMNS = 528, 512
 _WOVEN_LINES = 32
 _AHEAD = 512  # bytes
+_MINUS_ZERO = 0x8000  # in BF16
 TURNING_BYTES = 16 * (MOST_LINES * 8 + SPARE)
 
 
@@ -168,8 +169,10 @@ class Side(NamedTuple):
             value = words.term(row.at(column, count)(self.sweep.exprs[0]), self.is_left)
             to.at(line, place * (words.term_bits // 8)).store(value)
         if words.terms > 1 and self.is_along_sum and (words.type.is_float or not self.is_left):  # zeros end a word
+            # Their product is -0.0, the one term that leaves every sum as it is.
+            zeros = frame.code.constant(integer(words.term_bits, words.terms), _MINUS_ZERO if self.is_left else 0)
             with frame.code.count(0, across.size) as line:
-                to.at(line, along.size * (words.term_bits // 8)).store(frame.code.constant(words.type, 0))
+                to.at(line, along.size * (words.term_bits // 8)).store(zeros)
 
     def _weave(
         self, frame: Frame, words: Words, batch: Offsets, own: Range, run: Range, to: Lines, room: Value
