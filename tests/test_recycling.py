@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+from harness import output_of
 
 import aclnn
 from aclnn.functions import recycling
@@ -43,6 +44,28 @@ def test_any_view_keeps_the_memory(keep):
     others = [filled(2) for _ in range(20)]
     np.testing.assert_array_equal(np.asarray(view), 1)
     assert len({x.ctypes.data for x in others}) == len(others)
+
+
+def test_a_result_may_be_collected_at_any_point_of_the_next_call():
+    code = """
+        import gc
+        x = np.ones(1 << 17, np.int32)
+        [aclnn.cast(x, "FLOAT") for _ in range(15)]
+        gc.freeze()
+        for objects in range(60):
+            gc.collect()
+            gc.disable()
+            cycle = [aclnn.cast(x, "FLOAT")]
+            cycle.append(cycle)
+            del cycle
+            spare_tuples = [tuple(range(size)) for size in range(1, 18) for _ in range(30)]  # so that new ones count
+            gc.set_threshold(gc.get_count()[0] + objects)
+            gc.enable()
+            assert (aclnn.cast(x, "FLOAT") == 1).all()
+            del spare_tuples
+        print("done")
+    """
+    assert output_of(code) == "done"
 
 
 def test_what_is_kept_is_bounded():

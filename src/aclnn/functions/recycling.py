@@ -17,7 +17,10 @@ _HUGE_PAGE = 2 << 20
 _LENT_BACK_FROM = 16 << 20
 
 _kept: deque[mmap.mmap] = deque(maxlen=_MOST_BLOCKS)
-"""The latest last. Any thread, and the garbage collector, may change it between two steps of another."""
+"""The latest last. Any thread, and the garbage collector, may change it between two steps of another.
+
+`list` copies it in one step. `tuple` allocates after it has begun, which may start the collector.
+"""
 _lent: dict[int, tuple[object, mmap.mmap]] = {}
 
 
@@ -32,7 +35,7 @@ def recycled_bytes(size: int) -> "np.ndarray[Any, Any]":
 
 
 def _block_of(size: int) -> mmap.mmap:
-    for block in reversed(tuple(_kept)):
+    for block in reversed(list(_kept)):
         if len(block) == size:
             try:
                 _kept.remove(block)
@@ -54,7 +57,7 @@ def _keep(watcher: object) -> None:
         if len(block) >= _LENT_BACK_FROM:
             _advise(block, "MADV_FREE")
         _kept.append(block)
-        while sum(map(len, tuple(_kept))) > _MOST_BYTES:
+        while sum(map(len, list(_kept))) > _MOST_BYTES:
             with suppress(IndexError):
                 _kept.popleft()
 
