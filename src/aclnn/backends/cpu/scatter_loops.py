@@ -110,7 +110,7 @@ class ScatterForm:
         with code.count(first, whole, _TOGETHER) as column:
             if self.steps[element.counter] == 0:  # the next row of the table
                 memory.prefetch(
-                    row.pointer(element, column).at((next_row + column * frame.param("target_stride")) * size)
+                    row.pointer(element, column).at((next_row + column * frame.table("sizes").word(0)) * size)
                 )
             for number in range(_TOGETHER):
                 store(column + number)
@@ -143,8 +143,8 @@ def schedule_scatter(kernel: ScatterKernel, target: Target) -> Schedule:
     cached = _CACHED_BYTES if steps[element.counter] != 0 else _CACHED_ROW_BYTES
     looks_ahead = not has_rows and last_row * abs(stride) * element.bits // 8 > cached
     lanes = lanes_for(target, steps, *exprs) if has_rows else 1
-    # Points are often fewer than the places of the row that they ask for.
-    params = params._replace(target_stride=min(ceil_div(last_row + 1, width), _TOGETHER))
+    # How many places of the next row each point asks for: points are often fewer.
+    params = params._replace(sizes=(min(ceil_div(last_row + 1, width), _TOGETHER),))
     form = ScatterForm(kernel.target, kernel.value, kernel.keep, steps, lanes, bool(looks_ahead))
     return Schedule(form, (Stage("scatter", params._replace(row_count=points_in(inner[:-1])), shares * parts),))
 

@@ -148,7 +148,9 @@ def multiplier(words: Words, of_patches: bool) -> Routine:
 
 def _widths(target: Target, words: Words) -> tuple[int, ...]:
     """Of tiles, in registers."""
-    return (1,) if words.is_careful else (4, 2, 1) if target.has_avx512 or target.is_arm else (2, 1)
+    return (
+        (1,) if words.is_careful or words.skips_padding else (4, 2, 1) if target.has_avx512 or target.is_arm else (2, 1)
+    )
 
 
 def _heights(registers: int) -> list[tuple[int, int]]:

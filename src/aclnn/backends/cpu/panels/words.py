@@ -15,8 +15,8 @@ LEAST_SAFE = 127 - 56 << 7
 class Words(NamedTuple):
     type: Type  # of one word, and of a sum
     terms: int = 1
-    is_careful: bool = False
-    """BF16 pairs are taken apart, since their instruction flushes subnormals. A single -0.0 on the right is no term."""
+    is_careful: bool = False  # BF16 pairs are taken apart, since their instruction flushes subnormals
+    skips_padding: bool = False  # a -0.0 on the right is no term
 
     @property
     def size(self) -> int:
@@ -38,7 +38,9 @@ class Words(NamedTuple):
     def multiply_add(self, target: Target, left: Value, right: Value, sums: Value) -> Value:
         if self.terms == 1:
             added = target.multiply_add(left, right, sums)
-            return right.as_bits().equals(right.like(-0.0).as_bits()).select(sums, added) if self.is_careful else added
+            return (
+                right.as_bits().equals(right.like(-0.0).as_bits()).select(sums, added) if self.skips_padding else added
+            )
         if not self.is_careful:
             return target.add_products(sums, left, right, self.term_bits)
         upper, lower = zip(*((x.as_bits() & -0x10000, x.as_bits() << 16) for x in (left, right)), strict=True)

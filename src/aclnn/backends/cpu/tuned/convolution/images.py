@@ -27,7 +27,7 @@ def _correlator(has_one_filter: bool, skips_padding: bool) -> Routine:
         filters, places, first, stop, wishes, count = params[7:]
         code, words, area = (
             first.code,
-            Words(FLOAT, is_careful=skips_padding),
+            Words(FLOAT, skips_padding=skips_padding),
             lanes_of(target) * (8 if has_one_filter else 24),
         )
         reader = WishReader(wishes, count, (filters * places // area * ((stop - first + (RUN - 1)) // RUN)).max(1))
@@ -39,7 +39,7 @@ def _correlator(has_one_filter: bool, skips_padding: bool) -> Routine:
                     tile.update(Value.__add__, lines)
                 tile.store(lines)
 
-    name = "correlate" + "_one" * has_one_filter + "_careful" * skips_padding
+    name = "correlate" + "_one" * has_one_filter + "_skipping" * skips_padding
     return routine(PTR, I64, PTR, PTR, I64, PTR, PTR, I64, I64, I64, I64, PTR, I64, name=name)(body)
 
 
