@@ -184,3 +184,15 @@ def test_packed_elements_are_joined_and_padded(name, dtype):
 @pytest.mark.parametrize(("shape", "out"), [((0, 2, 4), (0, 3, 6)), ((0, 2, 4), (5, 2, 6)), ((1, 2, 4), (0, 2, 6))])
 def test_a_reflection_of_nothing_checks_only_the_padded_axes(shape, out):
     assert plan(A950, "ReflectionPad1d", meta("FLOAT", shape), [1, 1], meta("FLOAT", out)).steps == []
+
+
+@pytest.mark.values
+@pytest.mark.parametrize(("axis", "dtype"), [(1, "f4"), (0, "i8")])
+def test_a_large_scatter_adds_at_repeated_places_in_order(axis, dtype):
+    random = np.random.default_rng(0)
+    table, values = ((random.standard_normal(shape) * 99).astype(dtype) for shape in [(300, 301), (299, 293)])
+    index, expected = random.integers(7, size=values.shape), table.copy()
+    places = [*np.indices(index.shape)]
+    places[axis] = index
+    np.add.at(expected, tuple(places), values)
+    np.testing.assert_array_equal(aclnn.call("ScatterAdd", table, axis, index, values), expected)

@@ -28,7 +28,7 @@ from aclnn.ir.expressions import Element, Expr, Folded, elements, subexpressions
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import RowKernel, points_in
 
-_LANES = 32
+_LANES, _LONG_ROW = 32, 4096
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,11 @@ def schedule_rows(kernel: RowKernel, target: Target) -> Schedule:
     steps = steps_of(inner, kernel.counters, exprs, rows * length)
     moving = [part for part in elements(*exprs) if inner[-1].strides[part.counter] and nest[-1].strides[part.counter]]
     traffic = rows * length * sum(part.bits for part in moving or elements(*exprs)[:1]) // 8
-    needs_asking = traffic >= STREAM_FROM_BYTES // 8 and not target.follows_one_stream
+    # Hardware that follows a stream well loses it only over several passes through a long row.
+    pauses = length >= _LONG_ROW and any(
+        isinstance(part, Folded) for _, term in kernel.folds for part in subexpressions(term)
+    )
+    needs_asking = traffic >= STREAM_FROM_BYTES // 8 and (not target.follows_one_stream or pauses)
     prefetched = tuple(part for part in moving if steps[part.counter] == 1 and needs_asking)
     lanes = 8 if any(steps[part.counter] is None for part in elements(*exprs)) else _LANES
     lanes = fitted(lanes, inner[-1].size, rows * length, least=16)

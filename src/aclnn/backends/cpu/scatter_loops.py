@@ -8,10 +8,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from aclnn.backends.arithmetic import Evaluation
-from aclnn.backends.builder import Module, Value
+from aclnn.backends.builder import Module, Value, integer
 from aclnn.backends.cpu import memory
 from aclnn.backends.cpu.rows import Row, point, table_offset, vectors
 from aclnn.backends.cpu.schedule import (
+    SPECIALISE_FROM,
     Frame,
     Params,
     Schedule,
@@ -33,7 +34,7 @@ from aclnn.ir.kernels import Nest, ScatterKernel, leading_counter, merge_axes, p
 _SHORTEST_ROW, _SHORTEST_OWNED_ROW = 4, 64
 _AHEAD, _CACHED_BYTES = 32, 512 << 10
 _CACHED_ROW_BYTES = 16 << 20  # a row that is used again and again stays in the last cache
-_TOGETHER = 4
+_TOGETHER = 8
 _COST_OF_A_POINT = 32  # that has an index of its own, in bytes
 
 
@@ -45,6 +46,7 @@ class ScatterForm:
     steps: Steps
     lanes: int  # 1, unless the index and `keep` are the same along each row
     looks_ahead: bool  # the places that one row picks lie all over a large table
+    picks_in_vectors: bool  # the places of several points are worked out at once
 
     def emit(self, module: Module, target: Target) -> None:
         frame = Frame(module, target, "scatter")
@@ -106,14 +108,22 @@ class ScatterForm:
                 memory.prefetch(place(later, ahead, later.at(ahead, None)))
                 store(column)
             return
-        whole = stop - (stop - first) % _TOGETHER
-        with code.count(first, whole, _TOGETHER) as column:
-            if self.steps[element.counter] == 0:  # the next row of the table
-                memory.prefetch(
-                    row.pointer(element, column).at((next_row + column * frame.table("sizes").word(0)) * size)
-                )
-            for number in range(_TOGETHER):
-                store(column + number)
+        whole = stop - (stop - first) % _TOGETHER if self.picks_in_vectors else first
+        if self.picks_in_vectors:
+            pace, indices = (
+                frame.table("sizes").word(0),
+                Row(frame, self.steps, _TOGETHER, offsets, inner.column_strides),
+            )
+            with code.count(first, whole, _TOGETHER) as column:
+                if self.steps[element.counter] == 0:  # the next row of the table
+                    memory.prefetch(row.pointer(element, column).at((next_row + column * pace) * size))
+                picks = table_offset(frame, self.target, indices.at(column, None)(self.target.index))
+                for number, offset in enumerate(memory.lanes_of(picks)):
+                    picked = row.pointer(element, column + number).at(offset * size)
+                    old: dict[Expr, Value] = {self.target: picked.load(integer(element.bits))}
+                    here = Row(frame, self.steps, 1, offsets, inner.column_strides, fixed=old).at(column + number, None)
+                    with code.when(here(self.keep).lane(0).differs(0)) if self.keep else nullcontext():
+                        picked.store(here(self.value))
         with code.count(whole, stop) as column:
             store(column)
 
@@ -144,8 +154,17 @@ def schedule_scatter(kernel: ScatterKernel, target: Target) -> Schedule:
     looks_ahead = not has_rows and last_row * abs(stride) * element.bits // 8 > cached
     lanes = lanes_for(target, steps, *exprs) if has_rows else 1
     # How many places of the next row each point asks for: points are often fewer.
-    params = params._replace(sizes=(min(ceil_div(last_row + 1, width), _TOGETHER),))
-    form = ScatterForm(kernel.target, kernel.value, kernel.keep, steps, lanes, bool(looks_ahead))
+    params = params._replace(sizes=(min(ceil_div(last_row + 1, width), 4),))
+    is_plain = all(steps[counter] is not None for counter in counters_of(kernel.target.index))
+    form = ScatterForm(
+        kernel.target,
+        kernel.value,
+        kernel.keep,
+        steps,
+        lanes,
+        bool(looks_ahead),
+        is_plain and bool(points >= SPECIALISE_FROM),
+    )
     return Schedule(form, (Stage("scatter", params._replace(row_count=points_in(inner[:-1])), shares * parts),))
 
 

@@ -52,14 +52,16 @@ def weave(to: Lines, source: Lines, rows: Value, columns: Value, terms: int) -> 
     _WEAVERS[terms](to.start, to.pitch, source.start, source.pitch, rows, columns)
 
 
-@routine(PTR, I64, I64, I64)
-def swap_pairs(target: Target, start: Value, pitch: Value, rows: Value, words: Value) -> Value:
+@routine(PTR, I64, PTR, I64, I64, I64)
+def swap_pairs(
+    target: Target, to: Value, to_pitch: Value, start: Value, pitch: Value, rows: Value, words: Value
+) -> Value:
     """Puts the first BF16 of each word in its upper half, which is added first. Gives 0 unless any is tiny."""
     code, lanes = start.code, target.register_bits // 32
     least = Variable(code.constant(integer(16, 2 * lanes), -1))
     with code.count(0, rows) as row, code.count(0, words, lanes) as word:
         place = Lines(start, pitch).at(row, word * 4)
         pairs = memory.first_lanes(words - word, lanes).select(place.load(integer(32, lanes)), 0)
-        place.store(pairs << 16 | pairs >> 16)
+        Lines(to, to_pitch).at(row, word * 4).store(pairs << 16 | pairs >> 16)
         least.set(least.get().intrinsic("umin", (pairs.regrouped(16) & 0x7FFF) - 1))
     return mask_bits(least.get().below(LEAST_SAFE - 1), None)

@@ -87,6 +87,7 @@ class PanelForm:
         )
         (sizes,) = frame.sizes(Blocking)
         span, width, pitch, wishes = sizes.span, sizes.width, sizes.width * words.size + SPARE, Wishes(wish_room)
+        dense = Lines(panel_room, RUN * words.size + SPARE)
         with code.count(*frame.share()) as number:
             block = self._block(frame, sizes, number)
             later = self._block(frame, sizes, (number + 1).min(frame.param("points") - 1))
@@ -94,13 +95,14 @@ class PanelForm:
             with code.count(0, length, span) as start:
                 terms, is_last = (length - start).min(span), start + span >= length
                 own, run = Range(left_rows, block.top, block.rows), Range(left_sum, start, terms)
-                depth, panel = (terms + (words.terms - 1)) // words.terms, Lines(panel_room, RUN * words.size + SPARE)
+                depth, panel = (terms + (words.terms - 1)) // words.terms, dense
                 if self.patches:
                     list_places(frame, self.patches, block.batch, own, run, Patches(panel_room))
                 else:
-                    stays = sizes.left_stays.differs(0)
-                    panel = self.left.lay_out(frame, words, block.batch, own, run, panel, turning, stays)
-                tiny = swap_pairs(*panel[:2], block.rows, depth) if words.are_brain_floats else None
+                    stays = sizes.left_stays.differs(0) | words.are_brain_floats  # swapping then copies them
+                    panel = self.left.lay_out(frame, words, block.batch, own, run, dense, turning, stays)
+                if words.are_brain_floats:
+                    tiny, panel = swap_pairs(*dense[:2], *panel[:2], block.rows, depth), dense
                 coming, onward = _chosen(is_last, later, block), is_last.select(0, start + span)
                 with code.count(0, strips) as place:
                     own = Range(right_columns, block.first, block.columns).part(place * width, width)
@@ -129,10 +131,10 @@ class PanelForm:
 
                     lines = *out[:2], start.equals(0).select(null(start), totals.start), pitch, *panel[:2], *strip[:2]
                     arguments = *lines, addends, block.rows, own.size, depth, wish_room, wishes.size.get()
-                    if tiny is None:
+                    if not words.are_brain_floats:
                         multiplier(words, bool(self.patches))(*arguments)
                     else:
-                        any_tiny = tiny | swap_pairs(*strip[:2], depth, own.size)
+                        any_tiny = tiny | swap_pairs(*strip[:2], *strip[:2], depth, own.size)
                         for is_careful in code.either(any_tiny.differs(0)):
                             multiplier(words._replace(is_careful=is_careful), False)(*arguments)
                     with code.when(is_last & ~is_direct):

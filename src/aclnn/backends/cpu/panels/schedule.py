@@ -57,7 +57,7 @@ def schedule_panels(kernel: PanelKernel, target: Target) -> Schedule:
     ending = None if is_turned else _ending(kernel, along, across)
     form = PanelForm(left_side, right_side, result, words, target_rows, patches, is_turned, ending)
 
-    can_stay = left_side.plain is not None and left_side.is_along_sum, right_side.plain is not None
+    can_stay = left_side.plain is not None and left_side.is_along_sum and words.terms == 1, right_side.plain is not None
     reading = Reading(words, bool(patches), *can_stay, not right_side.is_along_sum)
     blocking = blocking_for(reading, batches, height, width, length, pitches[1])
     blocks = batches * ceil_div(height, blocking.rows) * ceil_div(width, blocking.columns)
@@ -68,8 +68,13 @@ def schedule_panels(kernel: PanelKernel, target: Target) -> Schedule:
 
 
 def _plain(expr: Expr, along: Nest, words: Words, is_left: bool) -> Element | None:
-    """Words of several terms are made of the narrow elements themselves, but on the left they are then changed."""
-    if words.terms > 1 and not is_left and isinstance(expr, Apply) and expr.op is Op.CONVERT:
+    """Words of several terms are made of the narrow elements themselves, but integers on the left are changed first."""
+    if (
+        words.terms > 1
+        and (words.are_brain_floats or not is_left)
+        and isinstance(expr, Apply)
+        and expr.op is Op.CONVERT
+    ):
         expr = expr.operands[0]
     is_plain = isinstance(expr, Element) and expr.bits == expr.dtype.bits == words.term_bits
     return expr if isinstance(expr, Element) and is_plain and along[-1].strides[expr.counter] == 1 else None

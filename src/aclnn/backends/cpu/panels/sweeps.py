@@ -122,10 +122,10 @@ class Side(NamedTuple):
         is_of_vectors = is_whole & (along.size % lanes).equals(0)
         if self._is_laid_out(words):
             start, pitch = Variable(source.start), Variable(across.size.like(source.pitch))
-            with code.when(~((is_whole if self.is_left else is_of_vectors) & stays)):
+            with code.when(~((is_whole if self.is_left and words.terms == 1 else is_of_vectors) & stays)):
                 for is_direct in code.either(is_of_vectors):
                     if is_direct:
-                        weave(to, source, across.size, along.size * (words.size // 4), 1)
+                        weave(to, source, across.size, along.size * words.term_bits // 32, 1)
                     else:
                         self._evaluate(frame, words, batch, along, across, to)
                 start.set(to.start)
