@@ -92,7 +92,9 @@ _Call = tuple[Callable[..., int], Any, Any, Any]
 """A function, and what it takes after the addresses. It is plain data, so that a template can make one."""
 
 
-def _schedule(each: Pass) -> Schedule | None:
+def _schedule(each: Pass, following: Pass | None) -> Schedule | None:
+    if isinstance(each, kernels.MapKernel) and isinstance(following, kernels.ScatterKernel):
+        return schedule_tiles(each, host_target()) or schedule_map(each, host_target(), is_needed_next=True)
     return None if isinstance(each, LibraryCall) else _SCHEDULERS[type(each)](each, host_target())
 
 
@@ -115,7 +117,7 @@ def _compile_pass(each: Pass, schedule: Schedule | None = None) -> _Call:
 
 def _compile_among(passes: Sequence[Pass], tensors: int) -> tuple[_Call, ...]:
     """A scatter first copies its table to its result, which in place is the table itself."""
-    schedules = [*map(_schedule, passes)]
+    schedules = [*map(_schedule, passes, [*passes[1:], None])]
     for later in schedules[1:] if helpers.at_once else ():
         if later and (later.form, host_target()) not in _forms:
             helpers.begin(_compiled, later.form, host_target())

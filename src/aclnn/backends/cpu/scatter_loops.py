@@ -28,13 +28,13 @@ from aclnn.backends.cpu.schedule import (
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.threads import usable_cores
 from aclnn.backends.cpu.walk import Offsets, Walk, moved
-from aclnn.ir.expressions import Expr, Lookup, counters_of
+from aclnn.ir.expressions import Expr, Lookup, counters_of, elements
 from aclnn.ir.kernels import Nest, ScatterKernel, leading_counter, merge_axes, points_in
 
 _SHORTEST_ROW, _SHORTEST_OWNED_ROW = 4, 64
 _AHEAD, _CACHED_BYTES = 32, 512 << 10
 _CACHED_ROW_BYTES = 16 << 20  # a row that is used again and again stays in the last cache
-_TOGETHER = 8
+_TOGETHER, _STREAM_AHEAD = 8, 4096
 _COST_OF_A_POINT = 32  # that has an index of its own, in bytes
 
 
@@ -62,8 +62,7 @@ class ScatterForm:
                     if self.lanes > 1:
                         self._store_row(frame, inner, offsets, part)
                     else:
-                        next_row = outer.column_strides[self.target.element.counter]
-                        self._store_points(frame, inner, offsets, (first, stop), inner.rows - row, next_row)
+                        self._store_points(frame, inner, offsets, (first, stop), inner.rows - row)
         frame.finish()
 
     def _store_row(self, frame: Frame, inner: Walk, offsets: Offsets, part: Value) -> None:
@@ -84,7 +83,6 @@ class ScatterForm:
         offsets: Offsets,
         columns: tuple[Value, Value],
         rows_left: Value,
-        next_row: Value,
     ) -> None:
         code, element, (first, stop) = frame.code, self.target.element, columns
         row, size = Row(frame, self.steps, 1, offsets, inner.column_strides), element.bits // 8
@@ -110,13 +108,11 @@ class ScatterForm:
             return
         whole = stop - (stop - first) % _TOGETHER if self.picks_in_vectors else first
         if self.picks_in_vectors:
-            pace, indices = (
-                frame.table("sizes").word(0),
-                Row(frame, self.steps, _TOGETHER, offsets, inner.column_strides),
-            )
+            indices = Row(frame, self.steps, _TOGETHER, offsets, inner.column_strides)
+            streams = [x for x in elements(self.target.index) if self.steps[x.counter] == 1 and x.bits == 64]
             with code.count(first, whole, _TOGETHER) as column:
-                if self.steps[element.counter] == 0:  # the next row of the table
-                    memory.prefetch(row.pointer(element, column).at((next_row + column * pace) * size))
+                for each in streams:  # the hardware fetches too late for a loop with so much to do
+                    memory.prefetch(row.pointer(each, column).at(_STREAM_AHEAD), level=2)
                 picks = table_offset(frame, self.target, indices.at(column, None)(self.target.index))
                 for number, offset in enumerate(memory.lanes_of(picks)):
                     picked = row.pointer(element, column + number).at(offset * size)
@@ -153,8 +149,6 @@ def schedule_scatter(kernel: ScatterKernel, target: Target) -> Schedule:
     cached = _CACHED_BYTES if steps[element.counter] != 0 else _CACHED_ROW_BYTES
     looks_ahead = not has_rows and last_row * abs(stride) * element.bits // 8 > cached
     lanes = lanes_for(target, steps, *exprs) if has_rows else 1
-    # How many places of the next row each point asks for: points are often fewer.
-    params = params._replace(sizes=(min(ceil_div(last_row + 1, width), 4),))
     is_plain = all(steps[counter] is not None for counter in counters_of(kernel.target.index))
     form = ScatterForm(
         kernel.target,
