@@ -196,3 +196,29 @@ def test_a_large_scatter_adds_at_repeated_places_in_order(axis, dtype):
     places[axis] = index
     np.add.at(expected, tuple(places), values)
     np.testing.assert_array_equal(aclnn.call("ScatterAdd", table, axis, index, values), expected)
+
+
+@pytest.mark.parametrize("is_in_place", [False, True])
+@pytest.mark.parametrize(
+    ("table_shape", "axis", "picks", "calls"),
+    [
+        ((50, 33, 20), 1, (50, 40, 20), 1),
+        ((50, 33, 20), 1, (50, 40, 19), 1),
+        ((300, 99), 1, (299, 99), 2),
+        ((99, 300), 0, (99, 300), 2),
+    ],
+)
+def test_a_table_is_filled_slab_by_slab_where_each_has_its_own_stores(table_shape, axis, picks, calls, is_in_place):
+    random = np.random.default_rng(0)
+    for more in range(8):  # the later lengths come from a template
+        shapes = [(shape[0] + more, *shape[1:]) for shape in (table_shape, picks)]
+        table, values = (random.standard_normal(shape, "f4") for shape in shapes)
+        index, expected = random.integers(table.shape[axis], size=values.shape), table.copy()
+        places = [*np.indices(index.shape)]
+        places[axis] = index
+        np.add.at(expected, tuple(places), values)
+        out = table if is_in_place else np.full_like(table, np.nan)
+        executor = aclnn.plan("ScatterAdd", table, axis, index, values, out)
+        assert len(executor._plan.compiled.passes) == calls
+        executor.run()
+        np.testing.assert_array_equal(out, expected)

@@ -8,11 +8,12 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import lru_cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from aclnn.backends import helpers
 from aclnn.backends.builder import Module
-from aclnn.backends.cpu import jit, routines
+from aclnn.backends.cpu import jit, routines, slabs
 from aclnn.backends.cpu.compact_loops import schedule_compaction
 from aclnn.backends.cpu.counting import schedule_guard
 from aclnn.backends.cpu.library import run_routine
@@ -25,7 +26,7 @@ from aclnn.backends.cpu.rooms import Rooms
 from aclnn.backends.cpu.row_loops import schedule_rows
 from aclnn.backends.cpu.scan_loops import schedule_scan
 from aclnn.backends.cpu.scatter_loops import schedule_scatter
-from aclnn.backends.cpu.schedule import Form, Schedule
+from aclnn.backends.cpu.schedule import STREAM_FROM_BYTES, Form, Schedule
 from aclnn.backends.cpu.target import Target, host_target
 from aclnn.backends.cpu.tile_loops import schedule_tiles
 from aclnn.backends.cpu.tuned.schedules import schedule_tuned
@@ -92,9 +93,7 @@ _Call = tuple[Callable[..., int], Any, Any, Any]
 """A function, and what it takes after the addresses. It is plain data, so that a template can make one."""
 
 
-def _schedule(each: Pass, following: Pass | None) -> Schedule | None:
-    if isinstance(each, kernels.MapKernel) and isinstance(following, kernels.ScatterKernel):
-        return schedule_tiles(each, host_target()) or schedule_map(each, host_target(), is_needed_next=True)
+def _schedule(each: Pass) -> Schedule | None:
     return None if isinstance(each, LibraryCall) else _SCHEDULERS[type(each)](each, host_target())
 
 
@@ -115,16 +114,31 @@ def _compile_pass(each: Pass, schedule: Schedule | None = None) -> _Call:
     return (function, block, None, None) if tasks == 1 else (run_shared, address, block, tasks)
 
 
-def _compile_among(passes: Sequence[Pass], tensors: int) -> tuple[_Call, ...]:
+def _compile_among(program: Program, tensors: int) -> tuple[_Call, ...]:
     """A scatter first copies its table to its result, which in place is the table itself."""
-    schedules = [*map(_schedule, passes, [*passes[1:], None])]
+    passes, target, schedules = program.passes, host_target(), [*map(_schedule, program.passes)]
+    are_slabs: dict[int, bool] = {}  # by the number of each map that comes before a scatter
+    for number, (fill, scatter) in enumerate(pairwise(passes)):
+        if isinstance(fill, kernels.MapKernel) and isinstance(scatter, kernels.ScatterKernel):
+            scattering = None if program.shrinking else schedules[number + 1]  # those go by their passes' numbers
+            by_slabs = scattering and slabs.schedule_fill(fill, scatter, scattering, target)
+            are_slabs[number] = bool(by_slabs)
+            # A table that is needed next is worth a larger share of the caches.
+            schedules[number] = (
+                by_slabs or schedule_tiles(fill, target) or schedule_map(fill, target, 2 * STREAM_FROM_BYTES)
+            )
     for later in schedules[1:] if helpers.at_once else ():
-        if later and (later.form, host_target()) not in _forms:
-            helpers.begin(_compiled, later.form, host_target())
+        if later and (later.form, target) not in _forms:
+            helpers.begin(_compiled, later.form, target)
     calls = [*map(_compile_pass, passes, schedules)]
-    for number, each in enumerate(passes[:-1]):
-        slots = isinstance(passes[number + 1], kernels.ScatterKernel) and copied_slots(each)
-        if slots and max(slots) < tensors:
+    for number in reversed(are_slabs):
+        copied = copied_slots(passes[number])
+        slots = copied if copied and max(copied) < tensors else ()
+        if are_slabs[number]:
+            (_, *filling, tasks), (_, *scattering_call, _) = calls[number], calls.pop(number + 1)
+            stage, _ = _compiled(slabs.fill_and_scatter, target)[slabs.fill_and_scatter.name]
+            calls[number] = run_shared, stage, slabs.joined(*filling, *scattering_call, *slots), tasks
+        elif slots:
             calls[number] = _run_unless_in_place, calls[number], *slots
     return tuple(calls)
 
@@ -211,7 +225,7 @@ def compile_program(program: Program, tensors: int) -> CompiledProgram:
     can_run = program.arena_bytes < sys.maxsize  # else its numbers fit no word, and the run will find no memory
     return CompiledProgram(
         tuple(map(_compile_pass, program.guards)),
-        _compile_among(program.passes, tensors) if can_run else (),
+        _compile_among(program, tensors) if can_run else (),
         _address_packer(tensors + len(program.own_slots)),
         program.own_slots,
         program.arena_bytes,

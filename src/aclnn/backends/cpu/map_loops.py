@@ -114,10 +114,9 @@ def traffic_bytes(kernel: MapKernel) -> int:
     return points_in(kernel.nest) * sum(part.bits for part in (*kernel.targets, *moving)) // 8
 
 
-def schedule_map(kernel: MapKernel, target: Target, is_needed_next: bool = False) -> Schedule:
-    """Results that are needed next are worth a larger share of the caches."""
+def schedule_map(kernel: MapKernel, target: Target, stream_from: int = STREAM_FROM_BYTES) -> Schedule:
     nest, points, traffic = padded(kernel.nest, kernel.counters), points_in(kernel.nest), traffic_bytes(kernel)
-    stream, strip = traffic >= STREAM_FROM_BYTES * (2 if is_needed_next else 1), _strip_width(kernel)
+    stream, strip = traffic >= stream_from, _strip_width(kernel)
     if strip:
         height, width = (axis.size for axis in nest)
         strips = ceil_div(width, strip)
