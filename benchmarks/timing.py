@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from benchmarks import peak
 from benchmarks.cases import Case, raw
 from benchmarks.contestants import Contest, Way, contest_of
+from benchmarks.model_rows import MODEL_WORK
 from benchmarks.rows import Row
 
-ROUNDS = 7
+ROUNDS, ROUNDS_OF_MODEL_WORK = 7, 15
 _BATCH_SECONDS = 0.005
 _BUDGET_SECONDS = 0.35  # for one contestant on one row; it is what cuts a scalar peer's repeats
 _SLOW_SECONDS = 0.03  # beyond this, waking threads and filling caches do not show
@@ -67,7 +68,7 @@ def measure(row: Row, peers: Iterable[str]) -> Result:
     estimates = [_trial(row, contest, name, way) for name, way in ways]
     timings: list[list[float]] = [[] for _ in ways]
     shares = []
-    for turn in range(ROUNDS):
+    for turn in range(ROUNDS_OF_MODEL_WORK if row.group == MODEL_WORK else ROUNDS):
         for (name, way), estimate, times in zip(ways, estimates, timings, strict=True):
             if turn * estimate > _BUDGET_SECONDS and name not in ("aclnn", "copy"):
                 continue

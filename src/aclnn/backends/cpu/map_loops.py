@@ -27,10 +27,10 @@ from aclnn.backends.cpu.schedule import (
 from aclnn.backends.cpu.sink import Sink, block_points, finish_streaming
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.walk import Walk, moved
-from aclnn.ir.expressions import Element, Expr, elements, has_lookup
+from aclnn.ir.expressions import Element, Expr, Lookup, counters_of, elements, has_lookup, subexpressions
 from aclnn.ir.kernels import MapKernel, Nest, Stores, path_of, points_in
 
-_STRIP_BYTES = 16 << 10
+_STRIP_BYTES, _NEAR_BYTES = 16 << 10, 1 << 20
 
 
 class Rows(Enum):
@@ -116,7 +116,7 @@ def traffic_bytes(kernel: MapKernel) -> int:
 
 def schedule_map(kernel: MapKernel, target: Target, stream_from: int = STREAM_FROM_BYTES) -> Schedule:
     nest, points, traffic = padded(kernel.nest, kernel.counters), points_in(kernel.nest), traffic_bytes(kernel)
-    stream, strip = traffic >= stream_from, _strip_width(kernel)
+    stream, strip = traffic >= stream_from and not _picks_from_afar(kernel), _strip_width(kernel)
     if strip:
         height, width = (axis.size for axis in nest)
         strips = ceil_div(width, strip)
@@ -127,6 +127,16 @@ def schedule_map(kernel: MapKernel, target: Target, stream_from: int = STREAM_FR
         chunk, tasks = split(points, task_count(traffic))
         stage = Stage("map", Params(nest, points, chunk, kernel.scalars, stream), tasks)
     return Schedule(_form(kernel, target, stream, bool(strip)), (stage,))
+
+
+def _picks_from_afar(kernel: MapKernel) -> bool:
+    """Whether each element misses the near caches. Streaming would then take the room of those requests."""
+    for part in subexpressions(*kernel.values):
+        if isinstance(part, Lookup) and any(kernel.nest[-1].strides[counter] for counter in counters_of(part.index)):
+            last_row, stride = (kernel.scalars[number] for number in part.scalars)
+            if last_row * abs(stride) * part.element.bits // 8 > _NEAR_BYTES:
+                return True
+    return False
 
 
 def _form(kernel: MapKernel, target: Target, stream: bool, in_strips: bool) -> MapForm:
