@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from aclnn.ir.array import Array
+from aclnn.ir.array import Array, full
+from aclnn.ir.composites.norm_gradient import NormGradient, norm_gradients
 from aclnn.level0.composer import Value
 from aclnn.ops import (
     AclnnError,
@@ -101,10 +102,16 @@ def layer_norm_backward(
         fails_unnoticed(call, f"{call.chip.name} has no kernel for DT_BFLOAT16")
 
     means, scales = (each.reshape(statistic_shape(x, len(row))) for each in (means, scales))
-    standard, axes = (values - means) * scales, range(first, x.rank)
-    weighted = grads * weights if isinstance(weights, Array) else grads
-    result = scales * (weighted - weighted.mean(axes) - standard * (weighted * standard).mean(axes))
-    gradients = result, (grads * standard).sum(range(first)), grads.sum(range(first))
+    if x_out and weight_out and bias_out and x.spec.is_contiguous and grad.spec.is_contiguous:
+        rows, width = math.prod(x.shape[:first]), math.prod(row)
+        factors = weights.reshape((1, width)) if isinstance(weights, Array) else full((1, width), 1, grads.dtype)
+        means, scales = (each.reshape((rows, 1)) for each in (means, scales))
+        standard = (values.reshape((rows, width)) - means) * scales
+        results = NormGradient(grads.reshape((rows, width)), standard, factors, scales).results()
+        gradients = [each.reshape(shape) for each, shape in zip(results, (x.shape, row, row), strict=True)]
+    else:
+        weighted = grads * weights if isinstance(weights, Array) else grads
+        gradients = norm_gradients(grads, (values - means) * scales, weighted, scales, first)
     for out, gradient, interim in zip((x_out, weight_out, bias_out), gradients, made, strict=True):
         if out:
             _copy_unchecked(call, out, gradient, interim)
