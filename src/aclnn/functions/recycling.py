@@ -13,7 +13,7 @@ import numpy as np
 
 RECYCLED_FROM = 256 << 10  # bytes
 _MOST_BLOCKS, _MOST_BYTES = 16, 256 << 20
-_HUGE_PAGE = 2 << 20
+HUGE_PAGE = 2 << 20
 _LENT_BACK_FROM = 16 << 20
 
 _kept: deque[mmap.mmap] = deque(maxlen=_MOST_BLOCKS)
@@ -26,7 +26,7 @@ _lent: dict[int, tuple[object, mmap.mmap]] = {}
 
 def recycled_bytes(size: int) -> "np.ndarray[Any, Any]":
     """Uninitialised. Every view keeps this array alive."""
-    grain = _HUGE_PAGE if size > _HUGE_PAGE else 1 << size.bit_length() - 3
+    grain = HUGE_PAGE if size > HUGE_PAGE else 1 << size.bit_length() - 3
     block = _block_of(size + -size % grain)
     array = np.frombuffer(block, np.uint8, size)
     watcher = weakref.ref(array, _keep)
@@ -46,7 +46,7 @@ def _block_of(size: int) -> mmap.mmap:
         block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     except (OSError, OverflowError):
         raise MemoryError from None
-    if size > _HUGE_PAGE:
+    if size > HUGE_PAGE:
         _advise(block, "MADV_HUGEPAGE")
     return block
 

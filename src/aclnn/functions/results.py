@@ -18,12 +18,11 @@ from aclnn.core.status import invalid
 from aclnn.core.tensor import Memory, Tensor, make_tensor
 from aclnn.functions.exchange import is_torch
 from aclnn.functions.gpu_arrays import is_cupy
-from aclnn.functions.recycling import RECYCLED_FROM, recycled_bytes
+from aclnn.functions.recycling import HUGE_PAGE, RECYCLED_FROM, recycled_bytes
 
 Allocator = Callable[[Shape], tuple[Any, int]]
 """Gives an uninitialised array, and the address of its first element."""
 
-_HUGE_PAGE = 2 << 20
 word_at = ctypes.c_uint64.from_address
 DATA_FIELD = object.__basicsize__
 
@@ -102,7 +101,7 @@ def _torch_allocator(dtype: Any, item_bytes: int) -> Allocator:
             address, size = 0, 1
         if size and not (address and type(tensor) is plain):
             raise invalid("PyTorch gives no real memory for a result inside torch.func transforms or FakeTensorMode")
-        if size >= 2 * _HUGE_PAGE:
+        if size >= 2 * HUGE_PAGE:
             _advise_huge_pages(address, size)
         return tensor, address
 

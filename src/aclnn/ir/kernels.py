@@ -73,6 +73,11 @@ class Kernel(Pass):
         """Those of all its nests."""
         return tuple(axis for name in ("nest", "rows", "columns", "inner") for axis in getattr(self, name, ()))
 
+    def span_bytes(self, lookup: Lookup) -> int:
+        """From the first row that it can pick to the last."""
+        last_row, stride = (self.scalars[number] for number in lookup.scalars)
+        return last_row * abs(stride) * lookup.element.bits // 8
+
 
 @dataclass(frozen=True)
 class GuardKernel(Kernel):

@@ -1,6 +1,7 @@
 """The two ways to multiply matrices: one for few rows, which reads the wide side once, and one through panels."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 from aclnn.core.dtypes import DType
@@ -35,9 +36,9 @@ def is_thin(product: Product) -> bool:
         return True
     if rows > 1 and _has_overlapping_rows(wide):
         return False
-    source = memory_behind(wide)
     if product.dtype is DType.INT32:
         return rows <= _FEW_ROWS_OF_INTEGERS
+    source = memory_behind(wide)
     if source is None or source.strides[product.axes[-1]] != 1:
         return rows <= _FEW_ROWS_ACROSS
     return rows <= (_FEW_ROWS_OF_LONG_SUMS if length >= _LONG_SUM else _FEW_ROWS)
@@ -48,10 +49,13 @@ def _has_overlapping_rows(side: Node) -> bool:
     if isinstance(side, graph.View):
         moving = {axis for entry in side.index for axis, _ in entry.steps}
         return _count(side, tuple(moving)) >= 2 * math.prod(side.source.shape) or _has_overlapping_rows(side.source)
-    if not isinstance(side, Strided):
-        return False
-    axes = [(size, abs(stride)) for size, stride in zip(side.shape, side.strides, strict=True) if stride]
-    return math.prod(size for size, _ in axes) >= 2 * (sum((size - 1) * stride for size, stride in axes) + 1)
+    return isinstance(side, Strided) and rereads(zip(side.shape, side.strides, strict=True))
+
+
+def rereads(axes: Iterable[tuple[int, int]]) -> bool:
+    """Whether loops of these sizes and strides visit each place twice or more, on average. Broadcasts do not count."""
+    moving = [(size, abs(stride)) for size, stride in axes if stride]
+    return math.prod(size for size, _ in moving) >= 2 * (sum((size - 1) * stride for size, stride in moving) + 1)
 
 
 def thin_and_wide(product: Product) -> tuple[Node, Node]:

@@ -131,12 +131,8 @@ def schedule_map(kernel: MapKernel, target: Target, stream_from: int = STREAM_FR
 
 def _picks_from_afar(kernel: MapKernel) -> bool:
     """Whether each element misses the near caches. Streaming would then take the room of those requests."""
-    for part in subexpressions(*kernel.values):
-        if isinstance(part, Lookup) and any(kernel.nest[-1].strides[counter] for counter in counters_of(part.index)):
-            last_row, stride = (kernel.scalars[number] for number in part.scalars)
-            if last_row * abs(stride) * part.element.bits // 8 > _NEAR_BYTES:
-                return True
-    return False
+    far = (x for x in subexpressions(*kernel.values) if isinstance(x, Lookup) and kernel.span_bytes(x) > _NEAR_BYTES)
+    return any(kernel.nest[-1].strides[counter] for lookup in far for counter in counters_of(lookup.index))
 
 
 def _form(kernel: MapKernel, target: Target, stream: bool, in_strips: bool) -> MapForm:

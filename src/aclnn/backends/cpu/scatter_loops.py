@@ -62,7 +62,7 @@ class ScatterForm:
                     if self.lanes > 1:
                         self._store_row(frame, inner, offsets, part)
                     else:
-                        self._store_points(frame, inner, offsets, (first, stop), inner.rows - row)
+                        self._store_points(frame, inner, offsets, first, stop, inner.rows - row)
         frame.finish()
 
     def _store_row(self, frame: Frame, inner: Walk, offsets: Offsets, part: Value) -> None:
@@ -77,51 +77,46 @@ class ScatterForm:
                 places.store(element, row.at(column, count)(self.value), column, count)
 
     def _store_points(
-        self,
-        frame: Frame,
-        inner: Walk,
-        offsets: Offsets,
-        columns: tuple[Value, Value],
-        rows_left: Value,
+        self, frame: Frame, inner: Walk, offsets: Offsets, first: Value, stop: Value, rows_left: Value
     ) -> None:
-        code, element, (first, stop) = frame.code, self.target.element, columns
-        row, size = Row(frame, self.steps, 1, offsets, inner.column_strides), element.bits // 8
-
-        def place(row: Row, column: Value, here: Evaluation) -> Value:
-            offset = table_offset(frame, self.target, here(self.target.index).lane(0))
-            return row.pointer(element, column).at(offset * size)
-
-        def store(column: Value) -> None:
-            here = row.at(column, None)
-            with code.when(here(self.keep).lane(0).differs(0)) if self.keep else nullcontext():
-                place(row, column, here).store(here(self.value))
-
+        code, row = frame.code, Row(frame, self.steps, 1, offsets, inner.column_strides)
         if self.looks_ahead:
             # Along a long row, and else down the rows.
             is_long = stop - first > 8 * _AHEAD
             down = is_long.select(0, (stop - first + (_AHEAD - 1)) // (stop - first)).min(rows_left - 1)
             later = Row(frame, self.steps, 1, moved(offsets, inner.row_strides, down), inner.column_strides)
-            with code.count(first, stop) as column:
+        elif self.picks_in_vectors:
+            first = self._store_in_groups(frame, inner, offsets, first, stop)
+        with code.count(first, stop) as column:
+            if self.looks_ahead:
                 ahead = (column + is_long.select(code.i64(_AHEAD), 0)).min(stop - 1)
-                memory.prefetch(place(later, ahead, later.at(ahead, None)))
-                store(column)
-            return
-        whole = stop - (stop - first) % _TOGETHER if self.picks_in_vectors else first
-        if self.picks_in_vectors:
-            indices = Row(frame, self.steps, _TOGETHER, offsets, inner.column_strides)
-            streams = [x for x in elements(self.target.index) if self.steps[x.counter] == 1 and x.bits == 64]
-            with code.count(first, whole, _TOGETHER) as column:
-                for each in streams:  # the hardware fetches too late for a loop with so much to do
-                    memory.prefetch(row.pointer(each, column).at(_STREAM_AHEAD), level=2)
-                picks = table_offset(frame, self.target, indices.at(column, None)(self.target.index))
-                for number, offset in enumerate(memory.lanes_of(picks)):
-                    picked = row.pointer(element, column + number).at(offset * size)
-                    old: dict[Expr, Value] = {self.target: picked.load(integer(element.bits))}
-                    here = Row(frame, self.steps, 1, offsets, inner.column_strides, fixed=old).at(column + number, None)
-                    with code.when(here(self.keep).lane(0).differs(0)) if self.keep else nullcontext():
-                        picked.store(here(self.value))
-        with code.count(whole, stop) as column:
-            store(column)
+                memory.prefetch(self._place(frame, later, ahead, later.at(ahead, None)))
+            here = row.at(column, None)
+            self._store_if_kept(self._place(frame, row, column, here), here)
+
+    def _store_in_groups(self, frame: Frame, inner: Walk, offsets: Offsets, first: Value, stop: Value) -> Value:
+        """Gives the first column that is left."""
+        element, whole = self.target.element, stop - (stop - first) % _TOGETHER
+        row = Row(frame, self.steps, _TOGETHER, offsets, inner.column_strides)
+        streams = [x for x in elements(self.target.index) if self.steps[x.counter] == 1 and x.bits == 64]
+        with frame.code.count(first, whole, _TOGETHER) as column:
+            for each in streams:  # the hardware fetches too late for a loop with so much to do
+                memory.prefetch(row.pointer(each, column).at(_STREAM_AHEAD), level=2)
+            picks = table_offset(frame, self.target, row.at(column, None)(self.target.index))
+            for number, offset in enumerate(memory.lanes_of(picks)):
+                place = row.pointer(element, column + number).at(offset * (element.bits // 8))
+                old: dict[Expr, Value] = {self.target: place.load(integer(element.bits))}
+                single = Row(frame, self.steps, 1, offsets, inner.column_strides, fixed=old)
+                self._store_if_kept(place, single.at(column + number, None))
+        return whole
+
+    def _place(self, frame: Frame, row: Row, column: Value, here: Evaluation) -> Value:
+        offset = table_offset(frame, self.target, here(self.target.index).lane(0))
+        return row.pointer(self.target.element, column).at(offset * (self.target.element.bits // 8))
+
+    def _store_if_kept(self, place: Value, here: Evaluation) -> None:
+        with place.code.when(here(self.keep).lane(0).differs(0)) if self.keep else nullcontext():
+            place.store(here(self.value))
 
 
 def schedule_scatter(kernel: ScatterKernel, target: Target) -> Schedule:
@@ -145,9 +140,8 @@ def schedule_scatter(kernel: ScatterKernel, target: Target) -> Schedule:
         strip, parts = split(width, ceil_div(min(tasks, usable_cores()), shares), grain=16)
     steps = steps_of(inner, counters, (kernel.target, kernel.value, *filter(None, [kernel.keep])), 0)
     params = Params(outer, points_in(outer), chunk, kernel.scalars, 0, inner, 0, width, strip, parts)
-    last_row, stride = (kernel.scalars[number] for number in kernel.target.scalars)
     cached = _CACHED_BYTES if steps[element.counter] != 0 else _CACHED_ROW_BYTES
-    looks_ahead = not has_rows and last_row * abs(stride) * element.bits // 8 > cached
+    looks_ahead = not has_rows and kernel.span_bytes(kernel.target) > cached
     lanes = lanes_for(target, steps, *exprs) if has_rows else 1
     is_plain = all(steps[counter] is not None for counter in counters_of(kernel.target.index))
     form = ScatterForm(

@@ -9,6 +9,7 @@ from aclnn.backends.cpu.target import Target
 from aclnn.ir.expressions import Apply, Element, Expr, Folded, counters_of, elements, subexpressions
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import Axis, Nest, PanelKernel, in_memory_order, leading_counter, merge_axes, points_in
+from aclnn.ir.products import rereads
 
 _COST_OF_TURNING = 8  # an element, in parts of a load
 _LEAST_BESIDE_PATCHES = 24
@@ -95,9 +96,7 @@ def _patches(expr: Expr, own: Nest, summed: Nest) -> Element | None:
     """The side, if it is plain memory that its rows read several times over."""
     if not isinstance(expr, Element):
         return None
-    loops = [axis for axis in own + summed if axis.strides[expr.counter]]
-    places = sum((axis.size - 1) * abs(axis.strides[expr.counter]) for axis in loops) + 1
-    return expr if points_in(tuple(loops)) >= 2 * places else None
+    return expr if rereads((axis.size, axis.strides[expr.counter]) for axis in own + summed) else None
 
 
 def _reading(element: Element | None, along: Nest, across: Nest) -> tuple[Element | None, Element | None]:

@@ -19,6 +19,12 @@ def pitch_for(floats: int) -> int:
     return (floats + 15) // 32 * 128 + 64
 
 
+def fill(start: Value, size: Value, value: Value) -> None:
+    """So many bytes, with a vector."""
+    with start.code.count(0, size, value.type.lanes * 4) as place:
+        start.at(place).store(value)
+
+
 @routine(PTR, I64, PTR, I64, I64, PTR, I64, I64, I64, I64, PTR, FLOAT)
 def multiply(
     target: Target,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aclnn.backends.builder import Module, Value, Variable, floating
 from aclnn.backends.cpu.folding import inside, vectors_in_runs
 from aclnn.backends.cpu.panels.tiles import Lines
-from aclnn.backends.cpu.rows import Row, vectors
+from aclnn.backends.cpu.rows import vectors
 from aclnn.backends.cpu.schedule import Frame, Params, Schedule, Stage, ceil_div, split, task_count
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.tuned.lines import FLOAT, pitch_for
@@ -14,7 +14,6 @@ from aclnn.backends.cpu.tuned.operands import Layout, Reader, layout_of
 from aclnn.backends.folds import Fold, Tally, way_to_fold
 from aclnn.backends.folds.sums import TERMS_IN_A_RUN
 from aclnn.core.dtypes import DType
-from aclnn.ir.expressions import Element
 from aclnn.ir.graph import Op
 from aclnn.ir.kernels import TunedPass
 
@@ -29,11 +28,6 @@ def _sums(frame: Frame, part: Value, column: Value) -> Iterator[tuple[Value, Val
     lines = Lines(frame.scratch, frame.table("sizes").word(0))
     for first in (0, _LINES // 2):
         yield lines.at(part * _LINES + first, column * 4), lines.at(part * _LINES + (first + 1), column * 8)
-
-
-def _store(reader: Reader, row: Row, value: Value, column: Value, count: Value | None) -> None:
-    assert isinstance(reader.expr, Element)
-    row.store(reader.expr, value.as_bits(), column, count)
 
 
 @dataclass(frozen=True)
@@ -68,7 +62,8 @@ class NormGradientForm:
                     terms = gradient * standard, gradient
                     for (run, _), term in zip(_sums(frame, frame.task, column), terms, strict=True):
                         run.store(run.load(_RUN) + term)
-                    _store(result, to, (gradient * weights - level - standard * slope) * scale, column, count)
+                    of_input = (gradient * weights - level - standard * slope) * scale
+                    to.store(result.element, of_input.as_bits(), column, count)
             with code.count(0, width, _LANES) as column:
                 for run, total in _sums(frame, frame.task, column):
                     total.store(total.load(_TOTAL) + run.load(_RUN).cast("fpext", _TOTAL))
@@ -83,7 +78,7 @@ class NormGradientForm:
                 for each, (_, total) in zip(sums, _sums(frame, part, column), strict=True):
                     each.add(total.load(_TOTAL))
             for each, result in zip(sums, results, strict=True):
-                _store(result, result.row(_LANES), each.get().cast("fptrunc", _RUN), column, count)
+                result.row(_LANES).store(result.element, each.get().cast("fptrunc", _RUN).as_bits(), column, count)
         frame.finish()
 
 

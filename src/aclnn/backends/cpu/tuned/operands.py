@@ -105,8 +105,7 @@ class Reader:
         """For so many runs of rows along an axis, in the first memory that it reads."""
         for element in elements(self.expr)[:1]:
             size, strides = element.bits // 8, self._strides[element.counter]
-            first = self._frame.address(element).at(self._offsets(index)[element.counter] * size)
-            wishes.add(first, strides[axis] * size, count, (rows * strides[-2] * size).max(0))
+            wishes.add(self._place_of(element, index), strides[axis] * size, count, (rows * strides[-2] * size).max(0))
 
     def _row(self, lanes: int, offsets: list[Value]) -> Row:
         strides = [stride * self._pace for stride in self._along(-1)]
@@ -116,13 +115,20 @@ class Reader:
         zero = self._frame.code.i64(0)
         return [self._strides[n][axis] if n in self._strides else zero for n in range(len(self._steps))]
 
-    def stride(self, axis: int) -> Value:
+    @property
+    def element(self) -> Element:
+        """Of a result, or of an operand that is plain memory."""
         assert isinstance(self.expr, Element)
-        return self._strides[self.expr.counter][axis]
+        return self.expr
+
+    def stride(self, axis: int) -> Value:
+        return self._strides[self.element.counter][axis]
 
     def place(self, *index: Value | None) -> Value:
-        assert isinstance(self.expr, Element)
-        return self._frame.address(self.expr).at(self._offsets(index)[self.expr.counter] * (self.expr.bits // 8))
+        return self._place_of(self.element, index)
+
+    def _place_of(self, element: Element, index: Sequence[Value | None]) -> Value:
+        return self._frame.address(element).at(self._offsets(index)[element.counter] * (element.bits // 8))
 
     def put(self, value: Value, *index: Value | None) -> None:
         self.place(*index).store(value)

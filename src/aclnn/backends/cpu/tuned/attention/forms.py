@@ -22,11 +22,6 @@ _MOST_STRIPS, _ENOUGH_TASKS = 4, 32  # more strips share the reading of a block
 _LEAST_TASK = 1 << 19  # multiply-adds
 
 
-def _fill(start: Value, size: Value, value: Value) -> None:
-    with start.code.count(0, size, value.type.lanes * 4) as place:
-        start.at(place).store(value)
-
-
 class ForwardForm(NamedTuple):
     names: tuple[str, ...]
     layout: Layout
@@ -53,7 +48,7 @@ class ForwardForm(NamedTuple):
                     sweep.read_queries(strip, ("query", "rotary_query"), sweep.keys, parts(strip)[0])
                     self._begin(sweep, strip)
                     with code.count(0, n.width) as column:
-                        _fill(line(parts(strip)[1], column), strip.real * 4, code.constant(floats, 0))
+                        lines.fill(line(parts(strip)[1], column), strip.real * 4, code.constant(floats, 0))
                 largest = Variable(code.constant(integer(32, sweep.lanes), 0))
                 with sweep.each_block(reach, largest) as block, sweep.each_strip(chunk) as (strip, _):
                     queries, sums = parts(strip)
@@ -119,7 +114,7 @@ class GradientForm(NamedTuple):
         ones, most_keys = sweep.strips.at(n.chunk // QUERIES * n.strip_bytes), frame.param("inner_stop")
         of_keys = Lines(ones.at(n.key_pitch + n.value_pitch + LINE), n.key_pitch)
         of_values = Lines(of_keys.at(most_keys + SPARE_LINES), n.value_pitch)
-        _fill(ones, n.key_pitch + n.value_pitch + LINE, zero.like(1))
+        lines.fill(ones, n.key_pitch + n.value_pitch + LINE, zero.like(1))
         share = sweep.of["share"].at().as_float() if "share" in self.names else None
         gain = code.constant(FLOAT, 0) if share is None else share.like(1) / share
 
@@ -135,7 +130,7 @@ class GradientForm(NamedTuple):
             sweep.choose(number)
             sequence = sweep.sequence
             for sums in of_keys, of_values:
-                _fill(sums.start, (sequence.keys + SPARE_LINES) * sums.pitch, zero)
+                lines.fill(sums.start, (sequence.keys + SPARE_LINES) * sums.pitch, zero)
             with code.count(0, (sweep.query_count + n.chunk - 1) // n.chunk) as chunk:
                 reach = sweep.new_reach()
                 with sweep.each_strip(chunk) as (strip, start):
@@ -144,7 +139,7 @@ class GradientForm(NamedTuple):
                     sweep.read_queries(strip, ("query",), plain_queries, queries)
                     sweep.read_queries(strip, ("gradient",), plain_gradient, gradient)
                     self._begin(sweep, strip)
-                    _fill(of_queries, n.depth * LINE, zero)
+                    lines.fill(of_queries, n.depth * LINE, zero)
                 with sweep.each_block(reach) as block, sweep.each_strip(chunk) as (strip, _):
                     queries, of_queries, gradient, plain_queries, plain_gradient = parts(strip)
                     with sweep.scores(strip, queries, block) as (keys, _):

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from aclnn.backends.builder import I32, PTR, Value, Variable, integer
+from aclnn.backends.builder import I32, Value, Variable, integer
 from aclnn.backends.cpu.counting import mask_bits
 from aclnn.backends.cpu.panels.arranging import turn
-from aclnn.backends.cpu.panels.tiles import SPARE, Lines
+from aclnn.backends.cpu.panels.tiles import SPARE, Lines, null
 from aclnn.backends.cpu.rows import vectors
 from aclnn.backends.cpu.schedule import Frame
 from aclnn.backends.cpu.tuned import lines
@@ -18,7 +18,6 @@ from aclnn.backends.cpu.tuned.attention.softmax import KEYS, LINE, QUERIES, Sigh
 from aclnn.backends.cpu.tuned.lines import SPARE_LINES, lanes_of
 from aclnn.backends.cpu.tuned.operands import Layout, Reader
 from aclnn.ir.composites.attention_scores import LOWEST
-from aclnn.ir.expressions import Element
 
 
 class Numbers(NamedTuple):
@@ -67,7 +66,7 @@ class Sweep:
         self._shift, self.keys = Lines(shift, KEYS * 4 + SPARE), Lines(keys, n.key_pitch)
         self.values, self.scale = Lines(values, n.value_pitch), self.of["scale"].at().as_float()
         self._fill = self.scale.like(-math.inf if zeroes_masked_rows else LOWEST)
-        self.null = Value(self.code, PTR, "null")
+        self.null = null(frame.scratch)
         for word in range(KEYS // 32):
             line(self.work, Work.MASKED + word).store(self.code.constant(integer(32, QUERIES), 0))
 
@@ -127,8 +126,7 @@ class Sweep:
             self.write_row(name, plain.at(lane), size, self.query_index(group, row))
 
     def write_row(self, name: str, source: Value, size: Value, index: Sequence[Value | None]) -> None:
-        row, element = self.of[name].row(self.lanes, *index), self.of[name].expr
-        assert isinstance(element, Element)
+        row, element = self.of[name].row(self.lanes, *index), self.of[name].element
         for column, count in vectors(size, self.lanes):
             row.store(element, source.at(column * 4).load(integer(32, self.lanes)), column, count)
 

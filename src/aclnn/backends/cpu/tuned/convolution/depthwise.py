@@ -19,7 +19,6 @@ from aclnn.backends.cpu.tuned.convolution.offer import Axis
 from aclnn.backends.cpu.tuned.convolution.planes import GROUP, ROW
 from aclnn.backends.cpu.tuned.lines import lanes_of, pitch_for
 from aclnn.backends.cpu.tuned.operands import Layout, Reader, layout_of
-from aclnn.ir.expressions import Element
 from aclnn.ir.kernels import TunedPass
 
 _BAND_PLACES = 1024
@@ -109,9 +108,8 @@ class DepthwiseForm(NamedTuple):
                     total = each + by_tap.at(taps).load(vector) if bias else each
                     turned.at(row * across.short + column + step).store(total)
             turn(plain, turned, rows * across.short, code.i64(lanes))
-            assert isinstance(result.expr, Element)
             for place, to, column, rest in runs(result, rows, across.short, batch, top):
-                to.store(result.expr, place.load(integer(32, lanes)), column, rest)
+                to.store(result.element, place.load(integer(32, lanes)), column, rest)
         frame.finish()
 
     def _sums(self, target: Target, rows: Lines, weights: Lines, height: Value) -> list[Value]:

@@ -15,7 +15,6 @@ from aclnn.backends.cpu.tuned.convolution.offer import Kind
 from aclnn.backends.cpu.tuned.convolution.planes import CHANNEL, COLUMN, GROUP, ROW, Image, Style, Task
 from aclnn.backends.cpu.tuned.lines import FLOAT, lanes_of
 from aclnn.backends.cpu.tuned.operands import Reader
-from aclnn.ir.expressions import Element
 
 
 @cache
@@ -72,7 +71,7 @@ class ImageForm(NamedTuple):
         def multiply(band: _Band, skips_padding: bool) -> None:
             pitch = weight.stride(own_axis) * 4
             left = weight.place(band.group).at(band.first * pitch), task.weight_offsets, pitch
-            places = (band.rows - 1) * task.across.period + task.across.count
+            places = task.places_in(band.rows)
             with code.count(0, task.phases if is_transposed else 1) as phase:
                 to, terms = task.lines.at(phase * n.filter_share), (starts.word(phase), starts.word(phase + 1))
                 correlate = _correlator(self.style.has_one_filter and not skips_padding, skips_padding)
@@ -123,7 +122,7 @@ class ImageForm(NamedTuple):
 
 def _has_nan(task: Task, band: _Band) -> Value:
     code, found = task.code, Variable(task.code.constant(I1.times(task.lanes), 0))
-    size = ((band.rows - 1) * task.across.period + task.across.count) * 4
+    size = task.places_in(band.rows) * 4
     with code.count(0, task.phases) as phase, code.count(0, band.filters) as number:
         line = task.lines.at(phase * task.n.filter_share + number)
         with code.count(0, size, task.lanes * 4) as place:
@@ -135,7 +134,6 @@ def _has_nan(task: Task, band: _Band) -> Value:
 def _write_phases(task: Task, band: _Band, result: Reader, image: Image, phases: list[Value]) -> None:
     """One, or two whose places alternate along the rows."""
     code, bias = task.code, task.operands[2:-1]
-    assert isinstance(result.expr, Element)
     with task.each_image(image, band.top, band.rows) as (batch, row, count, offset), code.count(0, band.filters) as own:
         index = batch, band.group, band.first + own, row, image.left
         addends = [each.at(None, *index[GROUP:ROW]).as_float() for each in bias]
@@ -144,4 +142,4 @@ def _write_phases(task: Task, band: _Band, result: Reader, image: Image, phases:
             part = floating(32, task.lanes // len(phases))
             parts = [each.at(number, column * (4 // len(phases))).load(part) for each in lines]
             sums = interleaved(*parts) if len(parts) > 1 else parts[0]
-            to.store(result.expr, sum(addends, sums).as_bits(), column, rest)
+            to.store(result.element, sum(addends, sums).as_bits(), column, rest)

@@ -10,7 +10,7 @@ from aclnn.backends.cpu.panels.fetching import WISHES_BYTES, Wishes
 from aclnn.backends.cpu.panels.tiles import Lines
 from aclnn.backends.cpu.schedule import Frame
 from aclnn.backends.cpu.tuned.convolution.offer import Axis, Kind
-from aclnn.backends.cpu.tuned.lines import lanes_of
+from aclnn.backends.cpu.tuned.lines import fill, lanes_of
 from aclnn.backends.cpu.tuned.operands import Layout, Reader
 
 BATCH, GROUP, CHANNEL, ROW, COLUMN = range(5)
@@ -80,6 +80,11 @@ class Task:
             width = across.long if together > 1 else (across.long - left + across.stride - 1) // across.stride
             yield top * across.stride + left, Image(height, width, top, left, down.stride)
 
+    def places_in(self, rows: Value) -> Value:
+        """From the first result of these rows to the last."""
+        places: Value = (rows - 1) * self.across.period + self.across.count
+        return places
+
     def along_phase(self, reader: Reader) -> Reader:
         return reader if self.style.pace else reader.paced(self.across.stride)
 
@@ -122,16 +127,13 @@ class Task:
     def read_planes(self, group: Value, first: Value, channels: Value, top: Value, rows: Value) -> None:
         """All that the taps see from these rows."""
         down, reader, pitch = self.down, self.operands[0], self.planes_of_channel * self.n.plane_bytes
-        self.fill(self.planes.start, channels * pitch, PADDING)
+        fill(self.planes.start, channels * pitch, self.code.constant(self.vector, PADDING))
         band = group, first, channels, top - down.lead, rows + down.lead + down.trail
-        first_place, together = (
-            self.planes._replace(start=self.planes.at(0, self.across.lead * 4)),
-            self.style.pace or 1,
-        )
+        lead, together = self.across.lead * 4, self.style.pace or 1
         if self.style.kind is Kind.TRANSPOSED:
-            return self.read(reader, self.short_image, [Lines(first_place.start, pitch)], *band)
+            return self.read(reader, self.short_image, [Lines(self.planes.at(0, lead), pitch)], *band)
         with self.each_phase(together) as (number, image):
-            phases = [Lines(first_place.at(number + n), pitch) for n in range(together)]
+            phases = [Lines(self.planes.at(number + n, lead), pitch) for n in range(together)]
             self.read(self.along_phase(reader), image, phases, *band)
 
     def read(
@@ -164,7 +166,3 @@ class Task:
     def wish_planes(self, group: Value, first: Value, channels: Value, top: Value) -> None:
         band = top - self.down.lead, self.n.band + self.down.lead + self.down.trail
         self.wish(self.operands[0], self.style.kind is not Kind.TRANSPOSED, group, first, channels, *band)
-
-    def fill(self, start: Value, size: Value, number: float) -> None:
-        with self.code.count(0, size, 64) as place:
-            start.at(place).store(self.code.constant(floating(32, 16), number))

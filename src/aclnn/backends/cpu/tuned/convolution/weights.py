@@ -11,7 +11,7 @@ from aclnn.backends.cpu.routines import Routine, routine
 from aclnn.backends.cpu.schedule import Frame
 from aclnn.backends.cpu.target import Target
 from aclnn.backends.cpu.tuned.convolution.planes import PADDING, SPARE_TERMS, Style, Task
-from aclnn.backends.cpu.tuned.lines import FLOAT, lanes_of
+from aclnn.backends.cpu.tuned.lines import FLOAT, fill, lanes_of
 from aclnn.core.dtypes import DType
 from aclnn.ir.graph import Op
 
@@ -76,11 +76,11 @@ class WeightForm(NamedTuple):
             channel, first = number % parts * n.channel_share, number // parts % shares * n.filter_share
             channels, filters = (n.channels - channel).min(n.channel_share), (n.filters - first).min(n.filter_share)
             group = number // parts // shares
-            task.fill(totals.start, filters * totals.pitch, 0)
+            fill(totals.start, filters * totals.pitch, code.constant(task.vector, 0))
             with code.count(0, n.rows, n.band) as top:
                 rows = (n.rows - top).min(n.band)
                 task.read_planes(group, channel, channels, top, rows)
-                task.fill(task.lines.start, filters * n.line_bytes, PADDING)
+                fill(task.lines.start, filters * n.line_bytes, code.constant(task.vector, PADDING))
                 task.read(gradient, task.short_image, [task.lines], group, first, filters, top, rows)
                 task.wishes.size.set(0)
                 goes_on = top + n.band < n.rows
@@ -91,7 +91,7 @@ class WeightForm(NamedTuple):
                 task.wish_planes(later_group, channel, channels, later_top)
                 task.wish(gradient, False, later_group, first, filters, later_top, n.band)
                 sides = *totals[:2], *task.lines[:2], task.planes.start, task.term_offsets
-                places = (rows - 1) * across.period + across.count
+                places = task.places_in(rows)
                 _dots(self.style.has_one_filter)(
                     *sides, filters, channels * taps, places, task.wishes.room, task.wishes.size.get()
                 )
